@@ -1,0 +1,37 @@
+"""Classical classifiers that are fast, exact, and take real tables.
+
+Names are imported on first use, so that the command line starts without scikit-learn.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fastclf import errors as errors
+    from fastclf import metrics as metrics
+    from fastclf.estimators.base import load as load
+    from fastclf.estimators.knn import KNeighborsClassifier as KNeighborsClassifier
+    from fastclf.models.knn.pairwise import pairwise_distances as pairwise_distances
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "KNeighborsClassifier": "estimators.knn",
+    "load": "estimators.base",
+    "pairwise_distances": "models.knn.pairwise",
+}
+_MODULES = ("errors", "metrics")
+
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

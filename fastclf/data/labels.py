@@ -1,0 +1,125 @@
+"""Class labels and row weights."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from fastclf.arrays import Array, Floats, Integers
+from fastclf.data.spelling import Lookup
+from fastclf.data.values import Values, factorize, plain
+from fastclf.errors import DataError, ParameterError, listing, quote
+
+
+def as_vector(values: Any, argument: str, n_rows: int | None = None) -> Values:
+    """One value for each row, from a series, an array, a list or a table of one column."""
+    if nw.dependencies.is_pyarrow_table(values) or nw.dependencies.is_into_dataframe(values):
+        values = nw.from_native(values, eager_only=True).to_numpy()
+    if nw.dependencies.is_into_series(values) and not isinstance(values, np.ndarray):
+        vector = plain(nw.from_native(values, series_only=True))
+    else:
+        vector = np.asarray(values)
+        if vector.dtype.kind == "U" and isinstance(values, list | tuple) and len(set(map(type, values))) > 1:
+            vector = np.asarray(values, object)  # or a NaN among words would become the word "nan"
+        if vector.ndim == 2 and vector.shape[1] == 1:
+            vector = vector[:, 0]
+        if vector.ndim != 1:
+            raise DataError(
+                f"{argument} should be a 1d array, with one value per row; its shape is {vector.shape}."
+            )
+    if n_rows is not None and len(vector) != n_rows:
+        raise DataError(f"{argument} has {len(vector):,} values for {n_rows:,} rows.")
+    return vector
+
+
+def encode_labels(y: Values, argument: str = "y") -> tuple[Array, Integers]:
+    """The sorted classes, in the labels' own type, and each row's index among them."""
+    distinct, indices = factorize(y)
+    indices = indices.astype(np.intp, copy=False)
+    example_rows = np.full(len(distinct), -1)
+    example_rows[indices] = np.arange(len(indices))
+    present = np.flatnonzero(example_rows >= 0)
+    for i in present:
+        value = distinct[i]
+        if value is None or (isinstance(value, float) and not value.is_integer()):
+            row = int(np.argmax(indices == i))
+            if value is None:
+                raise DataError(f"{argument} has no label here (a gap or NaN). Drop such rows.", row=row)
+            raise DataError(
+                f"Unknown label type: {argument} holds the continuous value {value}, not a class.", row=row
+            )
+    if isinstance(y, np.ndarray):
+        examples = y[example_rows[present]]
+    else:
+        examples = np.array([distinct[i] for i in present])
+        examples = (
+            np.array([distinct[i] for i in present], object) if examples.dtype.kind == "U" else examples
+        )
+    if examples.dtype.kind == "O" and len({isinstance(label, str) for label in examples}) > 1:
+        raise DataError(f"Unknown label type: {argument} mixes text and numbers ({listing(examples)}).")
+    classes, ranks = np.unique(examples, return_inverse=True)
+    rank_of = np.zeros(len(distinct), np.int32)
+    rank_of[present] = ranks
+    return classes, rank_of[indices]
+
+
+def recode_labels(y: Values, known: list[Any], argument: str) -> tuple[list[Any], Integers]:
+    """The known labels followed by any others in `y`, and each row's index among them."""
+    own, indices = encode_labels(y, argument)
+    lookup, labels, places = Lookup(known), list(known), []
+    for label in own.tolist():
+        if (place := lookup.find(label)) is None:
+            place = len(labels)
+            labels.append(label)
+        places.append(place)
+    return labels, np.array(places, np.int32)[indices]
+
+
+def find_class(classes: Array, label: object, argument: str) -> int:
+    """The index of the class that an argument names."""
+    position = Lookup(classes.tolist()).find(label)
+    if position is None:
+        raise ParameterError(
+            f"{argument} names {quote(label)}, but the classes are {listing(classes.tolist())}."
+        )
+    return position
+
+
+def row_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    """Checked weights, or None if there are none."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    vector = as_vector(sample_weight, "sample_weight", n_rows)
+    try:
+        weights = np.array(vector, np.float64)
+    except (TypeError, ValueError):
+        raise DataError("sample_weight must hold numbers only.") from None
+    valid = np.isfinite(weights) & (weights >= 0)
+    if not valid.all():
+        row = int(valid.argmin())
+        raise DataError(f"sample_weight is {weights[row]}, but must be a finite number, 0 or more.", row=row)
+    return weights
+
+
+def class_weights(class_weight: Any, classes: Array, labels: Integers, weights: Floats | None) -> Floats:
+    """A factor for each class: "balanced" gives every class the same total weight."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(labels, weights, len(classes))
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    if not isinstance(class_weight, Mapping):
+        raise ParameterError(f'class_weight must be None, "balanced" or a dict, not {class_weight!r}.')
+    lookup = Lookup(classes.tolist())
+    named = {lookup.find(label) for label in class_weight}
+    factors = np.ones(len(classes))
+    for label, factor in class_weight.items():
+        if not (isinstance(factor, int | float | np.number) and 0 <= factor < np.inf):
+            raise ParameterError(
+                f"class_weight gives {quote(label)} {factor!r}; use a finite number, 0 or more."
+            )
+        # A fold may lack a rare class, so a spare label is no mistake once every class has its weight.
+        if lookup.find(label) is not None or len(named - {None}) < len(classes):
+            factors[find_class(classes, label, "class_weight")] = factor
+    return factors

@@ -1,0 +1,232 @@
+"""The names, kinds and levels of a table's columns: settled at fit, applied to all later rows."""
+
+import warnings
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastclf.arrays import Floats, Integers, Rows
+from fastclf.data.frames import Frame
+from fastclf.data.spelling import Lookup
+from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table, kernel_ready
+from fastclf.data.values import Kind, Level, factorize, kind_of
+from fastclf.errors import DataError, UnseenCategoryWarning, listing, quote
+from fastclf.kernels.columns import all_finite
+from fastclf.kernels.threads import BLOCK_CELLS, map_blocks, parallel_map
+
+Factors = tuple[list[Level | None], Integers]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    levels: tuple[Level, ...] = ()
+    """A category's values in training, sorted. ``levels[i]`` has the code ``FIRST_LEVEL + i``."""
+
+    @property
+    def n_codes(self) -> int:
+        return FIRST_LEVEL + len(self.levels)
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.levels)
+
+    def code(self, value: Level | None) -> int:
+        if value is None:
+            return MISSING
+        position = self._lookup.find(value)
+        return UNSEEN if position is None else FIRST_LEVEL + position
+
+
+@dataclass(frozen=True)
+class Schema:
+    """How to turn rows into a `Table`."""
+
+    columns: tuple[Column, ...]
+    named: bool
+    """Whether training had column names. Without them, columns are x0, x1, ..."""
+    sparse_width: int = 0
+
+    @classmethod
+    def learn(
+        cls,
+        X: Rows,
+        categorical_features: Any = None,
+        all_categorical: bool = False,
+        ignored: Collection[int] = (),
+        flags_are_numbers: bool = False,
+    ) -> tuple["Schema", Table]:
+        """Settle the schema of training rows, and encode them. `ignored` holds positions."""
+        frame = Frame.of(X)
+        for size, what in zip(frame.content.shape, ("sample", "feature"), strict=True):
+            if size == 0:
+                shape = tuple(frame.content.shape)
+                raise DataError(f"X is empty: 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+        categorical = (
+            range(frame.width)
+            if all_categorical
+            else frame.select(categorical_features, "categorical_features")
+        )
+        if frame.is_sparse:
+            if categorical:
+                raise DataError("A sparse matrix cannot have categorical_features. Pass a dense table.")
+            schema = cls((), named=False, sparse_width=frame.width)
+            return schema, schema.encode(frame)
+
+        def kind(position: int) -> Kind:
+            if position in ignored or position in categorical:
+                return Kind.IGNORED if position in ignored else Kind.CATEGORY
+            return kind_of(frame.values(position), frame.name(position), flags_are_numbers)
+
+        kinds = [kind(position) for position in range(frame.width)]
+        categories = [position for position, kind in enumerate(kinds) if kind is Kind.CATEGORY]
+        factors = _factorize(frame, categories)
+        levels = dict(zip(categories, map(_levels_present, factors), strict=True))
+        columns = tuple(Column(frame.name(j), kind, levels.get(j, ())) for j, kind in enumerate(kinds))
+        schema = cls(columns, named=frame.names is not None)
+        return schema, schema._table(frame, {column.name: j for j, column in enumerate(columns)}, factors)
+
+    @cached_property
+    def numbers(self) -> tuple[Column, ...]:
+        """The columns of `Table.numbers`."""
+        return tuple(column for column in self.columns if column.kind in (Kind.NUMBER, Kind.DATE))
+
+    @cached_property
+    def categories(self) -> tuple[Column, ...]:
+        """The columns of `Table.codes`."""
+        return tuple(column for column in self.columns if column.kind is Kind.CATEGORY)
+
+    @cached_property
+    def positions(self) -> Mapping[str, int]:
+        """Where each column that is read stood in training."""
+        return {column.name: j for j, column in enumerate(self.columns) if column.kind is not Kind.IGNORED}
+
+    @property
+    def width(self) -> int:
+        return len(self.columns) + self.sparse_width
+
+    def encode(self, X: Rows, unseen: Counter[str] | None = None, reader: str = "the model") -> Table:
+        """Encode later rows. Unseen categories are counted into `unseen` by column, or else warned of."""
+        frame = Frame.of(X)
+        if frame.is_sparse and not self.sparse_width:
+            raise DataError(f"X is sparse, but {reader} was fitted on dense rows. Pass X.toarray().")
+        if self.sparse_width:
+            self._check_width(frame.width, reader)
+            return _sparse_table(frame)
+        positions = self.locate(frame.names, frame.width, reader)
+        table = self._table(frame, positions, _factorize(frame, [positions[c.name] for c in self.categories]))
+        if table.codes.size and table.codes.min() == UNSEEN:
+            counts = (table.codes == UNSEEN).sum(axis=0).tolist()
+            found = Counter({column.name: n for column, n in zip(self.categories, counts, strict=True) if n})
+            warn_of_unseen(found) if unseen is None else unseen.update(found)
+        return table
+
+    def locate(self, names: Sequence[str] | None, width: int, reader: str = "the model") -> Mapping[str, int]:
+        """Where each column is among others: by name, or in order where either side has no names."""
+        if names is None or not (self.named or set(names) >= set(self.positions)):
+            self._check_width(width, reader)
+            return self.positions
+        # A column that has the very name of one of ours can stand for no other.
+        exact = {name: j for j, name in enumerate(names) if name in self.positions}
+        lookup = Lookup([None if name in exact else name for name in names])
+        positions = {name: exact[name] if name in exact else lookup.find(name) for name in self.positions}
+        found = {name: position for name, position in positions.items() if position is not None}
+        claims = Counter(found.values())
+        if missing := [name for name in positions if name not in found or claims[found[name]] > 1]:
+            subject = "column {} is" if len(missing) == 1 else "columns {} are"
+            raise DataError(
+                f"the training {subject.format(listing(missing))} missing. Add or rename to match."
+            )
+        return found
+
+    def _check_width(self, width: int, reader: str) -> None:
+        if width != self.width:
+            raise DataError(
+                f"X has {width} features, but {reader} is expecting {self.width} features as input."
+            )
+
+    def _table(self, frame: Frame, positions: Mapping[str, int], factors: Sequence[Factors]) -> Table:
+        numbers = frame.numbers([positions[c.name] for c in self.numbers], [c.kind for c in self.numbers])
+        numbers = kernel_ready(numbers)
+        has_gaps = numbers.size > 0 and not all_finite(numbers)
+        if has_gaps:
+            self._refuse_infinity(numbers)
+
+        codes = np.empty((len(frame), len(factors)), np.int32)
+        recodings = [
+            (np.array([column.code(value) for value in distinct], np.int32), indices)
+            for column, (distinct, indices) in zip(self.categories, factors, strict=True)
+        ]
+
+        def recode(rows: slice) -> None:
+            for j, (code_of, indices) in enumerate(recodings):
+                codes[rows, j] = code_of.take(indices[rows])
+
+        if recodings:
+            map_blocks(recode, len(codes), min(4 * codes.shape[1], 512))
+        return Table(numbers, codes, has_gaps=has_gaps)
+
+    def _refuse_infinity(self, numbers: Floats) -> None:
+        def check(rows: slice) -> tuple[int, int] | None:
+            infinite = np.isinf(numbers[rows])
+            return (
+                divmod(rows.start * numbers.shape[1] + int(infinite.argmax()), numbers.shape[1])
+                if infinite.any()
+                else None
+            )
+
+        for row, j in filter(None, map_blocks(check, *numbers.shape)):
+            problem = f"{numbers[row, j]} is not a finite number. Correct it, or leave a gap."
+            raise DataError(problem, self.numbers[j].name, row)
+
+
+def warn_of_unseen(counts: Mapping[str, int]) -> None:
+    """One warning for all the values that training never saw, counted by column."""
+    if counts:
+        where = ", ".join(f"{n:,} in {quote(name)}" for name, n in Counter(counts).most_common(10))
+        message = f"Categories not seen in training: {where}{', ...' * (len(counts) > 10)}."
+        warnings.warn(message, UnseenCategoryWarning, stacklevel=2)
+
+
+def _factorize(frame: Frame, positions: Sequence[int]) -> list[Factors]:
+    columns = frame.columns(positions)
+    return (
+        parallel_map(factorize, columns)
+        if len(frame) * len(columns) > BLOCK_CELLS
+        else [*map(factorize, columns)]
+    )
+
+
+def _levels_present(factors: Factors) -> tuple[Level, ...]:
+    distinct, indices = factors
+    present = {distinct[i] for i in np.flatnonzero(np.bincount(indices.astype(np.intp, copy=False)))}
+    return tuple(sorted((v for v in present if v is not None), key=lambda v: (isinstance(v, str), v)))
+
+
+def _sparse_table(frame: Frame) -> Table:
+    from scipy.sparse import csr_array
+
+    content: Any = (
+        frame.content if frame.is_sparse else frame.numbers(range(frame.width), [Kind.NUMBER] * frame.width)
+    )
+    sparse = csr_array(content, dtype=np.float64)
+    try:
+        sparse.check_format()  # kernels trust the indices
+    except ValueError as error:
+        raise DataError(f"X is a damaged sparse matrix: {error}.") from None
+    if not sparse.has_canonical_format:
+        sparse = sparse.copy()
+        sparse.sum_duplicates()
+    if not np.isfinite(sparse.data).all():
+        first = int(np.isfinite(sparse.data).argmin())
+        row = int(np.searchsorted(sparse.indptr, first, side="right")) - 1
+        problem = (
+            f"{sparse.data[first]} is not a finite number, and a sparse matrix can hold neither NaN nor inf."
+        )
+        raise DataError(problem, frame.name(sparse.indices[first]), row)
+    return Table(np.empty((len(frame), 0)), np.empty((len(frame), 0), np.int32), sparse, has_gaps=False)

@@ -1,0 +1,170 @@
+"""One column of values: its kind, and the values as numbers or as categories.
+
+A column is a one-dimensional NumPy array or a Narwhals series of pandas, Polars or PyArrow.
+"""
+
+import datetime as dt
+import sys
+from collections.abc import Sequence
+from decimal import Decimal
+from enum import StrEnum
+from numbers import Real
+from typing import Any, TypeAlias
+
+import narwhals as nw
+import numpy as np
+
+from fastclf.arrays import Array, Floats, Integers
+from fastclf.errors import DataError, quote
+
+Values: TypeAlias = Array | nw.Series[Any]
+Level: TypeAlias = str | bool | int | float
+
+_EPOCH, _DAY = np.datetime64(0, "D"), np.timedelta64(1, "D")
+
+
+class Kind(StrEnum):
+    NUMBER = "number"
+    DATE = "date"
+    """A number too: days since 1970, in UTC."""
+    CATEGORY = "category"
+    IGNORED = "ignored"
+    """Holds a place among unnamed columns, and is never read."""
+
+
+def plain(values: Values) -> Values:
+    """A series of categories as it is, since its library can count them fastest; any other as an array."""
+    if isinstance(values, np.ndarray) or values.dtype in (nw.Categorical, nw.Enum, nw.Boolean):
+        return values
+    dtype = values.dtype
+    if dtype == nw.String and getattr(values.to_native(), "dtype", None) is not np.dtype(object):
+        return values
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if dtype.is_nested():
+        raise DataError(f"holds {dtype} values, where one number or category is expected.", str(values.name))
+    return values.to_numpy()
+
+
+def is_missing(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return value is None or (pandas is not None and value is pandas.NA) or bool(value != value)
+
+
+def _is_flag(value: object) -> bool:
+    return isinstance(value, bool | np.bool_)
+
+
+def kind_of(values: Values, name: str, flags_are_numbers: bool = False) -> Kind:
+    """Text, booleans and categoricals are categories; dates are dates; the rest must be numbers."""
+    flags = Kind.NUMBER if flags_are_numbers else Kind.CATEGORY
+    if not isinstance(values, np.ndarray):
+        return flags if values.dtype == nw.Boolean else Kind.CATEGORY
+    if values.dtype.kind == "c":
+        raise DataError("Complex data not supported: use the real and imaginary parts as columns.", name)
+    if values.dtype.kind != "O":
+        return {"b": flags, "M": Kind.DATE, **dict.fromkeys("iufm", Kind.NUMBER)}.get(
+            values.dtype.kind, Kind.CATEGORY
+        )
+
+    def kind_of_cell(cell: object) -> Kind:
+        if isinstance(cell, Real | Decimal | dt.timedelta) or _is_flag(cell):
+            return flags if _is_flag(cell) else Kind.NUMBER
+        return Kind.DATE if isinstance(cell, dt.date | np.datetime64) else Kind.CATEGORY
+
+    examples = {type(cell): cell for cell in values[::-1] if np.ndim(cell) or not is_missing(cell)}
+    kinds = {kind_of_cell(cell): cell for cell in examples.values()}
+    if len(kinds) > 1:
+        found = " and ".join(f"{kind} {quote(cell)}" for kind, cell in sorted(kinds.items()))
+        raise DataError(f"mixes the {found}. Correct it, or name the column in categorical_features.", name)
+    return next(iter(kinds), Kind.NUMBER)
+
+
+def as_numbers(values: Values, name: str, kind: Kind) -> Array:
+    """The values as an array of a real type, with NaN in the gaps. Dates and durations count days."""
+    array = values if isinstance(values, np.ndarray) else values.to_numpy()
+    if array.dtype.kind in "biuf" and (kind is Kind.NUMBER or np.isnan(array).all()):
+        return array
+    if array.dtype.kind == ("M" if kind is Kind.DATE else "m"):
+        return (array - _EPOCH if kind is Kind.DATE else array) / _DAY
+
+    convert = _days if kind is Kind.DATE else _number
+    numbers: Floats = np.empty(len(array))
+    for row, cell in enumerate(array.tolist() if array.dtype.kind not in "Mm" else array):
+        try:
+            numbers[row] = np.nan if is_missing(cell) else convert(cell)
+        except (TypeError, ValueError, OverflowError):
+            raise DataError(f"{quote(cell)} is not a {kind}.", name, row) from None
+    return numbers
+
+
+def _number(cell: Any) -> float:
+    if isinstance(cell, np.datetime64):
+        raise TypeError
+    return cell / dt.timedelta(days=1) if isinstance(cell, dt.timedelta) else float(cell)
+
+
+def _days(cell: Any) -> float:
+    moment = dt.datetime.fromisoformat(cell.strip()) if isinstance(cell, str) else cell
+    if isinstance(moment, dt.datetime) and moment.tzinfo is not None:
+        moment = moment.astimezone(dt.UTC).replace(tzinfo=None)
+    if not isinstance(moment, dt.date | np.datetime64):
+        raise TypeError
+    return float((np.datetime64(moment) - _EPOCH) / _DAY)
+
+
+def factorize(values: Values) -> tuple[list[Level | None], Integers]:
+    """The distinct values, a gap as None, and each row's index among them. Some may be in no row."""
+    distinct, indices = (
+        _factorize_array(values) if isinstance(values, np.ndarray) else _factorize_series(values)
+    )
+    return [_level(value) for value in distinct], indices
+
+
+def _factorize_array(array: Array) -> tuple[Sequence[Any], Integers]:
+    if array.dtype.kind == "O":
+        found: dict[Any, int] = {}
+        cells = (cell if type(cell) is str else _level(cell) for cell in array)
+        indices = np.fromiter((found.setdefault(cell, len(found)) for cell in cells), np.intp, len(array))
+        return list(found), indices
+    if array.dtype.kind in "iu" and len(array):
+        low, high = int(array.min()), int(array.max())
+        if high - low < min(len(array), 1 << 12, np.iinfo(array.dtype).max):  # small integers need no sort
+            return range(low, high + 1), array - low
+    distinct = np.unique(array)
+    return list(distinct), np.searchsorted(distinct, array)
+
+
+def _factorize_series(series: nw.Series[Any]) -> tuple[Sequence[Any], Integers]:
+    if series.implementation.is_pandas_like():
+        indices, distinct = series.to_native().factorize(use_na_sentinel=False)
+        return distinct.tolist(), indices
+    if series.dtype == nw.Boolean:
+        return [False, True, None], series.cast(nw.Int8).fill_null(2).to_numpy()
+    native = series.to_native()
+    if series.implementation.is_polars():
+        import polars as pl
+
+        text = native.cast(pl.String)
+        distinct = text.drop_nulls().unique()
+        indices = text.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32).fill_null(len(distinct))
+        return [*distinct, None], indices.to_numpy()
+    encoded = native.combine_chunks().dictionary_encode()
+    distinct = encoded.dictionary.to_pylist()
+    return [*distinct, None], encoded.indices.cast("int64").fill_null(len(distinct)).to_numpy()
+
+
+def _level(value: Any) -> Level | None:
+    """The plain Python value that stands for a category in a schema and in a model file."""
+    if type(value) is str:
+        return value
+    if np.ndim(value) == 0 and is_missing(value):
+        return None
+    if isinstance(value, np.datetime64 | dt.date):
+        return str(np.datetime_as_string(np.datetime64(str(value)[:26]), unit="auto"))
+    if isinstance(value, np.float32 | np.float16):
+        return float(str(value))  # so that 0.1 is one level at any precision
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return value if type(value) in (bool, int, float) else str(value)

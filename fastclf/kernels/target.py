@@ -1,0 +1,15 @@
+"""What the CPU that Numba compiles for can do."""
+
+import os
+
+from numba.core.registry import cpu_target
+
+FEATURES = frozenset(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+
+NATIVE_VECTOR_BYTES = 64 if "+avx512bw" in FEATURES else 32 if "+avx2" in FEATURES else 16
+
+VECTOR_BYTES = int(os.environ.get("FASTCLF_VECTOR_BYTES", NATIVE_VECTOR_BYTES))
+"""The width of a vector. Any other than the CPU's own is slower, but lets one CPU test them all."""
+
+if VECTOR_BYTES not in (16, 32, 64):
+    raise ValueError(f"FASTCLF_VECTOR_BYTES must be 16, 32 or 64, not {VECTOR_BYTES}.")

@@ -1,0 +1,107 @@
+"""The one thread pool.
+
+Numba's ``parallel=True`` is unsafe in a library: its OpenMP layer kills a forked child, and its
+workqueue layer aborts when two threads call in. Kernels release the GIL and run here instead.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from numbers import Integral
+from typing import Any, TypeVar
+
+from fastclf.errors import ParameterError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+BLOCK_CELLS = 1 << 19
+"""Cells in one block of a pass over a table: some 200 microseconds of work, ten times a hand-over."""
+
+_limit: ContextVar[int | None] = ContextVar("fastclf thread limit", default=None)
+
+
+def _start_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(max(os.cpu_count() or 1, 8), thread_name_prefix="fastclf")
+
+
+_pool: ThreadPoolExecutor
+_start_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_pool)  # a child inherits the pool but not its threads
+
+
+def _cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # joblib and Dask set this in their workers, so that libraries do not oversubscribe the machine.
+    allowed = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    return min(cores, int(allowed) or cores) if allowed.isdecimal() else cores
+
+
+def thread_count() -> int:
+    """How many threads a call made from here may use."""
+    return _limit.get() or _cores()
+
+
+@contextmanager
+def limit_threads(n_jobs: int | None) -> Iterator[None]:
+    """Use `n_jobs` threads within the block. As in joblib, -1 is every core and -2 all but one."""
+    if n_jobs is None:
+        yield
+        return
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ParameterError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    token = _limit.set(int(n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)))
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """``[function(item) for item in items]``, on several threads.
+
+    The caller takes items too and never waits for a helper that has not started, so calls may
+    nest or come from many threads. An exception or Ctrl-C stops the work after the current items.
+    """
+    n_helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
+    if n_helpers == 0:
+        return [function(item) for item in items]
+
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+
+    def work() -> None:
+        token = _limit.set(1)
+        try:
+            for index in waiting:
+                results[index] = function(items[index])
+        finally:
+            _limit.reset(token)
+            for _ in waiting:  # after a failure, leave nothing for the others to start
+                pass
+
+    helpers = [_pool.submit(work) for _ in range(n_helpers)]
+    try:
+        work()
+    finally:
+        failures = [helper.exception() for helper in helpers if not helper.cancel()]
+    for failure in filter(None, failures):
+        raise failure
+    return results
+
+
+def blocks(n_rows: int, size: int) -> list[slice]:
+    """Consecutive slices of `size` rows, the last one shorter."""
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def map_blocks(function: Callable[[slice], Result], n_rows: int, width: int) -> list[Result]:
+    """Apply a function to each block of a table's rows, and give the results in order.
+
+    The blocks depend on the shape alone, so the thread count never changes a sum of the results.
+    """
+    return parallel_map(function, blocks(n_rows, max(1, BLOCK_CELLS // max(1, width))))
