@@ -1,0 +1,1 @@
+"""The scikit-learn face of the models: parameters in, fitted state out."""

@@ -1,0 +1,168 @@
+"""K nearest neighbours as an estimator."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from fastclf.arrays import Floats, Integers, Rows
+from fastclf.data.frames import Frame
+from fastclf.errors import ParameterError
+from fastclf.estimators.base import Classifier
+from fastclf.kernels.threads import limit_threads
+from fastclf.models.base import Training
+from fastclf.models.knn.metric import column_weights, metric_name, schema_options
+from fastclf.models.knn.model import Neighbours, Votes
+from fastclf.parameters import choice
+
+_USE_TREE = {"auto": None, "brute": False, "kd_tree": True, "ball_tree": True}
+
+
+class KNeighborsClassifier(Classifier):
+    """Classify a row by a vote of the K nearest training rows.
+
+    The neighbours are exactly those of a float64 brute-force search, ordered by (distance, row number).
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    weights : {"uniform", "distance"} or callable, default="uniform"
+        A neighbour's vote: 1, or 1 / distance, or a function of the array of distances. Under
+        "distance", rows at distance 0 share the whole vote. A row's weight scales its vote.
+    metric : {"auto", "euclidean", "manhattan", "hamming", "mixed", "gower"}, default="auto"
+        "hamming" counts the columns that differ, numbers included. "mixed" is "hamming" over the
+        categories plus "manhattan" over the numbers. "gower" divides each number by its training
+        range, and averages over the columns that both rows have. "auto" is "euclidean" for numbers,
+        "hamming" for categories and "mixed" for both.
+    feature_weights : list or dict, optional
+        A factor on each column's term of the distance: one for every column, or some by name or
+        position. 0 drops the column.
+    scale : bool or "auto", default="auto"
+        Whether to divide each number by its training standard deviation; "auto" does under "mixed".
+    categorical_features : list of names, positions or booleans, optional
+        Columns that are categories, besides the text, boolean and categorical ones.
+    class_weight : dict or "balanced", optional
+        A factor on the weight of each class's rows.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
+        Changes only the speed. Either tree name asks for the k-d tree, which serves tables of numbers.
+    p : {1, 2}, default=2
+        With metric "auto" or "minkowski", 1 means "manhattan".
+    leaf_size, metric_params
+        Accepted for scikit-learn's sake. The first has no effect, and the second must be empty.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
+
+    Attributes
+    ----------
+    classes_, n_features_in_, feature_names_in_, n_samples_fit_, effective_metric_
+
+    Examples
+    --------
+    >>> rows = [["red", 2.4], ["red", 20.7], ["blue", None], ["blue", 10.0]]
+    >>> model = KNeighborsClassifier(3).fit(rows, ["no", "no", "yes", "yes"])
+    >>> model.predict_proba([["blue", 3.0]]).round(2)
+    array([[0.33, 0.67]])
+    >>> model.kneighbors([["blue", 3.0]], return_distance=False)
+    array([[3, 2, 0]])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Votes | None = "uniform",
+        metric: str = "auto",
+        feature_weights: Any = None,
+        scale: bool | str = "auto",
+        categorical_features: Any = None,
+        class_weight: Any = None,
+        algorithm: str = "auto",
+        p: float = 2,
+        leaf_size: int = 30,
+        metric_params: None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.metric = metric
+        self.feature_weights = feature_weights
+        self.scale = scale
+        self.categorical_features = categorical_features
+        self.class_weight = class_weight
+        self.algorithm = algorithm
+        self.p = p
+        self.leaf_size = leaf_size
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def _schema_options(self, frame: Frame) -> Mapping[str, Any]:
+        return schema_options(
+            frame, metric_name(self.metric, self.p), column_weights(frame, self.feature_weights)
+        )
+
+    def _fit_model(self, training: Training, frame: Frame) -> Neighbours:
+        if self.metric_params:
+            raise ParameterError("metric_params is not supported. To weight columns, use feature_weights.")
+        votes = "uniform" if self.weights is None else self.weights
+        return Neighbours.fit(
+            training,
+            k=self.n_neighbors,
+            votes=votes if callable(votes) else choice("weights", votes, ("uniform", "distance")),
+            metric=metric_name(self.metric, self.p),
+            feature_weights=column_weights(frame, self.feature_weights),
+            scale=self.scale,
+            use_tree=_USE_TREE[choice("algorithm", self.algorithm, _USE_TREE)],
+        )
+
+    @property
+    def _model(self) -> Neighbours:
+        return cast(Neighbours, self._fitted.model)
+
+    def _encode(self, X: Rows) -> Any:
+        """None stands for the training rows, each without itself among its neighbours."""
+        return None if X is None else super()._encode(X)
+
+    def kneighbors(
+        self, X: Rows = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> tuple[Floats, Integers] | Integers:
+        """Find each row's nearest training rows.
+
+        Parameters
+        ----------
+        X : array or table, optional
+            By default the training rows, none of which is then its own neighbour.
+        n_neighbors : int, optional
+            By default, the model's.
+        return_distance : bool, default=True
+
+        Returns
+        -------
+        distances, rows : ndarray of shape (rows of X, n_neighbors)
+            Ordered by distance, then by row number. Only `rows` without `return_distance`.
+        """
+        with limit_threads(self.n_jobs):
+            found = self._model.nearest(
+                self._encode(X), self._model.k if n_neighbors is None else n_neighbors
+            )
+        return found if return_distance else found[1]
+
+    def kneighbors_graph(
+        self, X: Rows = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """`kneighbors` as a sparse matrix of ones or, with ``mode="distance"``, of distances."""
+        choice("mode", mode, ("connectivity", "distance"))
+        distances, rows = self.kneighbors(X, n_neighbors)
+        values = distances.ravel() if mode == "distance" else np.ones(rows.size)
+        starts = np.arange(0, rows.size + 1, rows.shape[1])
+        return csr_matrix((values, rows.ravel(), starts), shape=(len(rows), self.n_samples_fit_))
+
+    @property
+    def n_samples_fit_(self) -> int:
+        """The number of training rows, those of weight 0 included."""
+        return len(self._model.labels if self._model.kept is None else self._model.kept)
+
+    @property
+    def effective_metric_(self) -> str:
+        """The metric in use, with "auto" resolved."""
+        return self._model.metric

@@ -1,0 +1,80 @@
+"""Find the rows that repeat an earlier row, bit for bit."""
+
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcmp
+
+import numpy as np
+
+from fastclf.kernels.threads import map_blocks
+
+cdef extern from *:
+    """
+    #if defined(__GNUC__)
+    #define prefetch(address) __builtin_prefetch(address)
+    #else
+    #define prefetch(address)
+    #endif
+    """
+    void prefetch(const void*) noexcept nogil
+
+cdef enum:
+    LOOK_AHEAD = 16  # rows between asking for a slot of the table and needing it
+
+cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15ULL
+
+
+def find_copies(numbers, codes):
+    """Give the first row of each kind, in order, and for every row the next of its kind or -1.
+
+    The second array is empty if no row repeats.
+    """
+    left, right = numbers.view(np.uint32), codes.view(np.uint32)
+    hashes = np.empty(len(left), np.uint32)
+    map_blocks(lambda rows: _hash(left[rows], right[rows], hashes[rows]), len(left), left.shape[1] + right.shape[1])
+    slots = np.zeros(1 << (len(left) * 3 // 2).bit_length(), np.uint64)
+    is_first, next_copy = np.ones(len(left), np.uint8), np.full(len(left), -1, np.int32)
+    _link(left, right, hashes, slots, is_first, next_copy)
+    return np.flatnonzero(is_first.view(bool)).astype(np.int32), next_copy[:0].copy() if is_first.all() else next_copy
+
+
+cdef inline uint64_t mix(uint64_t state, const uint32_t* words, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(0, n, 2):
+        state = (state ^ words[j] ^ (<uint64_t>words[min(j + 1, n - 1)] << 32)) * GOLDEN
+        state ^= state >> 32
+    return state
+
+
+def _hash(const uint32_t[:, ::1] left, const uint32_t[:, ::1] right, uint32_t[::1] hashes):
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(hashes.shape[0]):
+            hashes[i] = (mix(mix(1, &left[i, 0], left.shape[1]), &right[i, 0], right.shape[1]) * GOLDEN) >> 32
+
+
+def _link(
+    const uint32_t[:, ::1] left,
+    const uint32_t[:, ::1] right,
+    const uint32_t[::1] hashes,
+    uint64_t[::1] slots,
+    uint8_t[::1] is_first,
+    int32_t[::1] next_copy,
+):
+    """Open addressing. A slot holds a hash in its high half, and 1 + the latest such row in its low half."""
+    cdef Py_ssize_t i, latest, n = hashes.shape[0]
+    cdef uint64_t slot, mask = slots.shape[0] - 1
+    with nogil:
+        for i in range(n):
+            prefetch(&slots[hashes[min(i + LOOK_AHEAD, n - 1)] & mask])
+            slot = hashes[i] & mask
+            while slots[slot]:
+                latest = <uint32_t>slots[slot] - 1
+                if (
+                    slots[slot] >> 32 == hashes[i]
+                    and memcmp(&left[i, 0], &left[latest, 0], 4 * left.shape[1]) == 0
+                    and memcmp(&right[i, 0], &right[latest, 0], 4 * right.shape[1]) == 0
+                ):
+                    next_copy[latest], is_first[i] = i, False
+                    break
+                slot = (slot + 1) & mask
+            slots[slot] = <uint64_t>hashes[i] << 32 | (i + 1)

@@ -1,0 +1,3 @@
+from fastclf.arrays import Floats, Integers
+
+def split_nodes(points: Floats, order: Integers, size: int, smallest: int) -> None: ...

@@ -1,0 +1,28 @@
+"""Score every training row against a block of queries."""
+
+from fastclf.arrays import Array
+from fastclf.kernels.compiler import kernel
+from fastclf.kernels.knn.scorers import Scorer
+from fastclf.kernels.knn.shortlist import Shortlists, collect
+from fastclf.kernels.simd import any_within, at, mark_within, store
+
+CACHE_BLOCK = 1 << 17
+"""Bytes of panels that stay in the second-level cache while every query passes."""
+
+
+@kernel
+def scan(scorer: Scorer, panels: Array, queries: Array, lists: Shortlists) -> None:
+    """Fill the shortlists from ``panels[panel, column, lane]`` and ``queries[tile, column, row]``."""
+    n_lanes = panels.shape[2]
+    step = max(1, CACHE_BLOCK // panels.strides[0])
+    for first in range(0, len(panels), step):
+        for tile in range(len(queries)):
+            query = tile * queries.shape[2]
+            for panel in range(first, min(first + step, len(panels))):
+                scores = scorer.score(panels[panel], queries[tile])
+                if any_within(scores, at(lists.limits, query)):
+                    store(lists.tile, scores)
+                    vectors = mark_within(lists.tile_bits, scores, at(lists.limits, query))
+                    collect(scorer, lists, vectors, query, panel * n_lanes)
+        if not lists.open.any():
+            return

@@ -1,0 +1,111 @@
+"""A k-d tree over sketches: an order of the rows, and a box around each node.
+
+The tree is complete and implicit. Node 1 is the root, node i has children 2i and 2i + 1, and the
+leaves hold LEAF_ROWS consecutive positions each, so the last ones may be empty.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from fastclf.arrays import Array, Floats, Integers
+from fastclf.kernels.compiler import inline, kernel
+from fastclf.kernels.knn.partition import split_nodes
+from fastclf.kernels.knn.scorers import Gaps, Squares
+from fastclf.kernels.knn.shortlist import Shortlists, collect
+from fastclf.kernels.simd import at, mark_within, store
+from fastclf.kernels.threads import blocks, parallel_map
+
+LEAF_ROWS = 32
+"""A whole number of panels at every vector width."""
+
+SUBTREE_ROWS = 1 << 15
+"""A subtree this small stays in the cache, so one task builds all its levels."""
+
+MOST_DEPTH = 32
+
+
+def _leaf_count(n_rows: int) -> int:
+    return 1 << (-(-n_rows // LEAF_ROWS) - 1).bit_length()
+
+
+def tree_order(points: Floats) -> Integers:
+    """Order the points so that each node's halves lie on either side of a value of its widest column."""
+    order = np.arange(len(points), dtype=np.int32)
+
+    def split(largest: int, smallest: int, node: slice) -> None:
+        split_nodes(points, order[node], largest, smallest)
+
+    size = _leaf_count(len(points)) * LEAF_ROWS
+    while size > LEAF_ROWS:
+        smallest = size // 2 if size > SUBTREE_ROWS else LEAF_ROWS
+        parallel_map(partial(split, size, smallest), blocks(len(points), size))
+        size = smallest
+    return order
+
+
+def node_boxes(panels: Floats, n_rows: int, n_numbers: int) -> Floats:
+    """``boxes[node]`` holds the lowest and the highest value of each number. An empty one is inside out."""
+    boxes = np.empty((2 * _leaf_count(n_rows), 2, n_numbers), panels.dtype)
+    boxes[:, 0], boxes[:, 1] = np.inf, -np.inf
+    _fill_boxes(panels, boxes)
+    return boxes
+
+
+@kernel
+def _fill_boxes(panels: Floats, boxes: Floats) -> None:
+    n_leaves, n_lanes = len(boxes) // 2, panels.shape[2]
+    for panel in range(len(panels)):
+        low, high = boxes[n_leaves + panel * n_lanes // LEAF_ROWS]
+        for j in range(len(low)):
+            lowest, highest = low[j], high[j]
+            for x in panels[panel, j]:
+                lowest, highest = min(lowest, x), max(highest, x)
+            low[j], high[j] = lowest, highest
+    for node in range(n_leaves - 1, 0, -1):
+        for j in range(boxes.shape[2]):
+            boxes[node, 0, j] = min(boxes[2 * node, 0, j], boxes[2 * node + 1, 0, j])
+            boxes[node, 1, j] = max(boxes[2 * node, 1, j], boxes[2 * node + 1, 1, j])
+
+
+@inline
+def _lowest_score(scorer: Squares | Gaps, box: Floats, query: Floats) -> float:
+    """The score of the nearest point in the box, rounded no worse than the scorer's margin allows."""
+    total = 0.0
+    for j in range(box.shape[1]):
+        total += scorer.term(max(np.float64(max(box[0, j] - query[j], query[j] - box[1, j])), 0.0))
+    return total
+
+
+@kernel
+def walk(
+    scorer: Squares | Gaps,
+    panels: Floats,
+    boxes: Floats,
+    queries: Floats,
+    lists: Shortlists,
+    stack: Array,
+) -> None:
+    """Fill the shortlists, nearer child first. `stack` is scratch space for (node, lowest score) pairs."""
+    n_leaves, n_lanes = len(boxes) // 2, panels.shape[2]
+    per_leaf = LEAF_ROWS // n_lanes
+    for query in range(len(queries)):
+        point = queries[query]
+        stack[0, 0], stack[0, 1], depth = 1, 0.0, 1
+        while depth:
+            depth -= 1
+            node, lowest = np.int64(stack[depth, 0]), stack[depth, 1]
+            while node < n_leaves and lowest <= lists.limits[query]:
+                left = _lowest_score(scorer, boxes[2 * node], point)
+                right = _lowest_score(scorer, boxes[2 * node + 1], point)
+                node, lowest = 2 * node + (right < left), min(left, right)
+                stack[depth, 0], stack[depth, 1] = node ^ 1, max(left, right)
+                depth += 1
+            if lowest > lists.limits[query]:
+                continue
+            first = (node - n_leaves) * per_leaf
+            for panel in range(first, min(first + per_leaf, len(panels))):
+                scores = scorer.score(panels[panel], point)
+                store(lists.tile, scores)
+                vectors = mark_within(lists.tile_bits, scores, at(lists.limits, query))
+                collect(scorer, lists, vectors, query, panel * n_lanes)

@@ -1,0 +1,1 @@
+"""A sub-package per family: how it is fitted, and its fitted state."""

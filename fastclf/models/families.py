@@ -1,0 +1,18 @@
+"""The families that a model file can hold, each imported only when it is needed."""
+
+from pkgutil import resolve_name
+
+from fastclf.models.base import Model
+
+FAMILIES = {
+    "knn": "fastclf.models.knn.model:Neighbours",
+}
+
+
+def family_class(family: str) -> type[Model]:
+    return resolve_name(FAMILIES[family])
+
+
+def family_of(model: Model) -> str:
+    path = f"{type(model).__module__}:{type(model).__name__}"
+    return next(family for family, known in FAMILIES.items() if known == path)

@@ -1,0 +1,108 @@
+"""From a metric's name and the training rows to the weights and scales that define it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastclf.arrays import Floats
+from fastclf.data.frames import Frame
+from fastclf.data.schema import Schema
+from fastclf.data.table import MISSING, Table
+from fastclf.errors import DataError, ParameterError
+from fastclf.kernels.columns import moments
+from fastclf.kernels.knn.distance import Metric
+from fastclf.parameters import choice
+
+METRICS = ("euclidean", "manhattan", "hamming", "mixed", "gower")
+_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
+
+
+def metric_name(metric: object, p: object = 2) -> str:
+    """One of METRICS or "auto", from any of scikit-learn's names for it."""
+    if metric == "minkowski" or (metric == "auto" and p != 2):
+        if p not in (1, 2):
+            raise ParameterError(f"p must be 1 (Manhattan) or 2 (Euclidean), not {p!r}.")
+        return "manhattan" if p == 1 else "euclidean"
+    return choice("metric", _ALIASES.get(str(metric), metric), ("auto", *METRICS))
+
+
+def column_weights(frame: Frame, feature_weights: Any) -> Floats:
+    """A weight for each of the frame's columns, from a list of all or a mapping of some."""
+    weights = np.ones(frame.width)
+    try:
+        if hasattr(feature_weights, "items"):
+            for column, weight in feature_weights.items():
+                weights[frame.position(column, "feature_weights")] = float(weight)
+        elif feature_weights is not None:
+            weights = np.array(feature_weights, np.float64)
+    except ParameterError:
+        raise
+    except (TypeError, ValueError):
+        raise ParameterError(
+            "feature_weights must be a list of numbers, or a dict of them by column."
+        ) from None
+    if weights.shape != (frame.width,):
+        raise ParameterError(f"feature_weights has {weights.size} weights for {frame.width} columns.")
+    if not (np.isfinite(weights) & (weights >= 0)).all() or (frame.width and not weights.any()):
+        raise ParameterError("feature_weights must be finite, none negative, and not all 0.")
+    return weights
+
+
+def schema_options(frame: Frame, name: str, weights: Floats) -> Mapping[str, Any]:
+    """What a metric and its feature weights ask of `Schema.learn`."""
+    if frame.is_sparse:
+        raise DataError("Distances need dense rows, but X is sparse. Pass X.toarray().")
+    return {
+        "all_categorical": name == "hamming",
+        "ignored": set(np.flatnonzero(weights == 0).tolist()),
+        "flags_are_numbers": name in ("euclidean", "manhattan"),
+    }
+
+
+def settle_name(name: str, schema: Schema) -> str:
+    """Resolve "auto", and refuse a metric that has no rule for some column."""
+    if name == "auto":
+        return "euclidean" if not schema.categories else "mixed" if schema.numbers else "hamming"
+    if name in ("euclidean", "manhattan") and schema.categories:
+        problem = (
+            f'holds categories, but the {name} metric takes numbers. Use "mixed" or "gower", or drop it.'
+        )
+        raise DataError(problem, schema.categories[0].name)
+    return name
+
+
+def learn_columns(
+    name: str, schema: Schema, table: Table, weights: Floats, scale: object
+) -> tuple[Floats, Floats, Floats]:
+    """The weights of the numbers and then of the categories; each number's scale; and its mean."""
+    if scale not in (True, False, "auto"):
+        raise ParameterError(f'scale must be True, False or "auto", not {scale!r}.')
+    summary = moments(table.numbers)
+    scales: Floats = np.ones(len(schema.numbers))
+    if name == "gower":
+        with np.errstate(over="ignore"):
+            scales = np.maximum(summary.high - summary.low, 0)
+    elif name == "mixed" if scale == "auto" else scale:
+        scales = summary.deviation
+    # The mean of enormous numbers can overflow where they themselves do not.
+    means = np.where(np.isfinite(summary.mean), summary.mean, np.maximum(summary.low, 0))
+    for j in np.flatnonzero(~np.isfinite(scales)):
+        raise DataError(
+            "its numbers are too large to scale. Divide them by a constant.", schema.numbers[j].name
+        )
+    positions = [schema.positions[column.name] for column in schema.numbers + schema.categories]
+    return weights[positions], np.where(scales > 0, scales, 1.0), means
+
+
+def kernel_metric(name: str, weights: Floats, scales: Floats, means: Floats) -> Metric:
+    """The metric in the form that the kernels take."""
+    return Metric(
+        weights=weights[: len(scales)].copy(),
+        scales=scales.copy(),
+        fills=np.full_like(means, np.nan) if name == "gower" else means.copy(),
+        code_weights=weights[len(scales) :].copy(),
+        squared=name == "euclidean",
+        averaged=name == "gower",
+        missing_code=MISSING,
+    )
