@@ -1,0 +1,1 @@
+"""Fit and predict over the chunks of a file."""

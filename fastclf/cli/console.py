@@ -1,0 +1,74 @@
+"""What the command line says on standard error: progress, warnings and errors."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from fastclf.errors import DataError, FitError, ModelFileError, ParameterError
+
+EXIT_CODES: dict[type[BaseException], int] = {
+    ParameterError: 2,
+    DataError: 3,
+    ModelFileError: 4,
+    FitError: 5,
+    MemoryError: 5,
+    OSError: 7,
+    KeyboardInterrupt: 130,
+}
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+@contextmanager
+def plain_messages() -> Iterator[None]:
+    """Show each warning as one line, and end on an expected error with one sentence and its exit code."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", UserWarning)
+        warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+        try:
+            yield
+            sys.stdout.flush()
+        except BrokenPipeError:  # the reader has all that it wants, as with `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise SystemExit(EXIT_CODES[OSError]) from None
+        except tuple(EXIT_CODES) as error:
+            say(f"error: {_sentence(error)}")
+            raise SystemExit(
+                next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind))
+            ) from None
+
+
+def _sentence(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Use fewer rows or columns."
+    return "Interrupted." if isinstance(error, KeyboardInterrupt) else str(error)
+
+
+@contextmanager
+def progress_bar(wanted: bool = True) -> Iterator[Callable[[int, float | None], None]]:
+    """A function to call with the rows done and their share of all. It draws on a terminal only."""
+    if not (wanted and sys.stderr.isatty()):
+        yield lambda rows, share: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        "{task.description}",
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("starting", total=None)
+        yield lambda rows, share: bar.update(
+            task, description=f"{rows:,} rows", completed=share, total=None if share is None else 1.0
+        )
