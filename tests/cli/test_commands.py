@@ -1,0 +1,179 @@
+import io
+import json
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import fastclf
+from fastclf.io import delimited, tables
+from tests.samples import mixed_table
+
+X, y = mixed_table()
+TABLE = pl.from_pandas(X.assign(grade=y, id=[f"{i:07}" for i in range(len(y))]))
+FIT = "fit", "train.csv", "--target", "grade", "--drop", "id", "--model", "knn", "-o", "model.fclf"
+
+
+@pytest.fixture(autouse=True)
+def trained(cli, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 1000)
+    monkeypatch.setattr(tables, "CHUNK_CELLS", 300)
+    TABLE.write_csv("train.csv")
+    cli(*FIT, "--set", "n_neighbors=7")
+
+
+def expected_probabilities():
+    return fastclf.KNeighborsClassifier(7, scale=True).fit(X, y).predict_proba(X)
+
+
+@pytest.mark.parametrize("source", ["train.csv", "train.parquet", "-"])
+@pytest.mark.parametrize("output", ["-", "out.csv", "out.tsv", "out.csv.gz", "out.parquet"])
+def test_predict_gives_the_librarys_answers_in_order(cli, source, output):
+    TABLE.write_parquet("train.parquet", row_group_size=70)
+    stdin = Path("train.csv").read_bytes()
+    printed = cli("predict", "model.fclf", source, "--keep", "id", "-o", output, stdin=stdin).out
+    if output.endswith("parquet"):
+        scored = pl.read_parquet(output)
+    else:
+        options = {"separator": "\t" if "tsv" in output else ",", "schema_overrides": {"id": pl.String}}
+        scored = pl.read_csv(io.StringIO(printed) if output == "-" else output, **options)
+    assert scored.columns == ["id", "prediction", "p_a", "p_b", "p_c"]
+    assert scored["id"].to_list() == TABLE["id"].to_list()
+    np.testing.assert_array_equal(scored[:, 2:], expected_probabilities())
+    assert scored["prediction"].to_list() == ["abc"[i] for i in expected_probabilities().argmax(axis=1)]
+
+
+def test_evaluate_prints_a_table_or_json(cli):
+    expected = fastclf.metrics.evaluate(y, expected_probabilities(), ["a", "b", "c"])
+    assert cli("evaluate", "model.fclf", "train.csv").out == f"{expected}\n"
+    assert json.loads(cli("evaluate", "model.fclf", "train.csv", "--json").out) == expected.as_dict()
+
+
+def test_models_pass_between_the_library_and_the_command_line(cli):
+    np.testing.assert_array_equal(fastclf.load("model.fclf").predict_proba(X), expected_probabilities())
+    model = fastclf.KNeighborsClassifier(categorical_features=["count"]).fit(X, X["ripe"].to_numpy())
+    model.save("library.fclf")
+    assert "--target" in cli("evaluate", "library.fclf", "train.csv", code=2).err
+    result = cli("evaluate", "library.fclf", "train.csv", "--target", "ripe", "--json")
+    assert (json.loads(result.out)["accuracy"], result.err) == (model.score(X, X["ripe"]), "")
+
+
+def test_fit_reads_parquet_and_takes_settings_of_every_type(cli):
+    TABLE.write_parquet("train.parquet")
+    settings = ["--set", "metric=gower", "--set", "scale=false", "--set", "feature_weights={'size': 2}"]
+    cli("fit", "train.parquet", *FIT[2:], *settings, "--categorical", "count,ripe", "--threads", "1")
+    model = fastclf.load("model.fclf")
+    assert (model.metric, model.scale, model.feature_weights) == ("gower", False, {"size": 2})
+    assert [column.name for column in model.fitted_.schema.numbers] == ["size"]
+
+
+def test_unseen_categories_over_many_chunks_make_one_warning(cli):
+    TABLE.with_columns(colour=pl.lit("pink")).write_csv("new.csv")
+    assert (
+        cli("predict", "model.fclf", "new.csv").err
+        == 'warning: Categories not seen in training: 300 in "colour".\n'
+    )
+
+
+def test_text_that_a_spreadsheet_would_run_stays_text(cli):
+    cells = ["=1+1", "@x", "+cmd", "-1.5", "-", "a=b"]
+    TABLE[:6].with_columns(pl.Series("=id", cells)).write_csv("new.csv")
+    result = cli("predict", "model.fclf", "new.csv", "--keep", "=id")
+    assert [line.split(",")[0] for line in result.out.splitlines()] == [
+        "'=id",
+        "'=1+1",
+        "'@x",
+        "'+cmd",
+        *cells[3:],
+    ]
+    assert "4 cell(s)" in result.err
+    verbatim = cli("predict", "model.fclf", "new.csv", "--keep", "=id", "--verbatim").out
+    assert [line.split(",")[0] for line in verbatim.splitlines()] == ["=id", *cells]
+
+
+def with_size(text):
+    return TABLE.with_columns(TABLE["size"].cast(pl.String).scatter(250, text)).write_csv()
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "code", "message"),
+    [
+        (
+            "train.csv",
+            TABLE.drop("count").write_csv(),
+            3,
+            'train.csv: the training column "count" is missing',
+        ),
+        ("train.csv", with_size("4O"), 3, 'train.csv, line 252, column "size": "4O" is not a number'),
+        ("train.csv", with_size("inf"), 3, 'train.csv, line 252, column "size": inf is not a finite number'),
+        ("train.csv", "", 3, "train.csv: the file is empty"),
+        ("train.csv", None, 7, "train.csv: No such file"),
+        ("model.fclf", "not a model", 4, "model.fclf is damaged"),
+        ("model.fclf", "", 4, "model.fclf is damaged"),
+        ("model.fclf", None, 7, "model.fclf: No such file"),
+    ],
+    ids=range(8),
+)
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
+def test_a_fault_gets_one_line_and_its_code_and_leaves_the_old_output(
+    cli, file, content, code, message, output
+):
+    Path(output).write_text("earlier")
+    Path(file).unlink() if content is None else Path(file).write_text(content)
+    before = set(Path().iterdir())
+    for command in (
+        ["predict", "model.fclf", "train.csv", "-o", output],
+        ["evaluate", "model.fclf", "train.csv"],
+    ):
+        result = cli(*command, code=code)
+        assert result.err.startswith(f"error: {message}")
+        assert (result.err.count("\n"), result.out) == (1, "")
+    assert (Path(output).read_text(), set(Path().iterdir())) == ("earlier", before)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        (["--set", "n_neighbours=3"], 2, 'Did you mean "n_neighbors"'),
+        (["--set", "n_neighbors"], 2, "NAME=VALUE"),
+        (["--set", "n_neighbors=many"], 2, "whole number"),
+        (["--set", "n_neighbors=301"], 2, "only 300 training rows"),
+        (["--model", "forest"], 2, "--model cannot be"),
+        (["--encoding", "klingon"], 2, "not an encoding"),
+        (["-o", "train.csv"], 2, "is an input"),
+        (["--target", "grad"], 3, 'Did you mean "grade"'),
+        (["--drop", "nothing"], 3, 'no column "nothing" to drop'),
+        (["--target", "size"], 3, "continuous"),
+        (["-o", "nowhere/model.fclf"], 7, "nowhere/model.fclf: No such file"),
+    ],
+)
+def test_a_failed_fit_says_why_and_leaves_the_old_model(cli, arguments, code, message):
+    before = Path("model.fclf").read_bytes()
+    assert message in cli(*FIT, *arguments, code=code).err
+    assert Path("model.fclf").read_bytes() == before
+
+
+def test_predict_starts_without_scikit_learn(python):
+    script = "import sys; from fastclf.cli.app import app; app(standalone_mode=False)\n"
+    script += "print('sklearn' in sys.modules)"
+    assert python("-c", script, "predict", "model.fclf", "train.csv", "-o", "out.csv") == "False\n"
+
+
+def test_a_progress_bar_shows_on_a_terminal():
+    reader, terminal = pty.openpty()
+    command = [sys.executable, "-m", "fastclf", "predict", "model.fclf", "train.csv", "-o", "out.csv"]
+    with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}):
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):  # how Linux says that the other end has closed
+            while more := os.read(reader, 4096):
+                shown += more
+    os.close(reader)
+    assert b"100%" in shown
+    assert b"300 rows" in shown

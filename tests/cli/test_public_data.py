@@ -1,0 +1,41 @@
+"""Scores on public data sets, from the raw files."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+
+@pytest.fixture
+def score(cli, public_data):
+    def score(name, target, *options):
+        if name == "adult":
+            train, test = public_data / "adult_train.csv.gz", public_data / "adult_test.csv.gz"
+        else:
+            rows = pl.read_csv(next(public_data.glob(f"{name}.csv*")), infer_schema=False)
+            held_out = np.arange(len(rows)) >= 16_000 if name == "letter" else np.arange(len(rows)) % 5 == 4
+            train, test = "train.csv", "test.csv"
+            rows.filter(~held_out).write_csv(train)
+            rows.filter(held_out).write_csv(test)
+        cli("fit", train, "--target", target, "-o", "model.fclf", *options)
+        return json.loads(cli("evaluate", "model.fclf", test, "--json").out)
+
+    return score
+
+
+def test_knn_on_adult(score, cli, public_data):
+    result = score("adult", "income", "--model", "knn", "--set", "n_neighbors=15")
+    assert result["accuracy"] > 0.84
+    assert result["auc"] > 0.885
+    cli("predict", "model.fclf", public_data / "adult_test.csv.gz", "-o", "scored.csv")
+    assert len(Path("scored.csv").read_text().splitlines()) == 1 + 16_281
+
+
+def test_knn_on_letter(score):
+    assert score("letter", "letter", "--model", "knn", "--set", "n_neighbors=5")["accuracy"] >= 0.94
+
+
+def test_knn_on_mushroom(score):
+    assert score("mushroom", "class", "--model", "knn", "--set", "metric=hamming")["accuracy"] == 1

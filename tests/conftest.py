@@ -1,0 +1,71 @@
+import io
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+from typer.testing import CliRunner
+
+from fastclf.cli.app import app
+
+settings.register_profile(
+    "quick",
+    max_examples=int(os.environ.get("FASTCLF_EXAMPLES", 40)),
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public data sets, which are not ours to ship."""
+    folder = os.environ.get("FASTCLF_DATA")
+    if not folder:
+        pytest.skip("needs the public data sets: set FASTCLF_DATA to their folder (see docs/development.md)")
+    return Path(folder).resolve()
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Run a command in a fresh folder. An exception that would be a traceback fails the test."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("POLARS_MAX_THREADS", "2")
+
+    def run(*arguments, stdin=None, code=0):
+        result = CliRunner().invoke(
+            app,
+            list(map(str, arguments)),
+            input=stdin and io.BufferedReader(io.BytesIO(stdin)),
+            catch_exceptions=False,
+        )
+        assert code is None or result.exit_code == code, result.stderr
+        return Outcome(result.exit_code, result.stdout, result.stderr)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Run Python in a new process, with more in its environment, and give what it printed."""
+
+    def run(*arguments, cwd=None, **environment):
+        command = [sys.executable, *map(str, arguments)]
+        result = subprocess.run(
+            command, env=os.environ | environment, cwd=cwd, capture_output=True, text=True
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    return run

@@ -1,0 +1,111 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors import safe_open
+from safetensors.numpy import save_file
+from sklearn.base import clone
+
+import fastclf
+from fastclf import KNeighborsClassifier
+from fastclf.errors import ModelFileError
+from fastclf.io.model_file import checksum
+from tests.samples import mixed_table
+
+X, y = mixed_table(n_rows=60)
+ESTIMATORS = [KNeighborsClassifier(class_weight="balanced")]
+
+
+@pytest.fixture(params=ESTIMATORS, ids=repr)
+def path(request, tmp_path):
+    clone(request.param).fit(X, y).save(tmp_path / "model.fclf")
+    return tmp_path / "model.fclf"
+
+
+def contents(path):
+    with safe_open(path, "numpy") as file:
+        return file.metadata(), json.loads(file.metadata()["description"]), file.get_tensors()
+
+
+def rewritten(path, change):
+    """A copy with a change and a checksum to match, as a faulty writer might make."""
+    metadata, description, arrays = contents(path)
+    change(description, arrays)
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    text = json.dumps(description)
+    save_file(
+        arrays,
+        path.with_name("changed"),
+        metadata | {"description": text, "checksum": checksum(text, arrays)},
+    )
+    return path.with_name("changed")
+
+
+@given(place=st.floats(0, 1, exclude_max=True), bit=st.integers(0, 7), cut=st.booleans())
+def test_a_flipped_bit_or_a_lost_end_is_refused(path, place, bit, cut):
+    content = bytearray(path.read_bytes())
+    at = int(place * len(content))
+    content[at] ^= 1 << bit
+    path.with_name("damaged").write_bytes(content[:at] if cut else content)
+    with pytest.raises(ModelFileError, match="damaged"):
+        fastclf.load(path.with_name("damaged"))
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda a: a[1:], lambda a: a[..., None], lambda a: np.zeros_like(a, np.int8)]
+)
+def test_an_array_of_another_shape_or_type_is_refused(path, spoil):
+    np.testing.assert_array_equal(
+        *(fastclf.load(p).predict(X) for p in (path, rewritten(path, lambda *_: None)))
+    )
+    for name in contents(path)[2]:
+        with pytest.raises(ModelFileError, match="damaged"):
+            fastclf.load(
+                rewritten(path, lambda _, arrays, name=name: arrays.update({name: spoil(arrays[name])}))
+            )
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda description, _: description["schema"]["columns"].pop(),
+        lambda description, _: description["schema"]["columns"][1]["levels"].pop(),
+        lambda description, _: description["classes"]["values"].pop(),
+        lambda description, _: description.update(estimator="load"),
+        lambda description, _: description["parameters"].update(surprise=1),
+        lambda description, _: description.pop("state"),
+    ],
+)
+def test_a_description_that_does_not_fit_is_refused(path, change):
+    with pytest.raises(ModelFileError):
+        fastclf.load(rewritten(path, change))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("labels", 3), ("labels", -1), ("codes", 99), ("codes", -1), ("scales", 0), ("numbers", np.inf)],
+)
+def test_a_knn_value_out_of_range_is_refused(tmp_path, name, value):
+    KNeighborsClassifier().fit(X, y).save(tmp_path / "model")
+    with pytest.raises(ModelFileError, match="damaged"):
+        fastclf.load(rewritten(tmp_path / "model", lambda _, arrays: arrays[name].put(0, value)))
+
+
+def test_a_file_from_a_later_version_or_another_program_says_so(path):
+    metadata, _, arrays = contents(path)
+    for other, message in [
+        (metadata | {"format_version": "99"}, "newer fastclf"),
+        (None, "not written by fastclf"),
+    ]:
+        save_file(arrays, path, other)
+        with pytest.raises(ModelFileError, match=message):
+            fastclf.load(path)
+
+
+def test_a_model_with_a_users_function_refuses_to_save_and_leaves_the_old_file(path):
+    before = path.read_bytes()
+    with pytest.raises(ModelFileError, match="weights holds a function of your own"):
+        KNeighborsClassifier(weights=np.exp).fit(X, y).save(path)
+    assert path.read_bytes() == before

@@ -1,0 +1,149 @@
+"""A file as people really save it gives the clean file's rows, or a message that names the cause."""
+
+import datetime as dt
+import gzip
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from fastclf.batch.training import read_training
+from fastclf.errors import DataError, DataWarning
+from fastclf.io import delimited
+from fastclf.io.tables import Dialect, open_table
+
+CLEAN = "size,day,colour,y\n1234.5,2024-03-25,red,a\n,2024-01-02,,b\n-0.25,,green,a\n"
+EXPECTED = pl.DataFrame(
+    {
+        "size": [1234.5, None, -0.25],
+        "day": [dt.datetime(2024, 3, 25), dt.datetime(2024, 1, 2), None],
+        "colour": ["red", None, "green"],
+    }
+)
+
+
+@pytest.fixture(params=[1, delimited.BLOCK_CHARACTERS], ids=["row by row", "one block"])
+def read(request, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", request.param)
+    monkeypatch.setattr(delimited, "HEADER_LINES", 4)
+    monkeypatch.chdir(tmp_path)
+
+    def read(content, categorical=(), **dialect):
+        (tmp_path / "t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+        with open_table("t.csv", ["y"], Dialect(**dialect)) as file:
+            return read_training(file, "y", (), categorical)
+
+    return read
+
+
+def dated(first, second):
+    return CLEAN.replace("2024-03-25", first).replace("2024-01-02", second)
+
+
+FORMS = {
+    "clean": CLEAN,
+    "gzip": gzip.compress(CLEAN.encode()),
+    "no last newline": CLEAN.strip(),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": CLEAN.replace(",", ";").replace("1234.5", "1.234,5").replace("0.25", "0,25"),
+    "thousands": CLEAN.replace("1234.5", '"1,234.5"'),
+    "padded": CLEAN.replace(",", " , "),
+    "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "title": "Y, by size\n\n" + CLEAN,
+    "padded title": "y,,,\n,,,\n" + CLEAN,
+    "empty rows": "\n" + CLEAN.replace("a\n", "a\n\n,,,\n  \n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "capital target": CLEAN.replace(",y\n", ",Y\n"),
+    "markers": CLEAN.replace("\n,", "\nNA,").replace("02,,", "02,?,").replace("25,,", "25,-,"),
+    "day first": dated("25/03/2024", "2/1/2024"),
+    "month first": dated("3/25/24", "01/02/24"),
+    "dotted dates": dated("25.03.2024", "02.01.2024"),
+    "month names": dated("25 Mar 2024", '"January 2, 2024"'),
+    "spreadsheet dates": dated("25-Mar-24", "2-Jan-2024"),
+    "times": dated("2024-03-25T01:00:00+01:00", "2024/01/02 00:00"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_clean_rows(read, form):
+    rows = read(FORMS[form])
+    assert_frame_equal(rows.chunk.frame, EXPECTED)
+    assert rows.labels.to_list() == ["a", "b", "a"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "option", "values"),
+    [
+        ("x;y\n1,234;a\n", "could be 1234.0 or 1.234. Pass --decimal", {"decimal": "comma"}, [1.234]),
+        (
+            "x,y\n03/04/2024,a\n",
+            "2024-04-03 or 2024-03-04. Pass --dates",
+            {"dates": "month-first"},
+            [dt.datetime(2024, 3, 4)],
+        ),
+        ("x,y\ncafé,a\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}, ["café"]),
+        ("x,y\ncafé,a\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, ["café"]),
+        ('x,y\nbig,a\n5" disk,b\n', "line 3: a quote.*--no-quote", {"quoted": False}, ["big", '5" disk']),
+        ('x,y\n"open,a\nshut,b\n', "line 2.*--no-quote", {"quoted": False}, ['"open', "shut"]),
+        (
+            "x,y\n1,a\n2,a\n3+,b\n",
+            'line 4, column "x": "3\\+" is not a number.*--categorical "x"',
+            {"categorical": ["x"]},
+            ["1", "2", "3+"],
+        ),
+    ],
+)
+def test_a_doubt_is_named_with_the_flag_that_settles_it(read, content, message, option, values):
+    with pytest.raises(DataError, match=message):
+        read(content)
+    assert read(content, **option).chunk.frame["x"].to_list() == values
+
+
+ROWS = 'x,note,y\n1,"two\nlines, quoted",a\n\n2,,b\n3,,a\n4,,b\n'
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (ROWS + "5,b\n6,,a\n", "t.csv, line 8: the row has 2 cell"),
+        (ROWS + "5,,b,7\n", "t.csv, line 8: the row has 4 cell"),
+        ("Title\n" + ROWS + "4O,,a\n", 't.csv, line 9, column "x": "4O" is not a number'),
+        ("x,y\n$5,a\n$7,b\n", 'line 2, column "x": "\\$5" is not a number'),
+        ("x,y\n2024-01-01,a\n2024-02-30,a\n2024-03-01,b\n", 'line 3, column "x": "2024-02-30" is not a date'),
+        ("x,x,y\n1,2,a\n", 'line 1, column "x": appears twice'),
+        ("x,z\n1,a\n", 'no column "y".*Choose from "x", "z"'),
+        ("x,y\n1,\n", "no label in any row"),
+        ("y\na\n", "no column to learn from"),
+        ("", "the file is empty"),
+        ("\n \n,,\n", "the file is empty"),
+        ("x,y\n\n", "no rows"),
+        (gzip.compress(ROWS.encode())[:-12], "gzip data is damaged"),
+        (b"PAR1 and no more", "Parquet data is damaged"),
+        (b"PK\x03\x04", "spreadsheet"),
+    ],
+)
+def test_a_fault_is_placed(read, content, message):
+    with pytest.raises(DataError, match=message):
+        read(content)
+
+
+def test_an_endless_line_is_refused(read, monkeypatch):
+    monkeypatch.setattr(delimited, "LONGEST_ROW", 100)
+    with pytest.raises(DataError, match="over 100 characters"):
+        read("x,y\n" + "1" * 1000)
+
+
+def test_what_is_left_out_is_counted(read):
+    with pytest.warns(DataWarning, match='1 row.* no value in "y"'):
+        assert read("x,y\n1,a\n2,NA\n3,b\n").chunk.frame["x"].to_list() == [1, 3]
+    with pytest.warns(DataWarning, match="column.* 1, which have no name"):
+        assert read(",x,y\n0,5,y\n1,6,n\n").chunk.frame.to_dicts() == [{"x": 5}, {"x": 6}]
+
+
+@pytest.mark.parametrize(("labels", "expected"), [(["2", "10"], [2, 10]), (["02", "10"], ["02", "10"])])
+def test_labels_are_numbers_only_if_that_keeps_their_spelling(read, labels, expected):
+    assert read("x,y\n" + "".join(f"1,{label}\n" for label in labels)).labels.to_list() == expected

@@ -1,0 +1,201 @@
+"""Every search path gives the bits of a float64 brute-force search."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fastclf import KNeighborsClassifier, pairwise_distances
+from fastclf.models.knn import index, model
+from fastclf.reference import knn as oracle
+from tests.samples import seeds
+
+pytestmark = pytest.mark.filterwarnings("ignore::fastclf.errors.UnseenCategoryWarning")
+
+PATHS = [
+    ("euclidean", "brute"),
+    ("euclidean", "kd_tree"),
+    ("manhattan", "brute"),
+    ("manhattan", "kd_tree"),
+    ("hamming", "brute"),
+    ("mixed", "brute"),
+    ("gower", "brute"),
+]
+AROUND_THE_WIDTHS = [n + step for n in (4, 8, 16, 32, 64, 128) for step in (-1, 0, 1)]
+
+SHAPES = {
+    "normal": lambda rng, shape: rng.normal(size=shape),
+    "grid": lambda rng, shape: rng.integers(0, 3, shape).astype(float),
+    "tenths": lambda rng, shape: rng.integers(0, 9, shape) / 10,
+    "offset": lambda rng, shape: 1.7e9 + rng.integers(0, 50, shape),
+    "units": lambda rng, shape: rng.normal(size=shape) * np.logspace(-9, 9, shape[1]),
+    "tiny": lambda rng, shape: rng.normal(size=shape) * 1e-30,
+    "huge": lambda rng, shape: rng.normal(size=shape) * 1e60,
+    "heavy tails": lambda rng, shape: rng.standard_cauchy(shape) ** 3,
+    "sentinels": lambda rng, shape: np.where(rng.random(shape) < 0.02, 1e12, rng.normal(size=shape)),
+    "far clusters": lambda rng, shape: rng.normal(size=shape) + 1e11 * rng.integers(0, 2, (shape[0], 1)),
+    "near ties": lambda rng, shape: rng.integers(0, 2, shape) + 1e-13 * rng.normal(size=shape),
+    "sorted": lambda rng, shape: np.sort(rng.normal(size=shape), axis=0),
+}
+
+
+def problem(rng, metric, shape, n_rows, n_columns, gaps):
+    """Rows of numbers and then categories, and which columns are the categories."""
+    n_codes = {"hamming": n_columns, "mixed": n_columns // 2, "gower": n_columns // 2}.get(metric, 0)
+    numbers = SHAPES[shape](rng, (n_rows, n_columns - n_codes))
+    X = np.hstack([numbers, rng.integers(0, rng.integers(2, 6), (n_rows, n_codes))])
+    X[rng.random(X.shape) < gaps] = np.nan
+    return X, np.arange(n_columns) >= n_columns - n_codes
+
+
+def as_rows(X):
+    return [[None if x != x else x for x in row] for row in X.tolist()]
+
+
+def oracle_columns(fitted, is_category, weights):
+    """The scales and means are the model's own; test_knn.py checks those."""
+    state = fitted.fitted_.model
+    statistics = [*zip(state.scales, state.means, strict=True), *[(1, 0)] * sum(is_category)]
+    return [oracle.Column(c, w, *s) for c, w, s in zip(is_category, weights, statistics, strict=True)]
+
+
+@pytest.mark.tiles
+@pytest.mark.parametrize(("metric", "algorithm"), PATHS)
+@given(
+    seed=seeds,
+    shape=st.sampled_from(list(SHAPES)),
+    n_rows=st.sampled_from([2, *AROUND_THE_WIDTHS, 400]),
+    n_columns=st.sampled_from([1, 2, 3, 4, 7, 8, 9, 17]),
+    n_queries=st.sampled_from([1, 2, 3, 4, 5, 6, 7, 13]),
+    k=st.sampled_from([1, 2, *AROUND_THE_WIDTHS]),
+    gaps=st.sampled_from([0, 0, 0.3]),
+    weighted=st.booleans(),
+    scale=st.booleans(),
+)
+def test_neighbours_equal_the_oracle(
+    metric, algorithm, seed, shape, n_rows, n_columns, n_queries, k, gaps, weighted, scale
+):
+    rng, k = np.random.default_rng(seed), min(k, n_rows)
+    X, is_category = problem(rng, metric, shape, n_rows + n_queries, n_columns, gaps)
+    X, queries = X[:n_rows], X[n_rows:]
+    queries[0, 0] *= 30  # beyond the training rows, or an unseen category
+    weights = rng.choice([0.1, 1, 7], n_columns) if weighted else np.ones(n_columns)
+    options = {"feature_weights": weights, "scale": scale, "categorical_features": is_category}
+    fitted = KNeighborsClassifier(k, metric=metric, algorithm=algorithm, **options).fit(
+        X, np.arange(n_rows) % 2
+    )
+
+    columns, rows = oracle_columns(fitted, is_category, weights), as_rows(X)
+    expected = [oracle.nearest(metric, query, rows, columns, k) for query in as_rows(queries)]
+    distances, neighbours = fitted.kneighbors(queries)
+    assert [list(zip(*pair, strict=True)) for pair in zip(distances, neighbours, strict=True)] == expected
+    matrix = [[oracle.distance(metric, query, row, columns) for row in rows] for query in as_rows(queries)]
+    assert pairwise_distances(queries, X, metric, **options).tolist() == matrix
+
+
+def assert_equals_brute_force(X, queries, k, algorithm="brute", n_jobs=None, **options):
+    """For tables too large for the oracle, against the matrix that the test above checks."""
+    fitted = KNeighborsClassifier(k, algorithm=algorithm, n_jobs=n_jobs, **options).fit(
+        X, np.arange(len(X)) % 2
+    )
+    matrix = pairwise_distances(queries, X, **options)
+    expected = np.argsort(matrix, axis=1, kind="stable")[:, :k]
+    distances, neighbours = fitted.kneighbors(queries)
+    np.testing.assert_array_equal(neighbours, expected)
+    np.testing.assert_array_equal(distances, np.take_along_axis(matrix, expected, 1))
+
+
+@pytest.mark.parametrize(("metric", "algorithm"), PATHS)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_large_tables_equal_brute_force(metric, algorithm, shape):
+    X, is_category = problem(np.random.default_rng(0), metric, shape, 20_200, 7, gaps=0.001)
+    if shape in ("normal", "grid", "heavy tails"):
+        X = X.astype(np.float32)
+    rows = np.arange(len(X)) % 101 > 0
+    for k in (7, 200):
+        assert_equals_brute_force(
+            X[rows], X[~rows], k, algorithm, metric=metric, scale=False, categorical_features=is_category
+        )
+
+
+@pytest.mark.parametrize(("shape", "stages"), [("normal", 1), ("sentinels", 2), ("far clusters", 3)])
+def test_a_query_moves_to_a_finer_sketch_only_when_it_must(shape, stages):
+    X = SHAPES[shape](np.random.default_rng(0), (20_000, 12))
+    fitted = KNeighborsClassifier().fit(X, np.arange(len(X)) % 2)
+    fitted.kneighbors(X[:50])
+    assert sum(stage.cache_info().currsize for stage in fitted.fitted_.model._index.stages) == stages
+
+
+@pytest.mark.parametrize(("metric", "algorithm"), PATHS)
+@pytest.mark.parametrize("n_jobs", [1, 2, 5])
+@pytest.mark.parametrize("n_queries", [1, 70])
+def test_threads_and_shards_change_nothing(monkeypatch, metric, algorithm, n_jobs, n_queries):
+    monkeypatch.setattr(index, "SHARED_WORK", 1)
+    monkeypatch.setattr(model, "CHUNK_NEIGHBOURS", 1)
+    X, is_category = problem(np.random.default_rng(1), metric, "grid", 900, 6, gaps=0)
+    for k in (9, 500):
+        assert_equals_brute_force(
+            X, X[:n_queries], k, algorithm, n_jobs, metric=metric, categorical_features=is_category
+        )
+
+
+@pytest.mark.tiles
+@pytest.mark.parametrize(
+    ("n_levels", "n_columns"), [(253, 3), (254, 3), (255, 3), (2, 254), (2, 255), (2, 256)]
+)
+def test_hamming_is_exact_on_either_side_of_a_byte(n_levels, n_columns):
+    X = np.random.default_rng(0).integers(0, n_levels, (600, n_columns))
+    X[:n_levels] = np.arange(n_levels)[:, None]
+    assert_equals_brute_force(X, np.vstack([X[:9], np.full(n_columns, -1)]), 40, metric="hamming")
+
+
+@pytest.mark.parametrize("metric", ["hamming", "mixed"])
+def test_more_levels_than_sixteen_bits_hold(metric):
+    X = np.column_stack([np.arange(70_000), np.arange(70_000) % 3])
+    assert_equals_brute_force(
+        X, X[[0, 255, 32_768, 65_536, 69_999]], 3, metric=metric, categorical_features=[0]
+    )
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("n_columns", [128, 129, 900])
+def test_wide_tables_equal_brute_force(metric, n_columns):
+    X = np.random.default_rng(0).normal(size=(700, n_columns)).astype(np.float32)
+    assert_equals_brute_force(X[20:], X[:20], 5, metric=metric)
+
+
+@pytest.mark.parametrize(("metric", "algorithm"), PATHS[:4])
+@pytest.mark.parametrize("size", [1e-320, 1e-170, 1e-42, 1e17, 1e37, 1e153, 1e307])
+def test_numbers_at_the_edges_of_float32_and_float64(metric, algorithm, size):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 3))
+    some_scaled = X * rng.choice([1, size], (500, 1))
+    for rows, queries in [(X * size, X[:9] * size), (X, X[:9] * size), (some_scaled, some_scaled[:9])]:
+        assert_equals_brute_force(rows, queries, 300, algorithm, metric=metric)
+        assert_equals_brute_force(rows, queries, 4, algorithm, metric=metric)
+
+
+@pytest.mark.parametrize("metric", ["mixed", "gower"])
+@pytest.mark.parametrize("weight", [1e-60, 1e-8, 1e8, 1e60])
+def test_extreme_feature_weights(metric, weight):
+    X, is_category = problem(np.random.default_rng(0), metric, "normal", 800, 4, gaps=0.3)
+    options = {
+        "metric": metric,
+        "feature_weights": [weight, 1, 1, weight],
+        "categorical_features": is_category,
+    }
+    assert_equals_brute_force(X, X[:30], 6, **options)
+
+
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
+def test_a_table_of_mostly_duplicates_is_searched_once_per_distinct_row(algorithm):
+    X = np.random.default_rng(0).choice([0.0, 1.0, 2.0], (30_000, 3), p=[0.96, 0.02, 0.02])
+    assert_equals_brute_force(X, X[:200], 50, algorithm)
+    fitted = KNeighborsClassifier(algorithm=algorithm).fit(X, np.arange(len(X)) % 2)
+    assert fitted.fitted_.model._index.n_distinct == len(Counter(map(tuple, X)))
+
+
+def test_rows_that_are_all_equally_far():
+    assert_equals_brute_force(np.eye(700), np.zeros((4, 700)), 3)
