@@ -1,0 +1,25 @@
+"""Peak resident memory of a call, whichever library allocates it. Linux only."""
+
+import ctypes
+import gc
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def _status(field: str) -> int:
+    return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def peak_memory(call: Callable[[], Any]) -> int | None:
+    """Bytes by which the process grew at its peak during the call; None where that cannot be measured."""
+    gc.collect()
+    try:
+        ctypes.CDLL(None).malloc_trim(0)  # or the call could reuse freed memory unseen
+        Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    except (AttributeError, OSError, TypeError):
+        return None
+    before = _status("VmRSS")
+    call()
+    return _status("VmHWM") - before

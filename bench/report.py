@@ -1,0 +1,91 @@
+"""One run's measurements as a table of ratios, in Markdown and JSON."""
+
+import json
+import platform
+from collections import defaultdict
+from datetime import date
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from cpuinfo import get_cpu_info
+
+from bench.workload import OURS, Contender, Workload
+from fastclf.kernels.target import VECTOR_BYTES
+from fastclf.kernels.threads import thread_count
+
+
+class Report:
+    def __init__(self) -> None:
+        self._workloads: dict[str, dict[str, Any]] = {}
+        self._results: dict[str, dict[str, Any]] = defaultdict(dict)
+        self._packages = {OURS, "numpy", "numba"}
+        self.left_out: set[str] = set()
+
+    def add(
+        self, workload: Workload, contender: Contender, input_bytes: int, seconds: float, peak: int | None
+    ) -> None:
+        facts = {"data": workload.description, "floor": workload.floor, "goal": workload.goal}
+        self._workloads[workload.name] = {"name": workload.name, **facts, "input_bytes": input_bytes}
+        self._results[workload.name][contender.name] = {"seconds": seconds, "peak_bytes": peak}
+        self._packages.add(contender.package)
+
+    def _rows(self) -> list[dict[str, Any]]:
+        rows = []
+        for name, results in self._results.items():
+            peers = {peer: result["seconds"] for peer, result in results.items() if peer != OURS}
+            if peers and OURS in results:
+                fastest = min(peers, key=peers.get)
+                ratio = peers[fastest] / results[OURS]["seconds"]
+                rows.append(
+                    self._workloads[name] | {"fastest_peer": fastest, "ratio": ratio, "results": results}
+                )
+        return rows
+
+    def write(self, folder: Path) -> str:
+        """Write results.json and results.md, and give the Markdown."""
+        run = {
+            "date": date.today().isoformat(),
+            "cpu": get_cpu_info().get("brand_raw", platform.machine()),
+            "threads": thread_count(),
+            "vector_bits": 8 * VECTOR_BYTES,
+            "versions": {"Python": platform.python_version()}
+            | {name: version(name) for name in sorted(self._packages)},
+            "left_out": sorted(self.left_out),
+            "workloads": self._rows(),
+        }
+        folder.mkdir(exist_ok=True)
+        (folder / "results.json").write_text(json.dumps(run, indent=2) + "\n")
+        (folder / "results.md").write_text(markdown := _markdown(run))
+        return markdown
+
+
+def _markdown(run: dict[str, Any]) -> str:
+    def megabytes(n_bytes: int | None) -> str:
+        return "-" if n_bytes is None else f"{n_bytes / 1e6:,.0f}"
+
+    lines = [
+        "| Workload | Data | fastclf, s | Fastest peer | Its time, s | Ratio | Floor | Goal "
+        "| MB: input / ours / peer |",
+        "| --- | --- | ---: | --- | ---: | ---: | ---: | ---: | ---: |",
+    ]
+    for row in run["workloads"]:
+        ours, peer = row["results"][OURS], row["results"][row["fastest_peer"]]
+        cells = [
+            f"`{row['name']}`",
+            row["data"],
+            f"{ours['seconds']:.3f}",
+            row["fastest_peer"],
+            f"{peer['seconds']:.3f}",
+            f"**{row['ratio']:.2f}**",
+            f"{row['floor']:g}" + " (missed)" * (row["ratio"] < row["floor"]),
+            f"{row['goal']:g}" if row["goal"] else "-",
+            " / ".join(map(megabytes, (row["input_bytes"], ours["peak_bytes"], peer["peak_bytes"]))),
+        ]
+        lines.append(f"| {' | '.join(cells)} |")
+    versions = ", ".join(f"{name} {number}" for name, number in run["versions"].items())
+    machine = f"{run['cpu']}, {run['threads']} threads, {run['vector_bits']}-bit vectors"
+    lines += ["", f"{machine}, {run['date']}. {versions}."]
+    if run["left_out"]:
+        lines += ["", f"Left out: {'; '.join(run['left_out'])}."]
+    return "\n".join(lines) + "\n"

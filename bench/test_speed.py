@@ -1,0 +1,49 @@
+"""Time every contender on every workload, and check its answer."""
+
+import time
+from importlib.metadata import PackageNotFoundError, version
+
+import pytest
+
+from bench.memory import peak_memory
+from bench.workload import OURS
+
+SECONDS_EACH = 3
+"""A contender runs as often as fits in this time, but at least twice and at most MOST_ROUNDS times."""
+MOST_ROUNDS = 15
+
+_current = {}
+
+
+def data_and_answer(workload):
+    """Only one workload's data is held at a time."""
+    if workload.name not in _current:
+        _current.clear()
+        data = workload.data()
+        _current[workload.name] = data, workload.ours(data)
+    return _current[workload.name]
+
+
+def test_speed(benchmark, report, workload, contender):
+    try:
+        version(contender.package)
+        data, our_answer = data_and_answer(workload)
+    except (PackageNotFoundError, FileNotFoundError) as absent:
+        report.left_out.add(str(absent))
+        pytest.skip(str(absent))
+    given = contender.prepare(data)
+    time.sleep(0.5)  # the last contender's threads may still be spinning
+
+    started = time.perf_counter()
+    answer = contender.run(given)  # also the warm-up
+    rounds = min(MOST_ROUNDS, max(2, int(SECONDS_EACH / (time.perf_counter() - started))))
+    if contender.name == OURS:
+        workload.verify(data, answer)
+    else:
+        workload.agree(data, our_answer, answer)
+    del answer
+
+    peak = peak_memory(lambda: contender.run(given))
+    benchmark.group = workload.name
+    benchmark.pedantic(contender.run, (given,), rounds=rounds)
+    report.add(workload, contender, data.nbytes, benchmark.stats["min"], peak)
