@@ -22,13 +22,20 @@ class Report:
         self._packages = {OURS, "numpy", "numba"}
         self.left_out: set[str] = set()
 
-    def add(
-        self, workload: Workload, contender: Contender, input_bytes: int, seconds: float, peak: int | None
-    ) -> None:
-        facts = {"data": workload.description, "floor": workload.floor, "goal": workload.goal}
-        self._workloads[workload.name] = {"name": workload.name, **facts, "input_bytes": input_bytes}
+    def add(self, workload: Workload, contender: Contender, seconds: float, peak: int | None) -> None:
         self._results[workload.name][contender.name] = {"seconds": seconds, "peak_bytes": peak}
         self._packages.add(contender.package)
+
+    def add_fit(self, workload: Workload, input_bytes: int, peak: int | None) -> None:
+        self._workloads[workload.name] = {
+            "name": workload.name,
+            "data": workload.description,
+            "floor": workload.floor,
+            "goal": workload.goal,
+            "input_bytes": input_bytes,
+            "fit_memory": None if peak is None else peak / input_bytes,
+            "memory_floor": workload.memory_floor,
+        }
 
     def _rows(self) -> list[dict[str, Any]]:
         rows = []
@@ -64,10 +71,13 @@ def _markdown(run: dict[str, Any]) -> str:
     def megabytes(n_bytes: int | None) -> str:
         return "-" if n_bytes is None else f"{n_bytes / 1e6:,.0f}"
 
+    def fit_memory(share: float | None, floor: float) -> str:
+        return "-" if share is None else f"{share:.2f}" + f" (over {floor:g})" * (share > floor)
+
     lines = [
         "| Workload | Data | fastclf, s | Fastest peer | Its time, s | Ratio | Floor | Goal "
-        "| MB: input / ours / peer |",
-        "| --- | --- | ---: | --- | ---: | ---: | ---: | ---: | ---: |",
+        "| Peak MB: ours / peer | Fit memory / input |",
+        "| --- | --- | ---: | --- | ---: | ---: | ---: | ---: | ---: | ---: |",
     ]
     for row in run["workloads"]:
         ours, peer = row["results"][OURS], row["results"][row["fastest_peer"]]
@@ -80,7 +90,8 @@ def _markdown(run: dict[str, Any]) -> str:
             f"**{row['ratio']:.2f}**",
             f"{row['floor']:g}" + " (missed)" * (row["ratio"] < row["floor"]),
             f"{row['goal']:g}" if row["goal"] else "-",
-            " / ".join(map(megabytes, (row["input_bytes"], ours["peak_bytes"], peer["peak_bytes"]))),
+            " / ".join(map(megabytes, (ours["peak_bytes"], peer["peak_bytes"]))),
+            fit_memory(row["fit_memory"], row["memory_floor"]),
         ]
         lines.append(f"| {' | '.join(cells)} |")
     versions = ", ".join(f"{name} {number}" for name, number in run["versions"].items())

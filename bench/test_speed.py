@@ -46,4 +46,6 @@ def test_speed(benchmark, report, workload, contender):
     peak = peak_memory(lambda: contender.run(given))
     benchmark.group = workload.name
     benchmark.pedantic(contender.run, (given,), rounds=rounds)
-    report.add(workload, contender, data.nbytes, benchmark.stats["min"], peak)
+    report.add(workload, contender, benchmark.stats["min"], peak)
+    if contender.name == OURS:
+        report.add_fit(workload, data.nbytes, peak_memory(lambda: (workload.fit or workload.ours)(given)))

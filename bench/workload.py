@@ -32,6 +32,10 @@ class Workload:
     """Given the data, our answer and a peer's, asserts that both did the same job."""
     floor: float
     goal: float | None = None
+    fit: Callable[[Any], Any] | None = None
+    """The part of `ours` that the memory floor is about; all of it by default."""
+    memory_floor: float = 1
+    """The most that the fit may add to the process, as a multiple of the input."""
 
     @property
     def contenders(self) -> list[Contender]:

@@ -1,4 +1,3 @@
-import io
 import os
 import subprocess
 import sys
@@ -44,12 +43,7 @@ def cli(tmp_path, monkeypatch):
     monkeypatch.setenv("POLARS_MAX_THREADS", "2")
 
     def run(*arguments, stdin=None, code=0):
-        result = CliRunner().invoke(
-            app,
-            list(map(str, arguments)),
-            input=stdin and io.BufferedReader(io.BytesIO(stdin)),
-            catch_exceptions=False,
-        )
+        result = CliRunner().invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False)
         assert code is None or result.exit_code == code, result.stderr
         return Outcome(result.exit_code, result.stdout, result.stderr)
 

@@ -3,7 +3,7 @@
 import gzip
 import os
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,7 @@ class Search:
     """Queries in one call; all by default."""
     options: dict = field(default_factory=dict)
 
-    @property
+    @cached_property
     def labels(self):
         return np.arange(len(self.rows)) % 2
 
@@ -36,7 +36,7 @@ class Search:
 
     @property
     def nbytes(self):
-        return self.rows.nbytes + self.queries.nbytes
+        return self.rows.nbytes
 
 
 def split(table, n_queries, **settings):
@@ -93,6 +93,13 @@ def categories():
 def ours(search):
     model = KNeighborsClassifier(search.k, **search.options).fit(search.rows, search.labels)
     return [np.vstack(parts) for parts in zip(*map(model.kneighbors, search.batches), strict=True)]
+
+
+def fit(search):
+    """The index is built at the first search, so that counts as part of the fit."""
+    KNeighborsClassifier(search.k, **search.options).fit(search.rows, search.labels).kneighbors(
+        search.queries[:1]
+    )
 
 
 def intelex(search):
@@ -185,7 +192,7 @@ def agree(search, answer, distances):
 
 
 def workload(name, description, data, peers, floor, goal=None):
-    return Workload(name, description, data, ours, peers, verify, agree, floor, goal)
+    return Workload(name, description, data, ours, peers, verify, agree, floor, goal, fit, memory_floor=2.5)
 
 
 WORKLOADS = [

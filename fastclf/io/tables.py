@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -89,9 +88,9 @@ def open_table(path: str, wanted: Sequence[str], dialect: Dialect) -> Iterator[T
     """Open a file, or standard input. In a text file, the header is the line with the `wanted` names."""
     with ExitStack() as stack:
         name = "standard input" if path == STANDARD_STREAM else path
-        stream: Any = (
-            sys.stdin.buffer if path == STANDARD_STREAM else stack.enter_context(Path(path).open("rb"))
-        )
+        # A second buffer waits for a full read, so that a slow pipe's first bytes can be peeked at.
+        source: Any = sys.stdin.buffer if path == STANDARD_STREAM else io.FileIO(path)
+        stream = stack.enter_context(io.BufferedReader(source))
         start, cells = stream.peek(4)[:4], CellReader(dialect.decimal, dialect.dates)
         if start == b"PAR1":
             yield _open_parquet(stream if stream.seekable() else io.BytesIO(stream.read()), name, cells)

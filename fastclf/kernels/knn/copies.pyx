@@ -34,6 +34,7 @@ def find_copies(numbers, codes):
     slots = np.zeros(1 << (len(left) * 3 // 2).bit_length(), np.uint64)
     is_first, next_copy = np.ones(len(left), np.uint8), np.full(len(left), -1, np.int32)
     _link(left, right, hashes, slots, is_first, next_copy)
+    del slots
     return np.flatnonzero(is_first.view(bool)).astype(np.int32), next_copy[:0].copy() if is_first.all() else next_copy
 
 

@@ -87,17 +87,23 @@ class _Tree:
     TASK_QUERIES = 2048
 
     def __init__(self, sketcher: FloatSketcher, table: Table, rows: Integers) -> None:
-        points = np.concatenate(
-            map_blocks(lambda block: sketcher.rows(table, rows[block]), len(rows), sketcher.width)
-        )
-        order = tree_order(points)
-        self.sketcher, self.rows = sketcher, rows.take(order)
-        self.panels = interleave(partial(points.take, axis=0), order, lanes(sketcher.dtype), sketcher)
+        self.sketcher, self.rows = sketcher, rows.take(self._order(sketcher, table, rows))
+        self.panels = interleave(partial(sketcher.rows, table), self.rows, lanes(sketcher.dtype), sketcher)
         self.boxes = node_boxes(self.panels, len(rows), sketcher.width)
+
+    @staticmethod
+    def _order(sketcher: FloatSketcher, table: Table, rows: Integers) -> Integers:
+        points = np.empty((len(rows), sketcher.width), sketcher.dtype)
+        map_blocks(
+            lambda block: np.copyto(points[block], sketcher.rows(table, rows[block])),
+            len(rows),
+            4 * sketcher.width,
+        )
+        return tree_order(points)
 
     def plan(self, queries: Table, room: int) -> tuple[Integers, list[tuple[slice, slice]]]:
         """As `_Scan.plan`. Queries that are near each other come together, and find their leaves cached."""
-        order = tree_order(self.sketcher.rows(queries, every_row(queries)))
+        order = self._order(self.sketcher, queries, every_row(queries))
         size = min(self.TASK_QUERIES, max(64, len(queries) // (2 * thread_count())), 1 + LIST_ROWS // room)
         return order, [(rows, slice(0, len(self.panels))) for rows in blocks(len(queries), size)]
 

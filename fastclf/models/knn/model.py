@@ -18,7 +18,7 @@ from fastclf.parameters import count
 
 Votes = str | Callable[[Floats], Floats]
 
-CHUNK_NEIGHBOURS = 1 << 21
+CHUNK_NEIGHBOURS = 1 << 20
 """Neighbours held at once, so that memory does not grow with queries times K."""
 
 
