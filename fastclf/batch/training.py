@@ -1,16 +1,21 @@
 """Labelled rows from a file."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
 import polars as pl
 
+from fastclf.data.spelling import fold
 from fastclf.data.values import Kind
 from fastclf.errors import DataError, DataWarning, listing, quote
 from fastclf.io.cells import tidy
 from fastclf.io.delimited import Chunk
 from fastclf.io.tables import TableFile
+
+LONGEST_CODE = 2
+"""A column with no longer value holds codes, among which "a" and "A" may well be two."""
 
 
 def labelled(chunk: Chunk, target: str) -> tuple[Chunk, pl.Series]:
@@ -77,14 +82,49 @@ def read_training(
         except DataError as error:
             advice = f"Correct it, or pass --categorical {quote(error.column)}."
             raise DataError(error.problem.replace("Correct it.", advice), error.column, error.row) from None
-    labels = _typed_labels(labels) if file.is_text else labels
+    if file.is_text:
+        words = [name for name in features if kinds[name] is Kind.CATEGORY and name not in forced]
+        frame = frame.with_columns(_one_spelling(file, frame[name]) for name in words)
+        labels = _typed_labels(labels if target in forced else _one_spelling(file, labels))
+    _report_lone_label(chunk, labels)
     return TrainingRows(Chunk(frame, chunk.place), labels, [name for name in features if name in forced])
+
+
+def _one_spelling(file: TableFile, cells: pl.Series) -> pl.Series:
+    """Give words that differ only in case their commonest spelling. Short codes may differ on purpose."""
+    spellings = defaultdict(list)
+    for word, _ in sorted(cells.drop_nulls().rename("").value_counts().rows(), key=lambda n: (-n[1], n[0])):
+        spellings[fold(word)].append(word)
+    groups = [group for group in spellings.values() if len(group) > 1]
+    if not groups:
+        return cells
+    merged = len(max(spellings, key=len)) > LONGEST_CODE
+    outcome = (
+        f"were read as one. To keep them apart, pass --categorical {quote(cells.name)}"
+        if merged
+        else "were kept apart. If they are one, correct the file"
+    )
+    message = f"{file.name}, column {quote(cells.name)}: spellings such as {listing(groups[0])} {outcome}."
+    warnings.warn(message, DataWarning, stacklevel=2)
+    return cells.replace({word: group[0] for group in groups for word in group}) if merged else cells
+
+
+def _report_lone_label(chunk: Chunk, labels: pl.Series) -> None:
+    """Among labels that otherwise repeat, one that does not is usually a total, a unit or a typing error."""
+    lone = labels.is_unique().arg_true()
+    if 0 < len(lone) <= min(3, len(labels) // 10):
+        message = (
+            f"{chunk.place(lone[0])}: no other row has the label {quote(labels[lone[0]])}. "
+            "If it is a total, a unit or a typing error, correct it."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def _typed_labels(labels: pl.Series) -> pl.Series:
     """Whole numbers if that is how every label is written, so that they sort and print as numbers."""
-    integers = labels.cast(pl.Int64, strict=False)
-    if integers.cast(pl.String).equals(labels):
+    digits = labels.str.replace(r"[.,]00?$", "")
+    integers = digits.cast(pl.Int64, strict=False)
+    if integers.cast(pl.String).equals(digits):
         return integers
     numbers = labels.cast(pl.Float64, strict=False)
     if (

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastclf.arrays import Array, Floats, Integers
 from fastclf.data.spelling import Lookup
-from fastclf.data.values import Values, factorize, plain
+from fastclf.data.values import Values, example_rows, factorize, plain
 from fastclf.errors import DataError, ParameterError, listing, quote
 
 
@@ -36,10 +36,8 @@ def as_vector(values: Any, argument: str, n_rows: int | None = None) -> Values:
 def encode_labels(y: Values, argument: str = "y") -> tuple[Array, Integers]:
     """The sorted classes, in the labels' own type, and each row's index among them."""
     distinct, indices = factorize(y)
-    indices = indices.astype(np.intp, copy=False)
-    example_rows = np.full(len(distinct), -1)
-    example_rows[indices] = np.arange(len(indices))
-    present = np.flatnonzero(example_rows >= 0)
+    rows = example_rows(indices, len(distinct))
+    present = np.flatnonzero(rows >= 0)
     for i in present:
         value = distinct[i]
         if value is None or (isinstance(value, float) and not value.is_integer()):
@@ -50,7 +48,7 @@ def encode_labels(y: Values, argument: str = "y") -> tuple[Array, Integers]:
                 f"Unknown label type: {argument} holds the continuous value {value}, not a class.", row=row
             )
     if isinstance(y, np.ndarray):
-        examples = y[example_rows[present]]
+        examples = y[rows[present]]
     else:
         examples = np.array([distinct[i] for i in present])
         examples = (
@@ -61,7 +59,8 @@ def encode_labels(y: Values, argument: str = "y") -> tuple[Array, Integers]:
     classes, ranks = np.unique(examples, return_inverse=True)
     rank_of = np.zeros(len(distinct), np.int32)
     rank_of[present] = ranks
-    return classes, rank_of[indices]
+    is_in_order = np.array_equal(present, ranks)
+    return classes, indices.astype(np.int32) if is_in_order else rank_of[indices]
 
 
 def recode_labels(y: Values, known: list[Any], argument: str) -> tuple[list[Any], Integers]:

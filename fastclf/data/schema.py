@@ -13,7 +13,7 @@ from fastclf.arrays import Floats, Integers, Rows
 from fastclf.data.frames import Frame
 from fastclf.data.spelling import Lookup
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table, kernel_ready
-from fastclf.data.values import Kind, Level, factorize, kind_of
+from fastclf.data.values import Kind, Level, example_rows, factorize, kind_of
 from fastclf.errors import DataError, UnseenCategoryWarning, listing, quote
 from fastclf.kernels.columns import all_finite
 from fastclf.kernels.threads import BLOCK_CELLS, map_blocks, parallel_map
@@ -204,7 +204,7 @@ def _factorize(frame: Frame, positions: Sequence[int]) -> list[Factors]:
 
 def _levels_present(factors: Factors) -> tuple[Level, ...]:
     distinct, indices = factors
-    present = {distinct[i] for i in np.flatnonzero(np.bincount(indices.astype(np.intp, copy=False)))}
+    present = {distinct[i] for i in np.flatnonzero(example_rows(indices, len(distinct)) >= 0)}
     return tuple(sorted((v for v in present if v is not None), key=lambda v: (isinstance(v, str), v)))
 
 

@@ -6,11 +6,16 @@ from contextlib import suppress
 from functools import cached_property
 
 
+def fold(text: str) -> str:
+    """Text without its padding, its case or its letters' variant forms."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
 def _loosely(value: Hashable) -> Hashable:
     """What is left of a value without its padding, its case, or the quotes around a number."""
     if not isinstance(value, str):
         return value
-    text = unicodedata.normalize("NFC", value).strip().casefold()
+    text = fold(value)
     for read in (int, float):
         with suppress(ValueError):
             if "_" not in text and text != "nan":

@@ -16,6 +16,7 @@ import numpy as np
 
 from fastclf.arrays import Array, Floats, Integers
 from fastclf.errors import DataError, quote
+from fastclf.kernels.threads import blocks
 
 Values: TypeAlias = Array | nw.Series[Any]
 Level: TypeAlias = str | bool | int | float
@@ -127,12 +128,28 @@ def _factorize_array(array: Array) -> tuple[Sequence[Any], Integers]:
         cells = (cell if type(cell) is str else _level(cell) for cell in array)
         indices = np.fromiter((found.setdefault(cell, len(found)) for cell in cells), np.intp, len(array))
         return list(found), indices
-    if array.dtype.kind in "iu" and len(array):
-        low, high = int(array.min()), int(array.max())
-        if high - low < min(len(array), 1 << 12, np.iinfo(array.dtype).max):  # small integers need no sort
-            return range(low, high + 1), array - low
-    distinct = np.unique(array)
-    return list(distinct), np.searchsorted(distinct, array)
+    if array.dtype.kind == "b":
+        return [False, True], array.astype(np.uint8)
+    if array.dtype.kind in "iuf" and len(array):  # a short range of whole numbers needs no sort
+        low, high = array.min().item(), array.max().item()
+        if high - low < min(len(array), 1 << 16) and -(1 << 31) < low <= high < 1 << 31:
+            whole = array.astype(np.int32)
+            if array.dtype.kind != "f" or np.array_equal(whole, array):
+                whole -= int(low)
+                distinct = np.arange(int(low), int(high) + 1).astype(array.dtype).tolist()
+                return distinct, whole.astype(np.min_scalar_type(len(distinct)))
+    ordered = np.unique(array)
+    return list(ordered), np.searchsorted(ordered, array)
+
+
+def example_rows(indices: Integers, n_distinct: int) -> Integers:
+    """For each distinct value a row that has it, or -1. A few early rows usually have them all."""
+    examples = np.full(n_distinct, -1)
+    for rows in blocks(len(indices), max(1 << 14, 16 * n_distinct)):
+        examples[indices[rows]] = np.arange(rows.start, rows.stop)
+        if examples.min() >= 0:
+            break
+    return examples
 
 
 def _factorize_series(series: nw.Series[Any]) -> tuple[Sequence[Any], Integers]:

@@ -48,7 +48,8 @@ class KernelCache(NullCache):
         return store, Path(store.locator.get_cache_path(), f"{store.filename_base}.{digest}.nbc")
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Numba's own cache calls context.refresh() here. That imports all of its NumPy support, and
+        # SciPy, which takes most of a second and serves only compiling.
         try:
             store, path = self._locate(signature, context.codegen())
             return store.rebuild(context, pickle.loads(path.read_bytes()))

@@ -147,3 +147,27 @@ def test_what_is_left_out_is_counted(read):
 @pytest.mark.parametrize(("labels", "expected"), [(["2", "10"], [2, 10]), (["02", "10"], ["02", "10"])])
 def test_labels_are_numbers_only_if_that_keeps_their_spelling(read, labels, expected):
     assert read("x,y\n" + "".join(f"1,{label}\n" for label in labels)).labels.to_list() == expected
+
+
+def test_words_that_differ_in_case_are_one_level_unless_asked(read):
+    content = "sex,y\nmale,yes\nMale,no\nmale,YES\nfemale,yes\n"
+    with pytest.warns(DataWarning, match="read as one") as caught:
+        rows = read(content)
+    assert rows.chunk.frame["sex"].to_list() == ["male", "male", "male", "female"]
+    assert rows.labels.to_list() == ["yes", "no", "yes", "yes"]
+    assert '"male", "Male"' in str(caught[0].message)
+    assert read(content, categorical=["sex", "y"]).chunk.frame["sex"].n_unique() == 3
+
+
+def test_short_codes_that_differ_in_case_stay_apart_with_a_warning(read):
+    with pytest.warns(DataWarning, match='"A", "a" were kept apart'):
+        assert read("code,y\na,1\nA,0\n").chunk.frame["code"].to_list() == ["a", "A"]
+
+
+def test_whole_labels_with_a_point_are_whole_numbers(read):
+    assert read("x,y\n1,0.0\n2,1.0\n3,1\n").labels.to_list() == [0, 1, 1]
+
+
+def test_a_row_of_totals_is_pointed_out(read):
+    with pytest.warns(DataWarning, match="t.csv, line 22: no other row has the label 10"):
+        read("x,y\n" + "1,0\n1,1\n" * 10 + "20,10\n")
