@@ -68,6 +68,22 @@ class UnseenCategoryWarning(DataWarning):
     """Some rows hold categories that training never saw."""
 
 
+class FitWarning(FastclfWarning):
+    """A model was fitted, but it may not be the one that was meant."""
+
+
+class ConvergenceWarning(FitWarning):
+    """The solver stopped short of the optimum."""
+
+
+class SeparationWarning(FitWarning):
+    """Some columns predict the target perfectly, so their coefficients have no finite best value."""
+
+
+class RedundancyWarning(FitWarning):
+    """Some columns add nothing to the others, and were left out."""
+
+
 def printable(text: str) -> str:
     """Text with its line breaks and terminal controls spelled out."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -82,9 +82,7 @@ class Frame:
             return int(column) % self.width
         names = self.names or [self.name(position) for position in range(self.width)]
         if column not in names:
-            raise ParameterError(
-                f"{argument} names {quote(column)}, which is no column. {suggestion(column, names)}"
-            )
+            raise ParameterError(f"{argument} names {quote(column)}, which is no column. {suggestion(column, names)}")
         return names.index(str(column))
 
     def select(self, columns: Any, argument: str) -> set[int]:
@@ -134,9 +132,7 @@ class Frame:
                 return matrix
             pieces = [(slice(None), matrix, chosen)]
         else:
-            columns = [
-                as_numbers(self.values(p), self.name(p), k) for p, k in zip(positions, kinds, strict=True)
-            ]
+            columns = [as_numbers(self.values(p), self.name(p), k) for p, k in zip(positions, kinds, strict=True)]
             dtype = _float_type([column.dtype for column in columns])
             pieces = [(j, column, ...) for j, column in enumerate(columns)]
         block = np.empty((len(self), len(positions)), dtype)

@@ -1,4 +1,4 @@
-"""Class labels and row weights."""
+"""What goes with each row: its label or target, its weight and its offset."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 
 from fastclf.arrays import Array, Floats, Integers
 from fastclf.data.spelling import Lookup
-from fastclf.data.values import Values, example_rows, factorize, plain
+from fastclf.data.values import Kind, Values, as_numbers, example_rows, factorize, plain
 from fastclf.errors import DataError, ParameterError, listing, quote
 
 
@@ -25,9 +25,7 @@ def as_vector(values: Any, argument: str, n_rows: int | None = None) -> Values:
         if vector.ndim == 2 and vector.shape[1] == 1:
             vector = vector[:, 0]
         if vector.ndim != 1:
-            raise DataError(
-                f"{argument} should be a 1d array, with one value per row; its shape is {vector.shape}."
-            )
+            raise DataError(f"{argument} should be a 1d array, with one value per row; its shape is {vector.shape}.")
     if n_rows is not None and len(vector) != n_rows:
         raise DataError(f"{argument} has {len(vector):,} values for {n_rows:,} rows.")
     return vector
@@ -44,16 +42,12 @@ def encode_labels(y: Values, argument: str = "y") -> tuple[Array, Integers]:
             row = int(np.argmax(indices == i))
             if value is None:
                 raise DataError(f"{argument} has no label here (a gap or NaN). Drop such rows.", row=row)
-            raise DataError(
-                f"Unknown label type: {argument} holds the continuous value {value}, not a class.", row=row
-            )
+            raise DataError(f"Unknown label type: {argument} holds the continuous value {value}, not a class.", row=row)
     if isinstance(y, np.ndarray):
         examples = y[rows[present]]
     else:
         examples = np.array([distinct[i] for i in present])
-        examples = (
-            np.array([distinct[i] for i in present], object) if examples.dtype.kind == "U" else examples
-        )
+        examples = np.array([distinct[i] for i in present], object) if examples.dtype.kind == "U" else examples
     if examples.dtype.kind == "O" and len({isinstance(label, str) for label in examples}) > 1:
         raise DataError(f"Unknown label type: {argument} mixes text and numbers ({listing(examples)}).")
     classes, ranks = np.unique(examples, return_inverse=True)
@@ -79,9 +73,7 @@ def find_class(classes: Array, label: object, argument: str) -> int:
     """The index of the class that an argument names."""
     position = Lookup(classes.tolist()).find(label)
     if position is None:
-        raise ParameterError(
-            f"{argument} names {quote(label)}, but the classes are {listing(classes.tolist())}."
-        )
+        raise ParameterError(f"{argument} names {quote(label)}, but the classes are {listing(classes.tolist())}.")
     return position
 
 
@@ -89,18 +81,35 @@ def row_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     """Checked weights, or None if there are none."""
     if sample_weight is None:
         return None
-    if np.isscalar(sample_weight):
-        sample_weight = np.full(n_rows, sample_weight)
-    vector = as_vector(sample_weight, "sample_weight", n_rows)
-    try:
-        weights = np.array(vector, np.float64)
-    except (TypeError, ValueError):
-        raise DataError("sample_weight must hold numbers only.") from None
-    valid = np.isfinite(weights) & (weights >= 0)
-    if not valid.all():
-        row = int(valid.argmin())
-        raise DataError(f"sample_weight is {weights[row]}, but must be a finite number, 0 or more.", row=row)
+    weights = finite_numbers(sample_weight, "sample_weight", n_rows)
+    if (weights < 0).any():
+        row = int((weights < 0).argmax())
+        raise DataError(f"sample_weight is {weights[row]}, but must be 0 or more.", row=row)
     return weights
+
+
+def finite_numbers(values: Any, argument: str, n_rows: int) -> Floats:
+    """A float64 for each row. One number stands for all."""
+    vector = np.full(n_rows, values) if np.isscalar(values) else as_vector(values, argument, n_rows)
+    array = vector if isinstance(vector, np.ndarray) else vector.to_numpy()
+    if array.dtype.kind == "c":
+        raise DataError(f"Complex data not supported: {argument} must hold real numbers.")
+    try:
+        numbers = np.array(as_numbers(array, argument, Kind.NUMBER), np.float64)
+    except DataError as error:
+        raise DataError(f"{argument} must hold numbers only: {error.problem}", row=error.row) from None
+    if not np.isfinite(numbers).all():
+        row = int(np.isfinite(numbers).argmin())
+        raise DataError(f"{argument} is {numbers[row]}, but must be a finite number: not NaN, a gap or inf.", row=row)
+    return numbers
+
+
+def row_offsets(offset: Any, n_rows: int) -> Floats | None:
+    """``offsets[score, row]``, from a value for each row or a table with a column for each score."""
+    if offset is None:
+        return None
+    columns = np.asarray(offset).T if len(np.shape(offset)) == 2 else [offset]
+    return np.array([finite_numbers(column, "offset", n_rows) for column in columns])
 
 
 def class_weights(class_weight: Any, classes: Array, labels: Integers, weights: Floats | None) -> Floats:
@@ -115,9 +124,7 @@ def class_weights(class_weight: Any, classes: Array, labels: Integers, weights: 
     factors = np.ones(len(classes))
     for label, factor in class_weight.items():
         if not (isinstance(factor, int | float | np.number) and 0 <= factor < np.inf):
-            raise ParameterError(
-                f"class_weight gives {quote(label)} {factor!r}; use a finite number, 0 or more."
-            )
+            raise ParameterError(f"class_weight gives {quote(label)} {factor!r}; use a finite number, 0 or more.")
         # A fold may lack a rare class, so a spare label is no mistake once every class has its weight.
         if lookup.find(label) is not None or len(named - {None}) < len(classes):
             factors[find_class(classes, label, "class_weight")] = factor

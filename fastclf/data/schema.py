@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -68,9 +68,7 @@ class Schema:
                 shape = tuple(frame.content.shape)
                 raise DataError(f"X is empty: 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
         categorical = (
-            range(frame.width)
-            if all_categorical
-            else frame.select(categorical_features, "categorical_features")
+            range(frame.width) if all_categorical else frame.select(categorical_features, "categorical_features")
         )
         if frame.is_sparse:
             if categorical:
@@ -89,7 +87,11 @@ class Schema:
         levels = dict(zip(categories, map(_levels_present, factors), strict=True))
         columns = tuple(Column(frame.name(j), kind, levels.get(j, ())) for j, kind in enumerate(kinds))
         schema = cls(columns, named=frame.names is not None)
-        return schema, schema._table(frame, {column.name: j for j, column in enumerate(columns)}, factors)
+        table = schema._table(frame, schema.positions, factors)
+        found = table.moments()  # nearly every fit needs them, and they show an infinity at no more cost
+        if (found.low == -np.inf).any() or (found.high == np.inf).any():
+            schema._refuse_infinity(table.numbers)
+        return schema, replace(table, known_moments=found)
 
     @cached_property
     def numbers(self) -> tuple[Column, ...]:
@@ -120,6 +122,8 @@ class Schema:
             return _sparse_table(frame)
         positions = self.locate(frame.names, frame.width, reader)
         table = self._table(frame, positions, _factorize(frame, [positions[c.name] for c in self.categories]))
+        if table.numbers.size and not all_finite(table.numbers):
+            self._refuse_infinity(table.numbers)
         if table.codes.size and table.codes.min() == UNSEEN:
             counts = (table.codes == UNSEEN).sum(axis=0).tolist()
             found = Counter({column.name: n for column, n in zip(self.categories, counts, strict=True) if n})
@@ -139,24 +143,15 @@ class Schema:
         claims = Counter(found.values())
         if missing := [name for name in positions if name not in found or claims[found[name]] > 1]:
             subject = "column {} is" if len(missing) == 1 else "columns {} are"
-            raise DataError(
-                f"the training {subject.format(listing(missing))} missing. Add or rename to match."
-            )
+            raise DataError(f"the training {subject.format(listing(missing))} missing. Add or rename to match.")
         return found
 
     def _check_width(self, width: int, reader: str) -> None:
         if width != self.width:
-            raise DataError(
-                f"X has {width} features, but {reader} is expecting {self.width} features as input."
-            )
+            raise DataError(f"X has {width} features, but {reader} is expecting {self.width} features as input.")
 
     def _table(self, frame: Frame, positions: Mapping[str, int], factors: Sequence[Factors]) -> Table:
         numbers = frame.numbers([positions[c.name] for c in self.numbers], [c.kind for c in self.numbers])
-        numbers = kernel_ready(numbers)
-        has_gaps = numbers.size > 0 and not all_finite(numbers)
-        if has_gaps:
-            self._refuse_infinity(numbers)
-
         codes = np.empty((len(frame), len(factors)), np.int32)
         recodings = [
             (np.array([column.code(value) for value in distinct], np.int32), indices)
@@ -169,7 +164,7 @@ class Schema:
 
         if recodings:
             map_blocks(recode, len(codes), min(4 * codes.shape[1], 512))
-        return Table(numbers, codes, has_gaps=has_gaps)
+        return Table(numbers, codes)
 
     def _refuse_infinity(self, numbers: Floats) -> None:
         def check(rows: slice) -> tuple[int, int] | None:
@@ -195,11 +190,7 @@ def warn_of_unseen(counts: Mapping[str, int]) -> None:
 
 def _factorize(frame: Frame, positions: Sequence[int]) -> list[Factors]:
     columns = frame.columns(positions)
-    return (
-        parallel_map(factorize, columns)
-        if len(frame) * len(columns) > BLOCK_CELLS
-        else [*map(factorize, columns)]
-    )
+    return parallel_map(factorize, columns) if len(frame) * len(columns) > BLOCK_CELLS else [*map(factorize, columns)]
 
 
 def _levels_present(factors: Factors) -> tuple[Level, ...]:
@@ -211,22 +202,20 @@ def _levels_present(factors: Factors) -> tuple[Level, ...]:
 def _sparse_table(frame: Frame) -> Table:
     from scipy.sparse import csr_array
 
-    content: Any = (
-        frame.content if frame.is_sparse else frame.numbers(range(frame.width), [Kind.NUMBER] * frame.width)
-    )
-    sparse = csr_array(content, dtype=np.float64)
+    content: Any = frame.content if frame.is_sparse else frame.numbers(range(frame.width), [Kind.NUMBER] * frame.width)
+    sparse = csr_array(content, dtype=np.float32 if content.dtype == np.float32 else np.float64)
     try:
         sparse.check_format()  # kernels trust the indices
     except ValueError as error:
         raise DataError(f"X is a damaged sparse matrix: {error}.") from None
+    if max(sparse.nnz, *sparse.shape) < 2**31:  # less to read, and one kernel for nearly all matrices
+        sparse.indices, sparse.indptr = (a.astype(np.int32, copy=False) for a in (sparse.indices, sparse.indptr))
     if not sparse.has_canonical_format:
         sparse = sparse.copy()
         sparse.sum_duplicates()
-    if not np.isfinite(sparse.data).all():
+    if not all_finite(kernel_ready(sparse.data[:, None])):
         first = int(np.isfinite(sparse.data).argmin())
         row = int(np.searchsorted(sparse.indptr, first, side="right")) - 1
-        problem = (
-            f"{sparse.data[first]} is not a finite number, and a sparse matrix can hold neither NaN nor inf."
-        )
+        problem = f"{sparse.data[first]} is not a finite number, and a sparse matrix can hold neither NaN nor inf."
         raise DataError(problem, frame.name(sparse.indices[first]), row)
-    return Table(np.empty((len(frame), 0)), np.empty((len(frame), 0), np.int32), sparse, has_gaps=False)
+    return Table(np.empty((len(frame), 0)), np.empty((len(frame), 0), np.int32), sparse)

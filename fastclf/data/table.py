@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastclf.arrays import Array, Floats, Integers
+from fastclf.kernels.columns import Moments, moments
 
 # Category codes. A column's levels count up from FIRST_LEVEL, so any code can index a lookup table.
 UNSEEN = 0
@@ -20,6 +21,9 @@ def kernel_ready(array: Array) -> Array:
     return view
 
 
+_NO_CSR = kernel_ready(np.empty(0)), kernel_ready(np.empty(0, np.int32)), kernel_ready(np.empty(0, np.int32))
+
+
 @dataclass(frozen=True)
 class Table:
     """A block of numbers, a block of category codes and an optional sparse block, with the same rows."""
@@ -29,9 +33,9 @@ class Table:
     codes: Integers
     """int32."""
     sparse: Any = None
-    """A SciPy CSR array of finite float64 with sorted, unique indices."""
-    has_gaps: bool = True
-    """False if `numbers` is known to hold no NaN."""
+    """A SciPy CSR array of finite float32 or float64, with sorted, unique indices."""
+    known_moments: Moments | None = None
+    """Of the unweighted numbers, if checking them has already found these."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "numbers", kernel_ready(self.numbers))
@@ -43,5 +47,21 @@ class Table:
     def __getitem__(self, rows: slice | Integers) -> "Table":
         sparse = None if self.sparse is None else self.sparse[rows]
         if isinstance(rows, slice):
-            return Table(self.numbers[rows], self.codes[rows], sparse, self.has_gaps)
-        return Table(self.numbers.take(rows, axis=0), self.codes.take(rows, axis=0), sparse, self.has_gaps)
+            return Table(self.numbers[rows], self.codes[rows], sparse)
+        return Table(self.numbers.take(rows, axis=0), self.codes.take(rows, axis=0), sparse)
+
+    @property
+    def csr(self) -> tuple[Floats, Integers, Integers]:
+        """The sparse block's values, their columns, and where each row starts. All are empty if it is absent."""
+        if self.sparse is None:
+            return _NO_CSR
+        return (
+            kernel_ready(self.sparse.data),
+            kernel_ready(self.sparse.indices),
+            kernel_ready(self.sparse.indptr),
+        )
+
+    def moments(self, weights: Floats | None = None) -> Moments:
+        if weights is None and self.known_moments is not None:
+            return self.known_moments
+        return moments(self.numbers, weights)

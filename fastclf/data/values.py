@@ -64,9 +64,7 @@ def kind_of(values: Values, name: str, flags_are_numbers: bool = False) -> Kind:
     if values.dtype.kind == "c":
         raise DataError("Complex data not supported: use the real and imaginary parts as columns.", name)
     if values.dtype.kind != "O":
-        return {"b": flags, "M": Kind.DATE, **dict.fromkeys("iufm", Kind.NUMBER)}.get(
-            values.dtype.kind, Kind.CATEGORY
-        )
+        return {"b": flags, "M": Kind.DATE, **dict.fromkeys("iufm", Kind.NUMBER)}.get(values.dtype.kind, Kind.CATEGORY)
 
     def kind_of_cell(cell: object) -> Kind:
         if isinstance(cell, Real | Decimal | dt.timedelta) or _is_flag(cell):
@@ -116,9 +114,7 @@ def _days(cell: Any) -> float:
 
 def factorize(values: Values) -> tuple[list[Level | None], Integers]:
     """The distinct values, a gap as None, and each row's index among them. Some may be in no row."""
-    distinct, indices = (
-        _factorize_array(values) if isinstance(values, np.ndarray) else _factorize_series(values)
-    )
+    distinct, indices = _factorize_array(values) if isinstance(values, np.ndarray) else _factorize_series(values)
     return [_level(value) for value in distinct], indices
 
 

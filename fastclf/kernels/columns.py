@@ -1,70 +1,152 @@
-"""One-pass summaries of the columns of a block of numbers, where NaN is a gap."""
+"""One-pass summaries of a table's columns. Among numbers, NaN is a gap."""
 
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Floats
+from fastclf.arrays import Floats, Integers
 from fastclf.kernels.compiler import kernel
-from fastclf.kernels.threads import map_blocks
+from fastclf.kernels.simd import (
+    LANES,
+    at,
+    by_lane,
+    filled,
+    larger,
+    prefetch,
+    round_up,
+    smaller,
+    store,
+    where,
+    widened,
+)
+from fastclf.kernels.threads import map_blocks, sum_blocks
+
+STRIP_CELLS = 1 << 11
+"""Numbers that stay in the first-level cache between the loop for their mean and that for their squares."""
 
 
 class Moments(NamedTuple):
     """Per column, over the values that are present."""
 
     present: Floats
+    """The weight of the rows that have a value."""
+    absent: Floats
     mean: Floats
     squares: Floats
-    """The sum of squared deviations from the mean."""
+    """The weighted sum of squared deviations from the mean."""
     low: Floats
     high: Floats
 
     @property
     def deviation(self) -> Floats:
         """The standard deviation, dividing by N; exactly 0 for a constant or empty column."""
-        return np.where(self.high > self.low, np.sqrt(self.squares / np.maximum(self.present, 1)), 0.0)
+        varies = self.high > self.low
+        return np.where(varies, np.sqrt(self.squares / np.where(varies, self.present, 1)), 0.0)
 
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows (Chan, Golub and LeVeque's update)."""
-        count, shift = self.present + other.present, other.mean - self.mean
-        share = other.present / np.maximum(count, 1)
-        squares = self.squares + other.squares + shift * (shift * self.present * share)
-        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        return Moments(count, self.mean + shift * share, squares, low, high)
+        with np.errstate(over="ignore", invalid="ignore"):
+            present, shift = self.present + other.present, other.mean - self.mean
+            share = other.present / np.where(present > 0, present, 1)
+            squares = self.squares + other.squares + shift * (shift * (self.present * share))
+            low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+            return Moments(present, self.absent + other.absent, self.mean + shift * share, squares, low, high)
 
 
-def moments(numbers: Floats) -> Moments:
+def moments(numbers: Floats, weights: Floats | None = None) -> Moments:
     """Summarise each column. One whose squares overflow gets moments that are not finite."""
+    width = numbers.shape[1]
 
     def summarise(rows: slice) -> Moments:
-        block = Moments(*np.zeros((5, numbers.shape[1])))
-        _moments(numbers[rows], *block)
-        return block
+        fields = np.zeros((len(Moments._fields), round_up(width, LANES)))
+        block = Moments(*fields)
+        block.low[:], block.high[:] = np.inf, -np.inf
+        _moments(numbers[rows], np.empty(0) if weights is None else weights[rows].copy(), block)
+        np.copyto(block.mean, block.low, where=block.low == block.high)
+        return Moments(*fields[:, :width])
 
-    with np.errstate(over="ignore", invalid="ignore"):
-        return reduce(Moments.merge, map_blocks(summarise, *numbers.shape))
+    return reduce(Moments.merge, map_blocks(summarise, len(numbers), width) or [summarise(slice(0))])
 
 
 @kernel
-def _moments(
-    numbers: Floats, count: Floats, mean: Floats, squares: Floats, low: Floats, high: Floats
-) -> None:
-    for j in range(len(count)):
-        low[j], high[j] = np.inf, -np.inf
-    for i in range(len(numbers)):
-        for j in range(len(count)):
-            x = np.float64(numbers[i, j])
-            count[j] += x == x
-            mean[j] += x if x == x else 0.0
-            low[j] = x if x < low[j] else low[j]
-            high[j] = x if x > high[j] else high[j]
-    for j in range(len(count)):
-        mean[j] = low[j] if low[j] == high[j] else mean[j] / max(count[j], 1.0)
-    for i in range(len(numbers)):
-        for j in range(len(count)):
-            gap = numbers[i, j] - mean[j]
-            squares[j] += gap * gap if gap == gap else 0.0
+def _moments(numbers: Floats, weights: Floats, found: Moments) -> None:
+    n_rows, width = numbers.shape
+    height = max(16, STRIP_CELLS // max(1, width))
+    for first in range(0, n_rows, height):
+        rows = range(first, min(first + height, n_rows))
+        ahead = height * width
+        for j in range(0, width, LANES):
+            present = absent = total = squares = filled(0.0)
+            low, high = by_lane(at(found.low, j)), by_lane(at(found.high, j))
+            for i in rows:
+                x, weight = widened(at(numbers[i], j), width - j), weights[i] if len(weights) else 1.0
+                prefetch(at(numbers[first], ahead))
+                ahead += min(LANES, width - j)
+                present, absent = present + where(x == x, weight, 0.0), absent + where(x == x, 0.0, weight)
+                total += where(x == x, x, 0.0) * weight
+                low, high = smaller(x, low), larger(x, high)
+            mean = where(present > 0.0, total / present, 0.0)
+            for i in rows:
+                gap = widened(at(numbers[i], j), width - j) - mean
+                squares += where(gap == gap, gap * gap, 0.0) * (weights[i] if len(weights) else 1.0)
+
+            before, shift = by_lane(at(found.present, j)), mean - by_lane(at(found.mean, j))
+            share = where(present > 0.0, present / (before + present), 0.0)
+            squares += shift * (shift * (before * share))
+            store(at(found.present, j), before + present)
+            store(at(found.absent, j), by_lane(at(found.absent, j)) + absent)
+            store(at(found.mean, j), by_lane(at(found.mean, j)) + shift * share)
+            store(at(found.squares, j), by_lane(at(found.squares, j)) + squares)
+            store(at(found.low, j), low)
+            store(at(found.high, j), high)
+
+
+def code_totals(codes: Integers, starts: Integers, weights: Floats | None) -> Floats:
+    """The weight of each code of each column. A column's totals begin at its start; the last is the end."""
+
+    def add_up(rows: slice) -> Floats:
+        totals = np.zeros(starts[-1])
+        _code_totals(codes[rows], starts, np.empty(0) if weights is None else weights[rows].copy(), totals)
+        return totals
+
+    return sum_blocks(add_up, len(codes), 2 * codes.shape[1], starts[-1]) if codes.size else np.zeros(starts[-1])
+
+
+@kernel
+def _code_totals(codes: Integers, starts: Integers, weights: Floats, totals: Floats) -> None:
+    for i in range(len(codes)):
+        for j in range(codes.shape[1]):
+            totals[starts[j] + codes[i, j]] += weights[i] if len(weights) else 1.0
+
+
+def sparse_totals(
+    values: Floats, columns: Integers, row_starts: Integers, width: int, weights: Floats | None
+) -> Floats:
+    """Three rows: each column's weighted sum, its sum of squares, and its largest magnitude."""
+
+    def add_up(rows: slice) -> Floats:
+        totals, own = np.zeros((width, 3)), np.empty(0) if weights is None else weights[rows].copy()
+        _sparse_totals(values, columns, row_starts[rows.start : rows.stop + 1], own, totals)
+        return totals
+
+    def merge(totals: Floats, more: Floats) -> Floats:
+        return np.column_stack([totals[:, :2] + more[:, :2], np.maximum(totals[:, 2], more[:, 2])])
+
+    n_rows = len(row_starts) - 1
+    with np.errstate(over="ignore", invalid="ignore"):
+        return sum_blocks(add_up, n_rows, 1 + 3 * len(values) / n_rows, 9 * width, merge).T.copy()
+
+
+@kernel
+def _sparse_totals(values: Floats, columns: Integers, row_starts: Integers, weights: Floats, totals: Floats) -> None:
+    for i in range(len(row_starts) - 1):
+        weight = weights[i] if len(weights) else 1.0
+        for place in range(row_starts[i], row_starts[i + 1]):
+            j, value = columns[place], np.float64(values[place])
+            totals[j, 0] += weight * value
+            totals[j, 1] += weight * value * value
+            totals[j, 2] = max(totals[j, 2], abs(value))
 
 
 def all_finite(numbers: Floats) -> bool:

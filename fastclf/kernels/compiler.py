@@ -44,9 +44,7 @@ class _NoWraparound(FunctionPass):
             is_access = isinstance(node, ir.SetItem) or (isinstance(node, ir.Expr) and node.op == "getitem")
             if is_access and isinstance(call.args[0], types.Array):
                 del state.calltypes[node]
-                state.calltypes[node] = call.replace(
-                    args=(call.args[0], _unsigned(call.args[1]), *call.args[2:])
-                )
+                state.calltypes[node] = call.replace(args=(call.args[0], _unsigned(call.args[1]), *call.args[2:]))
         return True
 
 

@@ -4,11 +4,14 @@ Numba's ``parallel=True`` is unsafe in a library: its OpenMP layer kills a forke
 workqueue layer aborts when two threads call in. Kernels release the GIL and run here instead.
 """
 
+import operator
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cached_property, reduce
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -19,6 +22,9 @@ Result = TypeVar("Result")
 
 BLOCK_CELLS = 1 << 19
 """Cells in one block of a pass over a table: some 200 microseconds of work, ten times a hand-over."""
+
+LONGEST_BLOCK = 1 << 27
+"""Cells of work after which Ctrl-C gets its turn: a twentieth of a second."""
 
 _limit: ContextVar[int | None] = ContextVar("fastclf thread limit", default=None)
 
@@ -105,3 +111,63 @@ def map_blocks(function: Callable[[slice], Result], n_rows: int, width: int) -> 
     The blocks depend on the shape alone, so the thread count never changes a sum of the results.
     """
     return parallel_map(function, blocks(n_rows, max(1, BLOCK_CELLS // max(1, width))))
+
+
+def fold_parts(
+    function: Callable[[Item], Result],
+    parts: Sequence[Item],
+    merge: Callable[[Result, Result], Result],
+    result_size: int,
+) -> Result:
+    """Merge a function's results in order, holding only a few large ones at a time."""
+    waves = blocks(len(parts), thread_count() * max(1, BLOCK_CELLS // max(1, result_size)))
+    return reduce(merge, (result for wave in waves for result in parallel_map(function, parts[wave])))
+
+
+def sum_blocks(
+    function: Callable[[slice], Result],
+    n_rows: int,
+    row_work: float,
+    result_size: int,
+    merge: Callable[[Result, Result], Result] = operator.iadd,
+) -> Result:
+    """Add up a function's results over blocks of rows, each long enough to outweigh its result.
+
+    Work is counted in cells, as BLOCK_CELLS is.
+    """
+    work = n_rows * row_work
+    block_work = max(BLOCK_CELLS, min(work / 32, LONGEST_BLOCK), 32 * result_size)
+    parts = blocks(n_rows, -(-n_rows // max(1, round(work / block_work))))
+    return fold_parts(function, parts, merge, result_size)
+
+
+class _SerialBlas:
+    """Hold BLAS to one thread while any caller is inside.
+
+    Its own threads would spin beside the pool's after each call, and their number could change a result.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+
+    @cached_property
+    def _libraries(self) -> Any:
+        import scipy.linalg  # noqa: F401  # it has a BLAS of its own, which must be loaded to be found
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit = self._libraries.limit(limits=1)
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()

@@ -1,16 +1,27 @@
 """Summaries of a column, where NaN is a gap."""
 
 import math
-import statistics
 from collections.abc import Sequence
 
 
-def moments(column: Sequence[float]) -> tuple[int, float, float, float, float]:
-    """The count, mean, standard deviation, lowest and highest of the values that are present."""
-    present = [x for x in column if not math.isnan(x)]
+def moments(column: Sequence[float], weights: Sequence[float]) -> tuple[float, float, float, float, float]:
+    """The weight, mean, standard deviation, lowest and highest of the values that are present."""
+    present = [(x, weight) for x, weight in zip(column, weights, strict=True) if not math.isnan(x)]
     if not present:
         return 0, 0.0, 0.0, math.inf, -math.inf
-    return len(present), statistics.mean(present), statistics.pstdev(present), min(present), max(present)
+    total, low, high = math.fsum(weight for _, weight in present), min(present)[0], max(present)[0]
+    mean = low + math.fsum(weight * (x - low) for x, weight in present) / total
+    return total, mean, math.sqrt(math.fsum(weight * (x - mean) ** 2 for x, weight in present) / total), low, high
+
+
+def code_totals(codes: Sequence[int], n_codes: int, weights: Sequence[float]) -> list[float]:
+    return [sum(weight for code, weight in zip(codes, weights, strict=True) if code == k) for k in range(n_codes)]
+
+
+def sparse_totals(column: Sequence[float], weights: Sequence[float]) -> tuple[float, float, float]:
+    """The weighted sum, the weighted sum of squares, and the largest magnitude."""
+    pairs = list(zip(column, weights, strict=True))
+    return sum(weight * x for x, weight in pairs), sum(weight * x * x for x, weight in pairs), max(map(abs, column))
 
 
 def all_finite(rows: Sequence[Sequence[float]]) -> bool:

@@ -36,9 +36,7 @@ def distance(metric: str, a: Row, b: Row, columns: Sequence[Column]) -> float:
     return math.sqrt(gaps) if metric == "euclidean" else gaps + mismatches
 
 
-def nearest(
-    metric: str, query: Row, rows: Sequence[Row], columns: Sequence[Column], k: int
-) -> list[tuple[float, int]]:
+def nearest(metric: str, query: Row, rows: Sequence[Row], columns: Sequence[Column], k: int) -> list[tuple[float, int]]:
     """The K smallest (distance, row number) pairs."""
     return sorted((distance(metric, query, row, columns), i) for i, row in enumerate(rows))[:k]
 

@@ -21,7 +21,7 @@ def scan(scorer: Scorer, panels: Array, queries: Array, lists: Shortlists) -> No
             for panel in range(first, min(first + step, len(panels))):
                 scores = scorer.score(panels[panel], queries[tile])
                 if any_within(scores, at(lists.limits, query)):
-                    store(lists.tile, scores)
+                    store(lists.tile[0], scores)
                     vectors = mark_within(lists.tile_bits, scores, at(lists.limits, query))
                     collect(scorer, lists, vectors, query, panel * n_lanes)
         if not lists.open.any():

@@ -33,9 +33,7 @@ class Shortlists(NamedTuple):
     """Scratch space for taking a tile apart."""
 
 
-def empty_shortlists(
-    wanted: Booleans, k: int, room: int, n_positions: int, dtype: np.dtype[Any]
-) -> Shortlists:
+def empty_shortlists(wanted: Booleans, k: int, room: int, n_positions: int, dtype: np.dtype[Any]) -> Shortlists:
     """Shortlists of `room` rows for the wanted queries, padded to whole tiles."""
     wanted = np.concatenate([wanted, np.zeros(-len(wanted) % TALL, bool)])
     n, n_lanes = len(wanted), lanes(dtype)

@@ -106,6 +106,6 @@ def walk(
             first = (node - n_leaves) * per_leaf
             for panel in range(first, min(first + per_leaf, len(panels))):
                 scores = scorer.score(panels[panel], point)
-                store(lists.tile, scores)
+                store(lists.tile[0], scores)
                 vectors = mark_within(lists.tile_bits, scores, at(lists.limits, query))
                 collect(scorer, lists, vectors, query, panel * n_lanes)

@@ -1,0 +1,76 @@
+"""The loss and its gradient, in one pass over the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.arrays import Array, Floats
+from fastclf.kernels.compiler import kernel
+from fastclf.kernels.linear.design import Design, Workspace, padded_scores, scatter, score_strip, with_slack
+from fastclf.kernels.linear.losses import Loss
+from fastclf.kernels.simd import LANES, aligned_zeros, at, filled, lane_sum, where, widened
+from fastclf.kernels.strips import multiply
+from fastclf.kernels.threads import sum_blocks
+
+ONES = np.ones(LANES)
+
+
+class Response(NamedTuple):
+    """What goes with each row of a design. `weights` and `offsets` are empty if there are none."""
+
+    targets: Array
+    weights: Floats
+    offsets: Floats
+    """``offsets[score, row]``"""
+
+
+def pass_work(design: Design, n_scores: int) -> float:
+    """The time that one row takes in `loss_and_gradient`, counted in cells read from memory."""
+    dense = design.width * (0.8 + padded_scores(n_scores) / 10)
+    return dense + design.entries_per_row * (1.5 + n_scores / 4) + 2 * n_scores + 2
+
+
+def loss_and_gradient(loss: Loss, design: Design, response: Response, coefs: Floats) -> tuple[float, Floats]:
+    """The weighted sum of the rows' losses, and its derivatives by the coefficients."""
+    n_scores, coefs = coefs.shape[1], with_slack(coefs)
+
+    def add_up(rows: slice) -> Floats:
+        packed = np.zeros(1 + coefs.size + LANES)
+        gradient = packed[1 : 1 + coefs.size].reshape(coefs.shape)
+        space, dense = Workspace.of(design, n_scores), aligned_zeros(padded_scores(n_scores), design.width)
+        packed[0] = _add_up(loss, design, response, coefs, rows.start, rows.stop, space, dense, gradient)
+        gradient[: design.n_dense] = dense[:n_scores, : design.n_dense].T
+        return packed
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        total = sum_blocks(add_up, len(design.numbers), pass_work(design, n_scores), coefs.size)
+    return float(total[0]), total[1 : 1 + coefs.size].reshape(coefs.shape)
+
+
+@kernel
+def _add_up(
+    loss: Loss,
+    design: Design,
+    response: Response,
+    coefs: Floats,
+    start: int,
+    stop: int,
+    space: Workspace,
+    dense: Floats,
+    gradient: Floats,
+) -> float:
+    total, scores = filled(0.0), space.scores
+    for first in range(start, stop, len(space.strip)):
+        n_rows = min(len(space.strip), stop - first)
+        score_strip(design, coefs, response.offsets, first, n_rows, space, scores)
+        for i in range(0, n_rows, LANES):
+            y = widened(at(response.targets, first + i), n_rows - i)
+            weights = at(response.weights, first + i) if len(response.weights) else ONES
+            weight = widened(weights, n_rows - i)
+            total += where(weight > 0.0, weight * loss.respond(scores, i, y, weight), 0.0)
+        multiply(dense, scores.T, space.strip, n_rows, loss.n_scores, dense.shape[1])
+        if len(design.sparse.values):
+            scatter(design.sparse, gradient, first, n_rows, space.spare, scores)
+        if len(design.levels.starts):
+            scatter(design.levels, gradient, first, n_rows, space.spare, scores)
+    return lane_sum(total)

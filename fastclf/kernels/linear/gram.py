@@ -1,0 +1,145 @@
+"""Weighted cross-products of the terms, Σ h x x', from which every family's Hessian is made."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.arrays import Floats, Integers
+from fastclf.kernels.compiler import inline, kernel
+from fastclf.kernels.linear.design import Design, Levels, Sparse, dense_terms
+from fastclf.kernels.simd import LANES, TALL, aligned_zeros, at, by_lane, round_up, store
+from fastclf.kernels.strips import add_products
+from fastclf.kernels.threads import sum_blocks
+
+HELD_ROWS = 96
+"""Rows multiplied at once: enough to pay for loading and storing the sums."""
+
+
+class Weighting(NamedTuple):
+    """Several weights for each row of a block: ``h[m] = left[pairs[m, 0]] * right[pairs[m, 1]]``.
+
+    Rows lighter than their threshold, ``floors[m] * eases[row]``, are thinned: now and then one is
+    taken at that weight, in place of several. The sum is then an unbiased estimate. Floors of 0 make it exact.
+    """
+
+    left: Floats
+    right: Floats
+    pairs: Integers
+    floors: Floats
+    eases: Floats
+
+
+class _Held(NamedTuple):
+    """The rows that wait to be multiplied, and the latest one's other terms."""
+
+    plain: Floats
+    weighted: Floats
+    terms: Integers
+    values: Floats
+
+
+def gram_work(design: Design, size: int) -> float:
+    """The time that one row takes in one of the `grams`, in the units of `pass_work`."""
+    entries, width = design.entries_per_row, design.width
+    work = 4 + width / 2 + entries + (width * (width + 14) / 44 if size else 0)
+    return work + (entries * (width / 8 + entries / 3) if size > design.n_dense else 0)
+
+
+def grams(
+    design: Design, weigh: Callable[[slice], Weighting], count: int, size: int, row_work: float
+) -> tuple[Floats, Floats]:
+    """For each of `count` weights, the cross-products of the first `size` terms and the squares of all.
+
+    `size` is 0, the number of dense terms, or the number of all terms. Only lower triangles are filled.
+    """
+    side = size and max(size, round_up(design.n_dense, TALL), design.width)
+    shape = count, side * side + max(design.n_terms, design.width)
+
+    def split(packed: Floats) -> tuple[Floats, Floats]:
+        return packed[: count * side**2].reshape(count, side, side), packed[count * side**2 :].reshape(count, -1)
+
+    def add_up(rows: slice) -> Floats:
+        packed, room = np.zeros(shape[0] * shape[1]), design.n_terms
+        plain, weighted = aligned_zeros(2, HELD_ROWS, design.width + 8)  # zeros for a tall tile to run over
+        held = _Held(plain, weighted, np.empty(room, np.int64), np.empty(room))
+        _add_up(design, weigh(rows), rows.start, size, held, *split(packed))
+        return packed
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        products, squares = split(sum_blocks(add_up, len(design.numbers), row_work, shape[0] * shape[1]))
+    products, squares = products[:, :size, :size], squares[:, : design.n_terms]
+    squares[:, :size] = np.einsum("mjj->mj", products)
+    return products, squares
+
+
+@kernel
+def _add_up(
+    design: Design,
+    weighting: Weighting,
+    start: int,
+    size: int,
+    held: _Held,
+    products: Floats,
+    squares: Floats,
+) -> None:
+    n_rows, n_dense = len(weighting.eases), design.sparse.start
+    for m in range(len(weighting.pairs)):
+        left, right = weighting.left[weighting.pairs[m, 0]], weighting.right[weighting.pairs[m, 1]]
+        n_held, due = 0, 0.5
+        for i in range(n_rows):
+            weight, threshold = left[i] * right[i], weighting.floors[m] * weighting.eases[i]
+            if weight < threshold:
+                due += weight / threshold
+                weight = threshold if due >= 1 else 0.0
+                due -= due >= 1
+            if weight > 0:
+                _take(design, start + i, weight, size, held, n_held, products[m], squares[m])
+                n_held += size > 0
+            if n_held == HELD_ROWS or (n_held and i == n_rows - 1):
+                for row in range(0, n_dense, TALL):
+                    n_columns = min(row + TALL, n_dense)
+                    add_products(products[m], held.weighted, held.plain, n_held, row, n_columns)
+                n_held = 0
+
+
+@inline
+def _take(
+    design: Design,
+    row: int,
+    weight: float,
+    size: int,
+    held: _Held,
+    slot: int,
+    products: Floats,
+    squares: Floats,
+) -> None:
+    """Hold a row's dense terms for later, and add all of its other products now."""
+    plain, weighted = held.plain[slot], held.weighted[slot]
+    dense_terms(design, row, plain)
+    for j in range(0, len(design.scaling.centres), LANES):
+        z = by_lane(at(plain, j))
+        store(at(weighted, j), z * weight)
+        if size == 0:
+            store(at(squares, j), by_lane(at(squares, j)) + z * weight * z)
+    n_entries = _list(design.sparse, row, held, 0) if len(design.sparse.values) else 0
+    n_entries = _list(design.levels, row, held, n_entries)
+    for a in range(n_entries):
+        term, value = held.terms[a], held.values[a]
+        if term >= size:
+            squares[term] += weight * value * value
+            continue
+        line = products[term]
+        for j in range(0, len(design.scaling.centres), LANES):
+            store(at(line, j), by_lane(at(line, j)) + by_lane(at(weighted, j)) * value)
+        for b in range(a + 1):
+            line[held.terms[b]] += weight * value * held.values[b]
+
+
+@inline
+def _list(part: Sparse | Levels, row: int, held: _Held, count: int) -> int:
+    start, stop = part.span(row)
+    for place in range(start, stop):
+        held.terms[count], held.values[count] = part.entry(row, place)
+        count += 1
+    return count

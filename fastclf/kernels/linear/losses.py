@@ -1,0 +1,86 @@
+"""Each family's loss, for a tile of rows.
+
+``respond(scores, i, y, weight)`` returns the losses of the rows from i on, given ``scores[score, row]``,
+and overwrites those scores with the weighted derivatives of the loss: the residuals.
+"""
+
+from typing import Any, NamedTuple
+
+from fastclf.arrays import Floats
+from fastclf.kernels.compiler import record
+from fastclf.kernels.simd import at, by_lane, exp, filled, larger, log1p, magnitude, store, where
+from fastclf.kernels.strips import highest
+
+
+@record
+class SquaredLoss(NamedTuple):
+    """(η - y)² / 2"""
+
+    n_scores: int = 1
+
+    def respond(self, scores: Floats, i: int, y: Any, weight: Any) -> Any:
+        residual = by_lane(at(scores[0], i)) - y
+        store(at(scores[0], i), weight * residual)
+        return 0.5 * residual * residual
+
+
+@record
+class LogisticLoss(NamedTuple):
+    """log(1 + e^η) - y η, arranged so that a row far on its right side keeps its small loss and residual."""
+
+    n_scores: int = 1
+
+    def respond(self, scores: Floats, i: int, y: Any, weight: Any) -> Any:
+        log_odds = by_lane(at(scores[0], i))
+        odds = exp(0.0 - magnitude(log_odds))
+        lesser = odds / (1.0 + odds)
+        store(at(scores[0], i), weight * where(log_odds > 0.0, (1.0 - y) - lesser, lesser - y))
+        return log1p(odds) + (larger(log_odds, 0.0) - y * log_odds)
+
+
+@record
+class SoftmaxLoss(NamedTuple):
+    """log Σ e^η - η_y"""
+
+    n_scores: int
+
+    def respond(self, scores: Floats, i: int, y: Any, weight: Any) -> Any:
+        top, total, own = highest(scores, self.n_scores, i), filled(0.0), filled(0.0)
+        for k in range(self.n_scores):
+            gap = by_lane(at(scores[k], i)) - top
+            power = exp(gap)
+            total, own = total + power, where(y == k, gap, own)
+            store(at(scores[k], i), power)
+        factor = weight / total
+        for k in range(self.n_scores):
+            store(at(scores[k], i), by_lane(at(scores[k], i)) * factor - where(y == k, weight, 0.0))
+        return log1p(total - 1.0) - own
+
+
+@record
+class PoissonLoss(NamedTuple):
+    """e^η - y η"""
+
+    n_scores: int = 1
+
+    def respond(self, scores: Floats, i: int, y: Any, weight: Any) -> Any:
+        log_mean = by_lane(at(scores[0], i))
+        mean = exp(log_mean)
+        store(at(scores[0], i), weight * (mean - y))
+        return mean - y * log_mean
+
+
+@record
+class GammaLoss(NamedTuple):
+    """y / e^η + η"""
+
+    n_scores: int = 1
+
+    def respond(self, scores: Floats, i: int, y: Any, weight: Any) -> Any:
+        log_mean = by_lane(at(scores[0], i))
+        ratio = y * exp(0.0 - log_mean)
+        store(at(scores[0], i), weight * (1.0 - ratio))
+        return ratio + log_mean
+
+
+Loss = SquaredLoss | LogisticLoss | SoftmaxLoss | PoissonLoss | GammaLoss

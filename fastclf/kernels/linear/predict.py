@@ -1,0 +1,56 @@
+"""Each row's scores, or the probabilities that they give."""
+
+import numpy as np
+
+from fastclf.arrays import Floats
+from fastclf.kernels.compiler import kernel
+from fastclf.kernels.linear.design import Design, Workspace, score_strip, with_slack
+from fastclf.kernels.linear.gradient import pass_work
+from fastclf.kernels.simd import LANES, at, filled, store
+from fastclf.kernels.strips import RAW, write_scores
+from fastclf.kernels.threads import map_blocks
+
+
+def predict(
+    design: Design,
+    coefs: Floats,
+    offsets: Floats,
+    form: int = RAW,
+    temperature: float = 1.0,
+    rows: slice | None = None,
+) -> Floats:
+    """A line for each of the rows, in one of the forms of `write_scores`.
+
+    A single score is the log-odds of a second class, so as probabilities it gives two columns.
+    """
+    start, stop, _ = (rows or slice(None)).indices(len(design.numbers))
+    n_scores, coefs = coefs.shape[1], with_slack(coefs)
+    out = np.empty((stop - start, n_scores if form == RAW else max(2, n_scores)))
+
+    def fill(part: slice) -> None:
+        space = Workspace.of(design, n_scores)
+        own = space.scores[out.shape[1] - n_scores :]
+        _predict(design, coefs, offsets, start + part.start, form, float(temperature), space, own, out[part])
+
+    map_blocks(fill, len(out), int(pass_work(design, n_scores)) // 2)
+    return out
+
+
+@kernel
+def _predict(
+    design: Design,
+    coefs: Floats,
+    offsets: Floats,
+    start: int,
+    form: int,
+    temperature: float,
+    space: Workspace,
+    own_scores: Floats,
+    out: Floats,
+) -> None:
+    for first in range(0, len(out), len(space.strip)):
+        n_rows = min(len(space.strip), len(out) - first)
+        for i in range(0, n_rows, LANES):
+            store(at(space.scores[0], i), filled(0.0))
+        score_strip(design, coefs, offsets, start + first, n_rows, space, own_scores)
+        write_scores(space.scores, n_rows, form, temperature, out, first)

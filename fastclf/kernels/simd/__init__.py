@@ -1,0 +1,76 @@
+"""Tiles: numbers held in vector registers.
+
+A tile has one or a few rows, of ``lanes(dtype)`` numbers each. Kernels write plain arithmetic on
+tiles, and a scalar or a single row is broadcast as in NumPy. LLVM lowers that to the CPU's own
+instructions (AVX-512, AVX2, SSE2, NEON), so one source serves every CPU. Numba's own vectoriser
+cannot keep a tile of sums in registers, which is where the speed comes from.
+
+A product and a sum of floats may be fused, so a tile's rounding can differ from scalar code's.
+"""
+
+from fastclf.kernels.simd.arithmetic import (
+    dot_pairs,
+    filled,
+    lane_sum,
+    larger,
+    magnitude,
+    smaller,
+    where,
+    zeros,
+)
+from fastclf.kernels.simd.branches import any_within, mark_within, pop_bit
+from fastclf.kernels.simd.elementary import exp, log1p
+from fastclf.kernels.simd.memory import (
+    at,
+    block,
+    by_lane,
+    by_row,
+    corner,
+    prefetch,
+    store,
+    transpose,
+    widened,
+)
+from fastclf.kernels.simd.tile import (
+    LANES,
+    SHORT,
+    TALL,
+    VECTORS_PER_ROW,
+    aligned_empty,
+    aligned_zeros,
+    lanes,
+    round_up,
+)
+
+__all__ = [
+    "LANES",
+    "SHORT",
+    "TALL",
+    "VECTORS_PER_ROW",
+    "aligned_empty",
+    "aligned_zeros",
+    "any_within",
+    "at",
+    "block",
+    "by_lane",
+    "by_row",
+    "corner",
+    "dot_pairs",
+    "exp",
+    "filled",
+    "lane_sum",
+    "lanes",
+    "larger",
+    "log1p",
+    "magnitude",
+    "mark_within",
+    "pop_bit",
+    "prefetch",
+    "round_up",
+    "smaller",
+    "store",
+    "transpose",
+    "where",
+    "widened",
+    "zeros",
+]

@@ -1,0 +1,163 @@
+"""Arithmetic on tiles, lane by lane."""
+
+import operator
+import platform
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+from fastclf.kernels.simd.tile import I32, I64, Tile, broadcast, call, comparison
+from fastclf.kernels.target import NATIVE_VECTOR_BYTES, VECTOR_BYTES
+
+
+def _lanewise(operation: Callable[..., Any], operands: Any, gives_mask: bool = False) -> Any:
+    """Type and emit ``operation(builder, dtype, *vectors)`` over broadcast operands."""
+    tiles = [operand for operand in operands if isinstance(operand, Tile)]
+    if len({tile.dtype for tile in tiles}) != 1:
+        return None
+    result = Tile(tiles[0].dtype, max(tile.rows for tile in tiles), gives_mask)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        spread = [broadcast(context, builder, *pair, result) for pair in zip(args, operands, strict=True)]
+        vectors = [operation(builder, result.dtype, *each) for each in zip(*spread, strict=True)]
+        return cgutils.pack_array(builder, vectors)
+
+    return result(*operands), emit
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    def operation(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
+        if isinstance(dtype, types.Float):
+            return getattr(builder, f"f{name}")(a, b, flags=["contract"])
+        return getattr(builder, name)(a, b)
+
+    return operation
+
+
+def _define(operation: Callable[..., Any], *operators: Any, gives_mask: bool = False) -> None:
+    apply = intrinsic(lambda _, a, b: _lanewise(operation, (a, b), gives_mask))
+    for python_operator in operators:
+
+        @overload(python_operator, jit_options={"forceinline": True})
+        def on_tiles(a, b):  # type: ignore[no-untyped-def]  # Numba compares this signature with the lambda's
+            return (lambda a, b: apply(a, b)) if isinstance(a, Tile) or isinstance(b, Tile) else None
+
+
+_define(_arithmetic("add"), operator.add, operator.iadd)
+_define(_arithmetic("sub"), operator.sub, operator.isub)
+_define(_arithmetic("mul"), operator.mul, operator.imul)
+_define(_arithmetic("div"), operator.truediv)
+# Every comparison with NaN is false, even "!=".
+for _symbol, _operator in {"==": operator.eq, "!=": operator.ne, ">": operator.gt}.items():
+    _define(comparison(_symbol), _operator, gives_mask=True)
+
+
+@intrinsic
+def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
+    """`a` in the lanes where the mask holds, and `b` elsewhere."""
+    return _lanewise(lambda builder, _, *vectors: builder.select(*vectors), (mask, a, b))
+
+
+@intrinsic
+def zeros(_: Any, a: Any, b: Any) -> Any:
+    """Zeros in the shape of ``a + b``: the start of a sum."""
+    return _lanewise(lambda builder, _, vector, __: ir.Constant(vector.type, None), (a, b))
+
+
+@intrinsic
+def filled(_: Any, value: Any) -> Any:
+    """One row of float64 with this value in every lane."""
+    tile = Tile(types.float64, 1)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return cgutils.pack_array(builder, broadcast(context, builder, args[0], value, tile))
+
+    return tile(value), emit
+
+
+def _choice(symbol: str) -> Callable[..., Any]:
+    return lambda builder, dtype, a, b: builder.select(comparison(symbol)(builder, dtype, a, b), a, b)
+
+
+@intrinsic
+def larger(_: Any, a: Any, b: Any) -> Any:
+    """The larger of the two, and `b` where `a` is NaN."""
+    return _lanewise(_choice(">"), (a, b))
+
+
+@intrinsic
+def smaller(_: Any, a: Any, b: Any) -> Any:
+    """The smaller of the two, and `b` where `a` is NaN."""
+    return _lanewise(_choice("<"), (a, b))
+
+
+@intrinsic
+def lane_sum(_: Any, tile: Any) -> Any:
+    """The sum of all of a tile's floats."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vector = reduce(builder.fadd, cgutils.unpack_tuple(builder, args[0]))
+        for half in (tile.width >> power for power in range(1, tile.width.bit_length())):
+            picks = (ir.Constant(ir.VectorType(I32, half), list(range(first, first + half))) for first in (0, half))
+            vector = builder.fadd(*(builder.shuffle_vector(vector, vector, pick) for pick in picks))
+        return builder.extract_element(vector, I32(0))
+
+    return tile.dtype(tile), emit
+
+
+def _on_bits(operation: Callable[..., Any], tile: Tile) -> Any:
+    """Apply ``operation(builder, words, constant)`` to the bits of each float64."""
+
+    def on_vector(builder: Any, _: Any, vector: Any) -> Any:
+        words = ir.VectorType(I64, tile.width)
+        result = operation(builder, builder.bitcast(vector, words), lambda n: words([n] * tile.width))
+        return builder.bitcast(result, vector.type)
+
+    return _lanewise(on_vector, (tile,))
+
+
+@intrinsic
+def low_bits_as_exponent(_: Any, tile: Any) -> Any:
+    """2^(e - 1023), given 2^52 + e."""
+    return _on_bits(lambda builder, words, constant: builder.shl(words, constant(52)), tile)
+
+
+@intrinsic
+def exponent_as_low_bits(_: Any, tile: Any) -> Any:
+    """2^52 + e, given a positive number from 2^(e - 1023) up to twice that."""
+    return _on_bits(
+        lambda builder, words, constant: builder.or_(builder.lshr(words, constant(52)), constant(1075 << 52)),
+        tile,
+    )
+
+
+@intrinsic
+def magnitude(_: Any, tile: Any) -> Any:
+    """The absolute value."""
+    shape = f"v{tile.width}{tile.dtype.name[0]}{tile.dtype.bitwidth}"
+    name, flags = ("fabs", []) if isinstance(tile.dtype, types.Float) else ("abs", [cgutils.false_bit])
+    return _lanewise(lambda builder, _, v: call(builder, f"llvm.{name}.{shape}", v.type, v, *flags), (tile,))
+
+
+_PAIR_PRODUCTS = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
+
+
+@intrinsic
+def dot_pairs(_: Any, a: Any, b: Any) -> Any:
+    """Read each int32 as two int16, multiply them pairwise and add the two products."""
+
+    def operation(builder: Any, _: Any, x: Any, y: Any) -> Any:
+        width = x.type.count
+        halves = [builder.bitcast(vector, ir.VectorType(ir.IntType(16), 2 * width)) for vector in (x, y)]
+        if platform.machine() in ("x86_64", "AMD64") and VECTOR_BYTES <= NATIVE_VECTOR_BYTES:
+            return call(builder, f"llvm.x86.{_PAIR_PRODUCTS[VECTOR_BYTES]}", x.type, *halves)
+        products = builder.mul(*(builder.sext(half, ir.VectorType(I32, 2 * width)) for half in halves))
+        picks = [ir.Constant(x.type, list(range(first, 2 * width, 2))) for first in (0, 1)]
+        return builder.add(*(builder.shuffle_vector(products, products, pick) for pick in picks))
+
+    return _lanewise(operation, (a, b))

@@ -1,0 +1,61 @@
+"""From lanes to branches."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
+
+from fastclf.kernels.compiler import inline
+from fastclf.kernels.simd.tile import I64, VECTORS_PER_ROW, address, comparison, load_rows
+
+
+def _bits(builder: Any, mask: Any) -> Any:
+    word = builder.bitcast(mask, ir.IntType(mask.type.count))
+    return word if word.type == I64 else builder.zext(word, I64)
+
+
+@intrinsic
+def any_within(_: Any, tile: Any, limits: Any) -> Any:
+    """Whether any number is at most its row's limit. The tile must hold no NaN."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        def smaller(a: Any, b: Any) -> Any:
+            return builder.select(comparison("<")(builder, tile.dtype, a, b), a, b)
+
+        vectors = cgutils.unpack_tuple(builder, args[0])
+        rows = [vectors[v : v + VECTORS_PER_ROW] for v in range(0, len(vectors), VECTORS_PER_ROW)]
+        pairs = zip(rows, load_rows(context, builder, limits, args[1], tile), strict=True)
+        within = [comparison("<=")(builder, tile.dtype, reduce(smaller, row), limit) for row, limit in pairs]
+        return builder.icmp_unsigned("!=", _bits(builder, reduce(builder.or_, within)), I64(0))
+
+    return (types.boolean(tile, limits), emit) if tile.dtype == limits.dtype else None
+
+
+@intrinsic
+def mark_within(_: Any, words: Any, tile: Any, limits: Any) -> Any:
+    """Write a uint64 per vector, with a bit for each lane that is at most its row's limit.
+
+    Returns a word with a bit for each vector that has any.
+    """
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        summary, bounds = I64(0), load_rows(context, builder, limits, args[2], tile)
+        for index, vector in enumerate(cgutils.unpack_tuple(builder, args[1])):
+            word = _bits(builder, comparison("<=")(builder, tile.dtype, vector, bounds[index // VECTORS_PER_ROW]))
+            builder.store(word, address(context, builder, words, args[0], index))
+            has_any = builder.zext(builder.icmp_unsigned("!=", word, I64(0)), I64)
+            summary = builder.or_(summary, builder.shl(has_any, I64(index)))
+        return summary
+
+    return (types.uint64(words, tile, limits), emit) if tile.dtype == limits.dtype else None
+
+
+@inline
+def pop_bit(word: np.uint64) -> tuple[Any, np.uint64]:
+    """The position of the lowest set bit, and the word without it."""
+    return np.int64(trailing_zeros(word)), word & (word - np.uint64(1))

@@ -1,0 +1,168 @@
+"""Between memory and registers. An array is read or written from its start, and a row is contiguous."""
+
+from itertools import product
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from fastclf.kernels.simd.tile import (
+    I32,
+    I64,
+    VECTORS_PER_ROW,
+    Tile,
+    address,
+    broadcast,
+    call,
+    load_rows,
+    splat,
+)
+
+
+def _moved(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    view = context.make_array(signature.args[0])(context, builder, args[0])
+    view.data = address(context, builder, signature.args[0], *args)
+    return view._getvalue()
+
+
+@intrinsic
+def at(_: Any, array: Any, start: Any) -> Any:
+    """Where ``array[start:]`` begins, for the loads and stores below. A real slice is slower."""
+    return array(array, types.intp), _moved
+
+
+@intrinsic
+def corner(_: Any, array: Any, row: Any, column: Any) -> Any:
+    """Where ``array[row:, column:]`` begins."""
+    return array(array, types.intp, types.intp), _moved
+
+
+def _places(context: Any, builder: Any, kind: Any, array: Any, tile: Tile) -> list[Any]:
+    """A pointer for each vector of a tile: along the rows of a matrix, or else one after another."""
+    pointer = context.get_value_type(tile).element.as_pointer()
+    vectors = range(tile.rows * VECTORS_PER_ROW)
+    indices = [divmod(v, VECTORS_PER_ROW) if kind.ndim == 2 else (v,) for v in vectors]
+    places = [address(context, builder, kind, array, *row, v * tile.width) for *row, v in indices]
+    return [builder.bitcast(place, pointer) for place in places]
+
+
+def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    places = _places(context, builder, signature.args[0], args[0], signature.return_type)
+    return cgutils.pack_array(builder, [builder.load(place, align=1) for place in places])
+
+
+@intrinsic
+def by_lane(_: Any, array: Any) -> Any:
+    """One row: ``tile[0, l] = array[l]``."""
+    return Tile(array.dtype, 1)(array), _load
+
+
+@intrinsic(prefer_literal=True)
+def block(_: Any, matrix: Any, rows: Any) -> Any:
+    """A constant number of rows from a matrix: ``tile[r, l] = matrix[r, l]``."""
+    if not isinstance(rows, types.IntegerLiteral):
+        return None
+    return Tile(matrix.dtype, rows.literal_value)(matrix, rows), _load
+
+
+@intrinsic
+def widened(_: Any, array: Any, count: Any) -> Any:
+    """One row of float64, from floats or int32. Only `count` are read, and any lanes after them are 0."""
+    tile = Tile(types.float64, 1)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        narrow = ir.VectorType(context.get_value_type(array.dtype), tile.width)
+        wide = context.get_value_type(tile).element
+        starts = range(0, VECTORS_PER_ROW * tile.width, tile.width)
+        name = f"llvm.masked.load.v{tile.width}{array.dtype.name[0]}{array.dtype.bitwidth}.p0"
+
+        def read(start: int, masked: bool) -> Any:
+            place = builder.bitcast(address(context, builder, array, args[0], start), narrow.as_pointer())
+            if masked:
+                lane = ir.Constant(ir.VectorType(I64, tile.width), list(range(start, start + tile.width)))
+                mask = builder.icmp_signed("<", lane, splat(builder, args[1], tile.width))
+                vector = call(builder, name, narrow, place, I32(1), mask, ir.Constant(narrow, None))
+            else:
+                vector = builder.load(place, align=1)
+            convert = builder.fpext if isinstance(array.dtype, types.Float) else builder.sitofp
+            return convert(vector, wide)
+
+        result = cgutils.alloca_once(builder, context.get_value_type(tile))
+        with builder.if_else(builder.icmp_signed("<", args[1], I64(starts.stop))) as branches:
+            for branch, masked in zip(branches, (True, False), strict=True):
+                with branch:
+                    builder.store(cgutils.pack_array(builder, [read(v, masked) for v in starts]), result)
+        return builder.load(result)
+
+    return tile(array, types.intp), emit
+
+
+@intrinsic(prefer_literal=True)
+def by_row(_: Any, array: Any, rows: Any) -> Any:
+    """A constant number of rows from an array, ``tile[r, :] = array[r]``. A scalar gives one row."""
+    if not isinstance(rows, types.IntegerLiteral):
+        return None
+    is_array = isinstance(array, types.Array)
+    tile = Tile(array.dtype, rows.literal_value) if is_array else Tile(array, 1)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        if not is_array:
+            return cgutils.pack_array(builder, broadcast(context, builder, args[0], array, tile))
+        vectors = load_rows(context, builder, array, args[0], tile)
+        return cgutils.pack_array(builder, [vector for vector in vectors for _ in range(VECTORS_PER_ROW)])
+
+    return tile(array, rows), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, tile: Any) -> Any:
+    """Write the tile to the array, row by row."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        places = _places(context, builder, array, args[0], tile)
+        for vector, place in zip(cgutils.unpack_tuple(builder, args[1]), places, strict=True):
+            builder.store(vector, place, align=1)
+
+    return (types.void(array, tile), emit) if array.dtype == tile.dtype else None
+
+
+@intrinsic
+def transpose(_: Any, destination: Any, source: Any) -> Any:
+    """``destination[a, b] = source[b, a]``, over a square as wide as a tile."""
+    width = Tile(source.dtype, 1).width
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        vector = ir.VectorType(context.get_value_type(source.dtype), width)
+
+        def places(side: int, row: int, column: int) -> list[Any]:
+            kind = (destination, source)[side]
+            found = (address(context, builder, kind, args[side], row + r, column) for r in range(width))
+            return [builder.bitcast(place, vector.as_pointer()) for place in found]
+
+        def exchange(rows: list[Any], r: int, step: int) -> Any:
+            """Row r, after the off-diagonal squares of side `step` have changed places."""
+            picks = [lane & ~step | r & step | (width if lane & step else 0) for lane in range(width)]
+            mask = ir.Constant(ir.VectorType(I32, width), picks)
+            return builder.shuffle_vector(rows[r & ~step], rows[r | step], mask)
+
+        for a, b in product(range(0, VECTORS_PER_ROW * width, width), repeat=2):
+            rows = [builder.load(place, align=1) for place in places(1, a, b)]
+            for power in range(width.bit_length() - 1):
+                rows = [exchange(rows, r, 1 << power) for r in range(width)]
+            for row, place in zip(rows, places(0, b, a), strict=True):
+                builder.store(row, place, align=1)
+
+    return types.void(destination, source), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any) -> Any:
+    """Start bringing the array's first cache line in from memory."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        place = builder.bitcast(address(context, builder, array, args[0], 0), cgutils.voidptr_t)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(3), I32(1))
+
+    return types.void(array), emit

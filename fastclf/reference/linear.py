@@ -1,0 +1,88 @@
+"""Linear models, one row at a time. A row is its terms, and ``coefs[term][score]`` its coefficients."""
+
+import math
+from collections.abc import Sequence
+
+Vector = Sequence[float]
+Matrix = Sequence[Vector]
+
+
+def terms(numbers: Vector, centres: Vector, factors: Vector, means: Vector, gapped: Sequence[int]) -> list[float]:
+    """The dense terms: conditioned numbers, in which a gap is the mean; the constant; flags for gaps."""
+    filled = [mean if math.isnan(x) else x for x, mean in zip(numbers, means, strict=True)]
+    conditioned = [(x - centre) * factor for x, centre, factor in zip(filled, centres, factors, strict=True)]
+    return [*conditioned, 1.0, *(float(math.isnan(numbers[j])) for j in gapped)]
+
+
+def one_of_k(code: int, n_codes: int) -> list[float]:
+    return [float(code == k) for k in range(n_codes)]
+
+
+def scores(row: Vector, coefs: Matrix, offsets: Vector) -> list[float]:
+    return [offset + math.fsum(x * w[k] for x, w in zip(row, coefs, strict=True)) for k, offset in enumerate(offsets)]
+
+
+def log_softmax(scores: Vector, temperature: float = 1.0) -> list[float]:
+    gaps = [(score - max(scores)) / temperature for score in scores]
+    return [gap - math.log1p(math.fsum([-1.0, *map(math.exp, gaps)])) for gap in gaps]
+
+
+def loss(family: str, scores: Vector, y: float) -> tuple[float, list[float]]:
+    """One row's loss, and its derivative by each score."""
+    score = scores[0]
+    if family == "gaussian":
+        return (score - y) ** 2 / 2, [score - y]
+    if family == "poisson":
+        return math.exp(score) - y * score, [math.exp(score) - y]
+    if family == "gamma":
+        return y / math.exp(score) + score, [1 - y / math.exp(score)]
+    if family == "softmax":
+        logs = log_softmax(scores)
+        return -logs[int(y)], [math.exp(log) - (k == y) for k, log in enumerate(logs)]
+    no, yes = log_softmax([0, score])
+    return -y * yes - (1 - y) * no, [math.exp(yes) - y]
+
+
+def second_derivatives(family: str, scores: Vector, y: float) -> list[list[float]]:
+    """Of one row's loss, by each pair of scores."""
+    if family in ("gaussian", "poisson", "gamma"):
+        return [[{"gaussian": 1, "poisson": math.exp(scores[0]), "gamma": y / math.exp(scores[0])}[family]]]
+    p = [math.exp(log) for log in log_softmax(scores if family == "softmax" else [*scores, 0])][: len(scores)]
+    return [[p[a] * ((a == b) - p[b]) for b in range(len(p))] for a in range(len(p))]
+
+
+def loss_and_gradient(
+    family: str, rows: Matrix, targets: Vector, weights: Vector, offsets: Matrix, coefs: Matrix
+) -> tuple[float, list[list[float]]]:
+    """Σ weight · loss, and Σ weight · derivative · term."""
+    total, gradient = 0.0, [[0.0] * len(line) for line in coefs]
+    for row, y, weight, offset in zip(rows, targets, weights, offsets, strict=True):
+        value, derivatives = loss(family, scores(row, coefs, offset), y)
+        total += weight * value
+        for j, x in enumerate(row):
+            for k, derivative in enumerate(derivatives):
+                gradient[j][k] += weight * derivative * x
+    return total, gradient
+
+
+def hessian(
+    family: str, rows: Matrix, targets: Vector, weights: Vector, offsets: Matrix, coefs: Matrix
+) -> list[list[float]]:
+    """Σ weight · second derivative · term · term, with the coefficients in one list, term by term."""
+    places = [(j, k) for j, line in enumerate(coefs) for k in range(len(line))]
+    matrix = [[0.0] * len(places) for _ in places]
+    for row, y, weight, offset in zip(rows, targets, weights, offsets, strict=True):
+        second = second_derivatives(family, scores(row, coefs, offset), y)
+        for (i, a), line in zip(places, matrix, strict=True):
+            for place, (j, b) in enumerate(places if row[i] else ()):
+                line[place] += weight * second[a][b] * row[i] * row[j]
+    return matrix
+
+
+def lasso_sweep(hessian: Matrix, linear: Vector, lasso: Vector, coefs: Vector) -> list[float]:
+    """Minimise w'Hw / 2 + linear'w + Σ lasso |w| over each coefficient in turn."""
+    coefs = list(coefs)
+    for j, line in enumerate(hessian):
+        pull = -linear[j] - math.fsum(h * w for i, (h, w) in enumerate(zip(line, coefs, strict=True)) if i != j)
+        coefs[j] = math.copysign(max(abs(pull) - lasso[j], 0), pull) / line[j]
+    return coefs
