@@ -30,7 +30,7 @@ print(f"Which species is a penguin? Of {len(rows)} birds, every fourth is held o
 print(f"The rest are in {FOLDER}/train.csv, with their text and gaps as they are:\n")
 show("train.csv", 4)
 
-fastclf("fit train.csv --target species --drop year --model knn -o penguins.fclf")
+fastclf("fit train.csv --target species --drop year -o penguins.fclf")
 fastclf("predict penguins.fclf test.csv --keep species -o scored.csv")
 show("scored.csv", 4)
 fastclf("evaluate penguins.fclf test.csv")

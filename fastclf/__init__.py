@@ -10,13 +10,23 @@ if TYPE_CHECKING:
     from fastclf import errors as errors
     from fastclf import metrics as metrics
     from fastclf.estimators.base import load as load
+    from fastclf.estimators.bases import PolynomialBasis as PolynomialBasis
+    from fastclf.estimators.bases import RBFBasis as RBFBasis
+    from fastclf.estimators.glm import GeneralizedLinearModel as GeneralizedLinearModel
+    from fastclf.estimators.glm import LinearRegression as LinearRegression
     from fastclf.estimators.knn import KNeighborsClassifier as KNeighborsClassifier
+    from fastclf.estimators.logistic import LogisticRegression as LogisticRegression
     from fastclf.models.knn.pairwise import pairwise_distances as pairwise_distances
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "GeneralizedLinearModel": "estimators.glm",
     "KNeighborsClassifier": "estimators.knn",
+    "LinearRegression": "estimators.glm",
+    "LogisticRegression": "estimators.logistic",
+    "PolynomialBasis": "estimators.bases",
+    "RBFBasis": "estimators.bases",
     "load": "estimators.base",
     "pairwise_distances": "models.knn.pairwise",
 }

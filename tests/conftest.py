@@ -56,9 +56,7 @@ def python():
 
     def run(*arguments, cwd=None, **environment):
         command = [sys.executable, *map(str, arguments)]
-        result = subprocess.run(
-            command, env=os.environ | environment, cwd=cwd, capture_output=True, text=True
-        )
+        result = subprocess.run(command, env=os.environ | environment, cwd=cwd, capture_output=True, text=True)
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout
 

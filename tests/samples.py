@@ -30,3 +30,15 @@ def numeric_table(seed=0, n_rows=300, n_columns=5, n_classes=3):
     X = rng.normal(size=(n_rows, n_columns))
     scores = X @ rng.normal(size=(n_columns, n_classes)) / np.sqrt(n_columns)
     return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+def regression(family, seed=0, n_rows=400, n_columns=4):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_columns))
+    score = 1 + X @ rng.normal(size=n_columns) / np.sqrt(n_columns)
+    return X, {
+        "gaussian": rng.normal(score),
+        "binomial": rng.binomial(5, 1 / (1 + np.exp(-score))) / 5,
+        "poisson": rng.poisson(np.exp(score)),
+        "gamma": rng.gamma(2, np.exp(score) / 2),
+    }[family]

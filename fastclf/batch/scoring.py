@@ -42,12 +42,15 @@ class Scorer:
             frame = self.file.cells.typed(chunk.frame, self._kinds)
             return self.fitted.schema.encode(frame.rename(self._model_names), self.unseen)
 
-    def probabilities(self, chunk: Chunk) -> Floats:
+    def outputs(self, chunk: Chunk) -> Floats:
+        """Each row's probabilities or, from a regression, its mean."""
+        model = self.fitted.model
+        score = model.probabilities if len(self.fitted.classes) else model.expectations
         table, parts, done = self.encode(chunk), [], 0
         first_share, last_share = self._share_done, self.file.share_read()
         while done < len(table):
             started = time.perf_counter()
-            parts.append(self.fitted.model.probabilities(table[done : done + self._step]))
+            parts.append(score(table[done : done + self._step]))
             done, self._rows_done = done + len(parts[-1]), self._rows_done + len(parts[-1])
             if time.perf_counter() - started < STEP_SECONDS and len(parts[-1]) == self._step:
                 self._step *= 2
@@ -57,22 +60,21 @@ class Scorer:
         return np.concatenate(parts)
 
 
-def predictions(
-    fitted: Fitted, file: TableFile, keep: Sequence[str], progress: Progress
-) -> Iterator[pl.DataFrame]:
+def predictions(fitted: Fitted, file: TableFile, keep: Sequence[str], progress: Progress) -> Iterator[pl.DataFrame]:
     """The kept columns, `prediction`, and a `p_<class>` for each class, in the order of the input."""
     scorer = Scorer(fitted, file, progress)
     kept = list(dict.fromkeys(file.column(name, "to keep") for name in keep))
     classes = pl.Series("prediction", fitted.classes.tolist(), strict=False)
     names = [f"p_{label}" for label in classes.cast(pl.String)]
     for name in {classes.name, *names}.intersection(kept):
-        raise ParameterError(
-            f"Cannot keep {quote(name)}: the predictions have a column of that name. Rename it."
-        )
+        raise ParameterError(f"Cannot keep {quote(name)}: the predictions have a column of that name. Rename it.")
     for chunk in file.chunks():
-        probabilities = scorer.probabilities(chunk)
-        columns = [*map(chunk.frame.get_column, kept), classes.gather(fitted.decide(probabilities))]
-        yield pl.DataFrame([*columns, *map(pl.Series, names, probabilities.T)])
+        outputs = scorer.outputs(chunk)
+        if names:
+            columns = [classes.gather(fitted.decide(outputs)), *map(pl.Series, names, outputs.T)]
+        else:
+            columns = [pl.Series(classes.name, outputs)]
+        yield pl.DataFrame([*map(chunk.frame.get_column, kept), *columns])
     warn_of_unseen(scorer.unseen)
 
 
@@ -85,7 +87,7 @@ def evaluation(fitted: Fitted, file: TableFile, target: str, progress: Progress)
         rows, truth = labelled(chunk, target)
         if len(truth):
             labels.append(truth)
-            probabilities.append(scorer.probabilities(rows))
+            probabilities.append(scorer.outputs(rows))
     report_unlabelled(file, target, n_read, sum(map(len, labels)))
     warn_of_unseen(scorer.unseen)
     with file.placing_errors():

@@ -21,13 +21,7 @@ LONGEST_CODE = 2
 def labelled(chunk: Chunk, target: str) -> tuple[Chunk, pl.Series]:
     """The rows of a chunk that have a label, and their labels."""
     labels = chunk.frame[target]
-    labels = (
-        tidy(labels)
-        if labels.dtype == pl.String
-        else labels.fill_nan(None)
-        if labels.dtype.is_float()
-        else labels
-    )
+    labels = tidy(labels) if labels.dtype == pl.String else labels.fill_nan(None) if labels.dtype.is_float() else labels
     if not labels.has_nulls():
         return chunk, labels
     rows = labels.is_not_null().arg_true()
@@ -51,9 +45,7 @@ class TrainingRows:
     """The columns that were asked to be categories."""
 
 
-def read_training(
-    file: TableFile, target: str, drop: Collection[str], categorical: Collection[str]
-) -> TrainingRows:
+def read_training(file: TableFile, target: str, drop: Collection[str], categorical: Collection[str]) -> TrainingRows:
     """Read a whole file, and settle what each column holds."""
     target = file.column(target, "to use as the target")
     left_out = {target, *(file.column(name, "to drop") for name in drop)}
@@ -127,10 +119,6 @@ def _typed_labels(labels: pl.Series) -> pl.Series:
     if integers.cast(pl.String).equals(digits):
         return integers
     numbers = labels.cast(pl.Float64, strict=False)
-    if (
-        not numbers.has_nulls()
-        and numbers.n_unique() > max(20, len(labels) // 10)
-        and (numbers % 1 != 0).any()
-    ):
+    if not numbers.has_nulls() and numbers.n_unique() > max(20, len(labels) // 10) and (numbers % 1 != 0).any():
         return numbers  # a measurement, not classes: the fit will say so
     return labels

@@ -65,9 +65,7 @@ def fit(
         limit_threads(threads),
         open_table(data, [target], Dialect(encoding, not no_quote, decimal, dates)) as file,
     ):
-        rows = read_training(
-            file, target, *(options.column_names(o, file.names) for o in (drop, categorical))
-        )
+        rows = read_training(file, target, *(options.column_names(o, file.names) for o in (drop, categorical)))
         if rows.categorical:
             estimator.set_params(categorical_features=rows.categorical)
         with file.placing_errors(rows.chunk):
@@ -90,9 +88,7 @@ def predict(
         str, Option("--output", "-o", help="A .csv, .tsv, .csv.gz or .parquet file; - for standard output.")
     ] = "-",
     keep: Annotated[list[str] | None, Option(help="Columns to copy beside the predictions.")] = None,
-    verbatim: Annotated[
-        bool, Option("--verbatim", help="Do not guard text that a spreadsheet would run.")
-    ] = False,
+    verbatim: Annotated[bool, Option("--verbatim", help="Do not guard text that a spreadsheet would run.")] = False,
     threads: options.Threads = None,
     encoding: options.Encoding = "utf-8",
     no_quote: options.NoQuote = False,
@@ -109,9 +105,7 @@ def predict(
     fitted, to_file = read_model(model), output != STANDARD_STREAM
     with (
         limit_threads(threads),
-        open_table(
-            data, list(fitted.schema.positions), Dialect(encoding, not no_quote, decimal, dates)
-        ) as file,
+        open_table(data, list(fitted.schema.positions), Dialect(encoding, not no_quote, decimal, dates)) as file,
         progress_bar(to_file or not sys.stdout.isatty()) as progress,
     ):
         n_rows = write_table(
@@ -126,10 +120,8 @@ def predict(
 def evaluate(
     model: options.ModelPath,
     data: options.DataPath,
-    target: Annotated[
-        str | None, Option(help="The column of true labels. By default, as in training.")
-    ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    target: Annotated[str | None, Option(help="The column of true labels. By default, as in training.")] = None,
+    as_json: options.Json = False,
     threads: options.Threads = None,
     encoding: options.Encoding = "utf-8",
     no_quote: options.NoQuote = False,
@@ -142,17 +134,27 @@ def evaluate(
     from fastclf.io.tables import Dialect, open_table
 
     fitted = read_model(model)
+    if not len(fitted.classes):
+        raise ParameterError(f"{model} holds a {fitted.estimator}, and evaluate scores classifiers only.")
     if (target := target or fitted.target) is None:
         raise ParameterError(f"{model} does not record which column holds the labels. Pass --target.")
     with (
         limit_threads(threads),
-        open_table(
-            data, [target, *fitted.schema.positions], Dialect(encoding, not no_quote, decimal, dates)
-        ) as file,
+        open_table(data, [target, *fitted.schema.positions], Dialect(encoding, not no_quote, decimal, dates)) as file,
         progress_bar() as progress,
     ):
         result = evaluation(fitted, file, target, progress)
     print(json.dumps(result.as_dict(), default=str) if as_json else result)
+
+
+@app.command()
+@plain_messages()
+def describe(model: options.ModelPath, as_json: options.Json = False) -> None:
+    """Show what a model has learned."""
+    from fastclf.io.model_file import read_model
+
+    summary = read_model(model).summary()
+    print(json.dumps(summary.as_dict(), default=str) if as_json else summary)
 
 
 def main() -> None:

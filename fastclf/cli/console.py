@@ -37,9 +37,7 @@ def plain_messages() -> Iterator[None]:
             raise SystemExit(EXIT_CODES[OSError]) from None
         except tuple(EXIT_CODES) as error:
             say(f"error: {_sentence(error)}")
-            raise SystemExit(
-                next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind))
-            ) from None
+            raise SystemExit(next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind))) from None
 
 
 def _sentence(error: BaseException) -> str:
@@ -65,9 +63,7 @@ def progress_bar(wanted: bool = True) -> Iterator[Callable[[int, float | None], 
         "{task.description}",
         progress.TimeRemainingColumn(),
     )
-    with progress.Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("starting", total=None)
         yield lambda rows, share: bar.update(
             task, description=f"{rows:,} rows", completed=share, total=None if share is None else 1.0

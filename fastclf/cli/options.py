@@ -31,6 +31,7 @@ DataPath = Annotated[
     str, Argument(metavar="DATA", help="A CSV (gzipped or not) or Parquet file; - for standard input.")
 ]
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file from fit.")]
+Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 Threads = Annotated[int | None, Option(min=1, callback=_limit_polars, help="Cores to use. All, by default.")]
 Encoding = Annotated[str, Option(callback=_known_encoding, help="Such as cp1252.", rich_help_panel=_READING)]
 NoQuote = Annotated[bool, Option("--no-quote", help='Take " as plain text.', rich_help_panel=_READING)]
@@ -46,9 +47,7 @@ Dates = Annotated[
 
 def column_names(values: Sequence[str] | None, known: Sequence[str]) -> list[str]:
     """The names in a repeated option. Commas separate names, unless a column is called just that."""
-    return [
-        name for value in values or () for name in ([value] if value in known else value.split(",")) if name
-    ]
+    return [name for value in values or () for name in ([value] if value in known else value.split(",")) if name]
 
 
 def protect_inputs(output: str, *inputs: str) -> None:

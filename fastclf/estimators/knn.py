@@ -97,9 +97,7 @@ class KNeighborsClassifier(Classifier):
         self.n_jobs = n_jobs
 
     def _schema_options(self, frame: Frame) -> Mapping[str, Any]:
-        return schema_options(
-            frame, metric_name(self.metric, self.p), column_weights(frame, self.feature_weights)
-        )
+        return schema_options(frame, metric_name(self.metric, self.p), column_weights(frame, self.feature_weights))
 
     def _fit_model(self, training: Training, frame: Frame) -> Neighbours:
         if self.metric_params:
@@ -142,14 +140,10 @@ class KNeighborsClassifier(Classifier):
             Ordered by distance, then by row number. Only `rows` without `return_distance`.
         """
         with limit_threads(self.n_jobs):
-            found = self._model.nearest(
-                self._encode(X), self._model.k if n_neighbors is None else n_neighbors
-            )
+            found = self._model.nearest(self._encode(X), self._model.k if n_neighbors is None else n_neighbors)
         return found if return_distance else found[1]
 
-    def kneighbors_graph(
-        self, X: Rows = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> Any:
+    def kneighbors_graph(self, X: Rows = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
         """`kneighbors` as a sparse matrix of ones or, with ``mode="distance"``, of distances."""
         choice("mode", mode, ("connectivity", "distance"))
         distances, rows = self.kneighbors(X, n_neighbors)

@@ -16,9 +16,7 @@ NUMBER_MISSING_MARKERS = ["-", "--", ".", "none"]
 TYPO_SHARE = 0.1
 """A column with no more than this share of words among its numbers is a number column with errors."""
 
-_DATE_LIKE = (
-    r"^(\d{1,4}[/.-]\d{1,2}[/.-]\d{1,4}|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})"
-)
+_DATE_LIKE = r"^(\d{1,4}[/.-]\d{1,2}[/.-]\d{1,4}|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})"
 _DATES = ["%Y-%m-%d", "%d %B %Y", "%d-%B-%y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"]
 _TIMES = ["", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %I:%M %p", " %I:%M:%S %p"]
 
@@ -38,9 +36,7 @@ def _numbers(decimal: str, group: str) -> Callable[[pl.Series], pl.Series]:
 
     def read(cells: pl.Series) -> pl.Series:
         text = pl.first().str.replace("\u2212", "-", literal=True)
-        is_grouped = text.str.contains(
-            rf"^[+-]?[1-9]\d{{0,2}}({marks}\d{{3}})+(\{decimal}\d*)?$".replace(r"\,", ",")
-        )
+        is_grouped = text.str.contains(rf"^[+-]?[1-9]\d{{0,2}}({marks}\d{{3}})+(\{decimal}\d*)?$".replace(r"\,", ","))
         plain = (
             pl.when(is_grouped)
             .then(text.str.replace_all(marks, ""))
@@ -138,9 +134,7 @@ class CellReader:
 
     def typed(self, frame: pl.DataFrame, kinds: Mapping[str, Kind]) -> pl.DataFrame:
         """These columns of the frame, with text read as their kind."""
-        text = {
-            kind: [n for n in kinds if kinds[n] is kind and frame.schema[n] == pl.String] for kind in Kind
-        }
+        text = {kind: [n for n in kinds if kinds[n] is kind and frame.schema[n] == pl.String] for kind in Kind}
 
         def values(kind: Kind) -> list[pl.Series]:
             return [_without(tidy(frame[name]), NUMBER_MISSING_MARKERS) for name in text[kind]]

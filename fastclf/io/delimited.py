@@ -39,9 +39,7 @@ class Chunk(NamedTuple):
 class DelimitedFile:
     """A stream of delimited text whose header is the line that holds the `wanted` names."""
 
-    def __init__(
-        self, stream: IO[bytes], name: str, wanted: Sequence[str], encoding: str, quoted: bool
-    ) -> None:
+    def __init__(self, stream: IO[bytes], name: str, wanted: Sequence[str], encoding: str, quoted: bool) -> None:
         self.name, self.quoted = name, quoted
         self._text = io.TextIOWrapper(stream, encoding)
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
@@ -68,9 +66,7 @@ class DelimitedFile:
     def _read_line(self) -> str:
         line = self._text.readline(LONGEST_ROW)
         if len(line) == LONGEST_ROW:
-            raise DataError(
-                f"a line is over {LONGEST_ROW:,} characters long. Is it a table?", place=self.name
-            )
+            raise DataError(f"a line is over {LONGEST_ROW:,} characters long. Is it a table?", place=self.name)
         return line
 
     def _first_lines(self) -> list[str]:
@@ -82,16 +78,12 @@ class DelimitedFile:
         if not filled:
             raise DataError("the file is empty.", place=self.name)
         if "\0" in lines[0]:
-            raise DataError(
-                "this is neither CSV nor Parquet. If it is text, pass --encoding.", place=self.name
-            )
+            raise DataError("this is neither CSV nor Parquet. If it is text, pass --encoding.", place=self.name)
         return lines
 
     def _records(self, lines: Sequence[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:
         """The first line, last line and cells of each row that is not blank. Lines count from 1."""
-        reader = csv.reader(
-            lines, delimiter=separator, quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        )
+        reader = csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE)
         first = 1
         for cells in reader:
             if any(map(str.strip, cells)):
@@ -143,9 +135,7 @@ class DelimitedFile:
             lines = text.split("\n")
             odd = (i for i, line in enumerate(lines) if line.count('"') % 2)
             line = next(odd, next((i for i, line in enumerate(lines) if '"' in line), 0))
-            problem = (
-                'a quote (") is out of place. Correct it or, if quotes are plain text here, pass --no-quote.'
-            )
+            problem = 'a quote (") is out of place. Correct it or, if quotes are plain text here, pass --no-quote.'
             raise DataError(problem, place=f"{self.name}, line {self._line + line + 1}") from None
 
         def is_blank(cells: pl.Expr) -> pl.Expr:
@@ -153,9 +143,7 @@ class DelimitedFile:
 
         # Polars pads a short row with nulls, so only a block with a blank last cell can hold one.
         if frame.select(is_blank(pl.nth(-1)).any()).item():
-            in_cells = frame.select(
-                pl.sum_horizontal(pl.all().str.count_matches(self.separator, literal=True).sum())
-            )
+            in_cells = frame.select(pl.sum_horizontal(pl.all().str.count_matches(self.separator, literal=True).sum()))
             if text.count(self.separator) != frame.height * (width - 1) + in_cells.item():
                 self._check_widths(text)
             frame = frame.filter(~pl.all_horizontal(is_blank(pl.all())))

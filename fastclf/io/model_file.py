@@ -7,10 +7,10 @@ default for files that lack it or else a new FORMAT_VERSION with a migration.
 import json
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, is_dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, get_args, get_type_hints
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -28,10 +28,17 @@ from fastclf.models.families import FAMILIES, family_class, family_of
 FORMAT_VERSION = 1
 
 
+class Recipe(NamedTuple):
+    """A parameter that was an estimator, as it is read: building one would import scikit-learn."""
+
+    estimator: str
+    parameters: Mapping[str, Any]
+
+
 def write_model(fitted: Fitted, path: str | PathLike[str]) -> None:
     parameters = {name: _to_json(value, name) for name, value in fitted.parameters.items()}
-    state = {field.name: getattr(fitted.model, field.name) for field in fields(fitted.model)}
-    arrays = {name: np.ascontiguousarray(v) for name, v in state.items() if isinstance(v, np.ndarray)}
+    arrays: dict[str, Array] = {}
+    state = _take_apart(fitted.model, "", arrays)
     classes = fitted.classes.astype(str) if fitted.classes.dtype.kind in "MS" else fitted.classes
     description = json.dumps(
         {
@@ -43,7 +50,7 @@ def write_model(fitted: Fitted, path: str | PathLike[str]) -> None:
             "classes": {"dtype": fitted.classes.dtype.str, "values": _to_json(classes.tolist(), "y")},
             "decision": {"rule": "most probable"},
             "family": family_of(fitted.model),
-            "state": {name: _to_json(value, name) for name, value in state.items() if name not in arrays},
+            "state": state,
         }
     )
     metadata = {
@@ -73,12 +80,8 @@ def read_model(path: str | PathLike[str]) -> Fitted:
                 return _rebuild(description, arrays)
     except (SafetensorError, LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         reason = error if isinstance(error, ModelFileError) else "its layout is not valid"
-        raise ModelFileError(
-            f"{path} is damaged or is not a model file: {reason}. Fit the model again."
-        ) from error
-    raise ModelFileError(
-        f"{path} was saved by a newer fastclf than {fastclf.__version__}. Upgrade to open it."
-    )
+        raise ModelFileError(f"{path} is damaged or is not a model file: {reason}. Fit the model again.") from error
+    raise ModelFileError(f"{path} was saved by a newer fastclf than {fastclf.__version__}. Upgrade to open it.")
 
 
 def checksum(description: str, arrays: Mapping[str, Array]) -> str:
@@ -98,10 +101,41 @@ def _rebuild(description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Fit
     classes = np.array(description["classes"]["values"], description["classes"]["dtype"])
     expect(classes.ndim == 1, "list of classes")
     expect(description["decision"]["rule"] == "most probable", "decision rule")
-    model = family_class(description["family"])(**arrays, **_from_json(description["state"], keyed=True))
+    model = _put_together(family_class(description["family"]), description["state"], arrays)
     model.check(schema, len(classes))
-    parameters = _from_json(description["parameters"], keyed=True)
+    parameters = _named_from_json(description["parameters"])
     return Fitted(schema, classes, model, str(description["estimator"]), parameters, description["target"])
+
+
+def _take_apart(record: Any, path: str, arrays: dict[str, Array]) -> dict[str, Any]:
+    """A dataclass or named tuple as JSON. Its arrays go into `arrays`, under their dotted paths."""
+    state = {}
+    for name in [field.name for field in fields(record)] if is_dataclass(record) else record._fields:
+        value = getattr(record, name)
+        if isinstance(value, np.ndarray):
+            arrays[path + name] = np.ascontiguousarray(value)
+        elif is_dataclass(value) or hasattr(value, "_fields"):
+            state[name] = {
+                "record": type(value).__name__,
+                "state": _take_apart(value, f"{path}{name}.", arrays),
+            }
+        else:
+            state[name] = _to_json(value, name)
+    return state
+
+
+def _put_together(kind: type, state: Mapping[str, Any], arrays: Mapping[str, Array]) -> Any:
+    """The reverse of `_take_apart`. A record can only be of a class that its field is declared to hold."""
+    values: dict[str, Any] = {name: array for name, array in arrays.items() if "." not in name}
+    for name, value in state.items():
+        if isinstance(value, dict) and "record" in value:
+            declared = get_type_hints(kind)[name]
+            [inner] = [each for each in get_args(declared) or [declared] if each.__name__ == value["record"]]
+            own = {k.removeprefix(f"{name}."): array for k, array in arrays.items() if k.startswith(f"{name}.")}
+            values[name] = _put_together(inner, value["state"], own)
+        else:
+            values[name] = _from_json(value)
+    return kind(**values)
 
 
 def _to_json(value: Any, argument: str) -> Any:
@@ -110,6 +144,9 @@ def _to_json(value: Any, argument: str) -> Any:
         value = value.tolist()
     if value is None or isinstance(value, str | int | float):
         return value
+    if type(value).__module__.startswith("fastclf.estimators."):
+        parameters = {name: _to_json(item, name) for name, item in value.get_params(deep=False).items()}
+        return {"estimator": type(value).__name__, "parameters": parameters}
     if hasattr(value, "items"):
         return {"pairs": [[_to_json(key, argument), _to_json(item, argument)] for key, item in value.items()]}
     if np.iterable(value):
@@ -121,7 +158,13 @@ def _to_json(value: Any, argument: str) -> Any:
     )
 
 
-def _from_json(value: Any, keyed: bool = False) -> Any:
+def _from_json(value: Any) -> Any:
+    if isinstance(value, dict) and "estimator" in value:
+        return Recipe(str(value["estimator"]), _named_from_json(value["parameters"]))
     if isinstance(value, dict):
-        return {key: _from_json(item) for key, item in (value.items() if keyed else value["pairs"])}
+        return {key: _from_json(item) for key, item in value["pairs"]}
     return [_from_json(item) for item in value] if isinstance(value, list) else value
+
+
+def _named_from_json(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _from_json(value) for name, value in values.items()}

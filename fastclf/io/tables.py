@@ -78,9 +78,7 @@ class TableFile:
         except DataError as error:
             if error.place is not None:
                 raise
-            raise error.at(
-                self.name if chunk is None or error.row is None else chunk.place(error.row)
-            ) from None
+            raise error.at(self.name if chunk is None or error.row is None else chunk.place(error.row)) from None
 
 
 @contextmanager
@@ -96,15 +94,11 @@ def open_table(path: str, wanted: Sequence[str], dialect: Dialect) -> Iterator[T
             yield _open_parquet(stream if stream.seekable() else io.BytesIO(stream.read()), name, cells)
             return
         if start == b"PK\x03\x04":
-            raise DataError(
-                "this is a zip file or a spreadsheet. Save the table as CSV or Parquet.", place=name
-            )
+            raise DataError("this is a zip file or a spreadsheet. Save the table as CSV or Parquet.", place=name)
         size = 0 if path == STANDARD_STREAM else os.fstat(stream.fileno()).st_size
         plain: Any = gzip.GzipFile(fileobj=stream) if start.startswith(b"\x1f\x8b") else stream
         text = DelimitedFile(plain, name, wanted, dialect.encoding, dialect.quoted)
-        yield TableFile(
-            name, text.names, cells, True, text.chunks(), lambda: stream.tell() / size if size else None
-        )
+        yield TableFile(name, text.names, cells, True, text.chunks(), lambda: stream.tell() / size if size else None)
 
 
 def _open_parquet(stream: Any, name: str, cells: CellReader) -> TableFile:

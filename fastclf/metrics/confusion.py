@@ -32,7 +32,5 @@ def confusion_matrix(y_true: Any, y_pred: Any, *, labels: Any = None) -> Integer
     known, true_index = recode_labels(truth, [] if labels is None else list(labels), "y_true")
     known, predicted_index = recode_labels(as_vector(y_pred, "y_pred", len(truth)), known, "y_pred")
     counts = tally(true_index, predicted_index, len(known))
-    shown = (
-        np.argsort(encode_labels(np.array(known, object))[1]) if labels is None else np.arange(len(labels))
-    )
+    shown = np.argsort(encode_labels(np.array(known, object))[1]) if labels is None else np.arange(len(labels))
     return counts[np.ix_(shown, shown)]

@@ -47,9 +47,7 @@ class Evaluation:
         if self.positive is not None:
             auc = "undefined" if self.auc is None else f"{self.auc:.4f}"
             lines.append(f"AUC       {auc} (positive class: {self.positive})")
-        counts = [
-            [label, *(f"{n:,}" for n in row)] for label, row in zip(self.classes, self.confusion, strict=True)
-        ]
+        counts = [[label, *(f"{n:,}" for n in row)] for label, row in zip(self.classes, self.confusion, strict=True)]
         return "\n".join([*lines, "", text_table(["true \\ predicted", *self.classes], counts)])
 
 
@@ -78,18 +76,14 @@ def evaluate(y_true: Any, probabilities: Floats, classes: Any) -> Evaluation:
     """
     probabilities, classes = np.asarray(probabilities, np.float64), np.asarray(classes).tolist()
     if probabilities.shape[1:] != (len(classes),) or not ((probabilities >= 0) & (probabilities <= 1)).all():
-        raise DataError(
-            f"probabilities must lie between 0 and 1, in a column for each of {len(classes)} classes."
-        )
+        raise DataError(f"probabilities must lie between 0 and 1, in a column for each of {len(classes)} classes.")
     labels, truth = recode_labels(as_vector(y_true, "y_true", len(probabilities)), classes, "y_true")
     known = truth < len(classes)
     if not known.any():
         found = listing(labels[len(classes) :]) or "none"
         raise DataError(f"No true label is one of the classes {listing(classes)}; the labels are {found}.")
     if not known.all():
-        message = (
-            f"{(~known).sum():,} row(s) have a label that is no class of the model, and count as errors: "
-        )
+        message = f"{(~known).sum():,} row(s) have a label that is no class of the model, and count as errors: "
         warnings.warn(f"{message}{listing(labels[len(classes) :])}.", DataWarning, stacklevel=2)
 
     counts = tally(truth, probabilities.argmax(axis=1), len(labels))

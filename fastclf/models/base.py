@@ -11,6 +11,11 @@ from fastclf.arrays import Array, Booleans, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
 from fastclf.errors import ModelFileError
+from fastclf.models.sources import Batch, InMemory, Source
+from fastclf.summary import Summary
+
+NO_CLASSES = np.empty(0)
+"""The classes of a regression or a transformer."""
 
 
 @dataclass(frozen=True)
@@ -18,23 +23,31 @@ class Training:
     """Checked training rows. Those of weight 0 are gone, with any class or level that only they had."""
 
     schema: Schema
-    table: Table
     classes: Array
-    labels: Integers
-    """Each row's index in `classes`."""
-    weights: Floats | None
-    """Sample weight times class weight; None if there is neither."""
+    rows: Batch
     kept: Booleans | None
     """Which rows of the user's table these are; None if all."""
+
+    @property
+    def source(self) -> Source:
+        return InMemory([self.rows])
 
 
 @dataclass(frozen=True, eq=False)
 class Model(ABC):
-    """A family's fitted state: a frozen dataclass of arrays and plain values, which is all that is saved."""
+    """A family's fitted state, which is all that is saved: arrays, plain values, and records of those."""
+
+    def probabilities(self, table: Table) -> Floats:
+        """p(class | row), a row per row of the table. Every model that has classes gives these."""
+        raise NotImplementedError
+
+    def expectations(self, table: Table) -> Floats:
+        """The expected target of each row. A regression gives these."""
+        raise ModelFileError("This model only transforms rows; it predicts nothing.")
 
     @abstractmethod
-    def probabilities(self, table: Table) -> Floats:
-        """p(class | row), a row per row of the table."""
+    def summary(self, schema: Schema, classes: Array) -> Summary:
+        """What the model has learned, for people to read."""
 
     @abstractmethod
     def check(self, schema: Schema, n_classes: int) -> None:
@@ -62,6 +75,9 @@ class Fitted:
         """Each row's index in `classes`: the most probable, and the first of equals."""
         return probabilities.argmax(axis=1)
 
+    def summary(self) -> Summary:
+        return self.model.summary(self.schema, self.classes)
+
 
 def expect(holds: bool | np.bool_, what: str) -> None:
     """One step of `Model.check`."""
@@ -71,6 +87,10 @@ def expect(holds: bool | np.bool_, what: str) -> None:
 
 def expect_array(array: Any, shape: tuple[int, ...], what: str, *dtypes: type) -> None:
     """Expect an array of this shape, and of one of these types; float64 by default."""
-    expect(
-        isinstance(array, np.ndarray) and array.shape == shape and array.dtype in (dtypes or [float]), what
-    )
+    expect(isinstance(array, np.ndarray) and array.shape == shape and array.dtype in (dtypes or [float]), what)
+
+
+def expect_indices(array: Any, bound: int, what: str) -> None:
+    """Expect a list of int64, each from 0 up to the bound."""
+    expect_array(array, (np.size(array),), what, np.int64)
+    expect(((array >= 0) & (array < bound)).all(), what)

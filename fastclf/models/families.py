@@ -6,6 +6,9 @@ from fastclf.models.base import Model
 
 FAMILIES = {
     "knn": "fastclf.models.knn.model:Neighbours",
+    "linear": "fastclf.models.linear.model:Linear",
+    "polynomial basis": "fastclf.models.bases:Polynomial",
+    "radial basis": "fastclf.models.bases:Radial",
 }
 
 

@@ -75,10 +75,7 @@ def test_fit_reads_parquet_and_takes_settings_of_every_type(cli):
 
 def test_unseen_categories_over_many_chunks_make_one_warning(cli):
     TABLE.with_columns(colour=pl.lit("pink")).write_csv("new.csv")
-    assert (
-        cli("predict", "model.fclf", "new.csv").err
-        == 'warning: Categories not seen in training: 300 in "colour".\n'
-    )
+    assert cli("predict", "model.fclf", "new.csv").err == 'warning: Categories not seen in training: 300 in "colour".\n'
 
 
 def test_text_that_a_spreadsheet_would_run_stays_text(cli):
@@ -121,9 +118,7 @@ def with_size(text):
     ids=range(8),
 )
 @pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
-def test_a_fault_gets_one_line_and_its_code_and_leaves_the_old_output(
-    cli, file, content, code, message, output
-):
+def test_a_fault_gets_one_line_and_its_code_and_leaves_the_old_output(cli, file, content, code, message, output):
     Path(output).write_text("earlier")
     Path(file).unlink() if content is None else Path(file).write_text(content)
     before = set(Path().iterdir())
@@ -177,3 +172,20 @@ def test_a_progress_bar_shows_on_a_terminal():
     os.close(reader)
     assert b"100%" in shown
     assert b"300 rows" in shown
+
+
+def test_the_default_is_logistic_and_describe_prints_its_summary(cli):
+    X, y = mixed_table(n_classes=2)
+    X.assign(grade=y).to_csv("rows.csv", index=False)
+    cli("fit", "rows.csv", "--target", "grade", "--set", "C=inf", "-o", "model.fclf")
+    assert cli("describe", "model.fclf").out == f"{fastclf.LogisticRegression(C=np.inf).fit(X, y).summary()}\n"
+    described = json.loads(cli("describe", "model.fclf", "--json").out)
+    assert described["tables"][0]["rows"][3]["term"] == "colour=green"
+
+
+@pytest.mark.parametrize("settings", [["basis__degree=3", "basis=Polynomial"], ["basis=rbf", "basis__centers=4"]])
+def test_a_basis_is_set_by_name(cli, settings):
+    Path("xor.csv").write_text("a,b,y\n" + "0,0,no\n0,1,yes\n1,0,yes\n1,1,no\n" * 5)
+    cli("fit", "xor.csv", "--target", "y", "-o", "model.fclf", *(f"--set={each}" for each in settings))
+    assert json.loads(cli("evaluate", "model.fclf", "xor.csv", "--json").out)["accuracy"] == 1
+    assert "basis=polynomial" in cli("fit", "xor.csv", "--target", "y", "-o", "m", "--set", "degree=2", code=2).err

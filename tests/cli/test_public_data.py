@@ -39,3 +39,11 @@ def test_knn_on_letter(score):
 
 def test_knn_on_mushroom(score):
     assert score("mushroom", "class", "--model", "knn", "--set", "metric=hamming")["accuracy"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "baseline"),
+    [("adult", "income", 0.8531), ("letter", "letter", 0.7730), ("spambase", "spam", 0.9217)],
+)
+def test_the_default_model_reaches_the_accuracy_of_scikit_learn_with_glue_code(score, name, target, baseline):
+    assert score(name, target)["accuracy"] >= baseline - 0.003

@@ -31,13 +31,9 @@ def test_kinds_levels_and_gaps(library):
             }
         )
     )
-    assert [column.kind for column in schema.columns] == ["number"] * 2 + ["date"] * 2 + ["number"] + [
-        "category"
-    ] * 2
+    assert [column.kind for column in schema.columns] == ["number"] * 2 + ["date"] * 2 + ["number"] + ["category"] * 2
     assert [column.levels for column in schema.categories] == [("a", "b"), (False, True)]
-    np.testing.assert_array_equal(
-        table.numbers, [[1, 1.5, 2, 0.5, 0.25], [np.nan] * 5, [3, 2.5, -1, np.nan, 2]]
-    )
+    np.testing.assert_array_equal(table.numbers, [[1, 1.5, 2, 0.5, 0.25], [np.nan] * 5, [3, 2.5, -1, np.nan, 2]])
     assert table.codes.tolist() == [[FIRST_LEVEL + 1] * 2, [MISSING] * 2, [FIRST_LEVEL] * 2]
 
 
@@ -63,12 +59,8 @@ def test_integers_too_large_for_float32_become_float64():
 
 
 def test_levels_match_by_value_whatever_their_type_or_spelling():
-    schema, _ = Schema.learn(
-        pd.DataFrame({"n": [1, 2], "word": ["Red", "blue"], "flag": [False, True]}), ["n"]
-    )
-    later = pd.DataFrame(
-        {" N": ["2", 1.0, 9], "WORD": ["BLUE ", "red", "teal"], "flag": ["TRUE", 0, "maybe"]}
-    )
+    schema, _ = Schema.learn(pd.DataFrame({"n": [1, 2], "word": ["Red", "blue"], "flag": [False, True]}), ["n"])
+    later = pd.DataFrame({" N": ["2", 1.0, 9], "WORD": ["BLUE ", "red", "teal"], "flag": ["TRUE", 0, "maybe"]})
     unseen = Counter()
     assert schema.encode(later, unseen).codes.tolist() == [
         [FIRST_LEVEL + 1] * 3,
@@ -99,9 +91,7 @@ def test_categorical_features_go_by_name_position_or_mask(choice):
     assert [(column.name, column.levels) for column in schema.categories] == [("b", (5, 7))]
 
 
-@pytest.mark.parametrize(
-    ("choice", "message"), [(["c"], "no column"), ([2], "has 2 columns"), ([True], "1 booleans")]
-)
+@pytest.mark.parametrize(("choice", "message"), [(["c"], "no column"), ([2], "has 2 columns"), ([True], "1 booleans")])
 def test_categorical_features_must_be_columns(choice, message):
     with pytest.raises(ParameterError, match=message):
         Schema.learn(pd.DataFrame({"a": [1], "b": [2]}), choice)
@@ -115,9 +105,7 @@ def test_a_sparse_matrix_fills_the_sparse_block():
     X = sparse.coo_array(([1, 2, 5], ([0, 0, 1], [3, 3, 0])), shape=(2, 4))
     schema, table = Schema.learn(X)
     assert (
-        table.sparse.toarray().tolist()
-        == schema.encode(X.toarray()).sparse.toarray().tolist()
-        == X.toarray().tolist()
+        table.sparse.toarray().tolist() == schema.encode(X.toarray()).sparse.toarray().tolist() == X.toarray().tolist()
     )
     with pytest.raises(DataError, match='row 1, column "x2": inf'):
         schema.encode(sparse.csr_array([[0, 1, 0, 0], [0, 0, np.inf, 0]]))

@@ -16,13 +16,15 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastclf
-from fastclf import KNeighborsClassifier
+from fastclf import KNeighborsClassifier, LogisticRegression, PolynomialBasis
 from fastclf.errors import DataError, ParameterError, UnseenCategoryWarning
 from tests.samples import mixed_table, numeric_table, seeds
 
 CLASSIFIERS = [
     KNeighborsClassifier(scale=True),
     KNeighborsClassifier(metric="gower", weights="distance"),
+    LogisticRegression(scale=True),
+    LogisticRegression(scale=True, l1_ratio=0.5, basis=PolynomialBasis()),
 ]
 
 
@@ -33,13 +35,17 @@ def classifier(request):
 
 def excused(estimator):
     if isinstance(estimator, KNeighborsClassifier):
-        return {
-            "check_sample_weight_equivalence_on_dense_data": "a weight scales a vote; it adds no neighbour"
-        }
+        return {"check_sample_weight_equivalence_on_dense_data": "a weight scales a vote; it adds no neighbour"}
     return {}
 
 
-@parametrize_with_checks([KNeighborsClassifier()], expected_failed_checks=excused, xfail_strict=True)
+ESTIMATORS = [getattr(fastclf, name)() for name in fastclf.__all__ if name[0].isupper()]
+
+
+@pytest.mark.filterwarnings("ignore::fastclf.errors.FitWarning")  # the checks' tables are tiny
+@parametrize_with_checks(
+    [*ESTIMATORS, fastclf.GeneralizedLinearModel("poisson", C=1.0)], expected_failed_checks=excused, xfail_strict=True
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -116,9 +122,7 @@ def test_class_weights_are_sample_weights(classifier):
     balanced = len(y) / 3 / y.map(y.value_counts())
     for class_weight, weights in [({"b": 3}, np.where(y == "b", 3, 1)), ("balanced", balanced)]:
         expected = clone(classifier).fit(X, y, weights).predict_proba(X)
-        assert_same(
-            clone(classifier).set_params(class_weight=class_weight).fit(X, y).predict_proba(X), expected
-        )
+        assert_same(clone(classifier).set_params(class_weight=class_weight).fit(X, y).predict_proba(X), expected)
     with pytest.raises(ParameterError, match='class_weight names "q"'):
         classifier.set_params(class_weight={"q": 2}).fit(X, y)
 
@@ -189,7 +193,8 @@ def test_saving_and_pickling_keep_everything(classifier, tmp_path):
     classifier.save(tmp_path / "model.fclf")
     for copy in (fastclf.load(tmp_path / "model.fclf"), pickle.loads(pickle.dumps(classifier))):
         np.testing.assert_array_equal(copy.predict_proba(X), expected)
-        assert copy.get_params() == classifier.get_params()
+        assert repr(copy.get_params()) == repr(classifier.get_params())
+        assert str(copy.summary()) == str(classifier.summary())
         assert copy.feature_names_in_.tolist() == list(X.columns)
 
 

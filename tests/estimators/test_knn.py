@@ -63,9 +63,7 @@ def test_gower_divides_by_the_range_not_the_largest_value():
 
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
 def test_under_gower_a_row_with_no_column_in_common_has_no_vote(weights):
-    model = KNeighborsClassifier(3, metric="gower", weights=weights).fit(
-        [[1, None], [None, "a"], [5, None]], [0, 1, 0]
-    )
+    model = KNeighborsClassifier(3, metric="gower", weights=weights).fit([[1, None], [None, "a"], [5, None]], [0, 1, 0])
     assert model.predict_proba([[2, None], [None, None]]).tolist() == [[1, 0], [2 / 3, 1 / 3]]
     assert model.kneighbors([[2, None]])[0].tolist() == [[0.25, 0.75, np.inf]]
 
@@ -87,9 +85,7 @@ def test_scaling_uses_the_training_deviation_and_a_gap_takes_the_training_mean()
     X *= [1, 10, 1e-6, 1e6, 0]
     X[::7, 1] = np.nan
     filled = np.where(np.isnan(X), np.nanmean(X, axis=0), X)[:, :4] / np.nanstd(X, axis=0)[:4]
-    np.testing.assert_allclose(
-        pairwise_distances(X[:20], X, scale=True), cdist(filled[:20], filled), atol=1e-12
-    )
+    np.testing.assert_allclose(pairwise_distances(X[:20], X, scale=True), cdist(filled[:20], filled), atol=1e-12)
 
 
 def test_scale_auto_standardises_under_mixed_alone():
@@ -153,15 +149,12 @@ def test_a_row_of_weight_zero_is_no_neighbour_and_the_others_keep_their_numbers(
 def test_changing_the_import_gives_the_same_answers(options):
     X, y = numeric_table()
     ours, theirs = (
-        kind(7, **options).fit(X[50:], y[50:])
-        for kind in (KNeighborsClassifier, neighbors.KNeighborsClassifier)
+        kind(7, **options).fit(X[50:], y[50:]) for kind in (KNeighborsClassifier, neighbors.KNeighborsClassifier)
     )
     for rows in (X[:50], None):
         np.testing.assert_allclose(ours.kneighbors(rows), theirs.kneighbors(rows))
         np.testing.assert_allclose(ours.predict_proba(rows), theirs.predict_proba(rows))
-        np.testing.assert_allclose(
-            *(m.kneighbors_graph(rows, 3, "distance").toarray() for m in (ours, theirs))
-        )
+        np.testing.assert_allclose(*(m.kneighbors_graph(rows, 3, "distance").toarray() for m in (ours, theirs)))
 
 
 def test_a_training_row_is_not_its_own_neighbour_even_among_copies():

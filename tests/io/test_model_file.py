@@ -9,13 +9,17 @@ from safetensors.numpy import save_file
 from sklearn.base import clone
 
 import fastclf
-from fastclf import KNeighborsClassifier
+from fastclf import KNeighborsClassifier, LogisticRegression, PolynomialBasis, RBFBasis
 from fastclf.errors import ModelFileError
 from fastclf.io.model_file import checksum
 from tests.samples import mixed_table
 
 X, y = mixed_table(n_rows=60)
-ESTIMATORS = [KNeighborsClassifier(class_weight="balanced")]
+ESTIMATORS = [
+    KNeighborsClassifier(class_weight="balanced"),
+    LogisticRegression(basis=PolynomialBasis(), scale=True, inference=True),
+    LogisticRegression(basis=RBFBasis(4)),
+]
 
 
 @pytest.fixture(params=ESTIMATORS, ids=repr)
@@ -53,18 +57,14 @@ def test_a_flipped_bit_or_a_lost_end_is_refused(path, place, bit, cut):
         fastclf.load(path.with_name("damaged"))
 
 
-@pytest.mark.parametrize(
-    "spoil", [lambda a: a[1:], lambda a: a[..., None], lambda a: np.zeros_like(a, np.int8)]
-)
+@pytest.mark.parametrize("spoil", [lambda a: a[1:], lambda a: a[..., None], lambda a: np.zeros_like(a, np.int8)])
 def test_an_array_of_another_shape_or_type_is_refused(path, spoil):
-    np.testing.assert_array_equal(
-        *(fastclf.load(p).predict(X) for p in (path, rewritten(path, lambda *_: None)))
-    )
-    for name in contents(path)[2]:
+    np.testing.assert_array_equal(*(fastclf.load(p).predict(X) for p in (path, rewritten(path, lambda *_: None))))
+    for name, array in contents(path)[2].items():
+        if (spoil(array).shape, spoil(array).dtype) == (array.shape, array.dtype):
+            continue  # an empty list, which has no first item to lose
         with pytest.raises(ModelFileError, match="damaged"):
-            fastclf.load(
-                rewritten(path, lambda _, arrays, name=name: arrays.update({name: spoil(arrays[name])}))
-            )
+            fastclf.load(rewritten(path, lambda _, arrays, name=name: arrays.update({name: spoil(arrays[name])})))
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,7 @@ print(probe.outer(1), sum(probe.outer.stats.cache_hits.values()))
 @pytest.fixture
 def package(tmp_path):
     """A copy of the package with a kernel whose callee is in another file."""
-    root = shutil.copytree(
-        Path(fastclf.__file__).parent, tmp_path / "fastclf", ignore=lambda *_: ["__pycache__"]
-    )
+    root = shutil.copytree(Path(fastclf.__file__).parent, tmp_path / "fastclf", ignore=lambda *_: ["__pycache__"])
     header = "from fastclf.kernels.compiler import inline, kernel\n"
     (root / "kernels/callee.py").write_text(f"{header}@inline\ndef inner(x): return x + 1\n")
     (root / "kernels/probe.py").write_text(
@@ -28,9 +26,7 @@ def package(tmp_path):
 
 def test_a_kernel_is_reused_until_its_callee_changes_or_its_file_is_damaged(package, python):
     def run():
-        return python(
-            "-B", "-c", PROBE, cwd=package.parent, NUMBA_CACHE_DIR=str(package.parent / "cache")
-        ).split()
+        return python("-B", "-c", PROBE, cwd=package.parent, NUMBA_CACHE_DIR=str(package.parent / "cache")).split()
 
     assert [run(), run()] == [["2", "0"], ["2", "1"]]
     callee = package / "kernels/callee.py"
@@ -46,13 +42,8 @@ def test_a_model_works_where_no_cache_folder_is_writable(package, python):
     for folder in [package, *filter(Path.is_dir, package.rglob("*"))]:
         (folder / "__pycache__").touch()
     blocked = str(package / "__pycache__")
-    script = (
-        "import fastclf; print(*fastclf.KNeighborsClassifier(1).fit([['a'], ['b']], [3, 4]).predict([['b']]))"
-    )
+    script = "import fastclf; print(*fastclf.KNeighborsClassifier(1).fit([['a'], ['b']], [3, 4]).predict([['b']]))"
     assert (
-        python(
-            "-c", script, cwd=package.parent, HOME=blocked, XDG_CACHE_HOME=blocked, NUMBA_CACHE_DIR=blocked
-        )
-        == "4\n"
+        python("-c", script, cwd=package.parent, HOME=blocked, XDG_CACHE_HOME=blocked, NUMBA_CACHE_DIR=blocked) == "4\n"
     )
     assert not list(package.parent.rglob("*.nbc"))

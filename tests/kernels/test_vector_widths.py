@@ -16,10 +16,5 @@ OTHER_TARGETS = {
 @pytest.mark.parametrize("width", sorted(set(OTHER_TARGETS) - {VECTOR_BYTES}))
 def test_the_kernels_match_their_oracles_at_another_vector_width(python, width):
     environment = OTHER_TARGETS[width] | {"FASTCLF_EXAMPLES": "12"}
-    assert (
-        python("-c", "from fastclf.kernels.target import *; print(VECTOR_BYTES)", **environment)
-        == f"{width}\n"
-    )
-    assert " passed" in python(
-        "-m", "pytest", "-q", "-m", "tiles", "-p", "no:cacheprovider", cwd=ROOT, **environment
-    )
+    assert python("-c", "from fastclf.kernels.target import *; print(VECTOR_BYTES)", **environment) == f"{width}\n"
+    assert " passed" in python("-m", "pytest", "-q", "-m", "tiles", "-p", "no:cacheprovider", cwd=ROOT, **environment)

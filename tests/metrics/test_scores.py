@@ -39,9 +39,7 @@ def test_evaluate_agrees_with_scikit_learn(seed, n_classes):
     )
     assert result.accuracy == peer.accuracy_score(y, predicted)
     assert result.log_loss == pytest.approx(peer.log_loss(y, probabilities))
-    assert result.auc == (
-        pytest.approx(peer.roc_auc_score(y, probabilities[:, 1])) if n_classes == 2 else None
-    )
+    assert result.auc == (pytest.approx(peer.roc_auc_score(y, probabilities[:, 1])) if n_classes == 2 else None)
 
 
 def test_confusion_matrix_sorts_all_labels_or_follows_the_given_ones():

@@ -83,9 +83,7 @@ def test_neighbours_equal_the_oracle(
     queries[0, 0] *= 30  # beyond the training rows, or an unseen category
     weights = rng.choice([0.1, 1, 7], n_columns) if weighted else np.ones(n_columns)
     options = {"feature_weights": weights, "scale": scale, "categorical_features": is_category}
-    fitted = KNeighborsClassifier(k, metric=metric, algorithm=algorithm, **options).fit(
-        X, np.arange(n_rows) % 2
-    )
+    fitted = KNeighborsClassifier(k, metric=metric, algorithm=algorithm, **options).fit(X, np.arange(n_rows) % 2)
 
     columns, rows = oracle_columns(fitted, is_category, weights), as_rows(X)
     expected = [oracle.nearest(metric, query, rows, columns, k) for query in as_rows(queries)]
@@ -97,9 +95,7 @@ def test_neighbours_equal_the_oracle(
 
 def assert_equals_brute_force(X, queries, k, algorithm="brute", n_jobs=None, **options):
     """For tables too large for the oracle, against the matrix that the test above checks."""
-    fitted = KNeighborsClassifier(k, algorithm=algorithm, n_jobs=n_jobs, **options).fit(
-        X, np.arange(len(X)) % 2
-    )
+    fitted = KNeighborsClassifier(k, algorithm=algorithm, n_jobs=n_jobs, **options).fit(X, np.arange(len(X)) % 2)
     matrix = pairwise_distances(queries, X, **options)
     expected = np.argsort(matrix, axis=1, kind="stable")[:, :k]
     distances, neighbours = fitted.kneighbors(queries)
@@ -142,9 +138,7 @@ def test_threads_and_shards_change_nothing(monkeypatch, metric, algorithm, n_job
 
 
 @pytest.mark.tiles
-@pytest.mark.parametrize(
-    ("n_levels", "n_columns"), [(253, 3), (254, 3), (255, 3), (2, 254), (2, 255), (2, 256)]
-)
+@pytest.mark.parametrize(("n_levels", "n_columns"), [(253, 3), (254, 3), (255, 3), (2, 254), (2, 255), (2, 256)])
 def test_hamming_is_exact_on_either_side_of_a_byte(n_levels, n_columns):
     X = np.random.default_rng(0).integers(0, n_levels, (600, n_columns))
     X[:n_levels] = np.arange(n_levels)[:, None]
@@ -154,9 +148,7 @@ def test_hamming_is_exact_on_either_side_of_a_byte(n_levels, n_columns):
 @pytest.mark.parametrize("metric", ["hamming", "mixed"])
 def test_more_levels_than_sixteen_bits_hold(metric):
     X = np.column_stack([np.arange(70_000), np.arange(70_000) % 3])
-    assert_equals_brute_force(
-        X, X[[0, 255, 32_768, 65_536, 69_999]], 3, metric=metric, categorical_features=[0]
-    )
+    assert_equals_brute_force(X, X[[0, 255, 32_768, 65_536, 69_999]], 3, metric=metric, categorical_features=[0])
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])

@@ -7,9 +7,7 @@ import pytest
 from fastclf import reference
 
 
-@pytest.mark.parametrize(
-    "path", sorted(Path(reference.__file__).parent.glob("*.py")), ids=lambda path: path.name
-)
+@pytest.mark.parametrize("path", sorted(Path(reference.__file__).parent.glob("*.py")), ids=lambda path: path.name)
 def test_an_oracle_imports_only_the_standard_library(path):
     nodes = list(ast.walk(ast.parse(path.read_text())))
     modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]

@@ -68,9 +68,7 @@ class _Scan:
             return every_row(queries), [(slice(0, len(queries)), shard) for shard in shards]
         tile_bytes = height * (self.sketcher.width * self.sketcher.dtype.itemsize + 8 * room)
         # Eight tiles are enough to pay for reading the panels from memory, if their lists fit there.
-        most = max(
-            min(TASK_BYTES // tile_bytes, TASK_WORK // self.panels.nbytes), min(8, 1 + LIST_ROWS // room)
-        )
+        most = max(min(TASK_BYTES // tile_bytes, TASK_WORK // self.panels.nbytes), min(8, 1 + LIST_ROWS // room))
         n_tasks = n_threads * -(-n_tiles // (most * n_threads))
         return every_row(queries), [
             (rows, everything) for rows in blocks(len(queries), height * -(-n_tiles // n_tasks))
@@ -136,9 +134,7 @@ class Index:
         def floats(layout: type[_Scan | _Tree], rows: Integers, dtype: type[np.floating]) -> _Scan | _Tree:
             return layout(FloatSketcher(metric, table, dtype), table, rows)
 
-        dtypes: list[Any] = (
-            [np.float32, np.float64] if FloatSketcher.fits_float32(metric, table) else [np.float64]
-        )
+        dtypes: list[Any] = [np.float32, np.float64] if FloatSketcher.fits_float32(metric, table) else [np.float64]
         if use_tree is None:
             use_tree = tree_pays(len(rows), table.numbers.shape[1])
         if use_tree and not (table.codes.size or metric.averaged):

@@ -10,7 +10,6 @@ from fastclf.data.frames import Frame
 from fastclf.data.schema import Schema
 from fastclf.data.table import MISSING, Table
 from fastclf.errors import DataError, ParameterError
-from fastclf.kernels.columns import moments
 from fastclf.kernels.knn.distance import Metric
 from fastclf.parameters import choice
 
@@ -39,9 +38,7 @@ def column_weights(frame: Frame, feature_weights: Any) -> Floats:
     except ParameterError:
         raise
     except (TypeError, ValueError):
-        raise ParameterError(
-            "feature_weights must be a list of numbers, or a dict of them by column."
-        ) from None
+        raise ParameterError("feature_weights must be a list of numbers, or a dict of them by column.") from None
     if weights.shape != (frame.width,):
         raise ParameterError(f"feature_weights has {weights.size} weights for {frame.width} columns.")
     if not (np.isfinite(weights) & (weights >= 0)).all() or (frame.width and not weights.any()):
@@ -65,9 +62,7 @@ def settle_name(name: str, schema: Schema) -> str:
     if name == "auto":
         return "euclidean" if not schema.categories else "mixed" if schema.numbers else "hamming"
     if name in ("euclidean", "manhattan") and schema.categories:
-        problem = (
-            f'holds categories, but the {name} metric takes numbers. Use "mixed" or "gower", or drop it.'
-        )
+        problem = f'holds categories, but the {name} metric takes numbers. Use "mixed" or "gower", or drop it.'
         raise DataError(problem, schema.categories[0].name)
     return name
 
@@ -78,7 +73,7 @@ def learn_columns(
     """The weights of the numbers and then of the categories; each number's scale; and its mean."""
     if scale not in (True, False, "auto"):
         raise ParameterError(f'scale must be True, False or "auto", not {scale!r}.')
-    summary = moments(table.numbers)
+    summary = table.moments()
     scales: Floats = np.ones(len(schema.numbers))
     if name == "gower":
         with np.errstate(over="ignore"):
@@ -88,9 +83,7 @@ def learn_columns(
     # The mean of enormous numbers can overflow where they themselves do not.
     means = np.where(np.isfinite(summary.mean), summary.mean, np.maximum(summary.low, 0))
     for j in np.flatnonzero(~np.isfinite(scales)):
-        raise DataError(
-            "its numbers are too large to scale. Divide them by a constant.", schema.numbers[j].name
-        )
+        raise DataError("its numbers are too large to scale. Divide them by a constant.", schema.numbers[j].name)
     positions = [schema.positions[column.name] for column in schema.numbers + schema.categories]
     return weights[positions], np.where(scales > 0, scales, 1.0), means
 

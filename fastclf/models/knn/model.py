@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastclf.arrays import Booleans, Floats, Integers
+from fastclf.arrays import Array, Booleans, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.data.table import MISSING, Table
 from fastclf.errors import ParameterError
@@ -15,6 +15,7 @@ from fastclf.models.base import Model, Training, expect, expect_array
 from fastclf.models.knn.index import Index
 from fastclf.models.knn.metric import METRICS, kernel_metric, learn_columns, settle_name
 from fastclf.parameters import count
+from fastclf.summary import Section, Summary
 
 Votes = str | Callable[[Floats], Floats]
 
@@ -52,11 +53,11 @@ class Neighbours(Model):
         scale: bool | str,
         use_tree: bool | None,
     ) -> "Neighbours":
-        table, metric = training.table, settle_name(metric, training.schema)
+        table, metric = training.rows.table, settle_name(metric, training.schema)
         # A copy, or a later change to the user's array would set the rows at odds with their sketches.
         numbers = np.empty_like(table.numbers)
         map_blocks(lambda rows: np.copyto(numbers[rows], table.numbers[rows]), *numbers.shape)
-        rows = numbers, table.codes, training.labels, training.weights, training.kept
+        rows = numbers, table.codes, training.rows.targets, training.rows.weights, training.kept
         columns = learn_columns(metric, training.schema, table, feature_weights, scale)
         return cls(*rows, len(training.classes), count("n_neighbors", k), votes, metric, *columns, use_tree)
 
@@ -76,9 +77,7 @@ class Neighbours(Model):
     def _chunks(self, queries: Table | None, k: int) -> tuple[int, list[slice]]:
         available = len(self.labels) - (queries is None)
         if k > available:
-            raise ParameterError(
-                f"n_neighbors is {k}, but there are only {available} training rows to choose from."
-            )
+            raise ParameterError(f"n_neighbors is {k}, but there are only {available} training rows to choose from.")
         if queries is None and self.kept is not None:
             raise ParameterError("Training rows of weight 0 were not kept, so pass the rows to look up as X.")
         n_queries = len(self.labels if queries is None else queries)
@@ -104,9 +103,7 @@ class Neighbours(Model):
         if self.row_weights is not None:
             votes = votes * self.row_weights[neighbours]
         cells = self.labels[neighbours] + self.n_classes * np.arange(len(votes))[:, None]
-        tallies = np.bincount(cells.ravel(), votes.ravel(), len(votes) * self.n_classes).reshape(
-            len(votes), -1
-        )
+        tallies = np.bincount(cells.ravel(), votes.ravel(), len(votes) * self.n_classes).reshape(len(votes), -1)
         if not (voted := tallies.any(axis=1)).all():  # nothing is known of such a row, so the priors stand
             tallies[~voted] = np.bincount(self.labels, self.row_weights, self.n_classes)
         return tallies / tallies.sum(axis=1, keepdims=True)
@@ -116,15 +113,23 @@ class Neighbours(Model):
         if callable(self.votes):
             votes = np.asarray(self.votes(distances), np.float64)
             if votes.shape != distances.shape or not (np.isfinite(votes) & (votes >= 0)).all():
-                raise ParameterError(
-                    "The weights function must give a finite vote, 0 or more, for each distance."
-                )
+                raise ParameterError("The weights function must give a finite vote, 0 or more, for each distance.")
             return np.where(distances < np.inf, votes, 0.0)
         if self.votes == "uniform":
             return (distances < np.inf).astype(np.float64)
         # 1 / distance, in units of the nearest one's so that it cannot overflow. Rows at 0 get it all.
         votes = (distances == 0).astype(np.float64)
         return np.divide(distances[:, :1], distances, out=votes, where=(distances > 0) & (distances < np.inf))
+
+    def summary(self, schema: Schema, classes: Array) -> Summary:
+        columns = zip((*schema.numbers, *schema.categories), self.column_weights.tolist(), strict=True)
+        counts = zip(classes.tolist(), np.bincount(self.labels).tolist(), strict=True)
+        sections = [
+            Section("", ["column", "kind", "weight"], [(c.name, str(c.kind), weight) for c, weight in columns]),
+            Section("", ["class", "rows"], list(counts)),
+        ]
+        votes = "a function" if callable(self.votes) else self.votes
+        return Summary("K nearest neighbours", sections, {"K": self.k, "metric": self.metric, "votes": votes})
 
     def check(self, schema: Schema, n_classes: int) -> None:
         n, n_numbers, n_codes = len(self.labels), len(schema.numbers), len(schema.categories)

@@ -101,9 +101,7 @@ class FloatSketcher:
         # plus their gap, and the gap's share is in the tolerance, as is the rounding of the sum.
         sizes = np.nansum(np.abs(sketch[:, :n_numbers]), axis=1, dtype=np.float64)
         underflow = np.sqrt(self.width * float(precision.smallest_normal))
-        slacks = (
-            4 * float(precision.eps) * sizes / (self.weights.min() if self.metric.averaged else 1) + underflow
-        )
+        slacks = 4 * float(precision.eps) * sizes / (self.weights.min() if self.metric.averaged else 1) + underflow
         slacks[sizes > self.bound / 2] = np.inf  # the query may have been clipped
         margin = Margin(slacks, (self.width + 8) * float(precision.eps), self.bound / 4)
         scorer: Scorer = Squares(margin)

@@ -1,0 +1,220 @@
+"""Bases as transformers, and a user's own basis."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self, cast
+
+import narwhals as nw
+import numpy as np
+from sklearn.base import TransformerMixin, clone
+from sklearn.utils import check_random_state
+
+from fastclf.arrays import Array, Floats, Rows
+from fastclf.data.frames import Frame
+from fastclf.data.schema import Column, Schema
+from fastclf.data.values import Kind
+from fastclf.errors import DataError, ParameterError, quote
+from fastclf.estimators.base import Estimator
+from fastclf.estimators.targets import Targets
+from fastclf.kernels.threads import limit_threads
+from fastclf.models.base import Training
+from fastclf.models.bases import Basis, Polynomial, Radial
+from fastclf.models.sources import Source
+from fastclf.parameters import count, positive, switch
+
+
+def seed_of(random_state: Any) -> int:
+    """None is a fixed seed too, so that a fit can always be repeated."""
+    if random_state is None:
+        return 0
+    if isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**31))
+    return count("random_state", random_state, least=0)
+
+
+class BasisTransformer(TransformerMixin, Estimator):
+    """A subclass implements `_learn`."""
+
+    scale: bool
+
+    def _learn(self, source: Source, schema: Schema, scale: bool) -> Polynomial | Radial:
+        raise NotImplementedError
+
+    def _targets(self, y: Any, weights: Floats | None, n_rows: int, classes: Array | None) -> Targets:
+        return Targets.of(np.zeros(n_rows), weights)
+
+    def _fit_model(self, training: Training, frame: Frame) -> Basis:
+        return self._learn(training.source, training.schema, switch("scale", self.scale))
+
+    def fit(self, X: Rows, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn what the basis needs from the rows. `y` is ignored."""
+        return self._fit(X, None, sample_weight)
+
+    def transform(self, X: Rows) -> Floats:
+        """The basis of the numbers, and then each category as 1-of-K. A gap or an unseen level is all zeros."""
+        with limit_threads(self.n_jobs):
+            table = cast(Basis, self._fitted.model).expand(self._encode(X))
+        categories = zip(table.codes.T, self._fitted.schema.categories, strict=True)
+        flags = [codes[:, None] == np.arange(c.n_codes - len(c.levels), c.n_codes) for codes, c in categories]
+        return np.hstack([table.numbers, *flags])
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The name of each column of `transform`."""
+        schema = self._fitted.schema
+        own = [column.name for column in schema.columns]
+        given = own if input_features is None else list(map(str, input_features))
+        if len(given) != len(own):
+            raise ParameterError(f"input_features should have length equal to the {len(own)} training columns.")
+        if schema.named and given != own:
+            raise ParameterError("input_features is not equal to feature_names_in_.")
+        name = dict(zip(own, given, strict=True))
+        numbers = cast(Basis, self._fitted.model).names([name[column.name] for column in schema.numbers])
+        levels = [f"{name[column.name]}={level}" for column in schema.categories for level in column.levels]
+        return np.array([*numbers, *levels], object)
+
+
+class PolynomialBasis(BasisTransformer):
+    """Powers and products of the numbers, up to a degree. There is no constant: the intercept is that.
+
+    Parameters
+    ----------
+    degree : int, default=2
+    interaction_only : bool, default=False
+        Whether to leave out the terms that use a column twice.
+    scale : bool, default=False
+        Whether to standardise the numbers first. A model with ``scale=True`` does so in any case.
+    categorical_features, n_jobs
+        As for any estimator. As a model's ``basis``, it goes by the model's.
+
+    Examples
+    --------
+    >>> basis = PolynomialBasis(2).fit([[2, 3]])
+    >>> basis.get_feature_names_out(["a", "b"]).tolist(), basis.transform([[2, 3]]).tolist()
+    (['a', 'b', 'a^2', 'a b', 'b^2'], [[2.0, 3.0, 4.0, 6.0, 9.0]])
+    """
+
+    def __init__(
+        self,
+        degree: int = 2,
+        *,
+        interaction_only: bool = False,
+        scale: bool = False,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.degree = degree
+        self.interaction_only = interaction_only
+        self.scale = scale
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+
+    def _learn(self, source: Source, schema: Schema, scale: bool) -> Polynomial:
+        degree, only = count("degree", self.degree), switch("interaction_only", self.interaction_only)
+        return Polynomial.fit(source, schema, scale, degree, only)
+
+
+class RBFBasis(BasisTransformer):
+    """A bump around each prototype μ: exp(-‖x - μ‖² / 2σ²).
+
+    Parameters
+    ----------
+    centers : int or array of shape (prototypes, numbers), default=50
+        The prototypes, in the input's units, or how many k-means should find.
+    sigma : float, optional
+        In standardised units if the numbers are standardised. By default, the typical distance from
+        one prototype to the next.
+    scale : bool, default=False
+        Whether to standardise the numbers first. A model with ``scale=True`` does so in any case.
+    random_state : int, optional
+        For k-means. By default it is fixed.
+    categorical_features, n_jobs
+        As for any estimator. As a model's ``basis``, it goes by the model's.
+
+    Attributes
+    ----------
+    centers_, sigma_
+
+    Examples
+    --------
+    >>> RBFBasis([[0.0], [2.0]], sigma=1).fit_transform([[0.0], [1.0]]).round(3)
+    array([[1.   , 0.135],
+           [0.607, 0.607]])
+    """
+
+    def __init__(
+        self,
+        centers: Any = 50,
+        sigma: float | None = None,
+        *,
+        scale: bool = False,
+        random_state: Any = None,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.centers = centers
+        self.sigma = sigma
+        self.scale = scale
+        self.random_state = random_state
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+
+    def _learn(self, source: Source, schema: Schema, scale: bool) -> Radial:
+        sigma = None if self.sigma is None else positive("sigma", self.sigma)
+        return Radial.fit(source, schema, scale, self._checked_centers(), sigma, seed_of(self.random_state))
+
+    def _checked_centers(self) -> int | Floats:
+        if isinstance(self.centers, Integral) or not np.ndim(self.centers):
+            return count("centers", self.centers)
+        centers = np.asarray(self.centers)
+        if centers.dtype.kind not in "biuf" or not centers.size or not np.isfinite(centers).all():
+            raise ParameterError("centers must be a count, or a table of finite numbers with a row for each.")
+        return centers.astype(np.float64)
+
+    @property
+    def centers_(self) -> Floats:
+        """The prototypes, in the input's units."""
+        return cast(Radial, self._fitted.model).prototypes
+
+    @property
+    def sigma_(self) -> float:
+        """The width in use."""
+        return cast(Radial, self._fitted.model).sigma
+
+
+@dataclass(frozen=True)
+class OwnBasis:
+    """A function of the rows, or a fitted transformer. It gets them as given, with the training columns."""
+
+    basis: Any
+    schema: Schema
+    """Of its input, by name alone."""
+
+    @classmethod
+    def fit(cls, basis: Any, X: Rows, y: Any) -> "OwnBasis":
+        if not (callable(basis) or hasattr(basis, "transform")):
+            raise ParameterError(
+                f"basis must be a PolynomialBasis, an RBFBasis, a transformer or a function, not {quote(basis)}."
+            )
+        frame = Frame.of(X)
+        schema = Schema(tuple(Column(frame.name(j), Kind.NUMBER) for j in range(frame.width)), frame.names is not None)
+        own = cls(basis, schema)
+        return cls(clone(basis).fit(own._input(X), y), schema) if hasattr(basis, "transform") else own
+
+    def _input(self, X: Rows) -> Rows:
+        frame = Frame.of(X)
+        positions = list(self.schema.locate(frame.names, frame.width).values())
+        if frame.names is None:
+            return frame.content
+        return (
+            X if positions == list(range(frame.width)) else nw.from_native(X, eager_only=True)[:, positions].to_native()
+        )
+
+    def __call__(self, X: Rows) -> Rows:
+        rows = self._input(X)
+        expanded = getattr(self.basis, "transform", self.basis)(rows)
+        shape: Any = np.shape(expanded) if isinstance(expanded, list) else getattr(expanded, "shape", ())
+        if len(shape) != 2 or shape[0] != rows.shape[0]:
+            raise DataError(
+                f"basis must give a table with a row for each of the {rows.shape[0]:,} rows; its shape is {shape}."
+            )
+        return expanded

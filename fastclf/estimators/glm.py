@@ -1,0 +1,197 @@
+"""Generalised linear models and least squares as estimators."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from fastclf.arrays import Array, Floats, Rows
+from fastclf.data.labels import finite_numbers
+from fastclf.errors import DataError, ParameterError
+from fastclf.estimators.linear import LinearEstimator
+from fastclf.estimators.targets import Targets, required
+from fastclf.kernels.threads import limit_threads
+from fastclf.models.base import NO_CLASSES, Training
+from fastclf.models.linear.families import GLM_FAMILIES, Family
+from fastclf.parameters import choice
+
+
+class Regression(RegressorMixin, LinearEstimator):
+    family: str = "gaussian"
+
+    def _family(self, training: Training | None = None) -> Family:
+        return GLM_FAMILIES[choice("family", self.family, GLM_FAMILIES)]
+
+    def _targets(self, y: Any, weights: Floats | None, n_rows: int, classes: Array | None) -> Targets:
+        family, values = self._family(), finite_numbers(required(y, n_rows, self), "y", n_rows)
+        wrong = ~family.allows(values) | (np.abs(values) > 1e140)
+        for row in np.flatnonzero(wrong if weights is None else wrong & (weights > 0)):
+            domain = family.domain if abs(values[row]) <= 1e140 else "small enough to square"
+            raise DataError(f"y is {values[row]:g}, but a {family.name} target must be {domain}.", row=int(row))
+        return Targets.of(values, weights)
+
+    def _shaped(self, by_term: Floats) -> Any:
+        return by_term[..., 0][()]
+
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Learn from rows and their targets.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, list of rows, or pandas, Polars or PyArrow table
+            Numbers, categories and dates, with gaps or without.
+        y : array or series
+            A number for each row.
+        sample_weight : array, optional
+            A row of weight 2 counts as two rows.
+        offset : array, optional
+            Added to each row's score, such as the logarithm of its exposure.
+        """
+        return self._fit(X, y, sample_weight, offset)
+
+    def predict(self, X: Rows, offset: Any = None) -> Floats:
+        """The expected target of each row."""
+        with limit_threads(self.n_jobs):
+            return self._model.expectations(*self._rows(X, offset))
+
+    @property
+    def dispersion_(self) -> float:
+        """Pearson's statistic over N - p for the Gaussian and Gamma families, and 1 for the others."""
+        return self._figure(self._model.report.dispersion, "dispersion_")
+
+    @property
+    def n_iter_(self) -> int:
+        """The solver's iterations over all the rows."""
+        return self._model.report.iterations
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family != "gaussian"
+        return tags
+
+
+class GeneralizedLinearModel(Regression):
+    """A regression whose target follows an exponential family. By default there is no penalty.
+
+    Parameters
+    ----------
+    family : {"gaussian", "binomial", "poisson", "gamma"}, default="gaussian"
+        The link is the identity, the logit, the logarithm and the logarithm. A binomial target is a
+        share of successes, and its `sample_weight` the number of trials.
+    C : float, default=inf
+        The inverse of the penalty's strength.
+    l1_ratio, fit_intercept, scale, basis, solver, tol, max_iter, learning_rate, schedule, warm_start,
+    inference, categorical_features, random_state, n_jobs
+        As in `LogisticRegression`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (terms,)
+    intercept_, term_names_, standard_errors_, deviance_, null_deviance_, log_likelihood_, aic_, dispersion_
+    n_iter_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> model = GeneralizedLinearModel("poisson").fit([["a"], ["a"], ["b"], ["b"]], [1, 3, 5, 7])
+    >>> model.predict([["a"], ["b"]]).round(9)
+    array([2., 6.])
+    """
+
+    def __init__(
+        self,
+        family: str = "gaussian",
+        *,
+        C: float = np.inf,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        scale: bool = False,
+        basis: Any = None,
+        solver: str = "auto",
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        learning_rate: float | str | Callable[[int], float] = "auto",
+        schedule: str = "constant",
+        warm_start: bool = False,
+        inference: bool | str = "auto",
+        categorical_features: Any = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.family = family
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.scale = scale
+        self.basis = basis
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.learning_rate = learning_rate
+        self.schedule = schedule
+        self.warm_start = warm_start
+        self.inference = inference
+        self.categorical_features = categorical_features
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def partial_fit(self, X: Rows, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Take stochastic steps over more rows. The first call settles the columns."""
+        return self._partial_fit(X, y, NO_CLASSES, sample_weight, offset)
+
+
+class LinearRegression(Regression):
+    """Least squares, as accurate as a QR factorisation. By default there is no penalty.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default=True
+    C : float, default=inf
+        The inverse of the penalty's strength. Ridge regression with α is ``C=1/α``.
+    l1_ratio, scale, basis, tol, inference, categorical_features, n_jobs
+        As in `LogisticRegression`.
+    copy_X, positive
+        Accepted for scikit-learn's sake. X is never changed, and `positive` must be False.
+
+    Attributes
+    ----------
+    As for `GeneralizedLinearModel`.
+
+    Examples
+    --------
+    >>> model = LinearRegression().fit([[0], [1], [2], [3]], [1, 3, 5, 8])
+    >>> model.coef_.round(9), model.standard_errors_.round(3)
+    (array([2.3]), array([0.324, 0.173]))
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        C: float = np.inf,
+        l1_ratio: float = 0.0,
+        scale: bool = False,
+        basis: Any = None,
+        tol: float = 1e-6,
+        inference: bool | str = "auto",
+        categorical_features: Any = None,
+        copy_X: bool = True,
+        positive: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.scale = scale
+        self.basis = basis
+        self.tol = tol
+        self.inference = inference
+        self.categorical_features = categorical_features
+        self.copy_X = copy_X
+        self.positive = positive
+        self.n_jobs = n_jobs
+
+    def _penalty(self) -> tuple[float, float]:
+        if self.positive:
+            raise ParameterError("positive=True is not supported: coefficients cannot be constrained.")
+        return super()._penalty()

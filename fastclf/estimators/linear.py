@@ -1,0 +1,197 @@
+"""What logistic regression and the generalised linear models share."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self, cast
+
+import numpy as np
+from sklearn import exceptions
+
+from fastclf import errors
+from fastclf.arrays import Array, Floats, Rows
+from fastclf.data.frames import Frame
+from fastclf.data.labels import row_offsets
+from fastclf.data.schema import Schema
+from fastclf.data.table import Table
+from fastclf.estimators.base import Estimator
+from fastclf.estimators.bases import BasisTransformer, OwnBasis, seed_of
+from fastclf.models.base import Training
+from fastclf.models.linear import fit
+from fastclf.models.linear.descent import SCHEDULES, Rates
+from fastclf.models.linear.families import Family
+from fastclf.models.linear.model import Linear, check_offsets
+from fastclf.models.linear.summary import aic
+from fastclf.parameters import choice, count, positive, share, switch
+
+_OTHER_SOLVERS = {
+    "newton-cholesky": "irls",
+    **dict.fromkeys(["newton-cg", "liblinear", "sag", "saga"], "auto"),
+}
+"""scikit-learn's. All find the same optimum."""
+
+
+class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
+    """Filters for either library's warning catch it."""
+
+
+class LinearEstimator(Estimator):
+    """A subclass implements `_family`. What it does not take as a parameter stays as it is here."""
+
+    C: float = np.inf
+    l1_ratio: float | None = 0.0
+    fit_intercept: bool = True
+    scale: bool = False
+    basis: Any = None
+    solver: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    learning_rate: float | str | Callable[[int], float] = "auto"
+    schedule: str = "constant"
+    warm_start: bool = False
+    inference: bool | str = "auto"
+    random_state: Any = None
+
+    _own_basis: OwnBasis | None = None
+
+    def _family(self, training: Training) -> Family:
+        raise NotImplementedError
+
+    def _penalty(self) -> tuple[float, float]:
+        return positive("C", self.C, or_infinite=True), share("l1_ratio", self.l1_ratio or 0)
+
+    def _reference(self, training: Training) -> int | None:
+        return None
+
+    def _rates(self) -> Rates:
+        rate, decay = self.learning_rate, SCHEDULES[choice("schedule", self.schedule, SCHEDULES)]
+        if callable(rate):
+            return Rates(lambda k: positive(f"learning_rate({k})", rate(k), or_zero=True) * decay(k), False)
+        if isinstance(rate, str):
+            return Rates(decay, bool(choice("learning_rate", rate, ["auto"])))
+        first = positive("learning_rate", rate)
+        return Rates(lambda k: first * decay(k), False)
+
+    def _settings(self, training: Training) -> fit.Settings:
+        family, scale, basis = self._family(training), switch("scale", self.scale), None
+        if training.rows.offsets is not None:
+            check_offsets(training.rows.offsets, family)
+        if isinstance(self.basis, BasisTransformer):
+            basis = partial(self.basis._learn, scale=scale or switch("scale", self.basis.scale))
+        solver = choice("solver", self.solver, [*fit.MOST_ITERATIONS, *_OTHER_SOLVERS])
+        return fit.Settings(
+            family,
+            *self._penalty(),
+            has_intercept=switch("fit_intercept", self.fit_intercept),
+            scale=scale,
+            basis=basis,
+            reference=self._reference(training),
+            solver=_OTHER_SOLVERS.get(solver, solver),
+            tol=positive("tol", self.tol, or_zero=True),
+            max_iter=None if self.max_iter is None else count("max_iter", self.max_iter),
+            rates=self._rates(),
+            seed=seed_of(self.random_state),
+            inference=None if self.inference == "auto" else switch('inference, unless "auto",', self.inference),
+        )
+
+    def _fit_model(self, training: Training, frame: Frame) -> Linear:
+        earlier = self._model if switch("warm_start", self.warm_start) and "fitted_" in vars(self) else None
+        model = fit.fit(training.source, training.schema, self._settings(training), earlier)
+        for problem in model.report.problems(partial(model.term_names, training.schema)):
+            is_short = isinstance(problem, errors.ConvergenceWarning)
+            warnings.warn(ConvergenceWarning(*problem.args) if is_short else problem, stacklevel=5)
+        return model
+
+    def _update_model(self, training: Training, frame: Frame, earlier: Linear | None) -> Linear:
+        return fit.update(training.source, training.schema, self._settings(training), earlier)
+
+    def _learn_basis(self, X: Rows, y: Any) -> OwnBasis | None:
+        is_own = self.basis is not None and not isinstance(self.basis, BasisTransformer)
+        return OwnBasis.fit(self.basis, X, y) if is_own else None
+
+    def _fit(self, X: Rows, y: Any, sample_weight: Any, offset: Any = None) -> Self:
+        own = self._learn_basis(X, y)
+        super()._fit(own(X) if own else X, y, sample_weight, offset)
+        self._own_basis = own
+        return self
+
+    def _partial_fit(self, X: Rows, y: Any, classes: Array, sample_weight: Any, offset: Any = None) -> Self:
+        own = self._own_basis if "fitted_" in vars(self) else self._learn_basis(X, y)
+        super()._partial_fit(own(X) if own else X, y, classes, sample_weight, offset)
+        self._own_basis = own
+        return self
+
+    def _encode(self, X: Rows) -> Table:
+        return super()._encode(self._own_basis(X) if self._own_basis else X)
+
+    def _rows(self, X: Rows, offset: Any) -> tuple[Table, Floats | None]:
+        table = self._encode(X)
+        return table, row_offsets(offset, len(table))
+
+    @property
+    def _input_schema(self) -> Schema:
+        return self._own_basis.schema if self._own_basis else super()._input_schema
+
+    @property
+    def _model(self) -> Linear:
+        return cast(Linear, self._fitted.model)
+
+    def _shaped(self, by_term: Floats) -> Any:
+        """``by_term[term, score]``, or one term's line of it, as the attributes are laid out."""
+        return by_term.T
+
+    @property
+    def _slopes(self) -> Array:
+        shown = self._model.shown_terms(self._fitted.schema)
+        return shown[shown != self._model.terms.constant]
+
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients of `term_names_`, in the input's units."""
+        return self._shaped(self._model.terms.in_input_units(self._model.coefs)[self._slopes])
+
+    @property
+    def intercept_(self) -> Any:
+        """In the input's units."""
+        return self._shaped(self._model.terms.in_input_units(self._model.coefs)[self._model.terms.constant])
+
+    @property
+    def term_names_(self) -> Array:
+        """The name of each column, level (``colour=red``) and flag for gaps that has a coefficient."""
+        return np.array(self._model.term_names(self._fitted.schema), object)[self._slopes]
+
+    def _figure(self, value: Any, name: str) -> Any:
+        if value is None:
+            raise AttributeError(f"{name} was not computed. Call fit with C=inf, or with inference=True and no L1.")
+        return value
+
+    @property
+    def standard_errors_(self) -> Floats:
+        """Like `coef_`, with any intercept's first. NaN where there is none, as under separation."""
+        found = self._figure(self._model.report.standard_errors, "standard_errors_")
+        return self._shaped(found[self._model.shown_terms(self._fitted.schema)])
+
+    @property
+    def deviance_(self) -> float:
+        """Twice the log-likelihood that the model falls short of a perfect one by."""
+        return self._figure(self._model.report.deviance, "deviance_")
+
+    @property
+    def null_deviance_(self) -> float:
+        """The deviance with no columns."""
+        return self._figure(self._model.report.null_deviance, "null_deviance_")
+
+    @property
+    def log_likelihood_(self) -> float:
+        """Of the training rows."""
+        return self._figure(self._model.report.log_likelihood, "log_likelihood_")
+
+    @property
+    def aic_(self) -> float:
+        """Akaike's criterion, as R gives it."""
+        return self._figure(aic(self._model), "aic_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = not isinstance(self.basis, BasisTransformer)
+        return tags

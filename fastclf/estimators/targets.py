@@ -1,0 +1,79 @@
+"""From ``y`` and the weights to what a fit learns from."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from fastclf.arrays import Array, Booleans, Floats
+from fastclf.data.labels import as_vector, class_weights, encode_labels, recode_labels
+from fastclf.data.values import Values
+from fastclf.errors import DataError, ParameterError, listing, quote
+from fastclf.models.base import NO_CLASSES
+
+
+class Targets(NamedTuple):
+    """For the rows whose weight is not 0."""
+
+    classes: Array
+    values: Array
+    """Indices among the classes, or else numbers."""
+    weights: Floats | None
+    kept: Booleans | None
+    """Which rows these are; None if all."""
+
+    @classmethod
+    def of(cls, values: Array, weights: Floats | None, classes: Array = NO_CLASSES) -> "Targets":
+        if weights is None or weights.all():
+            return cls(classes, values, weights, None)
+        if not weights.any():
+            raise DataError("Every row's weight is zero; there is no class or target to learn from.")
+        kept = weights > 0
+        return cls(classes, values[kept], weights[kept], kept)
+
+
+def required(y: Any, n_rows: int, estimator: object) -> Values:
+    """`y` as a vector, with the complaints that scikit-learn makes."""
+    if y is None:
+        raise DataError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    if len(getattr(y, "shape", ())) == 2 and y.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected."
+        warnings.warn(message, DataConversionWarning, stacklevel=6)
+    return as_vector(y, "y", n_rows)
+
+
+def labelled(y: Values, weights: Floats | None, class_weight: Any, declared: Array | None) -> Targets:
+    """Without `declared` classes, they are those that have some weight."""
+    if declared is None:
+        classes, labels = encode_labels(y)
+    else:
+        classes, (found, labels) = declared, recode_labels(y, declared.tolist(), "y")
+        if len(found) > len(classes):
+            row = int(np.argmax(labels >= len(classes)))
+            problem = f"y has {quote(found[labels[row]])}, which is not among the classes {listing(classes.tolist())}."
+            raise DataError(problem, row=row)
+        if isinstance(class_weight, str) and class_weight == "balanced":
+            raise ParameterError('partial_fit cannot know what class_weight="balanced" comes to. Pass a dict.')
+    if class_weight is not None and len(labels):
+        factors = class_weights(class_weight, classes, labels, weights)[labels]
+        weights = factors if weights is None else weights * factors
+    targets = Targets.of(labels, weights, classes)
+    if targets.kept is None or declared is not None:
+        return targets
+    present, labels = np.unique(targets.values, return_inverse=True)
+    return targets._replace(classes=classes[present], values=labels.astype(np.int32))
+
+
+def declared_classes(classes: Any, earlier: Array | None) -> Array:
+    """The `classes` argument of `partial_fit`, sorted."""
+    if classes is None:
+        if earlier is None:
+            raise ParameterError("classes must be passed on the first call to partial_fit: list every label.")
+        return earlier
+    declared = encode_labels(as_vector(classes, "classes"), "classes")[0]
+    if earlier is not None and declared.tolist() != earlier.tolist():
+        raise ParameterError(
+            f"classes is {listing(declared.tolist())}, but the first call had {listing(earlier.tolist())}."
+        )
+    return declared

@@ -1,0 +1,176 @@
+"""Bases: functions of a table's numbers that let a linear model bend. Categories pass through."""
+
+from abc import abstractmethod
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import combinations, combinations_with_replacement
+from math import comb
+from typing import Any
+
+import numpy as np
+
+from fastclf.arrays import Array, Floats, Integers
+from fastclf.data.schema import Schema
+from fastclf.data.table import Table
+from fastclf.errors import DataError, ParameterError
+from fastclf.kernels.threads import map_blocks
+from fastclf.models.base import Model, expect, expect_array, expect_indices
+from fastclf.models.prototypes import k_means, square_distances, typical_spacing, weighted_sample
+from fastclf.models.sources import Source
+from fastclf.models.survey import Survey
+from fastclf.summary import Section, Summary
+
+MOST_TERMS = 10_000
+MOST_DEGREE = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Basis(Model):
+    """A gap takes the training mean first, and gets a flag of its own where training had gaps."""
+
+    fills: Floats
+    """The training means."""
+    scales: Floats | None
+    """If the numbers are standardised first, their standard deviations."""
+    gapped: Integers
+
+    @staticmethod
+    def _learn(source: Source, schema: Schema, scale: bool) -> tuple[Floats, Floats | None, Integers]:
+        if not schema.numbers:
+            problem = "X is sparse. Pass X.toarray()." if schema.sparse_width else "X has none."
+            raise DataError(f"A basis needs dense columns of numbers, but {problem}")
+        survey = Survey.of(source, schema)
+        survey.refuse_overflow([column.name for column in schema.numbers])
+        moments = survey.moments
+        scales = np.where(moments.deviation > 0, moments.deviation, 1.0) if scale else None
+        return moments.mean.copy(), scales, np.flatnonzero(moments.absent)
+
+    @property
+    @abstractmethod
+    def n_functions(self) -> int: ...
+
+    @abstractmethod
+    def _apply(self, points: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _names(self, inputs: list[str]) -> list[str]: ...
+
+    def _points(self, numbers: Floats) -> Floats:
+        filled = np.where(np.isnan(numbers), self.fills, numbers)
+        return filled if self.scales is None else (filled - self.fills) / self.scales
+
+    def names(self, inputs: list[str]) -> list[str]:
+        """The names of the new numbers, given those of the old."""
+        shown = inputs if self.scales is None else [f"z({name})" for name in inputs]
+        return [*self._names(shown), *(f"{inputs[j]} (missing)" for j in self.gapped)]
+
+    def expand(self, table: Table) -> Table:
+        out = np.empty((len(table), self.n_functions + len(self.gapped)))
+
+        def fill(rows: slice) -> None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                values = self._apply(self._points(table.numbers[rows]))
+            out[rows, : self.n_functions] = values if np.isfinite(values).all() else np.nan_to_num(values)
+            out[rows, self.n_functions :] = np.isnan(table.numbers[rows, self.gapped])
+
+        map_blocks(fill, len(out), 16 * out.shape[1])
+        return Table(out, table.codes)
+
+    def summary(self, schema: Schema, classes: Array) -> Summary:
+        names = self.names([column.name for column in schema.numbers])
+        return Summary(f"{type(self).__name__} basis", [Section("", ["term"], [[name] for name in names])])
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        width = len(schema.numbers)
+        expect_array(self.fills, (width,), "list of means")
+        expect_indices(self.gapped, width, "list of columns with gaps")
+        if self.scales is not None:
+            expect_array(self.scales, (width,), "list of scales")
+            expect((self.scales > 0).all(), "list of scales")
+
+
+def _refuse_size(n_terms: int, advice: str) -> None:
+    if n_terms > MOST_TERMS:
+        raise ParameterError(f"The basis would have {n_terms:,} terms; the limit is {MOST_TERMS:,}. {advice}")
+
+
+@dataclass(frozen=True, eq=False)
+class Polynomial(Basis):
+    """Every product of up to `degree` numbers."""
+
+    factors: Integers
+    """A row for each term: the columns that it multiplies, padded with one past the last column."""
+
+    @classmethod
+    def fit(cls, source: Source, schema: Schema, scale: bool, degree: int, interaction_only: bool) -> "Polynomial":
+        if degree > MOST_DEGREE:
+            raise ParameterError(f"degree is {degree:,}; the limit is {MOST_DEGREE}.")
+        width, orders = len(schema.numbers), range(1, degree + 1)
+        n_terms = sum(comb(width if interaction_only else width + order - 1, order) for order in orders)
+        _refuse_size(n_terms, "Lower the degree, or drop columns.")
+        choose = combinations if interaction_only else combinations_with_replacement
+        factors = [[*term, *[width] * (degree - n)] for n in orders for term in choose(range(width), n)]
+        return cls(*cls._learn(source, schema, scale), np.array(factors, np.int64))
+
+    @property
+    def n_functions(self) -> int:
+        return len(self.factors)
+
+    def _apply(self, points: Floats) -> Floats:
+        padded = np.column_stack([points, np.ones(len(points))])
+        products = padded.take(self.factors[:, 0], axis=1)
+        for columns in self.factors.T[1:]:
+            products *= padded.take(columns, axis=1)
+        return products
+
+    def _names(self, inputs: list[str]) -> list[str]:
+        powers = (Counter(j for j in term if j < len(inputs)) for term in self.factors.tolist())
+        return [" ".join(inputs[j] + f"^{n}" * (n > 1) for j, n in term.items()) for term in powers]
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        super().check(schema, n_classes)
+        expect(self.factors.ndim == 2 and self.factors.size > 0, "polynomial")
+        expect_indices(self.factors.ravel(), len(schema.numbers) + 1, "polynomial")
+
+
+@dataclass(frozen=True, eq=False)
+class Radial(Basis):
+    """exp(-|x - prototype|² / 2σ²) for each prototype."""
+
+    prototypes: Floats
+    """In the input's units."""
+    sigma: float
+    """In standardised units, if there are `scales`."""
+
+    @classmethod
+    def fit(cls, source: Source, schema: Schema, scale: bool, centers: Any, sigma: float | None, seed: int) -> "Radial":
+        """`centers` is how many prototypes k-means should find, or an array of them."""
+        _refuse_size(centers if isinstance(centers, int) else len(centers), "Use fewer centers.")
+        basis = cls(*cls._learn(source, schema, scale), np.empty(0), 1.0)
+        numbers, weights = weighted_sample(source, seed, centers if isinstance(centers, int) else 0)
+        points = basis._points(numbers)
+        if isinstance(centers, int):
+            found = k_means(points, weights, centers, seed)
+            centers = found if basis.scales is None else found * basis.scales + basis.fills
+        if centers.shape[1:] != basis.fills.shape:
+            raise ParameterError(
+                f"centers needs a row for each prototype, with {len(basis.fills)} numbers; "
+                f"its shape is {centers.shape}."
+            )
+        sigma = sigma or typical_spacing(points, weights, basis._points(centers))
+        return replace(basis, prototypes=centers, sigma=sigma)
+
+    @property
+    def n_functions(self) -> int:
+        return len(self.prototypes)
+
+    def _apply(self, points: Floats) -> Floats:
+        return np.exp(square_distances(points, self._points(self.prototypes)) / self.sigma / self.sigma / -2)
+
+    def _names(self, inputs: list[str]) -> list[str]:
+        return [f"rbf{i}" for i in range(len(self.prototypes))]
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        super().check(schema, n_classes)
+        expect_array(self.prototypes, (len(self.prototypes), len(schema.numbers)), "list of prototypes")
+        expect(self.sigma > 0, "width of the prototypes")

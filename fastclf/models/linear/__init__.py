@@ -1,0 +1,1 @@
+"""Logistic, softmax and generalised linear models: one solver over small family objects."""

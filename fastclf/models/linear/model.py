@@ -1,0 +1,110 @@
+"""A fitted linear model."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastclf.arrays import Array, Booleans, Floats, Integers
+from fastclf.data.schema import Schema
+from fastclf.data.table import Table
+from fastclf.errors import DataError, DataWarning
+from fastclf.kernels.linear.predict import predict
+from fastclf.kernels.strips import PROBABILITIES, RAW
+from fastclf.kernels.threads import LONGEST_BLOCK, blocks
+from fastclf.models.base import Model, expect, expect_array
+from fastclf.models.bases import Polynomial, Radial
+from fastclf.models.linear import families
+from fastclf.models.linear.objective import offsets_for_kernel
+from fastclf.models.linear.report import Report
+from fastclf.models.linear.terms import Terms
+from fastclf.summary import Summary
+
+
+def number_names(schema: Schema, basis: Polynomial | Radial | None) -> list[str]:
+    names = [column.name for column in schema.numbers]
+    return names if basis is None else basis.names(names)
+
+
+def check_offsets(offsets: Floats, family: families.Family) -> None:
+    if len(offsets) != family.n_scores:
+        wanted = "one value per row" if family.n_scores == 1 else f"a column for each of the {family.n_scores} classes"
+        raise DataError(f"offset has {len(offsets)} column(s), but needs {wanted}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Model):
+    family_name: str
+    basis: Polynomial | Radial | None
+    terms: Terms
+    fitted_terms: Booleans
+    """Those that users see: not a reference level, nor a code that training lacked."""
+    coefs: Floats
+    """``coefs[term, score]``, in the conditioned units of `terms`."""
+    reference: int | None
+    """The class that the others are measured against."""
+    temperature: float
+    report: Report
+
+    @cached_property
+    def family(self) -> families.Family:
+        return families.named(self.family_name, self.coefs.shape[1])
+
+    def scores(self, table: Table, offsets: Floats | None = None, form: int = RAW) -> Floats:
+        """As `kernels.linear.predict`. The temperature bears on probabilities only."""
+
+        def score(table: Table, offsets: Floats | None) -> Floats:
+            return predict(self.terms.design(table), self.coefs, offsets_for_kernel(offsets), form, self.temperature)
+
+        if offsets is None and self.report.has_offsets:
+            message = "The model was fitted with offsets, but none are given here, so they count as 0."
+            warnings.warn(message, DataWarning, stacklevel=3)
+        if offsets is not None:
+            check_offsets(offsets, self.family)
+        if self.basis is None:
+            return score(table, offsets)
+        parts = blocks(len(table), LONGEST_BLOCK // 32 // self.terms.n_dense) or [slice(0)]
+        return np.concatenate(
+            [score(self.basis.expand(table[rows]), None if offsets is None else offsets[:, rows]) for rows in parts]
+        )
+
+    def probabilities(self, table: Table) -> Floats:
+        return self.scores(table, form=PROBABILITIES)
+
+    def expectations(self, table: Table, offsets: Floats | None = None) -> Floats:
+        return self.family.mean(self.scores(table, offsets)[:, 0])
+
+    def term_names(self, schema: Schema) -> list[str]:
+        return self.terms.names(schema, number_names(schema, self.basis))
+
+    def shown_terms(self, schema: Schema) -> Integers:
+        """The fitted terms in the order of the user's columns, after any intercept."""
+        places = [schema.positions[column.name] for column in schema.numbers]
+        order = self.terms.reading_order(schema, places if self.basis is None else places[:1] * self.terms.constant)
+        return order[self.fitted_terms[order]]
+
+    def has_terms_like(self, terms: Terms, family: families.Family) -> bool:
+        return (
+            (self.family_name, self.coefs.shape) == (family.name, (len(terms), family.n_scores))
+            and (self.terms.constant, self.terms.has_intercept) == (terms.constant, terms.has_intercept)
+            and np.array_equal(self.terms.level_starts, terms.level_starts)
+        )
+
+    def summary(self, schema: Schema, classes: Array) -> Summary:
+        from fastclf.models.linear.summary import summarise
+
+        return summarise(self, schema, classes.tolist())
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        if self.basis is not None:
+            self.basis.check(schema, n_classes)
+        self.terms.check(schema, len(number_names(schema, self.basis)))
+        family = families.for_classes(n_classes) if n_classes else families.GLM_FAMILIES[self.family_name]
+        expect(n_classes != 1 and family.name == self.family_name, "family")
+        expect_array(self.coefs, (len(self.terms), family.n_scores), "list of coefficients")
+        expect(np.isfinite(self.coefs).all(), "list of coefficients")
+        expect_array(self.fitted_terms, (len(self.terms),), "list of terms", bool)
+        expect(self.reference is None or self.reference in range(n_classes), "reference class")
+        expect(0 < self.temperature < np.inf, "temperature")
+        self.report.check(self.coefs.shape)

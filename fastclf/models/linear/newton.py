@@ -1,0 +1,132 @@
+"""Newton's method and L-BFGS, as one loop. They differ in how much of the Hessian they measure, and how often.
+
+The cost of a fit is its passes over the rows. So a curvature is kept, and corrected by L-BFGS, for as
+long as that is expected to take fewer passes than measuring a better one. Gradients are always exact,
+so the curvature sets only the speed, never the optimum.
+"""
+
+from collections import deque
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from fastclf.arrays import Floats
+from fastclf.models.linear import curvature as curvatures
+from fastclf.models.linear.curvature import Curvature, Shape
+from fastclf.models.linear.objective import Objective
+from fastclf.models.linear.progress import (
+    ROUNDING_SIZE,
+    Progress,
+    Solution,
+    error_after,
+    first_point,
+    step_size,
+    tolerance,
+)
+from fastclf.models.linear.steps import Pair, line_search, moved, propose
+
+HISTORY = 12
+"""Steps that L-BFGS remembers."""
+
+ALLOWANCE = 25
+"""Passes that a curvature may cost from the start. After that, it may cost as many as were spent."""
+
+CHEAP = 2.5
+"""An exact Hessian that costs no more passes than this is not worth estimating."""
+
+GOOD_RATE = 0.03
+"""How fast steps shrink under a good curvature."""
+
+
+@dataclass
+class Planner:
+    """Decides which curvature to measure next, and whether that would pay."""
+
+    objective: Objective
+    shapes: list[Shape]
+    """Those that may be used, richest first."""
+    always_exact: bool = False
+    rows_per_term: float = 100
+    """For the next estimate. It doubles each time, so that what a few rows hide comes out in the end."""
+    passes: int = 0
+    measured_at: int = field(default=0, init=False)
+
+    def _choice(self) -> tuple[Shape, float, float]:
+        objective = self.objective
+        design = objective.terms.design(next(iter(objective.source)).table)
+        must_be_exact = self.always_exact or objective.family.is_quadratic or objective.terms.sparse_width > 0
+        for shape in self.shapes:
+            rows, cost = np.inf, curvatures.cost(objective, design, shape, np.inf)
+            if shape.size and cost > CHEAP and not must_be_exact:
+                estimate = curvatures.cost(objective, design, shape, self.rows_per_term)
+                rows, cost = (self.rows_per_term, estimate) if estimate < 0.7 * cost else (rows, cost)
+            if cost <= ALLOWANCE + self.passes:
+                break
+        return shape, rows, cost
+
+    def measure(self, coefs: Floats) -> Curvature:
+        shape, rows_per_term, _ = self._choice()
+        self.rows_per_term, self.measured_at = 2 * self.rows_per_term, self.passes
+        return curvatures.measure(self.objective, coefs, shape, rows_per_term)
+
+    @cached_property
+    def is_eager(self) -> bool:
+        """Whether every step gets its own exact Hessian: on request, or where that takes no time worth saving."""
+        shape, rows_per_term, cost = self._choice()
+        is_small = cost * self.objective.n_rows * self.objective.free.size < 3 * curvatures.CALL_WORK
+        is_exact = shape == curvatures.whole(self.objective) and rows_per_term == np.inf
+        return (self.always_exact or (is_exact and is_small)) and not self.objective.family.is_quadratic
+
+    def would_pay(self, rate: float, shortfall: float) -> bool:
+        """Whether to measure again, when steps shrink at this rate and must shrink by `shortfall`."""
+        shape, _, cost = self._choice()
+        is_whole = shape == curvatures.whole(self.objective)
+        if self.passes - self.measured_at < (cost / 5 if is_whole else max(cost / 5, self.passes / 2)):
+            return False
+        to_go = np.log(max(shortfall, 1))
+        return rate >= 1 or (rate > GOOD_RATE and to_go / -np.log(rate) > cost + to_go / -np.log(GOOD_RATE))
+
+
+def minimise(
+    planner: Planner, coefs: Floats, tol: float, max_iter: int, curvature: Curvature | None = None
+) -> Solution:
+    """Go from these coefficients, and perhaps a curvature near them, to within `tol` standard errors."""
+    objective = planner.objective
+    point, goal = first_point(objective, coefs), tolerance(objective, tol)
+    history: deque[Pair] = deque(maxlen=HISTORY)
+    progress, is_fresh, error = Progress(), False, np.inf
+
+    while len(progress.sizes) < max_iter:
+        if curvature is None:
+            curvature, is_fresh = planner.measure(point.coefs), True
+            if curvature.is_whole:
+                history.clear()
+        is_newton = curvature.is_exact and (is_fresh or objective.family.is_quadratic)
+        step, slope = propose(objective, point, curvature, () if is_newton else history)
+        size = step_size(objective, point, step, slope, curvature)
+        rate = progress.rate(size, 1 if curvature.is_whole else HISTORY)
+        error = size if is_newton else error_after(size, rate, curvature)
+        if error <= goal or progress.is_rounding(size, is_newton):
+            coefs = moved(objective, point, step, curvature)
+            return Solution(coefs, point.loss, len(progress.sizes) + 1, 0.0, curvature)
+        if not (is_fresh or is_newton) and progress.sizes and planner.would_pay(rate or 0, error / goal):
+            curvature = None
+            continue
+
+        # A step that fails is a sign of a misleading curvature, unless no better one could be had.
+        is_doubted = curvature.is_whole and not is_newton and not (is_fresh and progress.doubts > 1)
+        trial, passes = line_search(objective, point, step, slope, curvature, 1 if is_doubted else 40)
+        planner.passes += passes
+        if trial is None and (is_doubted or history or not is_fresh):
+            planner.rows_per_term *= 4 if is_fresh else 1
+            curvature, progress.doubts = None, progress.doubts + 1
+            history.clear()
+            continue
+        if trial is None:
+            error *= not (is_newton and size < ROUNDING_SIZE)
+            break
+        history.append((trial.coefs - point.coefs, trial.gradient - point.gradient))
+        point, is_fresh, curvature = trial, False, None if planner.is_eager else curvature
+        progress.add(size)
+    return Solution(point.coefs, point.loss, max(1, len(progress.sizes)), error)

@@ -1,0 +1,140 @@
+"""What a fit minimises: Σ weight · loss + Σ ridge · w² / 2 + Σ lasso · |w|, over the free coefficients.
+
+That is scikit-learn's objective divided by C.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.arrays import Booleans, Floats
+from fastclf.data.table import kernel_ready
+from fastclf.kernels.linear.gradient import Response, loss_and_gradient
+from fastclf.models.linear.families import Family, Outcomes
+from fastclf.models.linear.terms import Terms
+from fastclf.models.sources import Batch, Source
+
+NO_WEIGHTS, NO_OFFSETS = kernel_ready(np.empty(0)), kernel_ready(np.empty((0, 0)))
+
+
+def offsets_for_kernel(offsets: Floats | None) -> Floats:
+    return NO_OFFSETS if offsets is None else kernel_ready(offsets)
+
+
+def dot(a: Floats, b: Floats) -> float:
+    return float(np.vdot(a, b))
+
+
+class Penalty(NamedTuple):
+    """A strength for each term, as a column."""
+
+    ridge: Floats
+    lasso: Floats
+
+    @classmethod
+    def of(cls, units: Floats, C: float, l1_ratio: float) -> "Penalty":
+        """`units` turns each coefficient into the one that is penalised."""
+        units = np.minimum(units, 1e100)[:, None]
+        return cls((1 - l1_ratio) / C * units * units, l1_ratio / C * units)
+
+
+class Point(NamedTuple):
+    coefs: Floats
+    value: float
+    gradient: Floats
+    """Of the loss and the ridge; 0 for a coefficient that is not free."""
+    loss: float
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    source: Source
+    terms: Terms
+    family: Family
+    outcomes: Outcomes
+    free: Booleans
+    """``free[term, score]``. The other coefficients stay 0."""
+    penalty: Penalty
+    n_rows: int
+
+    @property
+    def weight(self) -> float:
+        return self.terms.survey.weight
+
+    @cached_property
+    def has_lasso(self) -> bool:
+        return bool(self.penalty.lasso.any())
+
+    @cached_property
+    def has_penalty(self) -> bool:
+        return self.has_lasso or bool(self.penalty.ridge.any())
+
+    @cached_property
+    def _shiftable(self) -> list[slice]:
+        """The categories whose levels can all give the same amount to the intercept."""
+        if self.has_lasso or not self.terms.has_intercept:
+            return []
+        is_free, occurring = self.free.sum(axis=1) > 0, self.terms.occurring
+        return [codes for codes in self.terms.categories if np.array_equal(is_free[codes], occurring[codes])]
+
+    def balanced(self, coefs: Floats) -> Floats:
+        """Of the coefficients that give the same probabilities as these, the ones with the least ridge.
+
+        Only the penalty tells them apart, so a solver would creep along those directions. Taking the
+        penalty of the balanced coefficients instead makes them exactly flat, and changes no optimum.
+        """
+        coefs = coefs.copy()
+        for codes in self._shiftable:
+            shift = coefs[codes].sum(axis=0, where=self.free[codes]) / self.terms.occurring[codes].sum()
+            coefs[codes] -= shift * self.free[codes]
+            coefs[self.terms.constant] += shift
+        if coefs.shape[1] > 1 and self.free.any(axis=0).all():
+            rows = [self.terms.constant] if self.has_lasso else slice(None)
+            coefs[rows] -= coefs[rows].mean(axis=1, keepdims=True)
+        return coefs
+
+    def lasso(self, coefs: Floats) -> float:
+        return float(np.sum(self.penalty.lasso * np.abs(coefs))) if self.has_lasso else 0.0
+
+    def batch_loss(self, batch: Batch, coefs: Floats) -> tuple[float, Floats]:
+        weights = NO_WEIGHTS if batch.weights is None else kernel_ready(batch.weights)
+        response = Response(kernel_ready(batch.targets), weights, offsets_for_kernel(batch.offsets))
+        return loss_and_gradient(self.family.loss, self.terms.design(batch.table), response, coefs)
+
+    def at(self, coefs: Floats) -> Point:
+        """One pass over the rows. The value is infinite where anything overflows."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            loss, gradient = self.source.fold(
+                lambda batch: self.batch_loss(batch, coefs), lambda a, b: (a[0] + b[0], a[1] + b[1])
+            )
+            balanced = self.balanced(coefs)
+            pull = self.penalty.ridge * balanced
+            value = loss + dot(pull, balanced) / 2 + self.lasso(coefs)
+            gradient = (gradient + pull) * self.free
+            return Point(coefs, value if np.isfinite(value + gradient.sum()) else np.inf, gradient, loss)
+
+    def start(self) -> Floats:
+        """The intercepts alone."""
+        coefs = np.zeros(self.free.shape)
+        scores = self.family.link(self.outcomes.totals / self.weight) - self.outcomes.offsets / self.weight
+        coefs[self.terms.constant] = scores
+        return self.within(coefs)
+
+    def within(self, coefs: Floats) -> Floats:
+        """Coefficients like these, but 0 wherever they must be."""
+        is_clamped = self.free.sum(axis=0) == 0
+        if len(is_clamped) > 1 and is_clamped.any():
+            coefs = coefs - coefs[:, [is_clamped.argmax()]]
+        return coefs * self.free
+
+    def deviance(self, loss: float) -> float:
+        return max(2 * (loss - self.outcomes.saturated), 0.0)
+
+    def dispersion(self, loss: float) -> float:
+        """About the square of what a standard error is multiplied by, but never as small as rounding."""
+        if not self.family.has_dispersion:
+            return 1.0
+        rounding = 1e-18 * self.outcomes.squares if self.family.is_quadratic else 1e-12 * self.weight
+        return max(self.deviance(loss), rounding, 1e-300) / self.weight

@@ -1,0 +1,81 @@
+"""When to stop: an estimate, in standard errors, of how far the optimum still is."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.arrays import Floats
+from fastclf.errors import FitError
+from fastclf.models.linear.curvature import Curvature
+from fastclf.models.linear.objective import Objective, Point
+
+ROUNDING_SIZE = 0.1
+"""Newton's steps shrink fast once they are this small. If they do not, they are only rounding."""
+
+HIDDEN = 30
+"""By how much a part of the Hessian may understate a distance, where nothing else is known."""
+
+
+class Solution(NamedTuple):
+    coefs: Floats
+    loss: float
+    iterations: int
+    error: float
+    """About how many standard errors a coefficient may still be from the optimum; 0 if within the tolerance."""
+    curvature: Curvature | None = None
+    """The last one that was used."""
+
+
+def first_point(objective: Objective, coefs: Floats) -> Point:
+    point = objective.at(coefs)
+    if point.value == np.inf:
+        raise FitError("The loss overflows at the start. Divide the targets or the offsets by a constant.")
+    return point
+
+
+def tolerance(objective: Objective, tol: float) -> float:
+    """`tol` standard errors, or less on few rows, so that the gradient too ends below tol / 100 per row."""
+    means = objective.outcomes.totals / objective.weight
+    return tol * min(1.0, np.sqrt(objective.weight / objective.family.stiffness(means)) / 50)
+
+
+def step_size(objective: Objective, point: Point, step: Floats, slope: float, curvature: Curvature) -> float:
+    """A bound on the standard errors that the step moves any coefficient by.
+
+    The Newton decrement is one. So is the step times the root of the Hessian's diagonal, which among
+    very many coefficients is far the smaller.
+    """
+    size = np.sqrt(abs(slope))
+    if not curvature.is_whole:
+        size = min(size, np.sqrt(np.max(step * step * curvature.diagonal)))
+    return float(size / np.sqrt(objective.dispersion(point.loss)))
+
+
+def error_after(size: float, rate: float | None, curvature: Curvature) -> float:
+    """The sum of all the steps after one of this size, if they keep shrinking at this rate."""
+    if rate is None or size == 0:
+        return size if curvature.is_whole else size * HIDDEN
+    return size * min(max(rate / (1 - rate), 0.05), 1e3) if rate < 1 else size * 1e3
+
+
+@dataclass
+class Progress:
+    sizes: list[float] = field(default_factory=list)
+    """Of the steps that were taken."""
+    doubts: int = 0
+    """Curvatures that were given up on since the last step."""
+
+    def add(self, size: float) -> None:
+        self.sizes.append(size)
+        self.doubts = 0
+
+    def rate(self, size: float, window: int) -> float | None:
+        """The factor by which the steps up to this one have lately shrunk, each on the one before."""
+        span = min(window, len(self.sizes))
+        return (size / self.sizes[-span]) ** (1 / span) if span else None
+
+    def is_rounding(self, size: float, is_newton: bool) -> bool:
+        """Whether the steps have stopped shrinking, at a size where only rounding could stop them."""
+        patience, limit = (2, ROUNDING_SIZE) if is_newton else (50, ROUNDING_SIZE / 1e4)
+        return size < limit and len(self.sizes) > patience and self.sizes[-patience] <= size

@@ -1,0 +1,78 @@
+"""What a fit found out besides its coefficients, and what a user should be told of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.arrays import Booleans, Floats
+from fastclf.errors import ConvergenceWarning, FitWarning, RedundancyWarning, SeparationWarning, listing
+from fastclf.models.base import expect, expect_array
+
+
+class Pace(NamedTuple):
+    """What `partial_fit` remembers from one call to the next."""
+
+    steps: int = 0
+    stiffness: float = 0.0
+    """The mean curvature along recent steps."""
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """A figure is None if the fit did not work it out."""
+
+    C: float
+    l1_ratio: float
+    has_weights: bool
+    has_offsets: bool
+    iterations: int
+    redundant: Booleans
+    """The terms that were left out."""
+    separated: Booleans
+    """The terms whose coefficients run to infinity."""
+    error: float = 0.0
+    """As in `Solution`."""
+    pace: Pace = field(default_factory=Pace)
+    n_parameters: int | None = None
+    deviance: float | None = None
+    log_likelihood: float | None = None
+    null_deviance: float | None = None
+    dispersion: float | None = None
+    standard_errors: Floats | None = None
+    """In the input's units, shaped like the coefficients."""
+
+    def problems(self, term_names: Callable[[], list[str]]) -> list[FitWarning]:
+        found: list[FitWarning] = []
+        names = term_names() if self.redundant.any() or self.separated.any() else []
+        if self.redundant.any():
+            message = (
+                f"Left out {listing(compress(names, self.redundant))}: constant, or a combination of "
+                "earlier columns. Drop such columns, or use a penalty (a finite C)."
+            )
+            found.append(RedundancyWarning(message))
+        if self.separated.any():
+            message = (
+                f"Separation: some rows are predicted perfectly by {listing(compress(names, self.separated))}, "
+                "so the coefficients grow without limit and have no standard errors. Use a penalty (a finite C)."
+            )
+            found.append(SeparationWarning(message))
+        elif self.error:
+            message = (
+                f"The fit did not converge in {self.iterations:,} iteration(s): a coefficient may still be "
+                f'{self.error:.2g} standard errors from the optimum. Raise max_iter, or use solver="auto".'
+            )
+            found.append(ConvergenceWarning(message))
+        return found
+
+    def check(self, shape: tuple[int, ...]) -> None:
+        """As `Model.check`, given the shape of the coefficients."""
+        for terms in (self.redundant, self.separated):
+            expect_array(terms, shape[:1], "list of terms", bool)
+        if self.standard_errors is not None:
+            expect_array(self.standard_errors, shape, "list of standard errors")
+        figures = self.n_parameters, self.deviance, self.log_likelihood, self.null_deviance, self.dispersion
+        expect(all(isinstance(figure, int | float | None) for figure in figures), "report")
+        expect(np.array([self.C, self.l1_ratio, self.iterations, self.error, *self.pace]).min() >= 0, "report")

@@ -1,0 +1,80 @@
+"""A start near the optimum, and a curvature there, from a sample of the rows.
+
+A fit on a sixteenth of the rows is within a few standard errors of the fit on all, and costs less than
+one pass over them. It only saves passes: the solver still goes to the optimum of every row.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastclf.arrays import Floats, Integers
+from fastclf.kernels.threads import map_blocks
+from fastclf.models.linear.curvature import NARROW_SPARSE, Curvature, Shape
+from fastclf.models.linear.families import Softmax
+from fastclf.models.linear.newton import Planner, minimise
+from fastclf.models.linear.objective import Objective, Penalty
+from fastclf.models.sources import Batch
+
+SHARE = 1 / 16
+LEAST_ROWS, ROWS_PER_COEFFICIENT, ROWS_PER_LEVEL = 1_500, 20, 50
+"""A smaller sample would mislead more than help."""
+
+MOST_SHARE = 1 / 3
+"""A larger sample would save nothing."""
+
+ROWS_PER_TERM = 1_600
+"""For the curvature that is handed on. It makes each step about a thirtieth of the one before."""
+
+STEADYING = 0.01
+"""A ridge, in standardised units, so that a sample which happens to be separable still has an optimum."""
+
+
+def draw(objective: Objective) -> Objective | None:
+    """The same objective over a sample, each row weighted by one over its chance; None if it would not pay.
+
+    Rare classes, rare levels and heavy rows get a better chance, as much of what is known rests on them.
+    """
+    terms, family, n_rows = objective.terms, objective.family, objective.n_rows
+    wanted = max(SHARE * n_rows, LEAST_ROWS, ROWS_PER_COEFFICIENT * objective.free.sum())
+    if wanted > MOST_SHARE * n_rows or terms.sparse_width > NARROW_SPARSE:
+        return None
+    class_boosts = None
+    if isinstance(family, Softmax) and family.name != "binomial":
+        totals = objective.outcomes.totals
+        class_boosts = np.maximum(1, totals.mean() / 2 / totals) if totals.min() < totals.mean() / 2 else None
+
+    def pick(batch: Batch) -> Batch:
+        def of_block(rows: slice) -> tuple[Integers, Floats]:
+            chances = wanted / n_rows / terms.rarity(batch.table.codes[rows], ROWS_PER_LEVEL / wanted)
+            if class_boosts is not None:
+                chances *= class_boosts.take(batch.targets[rows])
+            if batch.weights is not None:
+                chances *= batch.weights[rows] * (n_rows / objective.weight)
+            rng = np.random.default_rng([n_rows, rows.start])
+            picked = np.flatnonzero(rng.random(len(chances), np.float32) < chances)
+            return rows.start + picked, np.minimum(chances[picked], 1)
+
+        picked, chances = map(np.concatenate, zip(*map_blocks(of_block, len(batch), 8), strict=True))
+        sample = batch[picked]
+        return replace(sample, weights=(1 if sample.weights is None else sample.weights) / chances)
+
+    source = objective.source.gathered(pick)
+    size = sum(map(len, source))
+    if not 0 < size <= 1.2 * MOST_SHARE * n_rows:
+        return None
+    return replace(objective, source=source, outcomes=family.outcomes(source), n_rows=size)
+
+
+def head_start(objective: Objective, sample: Objective | None, shapes: list[Shape]) -> tuple[Floats, Curvature | None]:
+    """Coefficients to start from, and a curvature if there is a sample to measure one on."""
+    if sample is None:
+        return objective.start(), None
+    ridge, lasso = sample.penalty
+    steadied = replace(sample, penalty=Penalty(np.maximum(ridge, STEADYING * sample.terms.variances), lasso))
+    coefs, curvature = head_start(steadied, draw(steadied), shapes)
+    chance_error = np.sqrt(objective.free.sum() * sample.terms.survey.rows / sample.n_rows)
+    coefs = minimise(Planner(steadied, shapes), coefs, chance_error / 8, 25, curvature).coefs
+    # What the sample's curvature costs is small beside the passes over all the rows that it saves.
+    planner = Planner(sample, shapes, rows_per_term=ROWS_PER_TERM, passes=int(10 / SHARE))
+    return coefs, replace(planner.measure(coefs), is_exact=False)

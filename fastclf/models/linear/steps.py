@@ -1,0 +1,119 @@
+"""From a gradient and a curvature to a step, and along the step to a lower point."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastclf.arrays import Booleans, Floats
+from fastclf.kernels.linear.lasso import coordinate_descent
+from fastclf.models.linear.curvature import Curvature, cholesky
+from fastclf.models.linear.objective import Objective, Point, dot
+
+Pair = tuple[Floats, Floats]
+"""A step that was taken, and the change in the gradient over it."""
+
+SUFFICIENT = 1e-4
+"""The share of the promised decrease that a step must deliver (Armijo's rule)."""
+
+
+def quasi_newton(
+    gradient: Floats, curvature: Curvature, history: Sequence[Pair], moving: Booleans | None = None
+) -> Floats:
+    """The L-BFGS step among the `moving` coefficients. With no history, it is Newton's on the curvature."""
+    pairs = history if moving is None else [(step * moving, change * moving) for step, change in history]
+    usable = [(step, change, bend) for step, change in pairs if (bend := dot(step, change)) > 0]
+    direction, shares = -gradient, []
+    for step, change, bend in reversed(usable):
+        shares.append(dot(step, direction) / bend)
+        direction -= shares[-1] * change
+    direction = curvature.solve(direction)
+    if usable and not curvature.is_whole:  # a part of the Hessian has the proportions, but not the size
+        _, change, bend = usable[-1]
+        direction *= bend / dot(change, curvature.solve(change))
+    for step, change, bend in usable:
+        direction += (shares.pop() - dot(change, direction) / bend) * step
+    return direction if moving is None else direction * moving
+
+
+def steepest(objective: Objective, point: Point) -> Floats:
+    """The gradient with the lasso's part. At a coefficient of 0, it is the subgradient nearest to 0."""
+    if not objective.has_lasso:
+        return point.gradient
+    lasso = objective.penalty.lasso
+    at_zero = np.clip(-point.gradient, -lasso, lasso)
+    return point.gradient + np.where(point.coefs == 0, at_zero, lasso * np.sign(point.coefs))
+
+
+def moved(objective: Objective, point: Point, step: Floats, curvature: Curvature) -> Floats:
+    """Where a step leads. Under a lasso, an L-BFGS step takes no coefficient across 0 (as in OWL-QN)."""
+    coefs = point.coefs + step
+    if objective.has_lasso and not curvature.is_whole:
+        sides = np.where(point.coefs == 0, -point.gradient, point.coefs)
+        coefs[(coefs * sides < 0) & (objective.penalty.lasso > 0)] = 0
+    return coefs
+
+
+def propose(objective: Objective, point: Point, curvature: Curvature, history: Sequence[Pair]) -> tuple[Floats, float]:
+    """A step, and the slope of the objective along it."""
+    if objective.has_lasso and curvature.is_whole:
+        step = _proximal_newton(objective, point, curvature)
+        growth = np.sum(objective.penalty.lasso * (np.abs(point.coefs + step) - np.abs(point.coefs)))
+        return step, dot(point.gradient, step) + float(growth)
+    gradient = steepest(objective, point)
+    moving = (point.coefs != 0) | (gradient != 0) if objective.has_lasso else None
+    step = quasi_newton(gradient, curvature, history, moving)
+    return step, dot(gradient, step)
+
+
+def _proximal_newton(objective: Objective, point: Point, curvature: Curvature) -> Floats:
+    """The step to the least of the quadratic model plus the lasso.
+
+    Coordinate descent finds which coefficients are 0, but creeps where columns are alike. So it takes
+    turns with Newton's step among the others, cut short where one of them would change sign.
+    """
+    step = np.zeros_like(point.coefs)
+    for places, root in curvature.factors:
+        hessian, start = np.ascontiguousarray(root.T @ root), point.coefs.take(places)
+        lasso = np.broadcast_to(objective.penalty.lasso, step.shape).take(places)
+        coefs, slopes, first_gain = start.copy(), point.gradient.take(places), 0.0
+        for _ in range(100):
+            gain = coordinate_descent(hessian, lasso, coefs, slopes, 10)
+            active = np.flatnonzero((coefs != 0) | (lasso == 0))
+            if not len(active):
+                break
+            inner, pull = hessian[np.ix_(active, active)], (slopes + lasso * np.sign(coefs))[active]
+            change = -lapack.dpotrs(cholesky(inner, inner.diagonal().copy()), pull)[0]
+            crossing = (lasso[active] > 0) & (np.abs(change) > np.abs(coefs[active])) & (change * coefs[active] < 0)
+            shares = np.divide(-coefs[active], change, out=np.ones(len(active)), where=crossing)
+            gain -= dot(pull, change)
+            change = np.where(crossing & (shares == shares.min()), -coefs[active], shares.min() * change)
+            coefs[active] += change
+            slopes += change @ hessian[active]
+            first_gain = first_gain or gain
+            if gain <= 1e-8 * first_gain + 1e-24 * objective.dispersion(point.loss) * objective.weight:
+                break
+        step.put(places, coefs - start)
+    return step
+
+
+def line_search(
+    objective: Objective, point: Point, step: Floats, slope: float, curvature: Curvature, tries: int
+) -> tuple[Point | None, int]:
+    """A lower point along the step, if one is found in so many tries, and the passes that were made."""
+    length = 1.0
+    for passes in range(1, tries + 1):
+        trial = objective.at(moved(objective, point, length * step, curvature))
+        rise = trial.value - point.value
+        if rise <= SUFFICIENT * length * slope:
+            return trial, passes
+        if rise < np.inf and curvature.is_exact and objective.family.is_quadratic:
+            return trial, passes  # the step is to the optimum itself, so any rise is rounding
+        # Near the optimum the decrease drowns in the value's rounding, but the gradients still show it.
+        if rise <= 1e-10 * abs(point.value):
+            mean_gradient = (point.gradient + trial.gradient) / 2
+            growth = np.sum(objective.penalty.lasso * (np.abs(trial.coefs) - np.abs(point.coefs)))
+            if dot(mean_gradient, trial.coefs - point.coefs) + growth <= SUFFICIENT * length * slope:
+                return trial, passes
+        length *= np.clip(-slope * length / (2 * (rise - slope * length)), 0.1, 0.5)
+    return None, tries

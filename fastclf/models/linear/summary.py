@@ -1,0 +1,112 @@
+"""A linear model as a statistician reads it."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+from fastclf.arrays import Floats
+from fastclf.data.schema import Schema
+from fastclf.errors import listing, quote
+from fastclf.models.linear.model import Linear
+from fastclf.summary import Section, Summary
+
+_TITLES = {
+    "bernoulli": "Logistic regression",
+    "softmax": "Softmax regression",
+    "gaussian": "Linear regression",
+    "binomial": "Binomial regression, logit link",
+    "poisson": "Poisson regression, log link",
+    "gamma": "Gamma regression, log link",
+}
+
+
+def summarise(model: Linear, schema: Schema, classes: list[Any]) -> Summary:
+    names, shown = model.term_names(schema), model.shown_terms(schema)
+    coefs, errors = model.terms.in_input_units(model.coefs)[shown], model.report.standard_errors
+    sections = []
+    for score, sign, title in _contrasts(model, classes):
+        columns = _columns(model, sign * coefs[:, score] + 0.0, None if errors is None else errors[shown, score])
+        rows = zip([names[j] for j in shown], *(column.tolist() for column in columns.values()), strict=True)
+        sections.append(Section(title, ["term", *columns], list(rows)))
+    return Summary(_TITLES[model.family_name], sections, _facts(model), _notes(model, names))
+
+
+def aic(model: Linear) -> float | None:
+    """As in R, a dispersion counts as a parameter."""
+    report = model.report
+    if report.log_likelihood is None or report.n_parameters is None:
+        return None
+    return 2 * (report.n_parameters + model.family.has_dispersion - report.log_likelihood)
+
+
+def _contrasts(model: Linear, classes: list[Any]) -> list[tuple[int, int, str]]:
+    """For each table: its score, the sign to show that with, and its title."""
+    if not classes:
+        return [(0, 1, "")]
+    if len(classes) == 2:
+        other, base = classes if model.reference == 1 else classes[::-1]
+        return [(0, -1 if model.reference == 1 else 1, f"Log-odds of {quote(other)} against {quote(base)}")]
+    if model.reference is None:
+        return [(k, 1, f"Score of {quote(label)}") for k, label in enumerate(classes)]
+    against = f"against {quote(classes[model.reference])}"
+    return [(k, 1, f"Log-odds of {quote(label)} {against}") for k, label in enumerate(classes) if k != model.reference]
+
+
+def _columns(model: Linear, coefs: Floats, errors: Floats | None) -> dict[str, Floats]:
+    columns = {"coefficient": coefs}
+    with np.errstate(all="ignore"):
+        if errors is not None and not model.report.separated.any():
+            statistics, freedom = coefs / errors, _freedom(model)
+            if model.family.has_dispersion:
+                name, tails, reach = "t", stdtr(freedom, -np.abs(statistics)), stdtrit(freedom, 0.975)
+            else:
+                name, tails, reach = "z", ndtr(-np.abs(statistics)), ndtri(0.975)
+            columns |= {"std. error": errors, name: statistics, "p": 2 * tails}
+            columns |= {"95% low": coefs - reach * errors, "95% high": coefs + reach * errors}
+        if model.family.ratio and (model.coefs.shape[1] == 1 or model.reference is not None):
+            columns[model.family.ratio] = np.exp(coefs)
+    return columns
+
+
+def _freedom(model: Linear) -> float:
+    """A weight counts as so many rows, except that a binomial row is one however many trials it has."""
+    survey = model.terms.survey
+    freedom = (survey.rows if model.family_name == "binomial" else survey.weight) - (model.report.n_parameters or 0)
+    return int(freedom) if freedom == int(freedom) else freedom
+
+
+def _facts(model: Linear) -> dict[str, Any]:
+    report, survey = model.report, model.terms.survey
+    facts = {
+        "rows": survey.rows,
+        "total weight": survey.weight if report.has_weights else None,
+        "deviance": report.deviance,
+        "null deviance": report.null_deviance,
+        "residual df": None if report.standard_errors is None else _freedom(model),
+        "dispersion": report.dispersion if model.family.has_dispersion else None,
+        "log-likelihood": report.log_likelihood,
+        "AIC": aic(model),
+        "iterations": report.iterations,
+        "temperature": None if model.temperature == 1 else model.temperature,
+    }
+    return {name: value for name, value in facts.items() if value is not None}
+
+
+def _notes(model: Linear, names: list[str]) -> list[str]:
+    report, notes = model.report, []
+    if len(references := np.flatnonzero(model.terms.occurring & ~model.fitted_terms)):
+        notes.append(f"Reference levels: {listing((names[j] for j in references), most=100)}.")
+    if report.pace.steps:
+        notes.append("partial_fit only approaches the optimum, so there is no deviance or standard error.")
+    elif np.inf > report.C:
+        mix = f", l1_ratio={report.l1_ratio:g}" if report.l1_ratio else ""
+        notes.append(
+            f"The penalty (C={report.C:g}{mix}) shrinks the coefficients, so standard errors, p-values, intervals "
+            "and AIC are not valid. For valid ones, fit with C=inf."
+        )
+    elif report.standard_errors is None:
+        notes.append("Standard errors were not computed. For those, fit with inference=True.")
+    if report.has_weights and report.standard_errors is not None:
+        notes.append("Standard errors count a row of weight w as w rows.")
+    return [*notes, *map(str, report.problems(lambda: names))]

@@ -1,0 +1,191 @@
+"""A model's terms: how each column is conditioned, and how coefficients move between units.
+
+The fit and its predictions work on z = (x - centre) * factor, which lies between -1 and 1 in training.
+A factor is a power of two, so it rounds nothing. `kernels.linear.design` gives the order of the terms.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from fastclf.arrays import Booleans, Floats, Integers
+from fastclf.data.schema import Schema
+from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table, kernel_ready
+from fastclf.kernels.linear.design import Design, Levels, Sparse
+from fastclf.kernels.simd import LANES, round_up
+from fastclf.kernels.strips import Scaling
+from fastclf.models.base import expect, expect_array, expect_indices
+from fastclf.models.survey import Survey, level_starts
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    survey: Survey
+    centres: Floats
+    factors: Floats
+    gapped: Integers
+    """The numbers that have a flag for their gaps."""
+    sparse_width: int
+    level_starts: Integers
+    has_intercept: bool
+
+    @classmethod
+    def of(cls, survey: Survey, schema: Schema, has_intercept: bool, gapped: Integers | None = None) -> "Terms":
+        moments = survey.moments
+        centres = moments.mean.copy() if has_intercept else np.zeros_like(moments.mean)
+        reach = np.maximum(np.maximum(moments.high - centres, centres - moments.low), 0)
+        factors = np.ldexp(1.0, np.clip(-np.frexp(reach)[1], -1000, 1000))
+        gapped = np.flatnonzero(moments.absent * moments.present) if gapped is None else gapped
+        return cls(survey, centres, factors, gapped, schema.sparse_width, level_starts(schema), has_intercept)
+
+    @property
+    def constant(self) -> int:
+        """The intercept's term, which is also the count of the numbers before it."""
+        return len(self.centres)
+
+    @property
+    def n_dense(self) -> int:
+        return self.constant + 1 + len(self.gapped)
+
+    @property
+    def first_level(self) -> int:
+        return self.n_dense + self.sparse_width
+
+    def __len__(self) -> int:
+        return self.first_level + int(self.level_starts[-1])
+
+    @cached_property
+    def categories(self) -> list[slice]:
+        """Each category's terms, one for each code."""
+        return [slice(*ends) for ends in pairwise((self.first_level + self.level_starts).tolist())]
+
+    @cached_property
+    def shares(self) -> Floats:
+        """For a level, its share of the training weight; 1 for any other term."""
+        return np.concatenate([np.ones(self.first_level), self.survey.levels / self.survey.weight])
+
+    @cached_property
+    def variances(self) -> Floats:
+        """Of each term, as a column. A flag or a level counts as standardised already, and the constant as 0."""
+        variances, (totals, squares, _) = np.ones(len(self)), self.survey.sparse / self.survey.weight
+        variances[: self.constant + 1] = [*np.square(self.survey.moments.deviation * self.factors), 0]
+        spread = squares - totals * totals
+        variances[self.n_dense : self.first_level] = np.where(spread > 1e-12 * squares, spread, 0)
+        return variances[:, None]
+
+    @cached_property
+    def occurring(self) -> Booleans:
+        """The terms that a fit gives a coefficient: not an absent level, nor an intercept that is unwanted."""
+        occurring = self.shares > 0
+        occurring[[codes.start + UNSEEN for codes in self.categories]] = False
+        occurring[self.constant] = self.has_intercept
+        return occurring
+
+    @cached_property
+    def flat(self) -> Integers:
+        """The numbers whose z is 0 in every training row."""
+        moments = self.survey.moments
+        return np.flatnonzero(~((moments.high > self.centres) | (moments.low < self.centres)))
+
+    @cached_property
+    def reference_levels(self) -> list[int]:
+        """Each category's first level. As in R, the first category needs none if there is no intercept."""
+        categories = self.categories if self.has_intercept else self.categories[1:]
+        return [
+            codes.start + next(iter(FIRST_LEVEL + np.flatnonzero(self.shares[codes][FIRST_LEVEL:])), MISSING)
+            for codes in categories
+        ]
+
+    @cached_property
+    def _scaling(self) -> Scaling:
+        centres, factors, fills = np.zeros((3, round_up(self.n_dense, LANES)))
+        centres[: self.constant + 1], factors[: self.constant + 1] = [*self.centres, -1], [*self.factors, 1]
+        fills[: self.constant] = (self.survey.moments.mean - self.centres) * self.factors
+        return Scaling(centres, factors, fills)
+
+    @cached_property
+    def _places(self) -> tuple[Integers, Integers]:
+        return kernel_ready(self.gapped), self.first_level + self.level_starts[:-1]
+
+    def design(self, table: Table) -> Design:
+        (gapped, starts), sparse = self._places, Sparse(*table.csr, self.n_dense)
+        return Design(table.numbers, self._scaling, gapped, sparse, Levels(table.codes, starts), len(self))
+
+    def matrix(self, table: Table, n_terms: int) -> Floats:
+        """The design matrix itself, for a few rows: its dense terms, those up to the levels, or all."""
+        out, missing = np.zeros((len(table), n_terms)), np.isnan(table.numbers)
+        z = (table.numbers - self.centres) * self.factors
+        out[:, : self.constant] = np.where(missing, self._scaling.fills[: self.constant], z)
+        out[:, self.constant], out[:, self.constant + 1 : self.n_dense] = 1, missing[:, self.gapped]
+        if self.sparse_width and n_terms > self.n_dense:
+            out[:, self.n_dense : self.first_level] = table.sparse.toarray()
+        if n_terms > self.first_level:
+            np.put_along_axis(out, table.codes + self._places[1], 1, axis=1)
+        return out
+
+    def rarity(self, codes: Integers, share: float) -> Floats:
+        """For each row, its rarest level's share over `share`, or 1 if that is less."""
+        rarity = np.ones(len(codes))
+        for j, levels in enumerate(self.categories):
+            ratios = np.where(self.shares[levels] > 0, self.shares[levels] / share, 1)
+            if ratios.min() < 1:
+                np.minimum(rarity, ratios.take(codes[:, j]), out=rarity)
+        return rarity
+
+    def in_input_units(self, coefs: Floats) -> Floats:
+        """The coefficients of x that give the same scores as these of z."""
+        converted = coefs.copy()
+        converted[: self.constant] *= self.factors[:, None]
+        converted[self.constant] -= np.einsum("j,jk->k", self.centres, converted[: self.constant])
+        return converted
+
+    def adopt(self, coefs: Floats, other: "Terms") -> Floats:
+        """The coefficients of these terms that give the same scores as `coefs` of the same, conditioned otherwise."""
+        adopted, slopes = coefs.copy(), coefs[: self.constant] * other.factors[:, None]
+        adopted[: self.constant] = slopes / self.factors[:, None]
+        adopted[self.constant] += np.einsum("j,jk->k", self.centres - other.centres, slopes)
+        return adopted
+
+    def with_averages(self, coefs: Floats) -> Floats:
+        """Give each code that training lacked its category's average coefficient."""
+        filled = coefs.copy()
+        for codes in self.categories:
+            shares = self.shares[codes] * self.occurring[codes]
+            filled[codes][shares == 0] = np.einsum("j,jk->k", shares, coefs[codes]) / (shares.sum() or 1)
+        return filled
+
+    def names(self, schema: Schema, numbers: list[str]) -> list[str]:
+        """A name for each term, given those of the numbers."""
+        names = [*numbers, "(intercept)", *(f"{numbers[j]} (missing)" for j in self.gapped)]
+        names += [f"x{j}" for j in range(self.sparse_width)]
+        for column in schema.categories:
+            names += [f"{column.name} (unseen)", f"{column.name} (missing)"]
+            names += [f"{column.name}={level}" for level in column.levels]
+        return names
+
+    def reading_order(self, schema: Schema, number_places: list[int]) -> Integers:
+        """The terms as people expect them: the intercept, then column by column, with gaps last."""
+        places = [
+            *number_places,
+            -1,
+            *(number_places[j] + 0.5 for j in self.gapped),
+            *[0] * self.sparse_width,
+        ]
+        for column in schema.categories:
+            place = schema.positions[column.name]
+            places += [place + 0.5] * FIRST_LEVEL + [place] * len(column.levels)
+        return np.argsort(places, kind="stable")
+
+    def check(self, schema: Schema, n_numbers: int) -> None:
+        """As `Model.check`."""
+        starts = level_starts(schema)
+        self.survey.check(n_numbers, int(starts[-1]), schema.sparse_width)
+        for values in (self.centres, self.factors):
+            expect_array(values, (n_numbers,), "conditioning")
+            expect(np.isfinite(values).all(), "conditioning")
+        expect_indices(self.gapped, n_numbers, "list of columns with gaps")
+        expect_array(self.level_starts, starts.shape, "list of levels", np.int64)
+        expect(np.array_equal(self.level_starts, starts), "list of levels")
+        expect(type(self.sparse_width) is int and self.sparse_width == schema.sparse_width, "sparse width")

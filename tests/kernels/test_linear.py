@@ -1,0 +1,144 @@
+"""Each pass of a linear model against its oracle, on every kind of term."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+
+from fastclf.data.schema import Schema
+from fastclf.kernels import threads
+from fastclf.kernels.linear.lasso import coordinate_descent
+from fastclf.kernels.linear.predict import predict
+from fastclf.kernels.strips import LOG_PROBABILITIES, PROBABILITIES
+from fastclf.models.linear import curvature, families
+from fastclf.models.linear.objective import Objective, Penalty, offsets_for_kernel
+from fastclf.models.linear.products import Products
+from fastclf.models.linear.terms import Terms
+from fastclf.models.sources import Batch, InMemory
+from fastclf.models.survey import Survey
+from fastclf.reference import linear as oracle
+from tests.samples import seeds
+
+pytestmark = pytest.mark.tiles
+
+KINDS = [
+    ("bernoulli", "f8"),
+    ("bernoulli", "f4"),
+    ("softmax", "f8"),
+    ("gaussian", "f8"),
+    ("poisson", "f8"),
+    ("gamma", "f8"),
+]
+
+
+class Problem(NamedTuple):
+    objective: Objective
+    coefs: np.ndarray
+    plain: tuple[Any, ...]
+    """The arguments of the oracles."""
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(threads, "BLOCK_CELLS", 3000)
+
+
+def problem(seed, name, dtype, n_rows, width, most_classes=19):
+    rng = np.random.default_rng(seed)
+    family = families.named(name, rng.integers(3, most_classes + 1) if name == "softmax" else 1)
+    X = (rng.normal(size=(n_rows, width)) * 10.0 ** rng.integers(-3, 4, width) + rng.choice([0, 50], width)).astype(
+        dtype
+    )
+    if rng.random() < 0.25:
+        X[rng.random(X.shape) < 0.7] = 0
+        X /= np.abs(X).max(initial=1)
+        schema, table = Schema.learn(csr_array(X))
+    else:
+        X[rng.random(X.shape) < rng.choice([0, 0, 0.2], width)] = np.nan
+        codes = rng.integers(0, 3, (n_rows, rng.integers(0, 3))).astype(dtype)
+        schema, table = Schema.learn(np.hstack([X, codes]), range(width, width + codes.shape[1]))
+    y = rng.gamma(2, size=n_rows)
+    if name in ("bernoulli", "softmax"):
+        y = rng.integers(0, family.n_classes, n_rows, np.int32)
+    weights = rng.exponential(size=n_rows) if rng.random() < 0.5 else None
+    offsets = rng.normal(size=(family.n_scores, n_rows)) if rng.random() < 0.5 else None
+
+    source = InMemory([Batch(table, y, weights, offsets)])
+    terms = Terms.of(Survey.of(source, schema), schema, has_intercept=rng.random() < 0.8)
+    coefs = rng.normal(size=(len(terms), family.n_scores)) * 2 / np.sqrt(len(terms))
+    free, penalty = np.ones(coefs.shape, bool), Penalty.of(np.zeros(len(terms)), 1, 0)
+
+    rows = []
+    for i in range(n_rows):
+        row = oracle.terms(
+            table.numbers[i].tolist(), terms.centres, terms.factors, terms.survey.moments.mean, terms.gapped
+        )
+        row += X[i].tolist() if schema.sparse_width else []
+        for code, column in zip(table.codes[i], schema.categories, strict=True):
+            row += oracle.one_of_k(code, column.n_codes)
+        rows.append(np.array(row).tolist())
+    given = (
+        np.ones(n_rows) if weights is None else weights,
+        np.zeros((n_rows, family.n_scores)) if offsets is None else offsets.T,
+    )
+    plain = name, rows, y.tolist(), *(each.tolist() for each in given), coefs.tolist()
+    return Problem(Objective(source, terms, family, family.outcomes(source), free, penalty, n_rows), coefs, plain)
+
+
+@pytest.mark.parametrize(("name", "dtype"), KINDS)
+@given(seed=seeds, n_rows=st.integers(1, 150), width=st.integers(1, 36))
+def test_the_loss_and_gradient_match_the_oracle(name, dtype, seed, n_rows, width):
+    objective, coefs, plain = problem(seed, name, dtype, n_rows, width)
+    point, (loss, gradient) = objective.at(coefs), oracle.loss_and_gradient(*plain)
+    assert point.loss == pytest.approx(loss, rel=1e-12)
+    np.testing.assert_allclose(point.gradient, gradient, rtol=0, atol=1e-12 * (1 + np.abs(gradient).max()))
+
+
+@pytest.mark.parametrize(("name", "dtype"), KINDS[:3])
+@given(seed=seeds, n_rows=st.integers(1, 150), width=st.integers(1, 36), temperature=st.sampled_from([1, 0.002, 7]))
+def test_scores_and_probabilities_match_the_oracle(name, dtype, seed, n_rows, width, temperature):
+    objective, coefs, (_, rows, _, _, offsets, plain_coefs) = problem(seed, name, dtype, n_rows, width)
+    [batch] = objective.source
+    arguments = objective.terms.design(batch.table), coefs, offsets_for_kernel(batch.offsets)
+    scores = [oracle.scores(row, plain_coefs, offset) for row, offset in zip(rows, offsets, strict=True)]
+    logs = np.array([oracle.log_softmax([0] * (len(line) == 1) + line, temperature) for line in scores])
+    np.testing.assert_allclose(predict(*arguments), scores, rtol=0, atol=1e-13)
+    np.testing.assert_allclose(predict(*arguments, LOG_PROBABILITIES, temperature), logs, 1e-11, 1e-300)
+    np.testing.assert_allclose(predict(*arguments, PROBABILITIES, temperature), np.exp(logs), 1e-11, 1e-300)
+
+
+@pytest.mark.parametrize(("name", "dtype"), KINDS)
+@given(seed=seeds, n_rows=st.sampled_from([1, 7, 40, 100]), width=st.integers(1, 18))
+def test_the_hessian_and_its_diagonal_match_the_oracle(name, dtype, seed, n_rows, width):
+    objective, coefs, plain = problem(seed, name, dtype, n_rows // (1 + 3 * (name == "softmax")) + 1, width, 4)
+    expected = np.array(oracle.hessian(*plain))
+    occurs, tolerance = expected.diagonal() > 0, 1e-9 * expected.max()
+    [(places, root)] = curvature.measure(objective, coefs, curvature.whole(objective)).factors
+    kept = np.ix_(occurs[places], occurs[places])
+    np.testing.assert_allclose((root.T @ root)[kept], expected[np.ix_(places, places)][kept], rtol=0, atol=tolerance)
+    for size in (0, objective.terms.n_dense):
+        diagonal = curvature.measure(objective, coefs, curvature.Shape(size)).diagonal.ravel()
+        np.testing.assert_allclose(diagonal[occurs], expected.diagonal()[occurs], rtol=0, atol=tolerance)
+
+
+def test_a_thinned_hessian_is_near_the_exact_one():
+    objective, coefs, _ = problem(1, "softmax", "f8", 6000, 4, 3)
+    products, size = Products(objective, coefs, coupled=True), len(objective.terms)
+    exact, thinned = products.grams(size)[0], products.grams(size, rows_per_term=100)[0]
+    assert 0 < np.abs(np.tril(thinned - exact)).max() < 0.1 * exact.max()
+
+
+@given(seeds, st.integers(1, 12))
+def test_coordinate_descent_matches_the_oracle(seed, width):
+    rng = np.random.default_rng(seed)
+    root, (linear, coefs), lasso = rng.normal(size=(20, width)), rng.normal(size=(2, width)), rng.random(width)
+    hessian, expected = root.T @ root / 20, coefs.tolist()
+    slopes = linear + hessian @ coefs
+    coordinate_descent(hessian, lasso, coefs, slopes, 2)
+    for _ in range(2):
+        expected = oracle.lasso_sweep(hessian.tolist(), linear, lasso, expected)
+    np.testing.assert_allclose(coefs, expected, 1e-9)
+    np.testing.assert_allclose(slopes, linear + hessian @ coefs, atol=1e-12)
