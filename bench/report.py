@@ -44,9 +44,7 @@ class Report:
             if peers and OURS in results:
                 fastest = min(peers, key=peers.get)
                 ratio = peers[fastest] / results[OURS]["seconds"]
-                rows.append(
-                    self._workloads[name] | {"fastest_peer": fastest, "ratio": ratio, "results": results}
-                )
+                rows.append(self._workloads[name] | {"fastest_peer": fastest, "ratio": ratio, "results": results})
         return rows
 
     def write(self, folder: Path) -> str:

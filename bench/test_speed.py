@@ -11,6 +11,8 @@ from bench.workload import OURS
 SECONDS_EACH = 3
 """A contender runs as often as fits in this time, but at least twice and at most MOST_ROUNDS times."""
 MOST_ROUNDS = 15
+SECONDS_ONCE = 20
+"""A first run this long is the only one: a warm-up would not change it."""
 
 _current = {}
 
@@ -34,18 +36,19 @@ def test_speed(benchmark, report, workload, contender):
     given = contender.prepare(data)
     time.sleep(0.5)  # the last contender's threads may still be spinning
 
-    started = time.perf_counter()
-    answer = contender.run(given)  # also the warm-up
-    rounds = min(MOST_ROUNDS, max(2, int(SECONDS_EACH / (time.perf_counter() - started))))
+    answers, started = [], time.perf_counter()
+    peak = peak_memory(lambda: answers.append(contender.run(given)))  # also the warm-up
+    seconds = time.perf_counter() - started
     if contender.name == OURS:
-        workload.verify(data, answer)
+        workload.verify(data, answers.pop())
     else:
-        workload.agree(data, our_answer, answer)
-    del answer
+        workload.agree(data, our_answer, answers.pop())
 
-    peak = peak_memory(lambda: contender.run(given))
     benchmark.group = workload.name
-    benchmark.pedantic(contender.run, (given,), rounds=rounds)
-    report.add(workload, contender, benchmark.stats["min"], peak)
+    if seconds < SECONDS_ONCE:
+        peak = peak_memory(lambda: contender.run(given))
+        benchmark.pedantic(contender.run, (given,), rounds=min(MOST_ROUNDS, max(2, int(SECONDS_EACH / seconds))))
+        seconds = benchmark.stats["min"]
+    report.add(workload, contender, seconds, peak)
     if contender.name == OURS:
         report.add_fit(workload, data.nbytes, peak_memory(lambda: (workload.fit or workload.ours)(given)))

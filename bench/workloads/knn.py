@@ -65,15 +65,9 @@ def duplicates():
 
 def fashion():
     if not FASHION.is_dir():
-        raise FileNotFoundError(
-            "knn-fashion needs Debian's dataset-fashion-mnist, or its folder in FASHION_MNIST"
-        )
-    files = (
-        gzip.decompress((FASHION / f"{part}-images-idx3-ubyte.gz").read_bytes()) for part in ("train", "t10k")
-    )
-    return Search(
-        *(np.frombuffer(file, np.uint8, offset=16).reshape(-1, 784).astype(np.float32) for file in files)
-    )
+        raise FileNotFoundError("knn-fashion needs Debian's dataset-fashion-mnist, or its folder in FASHION_MNIST")
+    files = (gzip.decompress((FASHION / f"{part}-images-idx3-ubyte.gz").read_bytes()) for part in ("train", "t10k"))
+    return Search(*(np.frombuffer(file, np.uint8, offset=16).reshape(-1, 784).astype(np.float32) for file in files))
 
 
 def mixed():
@@ -97,9 +91,7 @@ def ours(search):
 
 def fit(search):
     """The index is built at the first search, so that counts as part of the fit."""
-    KNeighborsClassifier(search.k, **search.options).fit(search.rows, search.labels).kneighbors(
-        search.queries[:1]
-    )
+    KNeighborsClassifier(search.k, **search.options).fit(search.rows, search.labels).kneighbors(search.queries[:1])
 
 
 def intelex(search):
@@ -177,9 +169,7 @@ def verify(search, answer):
     for query in range(0, len(search.queries), max(1, len(search.queries) // 20)):
         gaps = search.rows - search.queries[query].astype(np.float64)
         if search.n_categories:
-            distances = np.abs(gaps[:, :n_numbers]).sum(axis=1) + np.count_nonzero(
-                gaps[:, n_numbers:], axis=1
-            )
+            distances = np.abs(gaps[:, :n_numbers]).sum(axis=1) + np.count_nonzero(gaps[:, n_numbers:], axis=1)
         else:
             distances = np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
         np.testing.assert_array_equal(answer[1][query], np.argsort(distances, kind="stable")[: search.k])
@@ -196,16 +186,12 @@ def workload(name, description, data, peers, floor, goal=None):
 
 
 WORKLOADS = [
-    workload(
-        "knn-16", "120,000 x 16 float32; 8,000 queries", partial(normal, 120_000, 8_000, 16), FLAT, 1.8, 5
-    ),
-    workload(
-        "knn-64", "120,000 x 64 float32; 8,000 queries", partial(normal, 120_000, 8_000, 64), FLAT, 1.2, 3
-    ),
-    workload("knn-fashion", "Fashion-MNIST, 60,000 x 784; 10,000 queries", fashion, FLAT, 1, 5),
-    workload("knn-3", "1,000,000 x 3 uniform; 100,000 queries", uniform, TREES, 1.2, 3),
-    workload("knn-mixed", "100,000 x (6 numbers, 8 categories); 4,000 queries", mixed, [FAISS_L1], 15, 50),
-    workload("knn-hamming", "100,000 x 22 categories; 4,000 queries", categories, FAISS_BINARY, 2, 6),
+    workload("knn-16", "120,000 × 16 float32; 8,000 queries", partial(normal, 120_000, 8_000, 16), FLAT, 1.8, 5),
+    workload("knn-64", "120,000 × 64 float32; 8,000 queries", partial(normal, 120_000, 8_000, 64), FLAT, 1.2, 3),
+    workload("knn-fashion", "Fashion-MNIST, 60,000 × 784; 10,000 queries", fashion, FLAT, 1, 5),
+    workload("knn-3", "1,000,000 × 3 uniform; 100,000 queries", uniform, TREES, 1.2, 3),
+    workload("knn-mixed", "100,000 × (6 numbers, 8 categories); 4,000 queries", mixed, [FAISS_L1], 15, 50),
+    workload("knn-hamming", "100,000 × 22 categories; 4,000 queries", categories, FAISS_BINARY, 2, 6),
     workload("knn-k200", "`knn-16` at K = 200", partial(normal, 120_000, 8_000, 16, k=200), FLAT, 1),
     workload("knn-duplicates", "`knn-16`, 90% of it copies of 20 rows", duplicates, FLAT, 1),
     workload(

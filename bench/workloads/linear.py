@@ -1,0 +1,210 @@
+"""Fit a logistic or softmax regression with C = 1. Peers run at their defaults unless a name says otherwise."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
+from scipy.special import log_softmax
+from sklearn import linear_model
+
+from bench.workload import Contender, Workload
+from fastclf import LogisticRegression
+
+
+@dataclass(frozen=True)
+class Problem:
+    X: Any
+    y: np.ndarray
+
+    @property
+    def nbytes(self):
+        if sparse.issparse(self.X):
+            return self.X.data.nbytes + self.X.indices.nbytes + self.X.indptr.nbytes
+        return self.X.memory_usage().sum() if isinstance(self.X, pd.DataFrame) else self.X.nbytes
+
+    @cached_property
+    def matrix(self):
+        """With categories as 1-of-K."""
+        if not isinstance(self.X, pd.DataFrame):
+            return self.X
+        rows, ones = np.arange(len(self.X)), np.ones(len(self.X))
+        levels = [sparse.csr_array((ones, (rows, c.cat.codes))) for _, c in self.X.select_dtypes("category").items()]
+        return sparse.hstack([self.X.select_dtypes("number").to_numpy(), *levels], "csr")
+
+
+def correlated(rng, n_rows, n_columns):
+    X = rng.standard_normal((n_rows, n_columns))
+    for j in range(1, n_columns):
+        X[:, j] = 0.7 * X[:, j - 1] + np.sqrt(1 - 0.7**2) * X[:, j]
+    return X
+
+
+def drawn(rng, log_odds):
+    return (log_odds + rng.logistic(size=len(log_odds)) > 0).astype(int)
+
+
+def binary():
+    rng = np.random.default_rng(0)
+    X = correlated(rng, 1_000_000, 50)
+    return Problem(X, drawn(rng, X @ rng.normal(0, 0.25, 50)))
+
+
+def multiclass():
+    rng = np.random.default_rng(0)
+    X = correlated(rng, 300_000, 50)
+    return Problem(X, (X @ rng.normal(0, 0.2, (50, 10)) + rng.gumbel(size=(len(X), 10))).argmax(axis=1))
+
+
+def categorical(sizes):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(correlated(rng, 1_000_000, 10)).add_prefix("x")
+    log_odds = X.to_numpy() @ rng.normal(0, 0.3, 10)
+    for size in sizes:
+        codes = rng.permutation(len(X)) % size
+        X[f"c{size}"], log_odds = pd.Categorical(codes), log_odds + rng.normal(0, 0.5, size)[codes]
+    return Problem(X, drawn(rng, log_odds))
+
+
+def counts():
+    rng, n_rows, width = np.random.default_rng(0), 500_000, 100_000
+    shares = np.cumsum(1 / np.arange(1, width + 1))
+    words = rng.permutation(width).astype(np.int32)[np.searchsorted(shares, rng.random(50 * n_rows) * shares[-1])]
+    X = sparse.csr_array((np.ones(len(words)), words, np.arange(0, len(words) + 1, 50, np.int32)), (n_rows, width))
+    X.sum_duplicates()
+    log_odds = X @ rng.normal(0, 0.25, width)
+    return Problem(X.copy(), drawn(rng, log_odds - log_odds.mean()))
+
+
+# An answer is the coefficients, with a column for each score and the intercept in the last row.
+
+
+def answer(model):
+    return np.vstack([np.atleast_2d(model.coef_).T, np.ravel(model.intercept_)])
+
+
+def ours(problem):
+    return answer(LogisticRegression().fit(problem.X, problem.y))
+
+
+def scikit_learn(problem, **options):
+    with warnings.catch_warnings(action="ignore"):
+        return answer(linear_model.LogisticRegression(max_iter=10_000, **options).fit(problem.X, problem.y))
+
+
+def intelex(problem, **options):
+    from sklearnex.linear_model import LogisticRegression
+
+    return answer(LogisticRegression(max_iter=10_000, **options).fit(problem.X, problem.y))
+
+
+def glum(problem):
+    from glum import GeneralizedLinearRegressor
+
+    model = GeneralizedLinearRegressor(family="binomial", alpha=1 / len(problem.y), l1_ratio=0)
+    return answer(model.fit(problem.X, problem.y))
+
+
+def log_probabilities(problem, coefs):
+    scores = problem.matrix @ coefs[:-1] + coefs[-1]
+    return log_softmax(scores if coefs.shape[1] > 1 else np.hstack([0 * scores, scores]), axis=1)
+
+
+def objective(problem, coefs):
+    return (
+        np.square(coefs[:-1]).sum() / 2 - log_probabilities(problem, coefs)[np.arange(len(problem.y)), problem.y].sum()
+    )
+
+
+def verify(problem, coefs):
+    """The gradient is below 1e-6 per row, and Newton's step below a thousandth of any standard error."""
+    X, n_rows, own = problem.matrix, len(problem.y), slice(-coefs.shape[1], None)
+    p = np.exp(log_probabilities(problem, coefs))
+    residuals, p = (p - np.eye(p.shape[1])[problem.y])[:, own], p[:, own]
+
+    def pulled_back(by_row, coefs):
+        return np.vstack([X.T @ by_row + coefs[:-1], by_row.sum(axis=0)])
+
+    def times_hessian(vector):
+        step = vector.reshape(coefs.shape)
+        change = p * (X @ step[:-1] + step[-1])
+        return pulled_back(change - p * change.sum(axis=1, keepdims=True), step).ravel()
+
+    gradient, means, squares = pulled_back(residuals, coefs), X.mean(axis=0)[:, None], X * X
+    spreads = np.sqrt(squares.mean(axis=0)[:, None] - means**2)
+    standardised = (gradient[:-1] - means * gradient[-1]) / np.where(spreads > 0, spreads, 1)
+    assert max(np.abs(standardised).max(), np.abs(gradient[-1]).max()) / n_rows < 1e-6
+
+    # No standard error is below one over the root of the Hessian's diagonal.
+    diagonal = np.vstack([squares.T @ (p * (1 - p)) + 1, (p * (1 - p)).sum(axis=0)]).ravel()
+    hessian = LinearOperator((coefs.size, coefs.size), times_hessian, dtype=float)
+    step, failed = cg(hessian, gradient.ravel(), rtol=1e-3, maxiter=2000, M=sparse.diags_array(1 / diagonal))
+    assert not failed
+    assert np.abs(step * np.sqrt(diagonal)).max() < 1e-3
+
+
+def agree(problem, our_coefs, their_coefs, slack=1e-3):
+    """The peer minimised the same objective, and got no lower."""
+    assert -1e-12 < objective(problem, their_coefs) / objective(problem, our_coefs) - 1 < slack
+
+
+def tightened(name, solver, tol):
+    """For a wide problem, where the default tolerance stops far short."""
+    run = partial(scikit_learn, solver=solver, tol=tol)
+    return Contender(f"scikit-learn {name}", run, "scikit-learn", lambda problem: Problem(problem.matrix, problem.y))
+
+
+LBFGS = Contender("scikit-learn L-BFGS", scikit_learn, "scikit-learn")
+NEWTON = Contender("scikit-learn Newton", partial(scikit_learn, solver="newton-cholesky"), "scikit-learn")
+INTELEX = [
+    Contender("intelex L-BFGS", intelex, "scikit-learn-intelex"),
+    Contender("intelex Newton-CG", partial(intelex, solver="newton-cg"), "scikit-learn-intelex"),
+]
+GLUM = Contender("glum", glum, "glum")
+
+linear = partial(Workload, ours=ours, verify=verify, agree=agree)
+
+WORKLOADS = [
+    linear(
+        "logistic",
+        "1,000,000 × 50 float64, correlated",
+        binary,
+        peers=[*INTELEX, GLUM, LBFGS, NEWTON],
+        floor=5,
+        goal=15,
+    ),
+    linear("softmax", "300,000 × 50, correlated; 10 classes", multiclass, peers=[*INTELEX, LBFGS], floor=4, goal=12),
+    linear(
+        "logistic-categorical",
+        "1,000,000 × (10 numbers; 5 categories of 10 to 500 levels)",
+        partial(categorical, [10, 20, 50, 100, 500]),
+        peers=[GLUM],
+        floor=3,
+        goal=10,
+    ),
+    linear(
+        "logistic-levels",
+        "1,000,000 × (10 numbers; a category of 50,000 levels)",
+        partial(categorical, [50_000]),
+        peers=[tightened("L-BFGS", "lbfgs", 1e-6), tightened("Newton-CG", "newton-cg", 1e-6)],
+        agree=partial(agree, slack=1e-4),
+        floor=1.5,
+    ),
+    linear(
+        "logistic-sparse",
+        "500,000 × 100,000 sparse; 50 Zipf counts a row",
+        counts,
+        peers=[
+            tightened("L-BFGS", "lbfgs", 1e-5),
+            tightened("liblinear", "liblinear", 1e-3),
+            tightened("Newton-CG", "newton-cg", 3e-5),
+        ],
+        agree=partial(agree, slack=1e-4),
+        floor=1.5,
+        goal=5,
+    ),
+]
