@@ -216,7 +216,10 @@ class LogisticRegression(LinearEstimator, Classifier):
 
     def predict(self, X: Rows, offset: Any = None) -> Array:
         """The most probable class of each row; on a tie, the first in `classes_`."""
-        return self._decide(self.predict_proba(X, offset))
+        model = self._model
+        with limit_threads(self.n_jobs):  # a high temperature would round the probabilities to a tie
+            plain = model if model.temperature == 1 else replace(model, temperature=1.0)
+            return self._decide(plain.scores(*self._rows(X, offset), PROBABILITIES))
 
     def decision_boundary(self, first: Any = None, second: Any = None) -> Boundary:
         """Where two classes are equally probable. `second` wins on the positive side.

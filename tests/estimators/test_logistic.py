@@ -57,16 +57,21 @@ def test_separation_gets_a_warning_and_no_standard_errors(x, solver):
     assert model.predict([[1], [5]]).tolist() == [0, 1]
 
 
-@given(seeds, st.sampled_from([200, 20_000]), st.sampled_from([2, 3]), st.booleans())
-def test_a_level_with_one_outcome_is_named_and_a_strong_effect_is_not(seed, n_rows, n_classes, is_separated):
+@pytest.mark.parametrize("solver", ["auto", "lbfgs"])
+@given(
+    seeds, st.sampled_from([200, 20_000]), st.sampled_from([2, 3]), st.booleans(), st.sampled_from(["general", "other"])
+)
+def test_a_level_with_one_outcome_is_named_and_a_strong_effect_is_not(
+    solver, seed, n_rows, n_classes, is_separated, rest
+):
     X, y = numeric_table(seed, n_rows, 3, n_classes)
-    X = pd.DataFrame(X).assign(ward=np.where(np.arange(n_rows) < 60, "icu", "general"))
-    y[:60] = 0
+    X = pd.DataFrame(X).assign(ward=np.where(np.arange(n_rows) < 60, "icu", rest))  # "icu" may be the reference
+    y[:60] = seed % n_classes
     y[: 0 if is_separated else n_classes] = range(0 if is_separated else n_classes)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        unpenalised().fit(X, y)
+        unpenalised(solver=solver).fit(X, y)
     assert [w.category for w in caught] == [SeparationWarning] * is_separated
-    assert all('by "ward=icu",' in str(w.message) for w in caught)
+    assert all(f'by "ward={max("icu", rest)}",' in str(w.message) for w in caught)
 
 
 @given(seeds, st.sampled_from([100, 20_000]), st.sampled_from(["f4", "f8"]))
@@ -134,6 +139,7 @@ def test_temperature_bears_on_prediction_alone(tmp_path):
     np.testing.assert_allclose(model.set_params(temperature=3).predict_proba(X), softmax(scores / 3, axis=1))
     model.save(tmp_path / "model")
     np.testing.assert_allclose(fastclf.load(tmp_path / "model").predict_proba(X), softmax(scores / 3, axis=1))
+    np.testing.assert_array_equal(model.set_params(temperature=1e20).predict(X), scores.argmax(axis=1))
     cold = LogisticRegression(temperature=1e-300).fit(X, y)
     np.testing.assert_array_equal(cold.coef_, coefs)
     np.testing.assert_array_equal(cold.predict_proba(X), np.eye(3)[scores.argmax(axis=1)])

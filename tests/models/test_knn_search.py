@@ -173,11 +173,7 @@ def test_numbers_at_the_edges_of_float32_and_float64(metric, algorithm, size):
 @pytest.mark.parametrize("weight", [1e-60, 1e-8, 1e8, 1e60])
 def test_extreme_feature_weights(metric, weight):
     X, is_category = problem(np.random.default_rng(0), metric, "normal", 800, 4, gaps=0.3)
-    options = {
-        "metric": metric,
-        "feature_weights": [weight, 1, 1, weight],
-        "categorical_features": is_category,
-    }
+    options = {"metric": metric, "feature_weights": [weight, 1, 1, weight], "categorical_features": is_category}
     assert_equals_brute_force(X, X[:30], 6, **options)
 
 

@@ -148,7 +148,9 @@ def test_a_sparse_matrix_gives_the_dense_fit(n_classes, options):
 @pytest.mark.parametrize("kind", ["sparse", "category"])
 def test_a_very_wide_model_builds_no_dense_hessian(monkeypatch, kind):
     sizes, measure = [], curvature.measure
-    monkeypatch.setattr(curvature, "measure", lambda *given: sizes.append(given[2].size) or measure(*given))
+    monkeypatch.setattr(
+        curvature, "measure", lambda *given, **more: sizes.append(given[2].size) or measure(*given, **more)
+    )
     rng = np.random.default_rng(0)
     levels, (X, y) = np.unique(rng.integers(0, 9_000, 30_000), return_inverse=True)[1], numeric_table(0, 30_000, 2, 2)
     matrix = sparse.hstack([X, sparse.csr_array((np.ones(len(y)), (np.arange(len(y)), levels)))]).tocsr()

@@ -45,16 +45,17 @@ class SoftmaxLoss(NamedTuple):
     n_scores: int
 
     def respond(self, scores: Floats, i: int, y: Any, weight: Any) -> Any:
-        top, total, own = highest(scores, self.n_scores, i), filled(0.0), filled(0.0)
+        top, others, own = highest(scores, self.n_scores, i), filled(0.0), filled(0.0)
         for k in range(self.n_scores):
             gap = by_lane(at(scores[k], i)) - top
             power = exp(gap)
-            total, own = total + power, where(y == k, gap, own)
+            others, own = others + where(y == k, 0.0, power), where(y == k, gap, own)
             store(at(scores[k], i), power)
-        factor = weight / total
-        for k in range(self.n_scores):
-            store(at(scores[k], i), by_lane(at(scores[k], i)) * factor - where(y == k, weight, 0.0))
-        return log1p(total - 1.0) - own
+        own_power = exp(own)
+        factor = weight / (others + own_power)
+        for k in range(self.n_scores):  # p - 1 would lose a small residual; minus the others' sum keeps it
+            store(at(scores[k], i), where(y == k, 0.0 - others, by_lane(at(scores[k], i))) * factor)
+        return log1p(larger(others + (own_power - 1.0), 0.0)) - own
 
 
 @record

@@ -50,6 +50,8 @@ class Factor(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Curvature:
+    coefs: Floats
+    """Where it was measured."""
     diagonal: Floats
     """Shaped like the coefficients, and positive."""
     factors: list[Factor]
@@ -102,9 +104,17 @@ def continuous_terms(objective: Objective) -> int:
 
 
 def measure(
-    objective: Objective, coefs: Floats, shape: Shape, rows_per_term: float = np.inf, expected: bool = False
+    objective: Objective,
+    coefs: Floats,
+    shape: Shape,
+    rows_per_term: float = np.inf,
+    expected: bool = False,
+    least: Floats | float = 0.0,
 ) -> Curvature:
-    """The curvature at some coefficients: exact, or from about `rows_per_term` rows for each term."""
+    """The curvature at some coefficients: exact, or from about `rows_per_term` rows for each term.
+
+    Its diagonal is raised to `least`.
+    """
     products, (n_terms, n_scores) = Products(objective, coefs, shape.coupled, expected), coefs.shape
     grams, squares = products.grams(shape.size, rows_per_term)
     if not np.isfinite(squares).all():
@@ -113,9 +123,9 @@ def measure(
     # members[score, weight] is 1 or -1 where the weight bears on the score.
     members = np.eye(n_scores)[:, products.pairs[:, 0]] - is_joint * np.eye(n_scores)[:, products.pairs[:, 1]]
     diagonal = (np.abs(members) @ squares).T + objective.penalty.ridge
-    diagonal[diagonal < 1e-290] = objective.weight / objective.n_rows
+    is_raised, diagonal = bool((diagonal < least).any()), np.maximum(diagonal, np.maximum(least, 1e-200))
     is_whole = shape.size == n_terms and (is_joint or n_scores == 1)
-    is_exact = is_whole and rows_per_term == np.inf
+    is_exact = is_whole and rows_per_term == np.inf and not is_raised
 
     free = objective.free[: shape.size]
     places = [n_scores * np.flatnonzero(free[:, k]) + k for k in range(n_scores)]
@@ -135,7 +145,7 @@ def measure(
         n_leading = np.count_nonzero(first_score // n_scores < continuous_terms(objective))
         if n_leading and is_ill_conditioned(root[:n_leading, :n_leading]):
             factors = [Factor(own, _by_qr(products, members, own, diagonal))]
-    return Curvature(diagonal, factors, is_whole, is_exact)
+    return Curvature(coefs, diagonal, factors, is_whole, is_exact)
 
 
 def _joint(grams: Floats, pairs: Integers, terms: Integers, places: list[Integers]) -> Floats:

@@ -14,7 +14,7 @@ from fastclf.models.linear.newton import Planner
 from fastclf.models.linear.objective import Objective, Point, dot
 from fastclf.models.linear.progress import Solution, error_after, first_point, step_size, tolerance
 from fastclf.models.linear.report import Pace
-from fastclf.models.linear.steps import propose, steepest
+from fastclf.models.linear.steps import least_curvature, propose, steepest
 from fastclf.models.sources import Batch
 
 SCHEDULES: dict[str, Callable[[int], float]] = {
@@ -22,6 +22,9 @@ SCHEDULES: dict[str, Callable[[int], float]] = {
     "inverse": lambda k: 1 / k,
     "inverse_sqrt": lambda k: k**-0.5,
 }
+
+ONLINE_ROWS, SETTLING, DECAY = 32, 8, 0.7
+"""`partial_fit` takes at least so many rows a step, and its automatic rate falls as (1 + steps / SETTLING)^-DECAY."""
 
 _DIVERGED = 'Gradient descent diverged. Lower learning_rate, or leave it at "auto".'
 
@@ -44,12 +47,11 @@ class Stepper:
     @classmethod
     def of(cls, objective: Objective, size: int) -> "Stepper":
         terms = objective.terms
-        squares, largest = terms.variances[:, 0].copy(), np.ones(len(terms))
+        squares = terms.variances[:, 0].copy()
         squares[: terms.constant] += np.square((terms.survey.moments.mean - terms.centres) * terms.factors)
         squares[terms.constant], squares[terms.first_level :] = 1, terms.shares[terms.first_level :]
-        own, (_, totals, sizes) = slice(terms.n_dense, terms.first_level), terms.survey.sparse
-        squares[own], largest[own] = totals / objective.weight, np.where(sizes > 0, sizes, 1)
-        return cls(objective, size, np.maximum(squares, np.square(largest) / size)[:, None])
+        squares[terms.n_dense : terms.first_level] = terms.survey.sparse[1] / objective.weight
+        return cls(objective, size, np.maximum(squares[:, None], np.square(terms.extents) / size))
 
     def mini_batches(self, rng: np.random.Generator) -> Iterator[Batch]:
         for batch in self.objective.source:
@@ -108,18 +110,23 @@ def descend(objective: Objective, coefs: Floats, rates: Rates, tol: float, max_i
         # Short steps say nothing of how near the optimum is. Newton's step does, so it is measured now and then.
         if k >= next_check or k == max_iter:
             planner.passes, next_check = k, 1.3 * k + 2
-            curvature = planner.measure(point.coefs)
+            curvature = planner.measure(point.coefs, least_curvature(objective, point))
             size = step_size(objective, point, *propose(objective, point, curvature, ()), curvature)
             if (error := error_after(size, None, curvature)) <= goal:
                 return Solution(point.coefs, point.loss, k, 0.0)
     return Solution(point.coefs, point.loss, max_iter, error)
 
 
+def pace_after(n_rows: int) -> Pace:
+    """To go on from the optimum of so many rows, with steps that give new rows their due and no more."""
+    return Pace(int(SETTLING * (n_rows / ONLINE_ROWS) ** (1 / DECAY)))
+
+
 def learn_online(
     objective: Objective, coefs: Floats, rates: Rates, k: int, pace: Pace, seed: int
 ) -> tuple[Floats, Pace]:
     """One pass of plain stochastic steps over new rows."""
-    stepper = Stepper.of(objective, min(max(objective.n_rows // 32, 32), 4096))
+    stepper = Stepper.of(objective, min(max(objective.n_rows // 32, ONLINE_ROWS), 4096))
     steps, stiffness = pace
     for batch in stepper.mini_batches(np.random.default_rng([seed, k])):
         gradient, rate = stepper.mean_gradient(batch, coefs) * objective.free, rates.at(k)
@@ -130,9 +137,10 @@ def learn_online(
             reach = length if objective.family.is_quadratic else 0.1
             probe = gradient / stepper.spreads * (reach / length)
             own = max(dot(gradient - stepper.mean_gradient(batch, coefs - probe), probe) / reach**2, 1e-300)
-            stiffness += (own - stiffness) / min(steps, 200)
-            rate *= min((1 + steps / 8) ** -0.7 / stiffness, 1 / own)
+            stiffness += (min(own, 10 * stiffness) - stiffness) / min(steps, 200) if stiffness else own
+            rate *= min((1 + steps / SETTLING) ** -DECAY / stiffness, 1 / own)
             rate = rate if objective.family.is_quadratic else min(rate, 1 / length)
+            rate *= min(1, objective.terms.survey.rows / ONLINE_ROWS) ** 2  # too few rows to condition the columns
         with np.errstate(over="ignore", invalid="ignore"):
             coefs = stepper.step(coefs, gradient, rate)
         if not np.abs(coefs).max() < 1e150:

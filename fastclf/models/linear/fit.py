@@ -12,16 +12,16 @@ from fastclf.kernels.threads import serial_blas
 from fastclf.models.bases import Polynomial, Radial
 from fastclf.models.linear import curvature as curvatures
 from fastclf.models.linear import inference
-from fastclf.models.linear.curvature import MOST_DENSE, MOST_UNASKED, Shape, fits_in_memory, ladder, whole
-from fastclf.models.linear.descent import Rates, descend, learn_online
+from fastclf.models.linear.curvature import MOST_DENSE, MOST_UNASKED, Curvature, Shape, fits_in_memory, ladder, whole
+from fastclf.models.linear.descent import Rates, descend, learn_online, pace_after
 from fastclf.models.linear.families import Family
 from fastclf.models.linear.model import Linear, number_names
-from fastclf.models.linear.newton import Planner, minimise
+from fastclf.models.linear.newton import SHORT, Planner, minimise
 from fastclf.models.linear.objective import Objective, Penalty
 from fastclf.models.linear.progress import Solution
 from fastclf.models.linear.redundancy import redundant_terms
 from fastclf.models.linear.report import Pace, Report
-from fastclf.models.linear.sampling import draw, head_start
+from fastclf.models.linear.sampling import ROWS_PER_TERM, draw, head_start
 from fastclf.models.linear.terms import Terms
 from fastclf.models.sources import Source
 from fastclf.models.survey import Survey
@@ -52,7 +52,7 @@ class Settings:
 
 
 def fit(source: Source, schema: Schema, settings: Settings, earlier: Linear | None = None) -> Linear:
-    """Find the optimum, starting from an earlier model's coefficients if it has the same terms."""
+    """Find the optimum, starting from an earlier model's coefficients if it has the same terms and they help."""
     basis = settings.basis and settings.basis(source, schema)
     source = _expanded(source, basis)
     terms = Terms.of(_survey(source, schema, basis), schema, settings.has_intercept)
@@ -62,6 +62,7 @@ def fit(source: Source, schema: Schema, settings: Settings, earlier: Linear | No
         start = None
         if earlier is not None and earlier.has_terms_like(terms, settings.family):
             start = objective.within(terms.adopt(earlier.coefs, earlier.terms))
+            start = start if objective.at(start).value <= objective.at(objective.start()).value else None
         uses_sample = settings.solver in ("auto", "lbfgs") and start is None and not settings.family.is_quadratic
         sample = draw(objective) if uses_sample else None
 
@@ -90,11 +91,8 @@ def update(source: Source, schema: Schema, settings: Settings, earlier: Linear |
     if earlier is None:
         coefs, k, pace = objective.start() * (new.rows >= 100 or not settings.family.can_separate), 1, Pace()
     else:
-        coefs, k, pace = (
-            terms.adopt(earlier.coefs, earlier.terms),
-            earlier.report.iterations + 1,
-            earlier.report.pace,
-        )
+        coefs, k = terms.adopt(earlier.coefs, earlier.terms), earlier.report.iterations + 1
+        pace = earlier.report.pace if earlier.report.pace.steps else pace_after(earlier.terms.survey.rows)
     with serial_blas:
         coefs, pace = learn_online(objective, coefs, settings.rates, k, pace, settings.seed)
     return _model(objective, basis, coefs, replace(_blank_report(objective, settings, k), pace=pace), settings)
@@ -168,6 +166,8 @@ def _solve(objective: Objective, sample: Objective | None, start: Floats | None,
     )
     if solver in ("gd", "sgd"):
         return descend(objective, coefs, settings.rates, tol, max_iter, settings.seed if solver == "sgd" else None)
+    if curvature is not None:
+        planner.rows_per_term = ROWS_PER_TERM  # a coarser estimate could not improve on the sample's
     return minimise(planner, coefs, tol, max_iter, curvature)
 
 
@@ -184,6 +184,22 @@ def _blank_report(objective: Objective, settings: Settings, iterations: int) -> 
     )
 
 
+def _polished(objective: Objective, solution: Solution, shape: Shape) -> tuple[Floats, float, Curvature]:
+    """The coefficients, their loss and the information there; after Newton's step, which is then paid for."""
+    coefs, curvature, is_quadratic = solution.coefs, solution.curvature, objective.family.is_quadratic
+    if not (curvature and curvature.is_exact and is_quadratic):
+        curvature = curvatures.measure(objective, coefs, shape, expected=True)
+    point = objective.at(coefs)
+    if solution.error or not curvature.is_exact:
+        return coefs, point.loss, curvature
+    step = curvature.solve(-point.gradient)
+    if is_quadratic or objective.terms.reach(step) < SHORT:
+        return coefs + step, point.loss, curvature
+    # The solver stopped on a tail, where any point is within the tolerance. Only its end shows separation.
+    coefs, loss, *_ = minimise(Planner(objective, [shape], always_exact=True), coefs, 1e-4, 40)
+    return coefs, loss, curvatures.measure(objective, coefs, shape, expected=True)
+
+
 def _conclude(
     objective: Objective, solution: Solution, settings: Settings, wants_inference: bool
 ) -> tuple[Floats, Report]:
@@ -191,15 +207,10 @@ def _conclude(
     report = replace(_blank_report(objective, settings, solution.iterations), error=solution.error)
     may_be_separated = inference.may_be_separated(objective, coefs) and solution.error < 1
     if wants_inference or may_be_separated:
-        point, curvature = objective.at(coefs), solution.curvature
-        if not (curvature and curvature.is_exact and family.is_quadratic):
-            shape = whole(objective) if wants_inference else ladder(objective)[0]
-            curvature = curvatures.measure(objective, coefs, shape, expected=True)
-        loss, step = point.loss, curvature.solve(-point.gradient)
+        shape = whole(objective) if wants_inference else ladder(objective)[0]
+        coefs, loss, curvature = _polished(objective, solution, shape)
         if may_be_separated:
-            report = replace(report, separated=inference.runaway_terms(objective, step))
-        if curvature.is_exact and not (report.separated.any() or report.error):
-            coefs = coefs + step  # it is paid for, and doubles the correct digits
+            report = replace(report, separated=inference.runaway_terms(objective, curvature))
 
     n_free = int(np.count_nonzero(coefs if objective.has_lasso else objective.free))
     report = replace(
@@ -209,7 +220,6 @@ def _conclude(
         log_likelihood=float(family.log_likelihood(loss, objective.outcomes, objective.weight)),
     )
     if wants_inference:
-        assert curvature is not None
         dispersion, spare = 1.0, objective.weight - n_free
         if family.has_dispersion:
             dispersion = inference.pearson(objective, coefs) / spare if spare > 0 else np.nan

@@ -9,11 +9,11 @@ from fastclf.arrays import Booleans, Floats
 from fastclf.kernels.linear.predict import predict
 from fastclf.models.linear.curvature import Curvature, Shape
 from fastclf.models.linear.newton import Planner, minimise
-from fastclf.models.linear.objective import NO_OFFSETS, Objective, offsets_for_kernel
+from fastclf.models.linear.objective import Objective, offsets_for_kernel
 from fastclf.models.sources import Batch
 
-RUNAWAY = 0.1
-"""At a true optimum, Newton's step moves no row's score by this. Under separation it moves some by about 1."""
+RUNAWAY = 150
+"""A standard error this many times the largest coefficient. Under separation the solver ends far beyond it."""
 
 
 def may_be_separated(objective: Objective, coefs: Floats) -> bool:
@@ -22,19 +22,18 @@ def may_be_separated(objective: Objective, coefs: Floats) -> bool:
     return objective.family.can_separate and not objective.has_penalty and is_extreme
 
 
-def runaway_terms(objective: Objective, step: Floats) -> Booleans:
-    """The terms along which the likelihood still rises, given Newton's step from where the solver stopped."""
-    terms = objective.terms
+def runaway_terms(objective: Objective, curvature: Curvature) -> Booleans:
+    """The terms along which the likelihood has gone flat, because every row that they bear on is certain.
 
-    def farthest(batch: Batch) -> float:
-        return float(np.abs(predict(terms.design(batch.table), step, NO_OFFSETS)).max())
-
-    if (moved := objective.source.fold(farthest, max)) < RUNAWAY:
-        return np.zeros(len(terms), bool)
-    reach = np.abs(step).max(axis=1)
-    reach[terms.n_dense : terms.first_level] *= terms.survey.sparse[2]
-    reach[terms.constant] *= 1e-3  # it is named only if nothing else moves
-    return reach >= min(moved, reach.max()) / 20
+    The gradient cannot show this, for by then it is lost in rounding.
+    """
+    terms, variances = objective.terms, 1 / curvature.diagonal
+    for places, root in curvature.factors:
+        variances.put(places, np.square(lapack.dtrtri(root)[0]).sum(axis=1))
+    errors = np.sqrt(variances * objective.free * objective.weight / objective.n_rows) * terms.extents
+    named = errors.max(axis=1) > RUNAWAY * max(1, terms.reach(curvature.coefs))
+    named[terms.constant] &= named.sum() == 1  # the intercept only if nothing else moves
+    return named
 
 
 def standard_errors(objective: Objective, curvature: Curvature) -> Floats:

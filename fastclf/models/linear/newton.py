@@ -21,10 +21,11 @@ from fastclf.models.linear.progress import (
     Solution,
     error_after,
     first_point,
+    is_tail,
     step_size,
     tolerance,
 )
-from fastclf.models.linear.steps import Pair, line_search, moved, propose
+from fastclf.models.linear.steps import Pair, least_curvature, line_search, moved, propose
 
 HISTORY = 12
 """Steps that L-BFGS remembers."""
@@ -34,6 +35,12 @@ ALLOWANCE = 25
 
 CHEAP = 2.5
 """An exact Hessian that costs no more passes than this is not worth estimating."""
+
+SHORT, DRIFT = 0.02, 4.0
+"""Moves of a score: over which the loss is as good as quadratic, and over which a curvature still roughly holds."""
+
+NEGLIGIBLE = 1e-7
+"""A step this small ends even a slide down a tail. The rows on it have a loss of 1e-14."""
 
 GOOD_RATE = 0.03
 """How fast steps shrink under a good curvature."""
@@ -65,10 +72,10 @@ class Planner:
                 break
         return shape, rows, cost
 
-    def measure(self, coefs: Floats) -> Curvature:
+    def measure(self, coefs: Floats, least: Floats | float = 0.0) -> Curvature:
         shape, rows_per_term, _ = self._choice()
         self.rows_per_term, self.measured_at = 2 * self.rows_per_term, self.passes
-        return curvatures.measure(self.objective, coefs, shape, rows_per_term)
+        return curvatures.measure(self.objective, coefs, shape, rows_per_term, least=least)
 
     @cached_property
     def is_eager(self) -> bool:
@@ -96,10 +103,15 @@ def minimise(
     point, goal = first_point(objective, coefs), tolerance(objective, tol)
     history: deque[Pair] = deque(maxlen=HISTORY)
     progress, is_fresh, error = Progress(), False, np.inf
+    negligible = NEGLIGIBLE * min(1, objective.weight / objective.n_rows) ** 0.5
+
+    def reach(step: Floats) -> float:
+        """How far from where the loss is known to be quadratic."""
+        return 0.0 if objective.family.is_quadratic else objective.terms.reach(step)
 
     while len(progress.sizes) < max_iter:
         if curvature is None:
-            curvature, is_fresh = planner.measure(point.coefs), True
+            curvature, is_fresh = planner.measure(point.coefs, least_curvature(objective, point)), True
             if curvature.is_whole:
                 history.clear()
         is_newton = curvature.is_exact and (is_fresh or objective.family.is_quadratic)
@@ -107,12 +119,16 @@ def minimise(
         size = step_size(objective, point, step, slope, curvature)
         rate = progress.rate(size, 1 if curvature.is_whole else HISTORY)
         error = size if is_newton else error_after(size, rate, curvature)
-        if error <= goal or progress.is_rounding(size, is_newton):
-            coefs = moved(objective, point, step, curvature)
-            return Solution(coefs, point.loss, len(progress.sizes) + 1, 0.0, curvature)
-        if not (is_fresh or is_newton) and progress.sizes and planner.would_pay(rate or 0, error / goal):
-            curvature = None
-            continue
+        is_near, iterations = error <= goal or progress.is_rounding(size, is_newton), len(progress.sizes) + 1
+        if not (is_fresh or is_newton):
+            is_outdated = is_near and reach(point.coefs - curvature.coefs) > DRIFT
+            if is_outdated or (not is_near and progress.sizes and planner.would_pay(rate or 0, error / goal)):
+                curvature = None
+                continue
+        if is_near and reach(step) < SHORT:
+            return Solution(moved(objective, point, step, curvature), point.loss, iterations, 0.0, curvature)
+        if is_near and (size < negligible or progress.is_rounding(size, is_newton=False)):
+            return Solution(point.coefs, point.loss, iterations, 0.0, curvature)
 
         # A step that fails is a sign of a misleading curvature, unless no better one could be had.
         is_doubted = curvature.is_whole and not is_newton and not (is_fresh and progress.doubts > 1)
@@ -124,8 +140,10 @@ def minimise(
             history.clear()
             continue
         if trial is None:
-            error *= not (is_newton and size < ROUNDING_SIZE)
+            error *= not (is_near or (is_newton and size < ROUNDING_SIZE))
             break
+        if is_near and not is_tail(objective, step, slope, trial):
+            return Solution(trial.coefs, trial.loss, iterations, 0.0, curvature)
         history.append((trial.coefs - point.coefs, trial.gradient - point.gradient))
         point, is_fresh, curvature = trial, False, None if planner.is_eager else curvature
         progress.add(size)

@@ -136,5 +136,6 @@ class Objective:
         """About the square of what a standard error is multiplied by, but never as small as rounding."""
         if not self.family.has_dispersion:
             return 1.0
-        rounding = 1e-18 * self.outcomes.squares if self.family.is_quadratic else 1e-12 * self.weight
-        return max(self.deviance(loss), rounding, 1e-300) / self.weight
+        if self.family.is_quadratic:
+            return max(self.deviance(loss), 1e-18 * self.outcomes.squares, 1e-300) / self.weight
+        return min(max(self.deviance(loss) / self.weight, 1e-12), 10)  # more only means a poor start

@@ -8,7 +8,8 @@ import numpy as np
 from fastclf.arrays import Floats
 from fastclf.errors import FitError
 from fastclf.models.linear.curvature import Curvature
-from fastclf.models.linear.objective import Objective, Point
+from fastclf.models.linear.objective import Objective, Point, dot
+from fastclf.models.linear.steps import least_curvature, steepest
 
 ROUNDING_SIZE = 0.1
 """Newton's steps shrink fast once they are this small. If they do not, they are only rounding."""
@@ -44,12 +45,21 @@ def step_size(objective: Objective, point: Point, step: Floats, slope: float, cu
     """A bound on the standard errors that the step moves any coefficient by.
 
     The Newton decrement is one. So is the step times the root of the Hessian's diagonal, which among
-    very many coefficients is far the smaller.
+    very many coefficients is far the smaller. Neither counts for less than what one coefficient could gain alone.
     """
     size = np.sqrt(abs(slope))
     if not curvature.is_whole:
-        size = min(size, np.sqrt(np.max(step * step * curvature.diagonal)))
+        roots = np.sqrt(np.maximum(curvature.diagonal, least_curvature(objective, point)))
+        size = max(min(size, np.max(np.abs(step) * roots)), np.max(np.abs(steepest(objective, point)) / roots))
     return float(size / np.sqrt(objective.dispersion(point.loss)))
+
+
+def is_tail(objective: Objective, step: Floats, slope: float, after: Point) -> bool:
+    """Whether a Newton step slid down an exponential's tail, which leaves 1/e of the slope, and not into a bowl.
+
+    That is how separation looks. So does an outlier, until its curvature stops hiding that of the other rows.
+    """
+    return dot(steepest(objective, after), step) < 0.2 * slope
 
 
 def error_after(size: float, rate: float | None, curvature: Curvature) -> float:

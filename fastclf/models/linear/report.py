@@ -55,14 +55,14 @@ class Report:
             found.append(RedundancyWarning(message))
         if self.separated.any():
             message = (
-                f"Separation: some rows are predicted perfectly by {listing(compress(names, self.separated))}, "
-                "so the coefficients grow without limit and have no standard errors. Use a penalty (a finite C)."
+                f"Separation: some rows are predicted with certainty by {listing(compress(names, self.separated))}, "
+                "so the coefficients are not pinned down and have no standard errors. Use a penalty (a finite C)."
             )
             found.append(SeparationWarning(message))
-        elif self.error:
+        if self.error:
             message = (
                 f"The fit did not converge in {self.iterations:,} iteration(s): a coefficient may still be "
-                f'{self.error:.2g} standard errors from the optimum. Raise max_iter, or use solver="auto".'
+                f"{self.error:.2g} standard errors from the optimum. Raise max_iter, or try another solver."
             )
             found.append(ConvergenceWarning(message))
         return found

@@ -1,6 +1,7 @@
 """From a gradient and a curvature to a step, and along the step to a lower point."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -15,6 +16,9 @@ Pair = tuple[Floats, Floats]
 
 SUFFICIENT = 1e-4
 """The share of the promised decrease that a step must deliver (Armijo's rule)."""
+
+STRIDE = 10
+"""How far a step may move a score by way of one term, unless that term gives a larger score already."""
 
 
 def quasi_newton(
@@ -45,6 +49,21 @@ def steepest(objective: Objective, point: Point) -> Floats:
     return point.gradient + np.where(point.coefs == 0, at_zero, lasso * np.sign(point.coefs))
 
 
+def least_curvature(objective: Objective, point: Point) -> Floats | float:
+    """What keeps each coefficient's own Newton step within a stride.
+
+    Rows that are predicted with certainty, rightly or not, have next to no curvature, and a step from that
+    would be astronomical.
+    """
+    if objective.family.is_quadratic:
+        return 0.0
+    return (
+        np.abs(steepest(objective, point))
+        * objective.free
+        / np.maximum(STRIDE / objective.terms.extents, np.abs(point.coefs))
+    )
+
+
 def moved(objective: Objective, point: Point, step: Floats, curvature: Curvature) -> Floats:
     """Where a step leads. Under a lasso, an L-BFGS step takes no coefficient across 0 (as in OWL-QN)."""
     coefs = point.coefs + step
@@ -62,6 +81,7 @@ def propose(objective: Objective, point: Point, curvature: Curvature, history: S
         return step, dot(point.gradient, step) + float(growth)
     gradient = steepest(objective, point)
     moving = (point.coefs != 0) | (gradient != 0) if objective.has_lasso else None
+    curvature = replace(curvature, diagonal=np.maximum(curvature.diagonal, least_curvature(objective, point)))
     step = quasi_newton(gradient, curvature, history, moving)
     return step, dot(gradient, step)
 
@@ -101,7 +121,9 @@ def line_search(
     objective: Objective, point: Point, step: Floats, slope: float, curvature: Curvature, tries: int
 ) -> tuple[Point | None, int]:
     """A lower point along the step, if one is found in so many tries, and the passes that were made."""
-    length = 1.0
+    length, reach = 1.0, objective.terms.reach
+    if not objective.family.is_quadratic:
+        length = min(length, 10 * max(STRIDE, reach(point.coefs)) / max(reach(step), 1))
     for passes in range(1, tries + 1):
         trial = objective.at(moved(objective, point, length * step, curvature))
         rise = trial.value - point.value

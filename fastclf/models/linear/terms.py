@@ -34,7 +34,11 @@ class Terms:
     @classmethod
     def of(cls, survey: Survey, schema: Schema, has_intercept: bool, gapped: Integers | None = None) -> "Terms":
         moments = survey.moments
-        centres = moments.mean.copy() if has_intercept else np.zeros_like(moments.mean)
+        # A mean that a few outliers have made lies far from the other rows, and would cost those their digits.
+        has_outliers = (moments.high - moments.low > 12 * moments.deviation) & (
+            3 * abs(moments.mean) < moments.deviation
+        )
+        centres = np.where(has_outliers | (not has_intercept), 0.0, moments.mean)
         reach = np.maximum(np.maximum(moments.high - centres, centres - moments.low), 0)
         factors = np.ldexp(1.0, np.clip(-np.frexp(reach)[1], -1000, 1000))
         gapped = np.flatnonzero(moments.absent * moments.present) if gapped is None else gapped
@@ -84,10 +88,37 @@ class Terms:
         return occurring
 
     @cached_property
+    def contrasts(self) -> Booleans:
+        """The terms that occur, less the constant and the reference levels."""
+        contrasts = self.occurring.copy()
+        contrasts[[self.constant, *self.reference_levels]] = False
+        return contrasts
+
+    @property
+    def all_centres(self) -> Floats:
+        """For every term, not the numbers alone."""
+        return np.pad(self.centres, (0, len(self) - self.constant))
+
+    @property
+    def all_factors(self) -> Floats:
+        return np.pad(self.factors, (0, len(self) - self.constant), constant_values=1)
+
+    @cached_property
+    def extents(self) -> Floats:
+        """As a column, a bound on each term's magnitude: the most that a unit of its coefficient moves a score."""
+        extents, largest = np.ones((len(self), 1)), self.survey.sparse[2]
+        extents[self.n_dense : self.first_level, 0] = np.where(largest > 0, largest, 1)
+        return extents
+
+    def reach(self, step: Floats) -> float:
+        """The most that any one term of a step moves a row's score."""
+        return float(np.max(np.abs(step) * self.extents))
+
+    @cached_property
     def flat(self) -> Integers:
-        """The numbers whose z is 0 in every training row."""
-        moments = self.survey.moments
-        return np.flatnonzero(~((moments.high > self.centres) | (moments.low < self.centres)))
+        """The numbers and sparse columns whose term is 0 in every training row."""
+        moments, empty = self.survey.moments, self.n_dense + np.flatnonzero(self.survey.sparse[2] == 0)
+        return np.r_[np.flatnonzero(~((moments.high > self.centres) | (moments.low < self.centres))), empty]
 
     @cached_property
     def reference_levels(self) -> list[int]:
@@ -167,12 +198,7 @@ class Terms:
 
     def reading_order(self, schema: Schema, number_places: list[int]) -> Integers:
         """The terms as people expect them: the intercept, then column by column, with gaps last."""
-        places = [
-            *number_places,
-            -1,
-            *(number_places[j] + 0.5 for j in self.gapped),
-            *[0] * self.sparse_width,
-        ]
+        places = [*number_places, -1, *(number_places[j] + 0.5 for j in self.gapped), *[0] * self.sparse_width]
         for column in schema.categories:
             place = schema.positions[column.name]
             places += [place + 0.5] * FIRST_LEVEL + [place] * len(column.levels)
