@@ -7,30 +7,45 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fastclf import distributions as distributions
     from fastclf import errors as errors
     from fastclf import metrics as metrics
     from fastclf.estimators.base import load as load
     from fastclf.estimators.bases import PolynomialBasis as PolynomialBasis
     from fastclf.estimators.bases import RBFBasis as RBFBasis
+    from fastclf.estimators.discriminant import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
+    from fastclf.estimators.discriminant import QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis
     from fastclf.estimators.glm import GeneralizedLinearModel as GeneralizedLinearModel
     from fastclf.estimators.glm import LinearRegression as LinearRegression
     from fastclf.estimators.knn import KNeighborsClassifier as KNeighborsClassifier
     from fastclf.estimators.logistic import LogisticRegression as LogisticRegression
+    from fastclf.estimators.naive_bayes import NaiveBayes as NaiveBayes
+    from fastclf.estimators.naive_bayes_presets import BernoulliNB as BernoulliNB
+    from fastclf.estimators.naive_bayes_presets import CategoricalNB as CategoricalNB
+    from fastclf.estimators.naive_bayes_presets import GaussianNB as GaussianNB
+    from fastclf.estimators.naive_bayes_presets import MultinomialNB as MultinomialNB
     from fastclf.models.knn.pairwise import pairwise_distances as pairwise_distances
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "BernoulliNB": "estimators.naive_bayes_presets",
+    "CategoricalNB": "estimators.naive_bayes_presets",
+    "GaussianNB": "estimators.naive_bayes_presets",
     "GeneralizedLinearModel": "estimators.glm",
     "KNeighborsClassifier": "estimators.knn",
+    "LinearDiscriminantAnalysis": "estimators.discriminant",
     "LinearRegression": "estimators.glm",
     "LogisticRegression": "estimators.logistic",
+    "MultinomialNB": "estimators.naive_bayes_presets",
+    "NaiveBayes": "estimators.naive_bayes",
     "PolynomialBasis": "estimators.bases",
+    "QuadraticDiscriminantAnalysis": "estimators.discriminant",
     "RBFBasis": "estimators.bases",
     "load": "estimators.base",
     "pairwise_distances": "models.knn.pairwise",
 }
-_MODULES = ("errors", "metrics")
+_MODULES = ("distributions", "errors", "metrics")
 
 __all__ = [*_HOMES, *_MODULES]
 

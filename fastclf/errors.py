@@ -84,6 +84,10 @@ class RedundancyWarning(FitWarning):
     """Some columns add nothing to the others, and were left out."""
 
 
+class SingularCovarianceWarning(FitWarning):
+    """Some columns do not vary on their own within a class, so its covariance was given a floor."""
+
+
 def printable(text: str) -> str:
     """Text with its line breaks and terminal controls spelled out."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

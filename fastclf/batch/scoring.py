@@ -40,7 +40,7 @@ class Scorer:
     def encode(self, chunk: Chunk) -> Table:
         with self.file.placing_errors(chunk):
             frame = self.file.cells.typed(chunk.frame, self._kinds)
-            return self.fitted.schema.encode(frame.rename(self._model_names), self.unseen)
+            return self.fitted.encode(frame.rename(self._model_names), self.unseen)
 
     def outputs(self, chunk: Chunk) -> Floats:
         """Each row's probabilities or, from a regression, its mean."""

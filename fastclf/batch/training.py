@@ -57,9 +57,7 @@ def read_training(file: TableFile, target: str, drop: Collection[str], categoric
     unnamed = [name for name in file.names if file.is_text and name.startswith(" ")]
     if filled := [int(name) for name in unnamed if chunk.frame[name].null_count() < len(labels)]:
         warnings.warn(
-            f"{file.name}: left out column(s) {listing(filled)}, which have no name.",
-            DataWarning,
-            stacklevel=2,
+            f"{file.name}: left out column(s) {listing(filled)}, which have no name.", DataWarning, stacklevel=2
         )
     features = [name for name in file.names if name not in left_out and name not in unnamed]
     if not features:

@@ -61,10 +61,7 @@ def fit(
 
     options.protect_inputs(output, data)
     estimator = build_estimator(choice("--model", model.lower(), MODELS), settings or ())
-    with (
-        limit_threads(threads),
-        open_table(data, [target], Dialect(encoding, not no_quote, decimal, dates)) as file,
-    ):
+    with limit_threads(threads), open_table(data, [target], Dialect(encoding, not no_quote, decimal, dates)) as file:
         rows = read_training(file, target, *(options.column_names(o, file.names) for o in (drop, categorical)))
         if rows.categorical:
             estimator.set_params(categorical_features=rows.categorical)

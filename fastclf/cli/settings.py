@@ -11,6 +11,9 @@ from fastclf.parameters import choice
 MODELS: Mapping[str, tuple[str, Mapping[str, Any]]] = {
     "logistic": ("LogisticRegression", {"scale": True}),
     "knn": ("KNeighborsClassifier", {"scale": True}),
+    "lda": ("LinearDiscriminantAnalysis", {"scale": True}),
+    "qda": ("QuadraticDiscriminantAnalysis", {"scale": True, "reg_param": 0.01}),
+    "naive-bayes": ("NaiveBayes", {}),
 }
 """Each model's estimator, and the defaults that suit real tables better than scikit-learn's."""
 

@@ -115,9 +115,7 @@ class Frame:
             return [self.values(position) for position in positions]
         transposed = np.empty((len(positions), len(matrix)), matrix.dtype)
         map_blocks(
-            lambda rows: np.copyto(transposed[:, rows], matrix[rows].T[list(positions)]),
-            len(matrix),
-            8 * self.width,
+            lambda rows: np.copyto(transposed[:, rows], matrix[rows].T[list(positions)]), len(matrix), 8 * self.width
         )
         return list(transposed)
 

@@ -59,9 +59,9 @@ class Schema:
         categorical_features: Any = None,
         all_categorical: bool = False,
         ignored: Collection[int] = (),
-        flags_are_numbers: bool = False,
+        flags_as_numbers: Collection[int] = (),
     ) -> tuple["Schema", Table]:
-        """Settle the schema of training rows, and encode them. `ignored` holds positions."""
+        """Settle the schema of training rows, and encode them. `ignored` and `flags_as_numbers` hold positions."""
         frame = Frame.of(X)
         for size, what in zip(frame.content.shape, ("sample", "feature"), strict=True):
             if size == 0:
@@ -79,7 +79,7 @@ class Schema:
         def kind(position: int) -> Kind:
             if position in ignored or position in categorical:
                 return Kind.IGNORED if position in ignored else Kind.CATEGORY
-            return kind_of(frame.values(position), frame.name(position), flags_are_numbers)
+            return kind_of(frame.values(position), frame.name(position), position in flags_as_numbers)
 
         kinds = [kind(position) for position in range(frame.width)]
         categories = [position for position, kind in enumerate(kinds) if kind is Kind.CATEGORY]

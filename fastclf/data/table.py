@@ -55,11 +55,7 @@ class Table:
         """The sparse block's values, their columns, and where each row starts. All are empty if it is absent."""
         if self.sparse is None:
             return _NO_CSR
-        return (
-            kernel_ready(self.sparse.data),
-            kernel_ready(self.sparse.indices),
-            kernel_ready(self.sparse.indptr),
-        )
+        return (kernel_ready(self.sparse.data), kernel_ready(self.sparse.indices), kernel_ready(self.sparse.indptr))
 
     def moments(self, weights: Floats | None = None) -> Moments:
         if weights is None and self.known_moments is not None:

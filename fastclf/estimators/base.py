@@ -1,6 +1,7 @@
 """What every estimator shares: checking input, encoding columns, predicting, saving and loading."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from typing import Any, Self
@@ -10,18 +11,40 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 import fastclf
-from fastclf.arrays import Array, Floats, Rows
+from fastclf.arrays import Array, Booleans, Floats, Rows
 from fastclf.data.frames import Frame
 from fastclf.data.labels import row_offsets, row_weights
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
-from fastclf.errors import DataError, ModelFileError, quote
+from fastclf.errors import DataError, ModelFileError, ParameterError, quote
 from fastclf.estimators.targets import Targets, declared_classes, labelled, required
 from fastclf.io.model_file import Recipe, read_model, write_model
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Fitted, Model, Training
 from fastclf.models.sources import Batch
 from fastclf.summary import Summary
+
+
+@contextmanager
+def _users_rows(kept: Booleans | None) -> Iterator[None]:
+    """Let an error's row count those of weight 0 too."""
+    try:
+        yield
+    except DataError as error:
+        if kept is None or error.row is None:
+            raise
+        raise DataError(error.problem, error.column, int(np.flatnonzero(kept)[error.row])) from None
+
+
+def input_names(schema: Schema, input_features: Any) -> dict[str, str]:
+    """What a caller of `get_feature_names_out` calls each column."""
+    own = [column.name for column in schema.columns]
+    given = own if input_features is None else list(map(str, input_features))
+    if len(given) != len(own):
+        raise ParameterError(f"input_features should have length equal to the {len(own)} training columns.")
+    if schema.named and given != own:
+        raise ParameterError("input_features is not equal to feature_names_in_.")
+    return dict(zip(own, given, strict=True))
 
 
 class Estimator(BaseEstimator):
@@ -49,14 +72,16 @@ class Estimator(BaseEstimator):
         with limit_threads(self.n_jobs):
             frame = Frame.of(X)
             training = self._training(frame, y, sample_weight, offset)
-            return self._keep(training, self._fit_model(training, frame), y)
+            with _users_rows(training.kept):
+                return self._keep(training, self._fit_model(training, frame), y)
 
     def _partial_fit(self, X: Rows, y: Any, classes: Array, sample_weight: Any, offset: Any = None) -> Self:
         earlier = vars(self).get("fitted_")
         with limit_threads(self.n_jobs):
             frame = Frame.of(X)
             training = self._training(frame, y, sample_weight, offset, classes, earlier and earlier.schema)
-            return self._keep(training, self._update_model(training, frame, earlier and earlier.model), y)
+            with _users_rows(training.kept):
+                return self._keep(training, self._update_model(training, frame, earlier and earlier.model), y)
 
     def _training(
         self,
@@ -69,16 +94,13 @@ class Estimator(BaseEstimator):
     ) -> Training:
         targets = self._targets(y, row_weights(sample_weight, len(frame)), len(frame), classes)
         offsets, kept = row_offsets(offset, len(frame)), targets.kept
-        try:
+        with _users_rows(kept):
             rows = frame if kept is None else frame.take(np.flatnonzero(kept))
             if schema is None:
-                schema, table = Schema.learn(rows, self.categorical_features, **self._schema_options(frame))
+                options = {"categorical_features": self.categorical_features, **self._schema_options(frame)}
+                schema, table = Schema.learn(rows, **options)
             else:
                 table = schema.encode(rows, reader=type(self).__name__)
-        except DataError as error:
-            if kept is None or error.row is None:
-                raise
-            raise DataError(error.problem, error.column, int(np.flatnonzero(kept)[error.row])) from None
         if not len(table):
             raise DataError("X is empty: it has no rows to learn from.")
         if len(targets.classes) == 1:
@@ -104,7 +126,7 @@ class Estimator(BaseEstimator):
         write_model(self._fitted, path)
 
     def _encode(self, X: Rows) -> Table:
-        return self._fitted.schema.encode(X, reader=type(self).__name__)
+        return self._fitted.encode(X)
 
     @property
     def _fitted(self) -> Fitted:

@@ -14,7 +14,7 @@ from fastclf.data.frames import Frame
 from fastclf.data.schema import Column, Schema
 from fastclf.data.values import Kind
 from fastclf.errors import DataError, ParameterError, quote
-from fastclf.estimators.base import Estimator
+from fastclf.estimators.base import Estimator, input_names
 from fastclf.estimators.targets import Targets
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Training
@@ -61,13 +61,7 @@ class BasisTransformer(TransformerMixin, Estimator):
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The name of each column of `transform`."""
         schema = self._fitted.schema
-        own = [column.name for column in schema.columns]
-        given = own if input_features is None else list(map(str, input_features))
-        if len(given) != len(own):
-            raise ParameterError(f"input_features should have length equal to the {len(own)} training columns.")
-        if schema.named and given != own:
-            raise ParameterError("input_features is not equal to feature_names_in_.")
-        name = dict(zip(own, given, strict=True))
+        name = input_names(schema, input_features)
         numbers = cast(Basis, self._fitted.model).names([name[column.name] for column in schema.numbers])
         levels = [f"{name[column.name]}={level}" for column in schema.categories for level in column.levels]
         return np.array([*numbers, *levels], object)

@@ -24,10 +24,7 @@ from fastclf.models.linear.model import Linear, check_offsets
 from fastclf.models.linear.summary import aic
 from fastclf.parameters import choice, count, positive, share, switch
 
-_OTHER_SOLVERS = {
-    "newton-cholesky": "irls",
-    **dict.fromkeys(["newton-cg", "liblinear", "sag", "saga"], "auto"),
-}
+_OTHER_SOLVERS = {"newton-cholesky": "irls", **dict.fromkeys(["newton-cg", "liblinear", "sag", "saga"], "auto")}
 """scikit-learn's. All find the same optimum."""
 
 

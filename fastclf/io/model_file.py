@@ -115,10 +115,7 @@ def _take_apart(record: Any, path: str, arrays: dict[str, Array]) -> dict[str, A
         if isinstance(value, np.ndarray):
             arrays[path + name] = np.ascontiguousarray(value)
         elif is_dataclass(value) or hasattr(value, "_fields"):
-            state[name] = {
-                "record": type(value).__name__,
-                "state": _take_apart(value, f"{path}{name}.", arrays),
-            }
+            state[name] = {"record": type(value).__name__, "state": _take_apart(value, f"{path}{name}.", arrays)}
         else:
             state[name] = _to_json(value, name)
     return state

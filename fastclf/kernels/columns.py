@@ -7,19 +7,7 @@ import numpy as np
 
 from fastclf.arrays import Floats, Integers
 from fastclf.kernels.compiler import kernel
-from fastclf.kernels.simd import (
-    LANES,
-    at,
-    by_lane,
-    filled,
-    larger,
-    prefetch,
-    round_up,
-    smaller,
-    store,
-    where,
-    widened,
-)
+from fastclf.kernels.simd import LANES, at, by_lane, filled, larger, prefetch, round_up, smaller, store, where, widened
 from fastclf.kernels.threads import map_blocks, sum_blocks
 
 STRIP_CELLS = 1 << 11
@@ -54,6 +42,11 @@ class Moments(NamedTuple):
             return Moments(present, self.absent + other.absent, self.mean + shift * share, squares, low, high)
 
 
+def block_weights(weights: Floats | None, rows: slice) -> Floats:
+    """Some rows' weights as a kernel takes them: empty if there are none."""
+    return np.empty(0) if weights is None else weights[rows].copy()
+
+
 def moments(numbers: Floats, weights: Floats | None = None) -> Moments:
     """Summarise each column. One whose squares overflow gets moments that are not finite."""
     width = numbers.shape[1]
@@ -62,7 +55,7 @@ def moments(numbers: Floats, weights: Floats | None = None) -> Moments:
         fields = np.zeros((len(Moments._fields), round_up(width, LANES)))
         block = Moments(*fields)
         block.low[:], block.high[:] = np.inf, -np.inf
-        _moments(numbers[rows], np.empty(0) if weights is None else weights[rows].copy(), block)
+        _moments(numbers[rows], block_weights(weights, rows), block)
         np.copyto(block.mean, block.low, where=block.low == block.high)
         return Moments(*fields[:, :width])
 
@@ -107,7 +100,7 @@ def code_totals(codes: Integers, starts: Integers, weights: Floats | None) -> Fl
 
     def add_up(rows: slice) -> Floats:
         totals = np.zeros(starts[-1])
-        _code_totals(codes[rows], starts, np.empty(0) if weights is None else weights[rows].copy(), totals)
+        _code_totals(codes[rows], starts, block_weights(weights, rows), totals)
         return totals
 
     return sum_blocks(add_up, len(codes), 2 * codes.shape[1], starts[-1]) if codes.size else np.zeros(starts[-1])
@@ -126,7 +119,7 @@ def sparse_totals(
     """Three rows: each column's weighted sum, its sum of squares, and its largest magnitude."""
 
     def add_up(rows: slice) -> Floats:
-        totals, own = np.zeros((width, 3)), np.empty(0) if weights is None else weights[rows].copy()
+        totals, own = np.zeros((width, 3)), block_weights(weights, rows)
         _sparse_totals(values, columns, row_starts[rows.start : rows.stop + 1], own, totals)
         return totals
 

@@ -39,11 +39,7 @@ class Evaluation:
         return {name: value for name, value in asdict(self).items() if name not in left_out}
 
     def __str__(self) -> str:
-        lines = [
-            f"rows      {self.rows:,}",
-            f"accuracy  {self.accuracy:.4f}",
-            f"log-loss  {self.log_loss:.4f}",
-        ]
+        lines = [f"rows      {self.rows:,}", f"accuracy  {self.accuracy:.4f}", f"log-loss  {self.log_loss:.4f}"]
         if self.positive is not None:
             auc = "undefined" if self.auc is None else f"{self.auc:.4f}"
             lines.append(f"AUC       {auc} (positive class: {self.positive})")

@@ -1,14 +1,15 @@
 """What every family takes, and what it gives back."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Floats, Integers
-from fastclf.data.schema import Schema
+from fastclf.arrays import Array, Booleans, Floats, Integers, Rows
+from fastclf.data.schema import Schema, warn_of_unseen
 from fastclf.data.table import Table
 from fastclf.errors import ModelFileError
 from fastclf.models.sources import Batch, InMemory, Source
@@ -36,6 +37,10 @@ class Training:
 @dataclass(frozen=True, eq=False)
 class Model(ABC):
     """A family's fitted state, which is all that is saved: arrays, plain values, and records of those."""
+
+    def admit(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
+        """Encoded rows as the model takes them. A family may refuse values, change them, or count them unseen."""
+        return table
 
     def probabilities(self, table: Table) -> Floats:
         """p(class | row), a row per row of the table. Every model that has classes gives these."""
@@ -70,6 +75,14 @@ class Fitted:
     parameters: Mapping[str, Any]
     target: str | None = None
     """The name of the column that held the labels."""
+
+    def encode(self, X: Rows, unseen: Counter[str] | None = None) -> Table:
+        """Rows for the model. Unseen categories are counted into `unseen` by column, or else warned of."""
+        counts = Counter[str]() if unseen is None else unseen
+        table = self.model.admit(self.schema.encode(X, counts, self.estimator), self.schema, counts)
+        if unseen is None:
+            warn_of_unseen(counts)
+        return table
 
     def decide(self, probabilities: Floats) -> Integers:
         """Each row's index in `classes`: the most probable, and the first of equals."""

@@ -7,6 +7,8 @@ from fastclf.models.base import Model
 FAMILIES = {
     "knn": "fastclf.models.knn.model:Neighbours",
     "linear": "fastclf.models.linear.model:Linear",
+    "discriminant": "fastclf.models.generative.discriminant:Discriminant",
+    "naive bayes": "fastclf.models.generative.naive_bayes:Naive",
     "polynomial basis": "fastclf.models.bases:Polynomial",
     "radial basis": "fastclf.models.bases:Radial",
 }

@@ -42,10 +42,7 @@ def nearest(metric: str, query: Row, rows: Sequence[Row], columns: Sequence[Colu
 
 
 def vote(
-    neighbours: Sequence[tuple[float, int]],
-    labels: Sequence[int],
-    weights: Sequence[float],
-    by_distance: bool,
+    neighbours: Sequence[tuple[float, int]], labels: Sequence[int], weights: Sequence[float], by_distance: bool
 ) -> list[float]:
     """Each class's share of the neighbours' votes or, if none has a vote, of all the rows."""
     votes = {row: 1.0 for length, row in neighbours if length < math.inf}

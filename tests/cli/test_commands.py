@@ -82,13 +82,7 @@ def test_text_that_a_spreadsheet_would_run_stays_text(cli):
     cells = ["=1+1", "@x", "+cmd", "-1.5", "-", "a=b"]
     TABLE[:6].with_columns(pl.Series("=id", cells)).write_csv("new.csv")
     result = cli("predict", "model.fclf", "new.csv", "--keep", "=id")
-    assert [line.split(",")[0] for line in result.out.splitlines()] == [
-        "'=id",
-        "'=1+1",
-        "'@x",
-        "'+cmd",
-        *cells[3:],
-    ]
+    assert [line.split(",")[0] for line in result.out.splitlines()] == ["'=id", "'=1+1", "'@x", "'+cmd", *cells[3:]]
     assert "4 cell(s)" in result.err
     verbatim = cli("predict", "model.fclf", "new.csv", "--keep", "=id", "--verbatim").out
     assert [line.split(",")[0] for line in verbatim.splitlines()] == ["=id", *cells]
@@ -101,12 +95,7 @@ def with_size(text):
 @pytest.mark.parametrize(
     ("file", "content", "code", "message"),
     [
-        (
-            "train.csv",
-            TABLE.drop("count").write_csv(),
-            3,
-            'train.csv: the training column "count" is missing',
-        ),
+        ("train.csv", TABLE.drop("count").write_csv(), 3, 'train.csv: the training column "count" is missing'),
         ("train.csv", with_size("4O"), 3, 'train.csv, line 252, column "size": "4O" is not a number'),
         ("train.csv", with_size("inf"), 3, 'train.csv, line 252, column "size": inf is not a finite number'),
         ("train.csv", "", 3, "train.csv: the file is empty"),
@@ -122,10 +111,7 @@ def test_a_fault_gets_one_line_and_its_code_and_leaves_the_old_output(cli, file,
     Path(output).write_text("earlier")
     Path(file).unlink() if content is None else Path(file).write_text(content)
     before = set(Path().iterdir())
-    for command in (
-        ["predict", "model.fclf", "train.csv", "-o", output],
-        ["evaluate", "model.fclf", "train.csv"],
-    ):
+    for command in (["predict", "model.fclf", "train.csv", "-o", output], ["evaluate", "model.fclf", "train.csv"]):
         result = cli(*command, code=code)
         assert result.err.startswith(f"error: {message}")
         assert (result.err.count("\n"), result.out) == (1, "")

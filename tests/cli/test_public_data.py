@@ -7,10 +7,12 @@ import numpy as np
 import polars as pl
 import pytest
 
+TARGETS = {"adult": "income", "letter": "letter", "mushroom": "class", "spambase": "spam"}
+
 
 @pytest.fixture
 def score(cli, public_data):
-    def score(name, target, *options):
+    def score(name, *options):
         if name == "adult":
             train, test = public_data / "adult_train.csv.gz", public_data / "adult_test.csv.gz"
         else:
@@ -19,14 +21,14 @@ def score(cli, public_data):
             train, test = "train.csv", "test.csv"
             rows.filter(~held_out).write_csv(train)
             rows.filter(held_out).write_csv(test)
-        cli("fit", train, "--target", target, "-o", "model.fclf", *options)
+        cli("fit", train, "--target", TARGETS[name], "-o", "model.fclf", *options)
         return json.loads(cli("evaluate", "model.fclf", test, "--json").out)
 
     return score
 
 
 def test_knn_on_adult(score, cli, public_data):
-    result = score("adult", "income", "--model", "knn", "--set", "n_neighbors=15")
+    result = score("adult", "--model", "knn", "--set", "n_neighbors=15")
     assert result["accuracy"] > 0.84
     assert result["auc"] > 0.885
     cli("predict", "model.fclf", public_data / "adult_test.csv.gz", "-o", "scored.csv")
@@ -34,16 +36,27 @@ def test_knn_on_adult(score, cli, public_data):
 
 
 def test_knn_on_letter(score):
-    assert score("letter", "letter", "--model", "knn", "--set", "n_neighbors=5")["accuracy"] >= 0.94
+    assert score("letter", "--model", "knn", "--set", "n_neighbors=5")["accuracy"] >= 0.94
 
 
 def test_knn_on_mushroom(score):
-    assert score("mushroom", "class", "--model", "knn", "--set", "metric=hamming")["accuracy"] == 1
+    assert score("mushroom", "--model", "knn", "--set", "metric=hamming")["accuracy"] == 1
+
+
+@pytest.mark.parametrize(("name", "baseline"), [("adult", 0.8531), ("letter", 0.7730), ("spambase", 0.9217)])
+def test_the_default_model_reaches_the_accuracy_of_scikit_learn_with_glue_code(score, name, baseline):
+    assert score(name)["accuracy"] >= baseline - 0.003
 
 
 @pytest.mark.parametrize(
-    ("name", "target", "baseline"),
-    [("adult", "income", 0.8531), ("letter", "letter", 0.7730), ("spambase", "spam", 0.9217)],
+    ("model", "name", "baseline"),
+    [
+        *(("naive-bayes", *pair) for pair in zip(TARGETS, [0.8312, 0.6252, 0.9618, 0.8120], strict=True)),
+        *(("lda", *pair) for pair in zip(TARGETS, [0.8437, 0.6883, 0.9994, 0.8891], strict=True)),
+        ("qda", "letter", 0.8748),
+        ("qda", "spambase", 0.8065),
+    ],
 )
-def test_the_default_model_reaches_the_accuracy_of_scikit_learn_with_glue_code(score, name, target, baseline):
-    assert score(name, target)["accuracy"] >= baseline - 0.003
+def test_the_generative_models_reach_scikit_learns_accuracy(score, cli, model, name, baseline):
+    assert score(name, "--model", model)["accuracy"] >= baseline - 0.005
+    assert json.loads(cli("describe", "model.fclf", "--json").out)["tables"][1]["rows"]

@@ -62,11 +62,7 @@ def test_levels_match_by_value_whatever_their_type_or_spelling():
     schema, _ = Schema.learn(pd.DataFrame({"n": [1, 2], "word": ["Red", "blue"], "flag": [False, True]}), ["n"])
     later = pd.DataFrame({" N": ["2", 1.0, 9], "WORD": ["BLUE ", "red", "teal"], "flag": ["TRUE", 0, "maybe"]})
     unseen = Counter()
-    assert schema.encode(later, unseen).codes.tolist() == [
-        [FIRST_LEVEL + 1] * 3,
-        [FIRST_LEVEL] * 3,
-        [UNSEEN] * 3,
-    ]
+    assert schema.encode(later, unseen).codes.tolist() == [[FIRST_LEVEL + 1] * 3, [FIRST_LEVEL] * 3, [UNSEEN] * 3]
     assert unseen == {"n": 1, "word": 1, "flag": 1}
 
 

@@ -25,6 +25,9 @@ CLASSIFIERS = [
     KNeighborsClassifier(metric="gower", weights="distance"),
     LogisticRegression(scale=True),
     LogisticRegression(scale=True, l1_ratio=0.5, basis=PolynomialBasis()),
+    fastclf.LinearDiscriminantAnalysis(),
+    fastclf.QuadraticDiscriminantAnalysis(shrinkage="auto"),
+    fastclf.NaiveBayes(),
 ]
 
 
@@ -36,6 +39,8 @@ def classifier(request):
 def excused(estimator):
     if isinstance(estimator, KNeighborsClassifier):
         return {"check_sample_weight_equivalence_on_dense_data": "a weight scales a vote; it adds no neighbour"}
+    if isinstance(estimator, fastclf.MultinomialNB | fastclf.CategoricalNB):
+        return {"check_class_weight_classifiers": "it passes negative counts, which another check requires be refused"}
     return {}
 
 
@@ -59,20 +64,8 @@ def test_pandas_polars_pyarrow_and_lists_give_one_model(classifier):
     expected = classifier.fit(X, y).predict_proba(X)
     reordered_levels = X.astype({"colour": pd.CategoricalDtype(["red", "unused", "blue", "green"])})
     arrow, polars = pa.Table.from_pandas(X), pl.from_pandas(X)
-    tables = [
-        X.astype(object),
-        X.convert_dtypes(),
-        reordered_levels,
-        arrow,
-        pa.Table.from_pandas(reordered_levels),
-    ]
-    tables += [
-        polars,
-        polars.cast({"colour": pl.Categorical}),
-        polars.lazy(),
-        X.to_numpy(),
-        X.to_numpy().tolist(),
-    ]
+    tables = [X.astype(object), X.convert_dtypes(), reordered_levels, arrow, pa.Table.from_pandas(reordered_levels)]
+    tables += [polars, polars.cast({"colour": pl.Categorical}), polars.lazy(), X.to_numpy(), X.to_numpy().tolist()]
     for table in tables:
         np.testing.assert_array_equal(classifier.predict_proba(table), expected)
         np.testing.assert_array_equal(clone(classifier).fit(table, y).predict_proba(X), expected)
@@ -168,10 +161,7 @@ def test_no_rows_give_no_predictions(classifier):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (
-            lambda X, y: (X.assign(size=X["size"].mask(X.index == 7, -np.inf)), y),
-            'row 7, column "size": -inf',
-        ),
+        (lambda X, y: (X.assign(size=X["size"].mask(X.index == 7, -np.inf)), y), 'row 7, column "size": -inf'),
         (lambda X, y: (X, y.mask(y.index == 4)), "row 4: y has no label"),
         (lambda X, y: (X, ["a"] * len(y)), 'only one class, "a"'),
         (lambda X, y: (X[:0], y[:0]), "X is empty"),

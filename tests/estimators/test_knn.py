@@ -73,8 +73,7 @@ def test_hamming_counts_and_treats_numbers_as_categories():
 
 
 @pytest.mark.parametrize(
-    ("rows", "metric"),
-    [([[1.0], [2.0]], "euclidean"), ([["a"], ["b"]], "hamming"), ([[1, "a"], [2, "b"]], "mixed")],
+    ("rows", "metric"), [([[1.0], [2.0]], "euclidean"), ([["a"], ["b"]], "hamming"), ([[1, "a"], [2, "b"]], "mixed")]
 )
 def test_auto_picks_the_metric_by_the_kinds_of_column(rows, metric):
     assert KNeighborsClassifier(1).fit(rows, [0, 1]).effective_metric_ == metric

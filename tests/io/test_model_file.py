@@ -19,6 +19,10 @@ ESTIMATORS = [
     KNeighborsClassifier(class_weight="balanced"),
     LogisticRegression(basis=PolynomialBasis(), scale=True, inference=True),
     LogisticRegression(basis=RBFBasis(4)),
+    fastclf.LinearDiscriminantAnalysis(),
+    fastclf.QuadraticDiscriminantAnalysis(reg_param=0.1),
+    fastclf.NaiveBayes({"count": "poisson"}),
+    fastclf.CategoricalNB(),
 ]
 
 
@@ -39,11 +43,7 @@ def rewritten(path, change):
     change(description, arrays)
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     text = json.dumps(description)
-    save_file(
-        arrays,
-        path.with_name("changed"),
-        metadata | {"description": text, "checksum": checksum(text, arrays)},
-    )
+    save_file(arrays, path.with_name("changed"), metadata | {"description": text, "checksum": checksum(text, arrays)})
     return path.with_name("changed")
 
 
@@ -84,8 +84,7 @@ def test_a_description_that_does_not_fit_is_refused(path, change):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"),
-    [("labels", 3), ("labels", -1), ("codes", 99), ("codes", -1), ("scales", 0), ("numbers", np.inf)],
+    ("name", "value"), [("labels", 3), ("labels", -1), ("codes", 99), ("codes", -1), ("scales", 0), ("numbers", np.inf)]
 )
 def test_a_knn_value_out_of_range_is_refused(tmp_path, name, value):
     KNeighborsClassifier().fit(X, y).save(tmp_path / "model")
@@ -95,10 +94,7 @@ def test_a_knn_value_out_of_range_is_refused(tmp_path, name, value):
 
 def test_a_file_from_a_later_version_or_another_program_says_so(path):
     metadata, _, arrays = contents(path)
-    for other, message in [
-        (metadata | {"format_version": "99"}, "newer fastclf"),
-        (None, "not written by fastclf"),
-    ]:
+    for other, message in [(metadata | {"format_version": "99"}, "newer fastclf"), (None, "not written by fastclf")]:
         save_file(arrays, path, other)
         with pytest.raises(ModelFileError, match=message):
             fastclf.load(path)

@@ -9,13 +9,7 @@ from fastclf.reference import knn as oracle
 from tests.samples import seeds
 
 
-@given(
-    seeds,
-    st.integers(1, 150),
-    st.integers(0, 3),
-    st.integers(0, 3),
-    st.sampled_from([np.float32, np.float64]),
-)
+@given(seeds, st.integers(1, 150), st.integers(0, 3), st.integers(0, 3), st.sampled_from([np.float32, np.float64]))
 def test_copies_match_the_oracle(seed, n_rows, n_numbers, n_codes, dtype):
     rng = np.random.default_rng(seed)
     numbers = rng.choice([-1.0, 1.0, 2.5], (n_rows, n_numbers)).astype(dtype)

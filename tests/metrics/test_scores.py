@@ -27,10 +27,7 @@ def test_auc_counts_a_tie_as_half_and_follows_the_positive_class():
 @given(seeds, st.integers(2, 4))
 def test_evaluate_agrees_with_scikit_learn(seed, n_classes):
     rng, classes = np.random.default_rng(seed), np.array(list("abcd"[:n_classes]))
-    y, probabilities = (
-        classes[np.arange(40) % n_classes],
-        rng.multinomial(5, [1 / n_classes] * n_classes, 40) / 5,
-    )
+    y, probabilities = (classes[np.arange(40) % n_classes], rng.multinomial(5, [1 / n_classes] * n_classes, 40) / 5)
     result, predicted = metrics.evaluate(y, probabilities, classes), classes[probabilities.argmax(axis=1)]
     assert (
         result.confusion

@@ -100,13 +100,7 @@ def all_distances(
 
 @kernel
 def coordinates(
-    numbers: Floats,
-    rows: Integers,
-    fills: Floats,
-    centres: Floats,
-    factors: Floats,
-    bound: float,
-    out: Floats,
+    numbers: Floats, rows: Integers, fills: Floats, centres: Floats, factors: Floats, bound: float, out: Floats
 ) -> None:
     """``out[i] = (numbers[rows[i]] - centres) * factors``, with gaps filled, clipped to the bound."""
     for i in range(len(rows)):

@@ -72,11 +72,7 @@ def collect(scorer: Scorer, lists: Shortlists, vectors: np.uint64, first_query: 
             widened = scorer.widen(np.float64(lists.lowest[query, lists.k]), query)
             lists.limits[query] = widened if widened < lists.ceiling else lists.ceiling
             n = lists.counts[query]
-            lists.scores[query, n], lists.positions[query, n], lists.counts[query] = (
-                score,
-                first + lane,
-                n + 1,
-            )
+            lists.scores[query, n], lists.positions[query, n], lists.counts[query] = (score, first + lane, n + 1)
             if n + 1 == room and 4 * drop_distant(lists, query) > 3 * room:
                 lists.open[query], lists.limits[query] = False, lists.lowest[query, 0]
 

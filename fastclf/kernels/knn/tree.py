@@ -79,12 +79,7 @@ def _lowest_score(scorer: Squares | Gaps, box: Floats, query: Floats) -> float:
 
 @kernel
 def walk(
-    scorer: Squares | Gaps,
-    panels: Floats,
-    boxes: Floats,
-    queries: Floats,
-    lists: Shortlists,
-    stack: Array,
+    scorer: Squares | Gaps, panels: Floats, boxes: Floats, queries: Floats, lists: Shortlists, stack: Array
 ) -> None:
     """Fill the shortlists, nearer child first. `stack` is scratch space for (node, lowest score) pairs."""
     n_leaves, n_lanes = len(boxes) // 2, panels.shape[2]

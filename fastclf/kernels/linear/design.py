@@ -129,13 +129,13 @@ def score_strip(
         to_panel(space.strip, space.panel, n_rows)
         multiply(scores, coefs, space.panel, design.sparse.start, coefs.shape[1], n_rows)
     if len(design.sparse.values):
-        _gather(design.sparse, coefs, first, n_rows, space.spare, scores)
+        gather(design.sparse, coefs, first, n_rows, space.spare, scores)
     if len(design.levels.starts):
-        _gather(design.levels, coefs, first, n_rows, space.spare, scores)
+        gather(design.levels, coefs, first, n_rows, space.spare, scores)
 
 
 @inline
-def _gather(part: Sparse | Levels, coefs: Floats, first: int, n_rows: int, spare: Floats, scores: Floats) -> None:
+def gather(part: Sparse | Levels, coefs: Floats, first: int, n_rows: int, spare: Floats, scores: Floats) -> None:
     n_scores = coefs.shape[1]
     for i in range(n_rows):
         start, stop = part.span(first + i)
@@ -158,7 +158,7 @@ def _gather(part: Sparse | Levels, coefs: Floats, first: int, n_rows: int, spare
 
 @inline
 def scatter(part: Sparse | Levels, gradient: Floats, first: int, n_rows: int, spare: Floats, residuals: Floats) -> None:
-    """``gradient += terms.T @ residuals.T`` over one part's terms: the reverse of `_gather`."""
+    """``gradient += terms.T @ residuals.T`` over one part's terms: the reverse of `gather`."""
     n_scores = gradient.shape[1]
     for i in range(n_rows):
         start, stop = part.span(first + i)

@@ -30,13 +30,23 @@ class Weighting(NamedTuple):
     eases: Floats
 
 
-class _Held(NamedTuple):
+class Held(NamedTuple):
     """The rows that wait to be multiplied, and the latest one's other terms."""
 
     plain: Floats
     weighted: Floats
     terms: Integers
     values: Floats
+
+    @classmethod
+    def of(cls, design: Design) -> "Held":
+        plain, weighted = aligned_zeros(2, HELD_ROWS, design.width + 8)  # zeros for a tall tile to run over
+        return cls(plain, weighted, np.empty(design.n_terms, np.int64), np.empty(design.n_terms))
+
+
+def padded_side(design: Design, size: int) -> int:
+    """The side of a matrix that holds the products of `size` terms, and whatever tiles write beyond them."""
+    return size and max(size, round_up(design.n_dense, TALL), design.width)
 
 
 def gram_work(design: Design, size: int) -> float:
@@ -53,17 +63,15 @@ def grams(
 
     `size` is 0, the number of dense terms, or the number of all terms. Only lower triangles are filled.
     """
-    side = size and max(size, round_up(design.n_dense, TALL), design.width)
+    side = padded_side(design, size)
     shape = count, side * side + max(design.n_terms, design.width)
 
     def split(packed: Floats) -> tuple[Floats, Floats]:
         return packed[: count * side**2].reshape(count, side, side), packed[count * side**2 :].reshape(count, -1)
 
     def add_up(rows: slice) -> Floats:
-        packed, room = np.zeros(shape[0] * shape[1]), design.n_terms
-        plain, weighted = aligned_zeros(2, HELD_ROWS, design.width + 8)  # zeros for a tall tile to run over
-        held = _Held(plain, weighted, np.empty(room, np.int64), np.empty(room))
-        _add_up(design, weigh(rows), rows.start, size, held, *split(packed))
+        packed = np.zeros(shape[0] * shape[1])
+        _add_up(design, weigh(rows), rows.start, size, Held.of(design), *split(packed))
         return packed
 
     with np.errstate(over="ignore", invalid="ignore"):
@@ -75,13 +83,7 @@ def grams(
 
 @kernel
 def _add_up(
-    design: Design,
-    weighting: Weighting,
-    start: int,
-    size: int,
-    held: _Held,
-    products: Floats,
-    squares: Floats,
+    design: Design, weighting: Weighting, start: int, size: int, held: Held, products: Floats, squares: Floats
 ) -> None:
     n_rows, n_dense = len(weighting.eases), design.sparse.start
     for m in range(len(weighting.pairs)):
@@ -94,25 +96,23 @@ def _add_up(
                 weight = threshold if due >= 1 else 0.0
                 due -= due >= 1
             if weight > 0:
-                _take(design, start + i, weight, size, held, n_held, products[m], squares[m])
+                take(design, start + i, weight, size, held, n_held, products[m], squares[m])
                 n_held += size > 0
             if n_held == HELD_ROWS or (n_held and i == n_rows - 1):
-                for row in range(0, n_dense, TALL):
-                    n_columns = min(row + TALL, n_dense)
-                    add_products(products[m], held.weighted, held.plain, n_held, row, n_columns)
+                release(held, n_held, n_dense, products[m])
                 n_held = 0
 
 
 @inline
-def _take(
-    design: Design,
-    row: int,
-    weight: float,
-    size: int,
-    held: _Held,
-    slot: int,
-    products: Floats,
-    squares: Floats,
+def release(held: Held, n_held: int, n_dense: int, products: Floats) -> None:
+    """Add the products among the held rows' dense terms."""
+    for row in range(0, n_dense, TALL):
+        add_products(products, held.weighted, held.plain, n_held, row, min(row + TALL, n_dense))
+
+
+@inline
+def take(
+    design: Design, row: int, weight: float, size: int, held: Held, slot: int, products: Floats, squares: Floats
 ) -> None:
     """Hold a row's dense terms for later, and add all of its other products now."""
     plain, weighted = held.plain[slot], held.weighted[slot]
@@ -137,7 +137,7 @@ def _take(
 
 
 @inline
-def _list(part: Sparse | Levels, row: int, held: _Held, count: int) -> int:
+def _list(part: Sparse | Levels, row: int, held: Held, count: int) -> int:
     start, stop = part.span(row)
     for place in range(start, stop):
         held.terms[count], held.values[count] = part.entry(row, place)

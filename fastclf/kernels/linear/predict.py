@@ -12,12 +12,7 @@ from fastclf.kernels.threads import map_blocks
 
 
 def predict(
-    design: Design,
-    coefs: Floats,
-    offsets: Floats,
-    form: int = RAW,
-    temperature: float = 1.0,
-    rows: slice | None = None,
+    design: Design, coefs: Floats, offsets: Floats, form: int = RAW, temperature: float = 1.0, rows: slice | None = None
 ) -> Floats:
     """A line for each of the rows, in one of the forms of `write_scores`.
 

@@ -14,33 +14,15 @@ from fastclf.kernels.simd.arithmetic import (
     lane_sum,
     larger,
     magnitude,
+    row_sum,
     smaller,
     where,
     zeros,
 )
 from fastclf.kernels.simd.branches import any_within, mark_within, pop_bit
 from fastclf.kernels.simd.elementary import exp, log1p
-from fastclf.kernels.simd.memory import (
-    at,
-    block,
-    by_lane,
-    by_row,
-    corner,
-    prefetch,
-    store,
-    transpose,
-    widened,
-)
-from fastclf.kernels.simd.tile import (
-    LANES,
-    SHORT,
-    TALL,
-    VECTORS_PER_ROW,
-    aligned_empty,
-    aligned_zeros,
-    lanes,
-    round_up,
-)
+from fastclf.kernels.simd.memory import at, block, by_lane, by_row, corner, prefetch, store, transpose, widened
+from fastclf.kernels.simd.tile import LANES, SHORT, TALL, VECTORS_PER_ROW, aligned_empty, aligned_zeros, lanes, round_up
 
 __all__ = [
     "LANES",
@@ -67,6 +49,7 @@ __all__ = [
     "pop_bit",
     "prefetch",
     "round_up",
+    "row_sum",
     "smaller",
     "store",
     "transpose",

@@ -3,7 +3,7 @@
 import operator
 import platform
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from fastclf.kernels.simd.tile import I32, I64, Tile, broadcast, call, comparison
+from fastclf.kernels.simd.tile import I32, I64, VECTORS_PER_ROW, Tile, broadcast, call, comparison
 from fastclf.kernels.target import NATIVE_VECTOR_BYTES, VECTOR_BYTES
 
 
@@ -97,6 +97,17 @@ def smaller(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def row_sum(_: Any, tile: Any) -> Any:
+    """One row: the sum of a tile's rows of floats."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vectors, add = cgutils.unpack_tuple(builder, args[0]), partial(builder.fadd, flags=["contract"])
+        return cgutils.pack_array(builder, [reduce(add, vectors[v::VECTORS_PER_ROW]) for v in range(VECTORS_PER_ROW)])
+
+    return Tile(tile.dtype, 1)(tile), emit
+
+
+@intrinsic
 def lane_sum(_: Any, tile: Any) -> Any:
     """The sum of all of a tile's floats."""
 
@@ -131,8 +142,7 @@ def low_bits_as_exponent(_: Any, tile: Any) -> Any:
 def exponent_as_low_bits(_: Any, tile: Any) -> Any:
     """2^52 + e, given a positive number from 2^(e - 1023) up to twice that."""
     return _on_bits(
-        lambda builder, words, constant: builder.or_(builder.lshr(words, constant(52)), constant(1075 << 52)),
-        tile,
+        lambda builder, words, constant: builder.or_(builder.lshr(words, constant(52)), constant(1075 << 52)), tile
     )
 
 

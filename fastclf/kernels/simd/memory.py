@@ -8,17 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from fastclf.kernels.simd.tile import (
-    I32,
-    I64,
-    VECTORS_PER_ROW,
-    Tile,
-    address,
-    broadcast,
-    call,
-    load_rows,
-    splat,
-)
+from fastclf.kernels.simd.tile import I32, I64, VECTORS_PER_ROW, Tile, address, broadcast, call, load_rows, splat
 
 
 def _moved(context: Any, builder: Any, signature: Any, args: Any) -> Any:

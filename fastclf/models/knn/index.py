@@ -93,9 +93,7 @@ class _Tree:
     def _order(sketcher: FloatSketcher, table: Table, rows: Integers) -> Integers:
         points = np.empty((len(rows), sketcher.width), sketcher.dtype)
         map_blocks(
-            lambda block: np.copyto(points[block], sketcher.rows(table, rows[block])),
-            len(rows),
-            4 * sketcher.width,
+            lambda block: np.copyto(points[block], sketcher.rows(table, rows[block])), len(rows), 4 * sketcher.width
         )
         return tree_order(points)
 
@@ -151,11 +149,7 @@ class Index:
         """Each stage with the room for its shortlists: short, then as long as pays, then unbounded."""
         short = 2 * k + 64
         long, unbounded = 4 * short + self.n_distinct // MEASURE_COST, short + self.n_distinct
-        return [
-            (self.stages[0], short),
-            *((stage, long) for stage in self.stages[:-1]),
-            (self.stages[-1], unbounded),
-        ]
+        return [(self.stages[0], short), *((stage, long) for stage in self.stages[:-1]), (self.stages[-1], unbounded)]
 
     def search(self, queries: Table, k: int) -> tuple[Floats, Integers]:
         """Each query's K nearest rows, ordered by (distance, row), and their distances."""
@@ -176,13 +170,7 @@ class Index:
         return distances, neighbours
 
     def _task(
-        self,
-        stage: _Scan | _Tree,
-        queries: Table,
-        order: Integers,
-        k: int,
-        room: int,
-        task: tuple[slice, slice],
+        self, stage: _Scan | _Tree, queries: Table, order: Integers, k: int, room: int, task: tuple[slice, slice]
     ) -> Found:
         batch, shard, n_lanes = queries[order[task[0]]], task[1], stage.panels.shape[2]
         rows = stage.rows[shard.start * n_lanes : shard.stop * n_lanes]

@@ -53,7 +53,7 @@ def schema_options(frame: Frame, name: str, weights: Floats) -> Mapping[str, Any
     return {
         "all_categorical": name == "hamming",
         "ignored": set(np.flatnonzero(weights == 0).tolist()),
-        "flags_are_numbers": name in ("euclidean", "manhattan"),
+        "flags_as_numbers": range(frame.width) if name in ("euclidean", "manhattan") else (),
     }
 
 

@@ -75,14 +75,7 @@ def pairwise_distances(
             for strip, columns, code_columns in strips:
                 sums = np.empty((3, strip.stop - strip.start))
                 all_distances(
-                    measure,
-                    numbers,
-                    table.codes[rows],
-                    columns,
-                    code_columns,
-                    sums,
-                    strip.start,
-                    distances[rows],
+                    measure, numbers, table.codes[rows], columns, code_columns, sums, strip.start, distances[rows]
                 )
 
         map_blocks(fill, len(table), len(reference) * schema.width // 16)

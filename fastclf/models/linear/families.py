@@ -7,6 +7,7 @@ import numpy as np
 
 from fastclf.arrays import Array, Booleans, Floats
 from fastclf.data.table import kernel_ready
+from fastclf.distributions import log_factorial, sigmoid
 from fastclf.kernels.columns import code_totals
 from fastclf.kernels.linear import losses
 from fastclf.kernels.strips import PROBABILITIES, RAW
@@ -118,10 +119,10 @@ class Poisson(Family):
         return max(1.0, 4 * float(means[0]))
 
     def _constants(self, batch: Batch) -> tuple[float, float]:
-        from scipy.special import gammaln, xlogy
+        from scipy.special import xlogy
 
         y = batch.targets
-        return batch.total(y - xlogy(y, y)), -batch.total(gammaln(y + 1))
+        return batch.total(y - xlogy(y, y)), -batch.total(log_factorial(y))
 
 
 class Gamma(Family):
@@ -180,7 +181,7 @@ class Bernoulli(Softmax):
         self.loss, self.n_classes = losses.LogisticLoss(), 2
 
     def mean(self, scores: Floats) -> Floats:
-        return np.exp(-np.logaddexp(0, -scores))
+        return sigmoid(scores)
 
     def link(self, means: Floats) -> Floats:
         return np.diff(super().link(means))
@@ -201,11 +202,11 @@ class Binomial(Bernoulli):
         return np.array([batch.total(1 - batch.targets), batch.total(batch.targets)]), 0.0
 
     def _constants(self, batch: Batch) -> tuple[float, float]:
-        from scipy.special import entr, gammaln
+        from scipy.special import entr
 
         mixed = (batch.targets > 0) & (batch.targets < 1)
         y, trials = batch.targets[mixed], 1.0 if batch.weights is None else batch.weights[mixed]
-        ways = gammaln(trials + 1) - gammaln(trials * y + 1) - gammaln(trials * (1 - y) + 1)
+        ways = log_factorial(trials) - log_factorial(trials * y) - log_factorial(trials * (1 - y))
         return float(np.sum(trials * (entr(y) + entr(1 - y)))), float(ways.sum())
 
 

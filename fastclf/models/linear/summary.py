@@ -87,7 +87,7 @@ def _facts(model: Linear) -> dict[str, Any]:
         "dispersion": report.dispersion if model.family.has_dispersion else None,
         "log-likelihood": report.log_likelihood,
         "AIC": aic(model),
-        "iterations": report.iterations,
+        "iterations": report.iterations or None,
         "temperature": None if model.temperature == 1 else model.temperature,
     }
     return {name: value for name, value in facts.items() if value is not None}
@@ -97,7 +97,9 @@ def _notes(model: Linear, names: list[str]) -> list[str]:
     report, notes = model.report, []
     if len(references := np.flatnonzero(model.terms.occurring & ~model.fitted_terms)):
         notes.append(f"Reference levels: {listing((names[j] for j in references), most=100)}.")
-    if report.pace.steps:
+    if not report.iterations:
+        notes.append("The coefficients come from a discriminant analysis, and so have no standard errors.")
+    elif report.pace.steps:
         notes.append("partial_fit only approaches the optimum, so there is no deviance or standard error.")
     elif np.inf > report.C:
         mix = f", l1_ratio={report.l1_ratio:g}" if report.l1_ratio else ""
@@ -108,5 +110,5 @@ def _notes(model: Linear, names: list[str]) -> list[str]:
     elif report.standard_errors is None:
         notes.append("Standard errors were not computed. For those, fit with inference=True.")
     if report.has_weights and report.standard_errors is not None:
-        notes.append("Standard errors count a row of weight w as w rows.")
+        notes.append("Standard errors count a row of weight w as w rows, so weights should not be scaled down.")
     return [*notes, *map(str, report.problems(lambda: names))]

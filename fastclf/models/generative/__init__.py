@@ -1,0 +1,1 @@
+"""Models of p(x | class): discriminant analysis and naive Bayes, fitted from statistics that merge."""

@@ -1,0 +1,59 @@
+"""What the generative models share: Bayes' rule."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastclf.arrays import Floats
+from fastclf.data.table import Table
+from fastclf.kernels.strips import PROBABILITIES
+from fastclf.models.base import Model, expect, expect_array
+from fastclf.summary import Section
+
+RULES = "posterior", "likelihood"
+
+
+class Belief(NamedTuple):
+    """What a user says of the classes before any row is seen."""
+
+    priors: Floats | None
+    """None for the classes' shares of the weight."""
+    rule: str
+
+    def given(self, weights: Floats) -> tuple[Floats, str]:
+        """The first fields of a `Generative`."""
+        return weights / weights.sum() if self.priors is None else self.priors, self.rule
+
+
+@dataclass(frozen=True, eq=False)
+class Generative(Model):
+    priors: Floats
+    rule: str
+
+    @property
+    def log_priors(self) -> Floats:
+        """What the rule adds to the log-densities."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.priors) if self.rule == "posterior" else np.zeros_like(self.priors)
+
+    @abstractmethod
+    def log_density(self, table: Table) -> Floats:
+        """log p(row | class)."""
+
+    @abstractmethod
+    def scores(self, table: Table, form: int) -> Floats:
+        """The log-densities plus `log_priors`, up to a constant for each row, in a form of `write_scores`."""
+
+    def probabilities(self, table: Table) -> Floats:
+        return self.scores(table, PROBABILITIES)
+
+    def _class_section(self, classes: list[Any], weights: Floats) -> Section:
+        counts = [int(weight) if weight.is_integer() else weight for weight in weights.tolist()]
+        return Section("", ["class", "weight", "prior"], list(zip(classes, counts, self.priors.tolist(), strict=True)))
+
+    def _check_priors(self, n_classes: int) -> None:
+        expect_array(self.priors, (n_classes,), "list of priors")
+        expect(n_classes > 1 and (self.priors >= 0).all() and abs(self.priors.sum() - 1) < 1e-9, "list of priors")
+        expect(self.rule in RULES, "rule")

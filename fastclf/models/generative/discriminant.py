@@ -1,0 +1,168 @@
+"""A fitted discriminant analysis: quadratic with a covariance for each class, linear with one for all."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from fastclf.arrays import Array, Booleans, Floats, Integers
+from fastclf.data.schema import Schema
+from fastclf.data.table import Table
+from fastclf.distributions import log_peak
+from fastclf.errors import FitWarning, RedundancyWarning, SingularCovarianceWarning, listing
+from fastclf.kernels.generative.densities import Densities, FullGaussians, SharedGaussians, Whitening, log_densities
+from fastclf.kernels.strips import RAW
+from fastclf.models.base import expect, expect_array
+from fastclf.models.generative.base import Generative
+from fastclf.models.generative.scatter import Scatter
+from fastclf.models.linear.families import for_classes
+from fastclf.models.linear.model import Linear
+from fastclf.models.linear.report import Report
+from fastclf.models.linear.terms import Terms
+from fastclf.summary import Section, Summary
+
+
+@dataclass(frozen=True, eq=False)
+class Discriminant(Generative):
+    terms: Terms
+    scatter: Scatter
+    used: Booleans
+    """The terms that the Gaussians span."""
+    whitenings: Floats
+    """For each covariance, the inverse of its Cholesky factor, in the input's units."""
+    singular: Booleans
+    """For each covariance, the terms along which it was given a floor."""
+    is_regularised: bool
+    coefs: Floats | None = None
+    """If the covariance is shared, those of the linear model that has the same posterior."""
+
+    @classmethod
+    def of(cls, *fields: Any) -> "Discriminant":
+        model = cls(*fields)
+        if len(model.whitenings) > 1:
+            return model
+        whitened = model._whitened_means()
+        coefs = model._along(model.whitenings[0].T @ whitened.T)
+        coefs[model.terms.constant] += np.maximum(model.log_priors, -1e300) - np.square(whitened).sum(axis=1) / 2
+        return replace(model, coefs=np.diff(coefs) if len(whitened) == 2 else coefs)
+
+    @property
+    def centre(self) -> Floats:
+        """The mean of the mixture."""
+        return self.scatter.centre(self.priors)
+
+    def _whitened_means(self) -> Floats:
+        return (self.scatter.means - self.centre)[:, self.used] @ self.whitenings[0].T
+
+    def _along(self, directions: Floats) -> Floats:
+        """The coefficients of `terms` that give (x - centre) @ directions."""
+        coefs, terms = np.zeros((len(self.terms), directions.shape[1])), self.terms
+        coefs[self.used] = directions / terms.all_factors[self.used, None]
+        coefs[terms.constant] = (terms.all_centres - self.centre)[self.used] @ directions
+        return terms.with_averages(coefs)
+
+    @cached_property
+    def linear(self) -> Linear:
+        assert self.coefs is not None
+        none, shown = np.zeros(len(self.terms), bool), self.terms.contrasts.copy()
+        shown[self.terms.constant] = True
+        report = Report(np.inf, 0.0, False, False, iterations=0, redundant=none, separated=none)
+        return Linear(for_classes(len(self.priors)).name, None, self.terms, shown, self.coefs, None, 1.0, report)
+
+    @cached_property
+    def projection(self) -> tuple[Floats, Floats]:
+        """Fisher's directions as coefficients of `terms`, and the variance between the classes along each."""
+        whitened, count = self._whitened_means(), min(len(self.priors) - 1, int(self.terms.contrasts.sum()))
+        _, sizes, axes = np.linalg.svd(np.sqrt(self.priors)[:, None] * whitened, full_matrices=False)
+        places = whitened @ axes.T
+        signs = np.where(places.max(axis=0) >= -places.min(axis=0) * (1 + 1e-9), 1, -1)  # the same on any machine
+        padding = 0, max(0, count - len(sizes))
+        directions = np.pad(self.whitenings[0].T @ axes.T * signs, [(0, 0), padding])
+        return self._along(directions[:, :count]), np.pad(sizes, padding)[:count] ** 2
+
+    @cached_property
+    def _densities(self) -> tuple[Densities, Floats]:
+        terms, used = self.terms, np.flatnonzero(self.used)
+        factors, shares = terms.all_factors[used], terms.shares * terms.occurring
+        matrices, means = self.whitenings / factors, (self.scatter.means - terms.all_centres)[:, used] * factors
+        peaks = np.zeros(len(means)) + log_peak(np.einsum("kjj->kj", self.whitenings)).sum(axis=1)
+        if len(matrices) > 1:
+            return FullGaussians(Whitening.of(used, matrices, means, shares)), peaks
+        whitening = Whitening.of(used, matrices, np.zeros_like(means[:1]), shares)
+        return SharedGaussians(whitening, np.einsum("gtr,kt->kgr", whitening.factors[0], means).copy()), peaks
+
+    def log_density(self, table: Table) -> Floats:
+        return log_densities(*self._densities, self.terms.design(table), RAW)
+
+    def scores(self, table: Table, form: int) -> Floats:
+        if self.coefs is not None:
+            return self.linear.scores(table, form=form)
+        densities, peaks = self._densities
+        return log_densities(densities, peaks + self.log_priors, self.terms.design(table), form)
+
+    def shown_terms(self, schema: Schema) -> Integers:
+        """The numbers and the levels, less each category's first, in the order of the user's columns."""
+        order = self.terms.reading_order(schema, [schema.positions[column.name] for column in schema.numbers])
+        return order[self.terms.contrasts[order]]
+
+    def term_names(self, schema: Schema) -> list[str]:
+        return self.terms.names(schema, [column.name for column in schema.numbers])
+
+    def covariances(self, shown: Integers) -> Floats:
+        """Those in use, regularised; among the terms that were left out, as measured."""
+        matrices, used = self.scatter.within[None] if self.coefs is not None else self.scatter.by_class, self.used
+        roots = np.linalg.inv(self.whitenings / np.einsum("kjj->kj", self.whitenings)[:, None, :])
+        roots /= np.einsum("kjj->kj", self.whitenings)[:, :, None]
+        matrices[:, used[:, None] & used] = (roots @ roots.transpose(0, 2, 1)).reshape(len(roots), -1)
+        return matrices[:, shown[:, None], shown]
+
+    def problems(self, schema: Schema, classes: Array) -> list[FitWarning]:
+        found: list[FitWarning] = []
+        if not self.is_regularised and (redundant := self.terms.contrasts & ~self.used).any():
+            names = listing(compress(self.term_names(schema), redundant))
+            found.append(RedundancyWarning(f"Left out {names}: constant, or a combination of earlier columns."))
+        if self.singular.any():
+            names = listing(compress(self.term_names(schema), self.singular.sum(axis=0)))
+            owners = self.singular.sum(axis=1) > 0
+            where = "every class" if len(owners) == 1 else f"class(es) {listing(classes[owners].tolist())}"
+            message = (
+                f"The covariance is singular: within {where}, {names} do not vary apart from earlier columns, "
+                "or the rows are too few. They were given a floor; reg_param or shrinkage may do better."
+            )
+            found.append(SingularCovarianceWarning(message))
+        return found
+
+    def summary(self, schema: Schema, classes: Array) -> Summary:
+        shown, names, labels = self.shown_terms(schema), self.term_names(schema), classes.tolist()
+
+        def section(title: str, header: list[Any], by_term: Floats) -> Section:
+            rows = [[names[j], *line] for j, line in zip(shown, by_term.T.tolist(), strict=True)]
+            return Section(title, ["term", *map(str, header)], rows)
+
+        deviations = np.sqrt(np.maximum(np.einsum("kjj->kj", self.covariances(shown)), 0))
+        sections = [
+            self._class_section(labels, self.scatter.weights),
+            section("Means", labels, self.scatter.means[:, shown]),
+            section("Standard deviations", labels if self.coefs is None else ["every class"], deviations),
+        ]
+        if self.coefs is not None:
+            sections += self.linear.summary(schema, classes).sections if len(labels) == 2 else []
+        title = f"{'Quadratic' if self.coefs is None else 'Linear'} discriminant analysis"
+        facts = {"rows": self.terms.survey.rows, "rule": self.rule}
+        return Summary(title, sections, facts, list(map(str, self.problems(schema, classes))))
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        self._check_priors(n_classes)
+        self.terms.check(schema, len(schema.numbers))
+        expect(self.terms.has_intercept and not len(self.terms.gapped) and not schema.sparse_width, "list of terms")
+        self.scatter.check(n_classes, len(self.terms))
+        expect_array(self.used, (len(self.terms),), "list of terms", bool)
+        count, size = n_classes if self.coefs is None else 1, int(self.used.sum())
+        expect_array(self.whitenings, (count, size, size), "covariance")
+        expect(np.isfinite(self.whitenings).all() and (np.einsum("kjj->kj", self.whitenings) > 0).all(), "covariance")
+        expect(len(self.scatter.squares) >= count and np.isfinite(self.scatter.means).all(), "scatter")
+        expect_array(self.singular, (count, len(self.terms)), "list of terms", bool)
+        if self.coefs is not None:
+            self.linear.check(schema, n_classes)

@@ -1,0 +1,210 @@
+"""Naive Bayes, with a family for each column."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastclf.arrays import Array, Floats, Integers
+from fastclf.data.schema import Schema
+from fastclf.data.table import Table, kernel_ready
+from fastclf.distributions import log_factorial, log_peak, log_softmax
+from fastclf.errors import DataError
+from fastclf.kernels.generative.densities import Independent, log_densities
+from fastclf.kernels.linear.design import Design, Levels, Sparse, padded_scores, with_slack
+from fastclf.kernels.simd import LANES, round_up
+from fastclf.kernels.strips import PROBABILITIES, RAW, Scaling
+from fastclf.models.base import expect, expect_array
+from fastclf.models.generative.base import Belief, Generative
+from fastclf.models.generative.columns import BERNOULLI, CATEGORICAL, FAMILIES, GAUSSIAN, MULTINOMIAL, POISSON, Columns
+from fastclf.models.generative.estimates import Estimates, plain
+from fastclf.models.generative.tallies import Tallies
+from fastclf.models.sources import Batch, Source
+from fastclf.summary import Section, Summary
+
+FINITE, ORDER = range(2)
+"""The two parts of a logarithm from `smoothed`."""
+
+
+class Smoothing(NamedTuple):
+    """As in `Estimates`."""
+
+    alpha: float
+    extras: Floats
+    var_smoothing: float
+
+
+@dataclass(frozen=True, eq=False)
+class Naive(Generative):
+    columns: Columns
+    tallies: Tallies
+    code_starts: Integers
+    smoothing: Smoothing
+
+    @classmethod
+    def fit(
+        cls,
+        source: Source,
+        schema: Schema,
+        n_classes: int,
+        columns: Columns,
+        smoothing: Smoothing,
+        belief: Belief,
+        earlier: "Naive | None" = None,
+    ) -> "Naive":
+        """Fit these rows, together with those that an earlier model has seen."""
+        columns = columns if earlier is None else earlier.columns
+        if len(columns.n_indices):
+            columns = columns.grown(source.fold(lambda batch: batch.table.moments().high, np.maximum), schema)
+        starts = columns.code_starts(schema)
+
+        def tally(batch: Batch) -> Tallies:
+            return Tallies.of(
+                replace(batch, table=columns.admit(batch.table, schema, Counter())), columns, starts, n_classes
+            )
+
+        tallies = source.fold(tally, Tallies.merge)
+        if earlier is not None:
+            tallies = earlier.tallies.widened(earlier.code_starts, starts).merge(tallies)
+        sizes = tallies.totals.sum(axis=0) + (0 if schema.sparse_width else tallies.overall()[1])
+        for j in np.flatnonzero(~np.isfinite(sizes)):
+            name = f"x{j}" if schema.sparse_width else schema.numbers[j].name
+            raise DataError("its numbers are too large to square. Divide them by a constant.", name)
+        return cls(*belief.given(tallies.weights), columns, tallies, starts, smoothing)
+
+    def admit(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
+        return self.columns.admit(table, schema, unseen)
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        return Estimates(self.columns, self.tallies, self.code_starts, *self.smoothing)
+
+    @cached_property
+    def _scaling(self) -> Scaling:
+        """A Gaussian number is standardised, a count stays as it is, and a gap stays NaN."""
+        centres, factors, fills = np.zeros((3, round_up(max(1, self.tallies.means.shape[1]), LANES)))
+        (means, variances), varying = self.tallies.overall(), self.estimates.varying
+        factors[:], fills[:] = 1, np.nan
+        centres[varying], factors[varying] = means[varying], variances[varying] ** -0.5
+        return Scaling(centres, factors, fills)
+
+    def _densities(self, part: int) -> tuple[Independent, Floats]:
+        """One part of the log-density, as the kernel's densities and its constant for each class."""
+        estimates, n_classes = self.estimates, len(self.priors)
+        slopes, constants = (logs[part] for logs in estimates.counts)
+        varying = estimates.varying[: None if part == FINITE else 0]
+        means, variances = (values[:, varying] for values in estimates.gaussians)
+        inverse, centres, factors = (
+            (2 * variances) ** -0.5,
+            self._scaling.centres[varying],
+            self._scaling.factors[varying],
+        )
+        gaussians = np.array([inverse / factors, (centres - means) * inverse, log_peak(variances**-0.5)])
+
+        def padded(parameters: Floats) -> Floats:
+            return np.pad(
+                parameters.transpose(2, 0, 1), [(0, 0), (0, 0), (0, padded_scores(n_classes) - n_classes)]
+            ).copy()
+
+        is_sparse = slopes.shape != self.tallies.means.shape
+        counted = np.flatnonzero(np.isin(self.columns.families, [BERNOULLI, POISSON, MULTINOMIAL]) & (not is_sparse))
+        counts = np.array([slopes[:, counted], constants[:, counted]])
+        coefs = with_slack((slopes if is_sparse else estimates.levels[part]).T)
+        return Independent(varying, padded(gaussians), counted, padded(counts), coefs), constants.sum(
+            axis=1
+        ) * is_sparse
+
+    @cached_property
+    def _parts(self) -> list[tuple[Independent, Floats]]:
+        """The finite part and, if some value is impossible in some class, the order."""
+        has_zeros = any(logs[ORDER].any() for logs in (*self.estimates.counts, self.estimates.levels))
+        return [self._densities(part) for part in (FINITE, ORDER)[: 1 + has_zeros]]
+
+    def _design(self, table: Table) -> Design:
+        levels, no_flags = Levels(table.codes, self.code_starts[:-1].copy()), kernel_ready(self.code_starts[:0])
+        return Design(table.numbers, self._scaling, no_flags, Sparse(*table.csr, 0), levels, 0)
+
+    def _orders(self, table: Table) -> Floats:
+        return log_densities(*self._parts[ORDER], self._design(table), RAW).round(9)
+
+    def scores(self, table: Table, form: int) -> Floats:
+        densities, constants = self._parts[FINITE]
+        if len(self._parts) == 1:
+            return log_densities(densities, constants + self.log_priors, self._design(table), form)
+        logs = log_densities(densities, constants + self.log_priors, self._design(table), RAW)
+        orders = np.where(self.log_priors > -np.inf, self._orders(table), np.inf)
+        logs[orders > (0 if form == RAW else orders.min(axis=1, keepdims=True))] = -np.inf
+        return logs if form == RAW else np.exp(log_softmax(logs)) if form == PROBABILITIES else log_softmax(logs)
+
+    def log_density(self, table: Table, with_orderings: bool = True) -> Floats:
+        """`with_orderings` counts the orders in which a multinomial's counts could have come."""
+        logs = log_densities(*self._parts[FINITE], self._design(table), RAW)
+        if len(self._parts) > 1:
+            logs[self._orders(table) > 0] = -np.inf
+        places = self.columns.places
+        for family in (POISSON, MULTINOMIAL)[: 1 + with_orderings]:
+            if table.sparse is None:
+                counts = np.nan_to_num(table.numbers[:, places[family]])
+                factorials = log_factorial(counts)
+            else:
+                counts = table.sparse[:, places[family]]
+                factorials = type(counts)((log_factorial(counts.data), counts.indices, counts.indptr), counts.shape)
+            logs += ((family == MULTINOMIAL) * log_factorial(counts.sum(axis=1, dtype=float)) - factorials.sum(axis=1))[
+                :, None
+            ]
+        return logs
+
+    def categories(self, schema: Schema) -> dict[str, tuple[list[Any], Integers]]:
+        """For each categorical column, its levels and their codes. A gap is the level None."""
+        indexed = zip(self.columns.places[CATEGORICAL], self.columns.n_indices, strict=True)
+        named = [(c.name, c.levels) for c in schema.categories] + [
+            (schema.numbers[j].name, tuple(range(n))) for j, n in indexed
+        ]
+        found = {}
+        for (name, levels), ends in zip(named, pairwise(self.code_starts), strict=True):
+            codes = self.estimates.known_codes(*ends)
+            found[name] = [*levels, None][: len(codes)], codes
+        return dict(sorted(found.items(), key=lambda pair: schema.positions[pair[0]]))
+
+    def family_names(self, schema: Schema) -> dict[str, str]:
+        """Each column's, in the user's order."""
+        names = [column.name for column in schema.numbers] or [f"x{j}" for j in range(schema.sparse_width)]
+        found = {name: FAMILIES[family] for name, family in zip(names, self.columns.families.tolist(), strict=True)}
+        return {name: found.get(name, FAMILIES[CATEGORICAL]) for name in schema.positions} or found
+
+    @property
+    def count_logs(self) -> Floats:
+        """For each column of counts, the logarithm of its probability or rate."""
+        slopes, constants = self.estimates.counts
+        return plain(slopes + constants * (self.columns.families == BERNOULLI))
+
+    def summary(self, schema: Schema, classes: Array) -> Summary:
+        (means, variances), rates = self.estimates.gaussians, np.exp(self.count_logs)
+        categories, shares = self.categories(schema), np.exp(plain(self.estimates.levels))
+        numbers, rows = {column.name: j for j, column in enumerate(schema.numbers)}, []
+        for position, (name, family) in enumerate(self.family_names(schema).items()):
+            j = numbers.get(name, position)
+            if name in categories:
+                levels = zip(*categories[name], strict=True)
+                lines = [("p(missing)" if level is None else f"p({level})", shares[:, code]) for level, code in levels]
+            elif family == FAMILIES[GAUSSIAN]:
+                lines = [("mean", means[:, j]), ("std. dev.", np.sqrt(variances[:, j]))]
+            else:
+                lines = [({"bernoulli": "p(1)", "poisson": "rate", "multinomial": "share"}[family], rates[:, j])]
+            rows += [[name, family, parameter, *values.tolist()] for parameter, values in lines]
+        header = ["column", "family", "parameter", *map(str, classes.tolist())]
+        sections = [self._class_section(classes.tolist(), self.tallies.weights), Section("", header, rows)]
+        return Summary("Naive Bayes", sections, {"rule": self.rule, "alpha": self.smoothing.alpha})
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        self._check_priors(n_classes)
+        self.columns.check(schema)
+        starts, (alpha, extras, var_smoothing) = self.columns.code_starts(schema), self.smoothing
+        expect_array(self.code_starts, starts.shape, "list of levels", np.int64)
+        expect(np.array_equal(self.code_starts, starts), "list of levels")
+        self.tallies.check(n_classes, len(schema.numbers), len(self.columns.families), int(starts[-1]))
+        expect_array(extras, self.columns.families.shape, "smoothing")
+        expect((extras > 0).all() and 0 <= alpha < np.inf and 0 <= var_smoothing < np.inf, "smoothing")
