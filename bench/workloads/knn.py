@@ -45,9 +45,7 @@ def split(table, n_queries, **settings):
 
 def normal(n_rows, n_queries, n_columns, **settings):
     return split(
-        np.random.default_rng(0).standard_normal((n_rows + n_queries, n_columns), np.float32),
-        n_queries,
-        **settings,
+        np.random.default_rng(0).standard_normal((n_rows + n_queries, n_columns), np.float32), n_queries, **settings
     )
 
 
@@ -135,11 +133,7 @@ def as_bits(n_bytes, _, one_of_k):
 
 FLAT = [
     Contender("scikit-learn-intelex", intelex, "scikit-learn-intelex"),
-    Contender(
-        "FAISS flat",
-        partial(faiss, make_index=lambda f, d: f.IndexFlatL2(d), to_distance=np.sqrt),
-        "faiss-cpu",
-    ),
+    Contender("FAISS flat", partial(faiss, make_index=lambda f, d: f.IndexFlatL2(d), to_distance=np.sqrt), "faiss-cpu"),
 ]
 TREES = [
     Contender("cKDTree", kd_tree, "scipy"),
@@ -195,10 +189,6 @@ WORKLOADS = [
     workload("knn-k200", "`knn-16` at K = 200", partial(normal, 120_000, 8_000, 16, k=200), FLAT, 1),
     workload("knn-duplicates", "`knn-16`, 90% of it copies of 20 rows", duplicates, FLAT, 1),
     workload(
-        "knn-few",
-        "`knn-64`, with 200 searches of 2 queries",
-        partial(normal, 120_000, 400, 64, batch=2),
-        FLAT,
-        1,
+        "knn-few", "`knn-64`, with 200 searches of 2 queries", partial(normal, 120_000, 400, 64, batch=2), FLAT, 1
     ),
 ]
