@@ -116,7 +116,8 @@ class Schema:
         """Encode later rows. Unseen categories are counted into `unseen` by column, or else warned of."""
         frame = Frame.of(X)
         if frame.is_sparse and not self.sparse_width:
-            raise DataError(f"X is sparse, but {reader} was fitted on dense rows. Pass X.toarray().")
+            self._check_width(frame.width, reader)
+            frame = Frame.of(frame.content.toarray())
         if self.sparse_width:
             self._check_width(frame.width, reader)
             return _sparse_table(frame)

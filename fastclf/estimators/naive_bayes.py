@@ -40,7 +40,9 @@ class NaiveEstimator(GenerativeClassifier):
             return Smoothing(positive("alpha", alpha, or_zero=True), np.ones(n_columns), var_smoothing)
         if np.shape(alpha) != (n_columns,) or training.schema.categories:
             raise ParameterError("alpha must be one number or, if every column holds counts, one for each column.")
-        return Smoothing(1.0, np.array([positive("Each alpha", each) for each in alpha]), var_smoothing)
+        return Smoothing(
+            1.0, np.array([max(positive("Each alpha", each, or_zero=True), 1e-300) for each in alpha]), var_smoothing
+        )
 
     def _fit_model(self, training: Training, frame: Frame) -> Naive:
         return self._update_model(training, frame, None)

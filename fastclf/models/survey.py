@@ -11,6 +11,16 @@ from fastclf.kernels.columns import Moments, code_totals, sparse_totals
 from fastclf.models.base import expect, expect_array
 from fastclf.models.sources import Batch, Source
 
+_TOO_LARGE = "its numbers are too large to square. Divide them by a constant."
+
+
+def refuse_extremes(moments: Moments, names: list[str]) -> None:
+    """Refuse a number whose variance no float can hold."""
+    for j in np.flatnonzero(~np.isfinite(moments.mean + moments.squares)):
+        raise DataError(_TOO_LARGE, names[j])
+    for j in np.flatnonzero((moments.high > moments.low) & (moments.high <= moments.low + 1e-145)):
+        raise DataError("its numbers are too small to square. Multiply them by a constant.", names[j])
+
 
 def level_starts(schema: Schema) -> Integers:
     """Where each category's codes start when all are laid end to end, and lastly where they end."""
@@ -50,9 +60,9 @@ class Survey(NamedTuple):
         )
 
     def refuse_overflow(self, names: list[str]) -> None:
-        for j in np.flatnonzero(~np.isfinite(np.r_[self.moments.mean + self.moments.squares, self.sparse[1]])):
-            name = names[j] if j < len(names) else f"x{j - len(names)}"
-            raise DataError("its numbers are too large to square. Divide them by a constant.", name)
+        refuse_extremes(self.moments, names)
+        for j in np.flatnonzero(~np.isfinite(self.sparse[1])):
+            raise DataError(_TOO_LARGE, f"x{j}")
 
     def check(self, n_numbers: int, n_codes: int, sparse_width: int) -> None:
         """As `Model.check`."""

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 import fastclf
 from fastclf import LinearDiscriminantAnalysis, NaiveBayes, QuadraticDiscriminantAnalysis
-from fastclf.errors import ParameterError
+from fastclf.errors import DataError, ParameterError
 from tests.samples import mixed_table, numeric_table, seeds
 
 ignoring_singularity = pytest.mark.filterwarnings("ignore::fastclf.errors.FitWarning")
@@ -115,3 +115,26 @@ def test_a_class_far_from_the_others_keeps_its_small_variance(model):
     else:
         found, expected = (model.set_params(tol=0).fit(rows, y).covariance_ for rows in (far, far - 1e9 * y[:, None]))
     np.testing.assert_allclose(found, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("unit", [1e-140, 1e140])
+def test_any_unit_that_can_be_squared_works_and_others_are_refused(model, unit):
+    X, y = numeric_table()
+    np.testing.assert_allclose(model.fit(X, y).predict_proba(X), model.fit(X * unit, y).predict_proba(X * unit))
+    with pytest.raises(DataError, match="to square"):
+        model.fit(X * unit * unit, y)
+
+
+@ignoring_singularity
+def test_repeats_do_not_hide_that_the_rows_are_fewer_than_the_columns(model):
+    X, y = np.random.default_rng(0).normal(size=(2030, 60)), np.arange(2030) % 2
+    X[:, 40:] += 1.5 * y[:, None]
+    assert model.fit(X[:30], y[:30], 5).score(X[30:], y[30:]) > 0.95
+
+
+def test_partial_fit_waits_for_a_class_and_for_a_columns_mean(model):
+    model.set_params(priors="uniform").partial_fit([[np.nan], [np.nan]], [0, 1], classes=[0, 1, 2])
+    model.partial_fit([[1000], [1001], [1010], [1011]], [0, 0, 1, 1])
+    assert model.predict([[1001], [1010]]).tolist() == [0, 1]
+    assert model.predict_proba([[1005], [1001]])[:, 2].tolist() == [0, 0]
+    assert model.predict_proba([[1001]])[0, 0] > 0.9

@@ -26,7 +26,7 @@ ATTRIBUTES = {
         *((kind, {}) for kind in ATTRIBUTES),
         (GaussianNB, {"priors": [0.2, 0.3, 0.5]}),
         (BernoulliNB, {"binarize": 1.5, "alpha": 0.1, "fit_prior": False}),
-        (MultinomialNB, {"alpha": [1, 2, 3, 0.5, 1], "class_prior": [0.2, 0.3, 0.5]}),
+        (MultinomialNB, {"alpha": [1, 2, 3, 0.5, 0], "class_prior": [0.2, 0.3, 0.5]}),
         (CategoricalNB, {"min_categories": 12, "alpha": 3}),
     ],
 )
@@ -46,7 +46,7 @@ def test_a_preset_coerces_and_answers_as_scikit_learn_does(kind, options, tmp_pa
                 np.testing.assert_allclose(found, wanted, 1e-8)
     if kind in (BernoulliNB, MultinomialNB):
         found = kind(**options).fit(csr_array(X), y, weights).predict_proba(csr_array(X))
-        np.testing.assert_allclose(found, expected.predict_proba(X))
+        np.testing.assert_allclose([found, stepwise.predict_proba(csr_array(X))], [expected.predict_proba(X)] * 2)
 
 
 def test_families_come_from_names_or_kinds():

@@ -110,7 +110,9 @@ def cross_products(
     """
     (n_classes, width), size = shifts.shape, design.n_terms
     centres, factors, fills = np.zeros((3, n_classes, design.width))
-    centres[:, :width], centres[:, width], factors[:, : width + 1], fills[:, :width] = shifts, -1, 1, means - shifts
+    factors[:] = design.scaling.factors  # powers of two, which keep the kernel's numbers in its range
+    centres[:, :width], centres[:, width], fills[:, :width] = shifts, -1, (means - shifts) * factors[:, :width]
+    units = np.pad(1 / factors[0, :width], (0, size - width), constant_values=1)
     side = padded_side(design, size)
     shape = 1 if pooled else n_classes, side, side
 
@@ -124,8 +126,8 @@ def cross_products(
     with np.errstate(over="ignore", invalid="ignore"):
         work, result_size = gram_work(design, size), shape[0] * side * side
         sums, products = sum_blocks(add_up, len(labels), work, result_size, lambda a, b: (a[0] + b[0], a[1] + b[1]))
-    products = products[:, :size, :size]
-    return sums, np.tril(products) + np.tril(products, -1).transpose(0, 2, 1)
+    products = products[:, :size, :size] * units * units[:, None]
+    return sums * units, np.tril(products) + np.tril(products, -1).transpose(0, 2, 1)
 
 
 @kernel

@@ -33,10 +33,16 @@ class Generative(Model):
     rule: str
 
     @property
+    @abstractmethod
+    def class_weights(self) -> Floats: ...
+
+    @property
     def log_priors(self) -> Floats:
-        """What the rule adds to the log-densities."""
+        """What the rule adds to the log-densities. A class that `partial_fit` has not met yet cannot win."""
+        is_met = self.class_weights > 0
+        factors = self.priors * is_met if self.rule == "posterior" else is_met * 1.0
         with np.errstate(divide="ignore"):
-            return np.log(self.priors) if self.rule == "posterior" else np.zeros_like(self.priors)
+            return np.log(factors if factors.any() else is_met * 1.0)
 
     @abstractmethod
     def log_density(self, table: Table) -> Floats:
@@ -49,8 +55,8 @@ class Generative(Model):
     def probabilities(self, table: Table) -> Floats:
         return self.scores(table, PROBABILITIES)
 
-    def _class_section(self, classes: list[Any], weights: Floats) -> Section:
-        counts = [int(weight) if weight.is_integer() else weight for weight in weights.tolist()]
+    def _class_section(self, classes: list[Any]) -> Section:
+        counts = [int(weight) if weight.is_integer() else weight for weight in self.class_weights.tolist()]
         return Section("", ["class", "weight", "prior"], list(zip(classes, counts, self.priors.tolist(), strict=True)))
 
     def _check_priors(self, n_classes: int) -> None:

@@ -49,6 +49,10 @@ class Discriminant(Generative):
         return replace(model, coefs=np.diff(coefs) if len(whitened) == 2 else coefs)
 
     @property
+    def class_weights(self) -> Floats:
+        return self.scatter.weights
+
+    @property
     def centre(self) -> Floats:
         """The mean of the mixture."""
         return self.scatter.centre(self.priors)
@@ -143,7 +147,7 @@ class Discriminant(Generative):
 
         deviations = np.sqrt(np.maximum(np.einsum("kjj->kj", self.covariances(shown)), 0))
         sections = [
-            self._class_section(labels, self.scatter.weights),
+            self._class_section(labels),
             section("Means", labels, self.scatter.means[:, shown]),
             section("Standard deviations", labels if self.coefs is None else ["every class"], deviations),
         ]

@@ -58,7 +58,10 @@ def fit(
     terms = Terms.of(survey, schema, has_intercept=True, gapped=np.empty(0, np.int64))
     with serial_blas:
         scatter = Scatter.of(source, terms, n_classes, is_pooled)
-        scatter = scatter if earlier is None else earlier.scatter.merge(scatter)
+        if earlier is not None:
+            means, was_empty = earlier.scatter.means.copy(), np.flatnonzero(earlier.terms.survey.moments.present == 0)
+            means[:, was_empty] = survey.moments.mean[was_empty]  # those gaps had no mean to take until now
+            scatter = earlier.scatter._replace(means=means).merge(scatter)
         priors, rule = settings.belief.given(scatter.weights)
         estimate = _Estimate(terms, scatter, settings)
         covariances, singular = estimate.covariances(source, priors) if len(estimate.used) else estimate.nothing()
@@ -80,6 +83,11 @@ def _refuse_shape(schema: Schema, n_matrices: int) -> None:
         )
 
 
+def _are_many(dependent: Booleans) -> bool:
+    """So many dependent columns are a sign of too few distinct rows, whatever weights or repeats those have."""
+    return bool(dependent.sum() >= max(3, len(dependent) / 10))
+
+
 class _Estimate:
     """Which terms a model can use, and their covariances."""
 
@@ -89,19 +97,21 @@ class _Estimate:
         self.tol = max(settings.tol, 1e-7)  # a covariance holds no finer detail
         # A weight counts as so many rows, but weights that are scaled down do not make the rows fewer.
         self.counts = scatter.weights * max(1, terms.survey.rows / terms.survey.weight)
-        self.freedom = self.counts.sum() - np.count_nonzero(self.counts)
 
         total, is_used = scatter.total, terms.contrasts.copy()
         is_used[: terms.constant] = terms.survey.moments.deviation > 0
         used: Integers = np.flatnonzero(is_used & (total.diagonal() > 0))
         # A number that is constant in a class has a variance of 0, or of a gap's rounding; a level, of a share's.
         least = total.diagonal() * np.where(np.arange(len(terms)) < terms.constant, 1e-28, 1e-11)
-        if not self.is_regularised and len(used) <= self.freedom:  # with fewer rows, any late column would seem so
+        self.is_short = len(used) > self.counts.sum() - np.count_nonzero(self.counts)
+        """Whether the rows are too few to span the terms. Any late column would then seem redundant."""
+        if not (self.is_regularised or self.is_short):
             # Classes that lie far apart make columns look alike, so one must be redundant within them too.
-            found = [
+            overall, within = (
                 dependent_columns(each[np.ix_(used, used)], least[used], self.tol) for each in (total, scatter.within)
-            ]
-            used = used[~(found[0] & found[1])]
+            )
+            self.is_short = _are_many(overall) and within.sum() - overall.sum() >= np.count_nonzero(self.counts) - 1
+            used = used if self.is_short else used[~(overall & within)]
         self.used, self.total, self.least = used, total.diagonal()[used], least[used]
         self.within = scatter.within[np.ix_(used, used)]
         self.typical = np.where(self.within.diagonal() > self.least, self.within.diagonal(), self.total)
@@ -120,14 +130,14 @@ class _Estimate:
 
         # Too few rows leave directions unmeasured, and those borrow as if from `size` typical rows.
         if (flat := dependent_columns(pooled, self.least, self.tol)).any():
-            is_short = size > self.freedom
-            floor = size / (self.counts.sum() + size) if is_short else SHARP
-            pooled = floored(pooled, np.diag(self.typical), int(flat.sum()), floor, is_short)
+            floor = size / (min(self.counts.sum(), size) + size) if self.is_short else SHARP
+            pooled = floored(pooled, np.diag(self.typical), int(flat.sum()), floor, self.is_short)
         if settings.is_shared:
             singular[0, used] = flat
             return pooled[None], singular
         for k, count in enumerate(self.counts):
             if (flat := dependent_columns(own[k], self.least, self.tol)).any():
+                count = min(count, size) if _are_many(flat & (own[k].diagonal() > self.least)) else count
                 own[k] = floored(own[k], pooled, int(flat.sum()), size / (count + size), count <= size)
                 singular[k, used] = flat & (count > 0)
         return own, singular

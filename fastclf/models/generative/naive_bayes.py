@@ -13,6 +13,7 @@ from fastclf.data.schema import Schema
 from fastclf.data.table import Table, kernel_ready
 from fastclf.distributions import log_factorial, log_peak, log_softmax
 from fastclf.errors import DataError
+from fastclf.kernels.columns import Moments
 from fastclf.kernels.generative.densities import Independent, log_densities
 from fastclf.kernels.linear.design import Design, Levels, Sparse, padded_scores, with_slack
 from fastclf.kernels.simd import LANES, round_up
@@ -23,6 +24,7 @@ from fastclf.models.generative.columns import BERNOULLI, CATEGORICAL, FAMILIES, 
 from fastclf.models.generative.estimates import Estimates, plain
 from fastclf.models.generative.tallies import Tallies
 from fastclf.models.sources import Batch, Source
+from fastclf.models.survey import refuse_extremes
 from fastclf.summary import Section, Summary
 
 FINITE, ORDER = range(2)
@@ -57,8 +59,9 @@ class Naive(Generative):
     ) -> "Naive":
         """Fit these rows, together with those that an earlier model has seen."""
         columns = columns if earlier is None else earlier.columns
-        if len(columns.n_indices):
-            columns = columns.grown(source.fold(lambda batch: batch.table.moments().high, np.maximum), schema)
+        moments = source.fold(lambda batch: batch.table.moments(), Moments.merge)
+        refuse_extremes(moments, [column.name for column in schema.numbers])
+        columns = columns.grown(moments.high, schema)
         starts = columns.code_starts(schema)
 
         def tally(batch: Batch) -> Tallies:
@@ -69,11 +72,13 @@ class Naive(Generative):
         tallies = source.fold(tally, Tallies.merge)
         if earlier is not None:
             tallies = earlier.tallies.widened(earlier.code_starts, starts).merge(tallies)
-        sizes = tallies.totals.sum(axis=0) + (0 if schema.sparse_width else tallies.overall()[1])
-        for j in np.flatnonzero(~np.isfinite(sizes)):
-            name = f"x{j}" if schema.sparse_width else schema.numbers[j].name
-            raise DataError("its numbers are too large to square. Divide them by a constant.", name)
+        for j in np.flatnonzero(~np.isfinite(tallies.totals.sum(axis=0))):
+            raise DataError("its numbers are too large to add up. Divide them by a constant.", f"x{j}")
         return cls(*belief.given(tallies.weights), columns, tallies, starts, smoothing)
+
+    @property
+    def class_weights(self) -> Floats:
+        return self.tallies.weights
 
     def admit(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
         return self.columns.admit(table, schema, unseen)
@@ -196,7 +201,7 @@ class Naive(Generative):
                 lines = [({"bernoulli": "p(1)", "poisson": "rate", "multinomial": "share"}[family], rates[:, j])]
             rows += [[name, family, parameter, *values.tolist()] for parameter, values in lines]
         header = ["column", "family", "parameter", *map(str, classes.tolist())]
-        sections = [self._class_section(classes.tolist(), self.tallies.weights), Section("", header, rows)]
+        sections = [self._class_section(classes.tolist()), Section("", header, rows)]
         return Summary("Naive Bayes", sections, {"rule": self.rule, "alpha": self.smoothing.alpha})
 
     def check(self, schema: Schema, n_classes: int) -> None:
