@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCES := pyproject.toml setup.py $(shell find fastclf -name '*.pyx')
+SOURCES := pyproject.toml setup.py $(shell find fastclf -name '*.pyx' -o -name '*.pxd')
 
 .PHONY: demo test lint bench clean
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from fastclf.estimators.naive_bayes_presets import CategoricalNB as CategoricalNB
     from fastclf.estimators.naive_bayes_presets import GaussianNB as GaussianNB
     from fastclf.estimators.naive_bayes_presets import MultinomialNB as MultinomialNB
+    from fastclf.estimators.tree import DecisionTreeClassifier as DecisionTreeClassifier
     from fastclf.models.knn.pairwise import pairwise_distances as pairwise_distances
 
 __version__ = "0.1.0"
@@ -31,6 +32,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "BernoulliNB": "estimators.naive_bayes_presets",
     "CategoricalNB": "estimators.naive_bayes_presets",
+    "DecisionTreeClassifier": "estimators.tree",
     "GaussianNB": "estimators.naive_bayes_presets",
     "GeneralizedLinearModel": "estimators.glm",
     "KNeighborsClassifier": "estimators.knn",

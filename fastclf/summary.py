@@ -41,6 +41,8 @@ class Summary:
     sections: Sequence[Section] = ()
     facts: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    rules: Sequence[str] = ()
+    """Lines whose indentation matters."""
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values for JSON, in which a number that is not finite is None."""
@@ -49,10 +51,16 @@ class Summary:
             for title, header, rows in self.sections
         ]
         facts = {name: _plain(value) for name, value in self.facts.items()}
-        return {"model": self.title, "tables": tables, "facts": facts, "notes": list(self.notes)}
+        return {
+            "model": self.title,
+            "tables": tables,
+            "facts": facts,
+            "notes": list(self.notes),
+            "rules": list(self.rules),
+        }
 
     def __repr__(self) -> str:
-        parts = [self.title]
+        parts = [self.title, "\n".join(self.rules)] if self.rules else [self.title]
         for title, header, rows in self.sections:
             table = text_table(header, [list(map(_shown, row)) for row in rows])
             parts.append(f"{printable(title)}\n{table}" if title else table)
@@ -68,15 +76,27 @@ class Summary:
             return f'<tr><{tag} style="text-align: left">{first}</{tag}>{others}</tr>'
 
         parts = [f"<h4>{escape(self.title)}</h4>"]
+        if self.rules:
+            parts += [
+                "<pre>",
+                *(f"{escape(rule)}\n" for rule in self.rules[:NOTEBOOK_ROWS]),
+                "</pre>",
+                _rest(self.rules),
+            ]
         for title, header, rows in self.sections:
             body = "".join(map(line, rows[:NOTEBOOK_ROWS]))
             parts.append(f"<p>{escape(title)}</p>" * bool(title))
             parts.append(f"<table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>")
-            if len(rows) > NOTEBOOK_ROWS:
-                parts.append(f"<p>{len(rows) - NOTEBOOK_ROWS:,} more rows; print the summary to see all.</p>")
+            parts.append(_rest(rows))
         parts.append(f"<table>{''.join(line(fact, digits=7) for fact in self.facts.items())}</table>")
         parts += [f"<p>{escape(note)}</p>" for note in self.notes]
         return f"<div>{''.join(parts)}</div>"
+
+
+def _rest(lines: Sequence[Any]) -> str:
+    return f"<p>{len(lines) - NOTEBOOK_ROWS:,} more lines; print the summary to see all.</p>" * (
+        len(lines) > NOTEBOOK_ROWS
+    )
 
 
 def _plain(value: Any) -> Any:

@@ -146,12 +146,23 @@ def evaluate(
 
 @app.command()
 @plain_messages()
-def describe(model: options.ModelPath, as_json: options.Json = False) -> None:
+def describe(
+    model: options.ModelPath,
+    as_json: options.Json = False,
+    as_dot: Annotated[bool, Option("--dot", help="Print a tree as a Graphviz graph.")] = False,
+) -> None:
     """Show what a model has learned."""
     from fastclf.io.model_file import read_model
+    from fastclf.models.tree.model import Tree
+    from fastclf.models.tree.rules import graphviz
 
-    summary = read_model(model).summary()
-    print(json.dumps(summary.as_dict(), default=str) if as_json else summary)
+    fitted = read_model(model)
+    if not as_dot:
+        print(json.dumps(fitted.summary().as_dict(), default=str) if as_json else fitted.summary())
+    elif isinstance(fitted.model, Tree) and not as_json:
+        print(graphviz(fitted.model.nodes, fitted.schema, fitted.classes.tolist()), end="")
+    else:
+        raise ParameterError("--dot is for a tree, and does not go with --json.")
 
 
 def main() -> None:

@@ -14,6 +14,7 @@ MODELS: Mapping[str, tuple[str, Mapping[str, Any]]] = {
     "lda": ("LinearDiscriminantAnalysis", {"scale": True}),
     "qda": ("QuadraticDiscriminantAnalysis", {"scale": True, "reg_param": 0.01}),
     "naive-bayes": ("NaiveBayes", {}),
+    "tree": ("DecisionTreeClassifier", {"ccp_alpha": 1e-4}),
 }
 """Each model's estimator, and the defaults that suit real tables better than scikit-learn's."""
 

@@ -22,6 +22,7 @@ from fastclf.io.model_file import Recipe, read_model, write_model
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Fitted, Model, Training
 from fastclf.models.sources import Batch
+from fastclf.parameters import count
 from fastclf.summary import Summary
 
 
@@ -34,6 +35,15 @@ def _users_rows(kept: Booleans | None) -> Iterator[None]:
         if kept is None or error.row is None:
             raise
         raise DataError(error.problem, error.column, int(np.flatnonzero(kept)[error.row])) from None
+
+
+def seed_of(random_state: Any) -> int:
+    """None is a fixed seed too, so that a fit can always be repeated."""
+    if random_state is None:
+        return 0
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    return count("random_state", random_state, least=0)
 
 
 def input_names(schema: Schema, input_features: Any) -> dict[str, str]:

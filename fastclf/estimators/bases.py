@@ -7,29 +7,19 @@ from typing import Any, Self, cast
 import narwhals as nw
 import numpy as np
 from sklearn.base import TransformerMixin, clone
-from sklearn.utils import check_random_state
 
 from fastclf.arrays import Array, Floats, Rows
 from fastclf.data.frames import Frame
 from fastclf.data.schema import Column, Schema
 from fastclf.data.values import Kind
 from fastclf.errors import DataError, ParameterError, quote
-from fastclf.estimators.base import Estimator, input_names
+from fastclf.estimators.base import Estimator, input_names, seed_of
 from fastclf.estimators.targets import Targets
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Training
 from fastclf.models.bases import Basis, Polynomial, Radial
 from fastclf.models.sources import Source
 from fastclf.parameters import count, positive, switch
-
-
-def seed_of(random_state: Any) -> int:
-    """None is a fixed seed too, so that a fit can always be repeated."""
-    if random_state is None:
-        return 0
-    if isinstance(random_state, np.random.RandomState):
-        return int(check_random_state(random_state).randint(2**31))
-    return count("random_state", random_state, least=0)
 
 
 class BasisTransformer(TransformerMixin, Estimator):

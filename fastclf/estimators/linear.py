@@ -14,8 +14,8 @@ from fastclf.data.frames import Frame
 from fastclf.data.labels import row_offsets
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
-from fastclf.estimators.base import Estimator
-from fastclf.estimators.bases import BasisTransformer, OwnBasis, seed_of
+from fastclf.estimators.base import Estimator, seed_of
+from fastclf.estimators.bases import BasisTransformer, OwnBasis
 from fastclf.models.base import Training
 from fastclf.models.linear import fit
 from fastclf.models.linear.descent import SCHEDULES, Rates

@@ -9,6 +9,7 @@ FAMILIES = {
     "linear": "fastclf.models.linear.model:Linear",
     "discriminant": "fastclf.models.generative.discriminant:Discriminant",
     "naive bayes": "fastclf.models.generative.naive_bayes:Naive",
+    "tree": "fastclf.models.tree.model:Tree",
     "polynomial basis": "fastclf.models.bases:Polynomial",
     "radial basis": "fastclf.models.bases:Radial",
 }

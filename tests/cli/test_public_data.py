@@ -60,3 +60,12 @@ def test_the_default_model_reaches_the_accuracy_of_scikit_learn_with_glue_code(s
 def test_the_generative_models_reach_scikit_learns_accuracy(score, cli, model, name, baseline):
     assert score(name, "--model", model)["accuracy"] >= baseline - 0.005
     assert json.loads(cli("describe", "model.fclf", "--json").out)["tables"][1]["rows"]
+
+
+def test_a_tree_of_depth_8_on_adult(score):
+    assert score("adult", "--model", "tree", "--set", "max_depth=8", "--set", "ccp_alpha=0")["accuracy"] >= 0.857
+
+
+@pytest.mark.parametrize(("name", "baseline"), [("adult", 0.8565), ("letter", 0.6090), ("spambase", 0.9141)])
+def test_the_default_tree_is_as_good_as_scikit_learns_of_depth_8(score, name, baseline):
+    assert score(name, "--model", "tree")["accuracy"] >= baseline - 0.005

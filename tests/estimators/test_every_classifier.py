@@ -28,6 +28,7 @@ CLASSIFIERS = [
     fastclf.LinearDiscriminantAnalysis(),
     fastclf.QuadraticDiscriminantAnalysis(shrinkage="auto"),
     fastclf.NaiveBayes(),
+    fastclf.DecisionTreeClassifier(max_depth=4),
 ]
 
 

@@ -23,6 +23,7 @@ ESTIMATORS = [
     fastclf.QuadraticDiscriminantAnalysis(reg_param=0.1),
     fastclf.NaiveBayes({"count": "poisson"}),
     fastclf.CategoricalNB(),
+    fastclf.DecisionTreeClassifier(),
 ]
 
 
@@ -90,6 +91,26 @@ def test_a_knn_value_out_of_range_is_refused(tmp_path, name, value):
     KNeighborsClassifier().fit(X, y).save(tmp_path / "model")
     with pytest.raises(ModelFileError, match="damaged"):
         fastclf.load(rewritten(tmp_path / "model", lambda _, arrays: arrays[name].put(0, value)))
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "value"),
+    [
+        *(("rights", 0, value) for value in (0, 1, -2, 10**6)),
+        ("rights", 1, 0),
+        ("rights", -1, 1),
+        *(("columns", 0, value) for value in (-1, 4)),
+        ("columns", -1, 99),
+        ("thresholds", 0, np.nan),
+        *(("level_starts", 1, value) for value in (-1, 10**6)),
+        *(("levels", 0, value) for value in (-1, 99)),
+        ("counts", 0, -1),
+    ],
+)
+def test_a_tree_that_points_out_of_range_or_in_a_cycle_is_refused(tmp_path, name, place, value):
+    fastclf.DecisionTreeClassifier().fit(X, y).save(tmp_path / "model")
+    with pytest.raises(ModelFileError, match="damaged"):
+        fastclf.load(rewritten(tmp_path / "model", lambda _, arrays: arrays[f"nodes.{name}"].put(place, value)))
 
 
 def test_a_file_from_a_later_version_or_another_program_says_so(path):

@@ -1,0 +1,105 @@
+"""A fitted decision tree."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastclf.arrays import Array, Floats, Integers
+from fastclf.data.schema import Schema
+from fastclf.data.table import Table
+from fastclf.kernels.threads import map_blocks
+from fastclf.kernels.tree.walk import STEP, find_leaves
+from fastclf.models.base import Model, expect, expect_array
+from fastclf.models.tree.nodes import LEAF, Nodes
+from fastclf.models.tree.rules import rule_lines
+from fastclf.summary import Section, Summary
+
+ROW_WORK = 32
+"""The time of one row's walk, counted in cells."""
+
+
+def code_counts(schema: Schema) -> Integers:
+    return np.array([0] * len(schema.numbers) + [column.n_codes for column in schema.categories], np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Tree(Model):
+    nodes: Nodes
+    code_counts: Integers
+    """For each of a table's numbers, 0; and then for each category, its codes."""
+    criterion: str
+    smoothing: float
+
+    @property
+    def n_numbers(self) -> int:
+        return int(np.count_nonzero(self.code_counts == 0))
+
+    @cached_property
+    def _steps(self) -> Array:
+        nodes, steps = self.nodes, np.zeros(len(self.nodes.rights), STEP)
+        columns = np.maximum(nodes.columns, 0)  # a leaf reads some column too, and goes nowhere
+        steps["column"] = np.where(columns < self.n_numbers, columns, ~(columns - self.n_numbers))
+        steps["threshold"], steps["gaps_go_right"] = nodes.thresholds, ~nodes.gaps_go_left
+        steps["children"] = np.where(nodes.rights == LEAF, np.arange(len(steps)), [nodes.lefts, nodes.rights]).T
+        return steps
+
+    @cached_property
+    def _shares(self) -> Floats:
+        counts = self.nodes.counts + self.smoothing
+        return counts / counts.sum(axis=1, keepdims=True)
+
+    def _leaves(self, table: Table, rows: slice) -> Integers:
+        leaves = np.empty(rows.stop - rows.start, np.int64)
+        find_leaves(
+            table.numbers[rows], table.codes[rows], self._steps, self.nodes.level_starts, self.nodes.levels, leaves
+        )
+        return leaves
+
+    def leaves(self, table: Table) -> Integers:
+        parts = map_blocks(lambda rows: self._leaves(table, rows), len(table), ROW_WORK)
+        return np.concatenate([np.empty(0, np.int64), *parts])
+
+    def probabilities(self, table: Table) -> Floats:
+        shares, out = self._shares, np.empty((len(table), self.nodes.counts.shape[1]))
+        map_blocks(lambda rows: shares.take(self._leaves(table, rows), 0, out[rows], "clip"), len(table), ROW_WORK)
+        return out
+
+    def paths(self, leaves: Integers) -> tuple[Integers, Integers]:
+        """The nodes from the root to each of these leaves, end to end; and where each path starts."""
+        parents, starts = self.nodes.parents, np.r_[0, np.cumsum(self.nodes.depths[leaves] + 1)]
+        path, nodes, places = np.empty(starts[-1], np.int64), leaves, starts[1:] - 1
+        while len(nodes):
+            path[places] = nodes
+            nodes, places = parents[nodes[nodes > 0]], places[nodes > 0] - 1
+        return path, starts
+
+    def positions(self, schema: Schema) -> Integers:
+        """Where the column of each of the `splits` stood in training."""
+        places = np.array([schema.positions[column.name] for column in (*schema.numbers, *schema.categories)])
+        return places[self.nodes.columns[self.nodes.splits]]
+
+    def importances(self, schema: Schema) -> Floats:
+        """Each column's share of the fall in impurity."""
+        gains = np.bincount(self.positions(schema), self.nodes.gains(self.criterion), schema.width)
+        return gains / (gains.sum() or 1)
+
+    def summary(self, schema: Schema, classes: Array) -> Summary:
+        shares = zip([column.name for column in schema.columns], self.importances(schema).tolist(), strict=True)
+        used = Section(
+            "", ["column", "importance"], sorted((pair for pair in shares if pair[1]), key=lambda pair: -pair[1])
+        )
+        facts = {
+            "rows": int(self.nodes.rows[0]),
+            "leaves": len(self.nodes.splits) + 1,
+            "depth": int(self.nodes.depths.max()),
+            "criterion": self.criterion,
+        }
+        return Summary("Decision tree", [used], facts, rules=rule_lines(self.nodes, schema, classes.tolist()))
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        expect_array(self.code_counts, code_counts(schema).shape, "list of columns", np.int64)
+        expect(np.array_equal(self.code_counts, code_counts(schema)), "list of columns")
+        self.nodes.check(self.code_counts, n_classes)
+        expect(self.criterion in ("gini", "entropy") and 0 <= self.smoothing < np.inf, "criterion")
+        expect(not schema.sparse_width, "schema")

@@ -1,0 +1,83 @@
+"""A tree in words: as indented rules, or as a Graphviz graph."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from fastclf.data.schema import Column, Schema
+from fastclf.data.table import FIRST_LEVEL
+from fastclf.data.values import Kind
+from fastclf.errors import printable, quote
+from fastclf.models.tree.nodes import LEAF, Nodes
+
+DEEPEST_INDENT = 40
+"""A deeper rule shows its depth as a number instead."""
+
+MOST_DRAWN_LEVELS = 12
+
+
+def rule_lines(nodes: Nodes, schema: Schema, classes: list[Any]) -> list[str]:
+    """A line for each node: what leads to it, and the weight of its commonest class over all of its weight."""
+    lines = []
+    for test, outcome, depth in zip(
+        _tests(nodes, schema), _outcomes(nodes, classes), nodes.depths.tolist(), strict=True
+    ):
+        indent = "|   " * min(depth, DEEPEST_INDENT) + f"(depth {depth}) " * (depth > DEEPEST_INDENT)
+        lines.append(printable(f"{indent}{test}: {outcome}"))
+    return lines
+
+
+def graphviz(nodes: Nodes, schema: Schema, classes: list[Any]) -> str:
+    """The DOT source of a graph with a box for each node, and each test on its edge."""
+    lines = [
+        "digraph tree {",
+        '  node [shape=box, style=rounded, fontname="sans-serif"];',
+        '  edge [fontname="sans-serif"];',
+    ]
+    tests, outcomes = _tests(nodes, schema, MOST_DRAWN_LEVELS), _outcomes(nodes, classes)
+    for node, parent in enumerate(nodes.parents.tolist()):
+        fill = ', style="rounded,filled", fillcolor="#e8eef6"' * bool(nodes.rights[node] == LEAF)
+        lines.append(f"  {node} [label={_label(outcomes[node])}{fill}];")
+        lines += [f"  {parent} -> {node} [label={_label(f' {tests[node]} ')}];"] * (node > 0)
+    return "\n".join([*lines, "}\n"])
+
+
+def _label(text: str) -> str:
+    """Graphviz reads backslashes and HTML entities even within quotes."""
+    return '"' + printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") + '"'
+
+
+def _outcomes(nodes: Nodes, classes: list[Any]) -> list[str]:
+    counts = nodes.counts
+    parts = zip(counts.max(axis=1).tolist(), counts.sum(axis=1).tolist(), counts.argmax(axis=1).tolist(), strict=True)
+    return [f"{most:.10g}/{total:.10g} {classes[k]}" for most, total, k in parts]
+
+
+def _tests(nodes: Nodes, schema: Schema, most_levels: int | None = None) -> list[str]:
+    """For each node, what its rows have passed at its parent."""
+    tests, columns = ["all rows"] * len(nodes.rights), (*schema.numbers, *schema.categories)
+    for node in nodes.splits.tolist():
+        column, threshold = columns[nodes.columns[node]], float(nodes.thresholds[node])
+        if column.kind is Kind.CATEGORY:
+            codes = nodes.levels[nodes.level_starts[node] : nodes.level_starts[node + 1]].tolist()
+            names = [_level(column.levels[code - FIRST_LEVEL]) for code in codes[:most_levels]]
+            shown = ", ".join(names + [f"{len(codes) - len(names):,} more"] * (len(names) < len(codes)))
+            sides = [f"in {{{shown}}}", f"not in {{{shown}}}"]
+        elif threshold == np.inf:
+            sides = ["is not missing", "is missing"]
+        else:
+            sides = [f"<= {_value(threshold, column)}", f"> {_value(threshold, column)}"]
+            sides[0 if nodes.gaps_go_left[node] else 1] += " or missing" * bool(nodes.has_gaps[node])
+        tests[node + 1], tests[nodes.rights[node]] = (f"{column.name} {side}" for side in sides)
+    return tests
+
+
+def _level(level: Any) -> str:
+    return quote(level, len(level)) if isinstance(level, str) and re.search(r"[,{}]|^\s|\s$|^$", level) else str(level)
+
+
+def _value(threshold: float, column: Column) -> str:
+    if column.kind is not Kind.DATE:
+        return f"{threshold:.15g}" if abs(threshold) < 1e15 else repr(threshold)
+    return np.datetime_as_string(np.datetime64(round(threshold * 86_400_000), "ms"), "auto")

@@ -1,0 +1,45 @@
+"""A decision tree that tries every split. A row holds numbers, with NaN for a gap, and levels as text."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations, pairwise
+from typing import Any
+
+Row = Sequence[Any]
+Example = tuple[Row, int, float]
+"""A row, its class and its weight."""
+Test = Callable[[Row], bool]
+
+
+def risk(examples: Sequence[Example], criterion: str) -> float:
+    """The weight, times Gini's impurity or the entropy in bits."""
+    total = math.fsum(weight for _, _, weight in examples)
+    shares = [math.fsum(w for _, y, w in examples if y == k) / total for k in {y for _, y, _ in examples}]
+    return total * math.fsum(p * (1 - p) if criterion == "gini" else -p * math.log2(p) for p in shares)
+
+
+def tests(examples: Sequence[Example]) -> Iterator[tuple[int, Test]]:
+    """Every column, with every way to send a row left by it; the lowest column and threshold first."""
+    for j in range(len(examples[0][0])):
+        values = sorted({row[j] for row, _, _ in examples if row[j] == row[j]})
+        if values and isinstance(values[0], str):
+            for size in range(1, len(values)):
+                for levels in combinations(values[:-1], size):
+                    yield j, lambda row, j=j, levels=levels: row[j] in levels  # type: ignore[misc]
+            continue
+        for below, _ in pairwise([*values, math.inf]):
+            yield j, lambda row, j=j, below=below: row[j] <= below  # type: ignore[misc]
+            yield j, lambda row, j=j, below=below: not row[j] > below  # type: ignore[misc]
+
+
+def best_split(examples: Sequence[Example], criterion: str, least_rows: int) -> tuple[float, int, list[bool]] | None:
+    """The least risk of two children, its column, and whether each row goes left. Of equals, the first."""
+    best = None
+    for column, test in tests(examples):
+        goes_left = [test(row) for row, _, _ in examples]
+        sides = [[e for e, left in zip(examples, goes_left, strict=True) if left == side] for side in (True, False)]
+        if min(map(len, sides)) >= least_rows:
+            found = risk(sides[0], criterion) + risk(sides[1], criterion)
+            if best is None or found < best[0] - 1e-10:
+                best = found, column, goes_left
+    return best
