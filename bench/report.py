@@ -69,8 +69,8 @@ def _markdown(run: dict[str, Any]) -> str:
     def megabytes(n_bytes: int | None) -> str:
         return "-" if n_bytes is None else f"{n_bytes / 1e6:,.0f}"
 
-    def fit_memory(share: float | None, floor: float) -> str:
-        return "-" if share is None else f"{share:.2f}" + f" (over {floor:g})" * (share > floor)
+    def fit_memory(share: float | None, floor: float | None) -> str:
+        return "-" if share is None else f"{share:.2f}" + (f" (over {floor:g})" if floor and share > floor else "")
 
     lines = [
         "| Workload | Data | fastclf, s | Fastest peer | Its time, s | Ratio | Floor | Goal "

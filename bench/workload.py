@@ -34,8 +34,8 @@ class Workload:
     goal: float | None = None
     fit: Callable[[Any], Any] | None = None
     """The part of `ours` that the memory floor is about; all of it by default."""
-    memory_floor: float = 1
-    """The most that the fit may add to the process, as a multiple of the input."""
+    memory_floor: float | None = 1
+    """The most that the fit may add to the process, as a multiple of the input. A data frame has none."""
 
     @property
     def contenders(self) -> list[Contender]:

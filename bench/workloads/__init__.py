@@ -1,5 +1,5 @@
 """A module per family, each with a list of WORKLOADS."""
 
-from bench.workloads import generative, knn, linear
+from bench.workloads import generative, knn, linear, tree
 
-WORKLOADS = {workload.name: workload for family in (knn, linear, generative) for workload in family.WORKLOADS}
+WORKLOADS = {workload.name: workload for family in (knn, linear, generative, tree) for workload in family.WORKLOADS}

@@ -25,7 +25,7 @@ class Problem:
     def nbytes(self):
         if sparse.issparse(self.X):
             return self.X.data.nbytes + self.X.indices.nbytes + self.X.indptr.nbytes
-        return self.X.memory_usage().sum() if isinstance(self.X, pd.DataFrame) else self.X.nbytes
+        return int(self.X.memory_usage().sum()) if isinstance(self.X, pd.DataFrame) else self.X.nbytes
 
     @cached_property
     def matrix(self):
@@ -185,6 +185,7 @@ WORKLOADS = [
         peers=[GLUM],
         floor=3,
         goal=10,
+        memory_floor=None,
     ),
     linear(
         "logistic-levels",
@@ -193,6 +194,7 @@ WORKLOADS = [
         peers=[tightened("L-BFGS", "lbfgs", 1e-6), tightened("Newton-CG", "newton-cg", 1e-6)],
         agree=partial(agree, slack=1e-4),
         floor=1.5,
+        memory_floor=None,
     ),
     linear(
         "logistic-sparse",
