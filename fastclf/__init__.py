@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fastclf import distributions as distributions
     from fastclf import errors as errors
     from fastclf import metrics as metrics
+    from fastclf import report as report
     from fastclf.estimators.base import load as load
     from fastclf.estimators.bases import PolynomialBasis as PolynomialBasis
     from fastclf.estimators.bases import RBFBasis as RBFBasis
@@ -25,7 +26,10 @@ if TYPE_CHECKING:
     from fastclf.estimators.naive_bayes_presets import GaussianNB as GaussianNB
     from fastclf.estimators.naive_bayes_presets import MultinomialNB as MultinomialNB
     from fastclf.estimators.tree import DecisionTreeClassifier as DecisionTreeClassifier
+    from fastclf.models.inspection import inspect as inspect
     from fastclf.models.knn.pairwise import pairwise_distances as pairwise_distances
+    from fastclf.selection.compare import compare as compare
+    from fastclf.selection.tune import tune as tune
 
 __version__ = "0.1.0"
 
@@ -44,8 +48,11 @@ _HOMES = {
     "PolynomialBasis": "estimators.bases",
     "QuadraticDiscriminantAnalysis": "estimators.discriminant",
     "RBFBasis": "estimators.bases",
+    "compare": "selection.compare",
+    "inspect": "models.inspection",
     "load": "estimators.base",
     "pairwise_distances": "models.knn.pairwise",
+    "tune": "selection.tune",
 }
 _MODULES = ("distributions", "errors", "metrics")
 
@@ -53,7 +60,7 @@ __all__ = [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _MODULES:
+    if name in (*_MODULES, "report"):  # `import *` leaves out the last, which needs an extra
         return import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -56,6 +56,14 @@ class FitError(FastclfError, RuntimeError):
     """The rows and the arguments are valid, but no model could be fitted to them."""
 
 
+class GateError(FastclfError):
+    """A model's scores do not meet what was required of them."""
+
+
+class MissingExtraError(FastclfError, ImportError):
+    """A feature needs packages that were not installed."""
+
+
 class FastclfWarning(UserWarning):
     """The base of every warning from fastclf."""
 
@@ -66,6 +74,10 @@ class DataWarning(FastclfWarning):
 
 class UnseenCategoryWarning(DataWarning):
     """Some rows hold categories that training never saw."""
+
+
+class UndefinedWarning(DataWarning):
+    """A score would divide by no rows, and is given as NaN."""
 
 
 class FitWarning(FastclfWarning):

@@ -2,13 +2,14 @@
 
 import math
 import textwrap
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any, NamedTuple
 
 from fastclf.errors import printable
-from fastclf.text_table import text_table
+from fastclf.text_table import holds_figures, text_table
 
 NOTEBOOK_ROWS = 200
 """A longer table would slow the page. `print` shows it all."""
@@ -47,50 +48,61 @@ class Summary:
     def as_dict(self) -> dict[str, Any]:
         """Plain values for JSON, in which a number that is not finite is None."""
         tables = [
-            {"title": title, "rows": [dict(zip(header, map(_plain, row), strict=True)) for row in rows]}
+            {"title": title, "rows": [dict(zip(header, row, strict=True)) for row in rows]}
             for title, header, rows in self.sections
         ]
-        facts = {name: _plain(value) for name, value in self.facts.items()}
-        return {
-            "model": self.title,
-            "tables": tables,
-            "facts": facts,
-            "notes": list(self.notes),
-            "rules": list(self.rules),
-        }
+        return for_json(
+            {"model": self.title, "tables": tables, "facts": self.facts, "notes": self.notes, "rules": self.rules}
+        )
 
     def __repr__(self) -> str:
-        parts = [self.title, "\n".join(self.rules)] if self.rules else [self.title]
+        parts = [printable(self.title), "\n".join(self.rules)]
         for title, header, rows in self.sections:
             table = text_table(header, [list(map(_shown, row)) for row in rows])
             parts.append(f"{printable(title)}\n{table}" if title else table)
         if facts := [[name, _shown(value, 7)] for name, value in self.facts.items()]:
             parts.append(text_table(facts[0], facts[1:]))
-        notes = (textwrap.fill(printable(note), 100, break_on_hyphens=False) for note in self.notes)
-        return "\n\n".join([*parts, *notes])
+        parts += (textwrap.fill(printable(note), 100, break_on_hyphens=False) for note in self.notes)
+        return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
-        def line(cells: Sequence[Any], tag: str = "td", digits: int = 6) -> str:
-            first, *rest = (escape(_shown(cell, digits)) for cell in cells)
-            others = "".join(f'<{tag} style="text-align: right">{cell}</{tag}>' for cell in rest)
-            return f'<tr><{tag} style="text-align: left">{first}</{tag}>{others}</tr>'
-
-        parts = [f"<h4>{escape(self.title)}</h4>"]
+        parts = [f"<h4>{escape(self.title)}</h4>" * bool(self.title)]
         if self.rules:
-            parts += [
-                "<pre>",
-                *(f"{escape(rule)}\n" for rule in self.rules[:NOTEBOOK_ROWS]),
-                "</pre>",
-                _rest(self.rules),
-            ]
+            lines = "".join(f"{escape(rule)}\n" for rule in self.rules[:NOTEBOOK_ROWS])
+            parts.append(f"<pre>{lines}</pre>{_rest(self.rules)}")
         for title, header, rows in self.sections:
-            body = "".join(map(line, rows[:NOTEBOOK_ROWS]))
             parts.append(f"<p>{escape(title)}</p>" * bool(title))
-            parts.append(f"<table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>")
-            parts.append(_rest(rows))
-        parts.append(f"<table>{''.join(line(fact, digits=7) for fact in self.facts.items())}</table>")
+            parts.append(_html_table(header, [list(map(_shown, row)) for row in rows[:NOTEBOOK_ROWS]]) + _rest(rows))
+        if self.facts:
+            parts.append(_html_table([], [[name, _shown(value, 7)] for name, value in self.facts.items()]))
         parts += [f"<p>{escape(note)}</p>" for note in self.notes]
         return f"<div>{''.join(parts)}</div>"
+
+
+class Summarised(ABC):
+    """A result that prints, and shows in a notebook, as its summary."""
+
+    @abstractmethod
+    def summary(self) -> Summary: ...
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def _html_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    sides = ["right" if j and holds_figures(column) else "left" for j, column in enumerate(zip(*rows, strict=True))]
+
+    def line(cells: Sequence[str], tag: str) -> str:
+        pairs = zip(sides, cells, strict=False)
+        return "".join(
+            ["<tr>", *(f'<{tag} style="text-align: {s}">{escape(str(c))}</{tag}>' for s, c in pairs), "</tr>"]
+        )
+
+    head = f"<thead>{line(header, 'th')}</thead>" * bool(header)
+    return f"<table>{head}<tbody>{''.join(line(row, 'td') for row in rows)}</tbody></table>"
 
 
 def _rest(lines: Sequence[Any]) -> str:
@@ -99,7 +111,12 @@ def _rest(lines: Sequence[Any]) -> str:
     )
 
 
-def _plain(value: Any) -> Any:
+def for_json(value: Any) -> Any:
+    """With None for every number that is not finite."""
+    if isinstance(value, Mapping):
+        return {key: for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(for_json, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

@@ -139,12 +139,15 @@ def verify(problem, coefs):
     standardised = (gradient[:-1] - means * gradient[-1]) / np.where(spreads > 0, spreads, 1)
     assert max(np.abs(standardised).max(), np.abs(gradient[-1]).max()) / n_rows < 1e-6
 
-    # No standard error is below one over the root of the Hessian's diagonal.
     diagonal = np.vstack([squares.T @ (p * (1 - p)) + 1, (p * (1 - p)).sum(axis=0)]).ravel()
     hessian = LinearOperator((coefs.size, coefs.size), times_hessian, dtype=float)
-    step, failed = cg(hessian, gradient.ravel(), rtol=1e-3, maxiter=2000, M=sparse.diags_array(1 / diagonal))
+    solve = partial(cg, hessian, rtol=1e-3, maxiter=2000, M=sparse.diags_array(1 / diagonal))
+    step, failed = solve(gradient.ravel())
     assert not failed
-    assert np.abs(step * np.sqrt(diagonal)).max() < 1e-3
+    # No standard error is below one over the root of the Hessian's diagonal, which clears nearly every coefficient.
+    # For the rest, conjugate gradients approach the variance from below.
+    for j in np.flatnonzero(np.abs(step * np.sqrt(diagonal)) >= 1e-3):
+        assert abs(step[j]) < 1e-3 * np.sqrt(solve(np.eye(1, coefs.size, j)[0])[0][j])
 
 
 def agree(problem, our_coefs, their_coefs, slack=1e-3):

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,10 +15,10 @@ from fastclf.data.table import Table
 from fastclf.errors import ParameterError, quote
 from fastclf.io.delimited import Chunk
 from fastclf.io.tables import TableFile
-from fastclf.metrics import Evaluation, evaluate
+from fastclf.metrics.scorecard import Scorecard
 from fastclf.models.base import Fitted
 
-Progress = Callable[[int, float | None], None]
+Progress = Callable[[str, float | None], None]
 """Told the rows scored so far, and their share of the file where that is known."""
 
 STEP_SECONDS = 0.25
@@ -56,7 +57,7 @@ class Scorer:
                 self._step *= 2
             if last_share is not None:
                 self._share_done = first_share + (last_share - first_share) * done / len(table)
-            self.progress(self._rows_done, None if last_share is None else self._share_done)
+            self.progress(f"{self._rows_done:,} rows", None if last_share is None else self._share_done)
         return np.concatenate(parts)
 
 
@@ -71,24 +72,33 @@ def predictions(fitted: Fitted, file: TableFile, keep: Sequence[str], progress: 
     for chunk in file.chunks():
         outputs = scorer.outputs(chunk)
         if names:
-            columns = [classes.gather(fitted.decide(outputs)), *map(pl.Series, names, outputs.T)]
+            columns = [classes.gather(fitted.decision.decide(outputs)), *map(pl.Series, names, outputs.T)]
         else:
             columns = [pl.Series(classes.name, outputs)]
         yield pl.DataFrame([*map(chunk.frame.get_column, kept), *columns])
     warn_of_unseen(scorer.unseen)
 
 
-def evaluation(fitted: Fitted, file: TableFile, target: str, progress: Progress) -> Evaluation:
+def scorecard(fitted: Fitted, file: TableFile, target: str, positive: Any, progress: Progress) -> Scorecard:
     """Score the rows that have a label."""
-    target = file.column(target, "with the true labels")
-    scorer, labels, probabilities, n_read = Scorer(fitted, file, progress), [], [], 0
+    target, card = file.column(target, "with the true labels"), fitted.scorecard(positive)
+    scorer, n_read, n_labelled = Scorer(fitted, file, progress), 0, 0
     for chunk in file.chunks():
-        n_read += chunk.frame.height
         rows, truth = labelled(chunk, target)
+        n_read, n_labelled = n_read + chunk.frame.height, n_labelled + len(truth)
         if len(truth):
-            labels.append(truth)
-            probabilities.append(scorer.outputs(rows))
-    report_unlabelled(file, target, n_read, sum(map(len, labels)))
+            with file.placing_errors(rows):
+                card.add(truth, scorer.outputs(rows))
+    report_unlabelled(file, target, n_read, n_labelled)
     warn_of_unseen(scorer.unseen)
-    with file.placing_errors():
-        return evaluate(pl.concat(labels), np.concatenate(probabilities), fitted.classes)
+    return card
+
+
+def row_at(fitted: Fitted, file: TableFile, number: int) -> Table:
+    """One row, counted from 1, and encoded."""
+    scorer, n_read = Scorer(fitted, file, lambda *_: None), 0
+    for chunk in file.chunks():
+        if (row := number - 1 - n_read) < chunk.frame.height:
+            return scorer.encode(chunk)[row : row + 1]
+        n_read += chunk.frame.height
+    raise ParameterError(f"There is no row {number:,}: {file.name} has {n_read:,}.")

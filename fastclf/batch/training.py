@@ -45,14 +45,16 @@ class TrainingRows:
     """The columns that were asked to be categories."""
 
 
-def read_training(file: TableFile, target: str, drop: Collection[str], categorical: Collection[str]) -> TrainingRows:
+def read_training(
+    file: TableFile, target: str | None, drop: Collection[str], categorical: Collection[str]
+) -> TrainingRows:
     """Read a whole file, and settle what each column holds."""
-    target = file.column(target, "to use as the target")
+    target = target and file.column(target, "to use as the target")
     left_out = {target, *(file.column(name, "to drop") for name in drop)}
     forced = {file.column(name, "to make categorical") for name in categorical}
     whole = file.whole()
-    chunk, labels = labelled(whole, target)
-    report_unlabelled(file, target, whole.frame.height, len(labels))
+    chunk, labels = labelled(whole, target) if target else (whole, pl.Series(["0"] * whole.frame.height))
+    report_unlabelled(file, target or "", whole.frame.height, len(labels))
 
     unnamed = [name for name in file.names if file.is_text and name.startswith(" ")]
     if filled := [int(name) for name in unnamed if chunk.frame[name].null_count() < len(labels)]:

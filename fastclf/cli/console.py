@@ -1,19 +1,23 @@
-"""What the command line says on standard error: progress, warnings and errors."""
+"""What the command line says: results and, on standard error, progress, warnings and errors."""
 
+import json
 import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from fastclf.errors import DataError, FitError, ModelFileError, ParameterError
+from fastclf.errors import DataError, FitError, GateError, MissingExtraError, ModelFileError, ParameterError
 
 EXIT_CODES: dict[type[BaseException], int] = {
     ParameterError: 2,
+    MissingExtraError: 2,
     DataError: 3,
     ModelFileError: 4,
     FitError: 5,
     MemoryError: 5,
+    GateError: 6,
     OSError: 7,
     KeyboardInterrupt: 130,
 }
@@ -21,6 +25,11 @@ EXIT_CODES: dict[type[BaseException], int] = {
 
 def say(message: str) -> None:
     print(message, file=sys.stderr)
+
+
+def show(result: Any, as_json: bool) -> None:
+    """Print a result to standard output."""
+    print(json.dumps(result.as_dict(), default=str) if as_json else result, flush=True)
 
 
 @contextmanager
@@ -49,10 +58,10 @@ def _sentence(error: BaseException) -> str:
 
 
 @contextmanager
-def progress_bar(wanted: bool = True) -> Iterator[Callable[[int, float | None], None]]:
-    """A function to call with the rows done and their share of all. It draws on a terminal only."""
+def progress_bar(wanted: bool = True) -> Iterator[Callable[[str, float | None], None]]:
+    """A function to call with what is being done and the share that is finished. It draws on a terminal only."""
     if not (wanted and sys.stderr.isatty()):
-        yield lambda rows, share: None
+        yield lambda text, share: None
         return
     from rich import progress
     from rich.console import Console
@@ -60,11 +69,11 @@ def progress_bar(wanted: bool = True) -> Iterator[Callable[[int, float | None], 
     columns = (
         progress.BarColumn(),
         progress.TaskProgressColumn(),
-        "{task.description}",
+        progress.TextColumn("{task.description}", markup=False),
         progress.TimeRemainingColumn(),
     )
     with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("starting", total=None)
-        yield lambda rows, share: bar.update(
-            task, description=f"{rows:,} rows", completed=share, total=None if share is None else 1.0
+        yield lambda text, share: bar.update(
+            task, description=text, completed=share, total=None if share is None else 1.0
         )

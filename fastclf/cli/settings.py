@@ -1,22 +1,14 @@
-"""From ``--model`` and ``--set`` to an estimator."""
+"""From the text of ``--set``, ``--grid`` and ``--loss`` to values."""
 
 import ast
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import fastclf
-from fastclf.errors import ParameterError, quote, suggestion
+from fastclf.errors import ParameterError, listing, quote, suggestion
+from fastclf.estimators.presets import preset
 from fastclf.parameters import choice
-
-MODELS: Mapping[str, tuple[str, Mapping[str, Any]]] = {
-    "logistic": ("LogisticRegression", {"scale": True}),
-    "knn": ("KNeighborsClassifier", {"scale": True}),
-    "lda": ("LinearDiscriminantAnalysis", {"scale": True}),
-    "qda": ("QuadraticDiscriminantAnalysis", {"scale": True, "reg_param": 0.01}),
-    "naive-bayes": ("NaiveBayes", {}),
-    "tree": ("DecisionTreeClassifier", {"ccp_alpha": 1e-4}),
-}
-"""Each model's estimator, and the defaults that suit real tables better than scikit-learn's."""
 
 BASES = {"polynomial": "PolynomialBasis", "rbf": "RBFBasis"}
 _BASIS_ADVICE = "Use --set basis=polynomial with basis__degree=3, or basis=rbf with basis__centers or basis__sigma."
@@ -24,22 +16,64 @@ _BASIS_ADVICE = "Use --set basis=polynomial with basis__degree=3, or basis=rbf w
 _WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": float("inf")}
 
 
-def build_estimator(model: str, settings: Sequence[str]) -> Any:
-    name, defaults = MODELS[model]
-    estimator = getattr(fastclf, name)(**defaults)
-    pairs = [[part.strip() for part in setting.partition("=")] for setting in settings]
-    for key, equals, text in sorted(pairs, key=lambda pair: "__" in pair[0]):  # a basis before its settings
-        if not equals:
-            raise ParameterError(f"--set takes NAME=VALUE, not {quote(key)}.")
+def build_estimator(model: str, settings: Sequence[str] | None) -> Any:
+    estimator = preset(model, "--model")
+    for key, text in sorted(_pairs("--set", settings), key=lambda pair: "__" in pair[0]):  # a basis before its settings
         if key not in (known := estimator.get_params()):
             needs_basis = "basis" in known and (key.startswith("basis__") or key in ("degree", "centers", "sigma"))
             advice = _BASIS_ADVICE if needs_basis else suggestion(key, known)
             raise ParameterError(f"{model} has no setting {quote(key)}. {advice}")
-        value = _value(text)
-        if key == "basis" and value is not None:
-            value = getattr(fastclf, BASES[choice("basis", text.lower(), BASES)])()
-        estimator.set_params(**{key: value})
+        estimator.set_params(**{key: _setting(key, text)})
     return estimator
+
+
+def build_grid(texts: Sequence[str] | None) -> dict[str, Any] | None:
+    """From the likes of ``C=0.1,1,10`` and ``n_neighbors=1..50``."""
+    grid: dict[str, Any] = {}
+    for key, text in _pairs("--grid", texts):
+        if ends := re.fullmatch(r"(\d{1,9}) *\.\. *(\d{1,9})", text):
+            grid[key] = range(int(ends[1]), int(ends[2]) + 1)
+        elif isinstance(values := _value(text), list | tuple):
+            grid[key] = values
+        else:
+            grid[key] = [_setting(key, part.strip()) for part in text.split(",")]
+    return grid or None
+
+
+def build_loss(texts: Sequence[str] | None, classes: list[Any]) -> Any:
+    """A matrix such as ``[[0,1],[5,0]]``, or else costs such as ``fn=5`` and ``TRUE:PREDICTED=5``."""
+    from fastclf.data.spelling import Lookup
+
+    if not texts:
+        return None
+    if len(texts) == 1 and isinstance(matrix := _value(texts[0]), list | tuple | dict):
+        return matrix
+    costs, lookup = dict[Any, Any](), Lookup(classes)
+    for text in (part for text in texts for part in (text.split(",") if ":" not in text else [text])):
+        key, _, cost = (part.strip() for part in text.rpartition("="))  # a label may hold = and : too
+        cuts = [(key[: colon.start()], key[colon.end() :]) for colon in re.finditer(":", key)]
+        pairs = [pair for pair in cuts if None not in map(lookup.find, pair)]
+        if not (key.lower() in ("fp", "fn") or len(pairs) == 1) or not isinstance(_value(cost), int | float):
+            raise ParameterError(
+                f"--loss cannot be {quote(text)}. Write fn=COST, fp=COST, TRUE:PREDICTED=COST or a matrix such as "
+                f"[[0,1],[5,0]], with the true classes in rows. The classes are {listing(classes)}."
+            )
+        costs[pairs[0] if pairs else key] = _value(cost)
+    return costs
+
+
+def _pairs(option: str, texts: Sequence[str] | None) -> list[tuple[str, str]]:
+    for text in texts or ():
+        if "=" not in text:
+            raise ParameterError(f"{option} takes NAME=VALUE, not {quote(text)}.")
+    return [(key.strip(), value.strip()) for key, _, value in (text.partition("=") for text in texts or ())]
+
+
+def _setting(key: str, text: str) -> Any:
+    value = _value(text)
+    if key == "basis" and value is not None:
+        return getattr(fastclf, BASES[choice("basis", text.lower(), BASES)])()
+    return value
 
 
 def _value(text: str) -> Any:

@@ -1,6 +1,6 @@
 """What goes with each row: its label or target, its weight and its offset."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import narwhals as nw
@@ -69,11 +69,12 @@ def recode_labels(y: Values, known: list[Any], argument: str) -> tuple[list[Any]
     return labels, np.array(places, np.int32)[indices]
 
 
-def find_class(classes: Array, label: object, argument: str) -> int:
+def find_class(classes: Array | list[Any], label: object, argument: str) -> int:
     """The index of the class that an argument names."""
-    position = Lookup(classes.tolist()).find(label)
+    labels = classes if isinstance(classes, list) else classes.tolist()
+    position = Lookup(labels).find(label) if isinstance(label, Hashable) else None
     if position is None:
-        raise ParameterError(f"{argument} names {quote(label)}, but the classes are {listing(classes.tolist())}.")
+        raise ParameterError(f"{argument} names {quote(label)}, but the classes are {listing(labels)}.")
     return position
 
 

@@ -13,7 +13,7 @@ from fastclf.arrays import Floats, Integers, Rows
 from fastclf.data.frames import Frame
 from fastclf.data.spelling import Lookup
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table, kernel_ready
-from fastclf.data.values import Kind, Level, example_rows, factorize, kind_of
+from fastclf.data.values import Kind, Level, date_text, example_rows, factorize, kind_of
 from fastclf.errors import DataError, UnseenCategoryWarning, listing, quote
 from fastclf.kernels.columns import all_finite
 from fastclf.kernels.threads import BLOCK_CELLS, map_blocks, parallel_map
@@ -41,6 +41,14 @@ class Column:
             return MISSING
         position = self._lookup.find(value)
         return UNSEEN if position is None else FIRST_LEVEL + position
+
+    def value(self, encoded: Any) -> Level | None:
+        """What a code or a number stands for. A date is text."""
+        if self.kind is Kind.CATEGORY:
+            return self.levels[encoded - FIRST_LEVEL] if encoded >= FIRST_LEVEL else None if encoded else "(unseen)"
+        if np.isnan(encoded):
+            return None
+        return date_text(encoded) if self.kind is Kind.DATE else float(str(encoded))
 
 
 @dataclass(frozen=True)
@@ -130,6 +138,15 @@ class Schema:
             found = Counter({column.name: n for column, n in zip(self.categories, counts, strict=True) if n})
             warn_of_unseen(found) if unseen is None else unseen.update(found)
         return table
+
+    def decode(self, table: Table, row: int) -> dict[str, Any]:
+        """An encoded row as plain values, by column. A gap is None, and only a sparse row's entries are given."""
+        if table.sparse is not None:
+            entries = table.sparse[[row]]
+            return {f"x{j}": value for j, value in zip(entries.indices.tolist(), entries.data.tolist(), strict=True)}
+        found = {c.name: c.value(x) for c, x in zip(self.numbers, table.numbers[row], strict=True)}
+        found |= {c.name: c.value(x) for c, x in zip(self.categories, table.codes[row], strict=True)}
+        return {name: found[name] for name in self.positions}
 
     def locate(self, names: Sequence[str] | None, width: int, reader: str = "the model") -> Mapping[str, int]:
         """Where each column is among others: by name, or in order where either side has no names."""

@@ -1,5 +1,6 @@
 """Rows as the kernels read them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +41,16 @@ class Table:
     def __post_init__(self) -> None:
         object.__setattr__(self, "numbers", kernel_ready(self.numbers))
         object.__setattr__(self, "codes", kernel_ready(self.codes))
+
+    @classmethod
+    def joined(cls, tables: Sequence["Table"]) -> "Table":
+        """The rows of several, in order."""
+        numbers, codes = np.concatenate([t.numbers for t in tables]), np.concatenate([t.codes for t in tables])
+        if tables[0].sparse is None:
+            return cls(numbers, codes)
+        from scipy.sparse import vstack
+
+        return cls(numbers, codes, vstack([table.sparse for table in tables], "csr"))
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -112,6 +112,11 @@ def _days(cell: Any) -> float:
     return float((np.datetime64(moment) - _EPOCH) / _DAY)
 
 
+def date_text(days: float) -> str:
+    """The reverse of `as_numbers`, for one date."""
+    return str(np.datetime_as_string(np.datetime64(round(float(days) * 86_400_000), "ms"), "auto"))
+
+
 def factorize(values: Values) -> tuple[list[Level | None], Integers]:
     """The distinct values, a gap as None, and each row's index among them. Some may be in no row."""
     distinct, indices = _factorize_array(values) if isinstance(values, np.ndarray) else _factorize_series(values)

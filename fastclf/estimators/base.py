@@ -7,19 +7,21 @@ from os import PathLike
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import estimator_html_repr
 
 import fastclf
-from fastclf.arrays import Array, Booleans, Floats, Rows
+from fastclf.arrays import Array, Booleans, Floats, Integers, Rows
 from fastclf.data.frames import Frame
 from fastclf.data.labels import row_offsets, row_weights
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
 from fastclf.errors import DataError, ModelFileError, ParameterError, quote
-from fastclf.estimators.targets import Targets, declared_classes, labelled, required
+from fastclf.estimators.targets import Targets
 from fastclf.io.model_file import Recipe, read_model, write_model
 from fastclf.kernels.threads import limit_threads
+from fastclf.limits import refuse_many_classes
 from fastclf.models.base import Fitted, Model, Training
 from fastclf.models.sources import Batch
 from fastclf.parameters import count
@@ -27,14 +29,15 @@ from fastclf.summary import Summary
 
 
 @contextmanager
-def _users_rows(kept: Booleans | None) -> Iterator[None]:
-    """Let an error's row count those of weight 0 too."""
+def users_rows(kept: Booleans | Integers | None) -> Iterator[None]:
+    """Let an error's row count among all the user's rows, where the block sees only these."""
     try:
         yield
     except DataError as error:
         if kept is None or error.row is None:
             raise
-        raise DataError(error.problem, error.column, int(np.flatnonzero(kept)[error.row])) from None
+        rows = np.flatnonzero(kept) if kept.dtype == bool else kept
+        raise DataError(error.problem, error.column, int(rows[error.row])) from None
 
 
 def seed_of(random_state: Any) -> int:
@@ -82,7 +85,7 @@ class Estimator(BaseEstimator):
         with limit_threads(self.n_jobs):
             frame = Frame.of(X)
             training = self._training(frame, y, sample_weight, offset)
-            with _users_rows(training.kept):
+            with users_rows(training.kept):
                 return self._keep(training, self._fit_model(training, frame), y)
 
     def _partial_fit(self, X: Rows, y: Any, classes: Array, sample_weight: Any, offset: Any = None) -> Self:
@@ -90,8 +93,10 @@ class Estimator(BaseEstimator):
         with limit_threads(self.n_jobs):
             frame = Frame.of(X)
             training = self._training(frame, y, sample_weight, offset, classes, earlier and earlier.schema)
-            with _users_rows(training.kept):
-                return self._keep(training, self._update_model(training, frame, earlier and earlier.model), y)
+            with users_rows(training.kept):
+                self._keep(training, self._update_model(training, frame, earlier and earlier.model), y)
+        self.fitted_ = replace(self.fitted_, decision=earlier.decision) if earlier else self.fitted_
+        return self
 
     def _training(
         self,
@@ -104,7 +109,7 @@ class Estimator(BaseEstimator):
     ) -> Training:
         targets = self._targets(y, row_weights(sample_weight, len(frame)), len(frame), classes)
         offsets, kept = row_offsets(offset, len(frame)), targets.kept
-        with _users_rows(kept):
+        with users_rows(kept):
             rows = frame if kept is None else frame.take(np.flatnonzero(kept))
             if schema is None:
                 options = {"categorical_features": self.categorical_features, **self._schema_options(frame)}
@@ -113,6 +118,7 @@ class Estimator(BaseEstimator):
                 table = schema.encode(rows, reader=type(self).__name__)
         if not len(table):
             raise DataError("X is empty: it has no rows to learn from.")
+        refuse_many_classes(len(targets.classes), "y")
         if len(targets.classes) == 1:
             raise DataError(
                 f"y has only one class, {quote(targets.classes.tolist()[0])}; a classifier needs two or more."
@@ -160,52 +166,14 @@ class Estimator(BaseEstimator):
             raise AttributeError("feature_names_in_ is not set, as the training rows had no column names.")
         return np.array([column.name for column in self._input_schema.columns], object)
 
+    def _html_repr(self) -> str:
+        """In a notebook: scikit-learn's diagram of the parameters, and below it what was learned."""
+        return estimator_html_repr(self) + (self.summary()._repr_html_() if "fitted_" in vars(self) else "")
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
-
-
-class Classifier(ClassifierMixin, Estimator):
-    class_weight: Any
-
-    def _targets(self, y: Any, weights: Floats | None, n_rows: int, classes: Array | None) -> Targets:
-        return labelled(required(y, n_rows, self), weights, self.class_weight, classes)
-
-    def _declared(self, classes: Any) -> Array:
-        """The classes for `partial_fit`."""
-        return declared_classes(classes, self.classes_ if "fitted_" in vars(self) else None)
-
-    def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from labelled rows.
-
-        Parameters
-        ----------
-        X : array, list of rows, or pandas, Polars or PyArrow table
-            Numbers, categories and dates, with gaps or without.
-        y : array or series
-            A label for each row.
-        sample_weight : array, optional
-            A row of weight 0 is as good as removed.
-        """
-        return self._fit(X, y, sample_weight)
-
-    def predict_proba(self, X: Rows) -> Floats:
-        """The probability of each class, in the order of `classes_`, for each row."""
-        with limit_threads(self.n_jobs):
-            return self._fitted.model.probabilities(self._encode(X))
-
-    def predict(self, X: Rows) -> Array:
-        """The most probable class of each row; on a tie, the first in `classes_`."""
-        return self._decide(self.predict_proba(X))
-
-    def _decide(self, probabilities: Floats) -> Array:
-        return self.classes_[self._fitted.decide(probabilities)]
-
-    @property
-    def classes_(self) -> Array:
-        """The labels seen in training, sorted."""
-        return self._fitted.classes
 
 
 def load(path: str | PathLike[str]) -> Any:

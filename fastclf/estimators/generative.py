@@ -8,7 +8,7 @@ import numpy as np
 from fastclf.arrays import Array, Floats, Rows
 from fastclf.data.labels import find_class
 from fastclf.errors import FitWarning, ParameterError, listing
-from fastclf.estimators.base import Classifier
+from fastclf.estimators.classifier import Classifier
 from fastclf.kernels.strips import LOG_PROBABILITIES
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.generative.base import RULES, Belief, Generative

@@ -9,11 +9,12 @@ from scipy.sparse import csr_matrix
 from fastclf.arrays import Floats, Integers, Rows
 from fastclf.data.frames import Frame
 from fastclf.errors import ParameterError
-from fastclf.estimators.base import Classifier
+from fastclf.estimators.classifier import Classifier
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Training
 from fastclf.models.knn.metric import column_weights, metric_name, schema_options
-from fastclf.models.knn.model import Neighbours, Votes
+from fastclf.models.knn.model import Neighbours
+from fastclf.models.knn.votes import Votes
 from fastclf.parameters import choice
 
 _USE_TREE = {"auto": None, "brute": False, "kd_tree": True, "ball_tree": True}
@@ -140,8 +141,10 @@ class KNeighborsClassifier(Classifier):
             Ordered by distance, then by row number. Only `rows` without `return_distance`.
         """
         with limit_threads(self.n_jobs):
-            found = self._model.nearest(self._encode(X), self._model.k if n_neighbors is None else n_neighbors)
-        return found if return_distance else found[1]
+            distances, rows = self._model.nearest(
+                self._encode(X), self._model.k if n_neighbors is None else n_neighbors
+            )
+        return (distances, self._model.users_rows(rows)) if return_distance else self._model.users_rows(rows)
 
     def kneighbors_graph(self, X: Rows = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
         """`kneighbors` as a sparse matrix of ones or, with ``mode="distance"``, of distances."""

@@ -9,7 +9,7 @@ import numpy as np
 from fastclf.arrays import Array, Floats, Integers, Rows
 from fastclf.data.labels import find_class
 from fastclf.errors import ParameterError
-from fastclf.estimators.base import Classifier
+from fastclf.estimators.classifier import Classifier
 from fastclf.estimators.linear import LinearEstimator
 from fastclf.kernels.strips import LOG_PROBABILITIES, PROBABILITIES, RAW
 from fastclf.kernels.threads import limit_threads
@@ -215,10 +215,12 @@ class LogisticRegression(LinearEstimator, Classifier):
         return self._scores(X, offset, LOG_PROBABILITIES)
 
     def predict(self, X: Rows, offset: Any = None) -> Array:
-        """The most probable class of each row; on a tie, the first in `classes_`."""
+        """Each row's class: the most probable, unless `set_decision` says otherwise. Of equals, the first."""
         model = self._model
         with limit_threads(self.n_jobs):  # a high temperature would round the probabilities to a tie
-            plain = model if model.temperature == 1 else replace(model, temperature=1.0)
+            plain = (
+                replace(model, temperature=1.0) if model.temperature != 1 and self._fitted.decision.is_plain else model
+            )
             return self._decide(plain.scores(*self._rows(X, offset), PROBABILITIES))
 
     def decision_boundary(self, first: Any = None, second: Any = None) -> Boundary:

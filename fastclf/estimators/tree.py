@@ -12,7 +12,8 @@ from sklearn.utils import Bunch
 from fastclf.arrays import Floats, Integers, Rows
 from fastclf.data.frames import Frame
 from fastclf.errors import DataError, ParameterError, quote
-from fastclf.estimators.base import Classifier, seed_of
+from fastclf.estimators.base import seed_of
+from fastclf.estimators.classifier import Classifier
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Training
 from fastclf.models.tree.growth import Limits, grow
@@ -150,14 +151,9 @@ class DecisionTreeClassifier(Classifier):
     def _fit_model(self, training: Training, frame: Frame) -> Tree:
         if frame.is_sparse:
             raise DataError("A tree needs dense rows, but X is sparse. Pass X.toarray().")
-        limits, alpha = (
-            self._limits(len(training.rows), frame.width),
-            positive("ccp_alpha", self.ccp_alpha, or_zero=True),
-        )
-        smoothing, nodes = positive("smoothing", self.smoothing, or_zero=True), grow(training, limits)
-        if alpha:
-            nodes = nodes.cut_at(nodes.weakest_links(limits.criterion)[0] <= alpha * (1 + 1e-12))
-        return Tree(nodes, code_counts(training.schema), limits.criterion, smoothing)
+        limits = self._limits(len(training.rows), frame.width)
+        alpha, smoothing = (positive(name, getattr(self, name), or_zero=True) for name in ("ccp_alpha", "smoothing"))
+        return Tree(grow(training, limits), code_counts(training.schema), limits.criterion, smoothing).pruned(alpha)
 
     def cost_complexity_pruning_path(self, X: Rows, y: Any, sample_weight: Any = None) -> Any:
         """The `ccp_alphas` at which the tree for these rows loses a branch, and the `impurities` that remain."""

@@ -22,6 +22,7 @@ from fastclf.data.schema import Column, Schema
 from fastclf.data.values import Kind
 from fastclf.errors import ModelFileError, quote
 from fastclf.io.atomic import replacing
+from fastclf.metrics.decision import Decision
 from fastclf.models.base import Fitted, expect
 from fastclf.models.families import FAMILIES, family_class, family_of
 
@@ -48,7 +49,7 @@ def write_model(fitted: Fitted, path: str | PathLike[str]) -> None:
             "target": fitted.target,
             "schema": asdict(fitted.schema),
             "classes": {"dtype": fitted.classes.dtype.str, "values": _to_json(classes.tolist(), "y")},
-            "decision": {"rule": "most probable"},
+            "decision": fitted.decision.as_dict(),
             "family": family_of(fitted.model),
             "state": state,
         }
@@ -100,11 +101,17 @@ def _rebuild(description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Fit
     expect(len(names) == len(columns) and all(len(set(c.levels)) == len(c.levels) for c in columns), "schema")
     classes = np.array(description["classes"]["values"], description["classes"]["dtype"])
     expect(classes.ndim == 1, "list of classes")
-    expect(description["decision"]["rule"] == "most probable", "decision rule")
     model = _put_together(family_class(description["family"]), description["state"], arrays)
     model.check(schema, len(classes))
     parameters = _named_from_json(description["parameters"])
-    return Fitted(schema, classes, model, str(description["estimator"]), parameters, description["target"])
+    decision = _decision(description["decision"], len(classes))
+    return Fitted(schema, classes, model, str(description["estimator"]), parameters, description["target"], decision)
+
+
+def _decision(saved: Mapping[str, Any], n_classes: int) -> Decision:
+    decision = Decision.of(list(range(n_classes)), saved.get("positive"), saved.get("threshold"), saved.get("losses"))
+    expect(decision.as_dict() == saved, "decision rule")
+    return decision
 
 
 def _take_apart(record: Any, path: str, arrays: dict[str, Array]) -> dict[str, Any]:

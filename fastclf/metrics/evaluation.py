@@ -1,95 +1,129 @@
-"""The usual scores of a classifier's probabilities, together."""
+"""Every score of a classifier on some rows, to read, print or plot."""
 
-import warnings
-from dataclasses import asdict, dataclass
-from typing import Any
-
-import numpy as np
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from fastclf.arrays import Floats
-from fastclf.data.labels import as_vector, recode_labels
-from fastclf.errors import DataError, DataWarning, listing
-from fastclf.metrics.confusion import tally
-from fastclf.metrics.ranking import area
-from fastclf.text_table import text_table
+from fastclf.data.labels import find_class
+from fastclf.errors import quote
+from fastclf.metrics.confusion import AVERAGES, Confusion
+from fastclf.metrics.decision import Decision
+from fastclf.metrics.names import BY_CLASS, OVERALL, TITLES, Requirement, ScoreName
+from fastclf.metrics.ranking import Calibration, Cuts
+from fastclf.summary import Section, Summarised, Summary, for_json
 
-LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
-"""Log-loss counts a smaller probability as this one, as scikit-learn does, so that it stays finite."""
+MOST_PRINTED_CLASSES = 40
+"""A larger confusion matrix would not fit a screen."""
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    """What `evaluate` found. Printing it gives a table."""
+class Curves(NamedTuple):
+    """Of one class against the rest, at enough thresholds for a plot."""
+
+    cuts: Cuts
+    calibration: Calibration
+
+
+def figure(value: float) -> str:
+    """A score as it is shown."""
+    return "undefined" if math.isnan(value) else f"{value:.4f}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Summarised):
+    """What `evaluate` found. Print it, show it in a notebook, or pass it to a plot.
+
+    Every score is an attribute, such as `accuracy`, `auc` or `macro_f1`, and `score` takes any by name.
+    An undefined one is NaN.
+    """
 
     rows: int
-    accuracy: float
-    log_loss: float
-    classes: list[Any]
-    """The model's classes, then any true label that is none of them."""
-    confusion: list[list[int]]
-    """True classes in rows and predicted ones in columns, in the order of `classes`."""
-    positive: Any = None
-    """For two classes, the second."""
-    auc: float | None = None
-    """None with more than two classes, or where the rows hold only one."""
+    table: Confusion
+    decision: Decision
+    positive_index: int | None
+    scores: dict[str, float]
+    by_class: dict[str, Floats]
+    """Each score of each of `classes` against the rest."""
+    auc_interval: tuple[float, float] | None
+    """DeLong's, at 95%, if there is a positive class."""
+    curves: list[Curves]
+    """For each class of the model."""
+
+    @property
+    def classes(self) -> list[Any]:
+        """The model's classes, and then any true label that is none of them."""
+        return self.table.classes
+
+    @property
+    def confusion(self) -> list[list[float]]:
+        """True classes in rows and predicted ones in columns, in the order of `classes`."""
+        return self.table.counts.tolist()
+
+    @property
+    def positive(self) -> Any:
+        """The class that was named, or else the second of two."""
+        return None if self.positive_index is None else self.classes[self.positive_index]
+
+    def score(self, name: str) -> float:
+        """Such as "auc", "macro_f1" or "recall[spam]". With no positive class, "f1" is the macro average."""
+        parsed = ScoreName.parse(name)
+        if parsed.label is not None:
+            return float(self.by_class[parsed.base][find_class(self.classes, parsed.label, "The score")])
+        return self.scores.get(str(parsed), self.scores.get(f"macro_{parsed.base}", math.nan))
+
+    def __getattr__(self, name: str) -> float:
+        if name in BY_CLASS or name in vars(self).get("scores", ()):
+            return self.score(name)
+        raise AttributeError(f"An Evaluation has no attribute {name!r}.")
+
+    def shortfalls(self, *requirements: str) -> list[str]:
+        """A phrase for each requirement, such as "auc>=0.9", that is not met."""
+        found = [(wanted, self.score(str(wanted.score))) for wanted in map(Requirement.parse, requirements)]
+        return [
+            f"{wanted} is not met: it is {'undefined' if math.isnan(value) else repr(value)}"
+            for wanted, value in found
+            if not wanted.is_met_by(value)
+        ]
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain values for JSON. `auc` and `positive` are there for two classes only."""
-        left_out = ("auc", "positive") if self.positive is None else ()
-        return {name: value for name, value in asdict(self).items() if name not in left_out}
+        """Plain values for JSON, in which an undefined score is None."""
+        per_class = [
+            {"class": label, "support": support, **{name: values[k].item() for name, values in self.by_class.items()}}
+            for k, (label, support) in enumerate(zip(self.classes, self.table.support.tolist(), strict=True))
+        ]
+        binary = {"positive": self.positive, "auc_interval": self.auc_interval} if self.auc_interval else {}
+        rest = {"classes": self.classes, "confusion": self.confusion, "per_class": per_class}
+        return for_json({"rows": self.rows, **self.scores, **binary, **rest, "decision": self.decision.as_dict()})
 
-    def __str__(self) -> str:
-        lines = [f"rows      {self.rows:,}", f"accuracy  {self.accuracy:.4f}", f"log-loss  {self.log_loss:.4f}"]
-        if self.positive is not None:
-            auc = "undefined" if self.auc is None else f"{self.auc:.4f}"
-            lines.append(f"AUC       {auc} (positive class: {self.positive})")
-        counts = [[label, *(f"{n:,}" for n in row)] for label, row in zip(self.classes, self.confusion, strict=True)]
-        return "\n".join([*lines, "", text_table(["true \\ predicted", *self.classes], counts)])
+    def headline(self) -> dict[str, str]:
+        """The scores of all the classes together, and of the positive one, as they are shown."""
+        names = [name for name in OVERALL if name != "loss" or self.decision.losses is not None]
+        names += BY_CLASS if self.auc_interval else ()
+        return {TITLES.get(name, name): figure(self.scores[name]) for name in names}
 
+    def class_section(self) -> Section:
+        supports = zip(self.classes, self.table.support.tolist(), strict=True)
+        rows = [
+            [str(label), support, *(figure(self.by_class[name][k]) for name in BY_CLASS)]
+            for k, (label, support) in enumerate(supports)
+        ]
+        for average in AVERAGES[:2]:
+            rows.append([f"({average} average)", "", *(figure(self.scores[f"{average}_{name}"]) for name in BY_CLASS)])
+        return Section("", ["class", "rows", *(TITLES.get(name, name) for name in BY_CLASS)], rows)
 
-def evaluate(y_true: Any, probabilities: Floats, classes: Any) -> Evaluation:
-    """Score a classifier's probabilities against the true labels.
+    def notes(self) -> list[str]:
+        notes = [f"Predictions are {self.decision.describe(self.classes[: len(self.curves)])}."]
+        if self.auc_interval and not math.isnan(self.auc_interval[0]):
+            notes.append("AUC lies between {:.4f} and {:.4f}, with 95% confidence (DeLong).".format(*self.auc_interval))
+        if any(map(math.isnan, (value for values in self.by_class.values() for value in values))):
+            notes.append("A score is undefined where it would divide by no rows. The averages leave those out.")
+        return notes
 
-    Parameters
-    ----------
-    y_true : array or series
-    probabilities : array of shape (rows, classes)
-        From ``predict_proba``.
-    classes : list
-        The label of each column: the classifier's ``classes_``.
-
-    Examples
-    --------
-    >>> print(evaluate(["no", "no", "yes"], [[0.9, 0.1], [0.4, 0.6], [0.2, 0.8]], ["no", "yes"]))
-    rows      3
-    accuracy  0.6667
-    log-loss  0.4149
-    AUC       1.0000 (positive class: yes)
-    <BLANKLINE>
-    true \\ predicted  no  yes
-    no                 1    1
-    yes                0    1
-    """
-    probabilities, classes = np.asarray(probabilities, np.float64), np.asarray(classes).tolist()
-    if probabilities.shape[1:] != (len(classes),) or not ((probabilities >= 0) & (probabilities <= 1)).all():
-        raise DataError(f"probabilities must lie between 0 and 1, in a column for each of {len(classes)} classes.")
-    labels, truth = recode_labels(as_vector(y_true, "y_true", len(probabilities)), classes, "y_true")
-    known = truth < len(classes)
-    if not known.any():
-        found = listing(labels[len(classes) :]) or "none"
-        raise DataError(f"No true label is one of the classes {listing(classes)}; the labels are {found}.")
-    if not known.all():
-        message = f"{(~known).sum():,} row(s) have a label that is no class of the model, and count as errors: "
-        warnings.warn(f"{message}{listing(labels[len(classes) :])}.", DataWarning, stacklevel=2)
-
-    counts = tally(truth, probabilities.argmax(axis=1), len(labels))
-    given = np.where(known, probabilities[np.arange(len(truth)), np.where(known, truth, 0)], 0)
-    return Evaluation(
-        rows=len(truth),
-        accuracy=int(counts.trace()) / len(truth),
-        log_loss=0.0 - float(np.log(np.maximum(given, LEAST_PROBABILITY)).mean()),
-        classes=labels,
-        confusion=counts.tolist(),
-        positive=classes[1] if len(classes) == 2 else None,
-        auc=area(truth == 1, probabilities[:, 1]) if len(classes) == 2 else None,
-    )
+    def summary(self) -> Summary:
+        title = f"{self.rows:,} rows" + (f"; the positive class is {quote(self.positive)}" if self.auc_interval else "")
+        sections, notes = [Section("", ["score", "value"], list(self.headline().items()))], self.notes()
+        if len(self.classes) <= MOST_PRINTED_CLASSES:
+            sections.append(self.table.section())
+        else:
+            notes.append("The confusion matrix is too wide to print. It is in the JSON, and in the report.")
+        return Summary(title, [*sections, self.class_section()], notes=[" ".join(notes)])

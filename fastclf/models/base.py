@@ -3,15 +3,19 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Floats, Integers, Rows
+from fastclf.arrays import Array, Booleans, Floats, Rows
+from fastclf.data.labels import find_class
 from fastclf.data.schema import Schema, warn_of_unseen
 from fastclf.data.table import Table
-from fastclf.errors import ModelFileError
+from fastclf.errors import ModelFileError, ParameterError
+from fastclf.metrics.decision import Decision
+from fastclf.metrics.scorecard import Scorecard
+from fastclf.models.explanation import Explanation, Question, Reasons
 from fastclf.models.sources import Batch, InMemory, Source
 from fastclf.summary import Summary
 
@@ -50,6 +54,10 @@ class Model(ABC):
         """The expected target of each row. A regression gives these."""
         raise ModelFileError("This model only transforms rows; it predicts nothing.")
 
+    def reasons(self, question: Question) -> Reasons:
+        """What in one row led to its probabilities. Every model that has classes gives these."""
+        raise NotImplementedError
+
     @abstractmethod
     def summary(self, schema: Schema, classes: Array) -> Summary:
         """What the model has learned, for people to read."""
@@ -60,7 +68,7 @@ class Model(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the fields alone, not what was derived from them for this CPU."""
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+        return type(self), tuple(getattr(self, each.name) for each in fields(self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +83,7 @@ class Fitted:
     parameters: Mapping[str, Any]
     target: str | None = None
     """The name of the column that held the labels."""
+    decision: Decision = field(default_factory=Decision)
 
     def encode(self, X: Rows, unseen: Counter[str] | None = None) -> Table:
         """Rows for the model. Unseen categories are counted into `unseen` by column, or else warned of."""
@@ -84,12 +93,40 @@ class Fitted:
             warn_of_unseen(counts)
         return table
 
-    def decide(self, probabilities: Floats) -> Integers:
-        """Each row's index in `classes`: the most probable, and the first of equals."""
-        return probabilities.argmax(axis=1)
+    def scorecard(self, positive: Any = None) -> Scorecard:
+        """An empty one, for this model's classes and decision."""
+        return Scorecard(self.classes.tolist(), self.decision, positive)
+
+    def explain(self, row: Table, number: int, positive: Any = None, against: Any = None) -> Explanation:
+        """For an encoded row, with the arguments of `Classifier.explain`."""
+        classes, probabilities = self.classes.tolist(), self.model.probabilities(row)
+        [chosen], likeliest = self.decision.decide(probabilities), np.argsort(-probabilities[0], kind="stable")
+        a = self.decision.positive_among(classes) if positive is None else find_class(classes, positive, "positive")
+        b = None if against is None else find_class(classes, against, "against")
+        if a is None or (a == b and positive is None):
+            a = next(k for k in (chosen, *likeliest) if k != b)
+        if a == b:
+            raise ParameterError("positive and against must be two different classes.")
+        b = next(k for k in likeliest if k != a) if b is None else b
+        reasons = self.model.reasons(Question(row, self.schema, self.classes, a, b))
+        shares = dict(sorted(reasons.shares.items(), key=lambda pair: -abs(pair[1])))
+        return Explanation(
+            number,
+            classes[chosen],
+            dict(zip(classes, probabilities[0].tolist(), strict=True)),
+            classes[a],
+            classes[b],
+            self.schema.decode(row, 0),
+            **reasons._replace(shares=shares)._asdict(),
+        )
 
     def summary(self) -> Summary:
-        return self.model.summary(self.schema, self.classes)
+        summary = self.model.summary(self.schema, self.classes)
+        if self.decision.is_plain:
+            return summary
+        return replace(
+            summary, notes=[*summary.notes, f"Predictions are {self.decision.describe(self.classes.tolist())}."]
+        )
 
 
 def expect(holds: bool | np.bool_, what: str) -> None:

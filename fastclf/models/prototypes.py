@@ -25,13 +25,8 @@ def square_distances(points: Floats, others: Floats) -> Floats:
 def weighted_sample(source: Source, seed: int, n_prototypes: int) -> tuple[Floats, Floats]:
     """The numbers of some rows, and their weights."""
     share = (SAMPLE_ROWS + 10 * n_prototypes) / source.fold(len, int.__add__)
-
-    def pick(batch: Batch) -> Batch:
-        return batch[np.flatnonzero(np.random.default_rng(seed).random(len(batch)) < share)]
-
-    batches = source.gathered(pick).batches
-    weights = [np.ones(len(batch)) if batch.weights is None else batch.weights for batch in batches]
-    return np.concatenate([batch.table.numbers for batch in batches]), np.concatenate(weights)
+    sample = Batch.joined(source.sample(share, seed))
+    return sample.table.numbers, np.ones(len(sample)) if sample.weights is None else sample.weights
 
 
 def k_means(points: Floats, weights: Floats, count: int, seed: int) -> Floats:

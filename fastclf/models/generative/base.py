@@ -10,6 +10,7 @@ from fastclf.arrays import Floats
 from fastclf.data.table import Table
 from fastclf.kernels.strips import PROBABILITIES
 from fastclf.models.base import Model, expect, expect_array
+from fastclf.models.explanation import Question
 from fastclf.summary import Section
 
 RULES = "posterior", "likelihood"
@@ -54,6 +55,9 @@ class Generative(Model):
 
     def probabilities(self, table: Table) -> Floats:
         return self.scores(table, PROBABILITIES)
+
+    def _prior_odds(self, question: Question) -> dict[str, float]:
+        return {"priors": self.log_priors[question.favoured].item() - self.log_priors[question.against].item()}
 
     def _class_section(self, classes: list[Any]) -> Section:
         counts = [int(weight) if weight.is_integer() else weight for weight in self.class_weights.tolist()]

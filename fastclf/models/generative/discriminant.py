@@ -15,6 +15,7 @@ from fastclf.errors import FitWarning, RedundancyWarning, SingularCovarianceWarn
 from fastclf.kernels.generative.densities import Densities, FullGaussians, SharedGaussians, Whitening, log_densities
 from fastclf.kernels.strips import RAW
 from fastclf.models.base import expect, expect_array
+from fastclf.models.explanation import Question, Reasons, by_column
 from fastclf.models.generative.base import Generative
 from fastclf.models.generative.scatter import Scatter
 from fastclf.models.linear.families import for_classes
@@ -105,6 +106,29 @@ class Discriminant(Generative):
             return self.linear.scores(table, form=form)
         densities, peaks = self._densities
         return log_densities(densities, peaks + self.log_priors, self.terms.design(table), form)
+
+    def reasons(self, question: Question) -> Reasons:
+        """With d = x - mean, a term's part in a log-density is -d (Σ⁻¹ d) / 2, less the log of its deviation.
+
+        That favours no order of the columns. What remains of the determinant belongs to their correlations.
+        """
+        if self.coefs is not None:
+            return self.linear.reasons(question)
+        terms, schema = self.terms, question.schema
+        [z] = terms.matrix(question.row, len(terms))
+        for codes in terms.categories:
+            z[codes] = z[codes] if z[codes] @ terms.average_row[codes] else terms.average_row[codes]
+
+        def log_density(k: int) -> Floats:
+            gaps = (z / terms.all_factors - (self.scatter.means[k] - terms.all_centres))[self.used]
+            whitening, scales = self.whitenings[k], self.whitenings[k].diagonal()
+            spreads = np.log(np.linalg.norm(np.linalg.inv(whitening / scales), axis=1))
+            return np.append(np.log(scales) - spreads - gaps * (whitening @ gaps @ whitening) / 2, spreads.sum())
+
+        parts = log_density(question.favoured) - log_density(question.against)
+        owners = list(compress(terms.owners(schema, [column.name for column in schema.numbers]), self.used))
+        shares = dict.fromkeys(schema.positions, 0.0) | by_column(owners, parts[:-1])
+        return Reasons(self._prior_odds(question) | {"correlations": float(parts[-1])}, shares)
 
     def shown_terms(self, schema: Schema) -> Integers:
         """The numbers and the levels, less each category's first, in the order of the user's columns."""

@@ -19,6 +19,7 @@ from fastclf.kernels.linear.design import Design, Levels, Sparse, padded_scores,
 from fastclf.kernels.simd import LANES, round_up
 from fastclf.kernels.strips import PROBABILITIES, RAW, Scaling
 from fastclf.models.base import expect, expect_array
+from fastclf.models.explanation import Question, Reasons, by_column
 from fastclf.models.generative.base import Belief, Generative
 from fastclf.models.generative.columns import BERNOULLI, CATEGORICAL, FAMILIES, GAUSSIAN, MULTINOMIAL, POISSON, Columns
 from fastclf.models.generative.estimates import Estimates, plain
@@ -161,6 +162,31 @@ class Naive(Generative):
                 :, None
             ]
         return logs
+
+    def reasons(self, question: Question) -> Reasons:
+        """Each column's log-likelihood ratio. Of a sparse row, the columns that are 0 count together."""
+        (row, schema, _, favoured, against), estimates = question, self.estimates
+        slopes, constants, levels = (
+            logs[:, favoured] - logs[:, against] for logs in (*estimates.counts, estimates.levels)
+        )
+        if row.sparse is None:
+            x, owners = row.numbers[0].astype(float), [column.name for column in schema.numbers]
+            parts, own = slopes * x + constants, estimates.varying
+            means, variances = (values[[favoured, against]][:, own] for values in estimates.gaussians)
+            parts[FINITE, own] = -np.diff(log_peak(variances**-0.5) - (x[own] - means) ** 2 / variances / 2, axis=0)
+            parts[:, np.isnan(x)] = 0
+            owners += [column.name for column in schema.categories]
+            owners += [owners[j] for j in self.columns.places[CATEGORICAL]]
+            parts = np.hstack([parts, levels[:, self.code_starts[:-1] + row.codes[0]], np.zeros((2, 1))])
+        else:
+            x, present, _ = row.csr
+            owners, absent = [f"x{j}" for j in present], np.delete(constants, present, axis=1).sum(axis=1)
+            parts = np.column_stack([slopes[:, present] * x + constants[:, present], absent])
+        # With no smoothing, a value may rule a class out. Where both are ruled out alike, the finite parts decide.
+        order = np.sign(parts[ORDER].sum().round(9))
+        logs = np.where(parts[ORDER] * order > 0, np.copysign(np.inf, -order), parts[FINITE])
+        baseline = self._prior_odds(question) | ({"columns that are 0": float(logs[-1])} if logs[-1] else {})
+        return Reasons(baseline, by_column(owners, logs[:-1]))
 
     def categories(self, schema: Schema) -> dict[str, tuple[list[Any], Integers]]:
         """For each categorical column, its levels and their codes. A gap is the level None."""

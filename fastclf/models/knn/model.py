@@ -1,6 +1,5 @@
 """The fitted state of K nearest neighbours, and the vote."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,12 +11,12 @@ from fastclf.data.table import MISSING, Table
 from fastclf.errors import ParameterError
 from fastclf.kernels.threads import blocks, map_blocks
 from fastclf.models.base import Model, Training, expect, expect_array
+from fastclf.models.explanation import Neighbour, Question, Reasons
 from fastclf.models.knn.index import Index
 from fastclf.models.knn.metric import METRICS, kernel_metric, learn_columns, settle_name
+from fastclf.models.knn.votes import Ballot, Votes, cast_votes
 from fastclf.parameters import count
 from fastclf.summary import Section, Summary
-
-Votes = str | Callable[[Floats], Floats]
 
 CHUNK_NEIGHBOURS = 1 << 20
 """Neighbours held at once, so that memory does not grow with queries times K."""
@@ -89,37 +88,40 @@ class Neighbours(Model):
         distances, neighbours = np.empty((n_queries, k)), np.empty((n_queries, k), np.int64)
         for rows in chunks:
             distances[rows], neighbours[rows] = self._search(queries, rows, k)
-        return distances, neighbours if self.kept is None else np.flatnonzero(self.kept)[neighbours]
+        return distances, neighbours
+
+    def users_rows(self, neighbours: Integers) -> Integers:
+        """Row numbers that count the rows of weight 0 too."""
+        return neighbours if self.kept is None else np.flatnonzero(self.kept)[neighbours]
 
     def probabilities(self, table: Table | None) -> Floats:
         n_queries, chunks = self._chunks(table, self.k)
         shares = np.empty((n_queries, self.n_classes))
         for rows in chunks:
-            shares[rows] = self._vote(*self._search(table, rows, self.k))
+            shares[rows] = self.ballot(*self._search(table, rows, self.k), self.votes).shares(self.k)
         return shares
 
-    def _vote(self, distances: Floats, neighbours: Integers) -> Floats:
-        votes = self._votes(distances)
-        if self.row_weights is not None:
-            votes = votes * self.row_weights[neighbours]
-        cells = self.labels[neighbours] + self.n_classes * np.arange(len(votes))[:, None]
-        tallies = np.bincount(cells.ravel(), votes.ravel(), len(votes) * self.n_classes).reshape(len(votes), -1)
-        if not (voted := tallies.any(axis=1)).all():  # nothing is known of such a row, so the priors stand
-            tallies[~voted] = np.bincount(self.labels, self.row_weights, self.n_classes)
-        return tallies / tallies.sum(axis=1, keepdims=True)
+    @cached_property
+    def _priors(self) -> Floats:
+        totals = np.bincount(self.labels, self.row_weights, self.n_classes)
+        return totals / totals.sum()
 
-    def _votes(self, distances: Floats) -> Floats:
-        """Each neighbour's vote. One at an infinite distance, with no column in common, has none."""
-        if callable(self.votes):
-            votes = np.asarray(self.votes(distances), np.float64)
-            if votes.shape != distances.shape or not (np.isfinite(votes) & (votes >= 0)).all():
-                raise ParameterError("The weights function must give a finite vote, 0 or more, for each distance.")
-            return np.where(distances < np.inf, votes, 0.0)
-        if self.votes == "uniform":
-            return (distances < np.inf).astype(np.float64)
-        # 1 / distance, in units of the nearest one's so that it cannot overflow. Rows at 0 get it all.
-        votes = (distances == 0).astype(np.float64)
-        return np.divide(distances[:, :1], distances, out=votes, where=(distances > 0) & (distances < np.inf))
+    def ballot(self, distances: Floats, neighbours: Integers, rule: Votes) -> Ballot:
+        votes = cast_votes(rule, distances)
+        votes = votes if self.row_weights is None else votes * self.row_weights[neighbours]
+        return Ballot(votes, self.labels[neighbours], self._priors)
+
+    def reasons(self, question: Question) -> Reasons:
+        distances, found = self.nearest(question.row, self.k)
+        [votes], table = self.ballot(distances, found, self.votes).votes, Table(self.numbers, self.codes)
+        fields = (
+            self.users_rows(found[0]),
+            distances[0],
+            question.classes[self.labels[found[0]]],
+            votes / (votes.sum() or 1),
+        )
+        values = (question.schema.decode(table, row) for row in found[0])
+        return Reasons(neighbours=list(map(Neighbour, *(field.tolist() for field in fields), values)))
 
     def summary(self, schema: Schema, classes: Array) -> Summary:
         columns = zip((*schema.numbers, *schema.categories), self.column_weights.tolist(), strict=True)

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from fastclf.kernels.strips import PROBABILITIES, RAW
 from fastclf.kernels.threads import LONGEST_BLOCK, blocks
 from fastclf.models.base import Model, expect, expect_array
 from fastclf.models.bases import Polynomial, Radial
+from fastclf.models.explanation import Question, Reasons, by_column
 from fastclf.models.linear import families
 from fastclf.models.linear.objective import offsets_for_kernel
 from fastclf.models.linear.report import Report
@@ -74,6 +76,18 @@ class Linear(Model):
 
     def expectations(self, table: Table, offsets: Floats | None = None) -> Floats:
         return self.family.mean(self.scores(table, offsets)[:, 0])
+
+    def reasons(self, question: Question) -> Reasons:
+        """Each column's coefficients, times how far the row is from the average one."""
+        terms, (row, schema, _, favoured, against) = self.terms, question
+        coefs = self.coefs if self.coefs.shape[1] > 1 else np.pad(self.coefs, [(0, 0), (1, 0)])
+        slopes = (coefs[:, favoured] - coefs[:, against]) / self.temperature
+        [z] = terms.matrix(row if self.basis is None else self.basis.expand(row), len(terms))
+        shown = np.ones(len(terms), bool)
+        shown[terms.constant], shown[terms.n_dense : terms.first_level] = False, z[terms.n_dense : terms.first_level]
+        owners = list(compress(terms.owners(schema, number_names(schema, self.basis)), shown))
+        baseline = {"intercept" if terms.sparse_width else "average row": float(slopes @ terms.average_row)}
+        return Reasons(baseline, by_column(owners, (slopes * (z - terms.average_row))[shown]))
 
     def term_names(self, schema: Schema) -> list[str]:
         return self.terms.names(schema, number_names(schema, self.basis))

@@ -196,6 +196,20 @@ class Terms:
             names += [f"{column.name}={level}" for level in column.levels]
         return names
 
+    def owners(self, schema: Schema, numbers: list[str]) -> list[str]:
+        """The column that each term comes from, given the names of the numbers. The constant's is ""."""
+        owners = [*numbers, "", *(numbers[j] for j in self.gapped), *(f"x{j}" for j in range(self.sparse_width))]
+        return owners + [column.name for column in schema.categories for _ in range(column.n_codes)]
+
+    @cached_property
+    def average_row(self) -> Floats:
+        """Each term's mean in training, as `matrix` would give it; but 0 for a sparse column."""
+        row, survey = self.shares * self.occurring, self.survey
+        row[: self.constant], row[self.constant] = self._scaling.fills[: self.constant], 1
+        row[self.constant + 1 : self.n_dense] = survey.moments.absent[self.gapped] / survey.weight
+        row[self.n_dense : self.first_level] = 0
+        return row
+
     def reading_order(self, schema: Schema, number_places: list[int]) -> Integers:
         """The terms as people expect them: the intercept, then column by column, with gaps last."""
         places = [*number_places, -1, *(number_places[j] + 0.5 for j in self.gapped), *[0] * self.sparse_width]

@@ -1,6 +1,6 @@
 """A fitted decision tree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +11,9 @@ from fastclf.data.table import Table
 from fastclf.kernels.threads import map_blocks
 from fastclf.kernels.tree.walk import STEP, find_leaves
 from fastclf.models.base import Model, expect, expect_array
+from fastclf.models.explanation import Question, Reasons, Step
 from fastclf.models.tree.nodes import LEAF, Nodes
-from fastclf.models.tree.rules import rule_lines
+from fastclf.models.tree.rules import node_tests, rule_lines
 from fastclf.summary import Section, Summary
 
 ROW_WORK = 32
@@ -49,6 +50,17 @@ class Tree(Model):
         counts = self.nodes.counts + self.smoothing
         return counts / counts.sum(axis=1, keepdims=True)
 
+    def weakest_links(self) -> Floats:
+        """The `ccp_alpha` at which each node becomes a leaf."""
+        return self.nodes.weakest_links(self.criterion)[0]
+
+    def pruned(self, alpha: float, links: Floats | None = None) -> "Tree":
+        """`links` spares working out `weakest_links` again."""
+        if not alpha:
+            return self
+        links = self.weakest_links() if links is None else links
+        return replace(self, nodes=self.nodes.cut_at(links <= alpha * (1 + 1e-12)))
+
     def _leaves(self, table: Table, rows: slice) -> Integers:
         leaves = np.empty(rows.stop - rows.start, np.int64)
         find_leaves(
@@ -73,6 +85,11 @@ class Tree(Model):
             path[places] = nodes
             nodes, places = parents[nodes[nodes > 0]], places[nodes > 0] - 1
         return path, starts
+
+    def reasons(self, question: Question) -> Reasons:
+        (path, _), tests = self.paths(self.leaves(question.row)), node_tests(self.nodes, question.schema)
+        rows, shares = self.nodes.rows[path].tolist(), self._shares[path, question.favoured].tolist()
+        return Reasons(path=list(map(Step, [tests[node] for node in path], rows, shares)))
 
     def positions(self, schema: Schema) -> Integers:
         """Where the column of each of the `splits` stood in training."""

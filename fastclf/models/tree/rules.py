@@ -7,7 +7,7 @@ import numpy as np
 
 from fastclf.data.schema import Column, Schema
 from fastclf.data.table import FIRST_LEVEL
-from fastclf.data.values import Kind
+from fastclf.data.values import Kind, date_text
 from fastclf.errors import printable, quote
 from fastclf.models.tree.nodes import LEAF, Nodes
 
@@ -21,7 +21,7 @@ def rule_lines(nodes: Nodes, schema: Schema, classes: list[Any]) -> list[str]:
     """A line for each node: what leads to it, and the weight of its commonest class over all of its weight."""
     lines = []
     for test, outcome, depth in zip(
-        _tests(nodes, schema), _outcomes(nodes, classes), nodes.depths.tolist(), strict=True
+        node_tests(nodes, schema), _outcomes(nodes, classes), nodes.depths.tolist(), strict=True
     ):
         indent = "|   " * min(depth, DEEPEST_INDENT) + f"(depth {depth}) " * (depth > DEEPEST_INDENT)
         lines.append(printable(f"{indent}{test}: {outcome}"))
@@ -35,7 +35,7 @@ def graphviz(nodes: Nodes, schema: Schema, classes: list[Any]) -> str:
         '  node [shape=box, style=rounded, fontname="sans-serif"];',
         '  edge [fontname="sans-serif"];',
     ]
-    tests, outcomes = _tests(nodes, schema, MOST_DRAWN_LEVELS), _outcomes(nodes, classes)
+    tests, outcomes = node_tests(nodes, schema, MOST_DRAWN_LEVELS), _outcomes(nodes, classes)
     for node, parent in enumerate(nodes.parents.tolist()):
         fill = ', style="rounded,filled", fillcolor="#e8eef6"' * bool(nodes.rights[node] == LEAF)
         lines.append(f"  {node} [label={_label(outcomes[node])}{fill}];")
@@ -54,7 +54,7 @@ def _outcomes(nodes: Nodes, classes: list[Any]) -> list[str]:
     return [f"{most:.10g}/{total:.10g} {classes[k]}" for most, total, k in parts]
 
 
-def _tests(nodes: Nodes, schema: Schema, most_levels: int | None = None) -> list[str]:
+def node_tests(nodes: Nodes, schema: Schema, most_levels: int | None = None) -> list[str]:
     """For each node, what its rows have passed at its parent."""
     tests, columns = ["all rows"] * len(nodes.rights), (*schema.numbers, *schema.categories)
     for node in nodes.splits.tolist():
@@ -80,4 +80,4 @@ def _level(level: Any) -> str:
 def _value(threshold: float, column: Column) -> str:
     if column.kind is not Kind.DATE:
         return f"{threshold:.15g}" if abs(threshold) < 1e15 else repr(threshold)
-    return np.datetime_as_string(np.datetime64(round(threshold * 86_400_000), "ms"), "auto")
+    return date_text(threshold)

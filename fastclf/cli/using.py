@@ -1,0 +1,168 @@
+"""The commands that start from a model file."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from fastclf.cli import options
+from fastclf.cli.console import progress_bar, say, show
+from fastclf.cli.options import Reading, Rule, Wants
+from fastclf.errors import GateError, ParameterError
+
+if TYPE_CHECKING:
+    from fastclf.metrics.scorecard import Scorecard
+    from fastclf.models.base import Fitted
+
+
+def _read_classifier(model: str) -> "Fitted":
+    from fastclf.io.model_file import read_model
+
+    fitted = read_model(model)
+    if not len(fitted.classes):
+        raise ParameterError(f"{model} holds a {fitted.estimator}, and this command is for classifiers only.")
+    return fitted
+
+
+def _scored(fitted: "Fitted", data: str, target: str | None, positive: str | None, reading: Reading) -> "Scorecard":
+    from fastclf.batch.scoring import scorecard
+
+    if (target := target or fitted.target) is None:
+        raise ParameterError("The model does not record which column holds the labels. Pass --target.")
+    with reading.open(data, [target, *fitted.schema.positions]) as file, progress_bar() as progress:
+        return scorecard(fitted, file, target, positive, progress)
+
+
+def with_rate(fitted: "Fitted", held_out: "Scorecard", rate: tuple[str, float]) -> "Fitted":
+    """The model with the threshold that reaches a rate."""
+    decision, rates = held_out.decision_reaching(*rate)
+    say(f"On the held-out rows: {', '.join(f'{name} {value:.4f}' for name, value in rates.items())}.")
+    return replace(fitted, decision=decision)
+
+
+def predict(
+    model: options.ModelPath,
+    data: options.DataPath,
+    output: Annotated[
+        str, Option("--output", "-o", help="A .csv, .tsv, .csv.gz or .parquet file; - for standard output.")
+    ] = "-",
+    keep: Annotated[list[str] | None, Option(help="Columns to copy beside the predictions.")] = None,
+    verbatim: Annotated[bool, Option("--verbatim", help="Do not guard text that a spreadsheet would run.")] = False,
+    *,
+    rule: Rule,
+    reading: Reading,
+) -> None:
+    """Classify every row of a file, of any size."""
+    from fastclf.batch.scoring import predictions
+    from fastclf.io.model_file import read_model
+    from fastclf.io.output import write_table
+    from fastclf.io.tables import STANDARD_STREAM
+
+    options.protect_inputs(output, model, data)
+    fitted, to_file = rule.applied_to(read_model(model)), output != STANDARD_STREAM
+    with (
+        reading.open(data, list(fitted.schema.positions)) as file,
+        progress_bar(to_file or not sys.stdout.isatty()) as progress,
+    ):
+        frames = predictions(fitted, file, options.column_names(keep, file.names), progress)
+        n_rows = write_table(frames, output, verbatim)
+    if to_file:
+        say(f"Wrote {n_rows:,} predictions to {output}.")
+
+
+def evaluate(
+    model: options.ModelPath,
+    data: options.DataPath,
+    target: options.KnownTarget = None,
+    as_json: options.Json = False,
+    report: Annotated[str | None, Option(metavar="FILE.html", help="Also write a page of plots.")] = None,
+    require: Annotated[
+        list[str] | None, Option(metavar="'auc>=0.9'", help="Exit with 6 unless this holds. Repeatable.")
+    ] = None,
+    *,
+    rule: Rule,
+    reading: Reading,
+) -> None:
+    """Score a model on labelled rows."""
+    from fastclf.metrics.names import Requirement
+
+    options.protect_inputs(report, model, data)
+    for text in require or ():  # now, so that a slip costs no wait
+        Requirement.parse(text)
+    if report:
+        from fastclf.report import write_report
+    fitted = rule.applied_to(_read_classifier(model))
+    result = _scored(fitted, data, target, rule.positive, reading).result()
+    show(result, as_json)
+    if report:
+        write_report(report, result, fitted, title=f"{Path(model).name} on {Path(data).name}")
+        say(f"Wrote the report to {report}.")
+    if shortfalls := result.shortfalls(*require or ()):
+        raise GateError(f"{'; '.join(shortfalls)}.")
+
+
+def decide(
+    model: options.ModelPath,
+    output: Annotated[str, Option("--output", "-o", help="The model file to write. It may be MODEL.")],
+    data: Annotated[
+        str | None, Argument(metavar="[DATA]", help="Held-out rows on which to choose a threshold.")
+    ] = None,
+    target: options.KnownTarget = None,
+    *,
+    rule: Rule,
+    wants: Wants,
+    reading: Reading,
+) -> None:
+    """Give a model a threshold or costs. With neither, it takes the most probable class again."""
+    from fastclf.io.model_file import write_model
+    from fastclf.metrics.decision import Decision
+
+    options.protect_inputs(output, data)
+    fitted, rate = _read_classifier(model), wants.rate(rule)
+    if (rate is None) != (data is None):
+        raise ParameterError("Held-out DATA goes with one of --sensitivity, --specificity and --precision.")
+    fitted = rule.applied_to(replace(fitted, decision=Decision(fitted.decision.positive)))
+    if rate and data:
+        fitted = with_rate(fitted, _scored(fitted, data, target, rule.positive, reading), rate)
+    write_model(fitted, output)
+    say(f"Predictions are {fitted.decision.describe(fitted.classes.tolist())}. Saved to {output}.")
+
+
+def explain(
+    model: options.ModelPath,
+    data: options.DataPath,
+    row: Annotated[int, Option(min=1, help="Which row of DATA, counted from 1 below the header.")] = 1,
+    positive: Annotated[str | None, Option(help="The class whose log-odds to explain.")] = None,
+    against: Annotated[str | None, Option(help="The class to set against it. By default, the likeliest other.")] = None,
+    as_json: options.Json = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Show why a row gets its class."""
+    from fastclf.batch.scoring import row_at
+
+    fitted = _read_classifier(model)
+    with reading.open(data, list(fitted.schema.positions)) as file:
+        found = fitted.explain(row_at(fitted, file, row), row, positive, against)
+    show(replace(found, neighbours=[each._replace(row=each.row + 1) for each in found.neighbours]), as_json)
+
+
+def describe(
+    model: options.ModelPath,
+    as_json: options.Json = False,
+    as_dot: Annotated[bool, Option("--dot", help="Print a tree as a Graphviz graph.")] = False,
+) -> None:
+    """Show what a model has learned."""
+    from fastclf.io.model_file import read_model
+    from fastclf.models.tree.model import Tree
+    from fastclf.models.tree.rules import graphviz
+
+    fitted = read_model(model)
+    if not as_dot:
+        show(fitted.summary(), as_json)
+    elif isinstance(fitted.model, Tree) and not as_json:
+        print(graphviz(fitted.model.nodes, fitted.schema, fitted.classes.tolist()), end="")
+    else:
+        raise ParameterError("--dot is for a tree, and does not go with --json.")

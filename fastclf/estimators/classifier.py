@@ -1,0 +1,161 @@
+"""What every classifier shares: probabilities, the decision, evaluation and explanation."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+from sklearn.base import ClassifierMixin
+
+from fastclf.arrays import Array, Floats, Rows
+from fastclf.data.labels import row_weights
+from fastclf.errors import ParameterError
+from fastclf.estimators.base import Estimator
+from fastclf.estimators.targets import Targets, declared_classes, labelled, required
+from fastclf.kernels.threads import limit_threads
+from fastclf.metrics.decision import Decision, wanted_rate
+from fastclf.metrics.evaluation import Evaluation
+from fastclf.metrics.scorecard import Scorecard
+from fastclf.models.explanation import Explanation
+from fastclf.parameters import count
+
+
+class Classifier(ClassifierMixin, Estimator):
+    class_weight: Any
+
+    def _targets(self, y: Any, weights: Floats | None, n_rows: int, classes: Array | None) -> Targets:
+        return labelled(required(y, n_rows, self), weights, self.class_weight, classes)
+
+    def _declared(self, classes: Any) -> Array:
+        """The classes for `partial_fit`."""
+        return declared_classes(classes, self.classes_ if "fitted_" in vars(self) else None)
+
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from labelled rows.
+
+        Parameters
+        ----------
+        X : array, list of rows, or pandas, Polars or PyArrow table
+            Numbers, categories and dates, with gaps or without.
+        y : array or series
+            A label for each row.
+        sample_weight : array, optional
+            A row of weight 0 is as good as removed.
+        """
+        return self._fit(X, y, sample_weight)
+
+    def predict_proba(self, X: Rows) -> Floats:
+        """The probability of each class, in the order of `classes_`, for each row."""
+        with limit_threads(self.n_jobs):
+            return self._fitted.model.probabilities(self._encode(X))
+
+    def predict(self, X: Rows) -> Array:
+        """Each row's class: the most probable, unless `set_decision` says otherwise. Of equals, the first."""
+        return self._decide(self.predict_proba(X))
+
+    def _decide(self, probabilities: Floats) -> Array:
+        return self.classes_[self._fitted.decision.decide(probabilities)]
+
+    def set_decision(self, *, threshold: float | None = None, loss: Any = None, positive: Any = None) -> Self:
+        """Choose how `predict` turns probabilities into a class. It is saved, and lasts until the next `fit`.
+
+        With no arguments, it takes the most probable class again.
+
+        Parameters
+        ----------
+        threshold : float, optional
+            Predict the positive class if its probability is this or more; otherwise the likeliest of the others.
+        loss : table or dict, optional
+            Predict the class of least expected loss. A table has the true classes in rows and the predicted
+            ones in columns, in the order of `classes_`. A dict gives costs by "fp", "fn" or (true, predicted);
+            any other mistake costs 1.
+        positive : label, optional
+            By default, the second of two classes. `evaluate` and `explain` use it too.
+
+        Examples
+        --------
+        >>> from fastclf import KNeighborsClassifier
+        >>> model = KNeighborsClassifier(4).fit([[1], [2], [3], [4]], ["ham", "ham", "ham", "spam"])
+        >>> model.set_decision(loss={"fn": 5}).predict([[2]]).tolist()
+        ['spam']
+        """
+        self.fitted_ = replace(self._fitted, decision=Decision.of(self.classes_.tolist(), positive, threshold, loss))
+        return self
+
+    def choose_threshold(
+        self,
+        X: Rows,
+        y: Any,
+        *,
+        sensitivity: float | None = None,
+        specificity: float | None = None,
+        precision: float | None = None,
+        positive: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Set the threshold that reaches one wanted rate on held-out rows, and gives up least of the other.
+
+        It is then `threshold_`. `fastclf.errors.FitError` is raised if no threshold reaches the rate.
+
+        Examples
+        --------
+        >>> from fastclf import KNeighborsClassifier
+        >>> model = KNeighborsClassifier(2).fit([[1], [2], [3], [4]], [0, 0, 1, 1])
+        >>> model.choose_threshold([[0], [2.5], [9]], [0, 1, 1], sensitivity=1).threshold_
+        0.5
+        """
+        want = wanted_rate({"sensitivity": sensitivity, "specificity": specificity, "precision": precision})
+        card = self._scorecard(X, y, sample_weight, positive)
+        self.fitted_ = replace(self._fitted, decision=card.decision_reaching(*want)[0])
+        return self
+
+    def _scorecard(self, X: Rows, y: Any, sample_weight: Any, positive: Any) -> Scorecard:
+        card, probabilities = self._fitted.scorecard(positive), self.predict_proba(X)
+        card.add(y, probabilities, row_weights(sample_weight, len(probabilities)))
+        return card
+
+    def evaluate(self, X: Rows, y: Any, sample_weight: Any = None, *, positive: Any = None) -> Evaluation:
+        """Every score of `fastclf.metrics.evaluate` on labelled rows, under this model's decision.
+
+        Examples
+        --------
+        >>> from fastclf import KNeighborsClassifier
+        >>> KNeighborsClassifier(1).fit([[1], [9]], ["a", "b"]).evaluate([[2], [4], [7]], ["a", "b", "b"]).sensitivity
+        0.5
+        """
+        with limit_threads(self.n_jobs):
+            return self._scorecard(X, y, sample_weight, positive).result()
+
+    def explain(self, X: Rows, row: int = 0, *, positive: Any = None, against: Any = None) -> Explanation:
+        """Why a row gets its class: its neighbours, its path through the tree, or each column's share of the log-odds.
+
+        Parameters
+        ----------
+        X : array or table
+        row : int, default=0
+            Its position in `X`.
+        positive, against : label, optional
+            The two classes of the log-odds. By default the positive class, or else the predicted one,
+            against the likeliest other.
+
+        Examples
+        --------
+        >>> from fastclf import DecisionTreeClassifier
+        >>> model = DecisionTreeClassifier().fit([[1], [2], [8]], ["small", "small", "large"])
+        >>> [step.rule for step in model.explain([[7]]).path]
+        ['all rows', 'x0 > 5']
+        """
+        table = self._encode(X)
+        if count("row", row, least=0) >= len(table):
+            raise ParameterError(f"row is {row}, but X has {len(table):,} row(s), counted from 0.")
+        return self._fitted.explain(table[row : row + 1], int(row), positive, against)
+
+    @property
+    def threshold_(self) -> float | None:
+        """The probability at which `predict` turns to the positive class; None where no one number says that."""
+        decision, classes = self._fitted.decision, self.classes_.tolist()
+        positive = decision.positive_among(classes)
+        return None if positive is None else decision.turning_point(positive, len(classes))
+
+    @property
+    def classes_(self) -> Array:
+        """The labels seen in training, sorted."""
+        return self._fitted.classes

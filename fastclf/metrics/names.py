@@ -1,0 +1,80 @@
+"""The scores by name: what `--require` and `--score` accept."""
+
+import operator
+import re
+from typing import NamedTuple
+
+from fastclf.errors import ParameterError, quote
+from fastclf.metrics.confusion import AVERAGES, RATES
+from fastclf.parameters import choice
+
+OVERALL = "accuracy", "error", "matthews", "log_loss", "brier", "loss"
+AREAS = "auc", "average_precision"
+BY_CLASS = *RATES, *AREAS
+LOWER_IS_BETTER = "error", "log_loss", "brier", "loss"
+
+TITLES = {
+    "log_loss": "log-loss",
+    "brier": "Brier score",
+    "matthews": "Matthews",
+    "loss": "mean loss",
+    "average_precision": "avg. precision",
+    **{name: name.upper() for name in ("auc", "ppv", "npv", "f1")},
+}
+
+_ALIASES = {
+    "recall": "sensitivity",
+    "precision": "ppv",
+    "mcc": "matthews",
+    "roc_auc": "auc",
+    "logloss": "log_loss",
+    "brier_score": "brier",
+    "balanced_accuracy": "macro_sensitivity",
+}
+_COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+
+
+class ScoreName(NamedTuple):
+    """Without an average or a label, a class's score is the positive class's, or else the macro average."""
+
+    base: str
+    average: str | None = None
+    label: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "ScoreName":
+        """From the likes of ``auc``, ``Log-Loss``, ``macro_f1`` and ``recall[spam]``."""
+        name, _, label = str(text).strip().partition("[")
+        name = re.sub(r"[ -]", "_", name.strip().lower())
+        words = _ALIASES.get(name, name).split("_")
+        average = next((word for word in words if word in AVERAGES), None)
+        name = "_".join(word for word in words if word != average)
+        base = choice("The score", _ALIASES.get(name, name), OVERALL + BY_CLASS)
+        if (label and average) or ((label or average) and base in OVERALL) or (average == "micro" and base in AREAS):
+            raise ParameterError(f"There is no score {quote(text)}. Try {quote(base)}.")
+        return cls(base, average, label.removesuffix("]") or None)
+
+    def __str__(self) -> str:
+        return "_".join(filter(None, [self.average, self.base])) + (f"[{self.label}]" if self.label else "")
+
+
+class Requirement(NamedTuple):
+    """A quality gate."""
+
+    score: ScoreName
+    comparison: str
+    bound: float
+
+    @classmethod
+    def parse(cls, text: str) -> "Requirement":
+        parts = re.fullmatch(r"(.+?)(>=|<=|>|<)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(%?)\s*", text, re.I)
+        if parts is None:
+            raise ParameterError(f"{quote(text)} is no requirement. Write one as 'auc>=0.9', in quotes.")
+        return cls(ScoreName.parse(parts[1]), parts[2], float(parts[3]) / (100 if parts[4] else 1))
+
+    def is_met_by(self, value: float) -> bool:
+        """An undefined score meets nothing."""
+        return bool(_COMPARISONS[self.comparison](value, self.bound))
+
+    def __str__(self) -> str:
+        return f"{self.score} {self.comparison} {self.bound:g}"

@@ -1,0 +1,169 @@
+"""What a table's columns hold, and which of them a model should probably not learn from."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastclf.arrays import Array, Floats, Integers, Rows
+from fastclf.data.frames import Frame
+from fastclf.data.labels import as_vector, encode_labels
+from fastclf.data.schema import Column, Schema
+from fastclf.data.table import FIRST_LEVEL, MISSING
+from fastclf.data.values import Kind
+from fastclf.errors import DataError, quote
+from fastclf.kernels.columns import code_totals
+from fastclf.models.base import NO_CLASSES
+from fastclf.models.sources import Batch, InMemory, Source
+from fastclf.models.survey import Survey, level_starts
+from fastclf.summary import Section, Summarised, Summary, for_json
+
+LEAST_EVIDENCE = 20
+"""Fewer rows, or fewer expected changes of class, prove nothing."""
+
+SAMPLE_CELLS, SAMPLE_ROWS = 2_000_000, (2_000, 20_000)
+"""The checks look at a sample of about so many cells, within these bounds on its rows."""
+
+LEAK = 0.04
+"""A column gives the target away if, in its order, the class changes at most this share as often as by chance."""
+
+LISTED_LEVELS = 20
+
+_ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|key|no|nr|num|number|index|uuid)($|[^a-z]))|[a-z](Id|ID)$")
+
+
+class ColumnFacts(NamedTuple):
+    name: str
+    kind: str
+    gaps: int
+    levels: int | None = None
+    commonest: Sequence[tuple[Any, int]] = ()
+    """A category's first few levels, with their rows."""
+    low: Any = None
+    high: Any = None
+    looks_like_identifier: bool = False
+    gives_away_target: bool = False
+
+    @property
+    def warning(self) -> str | None:
+        if self.looks_like_identifier:
+            how = (
+                f"it has {self.levels:,} levels, most of them in one row"
+                if self.levels
+                else "no two rows share a value"
+            )
+            return f"Column {quote(self.name)} looks like an identifier: {how}. Drop it, unless it means something."
+        if self.gives_away_target:
+            return (
+                f"Column {quote(self.name)} gives away the target: alone, it tells the class of nearly every row. "
+                "Drop it, unless it will be known when you predict."
+            )
+        return None
+
+    def values(self) -> str:
+        if self.levels is None:
+            ends = [f"{end:.10g}" if isinstance(end, float) else end for end in (self.low, self.high)]
+            return "" if self.low is None else f"always {ends[0]}" if self.low == self.high else " to ".join(ends)
+        shown = [f"{quote(level, 20)} ({rows:,})" for level, rows in self.commonest[:3]]
+        return ", ".join(shown + ["..."] * (self.levels > len(shown)))
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection(Summarised):
+    """The result of `inspect`. Print it, show it in a notebook, or read its fields."""
+
+    rows: int
+    columns: list[ColumnFacts]
+    classes: list[tuple[Any, int]]
+    """With their rows."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return [column.warning for column in self.columns if column.warning]
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain values for JSON."""
+        columns = [column._asdict() for column in self.columns]
+        return for_json({"rows": self.rows, "columns": columns, "classes": self.classes, "warnings": self.warnings})
+
+    def summary(self) -> Summary:
+        rows = [[c.name, c.kind, c.gaps, "" if c.levels is None else c.levels, c.values()] for c in self.columns]
+        sections = [Section("", ["column", "kind", "gaps", "levels", "values"], rows)]
+        if self.classes:
+            shares = [[str(label), rows, f"{rows / self.rows:.1%}"] for label, rows in self.classes]
+            sections.append(Section("", ["class", "rows", "share"], shares))
+        return Summary(f"{self.rows:,} rows, {len(self.columns):,} columns", sections, notes=self.warnings)
+
+
+def inspect(X: Rows, y: Any = None, *, categorical_features: Any = None) -> Inspection:
+    """Each column's kind, gaps and levels, as a fit would read them.
+
+    Its `warnings` name any column that looks like an identifier or, given the labels `y`, gives them away.
+
+    Examples
+    --------
+    >>> inspect([[1.5, "red"], [None, "red"], [4, "blue"]])
+    3 rows, 2 columns
+    <BLANKLINE>
+    column  kind      gaps  levels  values
+    x0      number       1          1.5 to 4
+    x1      category     0       2  "red" (2), "blue" (1)
+    """
+    frame = Frame.of(X)
+    if frame.is_sparse:
+        raise DataError("X is sparse, so its columns are numbers with no gaps, and there is nothing to inspect.")
+    schema, table = Schema.learn(frame, categorical_features)
+    no_labels = NO_CLASSES, np.zeros(len(table), np.int32)
+    classes, labels = no_labels if y is None else encode_labels(as_vector(y, "y", len(table)))
+    return inspection(InMemory([Batch(table, labels)]), schema, classes)
+
+
+def inspection(source: Source, schema: Schema, classes: Array) -> Inspection:
+    survey, facts = Survey.of(source, schema), {}
+    wanted = np.clip(SAMPLE_CELLS // schema.width, *SAMPLE_ROWS)
+    sample = Batch.joined(source.sample(wanted / survey.rows, seed=0))
+    sample = sample[np.random.default_rng(0).permutation(len(sample))]  # or ties would follow a sorted file's order
+    for j, column in enumerate(schema.numbers):
+        present, gaps, _, _, low, high = (field[j] for field in survey.moments)
+        values, ends = sample.table.numbers[:, j], map(column.value, (low, high) if present else (np.nan, np.nan))
+        facts[column.name] = ColumnFacts(column.name, str(column.kind), int(gaps), None, (), *ends)._replace(
+            looks_like_identifier=_counts_rows(column, values, is_dense=high <= low + 2 * present),
+            gives_away_target=_gives_away(values, sample.targets, is_ordered=True),
+        )
+    for j, (column, codes) in enumerate(zip(schema.categories, pairwise(level_starts(schema)), strict=True)):
+        counts = survey.levels[slice(*codes)].astype(int)
+        rows = counts[FIRST_LEVEL:]
+        commonest = [(column.levels[i], int(rows[i])) for i in np.argsort(-rows, kind="stable")[:LISTED_LEVELS]]
+        facts[column.name] = ColumnFacts(column.name, "category", int(counts[MISSING]), len(rows), commonest)._replace(
+            looks_like_identifier=bool(len(rows) >= LEAST_EVIDENCE and 2 * np.sum(rows == 1) > rows.sum()),
+            gives_away_target=_gives_away(sample.table.codes[:, j], sample.targets, is_ordered=False),
+        )
+    ends = np.array([0, max(1, len(classes))])
+    sizes = source.fold(lambda batch: code_totals(batch.targets[:, None], ends, None), np.add).astype(int).tolist()
+    return Inspection(
+        survey.rows, [facts[name] for name in schema.positions], [*zip(classes.tolist(), sizes, strict=False)]
+    )
+
+
+def _counts_rows(column: Column, values: Floats, is_dense: bool) -> bool:
+    """Whole numbers that all differ, and either nearly fill their range or have a name like "id"."""
+    values = values[~np.isnan(values)]
+    if column.kind is not Kind.NUMBER or len(values) < LEAST_EVIDENCE or (values % 1).any():
+        return False
+    return bool(is_dense or _ID_NAME.search(column.name)) and len(np.unique(values)) == len(values)
+
+
+def _gives_away(values: Array, labels: Integers, is_ordered: bool) -> bool:
+    """Whether rows that are next to each other in this column's order nearly always share their class.
+
+    No row vouches for itself, so a level that one row has proves nothing.
+    """
+    order = values.argsort(kind="stable")
+    values, labels, shares = values[order], labels[order], np.bincount(labels) / len(labels)
+    pairs = np.ones(len(values) - 1, bool) if is_ordered else values[1:] == values[:-1]
+    by_chance = pairs.sum() * (1 - shares @ shares)
+    changes = np.sum(pairs & (labels[1:] != labels[:-1])) - is_ordered * (np.count_nonzero(shares) - 1)
+    return bool(2 * pairs.sum() >= len(values) and by_chance >= LEAST_EVIDENCE and changes <= LEAK * by_chance)

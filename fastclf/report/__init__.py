@@ -1,0 +1,18 @@
+"""Plots, and a page of them. They need the extra ``plot``."""
+
+from fastclf.extras import needing
+
+with needing("plot", "Plotting"):
+    from fastclf.report.page import write_report
+    from fastclf.report.regions import plot_decision_regions
+    from fastclf.report.scores import plot_calibration, plot_confusion, plot_loss, plot_precision_recall, plot_roc
+
+__all__ = [
+    "plot_calibration",
+    "plot_confusion",
+    "plot_decision_regions",
+    "plot_loss",
+    "plot_precision_recall",
+    "plot_roc",
+    "write_report",
+]

@@ -1,0 +1,88 @@
+"""An evaluation as one HTML page that needs nothing else."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from os import PathLike
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+from matplotlib import style
+from matplotlib.figure import Figure
+
+import fastclf
+from fastclf.io.atomic import replacing
+from fastclf.metrics.evaluation import Evaluation
+from fastclf.report import scores
+from fastclf.summary import Summary
+
+_STYLE = {
+    "svg.fonttype": "none",  # the browser sets the text, in any script
+    "svg.hashsalt": "fastclf",  # the same evaluation gives the same page
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+}
+
+_CURVES = [
+    (scores.plot_roc, "ROC", "What each threshold finds, against its false alarms. The dotted line is chance."),
+    (scores.plot_precision_recall, "Precision and recall", "How many calls are right as more rows are found."),
+    (
+        scores.plot_calibration,
+        "Calibration",
+        "On the dotted line, probabilities mean what they say. A dot's area is its rows.",
+    ),
+    (scores.plot_loss, "Loss against threshold", "What each threshold would have cost on these rows."),
+]
+
+
+def write_report(
+    path: str | PathLike[str], evaluation: Evaluation, model: Any = None, *, title: str = "Evaluation"
+) -> None:
+    """Write the scores, their plots and the model's summary as one offline page.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        From ``model.evaluate(X, y)`` or `fastclf.metrics.evaluate`.
+    model : fitted estimator, optional
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from fastclf.metrics import evaluate
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_report(path := pathlib.Path(folder, "report.html"), evaluate([0, 0, 1], [0.1, 0.6, 0.8]))
+    ...     path.read_text().count("<img")
+    5
+    """
+    is_wide = len(evaluation.classes) > 10
+    template = Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template("page.html")
+    page = template.render(
+        title=title,
+        subtitle=evaluation.summary().title,
+        headline=evaluation.headline(),
+        notes=evaluation.notes(),
+        confusion=_picture(scores.plot_confusion, evaluation, (9, 8.5) if is_wide else (4.8, 4)),
+        is_wide=is_wide,
+        counts=Summary("", [evaluation.table.section()]),
+        by_class=Summary("", [evaluation.class_section()]),
+        curves=[(_picture(plot, evaluation, (5.2, 4.1)), name, caption) for plot, name, caption in _CURVES],
+        model=None if model is None else model.summary(),
+        version=fastclf.__version__,
+    )
+    with replacing(path) as stream:
+        stream.write(page.encode(errors="backslashreplace"))
+
+
+def _picture(plot: Callable[..., Any], evaluation: Evaluation, inches: tuple[float, float]) -> str:
+    """As the address of an image, in which no script could run."""
+    svg = io.BytesIO()
+    with style.context(_STYLE, after_reset=True), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure = Figure(figsize=inches, layout="constrained")
+        plot(evaluation, figure.add_subplot())
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

@@ -1,0 +1,1 @@
+"""Choose a model: folds, a comparison of the families, and the tuning of one."""

@@ -1,0 +1,94 @@
+"""Every family on the same folds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sklearn.base import clone
+
+from fastclf.arrays import Rows
+from fastclf.errors import ParameterError, quote
+from fastclf.estimators.presets import PRESETS, preset
+from fastclf.metrics.decision import Decision
+from fastclf.selection.folds import Folds
+from fastclf.selection.leaderboard import BASELINE, Leaderboard, Trial
+from fastclf.selection.trials import Progress, run_trials
+
+
+def candidate(model: Any, categorical_features: Any) -> tuple[str, Any]:
+    """A name and an unfitted estimator, from a family's name or an estimator."""
+    estimator = preset(model) if isinstance(model, str) else model
+    if not (hasattr(estimator, "predict_proba") and hasattr(estimator, "get_params")) or isinstance(estimator, type):
+        raise ParameterError(f"{quote(model)} is neither a family's name nor a classifier that gives probabilities.")
+    estimator, kind = clone(estimator), type(estimator).__name__
+    if categorical_features is not None and "categorical_features" in estimator.get_params():
+        estimator.set_params(categorical_features=categorical_features)
+    is_ours = type(estimator).__module__.startswith("fastclf.")
+    return next((name for name, (own, _) in PRESETS.items() if is_ours and own == kind), kind), estimator
+
+
+def compare(
+    X: Rows,
+    y: Any,
+    models: Any = None,
+    *,
+    score: str | None = None,
+    folds: Any = 5,
+    groups: Any = None,
+    time: Any = None,
+    seed: int = 0,
+    positive: Any = None,
+    loss: Any = None,
+    sample_weight: Any = None,
+    categorical_features: Any = None,
+    progress: Progress | None = None,
+) -> Leaderboard:
+    """Score every family on the same held-out rows, beside a baseline that answers with the commonest class.
+
+    Each fold learns its own levels, means and scales. A model that fails shows its reason and is not ranked.
+
+    Parameters
+    ----------
+    X : array or table
+    y : array, series, or the name of a column of `X`
+    models : list or dict, optional
+        Families by name ("logistic", "knn", "lda", "qda", "naive-bayes", "tree"), with the command line's
+        defaults; or classifiers of any library. A dict gives them names. By default, every family.
+    score : str, optional
+        What ranks them: any name that `Evaluation.score` takes. By default "accuracy", or "loss" if one is given.
+    folds : int or scikit-learn splitter, default=5
+        Stratified, unless `groups` or `time` is given.
+    groups : array, series or column name, optional
+        A group's rows are held out together. A column that is named is not learned from.
+    time : array, series or column name, optional
+        Numbers or dates. Each fold learns from the periods before the one that it holds out.
+    seed : int, default=0
+    positive, loss : optional
+        As in `set_decision`. The best estimator keeps them.
+    sample_weight : array, optional
+        For both fitting and scoring.
+    categorical_features : list, optional
+        Passed to each model.
+    progress : function, optional
+        Called with a description and the share that is done.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> board = compare(*load_iris(return_X_y=True), ["lda", "tree"])
+    >>> [trial.name for trial in board.ranked], round(board.best.mean("accuracy"), 2)
+    (['lda', 'tree', 'baseline'], 0.98)
+    >>> board.best_estimator.predict([[5.0, 3.4, 1.5, 0.2]]).tolist()
+    [0]
+    """
+    given = PRESETS.keys() if models is None else [models] if isinstance(models, str) else models
+    trials: dict[str, Trial] = {}
+    for key, model in given.items() if isinstance(given, Mapping) else ((None, model) for model in given):
+        name, estimator = candidate(model, categorical_features)
+        name = name if key is None else str(key)
+        name = f"{name} ({len(trials) + 1})" if name in trials or name == BASELINE else name
+        trials[name] = Trial(name, estimator)
+    if not trials:
+        raise ParameterError("models is empty.")
+    split = Folds.of(X, y, sample_weight, folds, groups, time, seed)
+    decision = Decision.of(split.classes.tolist(), positive, loss=loss)
+    return run_trials(list(trials.values()), split, decision, [score, "accuracy", "auc", "log_loss"], progress)

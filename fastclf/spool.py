@@ -1,0 +1,50 @@
+"""A list that moves to disk when it grows large."""
+
+import pickle
+import threading
+import weakref
+from collections.abc import Iterator
+from functools import cached_property
+from tempfile import TemporaryFile
+from typing import IO, Generic, TypeVar
+
+Item = TypeVar("Item")
+
+MEMORY_BYTES = 1 << 27
+"""What one spool keeps in memory."""
+
+
+class Spool(Generic[Item]):
+    """Items that can be read again and again. Past MEMORY_BYTES they go to a nameless file in TMPDIR."""
+
+    def __init__(self) -> None:
+        self._held: list[Item] = []
+        self._offsets: list[int] = []
+        self._bytes, self._lock = 0, threading.Lock()
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = TemporaryFile()  # noqa: SIM115  # it lives as long as the spool
+        weakref.finalize(self, file.close)
+        return file
+
+    def append(self, item: Item, n_bytes: int) -> None:
+        self._bytes += n_bytes
+        if self._bytes <= MEMORY_BYTES:
+            self._held.append(item)
+        else:
+            self._offsets.append(self._file.seek(0, 2))
+            pickle.dump(item, self._file, protocol=5)
+
+    def __len__(self) -> int:
+        return len(self._held) + len(self._offsets)
+
+    def __getitem__(self, index: int) -> Item:
+        if index < len(self._held):
+            return self._held[index]
+        with self._lock:
+            self._file.seek(self._offsets[index - len(self._held)])
+            return pickle.load(self._file)
+
+    def __iter__(self) -> Iterator[Item]:
+        return map(self.__getitem__, range(len(self)))
