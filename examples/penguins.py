@@ -30,8 +30,11 @@ print(f"Which species is a penguin? Of {len(rows)} birds, every fourth is held o
 print(f"The rest are in {FOLDER}/train.csv, with their text and gaps as they are:\n")
 show("train.csv", 4)
 
-fastclf("fit train.csv --target species --drop year -o penguins.fclf")
+fastclf("inspect train.csv --target species")
+fastclf("compare train.csv --target species --drop year -o penguins.fclf")
 fastclf("predict penguins.fclf test.csv --keep species -o scored.csv")
 show("scored.csv", 4)
-fastclf("evaluate penguins.fclf test.csv")
+fastclf("explain penguins.fclf test.csv --row 1")
+fastclf("evaluate penguins.fclf test.csv --report report.html")
 print("\nAccuracy is the share of held-out birds named rightly: the diagonal of the table.")
+print(f"Open {FOLDER}/report.html in a browser for the plots.")

@@ -1,5 +1,6 @@
-"""A module per family, each with a list of WORKLOADS."""
+"""A module per subject, each with a list of WORKLOADS."""
 
-from bench.workloads import generative, knn, linear, tree
+from bench.workloads import evaluation, generative, knn, linear, tree
 
-WORKLOADS = {workload.name: workload for family in (knn, linear, generative, tree) for workload in family.WORKLOADS}
+MODULES = knn, linear, generative, tree, evaluation
+WORKLOADS = {workload.name: workload for module in MODULES for workload in module.WORKLOADS}

@@ -1,6 +1,7 @@
 """The program. Each command imports the library only when it runs, so that --help is quick."""
 
 import signal
+from collections.abc import Callable
 from typing import Annotated
 
 from typer import Exit, Option, Typer
@@ -17,7 +18,7 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-PANELS = {
+PANELS: dict[str, list[Callable[..., None]]] = {
     "From labelled rows to a model": [learning.inspect, learning.compare, learning.tune, learning.fit],
     "With a model": [using.predict, using.evaluate, using.decide, using.explain, using.describe],
 }

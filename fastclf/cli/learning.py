@@ -32,10 +32,10 @@ def _labelled_rows(data: str, target: str, columns: Columns, folding: Folding, r
     from fastclf.batch.training import read_training
 
     with reading.open(data, [target]) as file:
-        keys = {"groups": folding.group, "time": folding.time}
-        keys = {argument: file.column(name, "for the folds") for argument, name in keys.items() if name}
+        asked = {"groups": folding.group, "time": folding.time}
+        keys = {argument: file.column(name, "for the folds") for argument, name in asked.items() if name}
         drop = [name for name in options.column_names(columns.drop, file.names) if name not in keys.values()]
-        categorical = options.column_names(columns.categorical, file.names) + [keys.get("groups")] * ("groups" in keys)
+        categorical = [*options.column_names(columns.categorical, file.names), *filter(None, [folding.group])]
         rows = read_training(file, target, drop, categorical)
         X, categorical = rows.chunk.frame.drop(keys.values()), [c for c in rows.categorical if c not in keys.values()]
         with file.placing_errors(rows.chunk):
@@ -113,11 +113,11 @@ def _save(fitted: "Fitted", name: str, n_rows: int, output: str) -> None:
 def _choose(search: Callable[..., Any], given: Any, loss: list[str] | None, output: str | None, as_json: bool) -> None:
     with progress_bar() as progress:
         board = search(**given, loss=build_loss(loss, given["y"].unique().sort().to_list()), progress=progress)
-    show(board, as_json)
-    if output:
+    if output:  # first, as a closed pipe ends the command
         settings = ", ".join(f"{name}={value}" for name, value in board.best.settings.items())
         name = f"{board.best.name} ({settings})" if settings else board.best.name
         _save(board.best_estimator.fitted_, name, len(given["y"]), output)
+    show(board, as_json)
 
 
 def compare(

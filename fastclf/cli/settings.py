@@ -49,7 +49,7 @@ def build_loss(texts: Sequence[str] | None, classes: list[Any]) -> Any:
     if len(texts) == 1 and isinstance(matrix := _value(texts[0]), list | tuple | dict):
         return matrix
     costs, lookup = dict[Any, Any](), Lookup(classes)
-    for text in (part for text in texts for part in (text.split(",") if ":" not in text else [text])):
+    for text in (part for each in texts for part in ([each] if ":" in each else each.split(","))):
         key, _, cost = (part.strip() for part in text.rpartition("="))  # a label may hold = and : too
         cuts = [(key[: colon.start()], key[colon.end() :]) for colon in re.finditer(":", key)]
         pairs = [pair for pair in cuts if None not in map(lookup.find, pair)]

@@ -95,10 +95,10 @@ def evaluate(
         from fastclf.report import write_report
     fitted = rule.applied_to(_read_classifier(model))
     result = _scored(fitted, data, target, rule.positive, reading).result()
-    show(result, as_json)
-    if report:
+    if report:  # first, as a closed pipe ends the command
         write_report(report, result, fitted, title=f"{Path(model).name} on {Path(data).name}")
         say(f"Wrote the report to {report}.")
+    show(result, as_json)
     if shortfalls := result.shortfalls(*require or ()):
         raise GateError(f"{'; '.join(shortfalls)}.")
 

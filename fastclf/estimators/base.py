@@ -65,6 +65,7 @@ class Estimator(BaseEstimator):
 
     categorical_features: Any
     n_jobs: int | None
+    fitted_: Fitted
 
     def _schema_options(self, frame: Frame) -> Mapping[str, Any]:
         """What this family asks of `Schema.learn`."""

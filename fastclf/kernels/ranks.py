@@ -26,7 +26,7 @@ def sorted_by_class(is_positive: Booleans, scores: Array) -> tuple[Array, Array]
 def _split(is_positive: Booleans, scores: Array, positive: int, negative: int, out: Array) -> None:
     """`positive` and `negative` are where the next score of each class goes."""
     for i in range(len(scores)):
-        flag = np.int64(is_positive[i])
+        flag = 1 * is_positive[i]
         out[negative + flag * (positive - negative)] = scores[i]
         positive, negative = positive + flag, negative + 1 - flag
 

@@ -99,7 +99,7 @@ def _loss_matrix(loss: Any, classes: list[Any], plain: Decision) -> Floats:
         loss = loss.stack().to_dict()  # a pandas table, by its labels
     try:
         if isinstance(loss, Mapping):
-            losses = 1 - np.eye(size)
+            losses: Floats = 1 - np.eye(size)
             for key, cost in loss.items():
                 losses[_cells(key, classes, plain)] = cost
         else:

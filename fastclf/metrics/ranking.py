@@ -86,7 +86,7 @@ class Ranking:
 
     @classmethod
     def of(cls, is_positive: Booleans, scores: Array, weights: Floats | None = None) -> Self:
-        dtype = {"f": np.promote_types(scores.dtype, np.float32), "u": np.uint64}.get(scores.dtype.kind, np.int64)
+        dtype = np.promote_types(scores.dtype, {"f": "f4", "u": "u8"}.get(scores.dtype.kind, "i8"))
         scores = np.require(scores, dtype, ["C", "W"])  # Numba would compile again for other flags
         if weights is None:
             sides = [Side(own, None) for own in sorted_by_class(is_positive, scores)]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Floats
+from fastclf.arrays import Array, Floats
 from fastclf.errors import UndefinedWarning
 
 
@@ -14,7 +14,7 @@ def ratio(part: Any, whole: Any) -> Any:
     return np.divide(part, np.where(np.greater(whole, 0), whole, np.nan))
 
 
-def mean_of_defined(values: Floats, weights: Floats | None = None) -> float:
+def mean_of_defined(values: Floats, weights: Array | None = None) -> float:
     """The mean over the classes for which a score is defined."""
     shares = np.isfinite(values) * (1.0 if weights is None else weights)
     return float(ratio(np.nan_to_num(values) @ shares, shares.sum()))

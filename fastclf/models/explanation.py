@@ -94,7 +94,9 @@ class Explanation(Summarised):
 
     def _shown_shares(self) -> Section:
         shares = list(self.shares.items())
-        rows = [[name, _shown(self.values.get(name, "")), share] for name, share in shares[:MOST_SHOWN]]
+        rows: list[list[Any]] = [
+            [name, _shown(self.values.get(name, "")), share] for name, share in shares[:MOST_SHOWN]
+        ]
         if rest := [share for _, share in shares[MOST_SHOWN:]]:
             rows.append([f"({len(rest):,} more)", "", sum(rest)])
         rows += [[f"({name})", "", share] for name, share in [*self.baseline.items(), ("total", self.log_odds)]]

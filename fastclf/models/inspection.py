@@ -1,5 +1,6 @@
 """What a table's columns hold, and which of them a model should probably not learn from."""
 
+import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -128,8 +129,8 @@ def inspection(source: Source, schema: Schema, classes: Array) -> Inspection:
     sample = sample[np.random.default_rng(0).permutation(len(sample))]  # or ties would follow a sorted file's order
     for j, column in enumerate(schema.numbers):
         present, gaps, _, _, low, high = (field[j] for field in survey.moments)
-        values, ends = sample.table.numbers[:, j], map(column.value, (low, high) if present else (np.nan, np.nan))
-        facts[column.name] = ColumnFacts(column.name, str(column.kind), int(gaps), None, (), *ends)._replace(
+        values, (first, last) = sample.table.numbers[:, j], map(column.value, (low, high) if present else [np.nan] * 2)
+        facts[column.name] = ColumnFacts(column.name, str(column.kind), int(gaps), low=first, high=last)._replace(
             looks_like_identifier=_counts_rows(column, values, is_dense=high <= low + 2 * present),
             gives_away_target=_gives_away(values, sample.targets, is_ordered=True),
         )
@@ -142,7 +143,9 @@ def inspection(source: Source, schema: Schema, classes: Array) -> Inspection:
             gives_away_target=_gives_away(sample.table.codes[:, j], sample.targets, is_ordered=False),
         )
     ends = np.array([0, max(1, len(classes))])
-    sizes = source.fold(lambda batch: code_totals(batch.targets[:, None], ends, None), np.add).astype(int).tolist()
+    sizes = (
+        source.fold(lambda batch: code_totals(batch.targets[:, None], ends, None), operator.add).astype(int).tolist()
+    )
     return Inspection(
         survey.rows, [facts[name] for name in schema.positions], [*zip(classes.tolist(), sizes, strict=False)]
     )

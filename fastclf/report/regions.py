@@ -74,8 +74,8 @@ def plot_decision_regions(
         _, truth = recode_labels(as_vector(y, "y", len(points)), classes, "y")
         is_drawn = np.random.default_rng(0).permutation(len(points)) < MOST_POINTS
         for k, label in enumerate(classes):
-            own = points[is_drawn & (truth == k)]
-            ax.scatter(*own.T, s=16, color=colours[k], edgecolors="white", linewidths=0.5, label=entry(label))
+            x0, x1 = points[is_drawn & (truth == k)].T
+            ax.scatter(x0, x1, s=16, color=colours[k], edgecolors="white", linewidths=0.5, label=entry(label))
         add_legend(ax, ncols=1 + len(classes) // 10)
     ax.set_xlabel(short(names[0], 40), **PLAIN)
     ax.set_ylabel(short(names[1], 40), **PLAIN)

@@ -52,15 +52,11 @@ def _draw_curves(
     named = drawn if len(drawn) <= MOST_NAMED else sorted(drawn, key=np.nan_to_num(areas, nan=2).item)[:5]
     if others := [k for k in drawn if k not in named]:
         joined = np.hstack([np.pad(line(k), [(0, 0), (0, 1)], constant_values=np.nan) for k in others])
-        ax.plot(*joined, **style | {"color": "0.8", "linewidth": 0.7, "marker": ""}, label=f" {len(others)} others")
+        ax.plot(*joined, **style, color="0.8", linewidth=0.7, label=f" {len(others)} others")
     for k, colour in zip(named, class_colours(len(named)), strict=True):
-        name = (
-            evaluation.classes[k]
-            if label is None
-            else label
-            if len(drawn) == 1
-            else f"{label}: {evaluation.classes[k]}"
-        )
+        name = evaluation.classes[k]
+        if label is not None:
+            name = label if len(drawn) == 1 else f"{label}: {name}"
         text = entry(name) + (f" ({'AUC' if score == 'auc' else 'AP'} {figure(areas[k])})" if score else "")
         [drawn_line] = ax.plot(*line(k), label=text, color=colour if positive is None else None, **style)
     ax.set_xlim(*_UNIT)

@@ -1,5 +1,6 @@
 """From training rows and settings to a fitted linear model."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -67,7 +68,7 @@ def fit(source: Source, schema: Schema, settings: Settings, earlier: Linear | No
         sample = draw(objective) if uses_sample else None
 
         redundant = np.zeros(len(terms), bool)
-        if np.inf == settings.C:
+        if math.isinf(settings.C):
             redundant[terms.flat] = True
             if len(terms) <= (MOST_DENSE if wants_inference else MOST_UNASKED):
                 redundant[redundant_terms(objective, sample)] = True
@@ -127,7 +128,7 @@ def _objective(source: Source, terms: Terms, settings: Settings) -> Objective:
 
 def _fitted_terms(terms: Terms, settings: Settings) -> Booleans:
     fitted = terms.occurring.copy()
-    if np.inf == settings.C:
+    if math.isinf(settings.C):
         fitted[terms.reference_levels] = False
     return fitted
 
@@ -135,7 +136,9 @@ def _fitted_terms(terms: Terms, settings: Settings) -> Booleans:
 def _reference(settings: Settings) -> int | None:
     """With no penalty to choose among them, softmax coefficients are known only beside one class's."""
     n_scores = settings.family.n_scores
-    return n_scores - 1 if settings.reference is None and np.inf == settings.C and n_scores > 1 else settings.reference
+    return (
+        n_scores - 1 if settings.reference is None and math.isinf(settings.C) and n_scores > 1 else settings.reference
+    )
 
 
 def _require_hessian(objective: Objective, asker: str, advice: str) -> Shape:
@@ -148,7 +151,7 @@ def _require_hessian(objective: Objective, asker: str, advice: str) -> Shape:
 
 def _wants_inference(objective: Objective, settings: Settings) -> bool:
     if settings.inference is None:
-        return np.inf == settings.C and fits_in_memory(objective, whole(objective), MOST_UNASKED)
+        return math.isinf(settings.C) and fits_in_memory(objective, whole(objective), MOST_UNASKED)
     if settings.inference:
         _require_hessian(objective, "inference=True", 'Use inference="auto", or fewer columns and levels.')
     return settings.inference and not objective.has_lasso

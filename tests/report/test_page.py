@@ -1,0 +1,41 @@
+import os
+import shutil
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+
+from tests.samples import mixed_table
+
+LABEL, COLUMN = "<script>document.title = 'ran'</script>", '"><img src=x onerror="document.title = 1">'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (driver := shutil.which("chromedriver")):
+        pytest.skip("needs Chromium and its driver (Debian: chromium chromium-driver)")
+    options = webdriver.ChromeOptions()
+    for argument in ["--headless", "--disable-dev-shm-usage"] + ["--no-sandbox"] * (os.getuid() == 0):
+        options.add_argument(argument)  # Chromium's sandbox refuses to run as root
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
+        yield chromium
+
+
+@pytest.mark.parametrize(("family", "n_classes"), [("logistic", 2), ("tree", 3)])
+def test_the_report_is_whole_offline_and_keeps_users_text_as_text(cli, browser, tmp_path, family, n_classes):
+    X, y = mixed_table(n_classes=n_classes)
+    X.rename(columns={"size": COLUMN}).assign(grade=y.replace("a", LABEL)).to_csv("rows.csv", index=False)
+    cli("fit", "rows.csv", "--target", "grade", "--model", family, "-o", "m.fclf")
+    cli("evaluate", "m.fclf", "rows.csv", "--report", "report.html")
+
+    browser.get((tmp_path / "report.html").as_uri())
+    assert browser.title == "m.fclf on rows.csv"
+    assert LABEL in browser.find_element(By.ID, "classes").text
+    assert COLUMN in browser.find_element(By.ID, "model").text
+    assert not browser.find_elements(By.CSS_SELECTOR, "script, link, [onerror]")
+    pictures = browser.find_elements(By.TAG_NAME, "img")
+    assert len(pictures) == 5
+    for picture in pictures:
+        assert picture.get_attribute("src").startswith("data:")
+        assert picture.get_property("naturalWidth") > 300
+    assert not browser.get_log("browser")

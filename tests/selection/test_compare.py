@@ -1,0 +1,91 @@
+import json
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pytest
+from sklearn.dummy import DummyClassifier
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+
+import fastclf
+from fastclf.errors import DataError, DataWarning, ParameterError
+from fastclf.estimators.presets import PRESETS, preset
+from fastclf.selection.folds import Folds
+from tests.samples import mixed_table
+
+
+def test_every_family_scores_as_a_plain_cross_validation_on_the_same_folds():
+    X, y = mixed_table()
+    board, folds = fastclf.compare(X, y, seed=3), StratifiedKFold(5, shuffle=True, random_state=3)
+    assert [trial.name for trial in board.trials] == [*PRESETS, "baseline"]
+    for trial in board.trials:
+        model = preset(trial.name) if trial.name in PRESETS else DummyClassifier()
+        expected = cross_val_score(model, X, y, cv=folds)
+        assert (trial.mean("accuracy"), trial.spread("accuracy")) == pytest.approx((expected.mean(), expected.std()))
+    assert board.best.mean("accuracy") == max(trial.mean("accuracy") for trial in board.trials)
+    np.testing.assert_array_equal(
+        board.best_estimator.predict_proba(X), preset(board.best.name).fit(X, y).predict_proba(X)
+    )
+
+
+@pytest.mark.parametrize("convert", [lambda table: table, pl.from_pandas, pa.table])
+def test_any_table_can_name_its_target(convert):
+    X, y = mixed_table()
+    board = fastclf.compare(convert(X.assign(grade=y)), "grade", ["lda"])
+    assert board.best.scores == fastclf.compare(X, y, ["lda"]).best.scores
+    assert board.best_estimator.fitted_.target == "grade"
+
+
+def test_a_family_that_fails_shows_its_reason_and_is_not_ranked():
+    board = fastclf.compare(*mixed_table(), {"greedy": fastclf.KNeighborsClassifier(1000), "lda": "lda"})
+    assert [trial.name for trial in board.ranked] == ["lda", "baseline"]
+    assert "greedy failed" in str(board)
+    failed = json.loads(json.dumps(board.as_dict(), allow_nan=False))["results"][-1]
+    assert (failed["rank"], failed["mean"]) == (None, None)
+    assert "n_neighbors" in failed["error"]
+
+
+def test_a_loss_ranks_the_models_and_stays_with_the_best():
+    board = fastclf.compare(*mixed_table(n_classes=2), ["logistic", "tree"], loss={"fn": 4})
+    assert board.best.mean("loss") == min(trial.mean("loss") for trial in board.trials)
+    assert board.best_estimator.threshold_ == 0.2
+
+
+def test_a_group_is_never_on_both_sides_and_is_not_learned_from():
+    X, y = mixed_table()
+    folds = Folds.of(X.assign(patient=np.arange(len(y)) % 23), y, None, 4, "patient", None, 0)
+    assert sorted(np.concatenate([test for _, test in folds.splits])) == list(range(len(y)))
+    for fold in folds:
+        assert not set(fold.train.rows % 23) & set(fold.test.rows % 23)
+        assert "patient" not in fold.train.X
+
+
+def test_folds_by_time_learn_only_from_the_past():
+    X, y = mixed_table()
+    days = np.datetime64("2024-01-01") + np.random.default_rng(0).geometric(0.2, len(y))
+    splits = Folds.of(X, y, None, 4, None, days, 0).splits
+    assert len(splits) == 4
+    assert all(days[train].max() < days[test].min() for train, test in splits)
+
+
+def test_a_class_that_a_fold_never_learns_is_warned_of_and_still_scored():
+    X, y = mixed_table()
+    y[0] = "aa"
+    with pytest.warns(DataWarning, match='"aa"'):
+        assert fastclf.compare(X, y, ["logistic"]).best.mean("accuracy") > 0.5
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"folds": 1}, "folds"),
+        ({"models": ["forest"]}, "forest"),
+        ({"score": "speed"}, "speed"),
+        ({"groups": "ripe"}, "2 group"),
+        ({"time": "size"}, "no time"),
+        ({"groups": "count", "time": "count"}, "not by both"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, message):
+    with pytest.raises((ParameterError, DataError), match=message):
+        fastclf.compare(*mixed_table(), **arguments)

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+import fastclf
+from fastclf.errors import ParameterError
+from fastclf.estimators.presets import PRESETS
+from fastclf.models.knn.model import Neighbours
+from tests.samples import mixed_table
+
+
+@pytest.mark.parametrize("family", PRESETS)
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_tuned_scores_equal_those_of_plain_refits(family, is_weighted):
+    X, y = mixed_table(n_rows=200)
+    X["size"] = X["size"].round()  # so that neighbours tie
+    given = {"folds": 2, "sample_weight": np.arange(len(y)) % 4 if is_weighted else None}
+    trials = fastclf.tune(X, y, family, **given).trials[:-1]
+    models = [clone(trial.estimator).set_params(**trial.settings) for trial in trials]
+    for tuned, plain in zip(trials, fastclf.compare(X, y, models, **given).trials, strict=False):
+        assert tuned.scores["accuracy"] == plain.scores["accuracy"]
+        assert tuned.scores["log_loss"] == pytest.approx(
+            plain.scores["log_loss"], 1e-5 if family == "logistic" else 1e-12
+        )
+
+
+def test_every_k_comes_from_one_search_in_each_fold(monkeypatch):
+    searches, nearest = [], Neighbours.nearest
+    monkeypatch.setattr(Neighbours, "nearest", lambda self, rows, k: searches.append(k) or nearest(self, rows, k))
+    fastclf.tune(*mixed_table(), "knn", folds=3)
+    assert searches == [50] * 3
+
+
+def test_a_setting_that_fails_does_not_stop_the_others():
+    board = fastclf.tune(*mixed_table(), "knn", {"n_neighbors": [0, 9, 10_000]})
+    assert [trial.failure is None for trial in board.trials[:3]] == [False, True, False]
+    assert board.best_estimator.n_neighbors == 9
+
+
+@pytest.mark.parametrize("grid", [{"k": [1]}, {"C": 1}, {"C": []}, {"C": range(1, 10**9)}, {"C": [-1]}])
+def test_a_bad_grid_is_refused(grid):
+    with pytest.raises(ParameterError):
+        fastclf.tune(*mixed_table(), "logistic", grid)

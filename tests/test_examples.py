@@ -1,0 +1,59 @@
+import runpy
+from pathlib import Path
+
+import pytest
+from matplotlib import pyplot
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def draw(tmp_path, monkeypatch):
+    """Run an example in a fresh folder, and give the axes of the figure that it saved."""
+    monkeypatch.chdir(tmp_path)
+    pyplot.switch_backend("agg")
+
+    def run(name):
+        figure = runpy.run_path(str(EXAMPLES / f"{name}.py"))["figure"]
+        assert pyplot.imread(f"{name}.png").std() > 0.05
+        return figure.axes
+
+    yield run
+    pyplot.close("all")
+
+
+def accuracies(axes):
+    return [float(ax.get_title().split()[-1]) for ax in axes]
+
+
+def test_a_larger_k_has_a_shorter_boundary(draw):
+    pictures = [ax.images[0].get_array() for ax in draw("knn_regions")]
+    lengths = [(picture[1:] != picture[:-1]).sum() for picture in pictures]
+    assert lengths[0] > lengths[1] > lengths[2]
+
+
+def test_xor_needs_a_basis(draw):
+    plain, polynomial, radial = accuracies(draw("xor_bases"))
+    assert plain < 0.8 < 0.97 < min(polynomial, radial)
+
+
+def test_a_high_degree_overfits(draw):
+    training, held_out = (line.get_ydata() for line in draw("polynomial_degree")[0].lines)
+    assert training[-1] < training[2] < training[0]
+    assert held_out[2] < min(held_out[0], held_out[-1])
+
+
+def test_qda_beats_lda_on_unequal_covariances(draw):
+    lda, qda = accuracies(draw("lda_qda"))
+    assert qda > lda
+
+
+def test_a_higher_temperature_flattens_the_colours(draw):
+    cold, plain, hot = (ax.images[0].get_array().std(axis=(0, 1)).sum() for ax in draw("softmax_temperature"))
+    assert cold > plain > hot
+
+
+def test_the_demo_compares_the_families_and_writes_the_report(python, tmp_path):
+    printed = python(EXAMPLES / "penguins.py", cwd=tmp_path)
+    assert "baseline" in printed
+    assert "Gentoo" in (tmp_path / "demo/report.html").read_text()
