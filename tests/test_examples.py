@@ -28,7 +28,7 @@ def accuracies(axes):
 
 def test_a_larger_k_has_a_shorter_boundary(draw):
     pictures = [ax.images[0].get_array() for ax in draw("knn_regions")]
-    lengths = [(picture[1:] != picture[:-1]).sum() for picture in pictures]
+    lengths = [(p[1:] != p[:-1]).sum() + (p[:, 1:] != p[:, :-1]).sum() for p in pictures]
     assert lengths[0] > lengths[1] > lengths[2]
 
 

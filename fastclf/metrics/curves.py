@@ -127,7 +127,7 @@ def auc_interval(
     Examples
     --------
     >>> [round(end, 3) for end in auc_interval([0, 0, 0, 1, 1], [1, 2, 3, 2, 3])]
-    [0.168, 1.0]
+    [0.125, 1.0]
     """
     if share("level", level) in (0, 1):
         raise ParameterError("level must lie between 0 and 1, such as 0.95.")

@@ -38,7 +38,8 @@ class Scorecard:
         self.labels = list(classes)
         """The classes, and then any true label that is none of them."""
         self._counts: Array = np.zeros((len(classes), len(classes)), np.int64)
-        self._rows, self._log_loss, self._brier = 0, 0.0, 0.0
+        self._rows = 0
+        self._log_loss = self._brier = np.longdouble(0)  # so that where the chunks end does not show
         self._parts: list[tuple[Integers, Floats | None]] = []
         self._columns = Spool[Floats]()
 
@@ -58,8 +59,8 @@ class Scorecard:
         losses = -np.log(np.maximum(given, LEAST_PROBABILITY))
         others = np.maximum(np.einsum("ik,ik->i", probabilities, probabilities) - given * given, 0)
         squares = (others + np.square(1 - given)) / (2 if n_classes == 2 else 1)
-        self._log_loss += float(np.sum(losses if weights is None else losses * weights))
-        self._brier += float(np.sum(squares if weights is None else squares * weights))
+        self._log_loss += np.sum(losses if weights is None else losses * weights, dtype=np.longdouble)
+        self._brier += np.sum(squares if weights is None else squares * weights, dtype=np.longdouble)
         self._rows += n_rows
         self._parts.append((truth.astype(np.min_scalar_type(len(self.labels))), weights))
         for column in probabilities.T:
@@ -89,7 +90,7 @@ class Scorecard:
     def _overall(self, name: str) -> float:
         weight, losses = self._counts.sum(), self.decision.losses
         if name in ("log_loss", "brier"):
-            return float(ratio(self._log_loss if name == "log_loss" else self._brier, weight)) + 0.0
+            return float(ratio(float(self._log_loss if name == "log_loss" else self._brier), weight)) + 0.0
         if name == "loss" and losses is not None:  # a label that the model lacks costs as much as any mistake
             costs = np.pad(losses, (0, len(self.labels) - len(losses)), constant_values=losses.max())
             return float(ratio((costs * self._counts).sum(), weight))

@@ -107,7 +107,8 @@ def _column(X: Rows, given: Any, argument: str, keeps_name: bool = False) -> tup
             raise ParameterError(f"{argument} is {quote(given)}, but X has no column names.")
         table = nw.from_native(X, eager_only=True)
         name = table.columns[frame.position(given, argument)]
-        X, given = table.drop(name).to_native(), table[name].to_native()
+        X, column = table.drop(name).to_native(), table[name]
+        given = column.to_polars() if table.implementation.is_pyarrow() else column.to_native()  # Arrow's has no name
     return X, given if given is None or keeps_name else as_vector(given, argument, len(frame))
 
 
