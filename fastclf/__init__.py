@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from fastclf.estimators.naive_bayes_presets import GaussianNB as GaussianNB
     from fastclf.estimators.naive_bayes_presets import MultinomialNB as MultinomialNB
     from fastclf.estimators.tree import DecisionTreeClassifier as DecisionTreeClassifier
+    from fastclf.io.tables import scan as scan
     from fastclf.models.inspection import inspect as inspect
     from fastclf.models.knn.pairwise import pairwise_distances as pairwise_distances
     from fastclf.selection.compare import compare as compare
@@ -52,6 +53,7 @@ _HOMES = {
     "inspect": "models.inspection",
     "load": "estimators.base",
     "pairwise_distances": "models.knn.pairwise",
+    "scan": "io.tables",
     "tune": "selection.tune",
 }
 _MODULES = ("distributions", "errors", "metrics")

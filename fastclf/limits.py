@@ -1,14 +1,46 @@
 """The most that fastclf takes of each thing. Past these, input is far more likely a mistake than a need."""
 
+import os
+from contextlib import suppress
+from pathlib import Path
+
 from fastclf.errors import DataError
 
 MOST_CLASSES = 5_000
 """A confusion matrix then takes 200 MB."""
 
+MOST_LEVELS = 2_000_000
+"""Of one column. Their names then take some 300 MB."""
+
+MOST_COLUMNS = 100_000
+"""Of a file. A sparse matrix may have any number."""
+
 
 def refuse_many_classes(count: int, argument: str) -> None:
     if count > MOST_CLASSES:
         raise DataError(
-            f"{argument} has {count:,} distinct labels; the limit is {MOST_CLASSES:,} classes. "
+            f"{argument} has {count:,} or more distinct labels; the limit is {MOST_CLASSES:,} classes. "
             "If it is an identifier or a measurement, choose another target; or merge the rare classes."
         )
+
+
+def refuse_many_levels(count: int, column: str) -> None:
+    if count > MOST_LEVELS:
+        problem = f"has over {MOST_LEVELS:,} levels, which is the limit. If it is an identifier, drop it."
+        raise DataError(f"{problem} Otherwise merge its rare levels.", column)
+
+
+def refuse_many_columns(count: int, file: str) -> None:
+    if count > MOST_COLUMNS:
+        problem = f"there are {count:,} columns; the limit is {MOST_COLUMNS:,}. Check that its lines are rows."
+        raise DataError(f"{problem} So wide a table can go to the library as a sparse matrix.", place=file)
+
+
+def memory_bytes() -> float:
+    """The machine's memory, or its container's."""
+    limits = [float("inf")]
+    with suppress(AttributeError, ValueError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limits)

@@ -1,1 +1,1 @@
-"""Fit and predict over the chunks of a file."""
+"""Fit and predict over the chunks of a table, here or on Dask."""

@@ -1,104 +1,157 @@
-"""Score a file of any size, a chunk at a time."""
+"""Score a table of any size, a chunk at a time. Reading, scoring and writing overlap."""
 
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fastclf.arrays import Floats
-from fastclf.batch.training import labelled, report_unlabelled
-from fastclf.data.schema import warn_of_unseen
+from fastclf.batch.decoding import Decoded, Decoder, Notes
+from fastclf.batch.ledger import Ledger, Progress, keeping_ledger
 from fastclf.data.table import Table
+from fastclf.data.values import Kind
 from fastclf.errors import ParameterError, quote
-from fastclf.io.delimited import Chunk
-from fastclf.io.tables import TableFile
+from fastclf.io.chunks import Piece, placing
+from fastclf.io.output import Format, Rendered, warn_of_guarded, writing
+from fastclf.io.tables import Files
+from fastclf.kernels.threads import stream_map
 from fastclf.metrics.scorecard import Scorecard
 from fastclf.models.base import Fitted
 
-Progress = Callable[[str, float | None], None]
-"""Told the rows scored so far, and their share of the file where that is known."""
+Advance = Callable[[int, float | None], None]
+"""As `Ledger.advance`."""
 
 STEP_SECONDS = 0.25
-"""A slow model scores a chunk in steps of about this long, so that progress shows."""
+"""A slow model scores a chunk in steps of about this long, so that progress shows and Ctrl-C acts."""
 
 
+@dataclass
 class Scorer:
-    """Scores the chunks of one file with one model, and keeps count."""
+    """Scores the pieces of one table, on any thread or worker. It does not hold the model, which may be large."""
 
-    def __init__(self, fitted: Fitted, file: TableFile, progress: Progress) -> None:
-        self.fitted, self.file, self.progress = fitted, file, progress
-        self.unseen: Counter[str] = Counter()
-        self._rows_done, self._share_done, self._step = 0, 0.0, 2048
-        with file.placing_errors():
-            positions = fitted.schema.locate(file.names, len(file.names))
-        self._model_names = {file.names[position]: name for name, position in positions.items()}
-        kinds = {column.name: column.kind for column in fitted.schema.columns}
-        self._kinds = {own: kinds[name] for own, name in self._model_names.items()}
+    decoder: Decoder
+    model_names: Mapping[str, str]
+    """What the model calls each of the table's columns that it reads."""
+    kept: Sequence[str]
+    _step: int = 2048
 
-    def encode(self, chunk: Chunk) -> Table:
-        with self.file.placing_errors(chunk):
-            frame = self.file.cells.typed(chunk.frame, self._kinds)
-            return self.fitted.encode(frame.rename(self._model_names), self.unseen)
+    def encode(self, fitted: Fitted, piece: Piece) -> tuple[Decoded, Table]:
+        chunk, typed, notes = decoded = self.decoder.decode(piece.parse())
+        with placing(chunk.places.file, chunk.places):
+            rows = pl.DataFrame([typed[own].alias(name) for own, name in self.model_names.items()])
+            return decoded, fitted.encode(rows, notes.unseen)
 
-    def outputs(self, chunk: Chunk) -> Floats:
+    def outputs(self, fitted: Fitted, piece: Piece, advance: Advance) -> tuple[Decoded, Floats]:
         """Each row's probabilities or, from a regression, its mean."""
-        model = self.fitted.model
-        score = model.probabilities if len(self.fitted.classes) else model.expectations
-        table, parts, done = self.encode(chunk), [], 0
-        first_share, last_share = self._share_done, self.file.share_read()
-        while done < len(table):
-            started = time.perf_counter()
-            parts.append(score(table[done : done + self._step]))
-            done, self._rows_done = done + len(parts[-1]), self._rows_done + len(parts[-1])
-            if time.perf_counter() - started < STEP_SECONDS and len(parts[-1]) == self._step:
-                self._step *= 2
-            if last_share is not None:
-                self._share_done = first_share + (last_share - first_share) * done / len(table)
-            self.progress(f"{self._rows_done:,} rows", None if last_share is None else self._share_done)
-        return np.concatenate(parts)
+        decoded, table = self.encode(fitted, piece)
+        score = fitted.model.probabilities if len(fitted.classes) else fitted.model.expectations
+        parts, done = list[Floats](), 0
+        while done < len(table) or not parts:
+            started, step = time.perf_counter(), self._step
+            parts.append(score(table[done : done + step]))
+            done += len(parts[-1])
+            if time.perf_counter() - started < STEP_SECONDS and len(parts[-1]) == step:
+                self._step = 2 * step
+            advance(len(parts[-1]), piece.share and piece.share * len(parts[-1]) / max(1, len(table)))
+        return decoded, parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-
-def predictions(fitted: Fitted, file: TableFile, keep: Sequence[str], progress: Progress) -> Iterator[pl.DataFrame]:
-    """The kept columns, `prediction`, and a `p_<class>` for each class, in the order of the input."""
-    scorer = Scorer(fitted, file, progress)
-    kept = list(dict.fromkeys(file.column(name, "to keep") for name in keep))
-    classes = pl.Series("prediction", fitted.classes.tolist(), strict=False)
-    names = [f"p_{label}" for label in classes.cast(pl.String)]
-    for name in {classes.name, *names}.intersection(kept):
-        raise ParameterError(f"Cannot keep {quote(name)}: the predictions have a column of that name. Rename it.")
-    for chunk in file.chunks():
-        outputs = scorer.outputs(chunk)
+    def rendered(self, fitted: Fitted, format: Format, advance: Advance, piece: Piece) -> tuple[Rendered, Notes]:
+        """The kept columns, `prediction`, and a `p_<class>` for each class."""
+        (chunk, _, notes), outputs = self.outputs(fitted, piece, advance)
+        classes, (_, *names) = _labels(fitted), _result_names(fitted)
         if names:
             columns = [classes.gather(fitted.decision.decide(outputs)), *map(pl.Series, names, outputs.T)]
         else:
             columns = [pl.Series(classes.name, outputs)]
-        yield pl.DataFrame([*map(chunk.frame.get_column, kept), *columns])
-    warn_of_unseen(scorer.unseen)
+        return format.render(pl.DataFrame([*map(chunk.frame.get_column, self.kept), *columns])), notes
 
 
-def scorecard(fitted: Fitted, file: TableFile, target: str, positive: Any, progress: Progress) -> Scorecard:
+def _labels(fitted: Fitted) -> pl.Series:
+    classes = pl.Series("prediction", fitted.classes.tolist(), strict=False)
+    return classes.cast(pl.Enum(classes)) if classes.dtype == pl.String else classes
+
+
+def _result_names(fitted: Fitted) -> list[str]:
+    return ["prediction", *(f"p_{label}" for label in _labels(fitted).cast(pl.String))]
+
+
+@contextmanager
+def scorer_for(
+    fitted: Fitted, files: Files, keep: Sequence[str] = (), target: str | None = None
+) -> Iterator[tuple[Scorer, Iterator[Piece]]]:
+    """Open a table for a model. Given a `target`, rows without one are left out."""
+    schema = fitted.schema
+    with files.open([*schema.positions, *filter(None, [target])], len(fitted.classes)) as (header, pieces):
+        with placing(header.name):
+            positions = schema.locate(header.names, len(header.names))
+        model_names = {header.names[position]: name for name, position in positions.items()}
+        kinds = {own: schema.columns[schema.positions[name]].kind for own, name in model_names.items()}
+        if target := target and header.column(target, "with the true labels"):
+            kinds.setdefault(target, Kind.CATEGORY)
+        kept = header.columns(keep, "to keep")
+        for name in set(_result_names(fitted)).intersection(kept):
+            raise ParameterError(f"Cannot keep {quote(name)}: the predictions have a column of that name. Rename it.")
+        decoder, pieces = Decoder.settle(files, header, pieces, kinds, target)
+        yield Scorer(decoder, model_names, kept), pieces
+
+
+def write_predictions(
+    fitted: Fitted, files: Files, keep: Sequence[str], path: str, format: Format, progress: Progress | None
+) -> int:
+    """In the order of the input. Gives the number of rows."""
+    with (
+        scorer_for(fitted, files, keep) as (scorer, pieces),
+        writing(path, format) as writer,
+        keeping_ledger(files, None, progress) as ledger,
+    ):
+        for rows, notes in stream_map(partial(scorer.rendered, fitted, format, ledger.advance), pieces):
+            ledger.add(notes)
+            if rows.n_rows:
+                writer.write(rows)
+    warn_of_guarded(writer.n_guarded)
+    return writer.n_rows
+
+
+def scorecard(fitted: Fitted, files: Files, target: str, positive: Any, progress: Progress | None) -> Scorecard:
     """Score the rows that have a label."""
-    target, card = file.column(target, "with the true labels"), fitted.scorecard(positive)
-    scorer, n_read, n_labelled = Scorer(fitted, file, progress), 0, 0
-    for chunk in file.chunks():
-        rows, truth = labelled(chunk, target)
-        n_read, n_labelled = n_read + chunk.frame.height, n_labelled + len(truth)
-        if len(truth):
-            with file.placing_errors(rows):
-                card.add(truth, scorer.outputs(rows))
-    report_unlabelled(file, target, n_read, n_labelled)
-    warn_of_unseen(scorer.unseen)
+    card = fitted.scorecard(positive)
+    with (
+        scorer_for(fitted, files, target=target) as (scorer, pieces),
+        keeping_ledger(files, target, progress) as ledger,
+    ):
+        for (chunk, typed, notes), outputs in stream_map(
+            partial(scorer.outputs, fitted, advance=ledger.advance), pieces
+        ):
+            ledger.add(notes)
+            if len(outputs):
+                with placing(chunk.places.file, chunk.places):
+                    card.add(typed[str(scorer.decoder.target)], outputs)
     return card
 
 
-def row_at(fitted: Fitted, file: TableFile, number: int) -> Table:
+def _tables(fitted: Fitted, scorer: Scorer, pieces: Iterator[Piece], ledger: Ledger) -> Iterator[Table]:
+    for decoded, table in stream_map(partial(scorer.encode, fitted), pieces):
+        ledger.add(decoded.notes)
+        yield table
+
+
+def encoded(fitted: Fitted, files: Files) -> Table:
+    """All the rows, in memory."""
+    with scorer_for(fitted, files) as opened, keeping_ledger(files, None, None) as ledger:
+        tables = list(_tables(fitted, *opened, ledger))
+    return Table.joined(tables)
+
+
+def row_at(fitted: Fitted, files: Files, number: int) -> Table:
     """One row, counted from 1, and encoded."""
-    scorer, n_read = Scorer(fitted, file, lambda *_: None), 0
-    for chunk in file.chunks():
-        if (row := number - 1 - n_read) < chunk.frame.height:
-            return scorer.encode(chunk)[row : row + 1]
-        n_read += chunk.frame.height
-    raise ParameterError(f"There is no row {number:,}: {file.name} has {n_read:,}.")
+    with scorer_for(fitted, files) as opened, keeping_ledger(files, None, None) as ledger:
+        for table in _tables(fitted, *opened, ledger):
+            ledger.unseen.clear()
+            if (row := number - 1 - ledger.n_rows + len(table)) < len(table):
+                return table[row : row + 1]
+    raise ParameterError(f"There is no row {number:,}: the table has {ledger.n_rows:,}.")

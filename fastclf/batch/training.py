@@ -1,124 +1,235 @@
-"""Labelled rows from a file."""
+"""Read labelled rows once, from files or from a Dask data frame, into a store that a fit can pass over."""
 
 import warnings
-from collections import defaultdict
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
-from fastclf.data.spelling import fold
-from fastclf.data.values import Kind
-from fastclf.errors import DataError, DataWarning, listing, quote
-from fastclf.io.cells import tidy
-from fastclf.io.delimited import Chunk
-from fastclf.io.tables import TableFile
+from fastclf.arrays import Array
+from fastclf.batch import levels
+from fastclf.batch.decoding import Decoder, Notes
+from fastclf.batch.drafts import Census, Draft, Recoding, Roles
+from fastclf.batch.ledger import Ledger, Progress, keeping_ledger
+from fastclf.batch.rows import StoredRows
+from fastclf.batch.stores import OnDisk, Store, Stored
+from fastclf.data.frames import Frame
+from fastclf.data.labels import encode_labels
+from fastclf.data.schema import Column, Schema, in_order
+from fastclf.data.values import Kind, Level
+from fastclf.errors import DataError, DataWarning, FitError, listing
+from fastclf.io import chunks
+from fastclf.io.chunks import Piece, Places, placing
+from fastclf.io.header import is_nameless
+from fastclf.io.tables import Files, Header, Part
+from fastclf.kernels.threads import stream_map
+from fastclf.limits import memory_bytes
+from fastclf.models.base import NO_CLASSES
 
-LONGEST_CODE = 2
-"""A column with no longer value holds codes, among which "a" and "A" may well be two."""
-
-
-def labelled(chunk: Chunk, target: str) -> tuple[Chunk, pl.Series]:
-    """The rows of a chunk that have a label, and their labels."""
-    labels = chunk.frame[target]
-    labels = tidy(labels) if labels.dtype == pl.String else labels.fill_nan(None) if labels.dtype.is_float() else labels
-    if not labels.has_nulls():
-        return chunk, labels
-    rows = labels.is_not_null().arg_true()
-    return Chunk(chunk.frame[rows], lambda row: chunk.place(rows[row])), labels[rows]
-
-
-def report_unlabelled(file: TableFile, target: str, n_read: int, n_labelled: int) -> None:
-    if not n_labelled:
-        raise DataError("has no label in any row.", target, place=file.name)
-    if n_labelled < n_read:
-        message = f"{file.name}: left out {n_read - n_labelled:,} row(s) with no value in {quote(target)}."
-        warnings.warn(message, DataWarning, stacklevel=2)
+COPIES = 5
+"""A fit that holds its rows takes about so many times their size."""
 
 
 @dataclass(frozen=True)
-class TrainingRows:
-    chunk: Chunk
-    """The feature columns, typed."""
-    labels: pl.Series
+class Request:
+    """What a fit asks of a table, by the user's names for its columns."""
+
+    target: str | None
+    is_regression: bool = False
+    weight: str | None = None
+    offset: str | None = None
+    categorical: Sequence[str] = ()
+    keys: Sequence[str] = ()
+    """Columns that are read even if they are dropped."""
+    options: Callable[[Frame], Mapping[str, Any]] = lambda frame: {}
+    """For `Schema.learn`, given the columns to learn from."""
+    holder: str | None = None
+    """What will need all the rows in memory, if anything."""
+
+    def roles(self, header: Header, drop: Sequence[str]) -> Roles:
+        purposes = {"to use as the target": self.target, "of weights": self.weight, "of offsets": self.offset}
+        target, weight, offset = (name and header.column(name, purpose) for purpose, name in purposes.items())
+        left_out = {target, weight, offset, *header.columns(drop, "to drop")}
+        left_out -= {header.column(name, "for the folds") for name in self.keys} - {target}
+        features = [name for name in header.names if name not in left_out and not is_nameless(name)]
+        if not features:
+            raise DataError("there is no column to learn from besides the target.", place=header.name)
+        frame, named = Frame.named(features), set(header.columns(self.categorical, "to make categorical"))
+        options = dict(self.options(frame))
+        chosen = frame.select(options.get("categorical_features"), "categorical_features")
+        options["categorical_features"] = chosen | {j for j, name in enumerate(features) if name in named}
+        return Roles(features, options, target, self.is_regression, weight, offset)
+
+
+class _Drafted(NamedTuple):
+    drafts: list[Draft]
+    census: Census
+    notes: Notes
+    share: float | None
+
+
+@dataclass(frozen=True)
+class _Drafter:
+    decoder: Decoder
+    roles: Roles
     categorical: list[str]
-    """The columns that were asked to be categories."""
+    """The columns that were asked to be categories. Their spellings stay apart."""
+
+    @classmethod
+    def of(cls, files: Files, request: Request, header: Header, pieces: Iterator[Piece]) -> tuple["_Drafter", Any]:
+        roles = request.roles(header, files.drop)
+        forced = [roles.features[j] for j in sorted(roles.options["categorical_features"])]
+        kinds: dict[str, Kind | None] = dict.fromkeys(roles.features) | dict.fromkeys(forced, Kind.CATEGORY)
+        kinds |= dict.fromkeys(filter(None, [roles.target, roles.weight, roles.offset]), Kind.NUMBER)
+        if roles.target and not roles.is_regression:
+            kinds[roles.target] = Kind.CATEGORY
+        decoder, pieces = Decoder.settle(files, header, pieces, kinds, roles.target)
+        forced += {roles.target}.intersection(header.columns(request.categorical, ""))
+        return cls(decoder, roles, forced), pieces
+
+    def draft(self, piece: Piece) -> _Drafted:
+        chunk, typed, notes = self.decoder.decode(piece.parse())
+        nameless = filter(is_nameless, chunk.frame.columns)
+        filled = [name for name in nameless if (chunk.frame[name].cast(pl.String).str.strip_chars() != "").any()]
+        notes.strays = [*filled, *(name for name in notes.strays if not is_nameless(name))]
+        return _Drafted(*Draft.of(typed, chunk.places, self.roles), notes, piece.share)
 
 
-def read_training(
-    file: TableFile, target: str | None, drop: Collection[str], categorical: Collection[str]
-) -> TrainingRows:
-    """Read a whole file, and settle what each column holds."""
-    target = target and file.column(target, "to use as the target")
-    left_out = {target, *(file.column(name, "to drop") for name in drop)}
-    forced = {file.column(name, "to make categorical") for name in categorical}
-    whole = file.whole()
-    chunk, labels = labelled(whole, target) if target else (whole, pl.Series(["0"] * whole.frame.height))
-    report_unlabelled(file, target or "", whole.frame.height, len(labels))
+def _wanted(request: Request) -> list[str]:
+    return list(filter(None, [request.target, request.weight, request.offset]))
 
-    unnamed = [name for name in file.names if file.is_text and name.startswith(" ")]
-    if filled := [int(name) for name in unnamed if chunk.frame[name].null_count() < len(labels)]:
-        warnings.warn(
-            f"{file.name}: left out column(s) {listing(filled)}, which have no name.", DataWarning, stacklevel=2
+
+def read_files(
+    files: Files, request: Request, part_bytes: int | None = None, progress: Progress | None = None
+) -> StoredRows:
+    """Given `part_bytes`, Dask's workers read the files, in parts of that size, and keep the rows."""
+    census = Census()
+    with keeping_ledger(files, request.target, progress) as ledger:
+
+        def count(drafted: _Drafted) -> list[Draft]:
+            ledger.add(drafted.notes)
+            ledger.advance(drafted.notes.n_rows, drafted.share)
+            with placing(files.name):
+                census.add(drafted.census, request.target)
+            _refuse_too_large(request.holder, census.n_bytes / (ledger.share_done or 1))
+            return drafted.drafts
+
+        drafter, drafts = _on_cluster(files, request, part_bytes, count) if part_bytes else _here(files, request, count)
+    _report_strays(files.name, ledger)
+
+    def spellings(counts: Counter[Level], column: str) -> Mapping[Level, Level]:
+        is_text = not drafter.decoder.header.is_typed
+        found = levels.whole_numbers(counts) if is_text else {}
+        found = found or (levels.measurements(counts) if is_text and column == drafter.roles.target else {})
+        found = found or ({} if column in drafter.categorical else levels.one_spelling(counts, column, files.name))
+        if column == drafter.roles.target:
+            levels.report_lone_label(counts, found, census.label_places)
+        return found
+
+    return _recoded(files.name, drafts, census, drafter.roles, spellings)
+
+
+def _here(files: Files, request: Request, count: Callable[[_Drafted], list[Draft]]) -> tuple[_Drafter, Store[Draft]]:
+    with files.open(_wanted(request)) as opened:
+        drafter, pieces = _Drafter.of(files, request, *opened)
+        return drafter, OnDisk(draft for drafted in stream_map(drafter.draft, pieces) for draft in count(drafted))
+
+
+def _on_cluster(
+    files: Files, request: Request, part_bytes: int, count: Callable[[_Drafted], object]
+) -> tuple[_Drafter, Store[Draft]]:
+    from fastclf.batch import cluster
+
+    files = files.for_workers()
+
+    def plan() -> tuple[_Drafter, list[Part]]:
+        with files.open(_wanted(request)) as (header, pieces):
+            return _Drafter.of(files, request, header, pieces)[0], files.parts(header, part_bytes)
+
+    drafter, parts = cluster.run(plan)
+
+    def read(part: Part) -> list[_Drafted]:
+        drafted = list(stream_map(drafter.draft, files.pieces(part, drafter.decoder.header)))
+        return [each._replace(share=1 / len(parts) / len(drafted)) for each in drafted]
+
+    store = cluster.OnCluster[_Drafted](cluster.tasks(read, zip(parts)))
+    for drafted in store.each(lambda drafted: drafted._replace(drafts=[])) if parts else ():
+        count(drafted)
+    return drafter, store.expanded(lambda drafted: drafted.drafts) if parts else OnDisk([])
+
+
+def read_dask_frame(frame: Any, request: Request) -> StoredRows:
+    """Its values are taken as they are, as those of any data frame."""
+    from fastclf.batch import cluster
+
+    name, census, frame = "the Dask data frame", Census(), frame.rename(columns=str)
+    roles = request.roles(Header(name, list(frame.columns)), ())
+
+    def read(i: int, rows: Any) -> list[tuple[list[Draft], Census]]:
+        size = max(1, chunks.CHUNK_CELLS // rows.shape[1])
+        places = Places(f"partition {i}", "row", np.arange(len(rows)))
+        return [Draft.of(rows.iloc[j : j + size], places[j : j + size], roles) for j in range(0, len(rows), size)]
+
+    store = cluster.OnCluster[tuple[list[Draft], Census]](cluster.tasks(read, enumerate(frame.to_delayed())))
+    for own in store.each(lambda pair: pair[1]):
+        census.add(own, roles.target)
+        _refuse_too_large(request.holder, census.n_bytes)
+    return _recoded(name, store.expanded(lambda pair: pair[0]), census, roles, lambda counts, column: {})
+
+
+def _refuse_too_large(holder: str | None, n_bytes: float) -> None:
+    if holder and COPIES * n_bytes > memory_bytes():
+        raise FitError(
+            f"{holder} needs the rows in memory: about {COPIES * n_bytes / 1e9:.2g} GB, where there is "
+            f"{memory_bytes() / 1e9:.2g} GB. Pass --sample ROWS. "
+            "Logistic regression, LDA, QDA and naive Bayes fit a table of any size."
         )
-    features = [name for name in file.names if name not in left_out and name not in unnamed]
-    if not features:
-        raise DataError("there is no column to learn from besides the target.", place=file.name)
-    kinds = {
-        name: file.cells.kind_of(chunk.frame[name]) if file.is_text and name not in forced else Kind.CATEGORY
-        for name in features
-    }
-    with file.placing_errors(chunk):
-        try:
-            frame = file.cells.typed(chunk.frame, kinds)
-        except DataError as error:
-            advice = f"Correct it, or pass --categorical {quote(error.column)}."
-            raise DataError(error.problem.replace("Correct it.", advice), error.column, error.row) from None
-    if file.is_text:
-        words = [name for name in features if kinds[name] is Kind.CATEGORY and name not in forced]
-        frame = frame.with_columns(_one_spelling(file, frame[name]) for name in words)
-        labels = _typed_labels(labels if target in forced else _one_spelling(file, labels))
-    _report_lone_label(chunk, labels)
-    return TrainingRows(Chunk(frame, chunk.place), labels, [name for name in features if name in forced])
 
 
-def _one_spelling(file: TableFile, cells: pl.Series) -> pl.Series:
-    """Give words that differ only in case their commonest spelling. Short codes may differ on purpose."""
-    spellings = defaultdict(list)
-    for word, _ in sorted(cells.drop_nulls().rename("").value_counts().rows(), key=lambda n: (-n[1], n[0])):
-        spellings[fold(word)].append(word)
-    groups = [group for group in spellings.values() if len(group) > 1]
-    if not groups:
-        return cells
-    merged = len(max(spellings, key=len)) > LONGEST_CODE
-    outcome = (
-        f"were read as one. To keep them apart, pass --categorical {quote(cells.name)}"
-        if merged
-        else "were kept apart. If they are one, correct the file"
-    )
-    message = f"{file.name}, column {quote(cells.name)}: spellings such as {listing(groups[0])} {outcome}."
-    warnings.warn(message, DataWarning, stacklevel=2)
-    return cells.replace({word: group[0] for group in groups for word in group}) if merged else cells
+def _report_strays(name: str, ledger: Ledger) -> None:
+    nameless = [int(column) for column in ledger.strays if is_nameless(column)]
+    late = [column for column in ledger.strays if not is_nameless(column)]
+    for columns, reason in ((nameless, "have no name"), (late, "the first rows lack")):
+        if columns:
+            warnings.warn(f"{name}: left out column(s) {listing(columns)}, which {reason}.", DataWarning, stacklevel=3)
 
 
-def _report_lone_label(chunk: Chunk, labels: pl.Series) -> None:
-    """Among labels that otherwise repeat, one that does not is usually a total, a unit or a typing error."""
-    lone = labels.is_unique().arg_true()
-    if 0 < len(lone) <= min(3, len(labels) // 10):
-        message = (
-            f"{chunk.place(lone[0])}: no other row has the label {quote(labels[lone[0]])}. "
-            "If it is a total, a unit or a typing error, correct it."
-        )
-        warnings.warn(message, DataWarning, stacklevel=2)
+def _recoded(
+    name: str,
+    drafts: Store[Draft],
+    census: Census,
+    roles: Roles,
+    spell: Callable[[Counter[Level], str], Mapping[Level, Level]],
+) -> StoredRows:
+    if not census.sizes:
+        raise DataError("there is no row to learn from, or every weight is zero.", place=name)
+    columns, spellings = [], {}
+    for feature in roles.features:
+        kind, counts = census.kinds[feature][0], census.levels[feature]
+        spellings[feature] = own = spell(counts, feature) if counts else {}
+        columns.append(Column(feature, kind, in_order({own.get(level, level) for level in counts})))
+    classes, indices = NO_CLASSES, dict[Level, int]()
+    if census.labels:
+        own = spell(census.labels, str(roles.target))
+        with placing(name):
+            classes, ranks = encode_labels(_vector(own.get(label, label) for label in census.labels), str(roles.target))
+        indices = dict(zip(census.labels, ranks.tolist(), strict=True))
+    schema, starts = Schema(tuple(columns), named=True), accumulate(census.sizes.values(), initial=0)
+    recoding = Recoding(schema, spellings, indices, dict(zip(census.sizes, starts, strict=False)))
+    source = Stored(drafts.expanded(partial(Draft.recoded, recoding=recoding)), name)
+    forced = [c.name for j, c in enumerate(columns) if j in roles.options["categorical_features"] or _has_numbers(c)]
+    return StoredRows(schema, classes, source, sum(census.sizes.values()), roles.target, forced)
 
 
-def _typed_labels(labels: pl.Series) -> pl.Series:
-    """Whole numbers if that is how every label is written, so that they sort and print as numbers."""
-    digits = labels.str.replace(r"[.,]00?$", "")
-    integers = digits.cast(pl.Int64, strict=False)
-    if integers.cast(pl.String).equals(digits):
-        return integers
-    numbers = labels.cast(pl.Float64, strict=False)
-    if not numbers.has_nulls() and numbers.n_unique() > max(20, len(labels) // 10) and (numbers % 1 != 0).any():
-        return numbers  # a measurement, not classes: the fit will say so
-    return labels
+def _vector(labels: Iterable[Level]) -> Array:
+    values = list(labels)
+    return np.array(values, object if any(isinstance(value, str) for value in values) else None)
+
+
+def _has_numbers(column: Column) -> bool:
+    return bool(column.levels) and not isinstance(column.levels[0], str | bool)

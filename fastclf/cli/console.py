@@ -53,7 +53,7 @@ def _sentence(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     if isinstance(error, MemoryError):
-        return "There is not enough memory. Use fewer rows or columns."
+        return "There is not enough memory. Use fewer columns or, to learn from fewer rows, --sample."
     return "Interrupted." if isinstance(error, KeyboardInterrupt) else str(error)
 
 

@@ -1,8 +1,9 @@
 """The commands that start from labelled rows."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,13 +12,16 @@ from typer import Option
 import fastclf
 from fastclf.cli import options
 from fastclf.cli.console import progress_bar, say, show
-from fastclf.cli.options import Columns, Folding, Reading, Rule, Wants
+from fastclf.cli.options import Cluster, Columns, Folding, Reading, Rule, Wants
 from fastclf.cli.settings import build_estimator, build_grid, build_loss
 from fastclf.cli.using import with_rate
-from fastclf.errors import DataWarning, listing
+from fastclf.errors import DataWarning, ParameterError, listing
 from fastclf.estimators.presets import PRESETS, preset
 
 if TYPE_CHECKING:
+    from fastclf.batch.rows import StoredRows
+    from fastclf.batch.training import Request
+    from fastclf.io.tables import Files
     from fastclf.models.base import Fitted
 
 DEFAULT_MODEL = next(iter(PRESETS))
@@ -26,26 +30,42 @@ Winner = Annotated[str | None, Option("--output", "-o", help="Save the best, fit
 Score = Annotated[str | None, Option(help="What to rank by, such as auc, f1 or log_loss. By default, accuracy.")]
 
 
-@contextmanager
-def _labelled_rows(data: str, target: str, columns: Columns, folding: Folding, reading: Reading) -> Iterator[Any]:
-    """A file's rows as the arguments of `compare`. Within the block, an error about a row gives its line."""
-    from fastclf.batch.training import read_training
+def _read(files: "Files", request: "Request", part_bytes: int | None = None) -> "StoredRows":
+    from fastclf.batch.training import read_files
 
-    with reading.open(data, [target]) as file:
-        asked = {"groups": folding.group, "time": folding.time}
-        keys = {argument: file.column(name, "for the folds") for argument, name in asked.items() if name}
-        drop = [name for name in options.column_names(columns.drop, file.names) if name not in keys.values()]
-        categorical = [*options.column_names(columns.categorical, file.names), *filter(None, [folding.group])]
-        rows = read_training(file, target, drop, categorical)
-        X, categorical = rows.chunk.frame.drop(keys.values()), [c for c in rows.categorical if c not in keys.values()]
-        with file.placing_errors(rows.chunk):
-            for warning in fastclf.inspect(X, rows.labels, categorical_features=categorical).warnings:
-                warnings.warn(warning, DataWarning, stacklevel=2)
-            folds = {argument: rows.chunk.frame[name] for argument, name in keys.items()}
-            yield {"X": X, "y": rows.labels, "categorical_features": categorical or None, **folds} | {
-                "folds": folding.folds,
-                "seed": folding.seed,
-            }
+    with progress_bar() as progress:
+        return read_files(files, request, part_bytes, progress)
+
+
+def _warn_of_suspects(rows: "StoredRows", keys: Collection[str] = ()) -> None:
+    for column in rows.inspection().columns:
+        if column.warning and column.name not in keys:
+            warnings.warn(column.warning, DataWarning, stacklevel=2)
+
+
+@contextmanager
+def _in_memory(
+    files: "Files", target: str, holder: str, columns: Columns, folding: Folding, part_bytes: int | None = None
+) -> Iterator[Any]:
+    """A table's rows as the arguments of `compare`. Within the block, an error about a row gives its line."""
+    from fastclf.batch.training import Request
+    from fastclf.io.chunks import placing
+    from fastclf.io.tables import Header
+
+    asked = {argument: name for argument, name in [("groups", folding.group), ("time", folding.time)] if name}
+    categorical = [*(columns.categorical or ()), *filter(None, [folding.group])]
+    request = Request(
+        target, categorical=categorical, keys=[*asked.values()], holder=None if columns.sample else holder
+    )
+    rows = _read(files, request, part_bytes)
+    X, y, place = rows.sampled(columns.sample, folding.seed).in_memory()
+    keys = {argument: Header(files.name, X.columns).column(name, "for the folds") for argument, name in asked.items()}
+    _warn_of_suspects(rows, keys.values())
+    given = {"X": X.drop(keys.values()), "y": y, "folds": folding.folds, "seed": folding.seed}
+    given["categorical_features"] = [name for name in rows.categorical if name not in keys.values()] or None
+    del rows
+    with placing(files.name, place):
+        yield given | {argument: X[name] for argument, name in keys.items()}
 
 
 def inspect(
@@ -57,13 +77,11 @@ def inspect(
     reading: Reading,
 ) -> None:
     """Show each column's kind, gaps and levels."""
-    from fastclf.batch.training import read_training
+    from fastclf.batch.training import Request
 
-    with reading.open(data, [target] if target else []) as file:
-        rows = read_training(file, target, *(options.column_names(o, file.names) for o in vars(columns).values()))
-        with file.placing_errors(rows.chunk):
-            y = rows.labels if target else None
-            show(fastclf.inspect(rows.chunk.frame, y, categorical_features=rows.categorical), as_json)
+    with reading.files(data, drop=columns.drop) as files:
+        rows = _read(files, Request(target, categorical=columns.categorical or ()))
+        show(rows.sampled(columns.sample, seed=0).inspection(), as_json)
 
 
 def fit(
@@ -78,23 +96,44 @@ def fit(
     wants: Wants,
     folding: Folding,
     reading: Reading,
+    cluster: Cluster,
 ) -> None:
-    """Learn a model from labelled rows, and save it."""
+    """Learn a model from labelled rows, and save it.
+
+    The rows may be more than memory holds, except for knn and tree: give those a --sample.
+    """
+    from fastclf.io.chunks import placing
     from fastclf.selection.folds import Folds
     from fastclf.selection.trials import held_out_scorecard
 
     options.protect_inputs(output, data)
     estimator, rate = build_estimator(model, settings), wants.rate(rule)
-    with _labelled_rows(data, target, columns, folding, reading) as given:
-        X, y = given["X"], given["y"]
-        if given["categorical_features"]:
-            estimator.set_params(categorical_features=given["categorical_features"])
-        fitted = rule.applied_to(estimator.fit(X, y).fitted_)
-        estimator.predict(X[:0])  # so that settings which cannot predict are refused now
-        if rate:
-            folds = Folds.of(X, y, None, folding.folds, given.get("groups"), given.get("time"), folding.seed)
-            fitted = with_rate(fitted, held_out_scorecard(estimator, folds, rule.positive), rate)
-    _save(fitted, model, len(y), output)
+    if not rate and (folding.group or folding.time):
+        raise ParameterError("--group and --time are for the folds of --sensitivity, --specificity or --precision.")
+    request = replace(estimator._request(), target=target, categorical=columns.categorical or ())
+    with reading.files(data, output, drop=columns.drop) as files, cluster.connected() as part_bytes:
+        if not (request.holder or rate or columns.sample):
+            rows = _read(files, request, part_bytes)
+            _warn_of_suspects(rows)
+            _make_categorical(estimator, rows.categorical)
+            with placing(files.name):
+                fitted, n_rows = rule.applied_to(estimator._fit_stored(rows).fitted_), rows.n_rows
+        else:
+            holder = request.holder or "Choosing a threshold"
+            with _in_memory(files, target, holder, columns, folding, part_bytes) as given:
+                X, y = given["X"], given["y"]
+                _make_categorical(estimator, given["categorical_features"])
+                fitted, n_rows = rule.applied_to(estimator.fit(X, y).fitted_), len(y)
+                estimator.predict(X[:0])  # so that settings which cannot predict are refused now
+                if rate:
+                    folds = Folds.of(X, y, None, folding.folds, given.get("groups"), given.get("time"), folding.seed)
+                    fitted = with_rate(fitted, held_out_scorecard(estimator, folds, rule.positive), rate)
+    _save(fitted, model, n_rows, output)
+
+
+def _make_categorical(estimator: Any, names: list[str] | None) -> None:
+    if names:
+        estimator.set_params(categorical_features=names)
 
 
 def _save(fitted: "Fitted", name: str, n_rows: int, output: str) -> None:
@@ -136,9 +175,12 @@ def compare(
 ) -> None:
     """Score every family on the same held-out rows."""
     options.protect_inputs(output, data)
-    families = [preset(name, "--model") for name in options.column_names(models, [])] or None
+    families = [preset(name, "--model") for each in models or () for name in each.split(",") if name] or None
     search = partial(fastclf.compare, models=families, score=score, positive=positive)
-    with _labelled_rows(data, target, columns, folding, reading) as given:
+    with (
+        reading.files(data, output, drop=columns.drop) as files,
+        _in_memory(files, target, "compare", columns, folding) as given,
+    ):
         _choose(search, given, loss, output, as_json)
 
 
@@ -168,5 +210,8 @@ def tune(
     estimator, fixed = build_estimator(model, settings), {each.partition("=")[0].strip() for each in settings or ()}
     default = {name: values for name, values in GRIDS[type(estimator).__name__].items() if name not in fixed}
     search = partial(fastclf.tune, model=estimator, grid=build_grid(grid) or default, score=score, positive=positive)
-    with _labelled_rows(data, target, columns, folding, reading) as given:
+    with (
+        reading.files(data, output, drop=columns.drop) as files,
+        _in_memory(files, target, "tune", columns, folding) as given,
+    ):
         _choose(search, given, loss, output, as_json)

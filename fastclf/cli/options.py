@@ -1,6 +1,5 @@
 """Arguments and options that several commands share."""
 
-import io
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,26 +7,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, Option
 
 from fastclf.cli.settings import build_loss
-from fastclf.errors import ParameterError, quote
+from fastclf.errors import ParameterError
 from fastclf.estimators.presets import PRESETS
 from fastclf.kernels.threads import limit_threads
 
 if TYPE_CHECKING:
-    from fastclf.io.tables import TableFile
+    from fastclf.io.tables import Files
     from fastclf.models.base import Fitted
 
-_READING, _DECIDING, _FOLDING = "Reading files", "The decision", "Held-out rows"
-
-
-def _known_encoding(encoding: str) -> str:
-    try:
-        io.TextIOWrapper(io.BytesIO(), encoding)
-    except LookupError:
-        raise BadParameter(f"{quote(encoding)} is not an encoding. Try cp1252, latin-1 or utf-16.") from None
-    return encoding
+_READING, _DECIDING, _FOLDING, _CLUSTER = "Reading files", "The decision", "Held-out rows", "Many machines"
 
 
 def _limit_polars(threads: int | None) -> int | None:
@@ -37,7 +28,11 @@ def _limit_polars(threads: int | None) -> int | None:
 
 
 DataPath = Annotated[
-    str, Argument(metavar="DATA", help="A CSV (gzipped or not) or Parquet file; - for standard input.")
+    str,
+    Argument(
+        metavar="DATA",
+        help="A CSV, Parquet, Arrow, JSON Lines or xlsx file; a folder or a pattern of them; or - for standard input.",
+    ),
 ]
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file from fit.")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
@@ -67,9 +62,7 @@ class Reading:
     """How to read a data file."""
 
     threads: Annotated[int | None, Option(min=1, callback=_limit_polars, help="Cores to use. All, by default.")] = None
-    encoding: Annotated[str, Option(callback=_known_encoding, help="Such as cp1252.", rich_help_panel=_READING)] = (
-        "utf-8"
-    )
+    encoding: Annotated[str, Option(help="Such as cp1252.", rich_help_panel=_READING)] = "utf-8"
     no_quote: Annotated[bool, Option("--no-quote", help='Take " as plain text.', rich_help_panel=_READING)] = False
     decimal: Annotated[
         Literal["point", "comma"] | None,
@@ -79,14 +72,53 @@ class Reading:
         Literal["day-first", "month-first"] | None,
         Option(help="The order, where 03/04/2024 leaves it in doubt.", rich_help_panel=_READING),
     ] = None
+    sheet: Annotated[
+        str | None, Option(help="Of a workbook. By default, the one with the columns.", rich_help_panel=_READING)
+    ] = None
+    rename_duplicates: Annotated[
+        bool, Option("--rename-duplicates", help="Call a second column x x_2.", rich_help_panel=_READING)
+    ] = False
+    rejects: Annotated[
+        str | None, Option(metavar="FILE", help="Set rows that cannot be read aside here.", rich_help_panel=_READING)
+    ] = None
 
     @contextmanager
-    def open(self, path: str, wanted: Sequence[str]) -> Iterator["TableFile"]:
-        from fastclf.io.tables import Dialect, open_table
+    def files(self, path: str, *others: str | None, drop: Sequence[str] | None = None) -> Iterator["Files"]:
+        """`others` are the command's other files, which the rejects must not replace."""
+        from fastclf.io.tables import scan
 
-        dialect = Dialect(self.encoding, not self.no_quote, self.decimal, self.dates)
-        with limit_threads(self.threads), open_table(path, wanted, dialect) as file:
-            yield file
+        protect_inputs(self.rejects, path)
+        if self.rejects and any(
+            Path(self.rejects).resolve() == Path(other).resolve() for other in filter(None, others)
+        ):
+            raise ParameterError("--rejects needs a file of its own.")
+        given = {name: value for name, value in vars(self).items() if name not in ("threads", "no_quote")}
+        with limit_threads(self.threads):
+            yield scan(path, drop=drop or (), quoted=not self.no_quote, **given)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Where the work is done."""
+
+    scheduler: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="A Dask scheduler, whose workers can see the files.", rich_help_panel=_CLUSTER),
+    ] = None
+    part_mb: Annotated[
+        float, Option(min=0.001, max=4096, help="Megabytes of input for one task.", rich_help_panel=_CLUSTER)
+    ] = 64
+
+    @contextmanager
+    def connected(self) -> Iterator[int | None]:
+        """The bytes of a part; None if the work is done here."""
+        if self.scheduler is None:
+            yield None
+            return
+        from fastclf.batch.cluster import connected
+
+        with connected(self.scheduler):
+            yield int(self.part_mb * 1e6)
 
 
 @dataclass(frozen=True)
@@ -95,6 +127,9 @@ class Columns:
 
     drop: Annotated[list[str] | None, Option(help="Columns to leave out, such as an id.")] = None
     categorical: Annotated[list[str] | None, Option(help="Columns whose numbers are categories.")] = None
+    sample: Annotated[
+        int | None, Option(min=1, metavar="ROWS", help="Learn from about so many rows, drawn at random.")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -145,13 +180,11 @@ class Folding:
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="For the shuffle.", rich_help_panel=_FOLDING)] = 0
 
 
-def column_names(values: Sequence[str] | None, known: Sequence[str]) -> list[str]:
-    """The names in a repeated option. Commas separate names, unless a column is called just that."""
-    return [name for value in values or () for name in ([value] if value in known else value.split(",")) if name]
-
-
 def protect_inputs(output: str | None, *inputs: str | None) -> None:
-    """Refuse to write over a file that the command reads."""
-    for path in map(Path, filter(None, inputs)):
-        if output and path.is_file() and Path(output).exists() and path.samefile(output):
-            raise ParameterError(f"{output} is an input of this command. Choose another name for the output.")
+    """Refuse to write over a file that the command reads, or among the files of a folder or pattern that it reads."""
+    from fastclf.io.paths import would_read
+
+    if output and any(would_read(path, output) for path in filter(None, inputs)):
+        raise ParameterError(
+            f"{output} is an input of this command, or among them. Choose another name for the output."
+        )

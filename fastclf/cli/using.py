@@ -9,10 +9,12 @@ from typer import Argument, Option
 
 from fastclf.cli import options
 from fastclf.cli.console import progress_bar, say, show
-from fastclf.cli.options import Reading, Rule, Wants
+from fastclf.cli.options import Cluster, Reading, Rule, Wants
 from fastclf.errors import GateError, ParameterError
+from fastclf.io.paths import STANDARD_STREAM
 
 if TYPE_CHECKING:
+    from fastclf.io.tables import Files
     from fastclf.metrics.scorecard import Scorecard
     from fastclf.models.base import Fitted
 
@@ -26,13 +28,13 @@ def _read_classifier(model: str) -> "Fitted":
     return fitted
 
 
-def _scored(fitted: "Fitted", data: str, target: str | None, positive: str | None, reading: Reading) -> "Scorecard":
+def _scored(fitted: "Fitted", files: "Files", target: str | None, positive: str | None) -> "Scorecard":
     from fastclf.batch.scoring import scorecard
 
     if (target := target or fitted.target) is None:
         raise ParameterError("The model does not record which column holds the labels. Pass --target.")
-    with reading.open(data, [target, *fitted.schema.positions]) as file, progress_bar() as progress:
-        return scorecard(fitted, file, target, positive, progress)
+    with progress_bar() as progress:
+        return scorecard(fitted, files, target, positive, progress)
 
 
 def with_rate(fitted: "Fitted", held_out: "Scorecard", rate: tuple[str, float]) -> "Fitted":
@@ -46,30 +48,38 @@ def predict(
     model: options.ModelPath,
     data: options.DataPath,
     output: Annotated[
-        str, Option("--output", "-o", help="A .csv, .tsv, .csv.gz or .parquet file; - for standard output.")
+        str, Option("--output", "-o", help="A file, such as scored.csv or scored.parquet; on a cluster, a folder.")
     ] = "-",
     keep: Annotated[list[str] | None, Option(help="Columns to copy beside the predictions.")] = None,
     verbatim: Annotated[bool, Option("--verbatim", help="Do not guard text that a spreadsheet would run.")] = False,
     *,
     rule: Rule,
     reading: Reading,
+    cluster: Cluster,
 ) -> None:
-    """Classify every row of a file, of any size."""
-    from fastclf.batch.scoring import predictions
+    """Classify every row of a table, of any size."""
+    from fastclf.batch.scoring import write_predictions
     from fastclf.io.model_file import read_model
-    from fastclf.io.output import write_table
-    from fastclf.io.tables import STANDARD_STREAM
+    from fastclf.io.output import Format
 
     options.protect_inputs(output, model, data)
-    fitted, to_file = rule.applied_to(read_model(model)), output != STANDARD_STREAM
+    fitted, format, to_file = rule.applied_to(read_model(model)), Format.of(output, verbatim), output != STANDARD_STREAM
+    if cluster.scheduler and not to_file:
+        raise ParameterError("With --scheduler the workers write the predictions. Name a folder for them with -o.")
     with (
-        reading.open(data, list(fitted.schema.positions)) as file,
+        reading.files(data, model, output) as files,
+        cluster.connected() as part_bytes,
         progress_bar(to_file or not sys.stdout.isatty()) as progress,
     ):
-        frames = predictions(fitted, file, options.column_names(keep, file.names), progress)
-        n_rows = write_table(frames, output, verbatim)
+        if part_bytes is None:
+            n_rows, how = write_predictions(fitted, files, keep or (), output, format, progress), ""
+        else:
+            from fastclf.batch.parts import write_parts
+
+            n_rows, n_parts, n_earlier = write_parts(fitted, files, keep or (), output, format, part_bytes, progress)
+            how = f", in {n_parts:,} part(s)" + f"; {n_earlier:,} were finished already" * bool(n_earlier)
     if to_file:
-        say(f"Wrote {n_rows:,} predictions to {output}.")
+        say(f"Wrote {n_rows:,} predictions to {output}{how}.")
 
 
 def evaluate(
@@ -94,7 +104,8 @@ def evaluate(
     if report:
         from fastclf.report import write_report
     fitted = rule.applied_to(_read_classifier(model))
-    result = _scored(fitted, data, target, rule.positive, reading).result()
+    with reading.files(data, model, report) as files:
+        result = _scored(fitted, files, target, rule.positive).result()
     if report:  # first, as a closed pipe ends the command
         write_report(report, result, fitted, title=f"{Path(model).name} on {Path(data).name}")
         say(f"Wrote the report to {report}.")
@@ -125,7 +136,8 @@ def decide(
         raise ParameterError("Held-out DATA goes with one of --sensitivity, --specificity and --precision.")
     fitted = rule.applied_to(replace(fitted, decision=Decision(fitted.decision.positive)))
     if rate and data:
-        fitted = with_rate(fitted, _scored(fitted, data, target, rule.positive, reading), rate)
+        with reading.files(data, model, output) as files:
+            fitted = with_rate(fitted, _scored(fitted, files, target, rule.positive), rate)
     write_model(fitted, output)
     say(f"Predictions are {fitted.decision.describe(fitted.classes.tolist())}. Saved to {output}.")
 
@@ -144,8 +156,8 @@ def explain(
     from fastclf.batch.scoring import row_at
 
     fitted = _read_classifier(model)
-    with reading.open(data, list(fitted.schema.positions)) as file:
-        found = fitted.explain(row_at(fitted, file, row), row, positive, against)
+    with reading.files(data, model) as files:
+        found = fitted.explain(row_at(fitted, files, row), row, positive, against)
     show(replace(found, neighbours=[each._replace(row=each.row + 1) for each in found.neighbours]), as_json)
 
 

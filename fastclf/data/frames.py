@@ -20,6 +20,12 @@ def is_sparse(X: Rows) -> bool:
     return sparse is not None and sparse.issparse(X)
 
 
+def is_dask(X: Rows) -> bool:
+    """Whether it is a Dask data frame or series."""
+    dask = sys.modules.get("dask.dataframe")
+    return dask is not None and isinstance(X, dask.DataFrame | dask.Series)
+
+
 @dataclass(frozen=True)
 class Frame:
     """Rows as they were given, readable by column."""
@@ -34,6 +40,8 @@ class Frame:
             return X
         if is_sparse(X):
             return cls(_two_dimensional(X))
+        if is_dask(X):
+            raise DataError("X is a Dask data frame, which only fit, predict and predict_proba take. Pass X.compute().")
         if nw.dependencies.is_into_dataframe(X):
             return cls._of_table(X)
         if nw.dependencies.is_polars_lazyframe(X):
@@ -47,6 +55,11 @@ class Frame:
         if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
             array = np.asarray(X, object)  # or the numbers in a list of mixed rows would become text
         return cls(_two_dimensional(array))
+
+    @classmethod
+    def named(cls, names: Sequence[str]) -> "Frame":
+        """Columns with no rows, among which to look up arguments."""
+        return cls(np.empty((0, len(names))), tuple(names))
 
     @classmethod
     def _of_table(cls, X: Rows) -> "Frame":

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,7 @@ from fastclf.data.values import Kind, Level, date_text, example_rows, factorize,
 from fastclf.errors import DataError, UnseenCategoryWarning, listing, quote
 from fastclf.kernels.columns import all_finite
 from fastclf.kernels.threads import BLOCK_CELLS, map_blocks, parallel_map
+from fastclf.limits import refuse_many_levels
 
 Factors = tuple[list[Level | None], Integers]
 
@@ -93,6 +94,8 @@ class Schema:
         categories = [position for position, kind in enumerate(kinds) if kind is Kind.CATEGORY]
         factors = _factorize(frame, categories)
         levels = dict(zip(categories, map(_levels_present, factors), strict=True))
+        for position, own in levels.items():
+            refuse_many_levels(len(own), frame.name(position))
         columns = tuple(Column(frame.name(j), kind, levels.get(j, ())) for j, kind in enumerate(kinds))
         schema = cls(columns, named=frame.names is not None)
         table = schema._table(frame, schema.positions, factors)
@@ -214,7 +217,11 @@ def _factorize(frame: Frame, positions: Sequence[int]) -> list[Factors]:
 def _levels_present(factors: Factors) -> tuple[Level, ...]:
     distinct, indices = factors
     present = {distinct[i] for i in np.flatnonzero(example_rows(indices, len(distinct)) >= 0)}
-    return tuple(sorted((v for v in present if v is not None), key=lambda v: (isinstance(v, str), v)))
+    return in_order(value for value in present if value is not None)
+
+
+def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:
+    return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
 
 
 def _sparse_table(frame: Frame) -> Table:

@@ -163,9 +163,10 @@ def _factorize_series(series: nw.Series[Any]) -> tuple[Sequence[Any], Integers]:
     if series.implementation.is_polars():
         import polars as pl
 
-        text = native.cast(pl.String)
-        distinct = text.drop_nulls().unique()
-        indices = text.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32).fill_null(len(distinct))
+        if native.dtype != pl.Enum:
+            native = (text := native.cast(pl.String)).cast(pl.Enum(text.drop_nulls().unique()))
+        distinct, indices = native.dtype.categories.to_list(), native.to_physical()
+        indices = indices.cast(pl.UInt32).fill_null(len(distinct)) if indices.has_nulls() else indices
         return [*distinct, None], indices.to_numpy()
     encoded = native.combine_chunks().dictionary_encode()
     distinct = encoded.dictionary.to_pylist()

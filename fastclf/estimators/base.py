@@ -4,28 +4,33 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_html_repr
 
 import fastclf
 from fastclf.arrays import Array, Booleans, Floats, Integers, Rows
-from fastclf.data.frames import Frame
+from fastclf.data.frames import Frame, is_dask
 from fastclf.data.labels import row_offsets, row_weights
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
 from fastclf.errors import DataError, ModelFileError, ParameterError, quote
+from fastclf.estimators.elsewhere import as_files, is_elsewhere, read
 from fastclf.estimators.targets import Targets
 from fastclf.io.model_file import Recipe, read_model, write_model
 from fastclf.kernels.threads import limit_threads
 from fastclf.limits import refuse_many_classes
 from fastclf.models.base import Fitted, Model, Training
-from fastclf.models.sources import Batch
+from fastclf.models.sources import Batch, InMemory, Source
 from fastclf.parameters import count
 from fastclf.summary import Summary
+
+if TYPE_CHECKING:
+    from fastclf.batch.rows import StoredRows
+    from fastclf.batch.training import Request
 
 
 @contextmanager
@@ -60,12 +65,19 @@ def input_names(schema: Schema, input_features: Any) -> dict[str, str]:
     return dict(zip(own, given, strict=True))
 
 
+def _refuse_one_class(classes: Array) -> None:
+    if len(classes) == 1:
+        raise DataError(f"y has only one class, {quote(classes.tolist()[0])}; a classifier needs two or more.")
+
+
 class Estimator(BaseEstimator):
     """A subclass documents its parameters, and implements `_targets` and `_fit_model`."""
 
     categorical_features: Any
     n_jobs: int | None
     fitted_: Fitted
+    _holder: str | None = None
+    """What to call a family that needs all its rows in memory."""
 
     def _schema_options(self, frame: Frame) -> Mapping[str, Any]:
         """What this family asks of `Schema.learn`."""
@@ -84,10 +96,31 @@ class Estimator(BaseEstimator):
 
     def _fit(self, X: Rows, y: Any, sample_weight: Any, offset: Any = None) -> Self:
         with limit_threads(self.n_jobs):
+            if is_elsewhere(X):
+                return self._fit_stored(read(X, self._request(is_dask(X)), [y, sample_weight, offset]))
             frame = Frame.of(X)
             training = self._training(frame, y, sample_weight, offset)
             with users_rows(training.kept):
-                return self._keep(training, self._fit_model(training, frame), y)
+                return self._keep(training, self._fit_model(training, frame), getattr(y, "name", None))
+
+    def _request(self, is_on_dask: bool = False) -> "Request":
+        """How to read rows that are not in memory."""
+        from fastclf.batch.training import Request
+
+        return Request(None, is_regression=not is_classifier(self), options=self._options, holder=self._holder)
+
+    def _options(self, frame: Frame) -> Mapping[str, Any]:
+        return {"categorical_features": self.categorical_features, **self._schema_options(frame)}
+
+    def _stored_targets(self, rows: "StoredRows") -> Source:
+        """As `_targets`."""
+        raise NotImplementedError
+
+    def _fit_stored(self, rows: "StoredRows") -> Self:
+        _refuse_one_class(rows.classes)
+        training = Training(rows.schema, rows.classes, self._stored_targets(rows))
+        frame = Frame.named([column.name for column in rows.schema.columns])
+        return self._keep(training, self._fit_model(training, frame), rows.target)
 
     def _partial_fit(self, X: Rows, y: Any, classes: Array, sample_weight: Any, offset: Any = None) -> Self:
         earlier = vars(self).get("fitted_")
@@ -95,7 +128,9 @@ class Estimator(BaseEstimator):
             frame = Frame.of(X)
             training = self._training(frame, y, sample_weight, offset, classes, earlier and earlier.schema)
             with users_rows(training.kept):
-                self._keep(training, self._update_model(training, frame, earlier and earlier.model), y)
+                self._keep(
+                    training, self._update_model(training, frame, earlier and earlier.model), getattr(y, "name", None)
+                )
         self.fitted_ = replace(self.fitted_, decision=earlier.decision) if earlier else self.fitted_
         return self
 
@@ -113,23 +148,20 @@ class Estimator(BaseEstimator):
         with users_rows(kept):
             rows = frame if kept is None else frame.take(np.flatnonzero(kept))
             if schema is None:
-                options = {"categorical_features": self.categorical_features, **self._schema_options(frame)}
-                schema, table = Schema.learn(rows, **options)
+                schema, table = Schema.learn(rows, **self._options(frame))
             else:
                 table = schema.encode(rows, reader=type(self).__name__)
         if not len(table):
             raise DataError("X is empty: it has no rows to learn from.")
         refuse_many_classes(len(targets.classes), "y")
-        if len(targets.classes) == 1:
-            raise DataError(
-                f"y has only one class, {quote(targets.classes.tolist()[0])}; a classifier needs two or more."
-            )
+        _refuse_one_class(targets.classes)
         offsets = offsets if offsets is None or kept is None else offsets[:, kept]
-        return Training(schema, targets.classes, Batch(table, targets.values, targets.weights, offsets), kept)
+        return Training(
+            schema, targets.classes, InMemory([Batch(table, targets.values, targets.weights, offsets)]), kept
+        )
 
-    def _keep(self, training: Training, model: Model, y: Any) -> Self:
-        name = getattr(y, "name", None)
-        target = name if isinstance(name, str) and name else None
+    def _keep(self, training: Training, model: Model, target: Any) -> Self:
+        target = target if isinstance(target, str) and target else None
         parameters = self.get_params(deep=False)
         self.fitted_ = Fitted(training.schema, training.classes, model, type(self).__name__, parameters, target)
         return self
@@ -143,6 +175,10 @@ class Estimator(BaseEstimator):
         write_model(self._fitted, path)
 
     def _encode(self, X: Rows) -> Table:
+        if files := as_files(X):
+            from fastclf.batch.scoring import encoded
+
+            return encoded(self._fitted, files)
         return self._fitted.encode(X)
 
     @property

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Self, cast
+from typing import Any, NoReturn, Self, cast
 
 import narwhals as nw
 import numpy as np
@@ -32,6 +32,9 @@ class BasisTransformer(TransformerMixin, Estimator):
 
     def _targets(self, y: Any, weights: Floats | None, n_rows: int, classes: Array | None) -> Targets:
         return Targets.of(np.zeros(n_rows), weights)
+
+    def _request(self, is_on_dask: bool = False) -> NoReturn:
+        raise ParameterError("On its own, a basis needs the rows in memory. Pass it to a linear model as basis=.")
 
     def _fit_model(self, training: Training, frame: Frame) -> Basis:
         return self._learn(training.source, training.schema, switch("scale", self.scale))

@@ -1,21 +1,27 @@
 """What every classifier shares: probabilities, the decision, evaluation and explanation."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 from sklearn.base import ClassifierMixin
 
 from fastclf.arrays import Array, Floats, Rows
-from fastclf.data.labels import row_weights
+from fastclf.data.labels import class_weights, row_weights
 from fastclf.errors import ParameterError
 from fastclf.estimators.base import Estimator
+from fastclf.estimators.elsewhere import over_partitions
 from fastclf.estimators.targets import Targets, declared_classes, labelled, required
 from fastclf.kernels.threads import limit_threads
 from fastclf.metrics.decision import Decision, wanted_rate
 from fastclf.metrics.evaluation import Evaluation
 from fastclf.metrics.scorecard import Scorecard
 from fastclf.models.explanation import Explanation
+from fastclf.models.sources import Source
 from fastclf.parameters import count
+
+if TYPE_CHECKING:
+    from fastclf.batch.rows import StoredRows
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -23,6 +29,21 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _targets(self, y: Any, weights: Floats | None, n_rows: int, classes: Array | None) -> Targets:
         return labelled(required(y, n_rows, self), weights, self.class_weight, classes)
+
+    def _stored_targets(self, rows: "StoredRows") -> Source:
+        if self.class_weight is None:
+            return rows.source
+        n_classes = len(rows.classes)
+        factors = class_weights(
+            self.class_weight, rows.classes, np.arange(n_classes), rows.source.class_totals(n_classes)
+        )
+        if not factors.all():
+            raise ParameterError("A class weight of 0 needs the rows in memory. Leave that class's rows out instead.")
+        return rows.source.transformed(
+            lambda batch: replace(
+                batch, weights=factors[batch.targets] * (1 if batch.weights is None else batch.weights)
+            )
+        )
 
     def _declared(self, classes: Any) -> Array:
         """The classes for `partial_fit`."""
@@ -34,7 +55,8 @@ class Classifier(ClassifierMixin, Estimator):
         Parameters
         ----------
         X : array, list of rows, or pandas, Polars or PyArrow table
-            Numbers, categories and dates, with gaps or without.
+            Numbers, categories and dates, with gaps or without. It may also be a path, a `fastclf.scan` or a Dask
+            data frame; the other arguments are then names of its columns.
         y : array or series
             A label for each row.
         sample_weight : array, optional
@@ -42,11 +64,13 @@ class Classifier(ClassifierMixin, Estimator):
         """
         return self._fit(X, y, sample_weight)
 
+    @over_partitions
     def predict_proba(self, X: Rows) -> Floats:
         """The probability of each class, in the order of `classes_`, for each row."""
         with limit_threads(self.n_jobs):
             return self._fitted.model.probabilities(self._encode(X))
 
+    @over_partitions
     def predict(self, X: Rows) -> Array:
         """Each row's class: the most probable, unless `set_decision` says otherwise. Of equals, the first."""
         return self._decide(self.predict_proba(X))
@@ -108,7 +132,7 @@ class Classifier(ClassifierMixin, Estimator):
         return self
 
     def _scorecard(self, X: Rows, y: Any, sample_weight: Any, positive: Any) -> Scorecard:
-        card, probabilities = self._fitted.scorecard(positive), self.predict_proba(X)
+        card, probabilities = self._fitted.scorecard(positive), np.asarray(self.predict_proba(X))
         card.add(y, probabilities, row_weights(sample_weight, len(probabilities)))
         return card
 

@@ -1,7 +1,7 @@
 """Generalised linear models and least squares as estimators."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -9,12 +9,24 @@ from sklearn.base import RegressorMixin
 from fastclf.arrays import Array, Floats, Rows
 from fastclf.data.labels import finite_numbers
 from fastclf.errors import DataError, ParameterError
+from fastclf.estimators.elsewhere import over_partitions
 from fastclf.estimators.linear import LinearEstimator
 from fastclf.estimators.targets import Targets, required
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import NO_CLASSES, Training
 from fastclf.models.linear.families import GLM_FAMILIES, Family
+from fastclf.models.sources import Source
 from fastclf.parameters import choice
+
+if TYPE_CHECKING:
+    from fastclf.batch.rows import StoredRows
+
+
+def _check_targets(family: Family, values: Floats, weights: Floats | None) -> None:
+    wrong = ~family.allows(values) | (np.abs(values) > 1e140)
+    for row in np.flatnonzero(wrong if weights is None else wrong & (weights > 0)):
+        domain = family.domain if abs(values[row]) <= 1e140 else "small enough to square"
+        raise DataError(f"y is {values[row]:g}, but a {family.name} target must be {domain}.", row=int(row))
 
 
 class Regression(RegressorMixin, LinearEstimator):
@@ -24,12 +36,14 @@ class Regression(RegressorMixin, LinearEstimator):
         return GLM_FAMILIES[choice("family", self.family, GLM_FAMILIES)]
 
     def _targets(self, y: Any, weights: Floats | None, n_rows: int, classes: Array | None) -> Targets:
-        family, values = self._family(), finite_numbers(required(y, n_rows, self), "y", n_rows)
-        wrong = ~family.allows(values) | (np.abs(values) > 1e140)
-        for row in np.flatnonzero(wrong if weights is None else wrong & (weights > 0)):
-            domain = family.domain if abs(values[row]) <= 1e140 else "small enough to square"
-            raise DataError(f"y is {values[row]:g}, but a {family.name} target must be {domain}.", row=int(row))
+        values = finite_numbers(required(y, n_rows, self), "y", n_rows)
+        _check_targets(self._family(), values, weights)
         return Targets.of(values, weights)
+
+    def _stored_targets(self, rows: "StoredRows") -> Source:
+        family = self._family()
+        rows.source.fold(lambda batch: _check_targets(family, batch.targets, None), lambda *_: None)
+        return rows.source
 
     def _shaped(self, by_term: Floats) -> Any:
         return by_term[..., 0][()]
@@ -40,7 +54,8 @@ class Regression(RegressorMixin, LinearEstimator):
         Parameters
         ----------
         X : array, sparse matrix, list of rows, or pandas, Polars or PyArrow table
-            Numbers, categories and dates, with gaps or without.
+            Numbers, categories and dates, with gaps or without. It may also be a path, a `fastclf.scan` or a Dask
+            data frame; the other arguments are then names of its columns.
         y : array or series
             A number for each row.
         sample_weight : array, optional
@@ -50,6 +65,7 @@ class Regression(RegressorMixin, LinearEstimator):
         """
         return self._fit(X, y, sample_weight, offset)
 
+    @over_partitions
     def predict(self, X: Rows, offset: Any = None) -> Floats:
         """The expected target of each row."""
         with limit_threads(self.n_jobs):

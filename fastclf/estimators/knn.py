@@ -1,7 +1,8 @@
 """K nearest neighbours as an estimator."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -11,11 +12,15 @@ from fastclf.data.frames import Frame
 from fastclf.errors import ParameterError
 from fastclf.estimators.classifier import Classifier
 from fastclf.kernels.threads import limit_threads
-from fastclf.models.base import Training
+from fastclf.models.base import Model, Training
 from fastclf.models.knn.metric import column_weights, metric_name, schema_options
 from fastclf.models.knn.model import Neighbours
+from fastclf.models.knn.shards import ShardedNeighbours
 from fastclf.models.knn.votes import Votes
 from fastclf.parameters import choice
+
+if TYPE_CHECKING:
+    from fastclf.batch.training import Request
 
 _USE_TREE = {"auto": None, "brute": False, "kd_tree": True, "ball_tree": True}
 
@@ -97,14 +102,19 @@ class KNeighborsClassifier(Classifier):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
 
+    _holder = "KNN"
+
+    def _request(self, is_on_dask: bool = False) -> "Request":
+        return replace(super()._request(), holder=None if is_on_dask else self._holder)
+
     def _schema_options(self, frame: Frame) -> Mapping[str, Any]:
         return schema_options(frame, metric_name(self.metric, self.p), column_weights(frame, self.feature_weights))
 
-    def _fit_model(self, training: Training, frame: Frame) -> Neighbours:
+    def _fit_model(self, training: Training, frame: Frame) -> Model:
         if self.metric_params:
             raise ParameterError("metric_params is not supported. To weight columns, use feature_weights.")
         votes = "uniform" if self.weights is None else self.weights
-        return Neighbours.fit(
+        model = Neighbours.fit(
             training,
             k=self.n_neighbors,
             votes=votes if callable(votes) else choice("weights", votes, ("uniform", "distance")),
@@ -113,6 +123,7 @@ class KNeighborsClassifier(Classifier):
             scale=self.scale,
             use_tree=_USE_TREE[choice("algorithm", self.algorithm, _USE_TREE)],
         )
+        return ShardedNeighbours.of(training.source, model) if training.source.is_remote else model
 
     @property
     def _model(self) -> Neighbours:
@@ -157,7 +168,7 @@ class KNeighborsClassifier(Classifier):
     @property
     def n_samples_fit_(self) -> int:
         """The number of training rows, those of weight 0 included."""
-        return len(self._model.labels if self._model.kept is None else self._model.kept)
+        return self._model.n_rows
 
     @property
     def effective_metric_(self) -> str:

@@ -14,8 +14,10 @@ from fastclf.data.frames import Frame
 from fastclf.data.labels import row_offsets
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
+from fastclf.errors import ParameterError
 from fastclf.estimators.base import Estimator, seed_of
 from fastclf.estimators.bases import BasisTransformer, OwnBasis
+from fastclf.estimators.elsewhere import is_elsewhere
 from fastclf.models.base import Training
 from fastclf.models.linear import fit
 from fastclf.models.linear.descent import SCHEDULES, Rates
@@ -71,8 +73,8 @@ class LinearEstimator(Estimator):
 
     def _settings(self, training: Training) -> fit.Settings:
         family, scale, basis = self._family(training), switch("scale", self.scale), None
-        if training.rows.offsets is not None:
-            check_offsets(training.rows.offsets, family)
+        if (offsets := training.source.specimen.offsets) is not None:
+            check_offsets(offsets, family)
         if isinstance(self.basis, BasisTransformer):
             basis = partial(self.basis._learn, scale=scale or switch("scale", self.basis.scale))
         solver = choice("solver", self.solver, [*fit.MOST_ITERATIONS, *_OTHER_SOLVERS])
@@ -104,6 +106,8 @@ class LinearEstimator(Estimator):
 
     def _learn_basis(self, X: Rows, y: Any) -> OwnBasis | None:
         is_own = self.basis is not None and not isinstance(self.basis, BasisTransformer)
+        if is_own and is_elsewhere(X):
+            raise ParameterError("A basis of your own needs the rows in memory. PolynomialBasis and RBFBasis do not.")
         return OwnBasis.fit(self.basis, X, y) if is_own else None
 
     def _fit(self, X: Rows, y: Any, sample_weight: Any, offset: Any = None) -> Self:

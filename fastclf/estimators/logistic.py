@@ -10,6 +10,7 @@ from fastclf.arrays import Array, Floats, Integers, Rows
 from fastclf.data.labels import find_class
 from fastclf.errors import ParameterError
 from fastclf.estimators.classifier import Classifier
+from fastclf.estimators.elsewhere import over_partitions
 from fastclf.estimators.linear import LinearEstimator
 from fastclf.kernels.strips import LOG_PROBABILITIES, PROBABILITIES, RAW
 from fastclf.kernels.threads import limit_threads
@@ -162,8 +163,8 @@ class LogisticRegression(LinearEstimator, Classifier):
         label = self.reference_class
         return None if label is None else find_class(training.classes, label, "reference_class")
 
-    def _keep(self, training: Training, model: Model, y: Any) -> Self:
-        super()._keep(training, model, y)
+    def _keep(self, training: Training, model: Model, target: Any) -> Self:
+        super()._keep(training, model, target)
         self.fitted_ = self._fitted
         return self
 
@@ -182,7 +183,8 @@ class LogisticRegression(LinearEstimator, Classifier):
         Parameters
         ----------
         X : array, sparse matrix, list of rows, or pandas, Polars or PyArrow table
-            Numbers, categories and dates, with gaps or without.
+            Numbers, categories and dates, with gaps or without. It may also be a path, a `fastclf.scan` or a Dask
+            data frame; the other arguments are then names of its columns.
         y : array or series
             A label for each row.
         sample_weight : array, optional
@@ -206,6 +208,7 @@ class LogisticRegression(LinearEstimator, Classifier):
         scores /= self._model.temperature
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @over_partitions
     def predict_proba(self, X: Rows, offset: Any = None) -> Floats:
         """The probability of each class, in the order of `classes_`, for each row."""
         return self._scores(X, offset, PROBABILITIES)
@@ -214,6 +217,7 @@ class LogisticRegression(LinearEstimator, Classifier):
         """The logarithm of `predict_proba`, which stays exact where that would underflow."""
         return self._scores(X, offset, LOG_PROBABILITIES)
 
+    @over_partitions
     def predict(self, X: Rows, offset: Any = None) -> Array:
         """Each row's class: the most probable, unless `set_decision` says otherwise. Of equals, the first."""
         model = self._model

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastclf.arrays import Array, Floats, Rows
 from fastclf.data.frames import Frame
+from fastclf.data.schema import Column
 from fastclf.data.table import FIRST_LEVEL
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.generative import GenerativeClassifier
@@ -16,6 +17,7 @@ from fastclf.models.generative.base import Belief
 from fastclf.models.generative.columns import CATEGORICAL, FAMILIES, GAUSSIAN, MULTINOMIAL, Columns
 from fastclf.models.generative.estimates import plain
 from fastclf.models.generative.naive_bayes import Naive, Smoothing
+from fastclf.models.sources import Batch, Source
 from fastclf.parameters import choice, positive
 
 
@@ -125,6 +127,23 @@ class NaiveEstimator(GenerativeClassifier):
         return [logs[:, codes] for _, codes in self._model.categories(self._fitted.schema).values()]
 
 
+def _refuse_third_level(source: Source, column: Column, j: int) -> None:
+    """Raise at the first row of the rarest level."""
+
+    def count(batch: Batch) -> Array:
+        return np.bincount(batch.table.codes[:, j], minlength=column.n_codes)
+
+    counts = source.fold(count, lambda a, b: a + b)
+    rarest = int(counts[FIRST_LEVEL:].argmin())
+    problem = f"{quote(column.levels[rarest])} is one of {len(column.levels)} levels, but bernoulli has two."
+
+    def refuse(batch: Batch) -> None:
+        for row in np.flatnonzero(batch.table.codes[:, j] == FIRST_LEVEL + rarest):
+            raise DataError(problem, column.name, int(row))
+
+    source.fold(refuse, lambda *_: None)
+
+
 class NaiveBayes(NaiveEstimator):
     """Columns that are independent within a class, each with a family of its own.
 
@@ -217,14 +236,10 @@ class NaiveBayes(NaiveEstimator):
 
     def _columns(self, training: Training, frame: Frame) -> Columns:
         schema, asked = training.schema, self._asked(frame)
-        for column, codes in zip(schema.categories, training.rows.table.codes.T, strict=True):
+        for j, column in enumerate(schema.categories):
             family = "categorical" if isinstance(self.families, str) else asked.get(schema.positions[column.name])
             if family == "bernoulli" and len(column.levels) > 2:  # with two levels, the two families are one
-                rarest = int(np.bincount(codes)[FIRST_LEVEL:].argmin())
-                problem = (
-                    f"{quote(column.levels[rarest])} is one of {len(column.levels)} levels, but bernoulli has two."
-                )
-                raise DataError(problem, column.name, int(np.argmax(codes == FIRST_LEVEL + rarest)))
+                _refuse_third_level(training.source, column, j)
             if family not in (None, "bernoulli", "categorical"):
                 raise DataError(f"it holds categories, so it cannot be {family}. Give it numbers.", column.name)
         places = range(schema.sparse_width) or [schema.positions[column.name] for column in schema.numbers]

@@ -2,7 +2,7 @@
 
 import math
 from numbers import Integral
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -21,6 +21,9 @@ from fastclf.models.tree.model import Tree, code_counts
 from fastclf.models.tree.nodes import impurities
 from fastclf.models.tree.rules import graphviz, rule_lines
 from fastclf.parameters import choice, count, positive, share
+
+if TYPE_CHECKING:
+    from fastclf.batch.training import Request
 
 _CRITERIA = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
 _NO_SPLIT = -2
@@ -147,6 +150,15 @@ class DecisionTreeClassifier(Classifier):
             features=self._n_drawn(width),
             seed=seed_of(self.random_state),
         )
+
+    _holder = "The tree"
+
+    def _request(self, is_on_dask: bool = False) -> "Request":
+        if is_on_dask:
+            raise ParameterError(
+                "The tree needs the rows in memory. Fit it on X.compute(), or X.sample(frac=0.1).compute()."
+            )
+        return super()._request()
 
     def _fit_model(self, training: Training, frame: Frame) -> Tree:
         if frame.is_sparse:

@@ -1,13 +1,15 @@
 """From text cells to gaps, numbers and dates, as people write them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import polars as pl
 
 from fastclf.data.values import Kind
 from fastclf.errors import DataError, quote
+
+Reading = Callable[[pl.Series], pl.Series]
 
 MISSING_MARKERS = ["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>"]
 NUMBER_MISSING_MARKERS = ["-", "--", ".", "none"]
@@ -31,7 +33,7 @@ def _without(cells: pl.Series, markers: Sequence[str]) -> pl.Series:
     return cells.set(cells.is_in(spellings).fill_null(False), None)
 
 
-def _numbers(decimal: str, group: str) -> Callable[[pl.Series], pl.Series]:
+def _numbers(decimal: str, group: str) -> Reading:
     marks = f"[{group} '\u00a0\u202f]"
 
     def read(cells: pl.Series) -> pl.Series:
@@ -48,7 +50,7 @@ def _numbers(decimal: str, group: str) -> Callable[[pl.Series], pl.Series]:
     return read
 
 
-def _dates(day_and_month: str) -> Callable[[pl.Series], pl.Series]:
+def _dates(day_and_month: str) -> Reading:
     def read(cells: pl.Series) -> pl.Series:
         text = (
             cells.str.replace(r"^(\d{1,2}[/-]\d{1,2}[/-]|\d\d\.\d\d\.)([0-6]\d)\b", "${1}20${2}")
@@ -68,90 +70,134 @@ def _dates(day_and_month: str) -> Callable[[pl.Series], pl.Series]:
     return read
 
 
-@dataclass
-class Convention:
-    """Two ways to read the same cells. A file's own cells settle which, unless the user has."""
+def _once_each(read: Reading) -> Reading:
+    """Patterns are slow, and cells repeat."""
+
+    def read_distinct(cells: pl.Series) -> pl.Series:
+        distinct = cells.unique()
+        values = read(_without(tidy(distinct), NUMBER_MISSING_MARKERS))
+        return cells.replace_strict(distinct, values, return_dtype=values.dtype) if len(cells) else values
+
+    return read_distinct
+
+
+class Convention(NamedTuple):
+    """Two ways to read the same cells. A table's own cells settle which, unless the user has."""
 
     kind: Kind
     flag: str
-    readings: Mapping[str, Callable[[pl.Series], pl.Series]]
-    chosen: str | None
+    readings: Mapping[str, Reading]
 
     def failures(self, cells: pl.Series) -> int:
-        """How many cells neither way can read."""
+        """How many of some cells, of which none is a gap, neither way can read."""
         first, second = (read(cells) for read in self.readings.values())
-        return first.fill_null(second).null_count() - cells.null_count()
+        return first.fill_null(second).null_count()
 
-    def read(self, columns: Sequence[pl.Series]) -> list[pl.Series]:
-        if self.chosen is not None:
-            results = [self.readings[self.chosen](cells) for cells in columns]
-        else:
-            results = self._settle(columns)
-        for cells, values in zip(columns, results, strict=True):
-            for row in (values.is_null() & cells.is_not_null()).arg_true().head(1):
-                raise DataError(f"{quote(cells[row])} is not a {self.kind}. Correct it.", cells.name, row)
-        return results
-
-    def _settle(self, columns: Sequence[pl.Series]) -> list[pl.Series]:
+    def read(self, columns: Sequence[pl.Series], chosen: str | None) -> tuple[list[pl.Series], str | None]:
+        """The values, null where a cell is a gap or cannot be read; and the way, if it is settled."""
+        if chosen is not None:
+            return [self.readings[chosen](cells) for cells in columns], chosen
         ways = {way: [read(cells) for cells in columns] for way, read in self.readings.items()}
         failures = {way: sum(values.null_count() for values in results) for way, results in ways.items()}
         best, other = sorted(ways, key=failures.__getitem__)
         if failures[best] < failures[other]:
-            self.chosen = best
-            return ways[best]
+            return ways[best], best
         for cells, first, second in zip(columns, *ways.values(), strict=True):
             for row in (first != second).arg_true().head(1):
-                options = " or ".join(f"{self.flag} {way}" for way in ways)
-                problem = f"{quote(cells[row])} could be {first[row]} or {second[row]}. Pass {options}."
+                problem = f"{quote(cells[row])} could be {first[row]} or {second[row]}. Pass {self.options}."
                 raise DataError(problem.replace(" 00:00:00", ""), cells.name, row)
-        return ways[best]
+        return ways[best], None
+
+    @property
+    def options(self) -> str:
+        return " or ".join(f"{self.flag} {way}" for way in self.readings)
+
+    def problem(self, cell: str) -> str:
+        ways = [way for way, read in self.readings.items() if not read(pl.Series([cell])).has_nulls()]
+        remark = f" as the others are written: it would need {self.flag} {ways[0]}" if ways else ""
+        return f"{quote(cell)} is not a {self.kind}{remark}."
 
 
-class CellReader:
-    """Gives the text columns of one file their types, a chunk at a time."""
+def _convention(kind: Kind, flag: str, readings: Mapping[str, Reading]) -> Convention:
+    return Convention(kind, flag, {way: _once_each(read) for way, read in readings.items()})
 
-    def __init__(self, decimal: str | None = None, dates: str | None = None) -> None:
-        number_readings = {"point": _numbers(".", ","), "comma": _numbers(",", ".")}
-        date_readings = {"day-first": _dates("${2}-${1}"), "month-first": _dates("${1}-${2}")}
-        self._numbers = Convention(Kind.NUMBER, "--decimal", number_readings, decimal)
-        self._dates = Convention(Kind.DATE, "--dates", date_readings, dates)
 
-    def kind_of(self, cells: pl.Series) -> Kind:
-        """A number or a date if nearly every cell is one, so that a typing error makes no category."""
-        cells = tidy(cells).drop_nulls()
-        values = _without(cells, NUMBER_MISSING_MARKERS).drop_nulls()
-        if values.is_empty():
-            return Kind.NUMBER if cells.is_empty() else Kind.CATEGORY
-        allowed = min(max(1, TYPO_SHARE * len(values)), (len(values) - 1) // 2)
-        words = values.filter(values.cast(pl.Float64, strict=False).is_null())
-        if len(words) - words.str.contains(r"\d").sum() > allowed:
-            return Kind.CATEGORY
-        if self._numbers.failures(words.str.replace_all(r"\s*[$€£%]\s*", "")) <= allowed:
-            return Kind.NUMBER
-        if (~values.str.contains(_DATE_LIKE)).sum() <= allowed and self._dates.failures(values) <= allowed:
-            return Kind.DATE
+NUMBERS = _convention(Kind.NUMBER, "--decimal", {"point": _numbers(".", ","), "comma": _numbers(",", ".")})
+DATES = _convention(Kind.DATE, "--dates", {"day-first": _dates("${2}-${1}"), "month-first": _dates("${1}-${2}")})
+
+
+class Ways(NamedTuple):
+    """How a table writes its NUMBERS and its DATES, where that is known."""
+
+    decimal: str | None = None
+    dates: str | None = None
+
+
+def filled(cells: pl.Series) -> pl.Series:
+    """Whether each cell of a number or date column is other than a gap."""
+    return _without(tidy(cells), NUMBER_MISSING_MARKERS).is_not_null()
+
+
+def kind_of(cells: pl.Series) -> Kind | None:
+    """A number or a date if nearly every cell is one, so that a typing error makes no category. None for all gaps."""
+    if not cells.cast(pl.Float64, strict=False).fill_nan(None).has_nulls():
+        return Kind.NUMBER if len(cells) else None
+    cells = tidy(cells).drop_nulls()
+    values = _without(cells, NUMBER_MISSING_MARKERS).drop_nulls()
+    if values.is_empty():
+        return None if cells.is_empty() else Kind.CATEGORY
+    allowed = min(max(1, TYPO_SHARE * len(values)), (len(values) - 1) // 2)
+    words = values.filter(values.cast(pl.Float64, strict=False).is_null())
+    if len(words) - words.str.contains(r"\d").sum() > allowed:
         return Kind.CATEGORY
+    if NUMBERS.failures(words.str.replace_all(r"\s*[$€£%]\s*", "")) <= allowed:
+        return Kind.NUMBER
+    if (~values.str.contains(_DATE_LIKE)).sum() <= allowed and DATES.failures(values) <= allowed:
+        return Kind.DATE
+    return Kind.CATEGORY
 
-    def typed(self, frame: pl.DataFrame, kinds: Mapping[str, Kind]) -> pl.DataFrame:
-        """These columns of the frame, with text read as their kind."""
-        text = {kind: [n for n in kinds if kinds[n] is kind and frame.schema[n] == pl.String] for kind in Kind}
 
-        def values(kind: Kind) -> list[pl.Series]:
-            return [_without(tidy(frame[name]), NUMBER_MISSING_MARKERS) for name in text[kind]]
+def read_numbers(cells: pl.DataFrame, chosen: str | None, doubts_points: bool) -> tuple[list[pl.Series], str | None]:
+    """As `Convention.read`. Most tables hold only plain numbers, which need no patterns.
 
-        columns = [tidy(frame[name]) for name in text[Kind.CATEGORY]]
-        columns += self._read_numbers(values(Kind.NUMBER)) + self._dates.read(values(Kind.DATE))
-        typed = {column.name: column for column in columns}
-        return pl.DataFrame([typed[name] if name in typed else frame[name] for name in kinds])
+    Among those, 1.234 is in doubt only where other signs, such as semicolons, suggest decimal commas.
+    """
+    text = pl.all()
+    if chosen == "comma":
+        text = pl.when(~text.str.contains(".", literal=True)).then(text.str.replace(",", ".", literal=True)).name.keep()
+    plain = cells.select(text.cast(pl.Float64, strict=False))
+    missed = {j for j, (a, b) in enumerate(zip(plain, cells, strict=True)) if a.null_count() > b.null_count()}
+    if missed:  # perhaps only by their padding and their gaps
+        cells = cells.with_columns(_without(tidy(cells[:, j]), NUMBER_MISSING_MARKERS) for j in missed)
+        plain = plain.with_columns(cells[:, sorted(missed)].select(text.cast(pl.Float64, strict=False)))
+        missed = {j for j in missed if plain[:, j].null_count() > cells[:, j].null_count()}
+    if chosen is not None:
+        return [NUMBERS.readings[chosen](cells[:, j]) if j in missed else own for j, own in enumerate(plain)], chosen
+    if missed or not cells.width:
+        return NUMBERS.read(cells.get_columns(), None)
+    if not cells.select(pl.any_horizontal(pl.all().str.contains(".", literal=True).any())).item():
+        return plain.get_columns(), None
+    return NUMBERS.read(cells.get_columns(), None) if doubts_points else (plain.get_columns(), "point")
 
-    def _read_numbers(self, columns: Sequence[pl.Series]) -> list[pl.Series]:
-        """Most files hold only plain numbers, which need no patterns. Among those, 1.234 is not in doubt."""
-        if self._numbers.chosen != "comma":
-            plain = [cells.cast(pl.Float64, strict=False) for cells in columns]
-            if all(a.null_count() == b.null_count() for a, b in zip(plain, columns, strict=True)):
-                if self._numbers.chosen is None and any(
-                    cells.str.contains(".", literal=True).any() for cells in columns
-                ):
-                    self._numbers.chosen = "point"
-                return plain
-        return self._numbers.read(columns)
+
+class Vocabulary:
+    """Tidies a column of categories by its distinct cells, which later chunks usually repeat."""
+
+    MOST_KEPT = 10_000
+
+    def __init__(self) -> None:
+        self._known = self._learn(pl.Series(dtype=pl.String))
+
+    @staticmethod
+    def _learn(distinct: pl.Series) -> tuple[pl.Enum, pl.Series]:
+        levels = tidy(distinct)
+        return pl.Enum(distinct), levels.cast(pl.Enum(levels.drop_nulls().unique()))
+
+    def read(self, cells: pl.Series) -> pl.Series:
+        spellings, levels = self._known
+        indices = cells.cast(spellings, strict=False)
+        if indices.null_count() > cells.null_count():
+            known = spellings.categories if len(levels) < self.MOST_KEPT else levels.clear().cast(pl.String)
+            self._known = spellings, levels = self._learn(pl.concat([known, cells.unique().drop_nulls()]).unique())
+            indices = cells.cast(spellings)
+        return levels.gather(indices.to_physical()).alias(cells.name)

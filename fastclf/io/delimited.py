@@ -1,166 +1,156 @@
-"""CSV and its kin, as blocks of text cells.
+"""CSV and its kin, as chunks of text cells.
 
-Polars parses each block. Python's `csv` module reads only to find the header and to say on which
-line something is, which Polars cannot.
+Polars parses each block. Python's `csv` module reads only to find the header, and the rows of the wrong
+width in a block that has some.
 """
 
 import csv
-import gzip
 import io
-import zlib
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from itertools import islice
-from typing import IO, NamedTuple
+from typing import Any
 
+import numpy as np
 import polars as pl
 
-from fastclf.data.spelling import Lookup
 from fastclf.errors import DataError
+from fastclf.io import header, lines
+from fastclf.io.chunks import Ask, Chunk, Fault, Places, Reader
+from fastclf.io.lines import QUOTE_PROBLEM, Lines, count
 
 SEPARATORS = ",;\t|"
-HEADER_LINES = 50
-"""The header must be among this many lines that are not blank."""
-BLOCK_CHARACTERS = 1 << 23
-LONGEST_ROW = 1 << 26
-"""Characters. A longer row is far more likely an unclosed quote, or not a table at all."""
 
 
-class Chunk(NamedTuple):
-    """Some rows of a file."""
+def read_delimited(text: Lines, ask: Ask) -> Reader:
+    csv.field_size_limit(max(csv.field_size_limit(), 4 * lines.LONGEST_ROW))
+    head, quoted = _head(text), ask.dialect.quoted
+    candidates = {
+        separator: header.best_header(rows, ask.wanted)
+        for separator in SEPARATORS
+        if (rows := [(last, cells) for _, last, cells in _records(head, separator, quoted) if _is_filled(cells)])
+    }
+    separator = max(candidates, key=lambda separator: candidates[separator][:-1])
+    best = candidates[separator]
+    names = header.column_names(best.names, ask.dialect.rename_duplicates, text.place(best.line))
+    text.skip(best.line)
+    pieces = text.pieces(_Parser(text, names, separator, quoted).chunk, len(names), quoted)
+    return Reader(names, pieces, partial(text.spans, quoted=quoted))
 
-    frame: pl.DataFrame
-    place: Callable[[int], str]
-    """Where in the file a row of the frame is, as an error message says it."""
+
+def _head(text: Lines) -> list[str]:
+    head, filled = [], 0
+    for line in text.head():
+        if "\0" in line:
+            raise DataError("this is in no format that fastclf reads. If it is text, pass --encoding.", place=text.name)
+        head.append(line)
+        if (filled := filled + bool(re.search(rf'[^{SEPARATORS}"\s]', line))) == header.HEADER_ROWS:
+            break
+    if not filled:
+        raise DataError("the file is empty.", place=text.name)
+    return head
 
 
-class DelimitedFile:
-    """A stream of delimited text whose header is the line that holds the `wanted` names."""
+def _is_filled(cells: Sequence[str]) -> bool:
+    return any(map(str.strip, cells))
 
-    def __init__(self, stream: IO[bytes], name: str, wanted: Sequence[str], encoding: str, quoted: bool) -> None:
-        self.name, self.quoted = name, quoted
-        self._text = io.TextIOWrapper(stream, encoding)
-        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
-        with self._decoding():
-            lines = self._first_lines()
-        self.separator, self.header, self._line = self._find_header(lines, wanted)
-        self._unread = "".join(lines[self._line :])
-        # Polars needs a name for every column, and no name that a user can ask for has padding.
-        self.names = [name or f" {j + 1}" for j, name in enumerate(self.header)]
-        if len(set(self.names)) < len(self.names):
-            repeated = Counter(self.names).most_common(1)[0][0]
-            raise DataError("appears twice. Rename one.", repeated, place=f"{name}, line {self._line}")
 
-    @contextmanager
-    def _decoding(self) -> Iterator[None]:
+def _records(text: Iterable[str], separator: str, quoted: bool) -> Iterator[tuple[int, int, list[str]]]:
+    """The first line, last line and cells of each row. Lines count from 1."""
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader, first = csv.reader(text, delimiter=separator, quoting=quoting, skipinitialspace=True), 1
+    for cells in reader:
+        yield first, reader.line_num, cells
+        first = reader.line_num + 1
+
+
+@dataclass(frozen=True)
+class _Parser:
+    text: Lines
+    names: Sequence[str]
+    separator: str
+    quoted: bool
+
+    def chunk(self, block: bytes, lines_before: int) -> Chunk:
+        has_quotes, faults = self.quoted and b'"' in block, list[Fault]()
+        frame = self._split(block, has_quotes)
+        if has_quotes and (frame is None or self._has_padded_quotes(frame)):
+            block = self._unpadded(block)
+            frame = self._split(block, has_quotes)
+        if frame is None or self._may_have_short_rows(frame, block, has_quotes):
+            block, faults = self._without_ragged_rows(block, lines_before)
+            frame = self._split(block, has_quotes)
+        if frame is None:
+            raise self._quote_error(block, lines_before)
+
+        numbers = np.arange(frame.height) + (lines_before + 1)
+        if has_quotes and count(block, b"\n") != frame.height:
+            numbers[1:] += self._in_cells(frame, "\n").to_numpy()[:-1].cumsum(dtype=np.int64)
+        frame.columns = list(self.names)
+        chunk = Chunk(frame, Places(self.text.name, "line", numbers), self.separator, faults)
+        rows = frame.select(pl.arg_where(_is_blank(pl.nth(-1)))).to_series()
+        if len(rows):
+            rows = rows.filter(frame[rows].select(pl.all_horizontal(_is_blank(pl.all()))).to_series())
+        return chunk[np.delete(np.arange(frame.height), rows)] if len(rows) else chunk
+
+    def _split(self, block: bytes, has_quotes: bool) -> pl.DataFrame | None:
+        """A row for each record, blank or short ones too. None if Polars refuses the block."""
+        # Below a header of ours, Polars does not take the first row's width, or its first bytes, as a sign.
+        first = self.separator.join(f"c{j}" for j in range(len(self.names))).encode()
         try:
-            yield
-        except UnicodeError:
-            problem = f"this is not {self._text.encoding} text. Name its encoding with --encoding."
-            raise DataError(problem, place=self.name) from None
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            raise DataError("the gzip data is damaged or cut short.", place=self.name) from None
-
-    def _read_line(self) -> str:
-        line = self._text.readline(LONGEST_ROW)
-        if len(line) == LONGEST_ROW:
-            raise DataError(f"a line is over {LONGEST_ROW:,} characters long. Is it a table?", place=self.name)
-        return line
-
-    def _first_lines(self) -> list[str]:
-        lines: list[str] = []
-        filled = 0
-        while filled < HEADER_LINES and (line := self._read_line()):
-            lines.append(line if lines else line.removeprefix("\ufeff"))
-            filled += bool(lines[-1].strip(f'{SEPARATORS}" \n'))
-        if not filled:
-            raise DataError("the file is empty.", place=self.name)
-        if "\0" in lines[0]:
-            raise DataError("this is neither CSV nor Parquet. If it is text, pass --encoding.", place=self.name)
-        return lines
-
-    def _records(self, lines: Sequence[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:
-        """The first line, last line and cells of each row that is not blank. Lines count from 1."""
-        reader = csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE)
-        first = 1
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                yield first, reader.line_num, cells
-            first = reader.line_num + 1
-
-    def _find_header(self, lines: Sequence[str], wanted: Sequence[str]) -> tuple[str, list[str], int]:
-        """The first row with the most wanted names, preferring one as wide as the next, unlike a title."""
-        candidates = []
-        for separator in SEPARATORS:
-            records = list(self._records(lines, separator))
-            for (_, line, cells), following in zip(records, records[1:] + records[-1:], strict=True):
-                names = [cell.strip() for cell in cells]
-                lookup = Lookup(list(filter(None, names)))
-                found = sum(lookup.find(name) is not None for name in wanted)
-                is_title = sum(map(bool, names)) < 2
-                rank = found, not is_title, len(following[2]) == len(names), -line, len(names)
-                candidates.append((rank, (separator, names, line)))
-        return max(candidates, key=lambda candidate: candidate[0])[1]
-
-    def chunks(self) -> Iterator[Chunk]:
-        while text := self._read_block():
-            frame = self._parse(text)
-            if frame.height:
-                yield Chunk(frame, partial(self._place, text, self._line))
-            self._line += text.count("\n")
-
-    def _read_block(self) -> str:
-        """Whole rows: a block does not end within quotes."""
-        with self._decoding():
-            parts, self._unread = [self._unread + self._text.read(BLOCK_CHARACTERS) + self._read_line()], ""
-            in_quotes, extra = self.quoted and parts[0].count('"') % 2, 0
-            while in_quotes and extra < LONGEST_ROW and (line := self._read_line()):
-                parts.append(line)
-                in_quotes, extra = not line.count('"') % 2, extra + len(line)
-        return "".join(parts)
-
-    def _parse(self, text: str) -> pl.DataFrame:
-        width, header = len(self.names), self.separator.join(map(str, range(len(self.names))))
-        try:
-            frame = pl.read_csv(
-                f"{header}\n{text}".encode(),
+            return pl.read_csv(
+                b"\n".join([first, block]),
                 separator=self.separator,
-                quote_char='"' if self.quoted else None,
+                quote_char='"' if has_quotes else None,
                 infer_schema=False,
             )
-        except pl.exceptions.PolarsError:
-            self._check_widths(text)
-            lines = text.split("\n")
-            odd = (i for i, line in enumerate(lines) if line.count('"') % 2)
-            line = next(odd, next((i for i, line in enumerate(lines) if '"' in line), 0))
-            problem = 'a quote (") is out of place. Correct it or, if quotes are plain text here, pass --no-quote.'
-            raise DataError(problem, place=f"{self.name}, line {self._line + line + 1}") from None
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            return None
 
-        def is_blank(cells: pl.Expr) -> pl.Expr:
-            return cells.str.strip_chars().fill_null("") == ""
+    @staticmethod
+    def _has_padded_quotes(frame: pl.DataFrame) -> bool:
+        return frame.select(pl.any_horizontal(pl.all().str.starts_with(" ").any())).item()
 
-        # Polars pads a short row with nulls, so only a block with a blank last cell can hold one.
-        if frame.select(is_blank(pl.nth(-1)).any()).item():
-            in_cells = frame.select(pl.sum_horizontal(pl.all().str.count_matches(self.separator, literal=True).sum()))
-            if text.count(self.separator) != frame.height * (width - 1) + in_cells.item():
-                self._check_widths(text)
-            frame = frame.filter(~pl.all_horizontal(is_blank(pl.all())))
-        frame.columns = self.names
-        return frame
+    def _unpadded(self, block: bytes) -> bytes:
+        """Without spaces around quoted cells, as Polars would take their quotes for text."""
+        edge = re.escape(self.separator).encode()
+        return re.sub(rb'(?m)(^|%b) *+("[^"]*+(?:""[^"]*+)*+") *+(?=%b|$)' % (edge, edge), rb"\1\2", block)
 
-    def _check_widths(self, text: str) -> None:
-        for first, last, cells in self._records(_lines(text), self.separator):
-            if len(cells) != len(self.names):
-                advice = 'Check its quotes ("), or pass --no-quote.' if last > first else "Correct the row."
-                problem = f"the row has {len(cells)} cell(s), but the header has {len(self.names)}. {advice}"
-                raise DataError(problem, place=f"{self.name}, line {self._line + first}")
+    @staticmethod
+    def _in_cells(frame: pl.DataFrame, character: str) -> pl.Series:
+        return frame.select(pl.sum_horizontal(pl.all().str.count_matches(character, literal=True))).to_series()
 
-    def _place(self, text: str, lines_before: int, row: int) -> str:
-        first, _, _ = next(islice(self._records(_lines(text), self.separator), row, None), (1, 1, []))
-        return f"{self.name}, line {lines_before + first}"
+    def _may_have_short_rows(self, frame: pl.DataFrame, block: bytes, has_quotes: bool) -> bool:
+        """Polars pads a short row with nulls. The separators then fall short too."""
+        if not frame.to_series(frame.width - 1).has_nulls():
+            return False
+        ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+        n_empty = np.count_nonzero(np.diff(ends, prepend=-1) == 1) if len(ends) == frame.height else 0
+        in_cells = int(self._in_cells(frame, self.separator).sum()) if has_quotes else 0
+        return bool(count(block, self.separator.encode()) != (frame.height - n_empty) * (frame.width - 1) + in_cells)
+
+    def _without_ragged_rows(self, block: bytes, lines_before: int) -> tuple[bytes, list[Fault]]:
+        """Their lines stay, empty, so that the others keep their numbers."""
+        text, faults = io.StringIO(self.text.decoded(block, lines_before), newline="\n").readlines(), []
+        for first, last, cells in _records([line.replace("\r", " ") for line in text], self.separator, self.quoted):
+            if len(cells) == len(self.names):
+                continue
+            row = "".join(text[first - 1 : last]).rstrip("\n")
+            if self.quoted and (row.count('"') % 2 or last > first):  # it may have swallowed good rows
+                raise DataError(QUOTE_PROBLEM, place=self.text.place(lines_before + first))
+            if _is_filled(cells):
+                problem = f"the row has {len(cells)} cell(s), but the header has {len(self.names)}."
+                faults.append(Fault(self.text.name, "line", lines_before + first, None, problem, row))
+            text[first - 1] = "\n"
+        return "".join(text).encode(), faults
+
+    def _quote_error(self, block: bytes, lines_before: int) -> DataError:
+        edge = re.escape(self.separator).encode()
+        cell = rb'(?:"[^"]*+(?:""[^"]*+)*+"|[^"%b\n]*+)' % edge
+        good = re.match(rb"(?:%b(?:%b%b)*+\n)*+" % (cell, edge, cell), block)
+        return DataError(QUOTE_PROBLEM, place=self.text.place(lines_before + 1 + (good[0].count(b"\n") if good else 0)))
 
 
-def _lines(text: str) -> list[str]:
-    return io.StringIO(text).readlines()  # str.splitlines would also split at a form feed
+def _is_blank(cells: pl.Expr) -> pl.Expr:
+    return cells.str.strip_chars().fill_null("") == ""

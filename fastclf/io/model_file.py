@@ -4,6 +4,7 @@
 default for files that lack it or else a new FORMAT_VERSION with a migration.
 """
 
+import hashlib
 import json
 import zlib
 from collections.abc import Mapping
@@ -36,7 +37,9 @@ class Recipe(NamedTuple):
     parameters: Mapping[str, Any]
 
 
-def write_model(fitted: Fitted, path: str | PathLike[str]) -> None:
+def _contents(fitted: Fitted) -> tuple[str, dict[str, Array]]:
+    """The description and the arrays."""
+    family = family_of(fitted.model)
     parameters = {name: _to_json(value, name) for name, value in fitted.parameters.items()}
     arrays: dict[str, Array] = {}
     state = _take_apart(fitted.model, "", arrays)
@@ -50,10 +53,24 @@ def write_model(fitted: Fitted, path: str | PathLike[str]) -> None:
             "schema": asdict(fitted.schema),
             "classes": {"dtype": fitted.classes.dtype.str, "values": _to_json(classes.tolist(), "y")},
             "decision": fitted.decision.as_dict(),
-            "family": family_of(fitted.model),
+            "family": family,
             "state": state,
         }
     )
+    return description, arrays
+
+
+def digest(fitted: Fitted) -> str:
+    """Equal for two models only if their files would say the same."""
+    description, arrays = _contents(fitted)
+    found = hashlib.sha256(description.encode())
+    for name in sorted(arrays):
+        found.update(arrays[name].reshape(-1).view(np.uint8).data)
+    return found.hexdigest()
+
+
+def write_model(fitted: Fitted, path: str | PathLike[str]) -> None:
+    description, arrays = _contents(fitted)
     metadata = {
         "format": "fastclf",
         "format_version": str(FORMAT_VERSION),

@@ -1,125 +1,218 @@
-"""Read a data file in chunks: CSV, gzipped or not, or Parquet. The content tells which."""
+"""Read a file, a folder or a pattern of files as one table. The content tells each file's format."""
 
-import gzip
-import io
+import codecs
+import glob
 import os
-import sys
-from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
 from fastclf.data.spelling import Lookup
-from fastclf.errors import DataError, quote, suggestion
-from fastclf.io.cells import CellReader
-from fastclf.io.delimited import Chunk, DelimitedFile
+from fastclf.errors import DataError, ParameterError, listing, quote, suggestion
+from fastclf.io import columnar, workbook
+from fastclf.io.cells import DATES, NUMBERS
+from fastclf.io.chunks import Ask, Chunk, Dialect, Piece, Reader, Span
+from fastclf.io.delimited import read_delimited
+from fastclf.io.json_lines import read_json_lines
+from fastclf.io.lines import Lines
+from fastclf.io.paths import STANDARD_STREAM, expand, is_pattern, partition_columns
+from fastclf.io.streams import Stream, name_of
+from fastclf.parameters import choice
 
-STANDARD_STREAM = "-"
-CHUNK_CELLS = 1 << 21
+
+class Part(NamedTuple):
+    """A file, or a span of one."""
+
+    path: str
+    span: Span | None = None
 
 
 @dataclass(frozen=True)
-class Dialect:
-    """What a text file cannot always say for itself."""
-
-    encoding: str = "utf-8"
-    quoted: bool = True
-    decimal: str | None = None
-    dates: str | None = None
-
-
-@dataclass(frozen=True)
-class TableFile:
-    """An open data file. Its chunks can be read once."""
+class Header:
+    """The columns of a table: those of its first file."""
 
     name: str
     names: Sequence[str]
-    cells: CellReader
-    is_text: bool
-    _chunks: Iterator[Chunk]
-    share_read: Callable[[], float | None]
-    """From 0 to 1; None for a pipe."""
+    is_typed: bool = True
+    ask: Ask = field(default_factory=lambda: Ask((), Dialect()))
+    """How it was found, and so how to find that of any other file."""
+
+    @cached_property
+    def positions(self) -> Mapping[str, int]:
+        return {name: j for j, name in enumerate(self.names)}
+
+    def columns(self, given: Sequence[str], purpose: str) -> list[str]:
+        """Commas separate names, unless a column is called just that."""
+        names = (name for each in given for name in ([each] if each in self.positions else each.split(",")) if name)
+        return list(dict.fromkeys(self.column(name, purpose) for name in names))
 
     def column(self, name: str, purpose: str) -> str:
-        """The file's own spelling of a column's name."""
-        position = Lookup(self.names).find(name)
+        """The table's own spelling of a column's name."""
+        position = self.positions[name] if name in self.positions else Lookup(self.names).find(name)
         if position is None:
             problem = f"there is no column {quote(name)} {purpose}. {suggestion(name, self.names)}"
             raise DataError(problem, place=self.name)
         return self.names[position]
 
-    def chunks(self) -> Iterator[Chunk]:
-        first = next(self._chunks, None)
-        if first is None:
-            raise DataError("the file is empty: it has column names, but no rows.", place=self.name)
-        yield first
-        del first
-        yield from self._chunks
 
-    def whole(self) -> Chunk:
-        chunks = list(self.chunks())
-        starts = [0, *accumulate(chunk.frame.height for chunk in chunks)]
+@dataclass(frozen=True)
+class Files:
+    """Where a table is, and how to read it. `fastclf.scan` makes one."""
 
-        def place(row: int) -> str:
-            i = bisect_right(starts, row) - 1
-            return chunks[i].place(row - starts[i])
+    path: str
+    dialect: Dialect = field(default_factory=Dialect)
+    rejects: str | None = None
+    """Where to write the rows that cannot be used; without it, the first is an error."""
+    drop: Sequence[str] = ()
 
-        return Chunk(pl.concat([chunk.frame for chunk in chunks]), place)
+    @property
+    def name(self) -> str:
+        return name_of(self.path)
+
+    def for_workers(self) -> "Files":
+        """Other processes have another working folder, and no standard input of ours."""
+        if self.path == STANDARD_STREAM:
+            raise ParameterError("Workers cannot read standard input. Give a path that they all can see.")
+        folder = glob.escape(str(Path.cwd())) if is_pattern(self.path) else Path.cwd()
+        return replace(self, path=str(Path(folder, self.path)))
 
     @contextmanager
-    def placing_errors(self, chunk: Chunk | None = None) -> Iterator[None]:
-        """Give any `DataError` in the block this file's name, and the line of the chunk's row."""
-        try:
-            yield
-        except DataError as error:
-            if error.place is not None:
-                raise
-            raise error.at(self.name if chunk is None or error.row is None else chunk.place(error.row)) from None
+    def open(self, wanted: Sequence[str], result_width: int = 1) -> Iterator[tuple[Header, Iterator[Piece]]]:
+        """The pieces can be read once. In text, the header is the line with the `wanted` names."""
+        first, *others = paths = expand(self.path)
+        sizes = [Path(path).stat().st_size for path in paths] if others else [1]
+        ask = Ask(wanted, self.dialect, None, result_width)
+        with self._reader(first, ask) as reader:
+            header = Header(self.name, reader.names, reader.is_typed, ask)
 
+            def pieces() -> Iterator[Piece]:
+                for i, path in enumerate(paths):
+                    weight = sizes[i] / sum(sizes)
+                    for parse, share in self.pieces(Part(path), header) if i else _aligned(reader, header, path):
+                        yield Piece(parse, None if share is None else share * weight)
 
-@contextmanager
-def open_table(path: str, wanted: Sequence[str], dialect: Dialect) -> Iterator[TableFile]:
-    """Open a file, or standard input. In a text file, the header is the line with the `wanted` names."""
-    with ExitStack() as stack:
-        name = "standard input" if path == STANDARD_STREAM else path
-        # A second buffer waits for a full read, so that a slow pipe's first bytes can be peeked at.
-        source: Any = sys.stdin.buffer if path == STANDARD_STREAM else io.FileIO(path)
-        stream = stack.enter_context(io.BufferedReader(source))
-        start, cells = stream.peek(4)[:4], CellReader(dialect.decimal, dialect.dates)
-        if start == b"PAR1":
-            yield _open_parquet(stream if stream.seekable() else io.BytesIO(stream.read()), name, cells)
-            return
-        if start == b"PK\x03\x04":
-            raise DataError("this is a zip file or a spreadsheet. Save the table as CSV or Parquet.", place=name)
-        size = 0 if path == STANDARD_STREAM else os.fstat(stream.fileno()).st_size
-        plain: Any = gzip.GzipFile(fileobj=stream) if start.startswith(b"\x1f\x8b") else stream
-        text = DelimitedFile(plain, name, wanted, dialect.encoding, dialect.quoted)
-        yield TableFile(name, text.names, cells, True, text.chunks(), lambda: stream.tell() / size if size else None)
+            yield header, pieces()
 
+    def parts(self, header: Header, n_bytes: int) -> list[Part]:
+        """The table in parts of about this size, which `pieces` can read apart."""
+        parts = []
+        for path in expand(self.path):
+            with self._reader(path, header.ask) as reader:
+                parts += [Part(path, span) for span in reader.spans(n_bytes)]
+        return parts
 
-def _open_parquet(stream: Any, name: str, cells: CellReader) -> TableFile:
+    def pieces(self, part: Part, header: Header) -> Iterator[Piece]:
+        with self._reader(part.path, header.ask._replace(span=part.span)) as reader:
+            yield from _aligned(reader, header, part.path)
+
     @contextmanager
-    def parsing() -> Iterator[None]:
-        try:
-            yield
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-            raise DataError("the Parquet data is damaged or cut short.", place=name) from None
+    def _reader(self, path: str, ask: Ask) -> Iterator[Reader]:
+        with ExitStack() as stack:
+            reader = _read(Stream(path, stack), ask)
+            columns = {
+                name: text for name, text in partition_columns(path, self.path).items() if name not in reader.names
+            }
+            pieces = (piece._replace(parse=partial(_with_columns, piece, columns)) for piece in reader.pieces)
+            yield reader._replace(names=[*reader.names, *columns], pieces=pieces) if columns else reader
 
-    with parsing():
-        table = pl.scan_parquet(stream)
-        names, n_rows = table.collect_schema().names(), table.select(pl.len()).collect().item()
-    rows_read = 0
 
-    def chunks() -> Iterator[Chunk]:
-        nonlocal rows_read
-        with parsing():
-            for frame in table.collect_batches(chunk_size=CHUNK_CELLS // max(1, len(names))):
-                first, rows_read = rows_read, rows_read + frame.height
-                if frame.height:
-                    yield Chunk(frame, lambda row, first=first: f"{name}, row {first + row + 1}")  # type: ignore[misc]
+def scan(
+    path: str | os.PathLike[str],
+    *,
+    drop: Sequence[str] = (),
+    rejects: str | os.PathLike[str] | None = None,
+    encoding: str = "utf-8",
+    quoted: bool = True,
+    decimal: str | None = None,
+    dates: str | None = None,
+    sheet: str | None = None,
+    rename_duplicates: bool = False,
+) -> Files:
+    """A table in files, to pass as `X`. Nothing is read yet. Where the defaults will do, pass the path itself.
 
-    return TableFile(name, names, cells, False, chunks(), lambda: rows_read / n_rows)
+    Parameters
+    ----------
+    path : file, folder or pattern
+    drop : list of names
+        Columns not to learn from.
+    rejects : path, optional
+        Where to write the rows that cannot be read. Without it, the first is an error.
+    encoding, quoted, decimal, dates, sheet, rename_duplicates
+        As the command line's options of those names.
+
+    Examples
+    --------
+    >>> import fastclf, pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = pathlib.Path(folder, "a.csv").write_text("id;size;kind\\n1;0,5;small\\n2;9,5;large\\n")
+    ...     model = fastclf.LogisticRegression().fit(fastclf.scan(folder, drop=["id"]), "kind")
+    >>> model.predict([[1]]).tolist()
+    ['small']
+    """
+    try:
+        "".encode(encoding)
+        codecs.getincrementaldecoder(encoding)
+    except (LookupError, UnicodeError):
+        raise ParameterError(f"{quote(encoding)} is not an encoding. Try cp1252, latin-1 or utf-16.") from None
+    decimal, dates = (
+        decimal and choice("decimal", decimal, NUMBERS.readings),
+        dates and choice("dates", dates, DATES.readings),
+    )
+    dialect, names = (
+        Dialect(encoding, quoted, decimal, dates, sheet, rename_duplicates),
+        [drop] if isinstance(drop, str) else drop,
+    )
+    return Files(os.fspath(path), dialect, None if rejects is None else os.fspath(rejects), tuple(names))
+
+
+def _read(stream: Stream, ask: Ask) -> Reader:
+    if stream.start.startswith(tuple(columnar.FORMATS)):
+        return columnar.read_columnar(stream, ask)
+    if stream.start.startswith(workbook.MARKS):
+        return workbook.read_workbook(stream, ask)
+    text = Lines(stream, ask)
+    return (read_json_lines if re.match(rb'[\s\[]*\{\s*["}]', text.start) else read_delimited)(text, ask)
+
+
+def _with_columns(piece: Piece, columns: Mapping[str, str | None]) -> Chunk:
+    """Whole numbers get their type, as in the file that was split."""
+    values = {
+        name: pl.lit(int(text)) if text and re.fullmatch(r"0|-?[1-9]\d{0,8}", text) else pl.lit(text, pl.String)
+        for name, text in columns.items()
+    }
+    chunk = piece.parse()
+    return replace(chunk, frame=chunk.frame.with_columns(**values))
+
+
+def _aligned(reader: Reader, header: Header, path: str) -> Iterator[Piece]:
+    """Pieces whose chunks have the header's columns, by its spelling, and perhaps others."""
+    if list(reader.names) == list(header.names) and not reader.omits_gaps:
+        return reader.pieces
+    lookup, own = Lookup(header.names), set(reader.names)
+    found = {name: header.names[j] for name in reader.names if (j := lookup.find(name)) is not None}
+    renames = {name: spelled for name, spelled in found.items() if spelled not in own}
+    missing = [
+        name for name in header.names if name not in own and name not in renames.values() and name.strip() == name
+    ]
+    if len(set(renames.values())) < len(renames) or (missing and not reader.omits_gaps):
+        problem = f"its columns are not those of the first file: {listing(missing or renames)}."
+        raise DataError(
+            f"{problem} Choose files that belong together, with a pattern such as 'folder/*.csv'.", place=path
+        )
+
+    def parse(piece: Piece) -> Chunk:
+        chunk = piece.parse()
+        frame = chunk.frame.rename(renames, strict=False)
+        present = set(frame.columns)
+        gaps = [
+            pl.Series(n, dtype=pl.String).extend_constant(None, frame.height) for n in header.names if n not in present
+        ]
+        return replace(chunk, frame=frame.with_columns(gaps))
+
+    return (piece._replace(parse=partial(parse, piece)) for piece in reader.pieces)

@@ -7,10 +7,11 @@ workqueue layer aborts when two threads call in. Kernels release the GIL and run
 import operator
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cached_property, reduce
 from numbers import Integral
 from typing import Any, TypeVar
@@ -25,6 +26,9 @@ BLOCK_CELLS = 1 << 19
 
 LONGEST_BLOCK = 1 << 27
 """Cells of work after which Ctrl-C gets its turn: a twentieth of a second."""
+
+MOST_AHEAD = 4
+"""Items of a stream in work at once. Each may be large, and may use more threads itself."""
 
 _limit: ContextVar[int | None] = ContextVar("fastclf thread limit", default=None)
 
@@ -98,6 +102,24 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     for failure in filter(None, failures):
         raise failure
     return results
+
+
+def stream_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """``map(function, items)`` on other threads, while this one fetches the items and uses the results."""
+    ahead, running = min(thread_count(), MOST_AHEAD), deque[Future[Result]]()
+    if ahead == 1:
+        yield from map(function, items)
+        return
+    try:
+        for item in items:
+            running.append(_pool.submit(copy_context().run, function, item))
+            if len(running) > ahead:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        for future in running:
+            future.cancel()
 
 
 def blocks(n_rows: int, size: int) -> list[slice]:

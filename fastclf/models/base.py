@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from fastclf.errors import ModelFileError, ParameterError
 from fastclf.metrics.decision import Decision
 from fastclf.metrics.scorecard import Scorecard
 from fastclf.models.explanation import Explanation, Question, Reasons
-from fastclf.models.sources import Batch, InMemory, Source
+from fastclf.models.sources import Batch, Source
 from fastclf.summary import Summary
 
 NO_CLASSES = np.empty(0)
@@ -29,13 +30,14 @@ class Training:
 
     schema: Schema
     classes: Array
-    rows: Batch
-    kept: Booleans | None
+    source: Source
+    kept: Booleans | None = None
     """Which rows of the user's table these are; None if all."""
 
-    @property
-    def source(self) -> Source:
-        return InMemory([self.rows])
+    @cached_property
+    def rows(self) -> Batch:
+        """For a family that needs them all in memory."""
+        return Batch.joined(self.source)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from pkgutil import resolve_name
 
+from fastclf.errors import ModelFileError
 from fastclf.models.base import Model
 
 FAMILIES = {
@@ -21,4 +22,7 @@ def family_class(family: str) -> type[Model]:
 
 def family_of(model: Model) -> str:
     path = f"{type(model).__module__}:{type(model).__name__}"
-    return next(family for family, known in FAMILIES.items() if known == path)
+    for family, known in FAMILIES.items():
+        if known == path:
+            return family
+    raise ModelFileError("This model's rows are spread over a cluster, so no one file can hold it.")

@@ -1,9 +1,9 @@
 """What a table's columns hold, and which of them a model should probably not learn from."""
 
-import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -16,7 +16,6 @@ from fastclf.data.schema import Column, Schema
 from fastclf.data.table import FIRST_LEVEL, MISSING
 from fastclf.data.values import Kind
 from fastclf.errors import DataError, quote
-from fastclf.kernels.columns import code_totals
 from fastclf.models.base import NO_CLASSES
 from fastclf.models.sources import Batch, InMemory, Source
 from fastclf.models.survey import Survey, level_starts
@@ -54,7 +53,7 @@ class ColumnFacts(NamedTuple):
             how = (
                 f"it has {self.levels:,} levels, most of them in one row"
                 if self.levels
-                else "no two rows share a value"
+                else "hardly any two rows share a value"
             )
             return f"Column {quote(self.name)} looks like an identifier: {how}. Drop it, unless it means something."
         if self.gives_away_target:
@@ -125,38 +124,43 @@ def inspect(X: Rows, y: Any = None, *, categorical_features: Any = None) -> Insp
 def inspection(source: Source, schema: Schema, classes: Array) -> Inspection:
     survey, facts = Survey.of(source, schema), {}
     wanted = np.clip(SAMPLE_CELLS // schema.width, *SAMPLE_ROWS)
-    sample = Batch.joined(source.sample(wanted / survey.rows, seed=0))
-    sample = sample[np.random.default_rng(0).permutation(len(sample))]  # or ties would follow a sorted file's order
+    counters, leaks = source.sample(wanted / survey.rows, seed=0).together(partial(_suspects, schema, survey))
     for j, column in enumerate(schema.numbers):
         present, gaps, _, _, low, high = (field[j] for field in survey.moments)
-        values, (first, last) = sample.table.numbers[:, j], map(column.value, (low, high) if present else [np.nan] * 2)
+        first, last = map(column.value, (low, high) if present else [np.nan] * 2)
         facts[column.name] = ColumnFacts(column.name, str(column.kind), int(gaps), low=first, high=last)._replace(
-            looks_like_identifier=_counts_rows(column, values, is_dense=high <= low + 2 * present),
-            gives_away_target=_gives_away(values, sample.targets, is_ordered=True),
+            looks_like_identifier=column.name in counters, gives_away_target=column.name in leaks
         )
-    for j, (column, codes) in enumerate(zip(schema.categories, pairwise(level_starts(schema)), strict=True)):
+    for column, codes in zip(schema.categories, pairwise(level_starts(schema)), strict=True):
         counts = survey.levels[slice(*codes)].astype(int)
         rows = counts[FIRST_LEVEL:]
         commonest = [(column.levels[i], int(rows[i])) for i in np.argsort(-rows, kind="stable")[:LISTED_LEVELS]]
         facts[column.name] = ColumnFacts(column.name, "category", int(counts[MISSING]), len(rows), commonest)._replace(
             looks_like_identifier=bool(len(rows) >= LEAST_EVIDENCE and 2 * np.sum(rows == 1) > rows.sum()),
-            gives_away_target=_gives_away(sample.table.codes[:, j], sample.targets, is_ordered=False),
+            gives_away_target=column.name in leaks,
         )
-    ends = np.array([0, max(1, len(classes))])
-    sizes = (
-        source.fold(lambda batch: code_totals(batch.targets[:, None], ends, None), operator.add).astype(int).tolist()
-    )
+    sizes = source.class_totals(len(classes), weighted=False).astype(int).tolist()
     return Inspection(
         survey.rows, [facts[name] for name in schema.positions], [*zip(classes.tolist(), sizes, strict=False)]
     )
 
 
+def _suspects(schema: Schema, survey: Survey, sample: Batch) -> tuple[set[str], set[str]]:
+    """The numbers that count rows, and the columns that give away the target."""
+    sample = sample[np.random.default_rng(0).permutation(len(sample))]  # or ties would follow a sorted file's order
+    present, _, _, _, low, high = survey.moments
+    numbers = list(zip(schema.numbers, sample.table.numbers.T, strict=True))
+    counters = {c.name for j, (c, x) in enumerate(numbers) if _counts_rows(c, x, high[j] <= low[j] + 2 * present[j])}
+    columns = [*numbers, *zip(schema.categories, sample.table.codes.T, strict=True)]
+    return counters, {c.name for c, x in columns if _gives_away(x, sample.targets, c.kind is not Kind.CATEGORY)}
+
+
 def _counts_rows(column: Column, values: Floats, is_dense: bool) -> bool:
-    """Whole numbers that all differ, and either nearly fill their range or have a name like "id"."""
+    """Whole numbers that nearly all differ, and either nearly fill their range or have a name like "id"."""
     values = values[~np.isnan(values)]
     if column.kind is not Kind.NUMBER or len(values) < LEAST_EVIDENCE or (values % 1).any():
         return False
-    return bool(is_dense or _ID_NAME.search(column.name)) and len(np.unique(values)) == len(values)
+    return bool(is_dense or _ID_NAME.search(column.name)) and len(np.unique(values)) >= 0.99 * len(values)
 
 
 def _gives_away(values: Array, labels: Integers, is_ordered: bool) -> bool:
@@ -169,4 +173,7 @@ def _gives_away(values: Array, labels: Integers, is_ordered: bool) -> bool:
     pairs = np.ones(len(values) - 1, bool) if is_ordered else values[1:] == values[:-1]
     by_chance = pairs.sum() * (1 - shares @ shares)
     changes = np.sum(pairs & (labels[1:] != labels[:-1])) - is_ordered * (np.count_nonzero(shares) - 1)
-    return bool(2 * pairs.sum() >= len(values) and by_chance >= LEAST_EVIDENCE and changes <= LEAK * by_chance)
+    is_copy = changes == 0 and len(np.unique(values)) == np.count_nonzero(shares) > 1 and len(values) >= LEAST_EVIDENCE
+    return bool(
+        is_copy or (2 * pairs.sum() >= len(values) and by_chance >= LEAST_EVIDENCE and changes <= LEAK * by_chance)
+    )

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastclf.arrays import Floats
 from fastclf.kernels.threads import map_blocks
-from fastclf.models.sources import Batch, Source
+from fastclf.models.sources import Source
 
 SAMPLE_ROWS = 10_000
 """With ten more for each prototype, enough to place them: they need only cover the rows."""
@@ -24,8 +24,8 @@ def square_distances(points: Floats, others: Floats) -> Floats:
 
 def weighted_sample(source: Source, seed: int, n_prototypes: int) -> tuple[Floats, Floats]:
     """The numbers of some rows, and their weights."""
-    share = (SAMPLE_ROWS + 10 * n_prototypes) / source.fold(len, int.__add__)
-    sample = Batch.joined(source.sample(share, seed))
+    share = (SAMPLE_ROWS + 10 * n_prototypes) / source.n_rows
+    sample = source.sample(share, seed).together(lambda rows: rows)
     return sample.table.numbers, np.ones(len(sample)) if sample.weights is None else sample.weights
 
 

@@ -58,31 +58,49 @@ class Batch:
 
 
 class Source(ABC):
-    """Batches that can be read again and again, always in the same order."""
+    """Batches that can be read again and again, always in the same order. Functions run where the rows are."""
 
     @abstractmethod
     def __iter__(self) -> Iterator[Batch]: ...
 
     @abstractmethod
-    def transformed(self, function: Callable[[Batch], Batch]) -> "Source":
-        """The same rows, each batch through a function."""
+    def transformed(self, function: Callable[[Batch], Batch], growth: float = 1) -> "Source":
+        """Each batch through a function, which may pick rows or make them `growth` times as large."""
 
     def fold(self, function: Callable[[Batch], Result], merge: Callable[[Result, Result], Result]) -> Result:
         return reduce(merge, map(function, self))
 
-    def gathered(self, function: Callable[[Batch], Batch]) -> "InMemory":
-        """What a function picks from each batch, brought here."""
-        batches = self.fold(lambda batch: [function(batch)], lambda first, second: first + second)
-        return InMemory([batch for batch in batches if len(batch)])
+    def together(self, function: Callable[[Batch], Result]) -> Result:
+        """A function of all the rows at once, which must fit one machine's memory."""
+        return function(Batch.joined(self))
 
-    def sample(self, share: float, seed: int) -> "InMemory":
-        """About this share of the rows, brought here. How they are cut into batches changes nothing."""
+    @property
+    def n_rows(self) -> int:
+        return sum(map(len, self))
+
+    @property
+    def specimen(self) -> Batch:
+        """A batch that shows the types and widths of all. It may have no rows."""
+        return next(iter(self))
+
+    @property
+    def is_remote(self) -> bool:
+        return False
+
+    def class_totals(self, n_classes: int, weighted: bool = True) -> Floats:
+        def of_batch(batch: Batch) -> Floats:
+            return np.bincount(batch.targets, batch.weights if weighted else None, n_classes).astype(float)
+
+        return self.fold(of_batch, np.add)
+
+    def sample(self, share: float, seed: int) -> "Source":
+        """About this share of the rows. How they are cut into batches changes nothing."""
 
         def pick(batch: Batch) -> Batch:
             draws = np.random.Generator(np.random.PCG64(seed).advance(batch.start)).random(len(batch))
             return batch[np.flatnonzero(draws < share)]
 
-        return self.gathered(pick)
+        return self.transformed(pick)
 
 
 @dataclass(frozen=True)
@@ -92,5 +110,5 @@ class InMemory(Source):
     def __iter__(self) -> Iterator[Batch]:
         return iter(self.batches)
 
-    def transformed(self, function: Callable[[Batch], Batch]) -> Source:
-        return self.gathered(function)
+    def transformed(self, function: Callable[[Batch], Batch], growth: float = 1) -> Source:
+        return InMemory([batch for batch in map(function, self) if len(batch)])

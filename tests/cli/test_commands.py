@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 import fastclf
-from fastclf.io import delimited, tables
+from fastclf.io import chunks, lines
 from tests.samples import mixed_table
 
 X, y = mixed_table()
@@ -22,8 +22,8 @@ FIT = "fit", "train.csv", "--target", "grade", "--drop", "id", "--model", "knn",
 
 @pytest.fixture(autouse=True)
 def trained(cli, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 1000)
-    monkeypatch.setattr(tables, "CHUNK_CELLS", 300)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(chunks, "CHUNK_CELLS", 300)
     TABLE.write_csv("train.csv")
     cli(*FIT, "--set", "n_neighbors=7")
 

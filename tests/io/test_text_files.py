@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from fastclf.batch.training import read_training
+from fastclf.batch.training import Request, read_files
 from fastclf.errors import DataError, DataWarning
-from fastclf.io import delimited
-from fastclf.io.tables import Dialect, open_table
+from fastclf.io import header, lines
+from fastclf.io.tables import scan
 
 CLEAN = "size,day,colour,y\n1234.5,2024-03-25,red,a\n,2024-01-02,,b\n-0.25,,green,a\n"
 EXPECTED = pl.DataFrame(
@@ -22,16 +22,15 @@ EXPECTED = pl.DataFrame(
 )
 
 
-@pytest.fixture(params=[1, delimited.BLOCK_CHARACTERS], ids=["row by row", "one block"])
+@pytest.fixture(params=[1, lines.BLOCK_BYTES], ids=["row by row", "one block"])
 def read(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", request.param)
-    monkeypatch.setattr(delimited, "HEADER_LINES", 4)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", request.param)
+    monkeypatch.setattr(header, "HEADER_ROWS", 4)
     monkeypatch.chdir(tmp_path)
 
     def read(content, categorical=(), **dialect):
         (tmp_path / "t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-        with open_table("t.csv", ["y"], Dialect(**dialect)) as file:
-            return read_training(file, "y", (), categorical)
+        return read_files(scan("t.csv", **dialect), Request("y", categorical=categorical)).in_memory()
 
     return read
 
@@ -71,8 +70,8 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_clean_rows(read, form):
     rows = read(FORMS[form])
-    assert_frame_equal(rows.chunk.frame, EXPECTED)
-    assert rows.labels.to_list() == ["a", "b", "a"]
+    assert_frame_equal(rows.X.cast({"colour": pl.String}), EXPECTED)
+    assert rows.y.to_list() == ["a", "b", "a"]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +99,7 @@ def test_every_form_gives_the_clean_rows(read, form):
 def test_a_doubt_is_named_with_the_flag_that_settles_it(read, content, message, option, values):
     with pytest.raises(DataError, match=message):
         read(content)
-    assert read(content, **option).chunk.frame["x"].to_list() == values
+    assert read(content, **option).X["x"].to_list() == values
 
 
 ROWS = 'x,note,y\n1,"two\nlines, quoted",a\n\n2,,b\n3,,a\n4,,b\n'
@@ -123,7 +122,7 @@ ROWS = 'x,note,y\n1,"two\nlines, quoted",a\n\n2,,b\n3,,a\n4,,b\n'
         ("x,y\n\n", "no rows"),
         (gzip.compress(ROWS.encode())[:-12], "gzip data is damaged"),
         (b"PAR1 and no more", "Parquet data is damaged"),
-        (b"PK\x03\x04", "spreadsheet"),
+        (b"PK\x03\x04", "zip file"),
     ],
 )
 def test_a_fault_is_placed(read, content, message):
@@ -132,40 +131,40 @@ def test_a_fault_is_placed(read, content, message):
 
 
 def test_an_endless_line_is_refused(read, monkeypatch):
-    monkeypatch.setattr(delimited, "LONGEST_ROW", 100)
-    with pytest.raises(DataError, match="over 100 characters"):
+    monkeypatch.setattr(lines, "LONGEST_ROW", 100)
+    with pytest.raises(DataError, match="over 100 bytes"):
         read("x,y\n" + "1" * 1000)
 
 
 def test_what_is_left_out_is_counted(read):
     with pytest.warns(DataWarning, match='1 row.* no value in "y"'):
-        assert read("x,y\n1,a\n2,NA\n3,b\n").chunk.frame["x"].to_list() == [1, 3]
+        assert read("x,y\n1,a\n2,NA\n3,b\n").X["x"].to_list() == [1, 3]
     with pytest.warns(DataWarning, match="column.* 1, which have no name"):
-        assert read(",x,y\n0,5,y\n1,6,n\n").chunk.frame.to_dicts() == [{"x": 5}, {"x": 6}]
+        assert read(",x,y\n0,5,y\n1,6,n\n").X.to_dicts() == [{"x": 5}, {"x": 6}]
 
 
 @pytest.mark.parametrize(("labels", "expected"), [(["2", "10"], [2, 10]), (["02", "10"], ["02", "10"])])
 def test_labels_are_numbers_only_if_that_keeps_their_spelling(read, labels, expected):
-    assert read("x,y\n" + "".join(f"1,{label}\n" for label in labels)).labels.to_list() == expected
+    assert read("x,y\n" + "".join(f"1,{label}\n" for label in labels)).y.to_list() == expected
 
 
 def test_words_that_differ_in_case_are_one_level_unless_asked(read):
     content = "sex,y\nmale,yes\nMale,no\nmale,YES\nfemale,yes\n"
     with pytest.warns(DataWarning, match="read as one") as caught:
         rows = read(content)
-    assert rows.chunk.frame["sex"].to_list() == ["male", "male", "male", "female"]
-    assert rows.labels.to_list() == ["yes", "no", "yes", "yes"]
+    assert rows.X["sex"].to_list() == ["male", "male", "male", "female"]
+    assert rows.y.to_list() == ["yes", "no", "yes", "yes"]
     assert '"male", "Male"' in str(caught[0].message)
-    assert read(content, categorical=["sex", "y"]).chunk.frame["sex"].n_unique() == 3
+    assert read(content, categorical=["sex", "y"]).X["sex"].n_unique() == 3
 
 
 def test_short_codes_that_differ_in_case_stay_apart_with_a_warning(read):
     with pytest.warns(DataWarning, match='"A", "a" were kept apart'):
-        assert read("code,y\na,1\nA,0\n").chunk.frame["code"].to_list() == ["a", "A"]
+        assert read("code,y\na,1\nA,0\n").X["code"].to_list() == ["a", "A"]
 
 
 def test_whole_labels_with_a_point_are_whole_numbers(read):
-    assert read("x,y\n1,0.0\n2,1.0\n3,1\n").labels.to_list() == [0, 1, 1]
+    assert read("x,y\n1,0.0\n2,1.0\n3,1\n").y.to_list() == [0, 1, 1]
 
 
 def test_a_row_of_totals_is_pointed_out(read):

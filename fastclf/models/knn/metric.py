@@ -8,8 +8,9 @@ import numpy as np
 from fastclf.arrays import Floats
 from fastclf.data.frames import Frame
 from fastclf.data.schema import Schema
-from fastclf.data.table import MISSING, Table
+from fastclf.data.table import MISSING
 from fastclf.errors import DataError, ParameterError
+from fastclf.kernels.columns import Moments
 from fastclf.kernels.knn.distance import Metric
 from fastclf.parameters import choice
 
@@ -68,12 +69,11 @@ def settle_name(name: str, schema: Schema) -> str:
 
 
 def learn_columns(
-    name: str, schema: Schema, table: Table, weights: Floats, scale: object
+    name: str, schema: Schema, summary: Moments, weights: Floats, scale: object
 ) -> tuple[Floats, Floats, Floats]:
     """The weights of the numbers and then of the categories; each number's scale; and its mean."""
     if scale not in (True, False, "auto"):
         raise ParameterError(f'scale must be True, False or "auto", not {scale!r}.')
-    summary = table.moments()
     scales: Floats = np.ones(len(schema.numbers))
     if name == "gower":
         with np.errstate(over="ignore"):

@@ -9,6 +9,7 @@ from fastclf.arrays import Array, Booleans, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.data.table import MISSING, Table
 from fastclf.errors import ParameterError
+from fastclf.kernels.columns import Moments
 from fastclf.kernels.threads import blocks, map_blocks
 from fastclf.models.base import Model, Training, expect, expect_array
 from fastclf.models.explanation import Neighbour, Question, Reasons
@@ -52,13 +53,21 @@ class Neighbours(Model):
         scale: bool | str,
         use_tree: bool | None,
     ) -> "Neighbours":
-        table, metric = training.rows.table, settle_name(metric, training.schema)
+        """If the rows are on a cluster, the model has the settings and none of them."""
+        source, metric = training.source, settle_name(metric, training.schema)
+        rows = source.specimen if source.is_remote else training.rows
         # A copy, or a later change to the user's array would set the rows at odds with their sketches.
-        numbers = np.empty_like(table.numbers)
-        map_blocks(lambda rows: np.copyto(numbers[rows], table.numbers[rows]), *numbers.shape)
-        rows = numbers, table.codes, training.rows.targets, training.rows.weights, training.kept
-        columns = learn_columns(metric, training.schema, table, feature_weights, scale)
-        return cls(*rows, len(training.classes), count("n_neighbors", k), votes, metric, *columns, use_tree)
+        numbers = np.empty_like(rows.table.numbers)
+        map_blocks(lambda block: np.copyto(numbers[block], rows.table.numbers[block]), *numbers.shape)
+        moments = source.fold(lambda batch: batch.table.moments(), Moments.merge)
+        columns = learn_columns(metric, training.schema, moments, feature_weights, scale)
+        held = numbers, rows.table.codes, rows.targets, rows.weights, training.kept
+        return cls(*held, len(training.classes), count("n_neighbors", k), votes, metric, *columns, use_tree)
+
+    @property
+    def n_rows(self) -> int:
+        """Those of weight 0 included."""
+        return len(self.labels if self.kept is None else self.kept)
 
     @cached_property
     def _index(self) -> Index:
@@ -123,9 +132,10 @@ class Neighbours(Model):
         values = (question.schema.decode(table, row) for row in found[0])
         return Reasons(neighbours=list(map(Neighbour, *(field.tolist() for field in fields), values)))
 
-    def summary(self, schema: Schema, classes: Array) -> Summary:
+    def summary(self, schema: Schema, classes: Array, sizes: Integers | None = None) -> Summary:
+        sizes = np.bincount(self.labels) if sizes is None else sizes
         columns = zip((*schema.numbers, *schema.categories), self.column_weights.tolist(), strict=True)
-        counts = zip(classes.tolist(), np.bincount(self.labels).tolist(), strict=True)
+        counts = zip(classes.tolist(), sizes.tolist(), strict=True)
         sections = [
             Section("", ["column", "kind", "weight"], [(c.name, str(c.kind), weight) for c, weight in columns]),
             Section("", ["class", "rows"], list(counts)),

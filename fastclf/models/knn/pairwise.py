@@ -63,7 +63,7 @@ def pairwise_distances(
         schema, reference = Schema.learn(frame, categorical_features, **schema_options(frame, name, weights))
         table = reference if Y is None else schema.encode(X, Counter(), "Y")  # a new category is a mismatch
         name = settle_name(name, schema)
-        measure = kernel_metric(name, *learn_columns(name, schema, reference, weights, scale))
+        measure = kernel_metric(name, *learn_columns(name, schema, reference.moments(), weights, scale))
         strips = [
             (strip, reference.numbers[strip].T.astype(np.float64, order="C"), reference.codes[strip].T.copy())
             for strip in blocks(len(reference), STRIP_ROWS)

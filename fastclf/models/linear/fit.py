@@ -100,7 +100,10 @@ def update(source: Source, schema: Schema, settings: Settings, earlier: Linear |
 
 
 def _expanded(source: Source, basis: Polynomial | Radial | None) -> Source:
-    return source if basis is None else source.transformed(lambda rows: replace(rows, table=basis.expand(rows.table)))
+    if basis is None:
+        return source
+    growth = basis.n_functions / max(1, len(basis.fills))
+    return source.transformed(lambda rows: replace(rows, table=basis.expand(rows.table)), growth)
 
 
 def _survey(source: Source, schema: Schema, basis: Polynomial | Radial | None) -> Survey:
@@ -175,7 +178,7 @@ def _solve(objective: Objective, sample: Objective | None, start: Floats | None,
 
 
 def _blank_report(objective: Objective, settings: Settings, iterations: int) -> Report:
-    batch = next(iter(objective.source))
+    batch = objective.source.specimen
     return Report(
         C=settings.C,
         l1_ratio=settings.l1_ratio,

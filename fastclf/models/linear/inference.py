@@ -70,6 +70,6 @@ def null_deviance(objective: Objective) -> float:
     free[objective.terms.constant] = objective.free[objective.terms.constant]
     null = replace(objective, free=free)
     coefs = null.start()
-    if next(iter(objective.source)).offsets is not None:
+    if objective.source.specimen.offsets is not None:
         coefs = minimise(Planner(null, [Shape(0)]), coefs, 1e-6, 200).coefs
     return null.deviance(null.at(coefs).loss)

@@ -61,7 +61,7 @@ class Planner:
 
     def _choice(self) -> tuple[Shape, float, float]:
         objective = self.objective
-        design = objective.terms.design(next(iter(objective.source)).table)
+        design = objective.terms.design(objective.source.specimen.table)
         must_be_exact = self.always_exact or objective.family.is_quadratic or objective.terms.sparse_width > 0
         for shape in self.shapes:
             rows, cost = np.inf, curvatures.cost(objective, design, shape, np.inf)

@@ -50,7 +50,7 @@ def _suspects(gram: Floats, order: Integers) -> Booleans:
 def _rounding(objective: Objective) -> Floats:
     """For each term, the norm over the rows of what storing its values may have changed."""
     terms, moments = objective.terms, objective.terms.survey.moments
-    precision = np.finfo(next(iter(objective.source)).table.numbers.dtype).eps
+    precision = np.finfo(objective.source.specimen.table.numbers.dtype).eps
     rounding = np.zeros(len(terms))
     sizes = np.hypot(moments.mean, moments.deviation) * terms.factors
     rounding[: terms.constant] = precision * sizes * np.sqrt(objective.weight)

@@ -51,7 +51,7 @@ def draw(objective: Objective) -> Objective | None:
                 chances *= class_boosts.take(batch.targets[rows])
             if batch.weights is not None:
                 chances *= batch.weights[rows] * (n_rows / objective.weight)
-            rng = np.random.default_rng([n_rows, rows.start])
+            rng = np.random.default_rng([n_rows, batch.start + rows.start])
             picked = np.flatnonzero(rng.random(len(chances), np.float32) < chances)
             return rows.start + picked, np.minimum(chances[picked], 1)
 
@@ -59,8 +59,8 @@ def draw(objective: Objective) -> Objective | None:
         sample = batch[picked]
         return replace(sample, weights=(1 if sample.weights is None else sample.weights) / chances)
 
-    source = objective.source.gathered(pick)
-    size = sum(map(len, source))
+    source = objective.source.transformed(pick)
+    size = source.n_rows
     if not 0 < size <= 1.2 * MOST_SHARE * n_rows:
         return None
     return replace(objective, source=source, outcomes=family.outcomes(source), n_rows=size)

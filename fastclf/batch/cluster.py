@@ -1,0 +1,142 @@
+"""Dask does the scheduling. Every task is kept with its inputs, so the work of a lost worker is done again."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from fastclf.batch.stores import Item, Result, Store
+from fastclf.errors import FitError, ParameterError
+from fastclf.extras import needing
+from fastclf.kernels.threads import blocks, serial_blas
+
+with needing("dask", "Work on a cluster"):
+    import dask
+    import distributed
+
+WAIT_SECONDS = 30
+"""For the scheduler, and then for its first worker."""
+
+FAN_IN = 8
+"""Results that one task merges. The tree depends on the partitions alone, so the workers' number changes no sum."""
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    """Within the block, tasks go to the scheduler at this address."""
+    try:
+        client = distributed.Client(address, timeout=WAIT_SECONDS)
+    except (OSError, ValueError):
+        raise OSError(f"No Dask scheduler answers at {address}. Give it as tcp://HOST:PORT.") from None
+    try:
+        try:
+            client.wait_for_workers(1, timeout=WAIT_SECONDS)
+        except TimeoutError:
+            raise OSError(f"The scheduler at {address} has no workers. Start one: dask worker {address}") from None
+        yield
+    except distributed.KilledWorker:
+        raise FitError("One task killed each worker that ran it. Give them more memory, or lower --part-mb.") from None
+    except (CancelledError, distributed.comm.CommClosedError):
+        raise OSError(f"The scheduler at {address} went away. Run the command again.") from None
+    finally:
+        client.close()
+
+
+class _Sealed:
+    """Dask would look into a list or a dataclass for tasks."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _call(function: _Sealed, errors: _Sealed, *arguments: Any) -> Any:
+    with np.errstate(**errors.value), serial_blas:
+        return function.value(*(each.value if isinstance(each, _Sealed) else each for each in arguments))
+
+
+def _node(value: Any) -> Any:
+    return dask.delayed(_Sealed(value), traverse=False)
+
+
+def shared(value: Any) -> Any:
+    """A value that many tasks will take, sent once."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # scattered instead, it could be lost with a worker
+        return _node(value).persist()
+
+
+def tasks(function: Callable[..., Any], arguments: Iterable[Sequence[Any]]) -> list[Any]:
+    """A call for each list of arguments. Any of those may be a task, or `shared`."""
+    common = _node(function), _Sealed(np.geterr())
+    call = dask.delayed(_call, pure=False, name=getattr(function, "__name__", "fastclf").strip("<_>"))
+    return [
+        call(*common, *(each if dask.is_dask_collection(each) else _Sealed(each) for each in own)) for own in arguments
+    ]
+
+
+def run(function: Callable[..., Result], *arguments: Any) -> Result:
+    """One call, on some worker."""
+    return tasks(function, [arguments])[0].compute()
+
+
+def in_order(waiting: Sequence[Any]) -> Iterator[Any]:
+    """Start all the tasks, and fetch each result when the last has been used."""
+    started = list(dask.persist(*waiting))[::-1]
+    while started:
+        yield started.pop().compute()
+
+
+class OnCluster(Store[Item]):
+    """Each partition is a list of items in some worker's memory, or on its disk."""
+
+    is_remote = True
+
+    def __init__(self, partitions: Sequence[Any]) -> None:
+        self._partitions = dask.persist(*partitions)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A function that goes to the workers may well mention the store, and must not take it along."""
+        return OnCluster, ([],)
+
+    @property
+    def partitions(self) -> Sequence[Any]:
+        if not self._partitions:
+            raise FitError("The rows stayed on the cluster, and a copy of the model does not have them. Fit it again.")
+        return self._partitions
+
+    def __iter__(self) -> Iterator[Item]:
+        raise ParameterError('Rows on a cluster cannot be taken in turn, as solver="sgd" does. Use "auto".')
+
+    def _mapped(self, function: Callable[..., Any], *more: Any) -> list[Any]:
+        return tasks(function, ([partition, *more] for partition in self.partitions))
+
+    def each(self, function: Callable[[Item], Result]) -> Iterator[Result]:
+        for results in in_order(self._mapped(lambda items: list(map(function, items)))):
+            yield from results
+
+    def expanded(self, function: Callable[[Item], Iterable[Result]]) -> Store[Result]:
+        return OnCluster(self._mapped(lambda items: [result for item in items for result in function(item)]))
+
+    def folding(self, function: Callable[..., Result], merge: Callable[[Result, Result], Result], *more: Any) -> Any:
+        """A task for a list of `fold`'s one result. The function gets `more` after each item."""
+
+        def of_partition(items: list[Item], *more: Any) -> list[Result]:
+            return [reduce(merge, (function(item, *more) for item in items))] if items else []
+
+        def merged(*parts: list[Result]) -> list[Result]:
+            return [reduce(merge, results)] if (results := [result for part in parts for result in part]) else []
+
+        level = self._mapped(of_partition, *more)
+        while len(level) > 1:
+            level = tasks(merged, (level[group] for group in blocks(len(level), FAN_IN)))
+        return level[0]
+
+    def fold(self, function: Callable[[Item], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        return self.folding(function, merge).compute()[0]
+
+    def together(self, function: Callable[[list[Item]], Result]) -> Result:
+        return run(lambda *parts: function([item for part in parts for item in part]), *self.partitions)

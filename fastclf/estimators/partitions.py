@@ -1,0 +1,56 @@
+"""Score a Dask data frame, a partition at a time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import dask.dataframe as dd
+import pandas as pd
+
+from fastclf.arrays import Array, Floats
+from fastclf.batch import cluster
+from fastclf.data.frames import is_dask
+from fastclf.errors import ParameterError
+from fastclf.models.base import Fitted
+from fastclf.models.knn.shards import ShardedNeighbours
+
+
+def scored(estimator: Any, method: str, X: Any, more: Sequence[Any]) -> Any:
+    """`more` are the method's other arguments: offsets, as a Dask series with the same partitions."""
+    if not all(each is None or (is_dask(each) and each.npartitions == X.npartitions) for each in more):
+        raise ParameterError("With a Dask data frame as X, offset is a Dask series with the same partitions.")
+    fitted, partitions = estimator._fitted, X.to_delayed()
+    labelled = partial(_labelled, fitted.classes)
+    if isinstance(fitted.model, ShardedNeighbours):
+        meta, results = _on_shards(fitted, method, X._meta, partitions)
+    else:
+        model, columns = cluster.shared(estimator), [each.to_delayed() for each in more if each is not None]
+        meta = getattr(estimator, method)(X._meta)
+        arguments = ([model, *own] for own in zip(partitions, *columns, strict=True))
+        results = cluster.tasks(lambda estimator, *own: getattr(estimator, method)(*own), arguments)
+    parts = cluster.tasks(labelled, zip(partitions, results, strict=True))
+    return dd.from_delayed(parts, meta=labelled(X._meta, meta), divisions=X.divisions, verify_meta=False)
+
+
+def _labelled(classes: Array, rows: Any, result: Array) -> Any:
+    if result.ndim == 1:
+        return pd.Series(result, rows.index, name="prediction")
+    return pd.DataFrame(result, rows.index, classes.tolist())
+
+
+def _on_shards(fitted: Fitted, method: str, no_rows: Any, partitions: Sequence[Any]) -> tuple[Array, list[Any]]:
+    """Each partition meets each shard on a worker."""
+    model: Any = fitted.model
+    search, plain = model.search(model.k), replace(fitted, model=model.settings)
+
+    def result(probabilities: Floats) -> Array:
+        return probabilities if method == "predict_proba" else plain.classes[plain.decision.decide(probabilities)]
+
+    within = model.source.on_packed(search.within)
+    found = [
+        model.source.store.folding(within, search.merge, rows) for rows in cluster.tasks(plain.encode, zip(partitions))
+    ]
+    results = cluster.tasks(lambda nearest: result(search.probabilities(nearest[0])), zip(found))
+    plain.encode(no_rows)  # so that a missing column is an error now
+    return result(search.priors[None][:0]), results

@@ -1,0 +1,102 @@
+"""The bytes of a file or of standard input, decompressed. The content tells how, not the name."""
+
+import bz2
+import gzip
+import lzma
+import os
+import stat
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from fastclf.errors import DataError
+from fastclf.io.chunks import Span
+from fastclf.io.paths import STANDARD_STREAM
+
+if sys.version_info >= (3, 14):
+    from compression import zstd as zstd
+else:
+    from backports import zstd as zstd
+
+START_BYTES = 1 << 16
+
+_COMPRESSIONS: dict[str, tuple[tuple[bytes, ...], Any]] = {
+    "gzip": ((b"\x1f\x8b",), gzip.open),
+    "zstd": ((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"), zstd.open),
+    "bzip2": (tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)), bz2.open),
+    "xz": ((b"\xfd7zXZ\0",), lzma.open),
+}
+
+
+class _Peeked:
+    """A stream whose start has been looked at, and is still to be read."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self.start = self._unread = stream.read(START_BYTES)
+
+    def read(self, size: int) -> bytes:
+        taken, self._unread = self._unread[:size], self._unread[size:]
+        return taken or self._stream.read(size)
+
+
+class Stream:
+    def __init__(self, path: str, stack: ExitStack) -> None:
+        """What is opened lasts as long as the stack."""
+        self.name, self._stack = name_of(path), stack
+        self._file = sys.stdin.buffer if path == STANDARD_STREAM else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
+        status = None if path == STANDARD_STREAM else os.fstat(self._file.fileno())
+        self._size = status.st_size if status and stat.S_ISREG(status.st_mode) else 0
+        self._content = _Peeked(self._file)
+        self._compression = next(
+            (name for name, (marks, _) in _COMPRESSIONS.items() if self._content.start.startswith(marks)), None
+        )
+        if self._compression:
+            with self._decompressing():
+                self._content = _Peeked(stack.enter_context(_COMPRESSIONS[self._compression][1](self._content)))
+        self.start: bytes = self._content.start
+        self.is_seekable = bool(self._size) and not self._compression
+        self._share_read = 0.0
+
+    @contextmanager
+    def _decompressing(self) -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+            if getattr(error, "errno", None):
+                raise
+            raise DataError(f"the {self._compression} data is damaged or cut short.", place=self.name) from None
+
+    def reads(self, size: int) -> Iterator[bytes]:
+        """All the content, in parts of up to this size."""
+        with self._decompressing():
+            yield from iter(lambda: self._content.read(size), b"")
+
+    def reads_of(self, span: Span, size: int) -> Iterator[bytes]:
+        """The same for a span, if the stream is seekable."""
+        self._file.seek(span.start)
+        return (self._file.read(min(size, span.stop - start)) for start in range(span.start, span.stop, size))
+
+    def newly_read(self) -> float | None:
+        """The share of the file that was read since the last call."""
+        if not self._size:
+            return None
+        before, self._share_read = self._share_read, self._file.tell() / self._size
+        return self._share_read - before
+
+    def on_disk(self) -> Path:
+        """For formats that are read from the end. A pipe, or compressed content, is copied first."""
+        if self.is_seekable:
+            return Path(self.name).absolute()
+        copy = Path(self._stack.enter_context(TemporaryDirectory()), "input")
+        with copy.open("wb") as file:
+            file.writelines(self.reads(1 << 20))
+        return copy
+
+
+def name_of(path: str) -> str:
+    return "standard input" if path == STANDARD_STREAM else path

@@ -1,0 +1,109 @@
+"""KNN whose training rows stay in a source's batches. Each batch is searched, and the nearest of all are merged."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.arrays import Array, Floats, Integers
+from fastclf.data.schema import Schema
+from fastclf.data.table import Table
+from fastclf.errors import ParameterError
+from fastclf.models.base import Model
+from fastclf.models.explanation import Question, Reasons
+from fastclf.models.knn.model import Neighbours
+from fastclf.models.knn.votes import Ballot, cast_votes
+from fastclf.models.sources import Batch, Source
+from fastclf.parameters import count
+from fastclf.summary import Summary
+
+
+class Nearest(NamedTuple):
+    """A line for each query, ordered by distance and then by row."""
+
+    distances: Floats
+    rows: Integers
+    labels: Integers
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Search:
+    """All that a worker needs besides its shard."""
+
+    settings: Neighbours
+    """With no rows."""
+    priors: Floats
+    k: int
+
+    def within(self, shard: Batch, queries: Table) -> Nearest:
+        model = replace(self.settings, numbers=shard.table.numbers, codes=shard.table.codes, labels=shard.targets)
+        distances, rows = model.nearest(queries, min(self.k, len(shard)))
+        weights = np.ones(rows.shape) if shard.weights is None else shard.weights[rows]
+        return Nearest(distances, rows + shard.start, shard.targets[rows], weights)
+
+    def merge(self, first: Nearest, second: Nearest) -> Nearest:
+        both: list[Array] = [np.hstack(pair) for pair in zip(first, second, strict=True)]
+        order = np.lexsort((both[1], both[0]))[:, : self.k]
+        return Nearest._make(np.take_along_axis(field, order, 1) for field in both)
+
+    def probabilities(self, nearest: Nearest) -> Floats:
+        votes = cast_votes(self.settings.votes, nearest.distances) * nearest.weights
+        return Ballot(votes, nearest.labels, self.priors).shares(self.k)
+
+
+@dataclass(frozen=True, eq=False)
+class ShardedNeighbours(Model):
+    source: Source
+    settings: Neighbours
+    class_sizes: Integers
+    class_totals: Floats
+    """Their weights."""
+
+    @classmethod
+    def of(cls, source: Source, settings: Neighbours) -> "ShardedNeighbours":
+        n_classes = settings.n_classes
+        return cls(
+            source, settings, source.class_totals(n_classes, weighted=False).astype(int), source.class_totals(n_classes)
+        )
+
+    @property
+    def k(self) -> int:
+        return self.settings.k
+
+    @property
+    def metric(self) -> str:
+        return self.settings.metric
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.class_sizes.sum())
+
+    def search(self, k: int) -> Search:
+        if count("n_neighbors", k) > self.n_rows:
+            raise ParameterError(f"n_neighbors is {k}, but there are only {self.n_rows} training rows to choose from.")
+        return Search(self.settings, self.class_totals / self.class_totals.sum(), k)
+
+    def _nearest(self, search: Search, queries: Table | None) -> Nearest:
+        if queries is None:
+            raise ParameterError("The training rows are on the cluster, so pass the rows to look up as X.")
+        return self.source.fold(lambda shard: search.within(shard, queries), search.merge)
+
+    def nearest(self, queries: Table | None, k: int) -> tuple[Floats, Integers]:
+        return self._nearest(self.search(k), queries)[:2]
+
+    def users_rows(self, neighbours: Integers) -> Integers:
+        return neighbours
+
+    def probabilities(self, table: Table | None) -> Floats:
+        search = self.search(self.k)
+        return search.probabilities(self._nearest(search, table))
+
+    def reasons(self, question: Question) -> Reasons:
+        raise ParameterError("The training rows are on the cluster. kneighbors gives the numbers of the nearest.")
+
+    def summary(self, schema: Schema, classes: Array) -> Summary:
+        return self.settings.summary(schema, classes, self.class_sizes)
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        """No file holds one."""
