@@ -1,21 +1,22 @@
 """From a chunk's cells to typed columns. The first rows of a table settle how, for all its chunks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 import polars as pl
 
-from fastclf.data.values import Kind
+from fastclf.arrays import Integers
+from fastclf.data.values import Kind, Values, gaps, plain
 from fastclf.errors import DataError, quote
 from fastclf.io import cells
-from fastclf.io.cells import DATES, NUMBERS, Vocabulary, Ways
-from fastclf.io.chunks import Chunk, Fault, Piece, placing
+from fastclf.io.cells import DATES, NUMBERS, Ways
+from fastclf.io.chunks import Chunk, Fault, Hints, Piece, parsed, placing
 from fastclf.io.tables import Files, Header
 
 HEAD_ROWS = 20_000
@@ -41,7 +42,7 @@ class Decoded(NamedTuple):
     """Without the rows that have a fault or no target."""
 
     chunk: Chunk
-    typed: pl.DataFrame
+    typed: dict[str, Values]
     notes: Notes
 
 
@@ -56,13 +57,22 @@ class Decoder:
     """Whether a fault is noted, and not raised."""
     inferred: frozenset[str]
     """The columns whose kind the user can overrule."""
-    _vocabularies: defaultdict[str, Vocabulary] = field(default_factory=lambda: defaultdict(Vocabulary))
+    hints: Hints = field(default_factory=dict)
 
     @classmethod
     def settle(
-        cls, files: Files, header: Header, pieces: Iterator[Piece], kinds: Mapping[str, Kind | None], target: str | None
+        cls,
+        files: Files,
+        header: Header,
+        pieces: Iterator[Piece],
+        kinds: Mapping[str, Kind | None],
+        target: str | None,
+        verbatim: Collection[str] = (),
     ) -> tuple["Decoder", Iterator[Piece]]:
-        """Find the kinds that are None, and how numbers and dates are written. The pieces come back unused."""
+        """Find the kinds that are None, and how numbers and dates are written. The pieces come back unused.
+
+        A chunk will keep the text of the `verbatim` columns.
+        """
         head: list[tuple[Chunk, float | None]] = []
         while sum(chunk.frame.height for chunk, _ in head) < HEAD_ROWS and (piece := next(pieces, None)):
             head.append((piece.parse(), piece.share))
@@ -75,8 +85,17 @@ class Decoder:
         for chunk, _ in head:
             with suppress(DataError):  # a later chunk may settle what this one leaves in doubt
                 decoder.ways = decoder._values(chunk, decoder._text_kinds(chunk.frame))[1]
-        again = [Piece(partial(lambda chunk: chunk, chunk), share) for chunk, share in head]
+        if head and not decoder.sets_aside:  # a row that is set aside must keep its text
+            decoder.hints = decoder._hints(head[-1][0].frame, verbatim)
+        again = [Piece(parsed(chunk), share) for chunk, share in head]
         return decoder, chain(again, pieces)
+
+    def _hints(self, frame: pl.DataFrame, verbatim: Collection[str]) -> Hints:
+        """Numbers cost least if they are read as the row is split. A whole number is the same with either mark."""
+        names = [name for name in self._text_kinds(frame)[Kind.NUMBER] if self.kinds[name] and name not in verbatim]
+        text, dtype = pl.DataFrame(_text(frame, names)), pl.Float64 if self.ways.decimal == "point" else pl.Int64
+        pairs = zip(text, text.cast(dtype, strict=False), strict=True)
+        return {own.name: dtype for own, values in pairs if own.null_count() == values.null_count()}
 
     def _text_kinds(self, frame: pl.DataFrame) -> dict[Kind, list[str]]:
         names, schema = defaultdict(list), frame.schema
@@ -88,51 +107,35 @@ class Decoder:
         return names
 
     def _values(self, chunk: Chunk, text: Mapping[Kind, list[str]]) -> tuple[list[pl.Series], Ways]:
-        number_cells, date_cells = (_text(chunk.frame, text[kind]) for kind in (Kind.NUMBER, Kind.DATE))
+        """Of the numbers and dates that are text."""
+        number_cells = pl.DataFrame(_text(chunk.frame, text[Kind.NUMBER]))
         numbers, decimal = cells.read_numbers(number_cells, self.ways.decimal, doubts_points=chunk.separator == ";")
-        dates, order = DATES.read(date_cells.get_columns(), self.ways.dates)
+        dates, order = DATES.read(_text(chunk.frame, text[Kind.DATE]), self.ways.dates)
         return numbers + dates, Ways(decimal, order)
 
-    def decode(self, chunk: Chunk) -> Decoded:
+    def decode(self, piece: Piece) -> Decoded:
+        chunk = piece.parse(self.hints)
         frame, text = chunk.frame, self._text_kinds(chunk.frame)
         with placing(chunk.places.file, chunk.places):
             values, ways = self._values(chunk, text)
-        read = {column.name: column for column in values}
-        read |= {c.name: self._vocabularies[c.name].read(c) for c in _text(frame, text[Kind.CATEGORY])}
-        typed = pl.DataFrame([read[name] if name in read else frame[name] for name in self.kinds])
+            read: dict[str, Values] = {column.name: column.to_numpy() for column in values}
+            read |= {column.name: cells.read_categories(column) for column in _text(frame, text[Kind.CATEGORY])}
+            typed = {name: read[name] if name in read else _plain(frame[name]) for name in self.kinds}
 
-        wrong = self._wrong_cells(frame, typed, values)
-        unlabelled = np.empty(0, np.int64)
+        wrong, unlabelled = _wrong_cells(frame, typed, values), np.empty(0, np.int64)
         if self.target is not None:
-            labels = typed[self.target]
-            unlabelled = (labels.fill_nan(None) if labels.dtype.is_float() else labels).is_null().arg_true().to_numpy()
-            unlabelled = np.setdiff1d(unlabelled, wrong.get(self.target, []))
+            unlabelled = np.setdiff1d(np.flatnonzero(gaps(typed[self.target])), wrong.get(self.target, []))
         faults, faulty = self._faults(chunk, typed, {name: np.setdiff1d(wrong[name], unlabelled) for name in wrong})
 
         place = chunk.places(0) if frame.height else chunk.places.file
         strays = [name for name in frame.columns if name not in self.header.positions]
         if len(unlabelled) or faulty:
             kept = np.delete(np.arange(frame.height), [*unlabelled, *faulty])
-            chunk, typed = chunk[kept], typed[kept]
-        return Decoded(chunk, typed, Notes(place, ways, typed.height, len(unlabelled), faults, strays))
-
-    @staticmethod
-    def _wrong_cells(frame: pl.DataFrame, typed: pl.DataFrame, values: list[pl.Series]) -> dict[str, np.ndarray]:
-        """By column, the rows whose cell is not a gap, and yet gave no finite value."""
-        wrong = {}
-        for column in values:
-            if column.null_count() > frame[column.name].null_count():
-                rows = column.is_null().arg_true()
-                wrong[column.name] = rows.filter(
-                    cells.filled(frame[column.name].gather(rows).cast(pl.String))
-                ).to_numpy()
-        for column in typed.select(pl.selectors.float().is_infinite()):
-            if column.any():
-                wrong[column.name] = np.union1d(wrong.get(column.name, np.empty(0, np.int64)), column.arg_true())
-        return wrong
+            chunk, typed = chunk[kept], {name: column[kept] for name, column in typed.items()}
+        return Decoded(chunk, typed, Notes(place, ways, chunk.frame.height, len(unlabelled), faults, strays))
 
     def _faults(
-        self, chunk: Chunk, typed: pl.DataFrame, wrong: Mapping[str, np.ndarray]
+        self, chunk: Chunk, typed: Mapping[str, Any], wrong: Mapping[str, Integers]
     ) -> tuple[list[Fault], list[int]]:
         """All the chunk's, in order, and the rows of its frame that have one."""
         columns = {
@@ -141,8 +144,8 @@ class Decoder:
         problems, faults = dict[tuple[str, object], str](), list(chunk.faults)
         for row, name in columns.items():
             if (key := (name, chunk.frame[name][row])) not in problems:
-                convention = DATES if typed[name].dtype == pl.Datetime else NUMBERS
-                is_infinite = typed[name][row] is not None
+                convention = DATES if typed[name].dtype.kind == "M" else NUMBERS
+                is_infinite = convention is NUMBERS and np.isinf(typed[name][row])
                 problems[key] = (
                     f"{key[1]} is not a finite number." if is_infinite else convention.problem(key[1].strip())
                 )
@@ -156,9 +159,32 @@ class Decoder:
         return faults, list(columns)
 
 
-def _text(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    return pl.DataFrame(
-        [column if (column := frame[name]).dtype == pl.String else column.cast(pl.String) for name in names]
+def _wrong_cells(frame: pl.DataFrame, typed: Mapping[str, Values], read: list[pl.Series]) -> dict[str, Integers]:
+    """By column, the rows whose cell is not a gap, and yet gave no finite value."""
+    wrong = {}
+    for column in read:
+        if column.null_count() > frame[column.name].null_count():
+            nulls = column.is_null().arg_true()
+            wrong[column.name] = nulls.filter(cells.filled(frame[column.name].gather(nulls).cast(pl.String))).to_numpy()
+    for name, values in typed.items():
+        if (
+            isinstance(values, np.ndarray)
+            and values.dtype.kind == "f"
+            and len(rows := np.flatnonzero(np.isinf(values)))
+        ):
+            wrong[name] = np.union1d(wrong.get(name, rows), rows)
+    return wrong
+
+
+def _text(frame: pl.DataFrame, names: list[str]) -> list[pl.Series]:
+    return [column if (column := frame[name]).dtype == pl.String else column.cast(pl.String) for name in names]
+
+
+def _plain(column: pl.Series) -> Values:
+    return (
+        column.to_numpy()
+        if column.dtype.is_float() or column.dtype.is_integer()
+        else plain(nw.from_native(column, series_only=True))
     )
 
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.arrays import Array, Integers
 from fastclf.batch.stores import Packed
 from fastclf.data.frames import Frame
-from fastclf.data.labels import as_vector, finite_numbers, row_offsets, row_weights
+from fastclf.data.labels import finite_numbers, row_offsets, row_weights
 from fastclf.data.schema import Column, Schema
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table
-from fastclf.data.values import Kind, Level, factorize
+from fastclf.data.values import Factors, Kind, Level, Values, factorize, gaps
 from fastclf.errors import DataError, quote
 from fastclf.io.chunks import Places, placing
 from fastclf.limits import refuse_many_classes, refuse_many_levels
@@ -74,7 +75,7 @@ class Recoding:
     starts: Mapping[str, int]
     """How many rows come before each chunk."""
 
-    def codes(self, own: Column, column: Column) -> np.ndarray:
+    def codes(self, own: Column, column: Column) -> Integers:
         spellings = self.spellings[column.name]
         return np.array(
             [UNSEEN, MISSING, *(column.code(spellings.get(level, level)) for level in own.levels)], np.int32
@@ -94,19 +95,25 @@ class Draft:
         return self.packed.nbytes + 64 * sum(len(column.levels) for column in self.schema.columns)
 
     @classmethod
-    def of(cls, rows: Any, places: Places, roles: Roles) -> tuple[list["Draft"], Census]:
-        """From a Polars or pandas table; none if it has no row of any weight."""
+    def of(cls, columns: Mapping[str, Values], places: Places, roles: Roles) -> tuple[list["Draft"], Census]:
+        """None, if there is no row of any weight."""
         with placing(places.file, places):
-            weights = row_weights(rows[roles.weight], len(rows)) if roles.weight else None
+            weights = row_weights(columns[roles.weight], len(places)) if roles.weight else None
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)
-            rows, places, weights = getattr(rows, "iloc", rows)[kept], places[kept], weights[kept]
-        if not len(rows):
+            columns, places, weights = (
+                {name: column[kept] for name, column in columns.items()},
+                places[kept],
+                weights[kept],
+            )
+        if not len(places):
             return [], Census()
         with placing(places.file, places):
-            schema, table = Schema.learn(Frame.of(rows[list(roles.features)]), **roles.options)
-            labels, targets = _targets(rows, roles)
-            offsets = row_offsets(rows[roles.offset], len(rows)) if roles.offset else None
+            schema, table = Schema.learn(
+                Frame.of_columns({name: columns[name] for name in roles.features}), **roles.options
+            )
+            labels, targets = _targets(columns, len(places), roles)
+            offsets = row_offsets(columns[roles.offset], len(places)) if roles.offset else None
         batch = Batch(table, targets, weights, offsets)
         return [cls(schema, labels, Packed.of(batch, places), places(0))], _census(schema, labels, batch, places)
 
@@ -132,15 +139,15 @@ class Draft:
         yield Packed.of(batch, self.packed.places)
 
 
-def _targets(rows: Any, roles: Roles) -> tuple[Sequence[Any], np.ndarray]:
+def _targets(columns: Mapping[str, Values], n_rows: int, roles: Roles) -> tuple[Sequence[Any], Array]:
     if roles.target is None:
-        return (), np.zeros(len(rows), np.int32)
+        return (), np.zeros(n_rows, np.int32)
     if roles.is_regression:
-        return (), finite_numbers(rows[roles.target], quote(roles.target), len(rows))
-    labels, indices = factorize(as_vector(rows[roles.target], "y"))
-    for row in np.flatnonzero(np.array([label is None for label in labels])[indices])[:1]:
+        return (), finite_numbers(columns[roles.target], quote(roles.target), n_rows)
+    factors = Factors(*factorize(columns[roles.target]))
+    for row in np.flatnonzero(gaps(factors))[:1]:
         raise DataError("has no label here. Drop such rows.", roles.target, int(row))
-    return labels, indices.astype(np.int32)
+    return factors.distinct, factors.indices.astype(np.int32)
 
 
 def _census(schema: Schema, labels: Sequence[Any], batch: Batch, places: Places) -> Census:
@@ -158,7 +165,8 @@ def _census(schema: Schema, labels: Sequence[Any], batch: Batch, places: Places)
             census.levels[column.name] = Counter(dict(zip(column.levels, counts, strict=True)))
     if labels:
         counts = np.bincount(batch.targets, minlength=len(labels))
-        census.labels = Counter({labels[k]: int(counts[k]) for k in np.flatnonzero(counts).tolist()})
+        for k in np.flatnonzero(counts).tolist():
+            census.labels[labels[k]] += int(counts[k])
         lone = np.flatnonzero(counts[batch.targets] == 1).tolist()
         census.label_places = {labels[batch.targets[row]]: places(row) for row in lone}
     return census

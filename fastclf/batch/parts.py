@@ -24,7 +24,7 @@ from fastclf.batch.scoring import Scorer, scorer_for
 from fastclf.errors import ParameterError
 from fastclf.io.atomic import replacing
 from fastclf.io.cells import Ways
-from fastclf.io.chunks import Chunk, Fault, Piece, Places
+from fastclf.io.chunks import Chunk, Fault, Piece, Places, parsed
 from fastclf.io.model_file import digest
 from fastclf.io.output import Format, warn_of_guarded, writing
 from fastclf.io.tables import Files, Part
@@ -106,7 +106,7 @@ def _score(files: Files, scorer: Scorer, format: Format, fitted: Fitted, part: P
                 pl.DataFrame(schema=dict.fromkeys(header.names, pl.String)),
                 Places(part.path, "", np.empty(0, int)),
             )
-            writer.write(render(Piece(partial(Chunk, *nothing), None))[0])
+            writer.write(render(Piece(parsed(Chunk(*nothing)), None))[0])
     return output.sign(all_notes, writer.n_guarded)
 
 

@@ -13,6 +13,7 @@ import polars as pl
 from fastclf.arrays import Floats
 from fastclf.batch.decoding import Decoded, Decoder, Notes
 from fastclf.batch.ledger import Ledger, Progress, keeping_ledger
+from fastclf.data.frames import Frame
 from fastclf.data.table import Table
 from fastclf.data.values import Kind
 from fastclf.errors import ParameterError, quote
@@ -41,9 +42,9 @@ class Scorer:
     _step: int = 2048
 
     def encode(self, fitted: Fitted, piece: Piece) -> tuple[Decoded, Table]:
-        chunk, typed, notes = decoded = self.decoder.decode(piece.parse())
+        chunk, typed, notes = decoded = self.decoder.decode(piece)
         with placing(chunk.places.file, chunk.places):
-            rows = pl.DataFrame([typed[own].alias(name) for own, name in self.model_names.items()])
+            rows = Frame.of_columns({name: typed[own] for own, name in self.model_names.items()})
             return decoded, fitted.encode(rows, notes.unseen)
 
     def outputs(self, fitted: Fitted, piece: Piece, advance: Advance) -> tuple[Decoded, Floats]:
@@ -65,7 +66,10 @@ class Scorer:
         (chunk, _, notes), outputs = self.outputs(fitted, piece, advance)
         classes, (_, *names) = _labels(fitted), _result_names(fitted)
         if names:
-            columns = [classes.gather(fitted.decision.decide(outputs)), *map(pl.Series, names, outputs.T)]
+            columns = [
+                classes.gather(pl.Series(fitted.decision.decide(outputs).astype(np.uint32))),
+                *map(pl.Series, names, outputs.T),
+            ]
         else:
             columns = [pl.Series(classes.name, outputs)]
         return format.render(pl.DataFrame([*map(chunk.frame.get_column, self.kept), *columns])), notes
@@ -96,7 +100,7 @@ def scorer_for(
         kept = header.columns(keep, "to keep")
         for name in set(_result_names(fitted)).intersection(kept):
             raise ParameterError(f"Cannot keep {quote(name)}: the predictions have a column of that name. Rename it.")
-        decoder, pieces = Decoder.settle(files, header, pieces, kinds, target)
+        decoder, pieces = Decoder.settle(files, header, pieces, kinds, target, verbatim=kept)
         yield Scorer(decoder, model_names, kept), pieces
 
 

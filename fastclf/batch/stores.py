@@ -82,7 +82,7 @@ class Packed:
     def of(cls, batch: Batch, places: Places | None) -> "Packed":
         table = Table(_narrowed(batch.table.numbers), _narrowed(batch.table.codes))
         narrow = replace(batch, table=table, targets=_narrowed(batch.targets))
-        places = places and replace(places, numbers=_narrowed(places.numbers))
+        places = None if places is None else replace(places, numbers=_narrowed(places.numbers))
         return cls(narrow, (batch.table.numbers.dtype, batch.targets.dtype), places)
 
     @property
@@ -141,7 +141,7 @@ class Stored(Source):
 def _transform(name: str, function: Callable[[Batch], Batch], growth: float, packed: Packed) -> Iterator[Packed]:
     batch = packed.batch
     for rows in blocks(len(batch), max(1, int(len(batch) / max(1, growth)))):
-        places = packed.places and packed.places[rows]
+        places = None if packed.places is None else packed.places[rows]
         with placing(name, places):
             new = function(replace(batch[rows], start=batch.start + rows.start))
         if len(new):

@@ -27,7 +27,7 @@ from fastclf.io import chunks
 from fastclf.io.chunks import Piece, Places, placing
 from fastclf.io.header import is_nameless
 from fastclf.io.tables import Files, Header, Part
-from fastclf.kernels.threads import stream_map
+from fastclf.kernels.threads import blocks, stream_map
 from fastclf.limits import memory_bytes
 from fastclf.models.base import NO_CLASSES
 
@@ -93,7 +93,7 @@ class _Drafter:
         return cls(decoder, roles, forced), pieces
 
     def draft(self, piece: Piece) -> _Drafted:
-        chunk, typed, notes = self.decoder.decode(piece.parse())
+        chunk, typed, notes = self.decoder.decode(piece)
         nameless = filter(is_nameless, chunk.frame.columns)
         filled = [name for name in nameless if (chunk.frame[name].cast(pl.String).str.strip_chars() != "").any()]
         notes.strays = [*filled, *(name for name in notes.strays if not is_nameless(name))]
@@ -169,11 +169,13 @@ def read_dask_frame(frame: Any, request: Request) -> StoredRows:
 
     name, census, frame = "the Dask data frame", Census(), frame.rename(columns=str)
     roles = request.roles(Header(name, list(frame.columns)), ())
+    used = [*roles.features, *filter(None, [roles.target, roles.weight, roles.offset])]
 
     def read(i: int, rows: Any) -> list[tuple[list[Draft], Census]]:
-        size = max(1, chunks.CHUNK_CELLS // rows.shape[1])
-        places = Places(f"partition {i}", "row", np.arange(len(rows)))
-        return [Draft.of(rows.iloc[j : j + size], places[j : j + size], roles) for j in range(0, len(rows), size)]
+        own, places = Frame.of(rows[used]), Places(f"partition {i}", "row", np.arange(len(rows)))
+        columns = {name: own.values(j) for j, name in enumerate(used)}
+        parts = blocks(len(rows), max(1, chunks.CHUNK_CELLS // len(used)))
+        return [Draft.of({name: columns[name][part] for name in used}, places[part], roles) for part in parts]
 
     store = cluster.OnCluster[tuple[list[Draft], Census]](cluster.tasks(read, enumerate(frame.to_delayed())))
     for own in store.each(lambda pair: pair[1]):

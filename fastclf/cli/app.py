@@ -1,5 +1,7 @@
 """The program. Each command imports the library only when it runs, so that --help is quick."""
 
+import atexit
+import gc
 import signal
 from collections.abc import Callable
 from typing import Annotated
@@ -42,4 +44,6 @@ def overview(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a kill, too, removes a partial file
+    gc.set_threshold(100_000)  # a fifth of the start, and of the exit, would go to scanning what imports made
+    atexit.register(gc.freeze)
     app(prog_name="fastclf")

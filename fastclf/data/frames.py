@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,11 +27,25 @@ def is_dask(X: Rows) -> bool:
 
 
 @dataclass(frozen=True)
+class _Columns:
+    """As much of a data frame as `Frame` needs."""
+
+    by_name: Mapping[str, Values]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(next(iter(self.by_name.values()))), len(self.by_name)
+
+    def get_column(self, name: str) -> Values:
+        return self.by_name[name]
+
+
+@dataclass(frozen=True)
 class Frame:
     """Rows as they were given, readable by column."""
 
     content: Any
-    """A two-dimensional array, a Narwhals data frame or a SciPy sparse matrix."""
+    """A two-dimensional array, a data frame or a SciPy sparse matrix."""
     names: tuple[str, ...] | None = None
 
     @classmethod
@@ -55,6 +69,10 @@ class Frame:
         if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
             array = np.asarray(X, object)  # or the numbers in a list of mixed rows would become text
         return cls(_two_dimensional(array))
+
+    @classmethod
+    def of_columns(cls, by_name: Mapping[str, Values]) -> "Frame":
+        return cls(_Columns(by_name), tuple(by_name))
 
     @classmethod
     def named(cls, names: Sequence[str]) -> "Frame":

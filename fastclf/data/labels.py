@@ -8,12 +8,14 @@ import numpy as np
 
 from fastclf.arrays import Array, Floats, Integers
 from fastclf.data.spelling import Lookup
-from fastclf.data.values import Kind, Values, as_numbers, example_rows, factorize, plain
+from fastclf.data.values import Factors, Kind, Values, as_numbers, example_rows, factorize, plain
 from fastclf.errors import DataError, ParameterError, listing, quote
 
 
 def as_vector(values: Any, argument: str, n_rows: int | None = None) -> Values:
     """One value for each row, from a series, an array, a list or a table of one column."""
+    if isinstance(values, Factors):
+        return values
     if nw.dependencies.is_pyarrow_table(values) or nw.dependencies.is_into_dataframe(values):
         values = nw.from_native(values, eager_only=True).to_numpy()
     if nw.dependencies.is_into_series(values) and not isinstance(values, np.ndarray):

@@ -19,7 +19,7 @@ from fastclf.kernels.columns import all_finite
 from fastclf.kernels.threads import BLOCK_CELLS, map_blocks, parallel_map
 from fastclf.limits import refuse_many_levels
 
-Factors = tuple[list[Level | None], Integers]
+Factored = tuple[list[Level | None], Integers]
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ class Schema:
         if width != self.width:
             raise DataError(f"X has {width} features, but {reader} is expecting {self.width} features as input.")
 
-    def _table(self, frame: Frame, positions: Mapping[str, int], factors: Sequence[Factors]) -> Table:
+    def _table(self, frame: Frame, positions: Mapping[str, int], factors: Sequence[Factored]) -> Table:
         numbers = frame.numbers([positions[c.name] for c in self.numbers], [c.kind for c in self.numbers])
         codes = np.empty((len(frame), len(factors)), np.int32)
         recodings = [
@@ -209,12 +209,12 @@ def warn_of_unseen(counts: Mapping[str, int]) -> None:
         warnings.warn(message, UnseenCategoryWarning, stacklevel=2)
 
 
-def _factorize(frame: Frame, positions: Sequence[int]) -> list[Factors]:
+def _factorize(frame: Frame, positions: Sequence[int]) -> list[Factored]:
     columns = frame.columns(positions)
     return parallel_map(factorize, columns) if len(frame) * len(columns) > BLOCK_CELLS else [*map(factorize, columns)]
 
 
-def _levels_present(factors: Factors) -> tuple[Level, ...]:
+def _levels_present(factors: Factored) -> tuple[Level, ...]:
     distinct, indices = factors
     present = {distinct[i] for i in np.flatnonzero(example_rows(indices, len(distinct)) >= 0)}
     return in_order(value for value in present if value is not None)

@@ -1,11 +1,12 @@
 """One column of values: its kind, and the values as numbers or as categories.
 
-A column is a one-dimensional NumPy array or a Narwhals series of pandas, Polars or PyArrow.
+A column is a one-dimensional NumPy array, a Narwhals series of pandas, Polars or PyArrow, or `Factors`.
 """
 
 import datetime as dt
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
 from numbers import Real
@@ -14,12 +15,32 @@ from typing import Any, TypeAlias
 import narwhals as nw
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.arrays import Array, Booleans, Floats, Integers
 from fastclf.errors import DataError, quote
+from fastclf.kernels.strings import distinct_strings
 from fastclf.kernels.threads import blocks
 
-Values: TypeAlias = Array | nw.Series[Any]
 Level: TypeAlias = str | bool | int | float
+
+
+@dataclass(frozen=True)
+class Factors:
+    """A column of categories, as `factorize` gives it."""
+
+    distinct: list[Level | None]
+    indices: Integers
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, rows: Any) -> "Factors":
+        return Factors(self.distinct, self.indices[rows])
+
+    def to_numpy(self) -> Array:
+        return np.array(self.distinct, object)[self.indices]
+
+
+Values: TypeAlias = Array | nw.Series[Any] | Factors
 
 _EPOCH, _DAY = np.datetime64(0, "D"), np.timedelta64(1, "D")
 
@@ -35,7 +56,7 @@ class Kind(StrEnum):
 
 def plain(values: Values) -> Values:
     """A series of categories as it is, since its library can count them fastest; any other as an array."""
-    if isinstance(values, np.ndarray) or values.dtype in (nw.Categorical, nw.Enum, nw.Boolean):
+    if isinstance(values, np.ndarray | Factors) or values.dtype in (nw.Categorical, nw.Enum, nw.Boolean):
         return values
     dtype = values.dtype
     if dtype == nw.String and getattr(values.to_native(), "dtype", None) is not np.dtype(object):
@@ -60,7 +81,7 @@ def kind_of(values: Values, name: str, flags_are_numbers: bool = False) -> Kind:
     """Text, booleans and categoricals are categories; dates are dates; the rest must be numbers."""
     flags = Kind.NUMBER if flags_are_numbers else Kind.CATEGORY
     if not isinstance(values, np.ndarray):
-        return flags if values.dtype == nw.Boolean else Kind.CATEGORY
+        return flags if isinstance(values, nw.Series) and values.dtype == nw.Boolean else Kind.CATEGORY
     if values.dtype.kind == "c":
         raise DataError("Complex data not supported: use the real and imaginary parts as columns.", name)
     if values.dtype.kind != "O":
@@ -119,8 +140,17 @@ def date_text(days: float) -> str:
 
 def factorize(values: Values) -> tuple[list[Level | None], Integers]:
     """The distinct values, a gap as None, and each row's index among them. Some may be in no row."""
+    if isinstance(values, Factors):
+        return values.distinct, values.indices
     distinct, indices = _factorize_array(values) if isinstance(values, np.ndarray) else _factorize_series(values)
     return [_level(value) for value in distinct], indices
+
+
+def gaps(values: Values) -> Booleans:
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
+        return np.isnan(values)
+    distinct, indices = factorize(values)
+    return np.array([value is None for value in distinct], bool)[indices]
 
 
 def _factorize_array(array: Array) -> tuple[Sequence[Any], Integers]:
@@ -164,13 +194,19 @@ def _factorize_series(series: nw.Series[Any]) -> tuple[Sequence[Any], Integers]:
         import polars as pl
 
         if native.dtype != pl.Enum:
-            native = (text := native.cast(pl.String)).cast(pl.Enum(text.drop_nulls().unique()))
+            rows, indices = distinct_strings(text := native.cast(pl.String))
+            return strings_at(text, rows), indices
         distinct, indices = native.dtype.categories.to_list(), native.to_physical()
         indices = indices.cast(pl.UInt32).fill_null(len(distinct)) if indices.has_nulls() else indices
         return [*distinct, None], indices.to_numpy()
     encoded = native.combine_chunks().dictionary_encode()
     distinct = encoded.dictionary.to_pylist()
     return [*distinct, None], encoded.indices.cast("int64").fill_null(len(distinct)).to_numpy()
+
+
+def strings_at(text: Any, rows: Integers) -> list[str | None]:
+    """Of a Polars series. Starting its engine costs as much as some hundreds of lookups."""
+    return list(map(text.item, rows.tolist())) if len(rows) < 200 else text.gather(rows).to_list()
 
 
 def _level(value: Any) -> Level | None:

@@ -6,13 +6,19 @@ from typing import NamedTuple
 
 import polars as pl
 
-from fastclf.data.values import Kind
+from fastclf.data.values import Factors, Kind, strings_at
 from fastclf.errors import DataError, quote
+from fastclf.kernels.strings import distinct_strings
 
 Reading = Callable[[pl.Series], pl.Series]
 
-MISSING_MARKERS = ["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>"]
-NUMBER_MISSING_MARKERS = ["-", "--", ".", "none"]
+
+def _spellings(*markers: str) -> frozenset[str]:
+    return frozenset(spell(marker) for marker in markers for spell in (str, str.lower, str.upper, str.title))
+
+
+_GAPS = _spellings("", "?", "NA", "N/A", "#N/A", "NaN", "null", "<NA>")
+_NUMBER_GAPS = _spellings("-", "--", ".", "none")
 """These are gaps among numbers or dates, but could be a real category."""
 
 TYPO_SHARE = 0.1
@@ -25,12 +31,11 @@ _TIMES = ["", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %I:%M %p", " %I:%M:
 
 def tidy(cells: pl.Series) -> pl.Series:
     """Strip the padding, and turn the usual markers of a gap into nulls."""
-    return _without(cells.str.strip_chars(), MISSING_MARKERS)
+    return _without(cells.str.strip_chars(), _GAPS)
 
 
-def _without(cells: pl.Series, markers: Sequence[str]) -> pl.Series:
-    spellings = {spell(marker) for marker in markers for spell in (str.lower, str.upper, str.title)} | {"NaN"}
-    return cells.set(cells.is_in(spellings).fill_null(False), None)
+def _without(cells: pl.Series, markers: frozenset[str]) -> pl.Series:
+    return cells.set(cells.is_in(markers).fill_null(False), None)
 
 
 def _numbers(decimal: str, group: str) -> Reading:
@@ -75,7 +80,7 @@ def _once_each(read: Reading) -> Reading:
 
     def read_distinct(cells: pl.Series) -> pl.Series:
         distinct = cells.unique()
-        values = read(_without(tidy(distinct), NUMBER_MISSING_MARKERS))
+        values = read(_without(tidy(distinct), _NUMBER_GAPS))
         return cells.replace_strict(distinct, values, return_dtype=values.dtype) if len(cells) else values
 
     return read_distinct
@@ -135,7 +140,7 @@ class Ways(NamedTuple):
 
 def filled(cells: pl.Series) -> pl.Series:
     """Whether each cell of a number or date column is other than a gap."""
-    return _without(tidy(cells), NUMBER_MISSING_MARKERS).is_not_null()
+    return _without(tidy(cells), _NUMBER_GAPS).is_not_null()
 
 
 def kind_of(cells: pl.Series) -> Kind | None:
@@ -143,7 +148,7 @@ def kind_of(cells: pl.Series) -> Kind | None:
     if not cells.cast(pl.Float64, strict=False).fill_nan(None).has_nulls():
         return Kind.NUMBER if len(cells) else None
     cells = tidy(cells).drop_nulls()
-    values = _without(cells, NUMBER_MISSING_MARKERS).drop_nulls()
+    values = _without(cells, _NUMBER_GAPS).drop_nulls()
     if values.is_empty():
         return None if cells.is_empty() else Kind.CATEGORY
     allowed = min(max(1, TYPO_SHARE * len(values)), (len(values) - 1) // 2)
@@ -162,42 +167,28 @@ def read_numbers(cells: pl.DataFrame, chosen: str | None, doubts_points: bool) -
 
     Among those, 1.234 is in doubt only where other signs, such as semicolons, suggest decimal commas.
     """
+    if not cells.width:
+        return [], chosen
     text = pl.all()
     if chosen == "comma":
         text = pl.when(~text.str.contains(".", literal=True)).then(text.str.replace(",", ".", literal=True)).name.keep()
     plain = cells.select(text.cast(pl.Float64, strict=False))
     missed = {j for j, (a, b) in enumerate(zip(plain, cells, strict=True)) if a.null_count() > b.null_count()}
     if missed:  # perhaps only by their padding and their gaps
-        cells = cells.with_columns(_without(tidy(cells[:, j]), NUMBER_MISSING_MARKERS) for j in missed)
+        cells = cells.with_columns(_without(tidy(cells[:, j]), _NUMBER_GAPS) for j in missed)
         plain = plain.with_columns(cells[:, sorted(missed)].select(text.cast(pl.Float64, strict=False)))
         missed = {j for j in missed if plain[:, j].null_count() > cells[:, j].null_count()}
     if chosen is not None:
         return [NUMBERS.readings[chosen](cells[:, j]) if j in missed else own for j, own in enumerate(plain)], chosen
-    if missed or not cells.width:
+    if missed:
         return NUMBERS.read(cells.get_columns(), None)
     if not cells.select(pl.any_horizontal(pl.all().str.contains(".", literal=True).any())).item():
         return plain.get_columns(), None
     return NUMBERS.read(cells.get_columns(), None) if doubts_points else (plain.get_columns(), "point")
 
 
-class Vocabulary:
-    """Tidies a column of categories by its distinct cells, which later chunks usually repeat."""
-
-    MOST_KEPT = 10_000
-
-    def __init__(self) -> None:
-        self._known = self._learn(pl.Series(dtype=pl.String))
-
-    @staticmethod
-    def _learn(distinct: pl.Series) -> tuple[pl.Enum, pl.Series]:
-        levels = tidy(distinct)
-        return pl.Enum(distinct), levels.cast(pl.Enum(levels.drop_nulls().unique()))
-
-    def read(self, cells: pl.Series) -> pl.Series:
-        spellings, levels = self._known
-        indices = cells.cast(spellings, strict=False)
-        if indices.null_count() > cells.null_count():
-            known = spellings.categories if len(levels) < self.MOST_KEPT else levels.clear().cast(pl.String)
-            self._known = spellings, levels = self._learn(pl.concat([known, cells.unique().drop_nulls()]).unique())
-            indices = cells.cast(spellings)
-        return levels.gather(indices.to_physical()).alias(cells.name)
+def read_categories(cells: pl.Series) -> Factors:
+    """As `tidy`, but once for each distinct cell."""
+    rows, indices = distinct_strings(cells)
+    stripped = (cell and cell.strip() for cell in strings_at(cells, rows))
+    return Factors([None if cell in _GAPS else cell for cell in stripped], indices)

@@ -2,10 +2,10 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import polars as pl
 
@@ -62,6 +62,9 @@ class Places:
     def __call__(self, row: int) -> str:
         return f"{self.file}, {self.unit} {self.numbers[row]}"
 
+    def __len__(self) -> int:
+        return len(self.numbers)
+
     def __getitem__(self, rows: slice | Integers) -> "Places":
         return replace(self, numbers=self.numbers[rows])
 
@@ -109,10 +112,24 @@ class Chunk:
         return Fault(file, unit, number, column, problem, text.getvalue().removesuffix("\r\n"))
 
 
+Hints = Mapping[str, type[pl.DataType]]
+"""Types that some columns of text probably have. A parser may give those, if every cell fits."""
+
+NO_HINTS: Hints = {}
+
+
+class Parse(Protocol):
+    def __call__(self, hints: Hints = ...) -> Chunk: ...
+
+
+def parsed(chunk: Chunk) -> Parse:
+    return lambda hints=NO_HINTS: chunk
+
+
 class Piece(NamedTuple):
     """Reading a file takes one thread, but any thread may parse a piece."""
 
-    parse: Callable[[], Chunk]
+    parse: Parse
     share: float | None
     """Of the whole input; None from a pipe."""
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fastclf.io.chunks import Ask, Chunk, Piece, Places, Reader, Span, parsing
+from fastclf.io.chunks import Ask, Chunk, Piece, Places, Reader, Span, parsed, parsing
 from fastclf.io.streams import Stream
 from fastclf.limits import refuse_many_columns
 
@@ -32,7 +32,7 @@ def read_columnar(stream: Stream, ask: Ask) -> Reader:
         with parsing(stream.name, format):
             for frame in table.slice(start, stop - start).collect_batches(chunk_size=ask.most_rows(len(names))):
                 places = Places(stream.name, "row", np.arange(frame.height) + (start + 1))
-                yield Piece(partial(Chunk, frame, places), frame.height / max(1, n_rows))
+                yield Piece(parsed(Chunk(frame, places)), frame.height / max(1, n_rows))
                 start += frame.height
 
     def spans(n_bytes: int) -> list[Span]:

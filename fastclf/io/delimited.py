@@ -17,7 +17,7 @@ import polars as pl
 
 from fastclf.errors import DataError
 from fastclf.io import header, lines
-from fastclf.io.chunks import Ask, Chunk, Fault, Places, Reader
+from fastclf.io.chunks import NO_HINTS, Ask, Chunk, Fault, Hints, Places, Reader
 from fastclf.io.lines import QUOTE_PROBLEM, Lines, count
 
 SEPARATORS = ",;\t|"
@@ -35,7 +35,9 @@ def read_delimited(text: Lines, ask: Ask) -> Reader:
     best = candidates[separator]
     names = header.column_names(best.names, ask.dialect.rename_duplicates, text.place(best.line))
     text.skip(best.line)
-    pieces = text.pieces(_Parser(text, names, separator, quoted).chunk, len(names), quoted)
+    # Below a header of ours, Polars does not take a block's first row, or its first bytes, as a sign of anything.
+    first = separator.join(f"c{j}" for j in range(len(names))).encode() + b"\n"
+    pieces = text.pieces(_Parser(text, names, separator, quoted).chunk, len(names), quoted, first)
     return Reader(names, pieces, partial(text.spans, quoted=quoted))
 
 
@@ -72,9 +74,12 @@ class _Parser:
     separator: str
     quoted: bool
 
-    def chunk(self, block: bytes, lines_before: int) -> Chunk:
-        has_quotes, faults = self.quoted and b'"' in block, list[Fault]()
-        frame = self._split(block, has_quotes)
+    def chunk(self, block: bytes, lines_before: int, hints: Hints) -> Chunk:
+        """The block's first line is a header."""
+        has_quotes, faults, lines_before = self.quoted and b'"' in block, list[Fault](), lines_before - 1
+        frame = self._split(block, has_quotes, hints)
+        if frame is None and hints:
+            frame = self._split(block, has_quotes)
         if has_quotes and (frame is None or self._has_padded_quotes(frame)):
             block = self._unpadded(block)
             frame = self._split(block, has_quotes)
@@ -84,33 +89,29 @@ class _Parser:
         if frame is None:
             raise self._quote_error(block, lines_before)
 
-        numbers = np.arange(frame.height) + (lines_before + 1)
-        if has_quotes and count(block, b"\n") != frame.height:
+        numbers = np.arange(frame.height) + (lines_before + 2)
+        if has_quotes and count(block, b"\n") != frame.height + 1:
             numbers[1:] += self._in_cells(frame, "\n").to_numpy()[:-1].cumsum(dtype=np.int64)
         frame.columns = list(self.names)
         chunk = Chunk(frame, Places(self.text.name, "line", numbers), self.separator, faults)
-        rows = frame.select(pl.arg_where(_is_blank(pl.nth(-1)))).to_series()
+        last = frame.to_series(frame.width - 1)  # text that sorts before "!" is empty, or starts with a space
+        rows = ((last < "!").fill_null(True) if last.dtype == pl.String else last.is_null()).arg_true()
         if len(rows):
-            rows = rows.filter(frame[rows].select(pl.all_horizontal(_is_blank(pl.all()))).to_series())
+            is_blank = pl.all().cast(pl.String).str.strip_chars().fill_null("") == ""
+            rows = rows.filter(frame[rows].select(pl.all_horizontal(is_blank)).to_series())
         return chunk[np.delete(np.arange(frame.height), rows)] if len(rows) else chunk
 
-    def _split(self, block: bytes, has_quotes: bool) -> pl.DataFrame | None:
+    def _split(self, block: bytes, has_quotes: bool, hints: Hints = NO_HINTS) -> pl.DataFrame | None:
         """A row for each record, blank or short ones too. None if Polars refuses the block."""
-        # Below a header of ours, Polars does not take the first row's width, or its first bytes, as a sign.
-        first = self.separator.join(f"c{j}" for j in range(len(self.names))).encode()
+        schema = {f"c{j}": hints.get(name, pl.String) for j, name in enumerate(self.names)}
         try:
-            return pl.read_csv(
-                b"\n".join([first, block]),
-                separator=self.separator,
-                quote_char='"' if has_quotes else None,
-                infer_schema=False,
-            )
+            return pl.read_csv(block, separator=self.separator, quote_char='"' if has_quotes else None, schema=schema)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             return None
 
     @staticmethod
     def _has_padded_quotes(frame: pl.DataFrame) -> bool:
-        return frame.select(pl.any_horizontal(pl.all().str.starts_with(" ").any())).item()
+        return frame.select(pl.any_horizontal(False, pl.col(pl.String).str.starts_with(" ").any())).item()
 
     def _unpadded(self, block: bytes) -> bytes:
         """Without spaces around quoted cells, as Polars would take their quotes for text."""
@@ -119,16 +120,19 @@ class _Parser:
 
     @staticmethod
     def _in_cells(frame: pl.DataFrame, character: str) -> pl.Series:
-        return frame.select(pl.sum_horizontal(pl.all().str.count_matches(character, literal=True))).to_series()
+        counts = pl.col(pl.String).str.count_matches(character, literal=True)
+        return frame.select(pl.sum_horizontal(pl.zeros(frame.height, pl.UInt32), counts)).to_series()
 
     def _may_have_short_rows(self, frame: pl.DataFrame, block: bytes, has_quotes: bool) -> bool:
         """Polars pads a short row with nulls. The separators then fall short too."""
         if not frame.to_series(frame.width - 1).has_nulls():
             return False
         ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
-        n_empty = np.count_nonzero(np.diff(ends, prepend=-1) == 1) if len(ends) == frame.height else 0
+        n_empty = np.count_nonzero(np.diff(ends, prepend=-1) == 1) if len(ends) == frame.height + 1 else 0
         in_cells = int(self._in_cells(frame, self.separator).sum()) if has_quotes else 0
-        return bool(count(block, self.separator.encode()) != (frame.height - n_empty) * (frame.width - 1) + in_cells)
+        return bool(
+            count(block, self.separator.encode()) != (frame.height + 1 - n_empty) * (frame.width - 1) + in_cells
+        )
 
     def _without_ragged_rows(self, block: bytes, lines_before: int) -> tuple[bytes, list[Fault]]:
         """Their lines stay, empty, so that the others keep their numbers."""
@@ -150,7 +154,3 @@ class _Parser:
         cell = rb'(?:"[^"]*+(?:""[^"]*+)*+"|[^"%b\n]*+)' % edge
         good = re.match(rb"(?:%b(?:%b%b)*+\n)*+" % (cell, edge, cell), block)
         return DataError(QUOTE_PROBLEM, place=self.text.place(lines_before + 1 + (good[0].count(b"\n") if good else 0)))
-
-
-def _is_blank(cells: pl.Expr) -> pl.Expr:
-    return cells.str.strip_chars().fill_null("") == ""

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fastclf.errors import DataError
-from fastclf.io.chunks import Ask, Chunk, Fault, Places, Reader, parsing
+from fastclf.io.chunks import Ask, Chunk, Fault, Hints, Places, Reader, parsing
 from fastclf.io.lines import Lines, count
 from fastclf.limits import refuse_many_columns
 
@@ -37,7 +37,7 @@ def _object(line: str) -> dict[str, object] | None:
     return None
 
 
-def _chunk(text: Lines, block: bytes, lines_before: int) -> Chunk:
+def _chunk(text: Lines, block: bytes, lines_before: int, hints: Hints) -> Chunk:
     with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
         schema = pl.scan_ndjson(block, infer_schema_length=None).collect_schema()
         refuse_many_columns(len(schema), text.name)

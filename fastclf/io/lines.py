@@ -8,10 +8,12 @@ from itertools import chain
 import numpy as np
 
 from fastclf.errors import DataError
-from fastclf.io.chunks import Ask, Chunk, Piece, Span
+from fastclf.io.chunks import NO_HINTS, Ask, Chunk, Hints, Piece, Span
 from fastclf.io.streams import Stream
 
 BLOCK_BYTES = 1 << 23
+READ_BYTES = 1 << 19
+"""So much is still in the cache when its lines are counted."""
 LONGEST_ROW = 1 << 26
 """Bytes. A longer row is far more likely an unclosed quote, or not a table at all."""
 
@@ -29,7 +31,7 @@ class Lines:
     def __init__(self, stream: Stream, ask: Ask) -> None:
         self.name, self._stream, self._ask = stream.name, stream, ask
         self._is_utf8 = codecs.lookup(ask.dialect.encoding).name in ("utf-8", "utf-8-sig")
-        reads = stream.reads(min(BLOCK_BYTES, 1 << 20))
+        reads = stream.reads(min(BLOCK_BYTES, READ_BYTES))
         self._reads = reads if self._is_utf8 else self._transcoded(reads)
         self._unread, self._offset, self._line = b"", 0, 0
         while len(self._unread) < len(stream.start) and self._read_more():
@@ -91,49 +93,56 @@ class Lines:
             problem = f"the line is over {LONGEST_ROW:,} bytes long, which is the limit. Is this a table?"
             raise DataError(problem, place=self.place(lines_before + 1))
 
-    def _last_row_end(self, data: bytes, quoted: bool) -> int:
+    def _last_row_end(self, data: bytes, n_quotes: int) -> int:
+        """0 if there is none. `n_quotes` counts from the start of a row up to the end of the data."""
         cut = data.rfind(self._end) + 1
-        is_open = quoted and b'"' in data and (count(data, b'"') - data.count(b'"', cut)) % 2
-        while is_open:
+        n_quotes -= data.count(b'"', cut) if n_quotes else 0
+        while cut and n_quotes % 2:
             cut, stop = data.rfind(self._end, 0, cut - 1) + 1, cut
-            is_open = not data.count(b'"', cut, stop) % 2
+            n_quotes -= data.count(b'"', cut, stop)
         return cut
 
     def _rest(self, size: int) -> Iterator[bytes]:
         for data in chain([self._unread], self._reads):
             yield from (data[start : start + size] for start in range(0, len(data), size))
 
-    def _blocks(self, reads: Iterable[bytes], size: int, quoted: bool, line: int) -> Iterator[tuple[bytes, int]]:
-        """Each with the number of lines before it. A block does not end within quotes."""
-        parts, wanting = [], size
+    def _blocks(self, reads: Iterable[bytes], size: int, quoted: bool, line: int) -> Iterator[tuple[list[bytes], int]]:
+        """Each in parts, with the number of lines before it. A block does not end within quotes."""
+        parts, length, n_quotes, n_lines = list[bytes](), 0, 0, 0
         for part in reads:
+            length += len(part)
+            n_quotes += count(part, b'"') if quoted and b'"' in part else 0
+            if length >= size and (cut := self._last_row_end(part, n_quotes)):
+                yield [*parts, part[:cut]], line
+                line, part = line + n_lines + count(part[:cut], self._end), part[cut:]
+                parts, length, n_quotes, n_lines = [], len(part), part.count(b'"') * quoted, 0
             parts.append(part)
-            if (wanting := wanting - len(part)) > 0:
-                continue
-            data = b"".join(parts)
-            cut = self._last_row_end(data, quoted)
-            if cut:
-                yield (block := data[:cut]), line
-                line += count(block, self._end)
-            parts, wanting = [data[cut:]], size
-            self._refuse_long(parts[0], line)
-            if len(parts[0]) > LONGEST_ROW:
-                raise DataError(QUOTE_PROBLEM, place=self.place(line + 1))
-        if data := b"".join(parts):
-            yield data, line
+            n_lines += count(part, self._end)
+            if length > size + LONGEST_ROW:
+                raise self._endless(b"".join(parts), quoted, line)
+        if length:
+            yield parts, line
 
-    def pieces(self, parse: Callable[[bytes, int], Chunk], width: int, quoted: bool) -> Iterator[Piece]:
-        """`parse` takes a block, with LF at the end of each line, and the number of lines before it."""
+    def _endless(self, data: bytes, quoted: bool, line: int) -> DataError:
+        """Why no row ends at the end of this data."""
+        cut = self._last_row_end(data, count(data, b'"') * quoted)
+        line += data.count(self._end, 0, cut)
+        self._refuse_long(data[cut:], line)
+        return DataError(QUOTE_PROBLEM, place=self.place(line + 1))
+
+    def pieces(self, parse: Callable[..., Chunk], width: int, quoted: bool, first: bytes = b"") -> Iterator[Piece]:
+        """`parse` takes `first` and a block, with LF at the end of each line; the lines before it; and any hints."""
         usual_line = len(self.start) // (self.start.count(self._end) + 1)
         size, span = min(BLOCK_BYTES, self._ask.most_rows(width) * max(usual_line, width)), self._ask.span
         if span is None:
             blocks = self._blocks(self._rest(size), size, quoted, self._line)
         else:
-            blocks = self._blocks(self._stream.reads_of(span, size), size, quoted, span.lines_before)
+            blocks = self._blocks(self._stream.reads_of(span, min(size, READ_BYTES)), size, quoted, span.lines_before)
 
-        def parsed(block: bytes, line: int) -> Chunk:
+        def parsed(parts: list[bytes], line: int, hints: Hints = NO_HINTS) -> Chunk:
+            block = b"".join([first, *parts])
             block = block.replace(b"\r\n", b"\n").replace(self._end, b"\n") if b"\r" in block else block
-            return parse(block if block.endswith(b"\n") else block + b"\n", line)
+            return parse(block if block.endswith(b"\n") else block + b"\n", line, hints)
 
         for block in blocks:
             yield Piece(partial(parsed, *block), self._stream.newly_read())
@@ -142,7 +151,6 @@ class Lines:
         if not (self._is_utf8 and self._stream.is_seekable):
             return [None]
         spans, start = list[Span | None](), self._offset
-        for block, line in self._blocks(self._rest(size), size, quoted, self._line):
-            spans.append(Span(start, start + len(block), line))
-            start += len(block)
+        for parts, line in self._blocks(self._rest(size), size, quoted, self._line):
+            spans.append(Span(start, start := start + sum(map(len, parts)), line))
         return spans

@@ -186,10 +186,10 @@ def _would_run(cells: pl.Series) -> pl.Series:
 def _guard_formulas(frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     """Put an apostrophe before text that a spreadsheet would take for a formula, and count such cells."""
     guarded, count = [], 0
-    for column in frame.select(pl.selectors.string(include_categorical=True) | pl.selectors.enum()):
+    for column in (column for column in frame if column.dtype in (pl.String, pl.Categorical, pl.Enum)):
         if isinstance(column.dtype, pl.Enum) and not _would_run(column.dtype.categories).any():
             continue
         if (suspect := _would_run(text := column.cast(pl.String))).any():
             guarded.append(("'" + text).zip_with(suspect, text).alias(column.name))
             count += int(suspect.sum())
-    return frame.with_columns(guarded), count
+    return frame.with_columns(guarded) if guarded else frame, count

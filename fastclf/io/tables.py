@@ -17,7 +17,7 @@ from fastclf.data.spelling import Lookup
 from fastclf.errors import DataError, ParameterError, listing, quote, suggestion
 from fastclf.io import columnar, workbook
 from fastclf.io.cells import DATES, NUMBERS
-from fastclf.io.chunks import Ask, Chunk, Dialect, Piece, Reader, Span
+from fastclf.io.chunks import NO_HINTS, Ask, Chunk, Dialect, Hints, Piece, Reader, Span
 from fastclf.io.delimited import read_delimited
 from fastclf.io.json_lines import read_json_lines
 from fastclf.io.lines import Lines
@@ -180,13 +180,13 @@ def _read(stream: Stream, ask: Ask) -> Reader:
     return (read_json_lines if re.match(rb'[\s\[]*\{\s*["}]', text.start) else read_delimited)(text, ask)
 
 
-def _with_columns(piece: Piece, columns: Mapping[str, str | None]) -> Chunk:
+def _with_columns(piece: Piece, columns: Mapping[str, str | None], hints: Hints = NO_HINTS) -> Chunk:
     """Whole numbers get their type, as in the file that was split."""
     values = {
         name: pl.lit(int(text)) if text and re.fullmatch(r"0|-?[1-9]\d{0,8}", text) else pl.lit(text, pl.String)
         for name, text in columns.items()
     }
-    chunk = piece.parse()
+    chunk = piece.parse(hints)
     return replace(chunk, frame=chunk.frame.with_columns(**values))
 
 
@@ -206,8 +206,8 @@ def _aligned(reader: Reader, header: Header, path: str) -> Iterator[Piece]:
             f"{problem} Choose files that belong together, with a pattern such as 'folder/*.csv'.", place=path
         )
 
-    def parse(piece: Piece) -> Chunk:
-        chunk = piece.parse()
+    def parse(piece: Piece, hints: Hints = NO_HINTS) -> Chunk:
+        chunk = piece.parse(hints)
         frame = chunk.frame.rename(renames, strict=False)
         present = set(frame.columns)
         gaps = [

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -13,7 +12,7 @@ from fastclf.data.spelling import Lookup
 from fastclf.errors import DataError, quote, suggestion
 from fastclf.extras import needing
 from fastclf.io import header
-from fastclf.io.chunks import Ask, Chunk, Piece, Places, Reader
+from fastclf.io.chunks import Ask, Chunk, Piece, Places, Reader, parsed
 from fastclf.io.streams import Stream
 
 MARKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -51,7 +50,7 @@ def read_workbook(stream: Stream, ask: Ask) -> Reader:
         while some := list(islice(rows, ask.most_rows(len(names)))):
             frame = pl.DataFrame([cells for _, cells in some], dict.fromkeys(names, pl.String), orient="row")
             places = Places(stream.name, "row", np.array([number for number, _ in some]))
-            yield Piece(partial(Chunk, frame.select(pl.all().replace("", None)), places), len(some) / sheet.height)
+            yield Piece(parsed(Chunk(frame.select(pl.all().replace("", None)), places)), len(some) / sheet.height)
 
     return Reader(names, pieces())
 

@@ -26,3 +26,9 @@ def sparse_totals(column: Sequence[float], weights: Sequence[float]) -> tuple[fl
 
 def all_finite(rows: Sequence[Sequence[float]]) -> bool:
     return all(math.isfinite(x) for row in rows for x in row)
+
+
+def distinct_strings(cells: Sequence[str | None]) -> tuple[list[int], list[int]]:
+    """The first row of each distinct value, and each row's index among those."""
+    firsts = [row for row, cell in enumerate(cells) if cell not in cells[:row]]
+    return firsts, [firsts.index(cells.index(cell)) for cell in cells]

@@ -41,7 +41,7 @@ class Part(NamedTuple):
         return Part(_safe_indexing(self.X, rows), self.y[rows], self.truth[rows], weights, rows)
 
     def fit(self, estimator: Any) -> Any:
-        y = self.y if isinstance(self.y, np.ndarray) else self.y.to_native()
+        y = self.y.to_native() if isinstance(self.y, nw.Series) else self.y
         with users_rows(self.rows):
             return estimator.fit(self.X, y, **({} if self.weights is None else {"sample_weight": self.weights}))
 

@@ -1,0 +1,177 @@
+"""Number the distinct strings of a Polars column, reading its memory through Arrow's C stream interface.
+
+Arrow holds each string as a view of 16 bytes: its length, and then the string itself if that fits, or else
+its first four bytes and where the rest is. A short string is therefore hashed and compared as two words.
+"""
+
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcmp, memcpy, strcmp
+
+import numpy as np
+
+
+cdef struct ArrowSchema:
+    const char* format
+    const char* name
+    const char* metadata
+    int64_t flags, n_children
+    void* children
+    void* dictionary
+    void (*release)(ArrowSchema*) noexcept nogil
+    void* private_data
+
+cdef struct ArrowArray:
+    int64_t length, null_count, offset, n_buffers, n_children
+    const uint8_t** buffers
+    void* children
+    void* dictionary
+    void (*release)(ArrowArray*) noexcept nogil
+    void* private_data
+
+cdef struct ArrowArrayStream:
+    int (*get_schema)(ArrowArrayStream*, ArrowSchema*) noexcept nogil
+    int (*get_next)(ArrowArrayStream*, ArrowArray*) noexcept nogil
+    void* get_last_error
+    void* release
+    void* private_data
+
+cdef struct Key:
+    uint64_t head  # the length and the first four bytes
+    uint64_t tail  # the next eight bytes, or else a hash of all
+    const uint8_t* text  # of a long string
+    uint32_t number  # from 1; 0 in an empty slot
+
+cdef struct Table:
+    Key* slots
+    uint64_t mask
+    uint32_t size
+
+cdef enum:
+    LONGEST_INLINE = 12
+
+cdef uint64_t MIXER = 0x9E3779B97F4A7C15
+
+
+cdef inline uint64_t mixed(uint64_t state, uint64_t word) noexcept nogil:
+    state = (state ^ word) * MIXER
+    return state ^ (state >> 32)
+
+
+cdef inline uint32_t length_of(const void* view) noexcept nogil:
+    cdef uint32_t length
+    memcpy(&length, view, 4)
+    return length
+
+
+cdef inline Key key_at(const ArrowArray* array, int64_t i) noexcept nogil:
+    cdef const uint8_t* view = array.buffers[1] + 16 * i
+    cdef uint32_t length = length_of(view), start = 0
+    cdef uint32_t[2] place
+    cdef uint64_t word
+    cdef Key key = Key(~(<uint64_t>0), 0, NULL, 0)  # a null; no string is that long
+    if array.null_count and array.buffers[0] and not array.buffers[0][i >> 3] >> (i & 7) & 1:
+        return key
+    memcpy(&key.head, view, 8)
+    if length <= LONGEST_INLINE:
+        memcpy(&key.tail, view + 8, 8)  # Arrow pads it with zeros
+        return key
+    memcpy(place, view + 8, 8)
+    key.text = array.buffers[2 + place[0]] + place[1]
+    while start + 8 < length:
+        memcpy(&word, key.text + start, 8)
+        key.tail, start = mixed(key.tail, word), start + 8
+    memcpy(&word, key.text + length - 8, 8)
+    key.tail = mixed(key.tail, word)
+    return key
+
+
+cdef inline Key* slot_of(const Table* table, Key key) noexcept nogil:
+    """The one that holds the key, or the empty one where it belongs."""
+    cdef uint64_t i = mixed(mixed(0, key.head), key.tail)
+    cdef Key* slot
+    while True:
+        slot = &table.slots[i & table.mask]
+        if not slot.number:
+            return slot
+        if slot.head == key.head and slot.tail == key.tail:
+            if not key.text or not memcmp(slot.text, key.text, length_of(&key.head)):
+                return slot
+        i += 1
+
+
+cdef bint grow(Table* table) noexcept nogil:
+    cdef Table old = table[0]
+    cdef uint64_t i, n_slots = 4 * (old.mask + 1) if old.slots else 256
+    cdef Key* slots = <Key*>calloc(n_slots, sizeof(Key))
+    if not slots:
+        return False
+    table.slots, table.mask = slots, n_slots - 1
+    for i in range(old.mask + 1 if old.slots else 0):
+        if old.slots[i].number:
+            slot_of(table, old.slots[i])[0] = old.slots[i]
+    free(old.slots)
+    return True
+
+
+cdef bint number_rows(
+    Table* table, const ArrowArray* array, int64_t start, uint32_t* indices, uint32_t* firsts
+) noexcept nogil:
+    cdef int64_t i
+    cdef Key key
+    cdef Key* slot
+    for i in range(array.length):
+        if 2 * <uint64_t>table.size >= table.mask and not grow(table):
+            return False
+        key = key_at(array, array.offset + i)
+        slot = slot_of(table, key)
+        if not slot.number:
+            firsts[table.size] = start + i
+            table.size += 1
+            key.number = table.size
+            slot[0] = key
+        indices[start + i] = slot.number - 1
+    return True
+
+
+cdef class _Chunk:
+    """Keeps an array's memory, into which the table points."""
+
+    cdef ArrowArray array
+
+    def __dealloc__(self):
+        if self.array.release:
+            self.array.release(&self.array)
+
+
+def distinct_strings(column):
+    """The first row of each distinct value, a null included, in order; and each row's index among those."""
+    capsule = column.__arrow_c_stream__()
+    cdef ArrowArrayStream* stream = <ArrowArrayStream*>PyCapsule_GetPointer(capsule, "arrow_array_stream")
+    cdef ArrowSchema schema
+    cdef Table table = Table(NULL, 0, 0)
+    cdef int64_t start = 0, n_rows = len(column)
+    cdef bint has_room = True
+    cdef _Chunk chunk
+    if stream.get_schema(stream, &schema):
+        raise TypeError("The column cannot be read as Arrow.")
+    is_views = not strcmp(schema.format, b"vu")
+    schema.release(&schema)
+    if not is_views or n_rows >= 2**32:
+        raise TypeError("The column must hold fewer than 2**32 string views.")
+    cdef uint32_t[::1] indices = np.empty(n_rows + 1, np.uint32), firsts = np.empty(n_rows + 1, np.uint32)
+    chunks = []
+    try:
+        while has_room and start < n_rows:
+            chunks.append(chunk := _Chunk())
+            if stream.get_next(stream, &chunk.array) or not chunk.array.release or chunk.array.length > n_rows - start:
+                raise TypeError("The column's chunks do not add up to its length.")
+            with nogil:
+                has_room = number_rows(&table, &chunk.array, start, &indices[0], &firsts[0])
+            start += chunk.array.length
+    finally:
+        free(table.slots)
+    if not has_room:
+        raise MemoryError
+    return np.array(firsts[: table.size]), np.asarray(indices)[:n_rows]
