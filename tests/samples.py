@@ -2,7 +2,10 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from hypothesis import strategies as st
+
+import fastclf
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -42,3 +45,44 @@ def regression(family, seed=0, n_rows=400, n_columns=4):
         "poisson": rng.poisson(np.exp(score)),
         "gamma": rng.gamma(2, np.exp(score) / 2),
     }[family]
+
+
+def sorted_table(n_rows):
+    """Sorted by class and colour, so that a chunk lacks most of both. The first rows have no size."""
+    rng = np.random.default_rng(0)
+    size, colour = rng.normal(size=n_rows), rng.integers(4, size=n_rows)
+    table = pl.DataFrame(
+        {
+            "size": size,
+            "count": rng.integers(50, size=n_rows),
+            "colour": pl.Series(["red", "green", "blue", None]).gather(colour),
+            "day": (np.datetime64("2024-01-01") + rng.integers(400, size=n_rows)).astype("datetime64[us]"),
+            "grade": pl.Series(["a", "b", "c"]).gather(np.digitize(size + colour + rng.logistic(size=n_rows), [0, 2])),
+            "visits": rng.poisson(np.exp(size / 2)),
+            "weight": rng.integers(3, size=n_rows),
+            "exposure": rng.uniform(size=n_rows),
+        }
+    ).sort("grade", "colour", maintain_order=True)
+    gaps = np.r_[: n_rows // 8, np.flatnonzero(rng.random(n_rows) < 0.1)]
+    return table.with_columns(table["size"].clone().scatter(np.unique(gaps), None))
+
+
+STREAMING = {
+    "logistic": (fastclf.LogisticRegression(tol=1e-8), "grade"),
+    "balanced lasso": (fastclf.LogisticRegression(l1_ratio=1, class_weight="balanced", scale=True, tol=1e-8), "grade"),
+    "polynomial": (fastclf.LogisticRegression(basis=fastclf.PolynomialBasis(), scale=True, tol=1e-8), "grade"),
+    "radial": (fastclf.LogisticRegression(basis=fastclf.RBFBasis(5), scale=True, tol=1e-8), "grade"),
+    "poisson": (fastclf.GeneralizedLinearModel("poisson"), "visits"),
+    "least squares": (fastclf.LinearRegression(), "visits"),
+    "lda": (fastclf.LinearDiscriminantAnalysis(shrinkage="auto"), "grade"),
+    "qda": (fastclf.QuadraticDiscriminantAnalysis(reg_param=0.01, class_weight={"a": 3}), "grade"),
+    "naive bayes": (fastclf.NaiveBayes({"count": "poisson"}), "grade"),
+    "categories of numbers": (fastclf.NaiveBayes(categorical_features=["count"]), "grade"),
+    "knn": (fastclf.KNeighborsClassifier(7, weights="distance"), "grade"),
+    "tree": (fastclf.DecisionTreeClassifier(max_depth=4), "grade"),
+}
+"""Estimators, each with its target in `sorted_table`."""
+
+
+def scores_of(estimator, X):
+    return estimator.predict_proba(X) if hasattr(estimator, "predict_proba") else estimator.predict(X)

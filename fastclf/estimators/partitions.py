@@ -26,7 +26,7 @@ def scored(estimator: Any, method: str, X: Any, more: Sequence[Any]) -> Any:
         meta, results = _on_shards(fitted, method, X._meta, partitions)
     else:
         model, columns = cluster.shared(estimator), [each.to_delayed() for each in more if each is not None]
-        meta = getattr(estimator, method)(X._meta)
+        meta = getattr(estimator, method)(X._meta, *(each._meta for each in more if each is not None))
         arguments = ([model, *own] for own in zip(partitions, *columns, strict=True))
         results = cluster.tasks(lambda estimator, *own: getattr(estimator, method)(*own), arguments)
     parts = cluster.tasks(labelled, zip(partitions, results, strict=True))

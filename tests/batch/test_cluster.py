@@ -1,0 +1,211 @@
+"""A real scheduler and two real workers, on loopback, give what one machine gives."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import dask.dataframe as dd
+import numpy as np
+import polars as pl
+import pytest
+from distributed import Client
+from sklearn.base import clone
+
+import fastclf
+from bench.cluster import local_cluster
+from fastclf.batch import cluster as batch_cluster
+from fastclf.errors import DataError, ModelFileError, ParameterError
+from tests.samples import STREAMING, scores_of, sorted_table
+
+TABLE = sorted_table(900)
+ROWS = TABLE.drop("visits", "weight", "exposure").with_row_index("id")
+X = ROWS.drop("id", "grade")
+FIT = "fit", "rows.csv", "--target", "grade", "--drop", "id"
+
+
+@pytest.fixture(scope="module")
+def address():
+    with local_cluster(n_workers=2) as (address, _):
+        yield address
+
+
+@pytest.fixture
+def on_cluster(address, cli):
+    ROWS.write_csv("rows.csv")
+    return "--scheduler", address, "--part-mb", 0.005
+
+
+@pytest.fixture
+def client(address):
+    with Client(address) as client:
+        yield client
+
+
+def joined(folder, suffix="csv"):
+    parts = sorted(Path(folder).glob(f"part-*.{suffix}"))
+    return pl.concat([pl.read_parquet(part) if suffix == "parquet" else pl.read_csv(part) for part in parts])
+
+
+@pytest.mark.parametrize("family", ["logistic", "lda", "qda", "naive-bayes", "knn", "tree"])
+def test_the_commands_give_the_local_results(cli, on_cluster, family):
+    said = cli(*FIT, "--model", family, "-o", "here.fclf").err
+    assert cli(*FIT, "--model", family, "-o", "there.fclf", *on_cluster).err == said.replace("here.", "there.")
+    here, there = (fastclf.load(name).predict_proba(X) for name in ("here.fclf", "there.fclf"))
+    np.testing.assert_allclose(there, here, atol=1e-9)
+
+    cli("predict", "here.fclf", "rows.csv", "--keep", "id", "-o", "here.csv")
+    assert "900 predictions" in cli("predict", "here.fclf", "rows.csv", "--keep", "id", "-o", "out", *on_cluster).err
+    assert len(list(Path("out").glob("part-*"))) > 5
+    assert joined("out").equals(pl.read_csv("here.csv"))
+
+
+def test_a_folder_of_mixed_formats_is_cut_where_it_can_be(cli, on_cluster):
+    Path("in").mkdir()
+    text = ROWS.with_columns(pl.col("day").cast(pl.String), note=pl.lit('two\n"lines"'))
+    text[:300].write_csv("in/1.csv", separator=";")
+    text[300:500].write_parquet("in/2.parquet")
+    text[500:700].write_ndjson("in/3.jsonl")
+    text[700:].write_csv("in/10.csv.gz", compression="gzip")
+    text[:0].write_csv("in/11.csv.gz", compression="gzip")
+    cli(*FIT, "-o", "model.fclf")
+    cli("predict", "model.fclf", "in", "--keep", "note", "-o", "out.parquet", *on_cluster)
+    np.testing.assert_array_equal(joined("out.parquet", "parquet")[:, 2:], fastclf.load("model.fclf").predict_proba(X))
+
+
+def test_a_rerun_does_only_what_is_missing_or_outdated(cli, on_cluster):
+    cli(*FIT, "-o", "model.fclf")
+    predict = "predict", "model.fclf", "rows.csv", "-o", "out", *on_cluster
+    n_parts = int(cli(*predict).err.split(" in ")[1].split()[0])
+    whole, times = joined("out"), {path: path.stat().st_mtime_ns for path in Path("out").glob("part-*")}
+    Path("out/part-00001.csv").unlink()
+    Path("out/part-00003.csv").write_text("cut short")
+    assert f"900 predictions to out, in {n_parts} part(s); {n_parts - 2} were finished" in cli(*predict).err
+    assert [path.name for path in sorted(times) if path.stat().st_mtime_ns != times[path]] == [
+        "part-00001.csv",
+        "part-00003.csv",
+    ]
+    assert joined("out").equals(whole)
+
+    assert "finished" not in cli(*predict, "--positive", "a", "--threshold", 0.1).err
+    cli(*FIT, "--model", "lda", "-o", "model.fclf")
+    assert "finished" not in cli(*predict).err
+    ROWS[:200].write_csv("rows.csv")
+    assert "finished" not in cli(*predict).err
+    assert (joined("out").height, Path("out/_SUCCESS").exists()) == (200, True)
+
+
+def test_a_bad_row_has_its_line_and_can_be_set_aside(cli, on_cluster):
+    cli(*FIT, "-o", "model.fclf")
+    ROWS.with_columns(ROWS["count"].cast(pl.String).scatter(800, "4O")).write_csv("rows.csv")
+    for command in [(*FIT, "-o", "again.fclf"), ("predict", "model.fclf", "rows.csv", "-o", "out")]:
+        assert 'rows.csv, line 802, column "count": "4O"' in cli(*command, *on_cluster, code=3).err
+        assert not Path("out/_SUCCESS").exists()
+        for _ in range(2):
+            assert "set 1 row(s) aside" in cli(*command, *on_cluster, "--rejects", "bad.csv").err
+            assert pl.read_csv("bad.csv")["line"].to_list() == [802]
+    assert joined("out").height == 899
+
+
+def test_what_a_cluster_cannot_do_is_said(cli, on_cluster, monkeypatch):
+    cli(*FIT, "-o", "model.fclf")
+    Path("mine").mkdir()
+    Path("mine/part-00000.csv").write_text("mine")
+    assert "holds something else" in cli("predict", "model.fclf", "rows.csv", "-o", "mine", *on_cluster, code=2).err
+    assert "Name a folder" in cli("predict", "model.fclf", "rows.csv", *on_cluster, code=2).err
+    assert "standard input" in cli("predict", "model.fclf", "-", "-o", "out", *on_cluster, code=2).err
+    assert "No such file" in cli("predict", "model.fclf", "gone.csv", "-o", "out", *on_cluster, code=7).err
+    assert '"sgd"' in cli(*FIT, "--set", "solver=sgd", "-o", "model.fclf", *on_cluster, code=2).err
+    monkeypatch.setattr(batch_cluster, "WAIT_SECONDS", 1)
+    with local_cluster(n_workers=0) as (idle, _):
+        assert "has no workers" in cli(*FIT, "-o", "model.fclf", "--scheduler", idle, code=7).err
+    assert "No Dask scheduler answers" in cli(*FIT, "-o", "model.fclf", "--scheduler", idle, code=7).err
+
+
+@contextmanager
+def killing_a_worker(command, is_under_way):
+    """Start the command on a cluster of its own, and kill one of the two workers while both have work."""
+    with local_cluster(n_workers=2) as (address, workers), Client(address) as client:
+        arguments = [sys.executable, "-m", "fastclf", *command, "--scheduler", address, "--part-mb", "0.02"]
+        with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+            while not is_under_way(client):
+                assert process.poll() is None, process.stderr.read()
+                time.sleep(0.02)
+            os.kill(workers[0].pid, signal.SIGKILL)
+            assert process.poll() is None
+            said = process.communicate(timeout=240)[1]
+            assert process.returncode == 0, said
+        assert len(client.nthreads()) == 1
+        yield said
+
+
+def test_a_killed_worker_loses_and_doubles_no_row(cli):
+    rows = sorted_table(30_000).drop("visits", "weight", "exposure").with_row_index("id")
+    rows.write_csv("rows.csv")
+    cli(*FIT, "--model", "qda", "-o", "here.fclf")
+    cli("predict", "here.fclf", "rows.csv", "--keep", "id", "-o", "here.csv")
+
+    def both_hold_rows(client):
+        return all(len(keys) > 5 for keys in client.has_what().values())
+
+    with killing_a_worker([*FIT, "--model", "qda", "-o", "there.fclf"], both_hold_rows) as said:
+        assert "on 30,000 rows" in said
+    here, there = (fastclf.load(name).predict_proba(rows) for name in ("here.fclf", "there.fclf"))
+    np.testing.assert_allclose(there, here, atol=1e-9)
+    with killing_a_worker(["predict", "here.fclf", "rows.csv", "--keep", "id", "-o", "out"], both_hold_rows):
+        assert joined("out").equals(pl.read_csv("here.csv"))
+    assert not list(Path("out").rglob("*.partial"))
+
+
+def on_dask(table, n_partitions=7):
+    return dd.from_pandas(table.to_pandas(), npartitions=n_partitions)
+
+
+@pytest.mark.parametrize("name", STREAMING)
+def test_a_dask_data_frame_gives_the_model_in_memory(client, name):
+    estimator, target = STREAMING[name]
+    held, frame = clone(estimator).fit(X, TABLE[target]), on_dask(X.with_columns(TABLE[target]))
+    spread = held if name == "tree" else clone(estimator).fit(frame, target)
+    scores = scores_of(spread, frame).compute()
+    np.testing.assert_allclose(scores, scores_of(held, X), rtol=1e-6, atol=1e-8)
+    assert scores.index.tolist() == list(range(len(X)))
+    if target == "grade":
+        assert list(scores.columns) == ["a", "b", "c"]
+        assert spread.predict(frame).compute().tolist() == held.predict(X).tolist()
+
+
+def test_series_serve_as_target_weights_and_offsets(client):
+    frame, model = on_dask(TABLE), fastclf.GeneralizedLinearModel("poisson")
+    spread = clone(model).fit(frame[X.columns], frame["visits"], frame["weight"], offset=frame["exposure"])
+    model.fit(X, TABLE["visits"], TABLE["weight"], offset=TABLE["exposure"])
+    expected = model.predict(X, offset=TABLE["exposure"])
+    np.testing.assert_allclose(spread.predict(frame, offset=frame["exposure"]).compute(), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "hamming", "gower"])
+def test_shards_give_the_same_neighbours_in_the_same_order(client, metric):
+    """Few distinct values, so that ties cross the shards; and K is more than a shard has."""
+    rng = np.random.default_rng(0)
+    rows = pl.DataFrame(rng.integers(3, size=(200, 4)), ["a", "b", "c", "y"])
+    model = fastclf.KNeighborsClassifier(30, metric=metric)
+    sharded, held = clone(model).fit(on_dask(rows, 20), "y"), model.fit(rows.drop("y"), rows["y"])
+    np.testing.assert_array_equal(sharded.kneighbors(rows[:50]), held.kneighbors(rows[:50]))
+    np.testing.assert_array_equal(sharded.predict_proba(rows), held.predict_proba(rows))
+    assert (sharded.n_samples_fit_, str(sharded.summary())) == (200, str(held.summary()))
+    with pytest.raises(ModelFileError, match="spread over a cluster"):
+        sharded.save("unwritten.fclf")
+
+
+def test_dask_works_without_a_scheduler_and_says_what_is_wrong():
+    frame = on_dask(ROWS.drop("id"))
+    emptied = frame[(frame["grade"] != "b")]
+    assert fastclf.NaiveBayes().fit(emptied, "grade").classes_.tolist() == ["a", "c"]
+    with pytest.raises(DataError, match=r'partition 1, row 84, column "colour": has no label'):
+        fastclf.NaiveBayes().fit(frame, "colour")
+    with pytest.raises(ParameterError, match="tree needs the rows in memory"):
+        fastclf.DecisionTreeClassifier().fit(frame, "grade")
+    with pytest.raises(DataError, match=r"X\.compute"):
+        fastclf.inspect(frame)

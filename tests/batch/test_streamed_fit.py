@@ -1,0 +1,137 @@
+"""A fit that passes over a file's chunks gives the model of the same rows in memory."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.base import clone
+
+import fastclf
+from fastclf import limits
+from fastclf.batch import training
+from fastclf.errors import DataError, DataWarning, FitError, ParameterError
+from tests.samples import STREAMING, scores_of, sorted_table
+
+pytestmark = pytest.mark.usefixtures("small_chunks")
+
+TABLE = sorted_table(900)
+X = TABLE.drop("grade", "visits", "weight", "exposure")
+
+
+@pytest.mark.parametrize("name", STREAMING)
+@pytest.mark.parametrize("file", ["rows.csv", "rows.parquet"])
+def test_every_model_equals_its_fit_in_memory(name, file):
+    estimator, target = STREAMING[name]
+    table = X.with_columns(TABLE[target])
+    table.write_csv(file) if file.endswith("csv") else table.write_parquet(file)
+    streamed, held = clone(estimator).fit(file, target), clone(estimator).fit(X, TABLE[target])
+    assert (streamed.fitted_.schema, streamed.fitted_.target) == (held.fitted_.schema, target)
+    np.testing.assert_allclose(scores_of(streamed, file), scores_of(held, X), rtol=1e-6, atol=1e-8)
+
+
+def test_weights_and_offsets_are_columns():
+    TABLE.write_csv("rows.csv")
+    model = fastclf.GeneralizedLinearModel("poisson")
+    streamed = clone(model).fit(fastclf.scan("rows.csv", drop=["grade"]), "visits", "weight", offset="exposure")
+    model.fit(X, TABLE["visits"], TABLE["weight"], offset=TABLE["exposure"])
+    for name in ("coef_", "standard_errors_", "deviance_", "null_deviance_", "aic_"):
+        np.testing.assert_allclose(getattr(streamed, name), getattr(model, name), rtol=1e-6)
+
+
+def test_the_sampled_head_start_reaches_the_same_optimum(monkeypatch):
+    monkeypatch.setattr("fastclf.io.chunks.CHUNK_CELLS", 20_000)
+    table = sorted_table(30_000).drop("visits", "weight", "exposure")
+    table.write_parquet("rows.parquet")
+    streamed = fastclf.LogisticRegression().fit("rows.parquet", "grade")
+    held = fastclf.LogisticRegression().fit(table.drop("grade"), table["grade"])
+    np.testing.assert_allclose(streamed.predict_proba(table), held.predict_proba(table), atol=1e-5)
+
+
+def test_the_threads_change_nothing():
+    TABLE.write_csv("rows.csv")
+    one, three = (fastclf.LogisticRegression(n_jobs=n).fit("rows.csv", "grade").coef_ for n in (1, 3))
+    np.testing.assert_array_equal(one, three)
+
+
+@pytest.mark.parametrize(
+    ("model", "target"),
+    [(fastclf.NaiveBayes({"visits": "poisson"}), "grade"), (fastclf.GeneralizedLinearModel("poisson"), "visits")],
+)
+def test_a_value_that_a_model_refuses_has_its_line(model, target):
+    TABLE.with_columns(TABLE["visits"].clone().scatter(700, -1)).write_csv("rows.csv")
+    with pytest.raises(DataError, match=r"rows\.csv, line 702"):
+        model.fit("rows.csv", target)
+
+
+def rows(*cells):
+    Path("rows.csv").write_text("x,late,y\n" + "".join(f"{i},{cell},{'ab'[i % 2]}\n" for i, cell in enumerate(cells)))
+    return fastclf.NaiveBayes().fit("rows.csv", "y").fitted_.schema.columns[1]
+
+
+def test_a_column_that_starts_empty_takes_the_kind_of_its_later_cells():
+    assert rows(*[""] * 1000, "red", "blue").levels == ("blue", "red")
+    assert rows(*[""] * 1000, "2024-03-01", "2024-03-02").kind == "date"
+    with pytest.raises(DataError, match=r'line 2003, column "late": this is a category, but rows\.csv, line 1002 has'):
+        rows(*[""] * 1000, "7", *[""] * 1000, "red")
+
+
+def test_two_decimal_marks_far_apart_are_an_error():
+    with pytest.raises(DataError, match=r'"comma" way below here, but "point" below rows.csv.*--decimal'):
+        rows(*["1"] * 1000, "1.5", *["1"] * 1000, '"2,5"')
+
+
+def test_spellings_are_merged_across_chunks():
+    with pytest.warns(DataWarning, match="read as one"):
+        assert rows(*["Red"] * 400, *["red"] * 600, "blue").levels == ("blue", "red")
+
+
+def test_limits_stop_the_reading(monkeypatch):
+    """The bad row at the end is never reached."""
+    monkeypatch.setattr(limits, "MOST_LEVELS", 500)
+    with pytest.raises(DataError, match=r'column "late": has over 500 levels.*drop it'):
+        rows(*(f"id{i}" for i in range(9000)), "a,b")
+    monkeypatch.setattr(limits, "MOST_CLASSES", 500)
+    with pytest.raises(DataError, match="the limit is 500 classes"):
+        fastclf.NaiveBayes().fit(fastclf.scan("rows.csv", drop="late"), "x")
+    monkeypatch.setattr(limits, "MOST_COLUMNS", 2)
+    with pytest.raises(DataError, match="3 columns; the limit is 2"):
+        fastclf.NaiveBayes().fit("rows.csv", "y")
+
+
+@pytest.mark.parametrize("family", ["knn", "tree"])
+def test_a_family_that_holds_its_rows_offers_a_sample(cli, monkeypatch, family):
+    monkeypatch.setattr(training, "memory_bytes", lambda: 50_000)
+    TABLE.write_csv("rows.csv")
+    fit = "fit", "rows.csv", "--target", "grade", "-o", "model.fclf"
+    assert "needs the rows in memory" in (refusal := cli(*fit, "--model", family, code=5).err)
+    assert "--sample" in refusal
+    assert 160 < int(cli(*fit, "--model", family, "--sample", 200).err.split(" rows")[0].split()[-1]) < 240
+    assert "on 900 rows" in cli(*fit).err
+    with pytest.raises(FitError, match="needs the rows in memory"):
+        fastclf.KNeighborsClassifier().fit("rows.csv", "grade")
+
+
+def test_what_cannot_stream_says_so():
+    TABLE.write_csv("rows.csv")
+    for model, y, message in [
+        (fastclf.LogisticRegression(), TABLE["grade"], "y is the name of one of its columns"),
+        (fastclf.LogisticRegression(basis=np.square), "grade", "needs the rows in memory"),
+        (fastclf.LogisticRegression(class_weight={"a": 0}), "grade", "needs the rows in memory"),
+        (fastclf.PolynomialBasis(), None, "needs the rows in memory"),
+    ]:
+        with pytest.raises(ParameterError, match=message):
+            model.fit("rows.csv", y)
+
+
+def test_nothing_is_left_on_disk(monkeypatch, tmp_path):
+    TABLE.write_csv("rows.csv")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    fastclf.LogisticRegression().fit("rows.csv", "grade")
+    assert [path.name for path in tmp_path.iterdir()] == ["rows.csv"]
+
+
+def test_numbers_that_float32_would_round_keep_their_digits():
+    pl.DataFrame({"x": [16_777_216, 16_777_217] * 500, "y": [0, 1] * 500}).write_csv("rows.csv")
+    assert fastclf.GaussianNB().fit("rows.csv", "y").theta_.ravel().tolist() == [16_777_216, 16_777_217]
