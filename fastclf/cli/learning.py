@@ -1,7 +1,7 @@
 """The commands that start from labelled rows."""
 
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fastclf.batch.training import Request
     from fastclf.io.tables import Files
     from fastclf.models.base import Fitted
+    from fastclf.models.inspection import Inspection
 
 DEFAULT_MODEL = next(iter(PRESETS))
 
@@ -37,10 +38,9 @@ def _read(files: "Files", request: "Request", part_bytes: int | None = None) -> 
         return read_files(files, request, part_bytes, progress)
 
 
-def _warn_of_suspects(rows: "StoredRows", keys: Collection[str] = ()) -> None:
-    for column in rows.inspection().columns:
-        if column.warning and column.name not in keys:
-            warnings.warn(column.warning, DataWarning, stacklevel=2)
+def _warn_of_suspects(found: "Inspection") -> None:
+    for message in found.warnings:
+        warnings.warn(message, DataWarning, stacklevel=2)
 
 
 @contextmanager
@@ -60,7 +60,6 @@ def _in_memory(
     rows = _read(files, request, part_bytes)
     X, y, place = rows.sampled(columns.sample, folding.seed).in_memory()
     keys = {argument: Header(files.name, X.columns).column(name, "for the folds") for argument, name in asked.items()}
-    _warn_of_suspects(rows, keys.values())
     given = {"X": X.drop(keys.values()), "y": y, "folds": folding.folds, "seed": folding.seed}
     given["categorical_features"] = [name for name in rows.categorical if name not in keys.values()] or None
     del rows
@@ -114,7 +113,7 @@ def fit(
     with reading.files(data, output, drop=columns.drop) as files, cluster.connected() as part_bytes:
         if not (request.holder or rate or columns.sample):
             rows = _read(files, request, part_bytes)
-            _warn_of_suspects(rows)
+            _warn_of_suspects(rows.inspection())
             _make_categorical(estimator, rows.categorical)
             with placing(files.name):
                 fitted, n_rows = rule.applied_to(estimator._fit_stored(rows).fitted_), rows.n_rows
@@ -122,6 +121,7 @@ def fit(
             holder = request.holder or "Choosing a threshold"
             with _in_memory(files, target, holder, columns, folding, part_bytes) as given:
                 X, y = given["X"], given["y"]
+                _warn_of_suspects(fastclf.inspect(X, y, categorical_features=given["categorical_features"]))
                 _make_categorical(estimator, given["categorical_features"])
                 fitted, n_rows = rule.applied_to(estimator.fit(X, y).fitted_), len(y)
                 estimator.predict(X[:0])  # so that settings which cannot predict are refused now

@@ -29,14 +29,19 @@ def build_estimator(model: str, settings: Sequence[str] | None) -> Any:
 
 def build_grid(texts: Sequence[str] | None) -> dict[str, Any] | None:
     """From the likes of ``C=0.1,1,10`` and ``n_neighbors=1..50``."""
-    grid: dict[str, Any] = {}
+    from fastclf.selection.tune import MOST_SETTINGS
+
+    grid: dict[str, list[Any]] = {}
     for key, text in _pairs("--grid", texts):
-        if ends := re.fullmatch(r"(\d{1,9}) *\.\. *(\d{1,9})", text):
-            grid[key] = range(int(ends[1]), int(ends[2]) + 1)
-        elif isinstance(values := _value(text), list | tuple):
-            grid[key] = values
-        else:
-            grid[key] = [_setting(key, part.strip()) for part in text.split(",")]
+        values = grid.setdefault(key, [])
+        if isinstance(listed := _value(text), list | tuple):
+            values += listed
+            continue
+        for part in map(str.strip, text.split(",")):
+            ends = re.fullmatch(r"(\d{1,9}) *\.\. *(\d{1,9})", part)
+            if ends and int(ends[2]) - int(ends[1]) >= MOST_SETTINGS:
+                raise ParameterError(f"{part} is too many values; the limit is {MOST_SETTINGS:,}. Use fewer.")
+            values += range(int(ends[1]), int(ends[2]) + 1) if ends else [_setting(key, part)]
     return grid or None
 
 

@@ -134,6 +134,8 @@ def decide(
     fitted, rate = _read_classifier(model), wants.rate(rule)
     if (rate is None) != (data is None):
         raise ParameterError("Held-out DATA goes with one of --sensitivity, --specificity and --precision.")
+    if not fitted.decision.is_plain:
+        say(f"Predictions were {fitted.decision.describe(fitted.classes.tolist())}.")
     fitted = rule.applied_to(replace(fitted, decision=Decision(fitted.decision.positive)))
     if rate and data:
         with reading.files(data, model, output) as files:

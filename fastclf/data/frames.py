@@ -185,3 +185,14 @@ def _two_dimensional(array: Array) -> Array:
             "with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
         )
     return array
+
+
+def without_column(X: Rows, name: str, argument: str) -> tuple[Rows, Any]:
+    """A table without the column that an argument names, and that column, each in its own library."""
+    frame = Frame.of(X)
+    if frame.names is None:
+        raise ParameterError(f"{argument} is {quote(name)}, but X has no column names.")
+    table = nw.from_native(X, eager_only=True)
+    column = table[table.columns[frame.position(name, argument)]]
+    series = column.to_polars() if table.implementation.is_pyarrow() else column.to_native()  # Arrow's has no name
+    return table.drop(column.name).to_native(), series

@@ -132,3 +132,16 @@ def class_weights(class_weight: Any, classes: Array, labels: Integers, weights: 
         if lookup.find(label) is not None or len(named - {None}) < len(classes):
             factors[find_class(classes, label, "class_weight")] = factor
     return factors
+
+
+def in_class_order(scores: Any, classes: list[Any]) -> Array:
+    """A table of scores as an array. Its columns go by name if they are named for the classes, and else by place."""
+    array, names = np.asarray(scores), list(getattr(scores, "columns", ()))
+    if (
+        len(names) != len(classes)
+        or names == list(range(len(names)))
+        or not all(isinstance(n, Hashable) for n in names)
+    ):
+        return array
+    order: list[Any] = list(map(Lookup(names).find, classes))
+    return array if None in order else array[:, order]

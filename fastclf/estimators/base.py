@@ -13,7 +13,7 @@ from sklearn.utils import estimator_html_repr
 
 import fastclf
 from fastclf.arrays import Array, Booleans, Floats, Integers, Rows
-from fastclf.data.frames import Frame, is_dask
+from fastclf.data.frames import Frame, is_dask, without_column
 from fastclf.data.labels import row_offsets, row_weights
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
@@ -98,6 +98,7 @@ class Estimator(BaseEstimator):
         with limit_threads(self.n_jobs):
             if is_elsewhere(X):
                 return self._fit_stored(read(X, self._request(is_dask(X)), [y, sample_weight, offset]))
+            X, y = without_column(X, y, "y") if isinstance(y, str) else (X, y)
             frame = Frame.of(X)
             training = self._training(frame, y, sample_weight, offset)
             with users_rows(training.kept):

@@ -7,10 +7,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from fastclf.arrays import Array, Floats, Rows
+from fastclf.data.frames import without_column
 from fastclf.data.labels import class_weights, row_weights
 from fastclf.errors import ParameterError
 from fastclf.estimators.base import Estimator
-from fastclf.estimators.elsewhere import over_partitions
+from fastclf.estimators.elsewhere import as_files, over_partitions
 from fastclf.estimators.targets import Targets, declared_classes, labelled, required
 from fastclf.kernels.threads import limit_threads
 from fastclf.metrics.decision import Decision, wanted_rate
@@ -92,7 +93,7 @@ class Classifier(ClassifierMixin, Estimator):
             ones in columns, in the order of `classes_`. A dict gives costs by "fp", "fn" or (true, predicted);
             any other mistake costs 1.
         positive : label, optional
-            By default, the second of two classes. `evaluate` and `explain` use it too.
+            By default the one named before, or else the second of two. `evaluate` and `explain` use it too.
 
         Examples
         --------
@@ -101,7 +102,9 @@ class Classifier(ClassifierMixin, Estimator):
         >>> model.set_decision(loss={"fn": 5}).predict([[2]]).tolist()
         ['spam']
         """
-        self.fitted_ = replace(self._fitted, decision=Decision.of(self.classes_.tolist(), positive, threshold, loss))
+        classes, named = self.classes_.tolist(), self._fitted.decision.positive
+        positive = classes[named] if positive is None and named is not None else positive
+        self.fitted_ = replace(self._fitted, decision=Decision.of(classes, positive, threshold, loss))
         return self
 
     def choose_threshold(
@@ -132,12 +135,19 @@ class Classifier(ClassifierMixin, Estimator):
         return self
 
     def _scorecard(self, X: Rows, y: Any, sample_weight: Any, positive: Any) -> Scorecard:
+        if isinstance(y, str) and (files := as_files(X)) and sample_weight is None:
+            from fastclf.batch.scoring import scorecard
+
+            return scorecard(self._fitted, files, y, positive, None)
+        y = without_column(X, y, "y")[1] if isinstance(y, str) else y
         card, probabilities = self._fitted.scorecard(positive), np.asarray(self.predict_proba(X))
         card.add(y, probabilities, row_weights(sample_weight, len(probabilities)))
         return card
 
     def evaluate(self, X: Rows, y: Any, sample_weight: Any = None, *, positive: Any = None) -> Evaluation:
         """Every score of `fastclf.metrics.evaluate` on labelled rows, under this model's decision.
+
+        `y` may name a column of `X`.
 
         Examples
         --------

@@ -10,7 +10,7 @@ from sklearn import exceptions
 
 from fastclf import errors
 from fastclf.arrays import Array, Floats, Rows
-from fastclf.data.frames import Frame
+from fastclf.data.frames import Frame, without_column
 from fastclf.data.labels import row_offsets
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
@@ -111,6 +111,7 @@ class LinearEstimator(Estimator):
         return OwnBasis.fit(self.basis, X, y) if is_own else None
 
     def _fit(self, X: Rows, y: Any, sample_weight: Any, offset: Any = None) -> Self:
+        X, y = without_column(X, y, "y") if isinstance(y, str) and not is_elsewhere(X) else (X, y)
         own = self._learn_basis(X, y)
         super()._fit(own(X) if own else X, y, sample_weight, offset)
         self._own_basis = own

@@ -164,6 +164,8 @@ def writing(path: str, format: Format) -> Iterator[Writer]:
     """The file gets its name when the block ends well, after one write or more. An earlier one stays until then."""
     with ExitStack() as stack:
         stream: Any = sys.stdout.buffer if path == STANDARD_STREAM else stack.enter_context(replacing(path))
+        if isinstance(stream, io.RawIOBase):  # under python -u, where one write may take only some of the bytes
+            stream = stack.enter_context(io.BufferedWriter(io.FileIO(stream.fileno(), "w", closefd=False)))
         folder = None if format.is_text else stack.enter_context(TemporaryDirectory())
         writer = Writer(stream, format) if folder is None else _StagedWriter(stream, format, folder)
         yield writer

@@ -11,7 +11,7 @@ from fastclf.arrays import Array, Floats, Integers
 from fastclf.data.labels import as_vector, encode_labels, find_class, recode_labels, row_weights
 from fastclf.errors import DataError, ParameterError
 from fastclf.limits import refuse_many_classes
-from fastclf.metrics.ratios import mean_of_defined, ratio
+from fastclf.metrics.ratios import class_mean, ratio
 from fastclf.parameters import choice
 from fastclf.summary import Section, Summarised, Summary
 
@@ -136,7 +136,11 @@ class Confusion(Summarised):
             return values
         if choice("average", average, AVERAGES) == "micro":
             return float(RATES[name](*self._outcomes().sum(axis=1)))
-        return mean_of_defined(values, self.support if average == "weighted" else None)
+        return class_mean(values, self.support, average == "weighted")
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain values for JSON."""
+        return {"classes": self.classes, "confusion": self.counts.tolist()}
 
     def section(self) -> Section:
         rows = [[str(label), *row] for label, row in zip(self.classes, self.counts.tolist(), strict=True)]

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.arrays import Array, Floats
-from fastclf.data.labels import as_vector, encode_labels, finite_numbers, row_weights
+from fastclf.data.labels import as_vector, encode_labels, finite_numbers, in_class_order, row_weights
 from fastclf.errors import DataError, ParameterError
 from fastclf.metrics.confusion import AVERAGES, positive_class, with_both_classes
 from fastclf.metrics.ranking import Calibration, Ranking
-from fastclf.metrics.ratios import mean_of_defined, noted, ratio
+from fastclf.metrics.ratios import class_mean, noted, ratio
 from fastclf.parameters import choice, count, share
 
 _ONE_CLASS = "it needs both positive and negative rows"
@@ -51,7 +51,7 @@ def _inputs(y_true: Any, scores: Any, sample_weight: Any) -> tuple[list[Any], Ar
     classes, truth = encode_labels(as_vector(y_true, "y_true"), "y_true")
     if not len(truth):
         raise DataError("y_true is empty.")
-    values = _numbers(scores, len(truth))
+    values = _numbers(in_class_order(scores, classes.tolist()) if _is_table(scores) else scores, len(truth))
     if values.shape[1:] not in ((), classes.shape):
         raise DataError(f"scores has {values.shape[1]} columns, but y_true has {len(classes)} classes.")
     return classes.tolist(), truth, values, row_weights(sample_weight, len(truth))
@@ -77,7 +77,7 @@ def _area(
     areas = np.array([area(Ranking.of(truth == k, values[:, k], weights)) for k in range(len(classes))])
     if average is None:
         return areas
-    return mean_of_defined(areas, np.bincount(truth, weights) if average == "weighted" else None)
+    return class_mean(areas, np.bincount(truth, weights), average == "weighted")
 
 
 def roc_auc(
@@ -132,7 +132,9 @@ def auc_interval(
     if share("level", level) in (0, 1):
         raise ParameterError("level must lie between 0 and 1, such as 0.95.")
     interval = _ranking(y_true, scores, positive, sample_weight).auc_interval(level)
-    return noted(interval, "The interval", "it needs two or more rows of each class")
+    return noted(
+        interval, "The interval", "it needs two or more rows of each class, where a weight counts as so many rows"
+    )
 
 
 def roc_curve(

@@ -1,5 +1,6 @@
 """From probabilities to a class: the most probable, the least costly, or by a threshold."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,10 +9,13 @@ import numpy as np
 
 from fastclf.arrays import Floats, Integers
 from fastclf.data.labels import find_class
-from fastclf.errors import FitError, ParameterError, listing, quote
+from fastclf.errors import FitError, FitWarning, ParameterError, listing, quote
 from fastclf.metrics.confusion import RATES
 from fastclf.metrics.ranking import Ranking
 from fastclf.parameters import share
+
+TIE = 1e-15
+"""Expected losses are equal if they differ by no more than this share of the costs."""
 
 WANTS = {"sensitivity": "sensitivity", "specificity": "specificity", "precision": "ppv"}
 """What a threshold can be chosen to reach, and its name among the rates."""
@@ -51,7 +55,9 @@ class Decision:
     def decide(self, probabilities: Floats) -> Integers:
         """Each row's index among the classes."""
         if self.losses is not None:
-            return np.einsum("it,tp->ip", probabilities, self.losses).argmin(axis=1)
+            expected = np.einsum("it,tp->ip", probabilities, self.losses)
+            rounding = TIE * np.einsum("it,t->i", probabilities, np.abs(self.losses).max(axis=1))
+            return (expected <= (expected.min(axis=1) + rounding)[:, None]).argmax(axis=1)
         if self.threshold is not None:
             ranks = probabilities.copy()
             ranks[:, self.positive] = np.where(ranks[:, self.positive] >= self.threshold, 2, -1)
@@ -82,7 +88,7 @@ class Decision:
         if k is None or point is None:
             return "the class of least expected loss"
         if self.losses is None:
-            return f"{quote(classes[k])} if its probability is {point:.6g} or more"
+            return f"{quote(classes[k])} if its probability is {repr(point).removesuffix('.0')} or more"
         return f"the class of least expected loss: {quote(classes[k])} above a probability of {point:.6g}"
 
     def as_dict(self) -> dict[str, Any]:
@@ -150,4 +156,10 @@ def threshold_reaching(ranking: Ranking, name: str, wanted: float) -> tuple[floa
     if not len(reaching):
         raise FitError(f"No threshold reaches a {name} of {wanted:g} here; the most is {rates[name].max():.4g}.")
     chosen = reaching[0 if name == "sensitivity" else tp[reaching].argmax()]
+    if fp[chosen] == negatives and tp[chosen] == positives:
+        message = (
+            f"Only a threshold that calls every row positive reaches a {name} of {wanted:g}. "
+            "Finer probabilities may help: a larger K, a smaller or smoothed tree, or another family."
+        )
+        warnings.warn(message, FitWarning, stacklevel=4)
     return float(thresholds[chosen]), {want: float(values[chosen]) for want, values in rates.items()}

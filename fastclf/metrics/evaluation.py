@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from fastclf.arrays import Floats
 from fastclf.data.labels import find_class
-from fastclf.errors import quote
+from fastclf.errors import ParameterError, quote
 from fastclf.metrics.confusion import AVERAGES, Confusion
 from fastclf.metrics.decision import Decision
 from fastclf.metrics.names import BY_CLASS, OVERALL, TITLES, Requirement, ScoreName
@@ -79,6 +79,8 @@ class Evaluation(Summarised):
     def shortfalls(self, *requirements: str) -> list[str]:
         """A phrase for each requirement, such as "auc>=0.9", that is not met."""
         found = [(wanted, self.score(str(wanted.score))) for wanted in map(Requirement.parse, requirements)]
+        if self.decision.losses is None and any(wanted.score.base == "loss" for wanted, _ in found):
+            raise ParameterError("There are no costs here, and so no loss to require. Give some, or require error.")
         return [
             f"{wanted} is not met: it is {'undefined' if math.isnan(value) else repr(value)}"
             for wanted, value in found
@@ -93,7 +95,9 @@ class Evaluation(Summarised):
         ]
         binary = {"positive": self.positive, "auc_interval": self.auc_interval} if self.auc_interval else {}
         rest = {"classes": self.classes, "confusion": self.confusion, "per_class": per_class}
-        return for_json({"rows": self.rows, **self.scores, **binary, **rest, "decision": self.decision.as_dict()})
+        decision = self.decision.as_dict()
+        decision |= {"positive": self.classes[decision["positive"]]} if "positive" in decision else {}
+        return for_json({"rows": self.rows, **self.scores, **binary, **rest, "decision": decision})
 
     def headline(self) -> dict[str, str]:
         """The scores of all the classes together, and of the positive one, as they are shown."""
@@ -116,7 +120,9 @@ class Evaluation(Summarised):
         if self.auc_interval and not math.isnan(self.auc_interval[0]):
             notes.append("AUC lies between {:.4f} and {:.4f}, with 95% confidence (DeLong).".format(*self.auc_interval))
         if any(map(math.isnan, (value for values in self.by_class.values() for value in values))):
-            notes.append("A score is undefined where it would divide by no rows. The averages leave those out.")
+            notes.append(
+                "A score is undefined where it would divide by no rows. So is its average, if that class has rows."
+            )
         return notes
 
     def summary(self) -> Summary:

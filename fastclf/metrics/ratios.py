@@ -14,10 +14,11 @@ def ratio(part: Any, whole: Any) -> Any:
     return np.divide(part, np.where(np.greater(whole, 0), whole, np.nan))
 
 
-def mean_of_defined(values: Floats, weights: Array | None = None) -> float:
-    """The mean over the classes for which a score is defined."""
-    shares = np.isfinite(values) * (1.0 if weights is None else weights)
-    return float(ratio(np.nan_to_num(values) @ shares, shares.sum()))
+def class_mean(values: Floats, support: Array, is_weighted: bool) -> float:
+    """The mean of a score over the classes. An undefined one is left out only if its class has no rows."""
+    counts = np.isfinite(values) | (support > 0)
+    shares = (support if is_weighted else np.ones(len(values)))[counts]
+    return float(ratio(values[counts] @ shares, shares.sum()))
 
 
 def noted(value: Any, name: str, reason: str) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastclf.arrays import Array, Floats, Integers
-from fastclf.data.labels import as_vector, encode_labels, find_class, recode_labels, row_weights
+from fastclf.data.labels import as_vector, encode_labels, find_class, in_class_order, recode_labels, row_weights
 from fastclf.errors import DataError, DataWarning, listing
 from fastclf.limits import refuse_many_classes
 from fastclf.metrics.confusion import RATES, Confusion, tally, with_both_classes
@@ -16,7 +16,7 @@ from fastclf.metrics.decision import Decision, threshold_reaching
 from fastclf.metrics.evaluation import Curves, Evaluation
 from fastclf.metrics.names import AREAS, BY_CLASS, OVERALL, ScoreName
 from fastclf.metrics.ranking import Ranking
-from fastclf.metrics.ratios import mean_of_defined, ratio
+from fastclf.metrics.ratios import class_mean, ratio
 from fastclf.spool import Spool
 
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
@@ -109,7 +109,7 @@ class Scorecard:
         if k is not None:
             return area(k)
         areas = np.array([area(k) for k in range(len(self.labels))])
-        return mean_of_defined(areas, self.confusion.support if name.average == "weighted" else None)
+        return class_mean(areas, self.confusion.support, name.average == "weighted")
 
     def result(self) -> Evaluation:
         self._report_strangers()
@@ -149,7 +149,7 @@ def _scorecard(y_true: Any, probabilities: Any, classes: Any, sample_weight: Any
     if classes is None:
         classes = with_both_classes(encode_labels(y, "y_true")[0].tolist(), decision["positive"])
     classes = classes.tolist() if isinstance(classes, np.ndarray) else list(classes)
-    card, values = Scorecard(classes, Decision.of(classes, **decision)), np.asarray(probabilities)
+    card, values = Scorecard(classes, Decision.of(classes, **decision)), in_class_order(probabilities, classes)
     if values.dtype.kind in "biuf" and values.shape[1:] in ((), (1,)) and len(classes) == 2:
         values = np.column_stack([1.0 - values, values])[:, :: 1 if card.positive else -1]
     if values.dtype.kind not in "biuf" or values.shape[1:] != (len(classes),):

@@ -120,6 +120,7 @@ class Fitted:
             classes[b],
             self.schema.decode(row, 0),
             **reasons._replace(shares=shares)._asdict(),
+            rule=None if self.decision.is_plain else self.decision.describe(classes),
         )
 
     def summary(self) -> Summary:

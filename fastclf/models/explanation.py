@@ -10,7 +10,7 @@ import numpy as np
 from fastclf.arrays import Array
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
-from fastclf.errors import quote
+from fastclf.errors import listing, quote
 from fastclf.summary import Section, Summarised, Summary, for_json
 
 MOST_SHOWN = 25
@@ -73,6 +73,8 @@ class Explanation(Summarised):
     """The parts that belong to no column, such as the priors."""
     neighbours: Sequence[Neighbour] = ()
     path: Sequence[Step] = ()
+    rule: str | None = None
+    """How the class was chosen, unless it is simply the most probable."""
 
     @property
     def log_odds(self) -> float | None:
@@ -117,7 +119,10 @@ class Explanation(Summarised):
     def summary(self) -> Summary:
         shown = self._shown_shares if self.baseline else self._shown_path if self.path else self._shown_neighbours
         title = f"Row {self.row}: {quote(self.prediction)}, with probability {self.probabilities[self.prediction]:.4f}"
-        return Summary(title, [shown()])
+        notes = [f"Predictions are {self.rule}."] if self.rule else []
+        if self.path and (gaps := [name for name, value in self.values.items() if value is None]):
+            notes.append(f"The row has no {listing(gaps)}. Where training had no such gap, it goes with the most rows.")
+        return Summary(title, [shown()], notes=notes)
 
 
 def _shown(value: Any) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.arrays import Array, Floats, Integers, Rows
-from fastclf.data.frames import Frame
+from fastclf.data.frames import Frame, without_column
 from fastclf.data.labels import as_vector, encode_labels
 from fastclf.data.schema import Column, Schema
 from fastclf.data.table import FIRST_LEVEL, MISSING
@@ -112,6 +112,7 @@ def inspect(X: Rows, y: Any = None, *, categorical_features: Any = None) -> Insp
     x0      number       1          1.5 to 4
     x1      category     0       2  "red" (2), "blue" (1)
     """
+    X, y = without_column(X, y, "y") if isinstance(y, str) else (X, y)
     frame = Frame.of(X)
     if frame.is_sparse:
         raise DataError("X is sparse, so its columns are numbers with no gaps, and there is nothing to inspect.")

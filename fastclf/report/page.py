@@ -34,7 +34,11 @@ _CURVES = [
         "Calibration",
         "On the dotted line, probabilities mean what they say. A dot's area is its rows.",
     ),
-    (scores.plot_loss, "Loss against threshold", "What each threshold would have cost on these rows."),
+    (
+        scores.plot_loss,
+        "Loss against threshold",
+        "What each threshold would have cost on these rows. With three or more classes, any mistake counts as 1.",
+    ),
 ]
 
 
@@ -58,6 +62,7 @@ def write_report(
     ...     path.read_text().count("<img")
     5
     """
+    scores.require_evaluation(evaluation)
     is_wide = len(evaluation.classes) > 10
     template = Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template("page.html")
     page = template.render(
@@ -70,7 +75,7 @@ def write_report(
         counts=Summary("", [evaluation.table.section()]),
         by_class=Summary("", [evaluation.class_section()]),
         curves=[(_picture(plot, evaluation, (5.2, 4.1)), name, caption) for plot, name, caption in _CURVES],
-        model=None if model is None else model.summary(),
+        model=model.summary() if hasattr(model, "summary") else None,
         version=fastclf.__version__,
     )
     with replacing(path) as stream:

@@ -24,9 +24,13 @@ MOST_COUNTED, MOST_LABELLED = 30, 60
 _UNIT = -0.02, 1.02
 
 
-def _start(evaluation: Evaluation, ax: Axes | None, title: str, x: str, y: str) -> Axes:
-    if not isinstance(evaluation, Evaluation):
+def require_evaluation(given: object) -> None:
+    if not isinstance(given, Evaluation):
         raise ParameterError("A plot takes the result of model.evaluate(X, y), or of fastclf.metrics.evaluate.")
+
+
+def _start(evaluation: Evaluation, ax: Axes | None, title: str, x: str, y: str) -> Axes:
+    require_evaluation(evaluation)
     ax = axes_or_new(ax)
     ax.set_title(title)
     ax.set_xlabel(x, **PLAIN)

@@ -55,7 +55,7 @@ def compare(
         defaults; or classifiers of any library. A dict gives them names. By default, every family.
     score : str, optional
         What ranks them: any name that `Evaluation.score` takes. By default "accuracy", or "loss" if one is given.
-    folds : int or scikit-learn splitter, default=5
+    folds : int, scikit-learn splitter, or list of (train, test) rows, default=5
         Stratified, unless `groups` or `time` is given.
     groups : array, series or column name, optional
         A group's rows are held out together. A column that is named is not learned from.
@@ -90,5 +90,6 @@ def compare(
     if not trials:
         raise ParameterError("models is empty.")
     split = Folds.of(X, y, sample_weight, folds, groups, time, seed)
+    split.warn_of_suspects(categorical_features)
     decision = Decision.of(split.classes.tolist(), positive, loss=loss)
     return run_trials(list(trials.values()), split, decision, [score, "accuracy", "auc", "log_loss"], progress)

@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import narwhals as nw
@@ -11,12 +13,13 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, Stratified
 from sklearn.utils import _safe_indexing
 
 from fastclf.arrays import Array, Floats, Integers, Rows
-from fastclf.data.frames import Frame
+from fastclf.data.frames import Frame, without_column
 from fastclf.data.labels import as_vector, encode_labels, row_weights
 from fastclf.data.values import Kind, Values, as_numbers, factorize, kind_of
-from fastclf.errors import DataError, DataWarning, ParameterError, listing, quote
+from fastclf.errors import DataError, DataWarning, ParameterError, listing
 from fastclf.estimators.base import users_rows
 from fastclf.limits import refuse_many_classes
+from fastclf.models.inspection import inspect
 from fastclf.parameters import count
 
 MOST_BALANCED_GROUPS = 2_000
@@ -73,7 +76,12 @@ class Folds:
         refuse_many_classes(len(classes), "y")
         if len(classes) < 2:
             raise DataError("y has fewer than two classes, so there is nothing to choose between.")
-        if hasattr(folds, "split"):
+        if time is not None and not isinstance(folds, Integral):
+            raise ParameterError("With time, folds is a number. A splitter would take the rows in their given order.")
+        if isinstance(folds, list | tuple | Iterator):
+            splits = [(np.asarray(train), np.asarray(test)) for train, test in folds]
+            description = f"{len(splits)} given folds"
+        elif hasattr(folds, "split"):
             splits, description = list(folds.split(X, truth, keys)), type(folds).__name__
         else:
             n_folds, seed = count("folds", folds, least=2), count("seed", seed, least=0)
@@ -86,6 +94,12 @@ class Folds:
             description = f"{n_folds} {kind}"
         whole = Part(X, _indexable(labels), truth, row_weights(sample_weight, len(truth)))
         return cls(whole, classes, splits, description)
+
+    def warn_of_suspects(self, categorical_features: Any) -> None:
+        """Of columns that would make every model look better than it is."""
+        with suppress(DataError):  # each model will say what it cannot read
+            for message in inspect(self.whole.X, self.whole.truth, categorical_features=categorical_features).warnings:
+                warnings.warn(message, DataWarning, stacklevel=3)
 
     def __iter__(self) -> Iterator[Fold]:
         """A fold's rows are copied only when its turn comes."""
@@ -101,15 +115,8 @@ def _indexable(y: Any) -> Any:
 
 def _column(X: Rows, given: Any, argument: str, keeps_name: bool = False) -> tuple[Rows, Any]:
     """The table without a column that is named, and that column; or else both as they were given."""
-    frame = Frame.of(X)
-    if isinstance(given, str):
-        if frame.names is None:
-            raise ParameterError(f"{argument} is {quote(given)}, but X has no column names.")
-        table = nw.from_native(X, eager_only=True)
-        name = table.columns[frame.position(given, argument)]
-        X, column = table.drop(name).to_native(), table[name]
-        given = column.to_polars() if table.implementation.is_pyarrow() else column.to_native()  # Arrow's has no name
-    return X, given if given is None or keeps_name else as_vector(given, argument, len(frame))
+    X, given = without_column(X, given, argument) if isinstance(given, str) else (X, given)
+    return X, given if given is None or keeps_name else as_vector(given, argument, np.shape(X)[0])
 
 
 def _stratified(truth: Integers, classes: Array, n_folds: int, seed: int) -> list[Split]:

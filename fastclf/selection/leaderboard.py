@@ -1,6 +1,7 @@
 """What each candidate scored on the folds, best first."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from fastclf.errors import FitError, quote
+from fastclf.errors import FitError, FitWarning, quote
 from fastclf.metrics.decision import Decision
 from fastclf.metrics.evaluation import figure
 from fastclf.metrics.names import LOWER_IS_BETTER, TITLES, ScoreName
@@ -40,6 +41,9 @@ class Trial:
     def mean(self, score: str) -> float:
         """Over the folds in which the score is defined."""
         return math.fsum(values) / len(values) if (values := self._defined(score)) else math.nan
+
+    def n_undefined(self, score: str) -> int:
+        return len(self.scores[score]) - len(self._defined(score))
 
     def spread(self, score: str) -> float:
         """The standard deviation among those folds."""
@@ -73,10 +77,13 @@ class Leaderboard(Summarised):
 
     @cached_property
     def ranked(self) -> list[Trial]:
-        """Those that have a score, best first. Of equals the lower log-loss wins, and then the earlier."""
+        """Those that have a score, best first; after any whose score is defined in more folds.
+
+        Of equals the lower log-loss wins, and then the earlier.
+        """
         score, sign = str(self.score), 1 if self.score.base in LOWER_IS_BETTER else -1
         scored = [trial for trial in self.trials if not math.isnan(trial.mean(score))]
-        return sorted(scored, key=lambda trial: (round(sign * trial.mean(score), 12), trial.mean("log_loss")))
+        return sorted(scored, key=lambda t: (t.n_undefined(score), round(sign * t.mean(score), 12), t.mean("log_loss")))
 
     @property
     def best(self) -> Trial:
@@ -90,9 +97,13 @@ class Leaderboard(Summarised):
     def best_estimator(self) -> Any:
         """The best, fitted again on all the rows."""
         model = self.folds.whole.fit(clone(self.best.estimator).set_params(**self.best.settings))
-        if (self.decision.positive is None and self.decision.is_plain) or not hasattr(model, "set_decision"):
-            return model
-        return model.set_decision(positive=self.positive, loss=self.decision.losses)
+        if hasattr(model, "set_decision"):
+            positive = None if self.decision.positive is None else self.positive
+            return model.set_decision(positive=positive, loss=self.decision.losses)
+        if not self.decision.is_plain:
+            message = f"{self.best.name} is another library's, so its predict ignores the loss by which it was ranked."
+            warnings.warn(message, FitWarning, stacklevel=3)
+        return model
 
     def _in_order(self) -> list[tuple[int | None, Trial]]:
         ranked = set(map(id, self.ranked))
@@ -144,6 +155,10 @@ class Leaderboard(Summarised):
         ]
         if self.ranked[0].estimator is None:
             notes.append("No model beats the baseline.")
+        if ranks := [i for i, trial in enumerate(self.ranked, 1) if trial.n_undefined(str(self.score))]:
+            notes.append(
+                f"From rank {ranks[0]} on, {self.score} is undefined in some folds, and is a mean of the others."
+            )
         failures = {trial.name: trial for trial in reversed(self.trials) if trial.failure}
         for trial in reversed(failures.values()):
             settings = ", ".join(f"{name}={value}" for name, value in trial.settings.items())

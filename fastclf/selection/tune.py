@@ -44,7 +44,7 @@ GRIDS: Mapping[str, Mapping[str, Sequence[Any]]] = {
 def _candidates(estimator: Any, grid: Any) -> list[dict[str, Any]]:
     if not isinstance(grid, Mapping) or not grid:
         raise ParameterError(
-            f"Give {type(estimator).__name__} a grid: a dict with a list of values for each parameter."
+            f"Give {type(estimator).__name__} a grid: --grid NAME=VALUES or, in Python, a dict of lists."
         )
     for name, values in grid.items():
         if name not in (known := estimator.get_params()):
@@ -100,5 +100,6 @@ def tune(
         grid = GRIDS.get(type(estimator).__name__)
     trials = [Trial(name, estimator, settings) for settings in _candidates(estimator, grid)]
     split = Folds.of(X, y, sample_weight, folds, groups, time, seed)
+    split.warn_of_suspects(categorical_features)
     decision = Decision.of(split.classes.tolist(), positive, loss=loss)
     return run_trials(trials, split, decision, [score, "log_loss"], progress)

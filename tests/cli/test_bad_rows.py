@@ -1,0 +1,137 @@
+"""Rows that cannot be read are an error with their line, or are set aside and counted."""
+
+import io
+from pathlib import Path
+
+import polars as pl
+import pytest
+import xlsxwriter
+
+import fastclf
+from fastclf.batch import decoding
+from fastclf.io import lines
+
+GOOD = [f'{i},{i % 7}.50,"note, {i % 2}",{"ab"[i % 2]}' for i in range(400)]
+FIT = "fit", "rows.csv", "--target", "y", "--drop", "id", "--model", "naive-bayes", "-o", "model.fclf"
+
+
+@pytest.fixture(autouse=True)
+def trained(cli, monkeypatch):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(decoding, "HEAD_ROWS", 50)
+    write(GOOD)
+    cli(*FIT)
+
+
+def write(rows):
+    Path("rows.csv").write_text("\n".join(["id,x,note,y", *rows]) + "\n")
+
+
+BAD = {
+    "9,1.50": "the row has 2 cell(s), but the header has 4.",
+    "9,1.50,,a,more": "the row has 5 cell(s), but the header has 4.",
+    "9,4O,,a": '"4O" is not a number.',
+    '9,"1,5",,a': '"1,5" is not a number as the others are written: it would need --decimal comma.',
+    "9,-inf,,a": "-inf is not a finite number.",
+}
+COMMANDS = [FIT, ("predict", "model.fclf", "rows.csv", "-o", "out.csv"), ("evaluate", "model.fclf", "rows.csv")]
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
+@pytest.mark.parametrize("row", BAD)
+def test_a_late_fault_has_its_line(cli, command, row):
+    write([*GOOD[:300], '1,1.5,"two\nlines",a', "", row, *GOOD[300:]])
+    said = cli(*command, code=3).err
+    assert said.startswith("error: rows.csv, line 305")
+    assert BAD[row] in said
+    assert "--rejects FILE" in said
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
+def test_rejects_hold_every_such_row_and_the_rest_give_the_clean_result(cli, command):
+    def result(*more):
+        outcome = cli(*command, *more)
+        probabilities = fastclf.load("model.fclf").predict_proba([[3, "note, 1"]]).round(12).tolist()
+        return outcome.err, (outcome.out, probabilities, "out.csv" in command and Path("out.csv").read_text())
+
+    clean, rows = result()[1], list(GOOD)
+    for place, row in zip([0, 100, 101, 250, 404], BAD, strict=True):
+        rows.insert(place, row)
+    write(rows)
+    said, found = result("--rejects", "bad.csv")
+    assert found == clean
+    assert "rows.csv: set 5 row(s) aside in bad.csv." in said
+    expected = {"line": [2, 102, 103, 252, 406], "problem": list(BAD.values()), "text": list(BAD)}
+    rejects = pl.read_csv("bad.csv")[list(expected)].with_columns(pl.col("problem").str.strip_prefix("'"))
+    assert rejects.to_dict(as_series=False) == expected
+
+
+def test_with_no_fault_the_rejects_are_a_header_and_with_no_good_row_there_is_no_output(cli):
+    cli(*COMMANDS[1], "--rejects", "bad.csv")
+    assert Path("bad.csv").read_text() == "file,line,column,problem,text\n"
+    write(["9,4O,,a"] * 3)
+    assert (
+        "no row is left"
+        in cli("predict", "model.fclf", "rows.csv", "-o", "new.csv", "--rejects", "bad.csv", code=3).err
+    )
+    assert (pl.read_csv("bad.csv").height, Path("new.csv").exists()) == (3, False)
+
+
+def test_an_open_quote_is_never_set_aside_with_the_rows_that_it_swallows(cli):
+    write([*GOOD[:300], '9,1.5,"open,a', *GOOD[300:]])
+    assert "line 302: a quote" in cli(*FIT, "--rejects", "bad.csv", code=3).err
+
+
+@pytest.mark.parametrize("rejects", ["rows.csv", "model.fclf", "out.csv"])
+def test_rejects_replace_no_other_file(cli, rejects):
+    cli(*COMMANDS[1], "--rejects", rejects, code=2)
+
+
+def test_a_typing_error_is_not_made_a_category_in_parquet_either(cli):
+    pl.DataFrame({"x": ["1.5"] * 30 + ["4O"], "zip": "01234", "y": ["a", "b"] * 15 + ["a"]}).write_parquet("rows.csv")
+    assert 'row 31, column "x": "4O" is not a number' in cli("inspect", "rows.csv", code=3).err
+    assert "zip     category" in cli("inspect", "rows.csv", "--rejects", "bad.csv").out
+
+
+def test_json_lines_may_leave_out_keys_but_not_break_off(cli):
+    Path("rows.csv").write_text('{"x": 1, "y": "a", "note": [1]}\n{"y": "b", "x": NaN}\n\n{"x": 2\n[1]\n{"x": "3"}\n')
+    assert "line 4: the line is not a JSON object" in cli(*COMMANDS[1], code=3).err
+    assert "Wrote 3 predictions" in cli(*COMMANDS[1], "--rejects", "bad.csv").err
+    Path("rows.csv").write_text('[\n  {\n    "x": 1\n  }\n]\n')
+    assert "Save it as JSON Lines" in cli(*COMMANDS[1], code=3).err
+
+
+def test_equal_names_can_be_told_apart(cli):
+    Path("rows.csv").write_text("x,x,x_2,y\n1,2,3,a\n")
+    assert "--rename-duplicates" in cli("inspect", "rows.csv", code=3).err
+    shown = cli("inspect", "rows.csv", "--rename-duplicates").out
+    assert [line.split()[0] for line in shown.splitlines()[3:]] == ["x", "x_3", "x_2", "y"]
+
+
+def test_a_point_before_three_digits_is_in_doubt_between_semicolons(cli):
+    Path("rows.csv").write_text("x;y\n1.234;a\n7;b\n")
+    assert "could be 1.234 or 1234.0. Pass --decimal" in cli("inspect", "rows.csv", code=3).err
+
+
+def test_two_sheets_that_would_do_need_a_name(cli):
+    with xlsxwriter.Workbook(buffer := io.BytesIO()) as book:
+        for title, x in [("Old", "oops"), ("New", 1e-17)]:
+            sheet = book.add_worksheet(title)
+            for i, row in enumerate([["x", "note"], [x, "note, 1"]]):
+                sheet.write_row(2 + i, 0, row)
+    Path("rows.csv").write_bytes(buffer.getvalue())
+    assert "Pass --sheet" in cli(*COMMANDS[1], code=3).err
+    assert 'row 4, column "x"' in cli(*COMMANDS[1], "--sheet", "old", code=3).err
+    assert cli("predict", "model.fclf", "rows.csv", "--sheet", "New", "--keep", "x").out.split()[1].startswith("1e-17,")
+
+
+def test_a_part_with_other_columns_is_named(cli):
+    Path("in").mkdir()
+    assert "no data files" in cli("inspect", "in", code=7).err
+    Path("in/a.csv").write_text("x,y\n1,a\n")
+    Path("in/b.csv").write_text("x,y,more\n1,a,2\n")
+    assert 'left out column(s) "more"' in cli("inspect", "in").err
+    Path("in/c.csv").write_text("x,z\n1,a\n")
+    assert 'in/c.csv: its columns are not those of the first file: "y"' in cli("inspect", "in", code=3).err
+    for data in ("in", "in/*.csv"):
+        assert "among them" in cli("predict", "model.fclf", data, "-o", "in/out.csv", code=2).err
