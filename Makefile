@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml setup.py $(shell find fastclf -name '*.pyx' -o -name '*.pxd')
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench bench-scaling clean
 
 demo: .venv/.demo
 	$(BIN)/python examples/penguins.py
@@ -20,6 +20,10 @@ lint: .venv/.dev
 bench: .venv/.bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m pytest bench --workloads="$(ONLY)" \
 		-W default --disable-warnings --benchmark-columns=min,median,rounds
+
+# It needs 15 GB of room in TMPDIR.
+bench-scaling: .venv/.dev
+	$(BIN)/python -m bench.scaling
 
 clean:
 	rm -rf .venv build demo bench/results *.egg-info

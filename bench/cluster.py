@@ -29,7 +29,8 @@ def local_cluster(n_workers, environment=None):
 
         scheduler = start("scheduler", "--port", "0")
         workers = [
-            start("worker", "--nthreads", "1", "--no-nanny", "--local-directory", folder) for _ in range(n_workers)
+            start("worker", "--nthreads", "1", "--no-nanny", "--memory-limit", "2GB", "--local-directory", folder)
+            for _ in range(n_workers)
         ]
         while not (file.exists() and file.read_text().endswith("}")):
             assert scheduler.poll() is None, "the scheduler did not start"

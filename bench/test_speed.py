@@ -49,6 +49,7 @@ def test_speed(benchmark, report, workload, contender):
         peak = peak_memory(lambda: contender.run(given))
         benchmark.pedantic(contender.run, (given,), rounds=min(MOST_ROUNDS, max(2, int(SECONDS_EACH / seconds))))
         seconds = benchmark.stats["min"]
-    report.add(workload, contender, seconds, peak)
+    report.add(workload, contender, seconds, peak if workload.is_in_process else None)
     if contender.name == OURS:
-        report.add_fit(workload, data.nbytes, peak_memory(lambda: (workload.fit or workload.ours)(given)))
+        fit = workload.fit or workload.ours
+        report.add_fit(workload, data.nbytes, peak_memory(lambda: fit(given)) if workload.is_in_process else None)

@@ -36,6 +36,8 @@ class Workload:
     """The part of `ours` that the memory floor is about; all of it by default."""
     memory_floor: float | None = 1
     """The most that the fit may add to the process, as a multiple of the input. A data frame has none."""
+    is_in_process: bool = True
+    """Whether the work is done where its memory can be measured."""
 
     @property
     def contenders(self) -> list[Contender]:

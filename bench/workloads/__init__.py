@@ -1,6 +1,6 @@
 """A module per subject, each with a list of WORKLOADS."""
 
-from bench.workloads import evaluation, generative, knn, linear, tree
+from bench.workloads import batch, evaluation, generative, knn, linear, tree
 
-MODULES = knn, linear, generative, tree, evaluation
+MODULES = knn, linear, generative, tree, evaluation, batch
 WORKLOADS = {workload.name: workload for module in MODULES for workload in module.WORKLOADS}

@@ -29,7 +29,7 @@ class Dialect:
 
 
 class Span(NamedTuple):
-    """Part of a file: bytes of text, or else rows."""
+    """Part of a file: bytes of text, or else groups of rows."""
 
     start: int
     stop: int
@@ -145,12 +145,3 @@ class Reader(NamedTuple):
     """Whether the format tells text from numbers."""
     omits_gaps: bool = False
     """Whether a column that a chunk lacks is all gaps."""
-
-
-@contextmanager
-def parsing(file: str, format: str) -> Iterator[None]:
-    """Around Polars, whose errors tell a user nothing."""
-    try:
-        yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-        raise DataError(f"the {format} data is damaged or cut short.", place=file) from None

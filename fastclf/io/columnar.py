@@ -1,42 +1,120 @@
-"""Parquet and Arrow, whose columns have their types."""
+"""Parquet and Arrow, whose columns have their types.
 
-from collections.abc import Callable, Iterator
+PyArrow reads them, as it checks what it reads: a damaged file can make Polars abort the process.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+from pyarrow import parquet
 
-from fastclf.io.chunks import Ask, Chunk, Piece, Places, Reader, Span, parsed, parsing
+from fastclf.errors import DataError
+from fastclf.io.chunks import NO_HINTS, Ask, Chunk, Hints, Piece, Places, Reader, Span
+from fastclf.io.header import column_names
 from fastclf.io.streams import Stream
-from fastclf.limits import refuse_many_columns
+from fastclf.kernels.threads import thread_count
 
-FORMATS: dict[bytes, tuple[str, Callable[[Path], pl.LazyFrame]]] = {
-    b"PAR1": ("Parquet", partial(pl.scan_parquet, glob=False)),
-    b"ARROW1": ("Arrow", partial(pl.scan_ipc, glob=False)),
-    b"\xff\xff\xff\xff": ("Arrow", lambda path: pl.read_ipc_stream(path).lazy()),
-}
-"""By their first bytes."""
+
+class _Parquet:
+    """Its groups are row groups."""
+
+    name = "Parquet"
+
+    def __init__(self, file: Any) -> None:
+        self._file = parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
+        self.schema, self.n_rows = self._file.schema_arrow, self._file.metadata.num_rows
+
+    def group_sizes(self) -> list[int]:
+        return [self._file.metadata.row_group(i).num_rows for i in range(self._file.num_row_groups)]
+
+    def batches(self, span: Span | None, size: int) -> Iterable[Any]:
+        return self._file.iter_batches(size, span and range(span.start, span.stop), use_threads=thread_count() > 1)
+
+
+class _ArrowFile:
+    """Its groups are record batches."""
+
+    name = "Arrow"
+
+    def __init__(self, file: Any) -> None:
+        self._file = pa.ipc.open_file(file)
+        self.schema, self.n_rows = self._file.schema, None
+
+    def group_sizes(self) -> list[int]:
+        return [batch.num_rows for batch in self.batches(None, 0)]
+
+    def batches(self, span: Span | None, size: int) -> Iterable[Any]:
+        return map(self._file.get_batch, range(*span[:2]) if span else range(self._file.num_record_batches))
+
+
+class _ArrowStream:
+    """It can be read only from its start."""
+
+    name = "Arrow"
+
+    def __init__(self, file: Any) -> None:
+        self._file = pa.ipc.open_stream(file)
+        self.schema, self.n_rows = self._file.schema, None
+
+    def group_sizes(self) -> None:
+        return None
+
+    def batches(self, span: Span | None, size: int) -> Iterable[Any]:
+        return self._file
+
+
+@contextmanager
+def _parsing(file: str, format: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        raise DataError(f"the {format} data is damaged or cut short.", place=file) from None
 
 
 def read_columnar(stream: Stream, ask: Ask) -> Reader:
-    format, scan = next(entry for mark, entry in FORMATS.items() if stream.start.startswith(mark))
-    path = stream.on_disk()
-    with parsing(stream.name, format):
-        table = scan(path)
-        names, n_rows = table.collect_schema().names(), table.select(pl.len()).collect().item()
-    refuse_many_columns(len(names), stream.name)
+    kind: Any = {b"PAR1": _Parquet, b"ARRO": _ArrowFile}.get(stream.start[:4], _ArrowStream)
+    parsing, path = partial(_parsing, stream.name, kind.name), stream.on_disk()
+    with parsing():
+        file = kind(stream.keep_open(pa.OSFile(str(path))))
+        # pandas saves its index as a column of this name.
+        header = ["" if name.startswith("__index_level_") else name for name in file.schema.names]
+    names = column_names(header, ask.dialect.rename_duplicates, stream.name)
+    size = ask.most_rows(len(names))
+
+    def chunk(batch: Any, start: int, hints: Hints = NO_HINTS) -> Chunk:
+        with parsing():
+            batch.validate(full=True)
+            frame = pl.DataFrame(pl.from_arrow(pa.RecordBatch.from_arrays(batch.columns, names)))
+        return Chunk(frame, Places(stream.name, "row", np.arange(frame.height) + (start + 1)))
 
     def pieces() -> Iterator[Piece]:
-        start, stop, _ = ask.span or Span(0, n_rows)
-        with parsing(stream.name, format):
-            for frame in table.slice(start, stop - start).collect_batches(chunk_size=ask.most_rows(len(names))):
-                places = Places(stream.name, "row", np.arange(frame.height) + (start + 1))
-                yield Piece(parsed(Chunk(frame, places)), frame.height / max(1, n_rows))
-                start += frame.height
+        start = ask.span.lines_before if ask.span else 0
+        with parsing():
+            for batch in file.batches(ask.span, size):
+                batch.validate()
+                for part in (batch.slice(i, size) for i in range(0, batch.num_rows, size)):
+                    yield Piece(partial(chunk, part, start), part.num_rows / file.n_rows if file.n_rows else None)
+                    start += part.num_rows
 
-    def spans(n_bytes: int) -> list[Span]:
-        size = max(1, n_bytes // (8 * max(1, len(names))))
-        return [Span(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+    def spans(n_bytes: int) -> Sequence[Span | None]:
+        with parsing():
+            sizes = file.group_sizes()
+        return [None] if sizes is None else _spans(sizes, n_bytes / (8 * max(1, len(names))))
 
     return Reader(names, pieces(), spans, is_typed=True)
+
+
+def _spans(group_sizes: list[int], n_rows: float) -> list[Span]:
+    """Runs of groups, each with so many rows or more, except the last."""
+    spans, start, before, total = [], 0, 0, 0
+    for stop, size in enumerate(group_sizes, 1):
+        total += size
+        if total - before >= n_rows or stop == len(group_sizes):
+            spans.append(Span(start, stop, before))
+            start, before = stop, total
+    return spans

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fastclf.errors import DataError
-from fastclf.io.chunks import Ask, Chunk, Fault, Hints, Places, Reader, parsing
+from fastclf.io.chunks import Ask, Chunk, Fault, Hints, Places, Reader
 from fastclf.io.lines import Lines, count
 from fastclf.limits import refuse_many_columns
 
@@ -58,6 +58,5 @@ def _chunk_by_lines(text: Lines, block: bytes, lines_before: int) -> Chunk:
             faults.append(Fault(text.name, "line", number, None, "the line is not a JSON object.", line))
     names = dict.fromkeys(chain.from_iterable(rows), pl.String)
     refuse_many_columns(len(names), text.name)
-    with parsing(text.name, "JSON"):
-        frame = pl.DataFrame(rows, schema=names)
+    frame = pl.DataFrame(rows, schema=names)
     return Chunk(frame, Places(text.name, "line", np.array(numbers, np.int64)), faults=faults)

@@ -88,6 +88,10 @@ class Stream:
         before, self._share_read = self._share_read, self._file.tell() / self._size
         return self._share_read - before
 
+    def keep_open(self, file: Any) -> Any:
+        """Close another file with this one."""
+        return self._stack.enter_context(file)
+
     def on_disk(self) -> Path:
         """For formats that are read from the end. A pipe, or compressed content, is copied first."""
         if self.is_seekable:

@@ -15,7 +15,7 @@ import polars as pl
 
 from fastclf.data.spelling import Lookup
 from fastclf.errors import DataError, ParameterError, listing, quote, suggestion
-from fastclf.io import columnar, workbook
+from fastclf.io import workbook
 from fastclf.io.cells import DATES, NUMBERS
 from fastclf.io.chunks import NO_HINTS, Ask, Chunk, Dialect, Hints, Piece, Reader, Span
 from fastclf.io.delimited import read_delimited
@@ -172,8 +172,10 @@ def scan(
 
 
 def _read(stream: Stream, ask: Ask) -> Reader:
-    if stream.start.startswith(tuple(columnar.FORMATS)):
-        return columnar.read_columnar(stream, ask)
+    if stream.start.startswith((b"PAR1", b"ARROW1\0", b"\xff\xff\xff\xff")):
+        from fastclf.io.columnar import read_columnar  # only now, as PyArrow would slow every start
+
+        return read_columnar(stream, ask)
     if stream.start.startswith(workbook.MARKS):
         return workbook.read_workbook(stream, ask)
     text = Lines(stream, ask)

@@ -1,0 +1,27 @@
+"""The Adult data as a CSV file of any length, and the commands that are timed on it."""
+
+import gzip
+import os
+import sys
+from pathlib import Path
+
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+"""An installed package has its bytecode; a checkout must be allowed to write it."""
+
+
+def repeated(path, n_rows):
+    if not os.environ.get("FASTCLF_DATA"):
+        raise FileNotFoundError("Adult, as FASTCLF_DATA is not set")
+    content = gzip.decompress(Path(os.environ["FASTCLF_DATA"], "adult_train.csv.gz").read_bytes())
+    header, *rows = content.splitlines(keepends=True)
+    with path.open("wb") as file:
+        file.writelines([header, *[b"".join(rows)] * (n_rows // len(rows)), *rows[: n_rows % len(rows)]])
+    return path
+
+
+def fit(data, model, *more):
+    return [sys.executable, "-m", "fastclf", "fit", data, "--target", "income", "-o", model, *more]
+
+
+def predict(model, data, output, *more):
+    return [sys.executable, "-m", "fastclf", "predict", model, data, "-o", output, *more]
