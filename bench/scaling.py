@@ -24,36 +24,36 @@ def measured(command):
 
 
 def main(n_rows=5_000_000):
+    """One machine takes this many rows and ten times more. A cluster, which shares its cores, takes a tenth."""
     lines = [
-        f"| Command | Where | {n_rows:,} rows, s | {10 * n_rows:,} rows, s | Growth | Peak MB at each size |",
+        "| Command | Where | Millions of rows | Seconds | Growth | Peak MB |",
         "| --- | --- | ---: | ---: | ---: | ---: |",
     ]
     with TemporaryDirectory() as name:
-        folder = Path(name)
-        warm_up, *inputs = (adult.repeated(folder / f"{n}.csv", n) for n in (n_rows // 10, n_rows, 10 * n_rows))
+        folder, sizes = Path(name), [n_rows // 100, n_rows // 10, n_rows, 10 * n_rows]
+        inputs = {size: adult.repeated(folder / f"{size}.csv", size) for size in sizes}
         model, output = folder / "model.fclf", folder / "scored"
 
-        def add(command, where, *more):
-            results = []
-            for data in (warm_up, *inputs):
-                is_fit = command.startswith("fit")
+        def add(command, where, sizes, *more):
+            """The first size is a warm-up."""
+            (verb, *options), results = command.split(), []
+            for size in sizes:
                 arguments = (
-                    adult.fit(data, model, *command.split()[1:]) if is_fit else adult.predict(model, data, output)
+                    adult.fit(inputs[size], model) if verb == "fit" else adult.predict(model, inputs[size], output)
                 )
-                results.append(measured([*arguments, *more]))
+                results.append(measured([*arguments, *options, *more]))
                 shutil.rmtree(output) if output.is_dir() else output.unlink(missing_ok=True)
             _, (small, low), (large, high) = results
-            lines.append(
-                f"| `{command}` | {where} | {small:.1f} | {large:.1f} | {large / small:.1f} | {low:.0f} / {high:.0f} |"
-            )
+            cells = f"`{command}`", where, f"{sizes[1] / 1e6:g} / {sizes[2] / 1e6:g}", f"{small:.1f} / {large:.1f}"
+            lines.append(f"| {' | '.join(cells)} | {large / small:.1f} | {low:.0f} / {high:.0f} |")
             print(lines[-1], file=sys.stderr)
 
-        for command in ("fit --model naive-bayes", "fit --model qda", "fit", "predict"):
-            add(command, "one machine")
+        for command in ("fit --model qda", "fit", "predict"):
+            add(command, "one machine", sizes[1:])
         for n_workers in (1, 2):
             with local_cluster(n_workers, ONE_THREAD) as (address, _):
                 for command in ("fit", "predict"):
-                    add(command, f"{n_workers} worker(s)", "--scheduler", address)
+                    add(command, f"{n_workers} worker(s)", sizes[:-1], "--scheduler", address)
     (results := Path(__file__).parent / "results").mkdir(exist_ok=True)
     (results / "scaling.md").write_text("\n".join(lines) + "\n")
 
