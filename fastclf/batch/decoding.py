@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -12,10 +13,10 @@ import numpy as np
 import polars as pl
 
 from fastclf.arrays import Integers
-from fastclf.data.values import Kind, Values, gaps, plain
+from fastclf.data.values import Factors, Kind, Values, gaps, plain
 from fastclf.errors import DataError, quote
 from fastclf.io import cells
-from fastclf.io.cells import DATES, NUMBERS, Ways
+from fastclf.io.cells import DATES, GAPS, NUMBERS, Read, Ways
 from fastclf.io.chunks import Chunk, Fault, Hints, Piece, parsed, placing
 from fastclf.io.tables import Files, Header
 
@@ -35,6 +36,7 @@ class Notes:
     faults: Sequence[Fault] = ()
     strays: Sequence[str] = ()
     """Columns that the first file lacks."""
+    n_blank: int = 0
     unseen: Counter[str] = field(default_factory=Counter)
 
 
@@ -57,6 +59,8 @@ class Decoder:
     """Whether a fault is noted, and not raised."""
     inferred: frozenset[str]
     """The columns whose kind the user can overrule."""
+    gaps: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """For any category whose markers of a gap are not the usual."""
     hints: Hints = field(default_factory=dict)
 
     @classmethod
@@ -79,12 +83,12 @@ class Decoder:
         inferred, found = frozenset(name for name in kinds if kinds[name] is None), dict(kinds)
         for name in inferred:
             if text := [column for chunk, _ in head if (column := chunk.frame[name]).dtype == pl.String]:
-                found[name] = _kind_of(pl.concat(text), header.is_typed)
+                found[name] = _kind_of(pl.concat(text), name in header.typed)
         ways = Ways(files.dialect.decimal, files.dialect.dates)
         decoder = cls(header, found, ways, target, files.rejects is not None, inferred)
         for chunk, _ in head:
             with suppress(DataError):  # a later chunk may settle what this one leaves in doubt
-                decoder.ways = decoder._values(chunk, decoder._text_kinds(chunk.frame))[1]
+                decoder.ways = Ways(*(read.way for read in decoder._read(chunk, decoder._text_kinds(chunk.frame))))
         if head and not decoder.sets_aside:  # a row that is set aside must keep its text
             decoder.hints = decoder._hints(head[-1][0].frame, verbatim)
         again = [Piece(parsed(chunk), share) for chunk, share in head]
@@ -93,36 +97,38 @@ class Decoder:
     def _hints(self, frame: pl.DataFrame, verbatim: Collection[str]) -> Hints:
         """Numbers cost least if they are read as the row is split. A whole number is the same with either mark."""
         names = [name for name in self._text_kinds(frame)[Kind.NUMBER] if self.kinds[name] and name not in verbatim]
-        text, dtype = pl.DataFrame(_text(frame, names)), pl.Float64 if self.ways.decimal == "point" else pl.Int64
-        pairs = zip(text, text.cast(dtype, strict=False), strict=True)
-        return {own.name: dtype for own, values in pairs if own.null_count() == values.null_count()}
+        dtype = pl.Float64 if self.ways.decimal == "point" else pl.Int64
+        return {column.name: dtype for column in _text(frame, names) if cells.fits(column, dtype)}
 
     def _text_kinds(self, frame: pl.DataFrame) -> dict[Kind, list[str]]:
         names, schema = defaultdict(list), frame.schema
         for name, kind in self.kinds.items():
             if schema[name] == pl.String:
-                names[kind or _kind_of(frame[name], self.header.is_typed) or Kind.NUMBER].append(name)
+                names[kind or _kind_of(frame[name], name in self.header.typed) or Kind.NUMBER].append(name)
             elif schema[name] in (pl.Categorical, pl.Enum):
                 names[kind or Kind.CATEGORY].append(name)
         return names
 
-    def _values(self, chunk: Chunk, text: Mapping[Kind, list[str]]) -> tuple[list[pl.Series], Ways]:
-        """Of the numbers and dates that are text."""
-        number_cells = pl.DataFrame(_text(chunk.frame, text[Kind.NUMBER]))
-        numbers, decimal = cells.read_numbers(number_cells, self.ways.decimal, doubts_points=chunk.separator == ";")
-        dates, order = DATES.read(_text(chunk.frame, text[Kind.DATE]), self.ways.dates)
-        return numbers + dates, Ways(decimal, order)
+    def _read(self, chunk: Chunk, text: Mapping[Kind, list[str]]) -> tuple[Read, Read]:
+        """The numbers and the dates that are text."""
+        read_numbers = partial(cells.read_numbers, doubts_points=chunk.separator == ";")
+        numbers = cells.read_columns(_text(chunk.frame, text[Kind.NUMBER]), read_numbers, self.ways.decimal)
+        return numbers, cells.read_columns(_text(chunk.frame, text[Kind.DATE]), DATES.read, self.ways.dates)
+
+    def _categories(self, column: pl.Series) -> Factors:
+        return cells.read_categories(column, self.gaps.get(column.name, GAPS))
 
     def decode(self, piece: Piece) -> Decoded:
         chunk = piece.parse(self.hints)
         frame, text = chunk.frame, self._text_kinds(chunk.frame)
         with placing(chunk.places.file, chunk.places):
-            values, ways = self._values(chunk, text)
-            read: dict[str, Values] = {column.name: column.to_numpy() for column in values}
-            read |= {column.name: cells.read_categories(column) for column in _text(frame, text[Kind.CATEGORY])}
-            typed = {name: read[name] if name in read else _plain(frame[name]) for name in self.kinds}
+            numbers, dates = self._read(chunk, text)
+            read: dict[str, Values] = {**numbers.values, **dates.values}
+            read |= {column.name: self._categories(column) for column in _text(frame, text[Kind.CATEGORY])}
+            typed = {name: read[name] if name in read else _plain(frame.get_column(name)) for name in self.kinds}
 
-        wrong, unlabelled = _wrong_cells(frame, typed, values), np.empty(0, np.int64)
+        ways, unlabelled = Ways(numbers.way, dates.way), np.empty(0, np.int64)
+        wrong = _with_infinities(numbers.wrong | dates.wrong, typed)
         if self.target is not None:
             unlabelled = np.setdiff1d(np.flatnonzero(gaps(typed[self.target])), wrong.get(self.target, []))
         faults, faulty = self._faults(chunk, typed, {name: np.setdiff1d(wrong[name], unlabelled) for name in wrong})
@@ -132,7 +138,9 @@ class Decoder:
         if len(unlabelled) or faulty:
             kept = np.delete(np.arange(frame.height), [*unlabelled, *faulty])
             chunk, typed = chunk[kept], {name: column[kept] for name, column in typed.items()}
-        return Decoded(chunk, typed, Notes(place, ways, chunk.frame.height, len(unlabelled), faults, strays))
+        return Decoded(
+            chunk, typed, Notes(place, ways, chunk.frame.height, len(unlabelled), faults, strays, chunk.n_blank)
+        )
 
     def _faults(
         self, chunk: Chunk, typed: Mapping[str, Any], wrong: Mapping[str, Integers]
@@ -159,13 +167,7 @@ class Decoder:
         return faults, list(columns)
 
 
-def _wrong_cells(frame: pl.DataFrame, typed: Mapping[str, Values], read: list[pl.Series]) -> dict[str, Integers]:
-    """By column, the rows whose cell is not a gap, and yet gave no finite value."""
-    wrong = {}
-    for column in read:
-        if column.null_count() > frame[column.name].null_count():
-            nulls = column.is_null().arg_true()
-            wrong[column.name] = nulls.filter(cells.filled(frame[column.name].gather(nulls).cast(pl.String))).to_numpy()
+def _with_infinities(wrong: dict[str, Integers], typed: Mapping[str, Values]) -> dict[str, Integers]:
     for name, values in typed.items():
         if (
             isinstance(values, np.ndarray)
@@ -177,7 +179,9 @@ def _wrong_cells(frame: pl.DataFrame, typed: Mapping[str, Values], read: list[pl
 
 
 def _text(frame: pl.DataFrame, names: list[str]) -> list[pl.Series]:
-    return [column if (column := frame[name]).dtype == pl.String else column.cast(pl.String) for name in names]
+    return [
+        column if (column := frame.get_column(name)).dtype == pl.String else column.cast(pl.String) for name in names
+    ]
 
 
 def _plain(column: pl.Series) -> Values:

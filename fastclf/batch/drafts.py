@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastclf.arrays import Array, Integers
+from fastclf.batch.request import Roles
 from fastclf.batch.stores import Packed
 from fastclf.data.frames import Frame
 from fastclf.data.labels import finite_numbers, row_offsets, row_weights
@@ -18,19 +19,6 @@ from fastclf.errors import DataError, quote
 from fastclf.io.chunks import Places, placing
 from fastclf.limits import refuse_many_classes, refuse_many_levels
 from fastclf.models.sources import Batch
-
-
-@dataclass(frozen=True)
-class Roles:
-    """Which columns do what."""
-
-    features: Sequence[str]
-    options: Mapping[str, Any]
-    """For `Schema.learn`."""
-    target: str | None
-    is_regression: bool
-    weight: str | None
-    offset: str | None
 
 
 @dataclass

@@ -26,7 +26,7 @@ class Ledger:
 
     def __init__(self, rejects: Writer | None, progress: Progress | None) -> None:
         self._rejects, self._progress, self._lock = rejects, progress, Lock()
-        self.n_rows = self.n_unlabelled = self._n_done = 0
+        self.n_rows = self.n_unlabelled = self.n_blank = self._n_done = 0
         self.share_done = 0.0
         self.unseen, self.strays = Counter[str](), dict[str, None]()
         self._ways: dict[str, tuple[str, str]] = {}
@@ -34,6 +34,7 @@ class Ledger:
 
     def add(self, notes: Notes) -> None:
         self.n_rows, self.n_unlabelled = self.n_rows + notes.n_rows, self.n_unlabelled + notes.n_unlabelled
+        self.n_blank += notes.n_blank
         self.unseen.update(notes.unseen)
         self.strays |= dict.fromkeys(notes.strays)
         for convention, way in zip((NUMBERS, DATES), notes.ways, strict=True):
@@ -75,4 +76,6 @@ def keeping_ledger(files: Files, target: str | None, progress: Progress | None) 
     if ledger.n_unlabelled:
         message = f"{name}: left out {ledger.n_unlabelled:,} row(s) with no value in {quote(target)}."
         warnings.warn(message, DataWarning, stacklevel=3)
+    if ledger.n_blank and target is None:  # or results that are joined by position would slip unnoticed
+        warnings.warn(f"{name}: skipped {ledger.n_blank:,} blank row(s) between others.", DataWarning, stacklevel=3)
     warn_of_unseen(ledger.unseen)

@@ -17,6 +17,7 @@ from fastclf.data.frames import Frame
 from fastclf.data.table import Table
 from fastclf.data.values import Kind
 from fastclf.errors import ParameterError, quote
+from fastclf.io.cells import GAPS
 from fastclf.io.chunks import Piece, placing
 from fastclf.io.output import Format, Rendered, warn_of_guarded, writing
 from fastclf.io.tables import Files
@@ -101,6 +102,9 @@ def scorer_for(
         for name in set(_result_names(fitted)).intersection(kept):
             raise ParameterError(f"Cannot keep {quote(name)}: the predictions have a column of that name. Rename it.")
         decoder, pieces = Decoder.settle(files, header, pieces, kinds, target, verbatim=kept)
+        levels = {own: schema.columns[schema.positions[name]].levels for own, name in model_names.items()}
+        levels |= {target: tuple(fitted.classes.tolist())} if target else {}
+        decoder.gaps = {own: GAPS.difference(known) for own, known in levels.items() if known}
         yield Scorer(decoder, model_names, kept), pieces
 
 

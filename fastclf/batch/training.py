@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -14,8 +14,9 @@ import polars as pl
 from fastclf.arrays import Array
 from fastclf.batch import levels
 from fastclf.batch.decoding import Decoder, Notes
-from fastclf.batch.drafts import Census, Draft, Recoding, Roles
+from fastclf.batch.drafts import Census, Draft, Recoding
 from fastclf.batch.ledger import Ledger, Progress, keeping_ledger
+from fastclf.batch.request import Request, Roles
 from fastclf.batch.rows import StoredRows
 from fastclf.batch.stores import OnDisk, Store, Stored
 from fastclf.data.frames import Frame
@@ -33,37 +34,6 @@ from fastclf.models.base import NO_CLASSES
 
 COPIES = 5
 """A fit that holds its rows takes about so many times their size."""
-
-
-@dataclass(frozen=True)
-class Request:
-    """What a fit asks of a table, by the user's names for its columns."""
-
-    target: str | None
-    is_regression: bool = False
-    weight: str | None = None
-    offset: str | None = None
-    categorical: Sequence[str] = ()
-    keys: Sequence[str] = ()
-    """Columns that are read even if they are dropped."""
-    options: Callable[[Frame], Mapping[str, Any]] = lambda frame: {}
-    """For `Schema.learn`, given the columns to learn from."""
-    holder: str | None = None
-    """What will need all the rows in memory, if anything."""
-
-    def roles(self, header: Header, drop: Sequence[str]) -> Roles:
-        purposes = {"to use as the target": self.target, "of weights": self.weight, "of offsets": self.offset}
-        target, weight, offset = (name and header.column(name, purpose) for purpose, name in purposes.items())
-        left_out = {target, weight, offset, *header.columns(drop, "to drop")}
-        left_out -= {header.column(name, "for the folds") for name in self.keys} - {target}
-        features = [name for name in header.names if name not in left_out and not is_nameless(name)]
-        if not features:
-            raise DataError("there is no column to learn from besides the target.", place=header.name)
-        frame, named = Frame.named(features), set(header.columns(self.categorical, "to make categorical"))
-        options = dict(self.options(frame))
-        chosen = frame.select(options.get("categorical_features"), "categorical_features")
-        options["categorical_features"] = chosen | {j for j, name in enumerate(features) if name in named}
-        return Roles(features, options, target, self.is_regression, weight, offset)
 
 
 class _Drafted(NamedTuple):
@@ -89,6 +59,7 @@ class _Drafter:
         if roles.target and not roles.is_regression:
             kinds[roles.target] = Kind.CATEGORY
         decoder, pieces = Decoder.settle(files, header, pieces, kinds, roles.target)
+        decoder.gaps = dict.fromkeys(header.typed, ("",))  # such a format has nulls, so "NA" is a level
         forced += {roles.target}.intersection(header.columns(request.categorical, ""))
         return cls(decoder, roles, forced), pieces
 
@@ -98,10 +69,6 @@ class _Drafter:
         filled = [name for name in nameless if (chunk.frame[name].cast(pl.String).str.strip_chars() != "").any()]
         notes.strays = [*filled, *(name for name in notes.strays if not is_nameless(name))]
         return _Drafted(*Draft.of(typed, chunk.places, self.roles), notes, piece.share)
-
-
-def _wanted(request: Request) -> list[str]:
-    return list(filter(None, [request.target, request.weight, request.offset]))
 
 
 def read_files(
@@ -123,7 +90,7 @@ def read_files(
     _report_strays(files.name, ledger)
 
     def spellings(counts: Counter[Level], column: str) -> Mapping[Level, Level]:
-        is_text = not drafter.decoder.header.is_typed
+        is_text = column not in drafter.decoder.header.typed
         found = levels.whole_numbers(counts) if is_text else {}
         found = found or (levels.measurements(counts) if is_text and column == drafter.roles.target else {})
         found = found or ({} if column in drafter.categorical else levels.one_spelling(counts, column, files.name))
@@ -135,7 +102,7 @@ def read_files(
 
 
 def _here(files: Files, request: Request, count: Callable[[_Drafted], list[Draft]]) -> tuple[_Drafter, Store[Draft]]:
-    with files.open(_wanted(request)) as opened:
+    with files.open(request.wanted) as opened:
         drafter, pieces = _Drafter.of(files, request, *opened)
         return drafter, OnDisk(draft for drafted in stream_map(drafter.draft, pieces) for draft in count(drafted))
 
@@ -148,7 +115,7 @@ def _on_cluster(
     files = files.for_workers()
 
     def plan() -> tuple[_Drafter, list[Part]]:
-        with files.open(_wanted(request)) as (header, pieces):
+        with files.open(request.wanted) as (header, pieces):
             return _Drafter.of(files, request, header, pieces)[0], files.parts(header, part_bytes)
 
     drafter, parts = cluster.run(plan)

@@ -19,8 +19,8 @@ from fastclf.errors import DataWarning, ParameterError, listing
 from fastclf.estimators.presets import PRESETS, preset
 
 if TYPE_CHECKING:
+    from fastclf.batch.request import Request
     from fastclf.batch.rows import StoredRows
-    from fastclf.batch.training import Request
     from fastclf.io.tables import Files
     from fastclf.models.base import Fitted
     from fastclf.models.inspection import Inspection
@@ -48,7 +48,7 @@ def _in_memory(
     files: "Files", target: str, holder: str, columns: Columns, folding: Folding, part_bytes: int | None = None
 ) -> Iterator[Any]:
     """A table's rows as the arguments of `compare`. Within the block, an error about a row gives its line."""
-    from fastclf.batch.training import Request
+    from fastclf.batch.request import Request
     from fastclf.io.chunks import placing
     from fastclf.io.tables import Header
 
@@ -76,7 +76,7 @@ def inspect(
     reading: Reading,
 ) -> None:
     """Show each column's kind, gaps and levels."""
-    from fastclf.batch.training import Request
+    from fastclf.batch.request import Request
 
     with reading.files(data, drop=columns.drop) as files:
         rows = _read(files, Request(target, categorical=columns.categorical or ()))

@@ -29,8 +29,8 @@ from fastclf.parameters import count
 from fastclf.summary import Summary
 
 if TYPE_CHECKING:
+    from fastclf.batch.request import Request
     from fastclf.batch.rows import StoredRows
-    from fastclf.batch.training import Request
 
 
 @contextmanager
@@ -106,7 +106,7 @@ class Estimator(BaseEstimator):
 
     def _request(self, is_on_dask: bool = False) -> "Request":
         """How to read rows that are not in memory."""
-        from fastclf.batch.training import Request
+        from fastclf.batch.request import Request
 
         return Request(None, is_regression=not is_classifier(self), options=self._options, holder=self._holder)
 

@@ -10,8 +10,8 @@ from fastclf.data.frames import is_dask
 from fastclf.errors import ParameterError
 
 if TYPE_CHECKING:
+    from fastclf.batch.request import Request
     from fastclf.batch.rows import StoredRows
-    from fastclf.batch.training import Request
     from fastclf.io.tables import Files
 
 Method = TypeVar("Method", bound=Callable[..., Any])

@@ -20,7 +20,7 @@ from fastclf.models.knn.votes import Votes
 from fastclf.parameters import choice
 
 if TYPE_CHECKING:
-    from fastclf.batch.training import Request
+    from fastclf.batch.request import Request
 
 _USE_TREE = {"auto": None, "brute": False, "kd_tree": True, "ball_tree": True}
 

@@ -36,7 +36,7 @@ def scored(estimator: Any, method: str, X: Any, more: Sequence[Any]) -> Any:
 def _labelled(classes: Array, rows: Any, result: Array) -> Any:
     if result.ndim == 1:
         return pd.Series(result, rows.index, name="prediction")
-    return pd.DataFrame(result, rows.index, classes.tolist())
+    return pd.DataFrame(result, rows.index, list(map(str, classes.tolist())))
 
 
 def _on_shards(fitted: Fitted, method: str, no_rows: Any, partitions: Sequence[Any]) -> tuple[Array, list[Any]]:

@@ -23,7 +23,7 @@ from fastclf.models.tree.rules import graphviz, rule_lines
 from fastclf.parameters import choice, count, positive, share
 
 if TYPE_CHECKING:
-    from fastclf.batch.training import Request
+    from fastclf.batch.request import Request
 
 _CRITERIA = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
 _NO_SPLIT = -2

@@ -1,11 +1,13 @@
 """From text cells to gaps, numbers and dates, as people write them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from fastclf.arrays import Array, Integers
 from fastclf.data.values import Factors, Kind, strings_at
 from fastclf.errors import DataError, quote
 from fastclf.kernels.strings import distinct_strings
@@ -17,21 +19,22 @@ def _spellings(*markers: str) -> frozenset[str]:
     return frozenset(spell(marker) for marker in markers for spell in (str, str.lower, str.upper, str.title))
 
 
-_GAPS = _spellings("", "?", "NA", "N/A", "#N/A", "NaN", "null", "<NA>")
+GAPS = _spellings("", "?", "NA", "N/A", "#N/A", "NaN", "null", "<NA>")
 _NUMBER_GAPS = _spellings("-", "--", ".", "none")
 """These are gaps among numbers or dates, but could be a real category."""
 
 TYPO_SHARE = 0.1
 """A column with no more than this share of words among its numbers is a number column with errors."""
 
-_DATE_LIKE = r"^(\d{1,4}[/.-]\d{1,2}[/.-]\d{1,4}|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})"
-_DATES = ["%Y-%m-%d", "%d %B %Y", "%d-%B-%y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"]
+_DATE_LIKE = r"^(\d{1,4}[/.-]\d{1,2}[/.-]\d{1,4}|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{2,4})"
+_BEFORE_YEAR = r"^(\d{1,2}[/.-]\d{1,2}[/.-]|\d{1,2}[ -][A-Za-z]{3,9}[ -]|[A-Za-z]{3,9} \d{1,2},? )"
+_DATES = ["%Y-%m-%d", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"]
 _TIMES = ["", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %I:%M %p", " %I:%M:%S %p"]
 
 
 def tidy(cells: pl.Series) -> pl.Series:
     """Strip the padding, and turn the usual markers of a gap into nulls."""
-    return _without(cells.str.strip_chars(), _GAPS)
+    return _without(cells.str.strip_chars(), GAPS)
 
 
 def _without(cells: pl.Series, markers: frozenset[str]) -> pl.Series:
@@ -58,13 +61,13 @@ def _numbers(decimal: str, group: str) -> Reading:
 def _dates(day_and_month: str) -> Reading:
     def read(cells: pl.Series) -> pl.Series:
         text = (
-            cells.str.replace(r"^(\d{1,2}[/-]\d{1,2}[/-]|\d\d\.\d\d\.)([0-6]\d)\b", "${1}20${2}")
-            .str.replace(r"^(\d{1,2}[/-]\d{1,2}[/-]|\d\d\.\d\d\.)([7-9]\d)\b", "${1}19${2}")
+            cells.str.replace(rf"{_BEFORE_YEAR}([0-6]\d)\b", "${1}20${2}")
+            .str.replace(rf"{_BEFORE_YEAR}([7-9]\d)\b", "${1}19${2}")
             .str.replace(r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4})", f"${{3}}-{day_and_month}")
             .str.replace(r"^(\d{4})[/.](\d{1,2})[/.]", "${1}-${2}-")
             .str.replace(r"(\d)T(\d)", "${1} ${2}")
         )
-        text = text.set(~text.str.contains(r"^\d{4}-|[A-Za-z]{3}").fill_null(False), None)
+        text = text.set(~text.str.contains(rf"^\d{{4}}-|{_BEFORE_YEAR}\d{{4}}").fill_null(False), None)
         moments = pl.Series(cells.name, dtype=pl.Datetime("us")).extend_constant(None, len(cells))
         for date, time in product(_DATES, _TIMES):
             if moments.null_count() > text.null_count():
@@ -80,7 +83,7 @@ def _once_each(read: Reading) -> Reading:
 
     def read_distinct(cells: pl.Series) -> pl.Series:
         distinct = cells.unique()
-        values = read(_without(tidy(distinct), _NUMBER_GAPS))
+        values = read(_filled(distinct))
         return cells.replace_strict(distinct, values, return_dtype=values.dtype) if len(cells) else values
 
     return read_distinct
@@ -98,20 +101,19 @@ class Convention(NamedTuple):
         first, second = (read(cells) for read in self.readings.values())
         return first.fill_null(second).null_count()
 
-    def read(self, columns: Sequence[pl.Series], chosen: str | None) -> tuple[list[pl.Series], str | None]:
+    def read(self, cells: pl.Series, chosen: str | None) -> tuple[pl.Series, str | None]:
         """The values, null where a cell is a gap or cannot be read; and the way, if it is settled."""
         if chosen is not None:
-            return [self.readings[chosen](cells) for cells in columns], chosen
-        ways = {way: [read(cells) for cells in columns] for way, read in self.readings.items()}
-        failures = {way: sum(values.null_count() for values in results) for way, results in ways.items()}
-        best, other = sorted(ways, key=failures.__getitem__)
-        if failures[best] < failures[other]:
+            return self.readings[chosen](cells), chosen
+        ways = {way: read(cells) for way, read in self.readings.items()}
+        best, other = sorted(ways, key=lambda way: ways[way].null_count())
+        if ways[best].null_count() < ways[other].null_count():
             return ways[best], best
-        for cells, first, second in zip(columns, *ways.values(), strict=True):
-            for row in (first != second).arg_true().head(1):
-                problem = f"{quote(cells[row])} could be {first[row]} or {second[row]}. Pass {self.options}."
-                raise DataError(problem.replace(" 00:00:00", ""), cells.name, row)
-        return ways[best], None
+        first, second = ways.values()
+        for row in (first != second).arg_true().head(1):
+            problem = f"{quote(cells[row])} could be {first[row]} or {second[row]}. Pass {self.options}."
+            raise DataError(problem.replace(" 00:00:00", ""), row=row)
+        return first, None
 
     @property
     def options(self) -> str:
@@ -138,15 +140,27 @@ class Ways(NamedTuple):
     dates: str | None = None
 
 
-def filled(cells: pl.Series) -> pl.Series:
-    """Whether each cell of a number or date column is other than a gap."""
-    return _without(tidy(cells), _NUMBER_GAPS).is_not_null()
+def _filled(cells: pl.Series) -> pl.Series:
+    """As `tidy`, for numbers and dates."""
+    return _without(tidy(cells), _NUMBER_GAPS)
+
+
+def fits(cells: pl.Series, dtype: type[pl.DataType]) -> bool:
+    return cells.cast(dtype, strict=False).null_count() == cells.null_count()
 
 
 def kind_of(cells: pl.Series) -> Kind | None:
     """A number or a date if nearly every cell is one, so that a typing error makes no category. None for all gaps."""
-    if not cells.cast(pl.Float64, strict=False).fill_nan(None).has_nulls():
-        return Kind.NUMBER if len(cells) else None
+    if (plain := cells.cast(pl.Float64, strict=False)).null_count() == cells.null_count():
+        return None if np.isnan(plain.to_numpy()).all() else Kind.NUMBER
+    unread = cells.gather(np.flatnonzero(np.isnan(plain.to_numpy())))
+    others = strings_at(unread, distinct_strings(unread)[0][:100])
+    if (
+        len(unread) < len(cells)
+        and len(others) < 100
+        and {(cell or "").strip() for cell in others} <= GAPS | _NUMBER_GAPS
+    ):
+        return Kind.NUMBER
     cells = tidy(cells).drop_nulls()
     values = _without(cells, _NUMBER_GAPS).drop_nulls()
     if values.is_empty():
@@ -162,33 +176,55 @@ def kind_of(cells: pl.Series) -> Kind | None:
     return Kind.CATEGORY
 
 
-def read_numbers(cells: pl.DataFrame, chosen: str | None, doubts_points: bool) -> tuple[list[pl.Series], str | None]:
-    """As `Convention.read`. Most tables hold only plain numbers, which need no patterns.
+def read_numbers(cells: pl.Series, chosen: str | None, doubts_points: bool) -> tuple[pl.Series, str | None]:
+    """As `Convention.read`. Most cells are plain numbers, which need no patterns.
 
     Among those, 1.234 is in doubt only where other signs, such as semicolons, suggest decimal commas.
     """
-    if not cells.width:
-        return [], chosen
-    text = pl.all()
+    has_point, text = cells.str.contains(".", literal=True), cells
     if chosen == "comma":
-        text = pl.when(~text.str.contains(".", literal=True)).then(text.str.replace(",", ".", literal=True)).name.keep()
-    plain = cells.select(text.cast(pl.Float64, strict=False))
-    missed = {j for j, (a, b) in enumerate(zip(plain, cells, strict=True)) if a.null_count() > b.null_count()}
-    if missed:  # perhaps only by their padding and their gaps
-        cells = cells.with_columns(_without(tidy(cells[:, j]), _NUMBER_GAPS) for j in missed)
-        plain = plain.with_columns(cells[:, sorted(missed)].select(text.cast(pl.Float64, strict=False)))
-        missed = {j for j in missed if plain[:, j].null_count() > cells[:, j].null_count()}
-    if chosen is not None:
-        return [NUMBERS.readings[chosen](cells[:, j]) if j in missed else own for j, own in enumerate(plain)], chosen
-    if missed:
-        return NUMBERS.read(cells.get_columns(), None)
-    if not cells.select(pl.any_horizontal(pl.all().str.contains(".", literal=True).any())).item():
-        return plain.get_columns(), None
-    return NUMBERS.read(cells.get_columns(), None) if doubts_points else (plain.get_columns(), "point")
+        text = cells.set(has_point.fill_null(False), None).str.replace(",", ".", literal=True)
+    values = text.cast(pl.Float64, strict=False)
+    if values.null_count() > cells.null_count():
+        rows = (values.is_null() & cells.is_not_null()).arg_true()
+        others = _filled(cells.gather(rows))
+        if chosen is None and not fits(others, pl.Float64):
+            return NUMBERS.read(cells, None)
+        values.scatter(rows, NUMBERS.readings[chosen](others) if chosen else others.cast(pl.Float64))
+    if chosen or not (has_point & values.is_not_null()).any():
+        return values, chosen
+    return NUMBERS.read(cells, None) if doubts_points else (values, "point")
 
 
-def read_categories(cells: pl.Series) -> Factors:
+class Read(NamedTuple):
+    values: dict[str, Array]
+    wrong: dict[str, Integers]
+    """The rows whose cell is not a gap, and yet gave no value."""
+    way: str | None
+
+
+def read_columns(
+    columns: Sequence[pl.Series], read: Callable[[pl.Series, str | None], tuple[pl.Series, str | None]], way: str | None
+) -> Read:
+    """Read several columns end to end, so that a wide table costs no more than a long one."""
+    if not columns or not (n_rows := len(columns[0])):
+        return Read({column.name: np.empty(0) for column in columns}, {}, way)
+    cells = pl.concat(columns, rechunk=True)
+    try:
+        values, way = read(cells, way)
+    except DataError as error:
+        j, row = divmod(error.row or 0, n_rows)
+        raise DataError(error.problem, columns[j].name, row) from None
+    wrong = {}
+    if values.null_count() > cells.null_count():
+        nulls = (values.is_null() & cells.is_not_null()).arg_true()
+        owners, rows = np.divmod(nulls.filter(_filled(cells.gather(nulls)).is_not_null()).to_numpy(), n_rows)
+        wrong = {columns[j].name: rows[owners == j] for j in np.unique(owners).tolist()}
+    return Read(dict(zip((c.name for c in columns), values.to_numpy().reshape(-1, n_rows), strict=True)), wrong, way)
+
+
+def read_categories(cells: pl.Series, gaps: Collection[str]) -> Factors:
     """As `tidy`, but once for each distinct cell."""
     rows, indices = distinct_strings(cells)
     stripped = (cell and cell.strip() for cell in strings_at(cells, rows))
-    return Factors([None if cell in _GAPS else cell for cell in stripped], indices)
+    return Factors([None if cell in gaps else cell for cell in stripped], indices)

@@ -101,6 +101,8 @@ class Chunk:
     """Of delimited text."""
     faults: Sequence[Fault] = ()
     """Of the rows that could not be split into cells, and so are not in the frame."""
+    n_blank: int = 0
+    """How many blank rows were left out from above the last."""
 
     def __getitem__(self, rows: Integers) -> "Chunk":
         return replace(self, frame=self.frame[rows], places=self.places[rows])
@@ -141,7 +143,7 @@ class Reader(NamedTuple):
     pieces: Iterator[Piece]
     spans: Callable[[int], Sequence[Span | None]] = lambda n_bytes: [None]
     """Cuts it into parts of about so many bytes, which can be read apart. None is all of it."""
-    is_typed: bool = False
-    """Whether the format tells text from numbers."""
+    typed: frozenset[str] = frozenset()
+    """The columns whose format tells text from numbers and from gaps."""
     omits_gaps: bool = False
     """Whether a column that a chunk lacks is all gaps."""

@@ -106,7 +106,7 @@ def read_columnar(stream: Stream, ask: Ask) -> Reader:
             sizes = file.group_sizes()
         return [None] if sizes is None else _spans(sizes, n_bytes / (8 * max(1, len(names))))
 
-    return Reader(names, pieces(), spans, is_typed=True)
+    return Reader(names, pieces(), spans, frozenset(names))
 
 
 def _spans(group_sizes: list[int], n_rows: float) -> list[Span]:

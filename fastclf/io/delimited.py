@@ -8,7 +8,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -37,15 +37,18 @@ def read_delimited(text: Lines, ask: Ask) -> Reader:
     text.skip(best.line)
     # Below a header of ours, Polars does not take a block's first row, or its first bytes, as a sign of anything.
     first = separator.join(f"c{j}" for j in range(len(names))).encode() + b"\n"
-    pieces = text.pieces(_Parser(text, names, separator, quoted).chunk, len(names), quoted, first)
+    pieces = text.pieces(_Parser(text, best.names, names, separator, quoted).chunk, len(names), quoted, first)
     return Reader(names, pieces, partial(text.spans, quoted=quoted))
 
 
 def _head(text: Lines) -> list[str]:
-    head, filled = [], 0
+    head, filled = list[str](), 0
     for line in text.head():
         if "\0" in line:
-            raise DataError("this is in no format that fastclf reads. If it is text, pass --encoding.", place=text.name)
+            raise DataError(
+                "there is a NUL byte, so this is not a table that fastclf reads. If it is text, pass --encoding.",
+                place=text.place(len(head) + 1),
+            )
         head.append(line)
         if (filled := filled + bool(re.search(rf'[^{SEPARATORS}"\s]', line))) == header.HEADER_ROWS:
             break
@@ -70,7 +73,9 @@ def _records(text: Iterable[str], separator: str, quoted: bool) -> Iterator[tupl
 @dataclass(frozen=True)
 class _Parser:
     text: Lines
+    header: Sequence[str]
     names: Sequence[str]
+    """The same, each made its own."""
     separator: str
     quoted: bool
 
@@ -93,13 +98,31 @@ class _Parser:
         if has_quotes and count(block, b"\n") != frame.height + 1:
             numbers[1:] += self._in_cells(frame, "\n").to_numpy()[:-1].cumsum(dtype=np.int64)
         frame.columns = list(self.names)
+        blank, repeats = self._rows_without_data(frame)
+        kept = np.delete(np.arange(frame.height), [*blank, *repeats]) if blank or repeats else None
         chunk = Chunk(frame, Places(self.text.name, "line", numbers), self.separator, faults)
+        if kept is None:
+            return chunk
+        above_last = {int(numbers[row]) for row in blank if len(kept) and row < kept[-1]}
+        return replace(chunk[kept], n_blank=len(above_last - {fault.number for fault in faults}))
+
+    def _rows_without_data(self, frame: pl.DataFrame) -> tuple[list[int], list[int]]:
+        """The blank ones, and those that repeat the header, as joined files do. Their last cell gives most away."""
         last = frame.to_series(frame.width - 1)  # text that sorts before "!" is empty, or starts with a space
-        rows = ((last < "!").fill_null(True) if last.dtype == pl.String else last.is_null()).arg_true()
-        if len(rows):
-            is_blank = pl.all().cast(pl.String).str.strip_chars().fill_null("") == ""
-            rows = rows.filter(frame[rows].select(pl.all_horizontal(is_blank)).to_series())
-        return chunk[np.delete(np.arange(frame.height), rows)] if len(rows) else chunk
+        suspect = (
+            ((last < "!") | (last == self.header[-1])).fill_null(True) if last.dtype == pl.String else last.is_null()
+        )
+        if not suspect.any():
+            return [], []
+        rows = suspect.arg_true()
+        cells = (
+            pl.concat([column.cast(pl.String) for column in frame[rows]])
+            .str.strip_chars(" \t\r\n\xa0\ufeff")
+            .fill_null("")
+        )
+        header = pl.Series(self.header).gather(np.arange(frame.width).repeat(len(rows)))
+        blank, repeats = ((cells == other).to_numpy().reshape(frame.width, -1).all(axis=0) for other in ("", header))
+        return rows.to_numpy()[blank].tolist(), rows.to_numpy()[repeats].tolist() if frame.width > 1 else []
 
     def _split(self, block: bytes, has_quotes: bool, hints: Hints = NO_HINTS) -> pl.DataFrame | None:
         """A row for each record, blank or short ones too. None if Polars refuses the block."""

@@ -32,14 +32,13 @@ class Candidate(NamedTuple):
 
 def best_header(rows: Sequence[tuple[int, list[str]]], wanted: Sequence[str]) -> Candidate:
     """From the last line and the cells of each row that is not blank."""
-    candidates = []
+    candidates, lookup = [], Lookup(wanted)
     for (line, cells), (_, following) in zip(rows, [*rows[1:], *rows[-1:]], strict=True):
         names = [cell.strip() for cell in cells]
-        lookup, filled = Lookup(list(filter(None, names))), sum(map(bool, names))
-        found = sum(lookup.find(name) is not None for name in wanted)
+        filled, found = sum(map(bool, names)), len({lookup.find(name) for name in names if name} - {None})
         is_full = filled >= 2 and 2 * filled > sum(bool(cell.strip()) for cell in following)
         candidates.append(Candidate(found, is_full, len(following) == len(names), -line, len(names), names))
-        if candidates[-1][:3] == (len(wanted), True, True):
+        if candidates[-1][:3] == (len(set(wanted)), True, True):
             break
     return max(candidates)
 

@@ -77,8 +77,8 @@ class Format:
         """The slow part of writing, which any thread may do."""
         buffer, n_guarded = io.BytesIO(), 0
         for name, dtype in frame.schema.items():
-            is_plain = not (dtype.is_nested() and self.name != "jsonl") and dtype not in (pl.Binary, pl.Duration)
-            if not is_plain and self.name not in ("parquet", "arrow"):
+            is_odd = isinstance(dtype, pl.Binary | pl.Duration | pl.BaseExtension)
+            if (is_odd or (dtype.is_nested() and self.name != "jsonl")) and self.name not in ("parquet", "arrow"):
                 raise DataError(f"{self.name.upper()} cannot hold {dtype} values. Write a .parquet file.", name)
         if not self.is_text:
             return Rendered(frame, frame.height, 0, frame.columns)

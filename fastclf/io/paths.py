@@ -14,8 +14,11 @@ def expand(path: str) -> list[str]:
     """In natural order, so that part 2 comes before part 10. Hidden files and the likes of _SUCCESS are no parts."""
     if path == STANDARD_STREAM or not (Path(path).is_dir() or is_pattern(path)):
         return [path]
-    roots = [path] if Path(path).is_dir() else glob.glob(path, recursive=True)  # noqa: PTH207  # it may be absolute
-    found = {str(file) for root in map(Path, roots) for file in _files_under(root)}
+    roots = [Path(path)]
+    if is_pattern(path):
+        matches, depth = map(Path, glob.glob(path, recursive=True)), len(_root(path).parts)  # noqa: PTH207  # it may be absolute
+        roots = [match for match in matches if not any(map(_is_skipped, match.parts[depth:]))]
+    found = {str(file) for root in roots for file in _files_under(root)}
     if not found:
         raise FileNotFoundError(errno.ENOENT, "There are no data files here", path)
     return sorted(found, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
@@ -25,17 +28,24 @@ def is_pattern(path: str) -> bool:
     return glob.has_magic(path) and not Path(path).exists()
 
 
+def _root(given: str) -> Path:
+    """Of a pattern, the folder before its first wildcard."""
+    return Path(re.split(r"[^/\\]*[*?[]", given)[0] if is_pattern(given) else given)
+
+
+def _is_skipped(name: str) -> bool:
+    return name.startswith((".", "_", "~$"))
+
+
 def _files_under(path: Path) -> list[Path]:
     if not path.is_dir():
-        return [] if path.name.startswith(("_SUCCESS", "~$")) else [path]
-    shown = (entry for entry in path.iterdir() if not entry.name.startswith((".", "_")))
-    return [file for entry in shown for file in _files_under(entry)]
+        return [path]
+    return [file for entry in path.iterdir() if not _is_skipped(entry.name) for file in _files_under(entry)]
 
 
 def partition_columns(file: str, given: str) -> dict[str, str | None]:
     """The values that folders such as ``year=2024`` give a file, below the folder or pattern that was given."""
-    root = Path(re.split(r"[^/\\]*[*?[]", given)[0] if is_pattern(given) else given)
-    pairs = (folder.partition("=") for folder in Path(file).parts[len(root.parts) : -1])
+    pairs = (folder.partition("=") for folder in Path(file).parts[len(_root(given).parts) : -1])
     return {unquote(key): None if text == _NO_PARTITION else unquote(text) for key, mark, text in pairs if key and mark}
 
 
@@ -47,5 +57,5 @@ def would_read(given: str, other: str) -> bool:
     if is_pattern(given):
         return path.match(str(Path(given).resolve()))
     if Path(given).is_dir() and path.is_relative_to(folder := Path(given).resolve()):
-        return not any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)
+        return not any(map(_is_skipped, path.relative_to(folder).parts))
     return Path(given).is_file() and path.exists() and path.samefile(given)

@@ -39,7 +39,8 @@ class Header:
 
     name: str
     names: Sequence[str]
-    is_typed: bool = True
+    typed: frozenset[str] = frozenset()
+    """The columns whose format tells text from numbers and from gaps."""
     ask: Ask = field(default_factory=lambda: Ask((), Dialect()))
     """How it was found, and so how to find that of any other file."""
 
@@ -89,7 +90,7 @@ class Files:
         sizes = [Path(path).stat().st_size for path in paths] if others else [1]
         ask = Ask(wanted, self.dialect, None, result_width)
         with self._reader(first, ask) as reader:
-            header = Header(self.name, reader.names, reader.is_typed, ask)
+            header = Header(self.name, reader.names, reader.typed, ask)
 
             def pieces() -> Iterator[Piece]:
                 for i, path in enumerate(paths):
@@ -183,13 +184,9 @@ def _read(stream: Stream, ask: Ask) -> Reader:
 
 
 def _with_columns(piece: Piece, columns: Mapping[str, str | None], hints: Hints = NO_HINTS) -> Chunk:
-    """Whole numbers get their type, as in the file that was split."""
-    values = {
-        name: pl.lit(int(text)) if text and re.fullmatch(r"0|-?[1-9]\d{0,8}", text) else pl.lit(text, pl.String)
-        for name, text in columns.items()
-    }
+    values = [pl.lit(text, pl.String).alias(name) for name, text in columns.items()]
     chunk = piece.parse(hints)
-    return replace(chunk, frame=chunk.frame.with_columns(**values))
+    return replace(chunk, frame=chunk.frame.with_columns(values))
 
 
 def _aligned(reader: Reader, header: Header, path: str) -> Iterator[Piece]:
@@ -202,7 +199,7 @@ def _aligned(reader: Reader, header: Header, path: str) -> Iterator[Piece]:
     missing = [
         name for name in header.names if name not in own and name not in renames.values() and name.strip() == name
     ]
-    if len(set(renames.values())) < len(renames) or (missing and not reader.omits_gaps):
+    if len(set(renames.values())) < len(renames) or (missing and not (reader.omits_gaps and 2 * len(found) > len(own))):
         problem = f"its columns are not those of the first file: {listing(missing or renames)}."
         raise DataError(
             f"{problem} Choose files that belong together, with a pattern such as 'folder/*.csv'.", place=path

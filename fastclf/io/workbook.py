@@ -40,7 +40,7 @@ def read_workbook(stream: Stream, ask: Ask) -> Reader:
     if not found:
         raise DataError("the file is empty.", place=stream.name)
     best, sheet = max(found, key=lambda pair: pair[0][:2])
-    if ask.wanted and len(rivals := [other.name for each, other in found if each.found == len(ask.wanted)]) > 1:
+    if ask.wanted and len(rivals := [other.name for each, other in found if each.found == len(set(ask.wanted))]) > 1:
         problem = f"sheets {quote(rivals[0])} and {quote(rivals[1])} both have the columns. Pass --sheet."
         raise DataError(problem, place=stream.name)
     names = header.column_names(best.names, ask.dialect.rename_duplicates, f"{stream.name}, row {best.line}")

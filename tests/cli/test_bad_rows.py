@@ -1,8 +1,10 @@
 """Rows that cannot be read are an error with their line, or are set aside and counted."""
 
 import io
+from decimal import Decimal
 from pathlib import Path
 
+import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
@@ -135,3 +137,77 @@ def test_a_part_with_other_columns_is_named(cli):
     assert 'in/c.csv: its columns are not those of the first file: "y"' in cli("inspect", "in", code=3).err
     for data in ("in", "in/*.csv"):
         assert "among them" in cli("predict", "model.fclf", data, "-o", "in/out.csv", code=2).err
+
+
+def scored(cli, data, *more, model="model.fclf"):
+    return cli("predict", model, data, *more).out
+
+
+@pytest.mark.parametrize("cell", ["4 March 24", "04 Mar 24", '"Mar 4, 24"', "4-Mar-24", "4.3.24", "04/03/24 00:00"])
+def test_a_year_of_two_digits_is_of_this_century(cli, cell):
+    Path("rows.csv").write_text(f"day\n25/12/1999\n{cell}\n")
+    assert "1999-12-25 to 2024-03-04" in cli("inspect", "rows.csv").out
+
+
+def test_joined_files_and_blank_rows_give_the_clean_rows_and_the_blank_are_counted(cli):
+    clean = scored(cli, "rows.csv")
+    write([*GOOD[:200], "\ufeffid,x,note,y", *GOOD[200:204], ",,,", *GOOD[204:], ",,,", ""])
+    assert cli("predict", "model.fclf", "rows.csv")[1:] == (
+        clean,
+        "warning: rows.csv: skipped 1 blank row(s) between others.\n",
+    )
+    assert "on 400 rows" in cli(*FIT).err
+
+
+def test_json_keys_match_in_any_case_but_an_unrelated_file_does_not(cli):
+    Path("in").mkdir()
+    Path("in/1.jsonl").write_text('{"x": 3, "note": "note, 1"}\n{"X": 3, "Note": "note, 1"}\n{}\n\n')
+    Path("in/_meta.json").write_text('{"rows": 1}\n')
+    _, first, second, _ = scored(cli, "in/*").splitlines()
+    assert first == second
+    Path("in/_meta.json").rename("in/meta.json")
+    assert "meta.json: its columns are not" in cli("predict", "model.fclf", "in", code=3).err
+
+
+def test_a_format_with_nulls_may_have_na_as_a_level_and_a_class(cli):
+    table = pl.DataFrame({"region": ["NA", "EU", None] * 9, "y": ["NA", "EU", "EU"] * 9})
+    table.write_parquet("rows.parquet")
+    table.write_csv("rows.csv")
+    cli("fit", "rows.parquet", "--target", "y", "-o", "model.fclf")
+    for data in ("rows.parquet", "rows.csv"):
+        assert pl.read_csv(scored(cli, data).encode())["prediction"].equals(table["y"])
+        assert cli("evaluate", "model.fclf", data).out.startswith("27 rows")
+
+
+def test_what_pandas_saves_in_parquet(cli):
+    table = pd.DataFrame({"x": [1.5, 2], "note": "note, 1", "month": pd.period_range("2024-01", periods=2, freq="M")})
+    table.assign(zip=["01234", "A1"]).set_axis([7, 3]).to_parquet("in", partition_cols=["zip"])
+    cli("predict", "model.fclf", "in", "--keep", "zip", "-o", "out.parquet")
+    assert pl.read_parquet("out.parquet")["zip"].to_list() == ["01234", "A1"]
+    assert "CSV cannot hold" in cli("predict", "model.fclf", "in", "--keep", "month", code=3).err
+
+
+ODD_COLUMNS = {
+    "period": pd.period_range("2024-01", periods=4, freq="M"),
+    "interval": pd.interval_range(0, 4),
+    "duration": pd.to_timedelta([1, 2, None, 4], "D"),
+    "zoned": pd.date_range("2024-01-01", periods=4, tz="Asia/Tokyo"),
+    "time": pd.date_range("2024-01-01", periods=4, freq="h").time,
+    "decimal": list(map(Decimal, ["1.5", "2", "3", "4"])),
+    "bytes": [b"a", b"\xff", b"a", None],
+    "list": [[1], [2], [], None],
+    "null": [None] * 4,
+    "flag": [True, None, False, True],
+    "coded": pd.Categorical([1, 2, None, 1]),
+}
+
+
+@pytest.mark.parametrize("name", ODD_COLUMNS)
+def test_a_column_of_any_type_is_used_or_named(cli, name):
+    pd.DataFrame({name: ODD_COLUMNS[name], "x": [1.0, 2, 3, 4], "y": [0, 1] * 2}).to_parquet("rows.parquet")
+    outcomes = [cli("fit", "rows.parquet", "--target", "y", "-o", "model.fclf", code=None)]
+    if not outcomes[0].code:
+        cli("predict", "model.fclf", "rows.parquet", "--keep", name, "-o", "out.parquet")
+        for output in ("out.csv", "out.jsonl", "out.xlsx"):
+            outcomes.append(cli("predict", "model.fclf", "rows.parquet", "--keep", name, "-o", output, code=None))
+    assert all(code == 0 or (code == 3 and f'column "{name}"' in err) for code, _, err in outcomes)

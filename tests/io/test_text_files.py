@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from fastclf.batch.training import Request, read_files
+from fastclf.batch.request import Request
+from fastclf.batch.training import read_files
 from fastclf.errors import DataError, DataWarning
 from fastclf.io import header, lines
 from fastclf.io.tables import scan
