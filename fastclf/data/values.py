@@ -63,9 +63,9 @@ def plain(values: Values) -> Values:
         return values
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    if dtype.is_nested():
+    if dtype.is_nested() or (array := values.to_numpy()).ndim != 1:
         raise DataError(f"holds {dtype} values, where one number or category is expected.", str(values.name))
-    return values.to_numpy()
+    return array
 
 
 def is_missing(value: object) -> bool:

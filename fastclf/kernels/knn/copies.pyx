@@ -5,6 +5,7 @@ from libc.string cimport memcmp
 
 import numpy as np
 
+from fastclf.arrays import scratch
 from fastclf.kernels.threads import map_blocks
 
 cdef extern from *:
@@ -29,13 +30,16 @@ def find_copies(numbers, codes):
     The second array is empty if no row repeats.
     """
     left, right = numbers.view(np.uint32), codes.view(np.uint32)
-    hashes = np.empty(len(left), np.uint32)
+    hashes = scratch((len(left),), np.uint32)
     map_blocks(lambda rows: _hash(left[rows], right[rows], hashes[rows]), len(left), left.shape[1] + right.shape[1])
-    slots = np.zeros(1 << (len(left) * 3 // 2).bit_length(), np.uint64)
+    slots = scratch((1 << (len(left) * 3 // 2).bit_length(),), np.uint64)
     is_first, next_copy = np.ones(len(left), np.uint8), np.full(len(left), -1, np.int32)
     _link(left, right, hashes, slots, is_first, next_copy)
-    del slots
-    return np.flatnonzero(is_first.view(bool)).astype(np.int32), next_copy[:0].copy() if is_first.all() else next_copy
+    slots = hashes = None
+    if is_first.all():
+        next_copy = next_copy[:0].copy()
+        return np.arange(len(left), dtype=np.int32), next_copy
+    return np.flatnonzero(is_first.view(bool)).astype(np.int32), next_copy
 
 
 cdef inline uint64_t mix(uint64_t state, const uint32_t* words, Py_ssize_t n) noexcept nogil:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Floats, Integers
+from fastclf.arrays import Array, Booleans, Floats, Integers, scratch
 from fastclf.data.table import Table
 from fastclf.kernels.knn.copies import find_copies
 from fastclf.kernels.knn.distance import Metric
@@ -85,13 +85,13 @@ class _Tree:
     TASK_QUERIES = 2048
 
     def __init__(self, sketcher: FloatSketcher, table: Table, rows: Integers) -> None:
-        self.sketcher, self.rows = sketcher, rows.take(self._order(sketcher, table, rows))
+        self.sketcher, self.rows = sketcher, rows[self._order(sketcher, table, rows)]
         self.panels = interleave(partial(sketcher.rows, table), self.rows, lanes(sketcher.dtype), sketcher)
         self.boxes = node_boxes(self.panels, len(rows), sketcher.width)
 
     @staticmethod
     def _order(sketcher: FloatSketcher, table: Table, rows: Integers) -> Integers:
-        points = np.empty((len(rows), sketcher.width), sketcher.dtype)
+        points = scratch((len(rows), sketcher.width), sketcher.dtype)
         map_blocks(
             lambda block: np.copyto(points[block], sketcher.rows(table, rows[block])), len(rows), 4 * sketcher.width
         )
