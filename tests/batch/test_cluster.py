@@ -203,8 +203,9 @@ def test_dask_works_without_a_scheduler_and_says_what_is_wrong():
     frame = on_dask(ROWS.drop("id"))
     emptied = frame[(frame["grade"] != "b")]
     assert fastclf.NaiveBayes().fit(emptied, "grade").classes_.tolist() == ["a", "c"]
-    with pytest.raises(DataError, match=r'partition 1, row 84, column "colour": has no label'):
-        fastclf.NaiveBayes().fit(frame, "colour")
+    with_a_gap = on_dask(X.with_columns(ROWS["grade"].clone().scatter(384, None)), n_partitions=3)
+    with pytest.raises(DataError, match=r'partition 1, row 84, column "grade": has no label'):
+        fastclf.NaiveBayes().fit(with_a_gap, "grade")
     with pytest.raises(ParameterError, match="tree needs the rows in memory"):
         fastclf.DecisionTreeClassifier().fit(frame, "grade")
     with pytest.raises(DataError, match=r"X\.compute"):
