@@ -22,6 +22,11 @@ class Roles:
     weight: str | None
     offset: str | None
 
+    @property
+    def others(self) -> list[str]:
+        """The columns that are read besides the features."""
+        return list(filter(None, [self.target, self.weight, self.offset]))
+
 
 @dataclass(frozen=True)
 class Request:

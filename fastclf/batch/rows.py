@@ -64,7 +64,7 @@ class StoredRows:
             (*self.schema.numbers, *self.schema.categories), (*batch.table.numbers.T, *batch.table.codes.T), strict=True
         )
         columns = {column.name: _series(column, values) for column, values in encoded}
-        labels = pl.Series(self.target, self.classes.tolist() or [0]).gather(batch.targets)
+        labels = pl.Series(self.target, self.classes.tolist()).gather(batch.targets)
         return RowsInMemory(pl.DataFrame([columns[name] for name in self.schema.positions]), labels, place)
 
 

@@ -55,7 +55,7 @@ class _Drafter:
         roles = request.roles(header, files.drop)
         forced = [roles.features[j] for j in sorted(roles.options["categorical_features"])]
         kinds: dict[str, Kind | None] = dict.fromkeys(roles.features) | dict.fromkeys(forced, Kind.CATEGORY)
-        kinds |= dict.fromkeys(filter(None, [roles.target, roles.weight, roles.offset]), Kind.NUMBER)
+        kinds |= dict.fromkeys(roles.others, Kind.NUMBER)
         if roles.target and not roles.is_regression:
             kinds[roles.target] = Kind.CATEGORY
         decoder, pieces = Decoder.settle(files, header, pieces, kinds, roles.target)
@@ -136,7 +136,7 @@ def read_dask_frame(frame: Any, request: Request) -> StoredRows:
 
     name, census, frame = "the Dask data frame", Census(), frame.rename(columns=str)
     roles = request.roles(Header(name, list(frame.columns)), ())
-    used = [*roles.features, *filter(None, [roles.target, roles.weight, roles.offset])]
+    used = [*roles.features, *roles.others]
 
     def read(i: int, rows: Any) -> list[tuple[list[Draft], Census]]:
         own, places = Frame.of(rows[used]), Places(f"partition {i}", "row", np.arange(len(rows)))

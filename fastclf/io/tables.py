@@ -93,8 +93,9 @@ class Files:
             header = Header(self.name, reader.names, reader.typed, ask)
 
             def pieces() -> Iterator[Piece]:
+                total = sum(sizes)
                 for i, path in enumerate(paths):
-                    weight = sizes[i] / sum(sizes)
+                    weight = sizes[i] / total
                     for parse, share in self.pieces(Part(path), header) if i else _aligned(reader, header, path):
                         yield Piece(parse, None if share is None else share * weight)
 
@@ -161,14 +162,10 @@ def scan(
         codecs.getincrementaldecoder(encoding)
     except (LookupError, UnicodeError):
         raise ParameterError(f"{quote(encoding)} is not an encoding. Try cp1252, latin-1 or utf-16.") from None
-    decimal, dates = (
-        decimal and choice("decimal", decimal, NUMBERS.readings),
-        dates and choice("dates", dates, DATES.readings),
-    )
-    dialect, names = (
-        Dialect(encoding, quoted, decimal, dates, sheet, rename_duplicates),
-        [drop] if isinstance(drop, str) else drop,
-    )
+    decimal = decimal and choice("decimal", decimal, NUMBERS.readings)
+    dates = dates and choice("dates", dates, DATES.readings)
+    dialect = Dialect(encoding, quoted, decimal, dates, sheet, rename_duplicates)
+    names = [drop] if isinstance(drop, str) else drop
     return Files(os.fspath(path), dialect, None if rejects is None else os.fspath(rejects), tuple(names))
 
 
