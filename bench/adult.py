@@ -3,16 +3,15 @@
 import gzip
 import os
 import sys
-from pathlib import Path
+
+from bench.public import public_file
 
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 """An installed package has its bytecode; a checkout must be allowed to write it."""
 
 
 def repeated(path, n_rows):
-    if not os.environ.get("FASTCLF_DATA"):
-        raise FileNotFoundError("Adult, as FASTCLF_DATA is not set")
-    content = gzip.decompress(Path(os.environ["FASTCLF_DATA"], "adult_train.csv.gz").read_bytes())
+    content = gzip.decompress(public_file("adult_train.csv.gz").read_bytes())
     header, *rows = content.splitlines(keepends=True)
     with path.open("wb") as file:
         file.writelines([header, *[b"".join(rows)] * (n_rows // len(rows)), *rows[: n_rows % len(rows)]])

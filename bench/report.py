@@ -22,8 +22,10 @@ class Report:
         self._packages = {OURS, "numpy", "numba"}
         self.left_out: set[str] = set()
 
-    def add(self, workload: Workload, contender: Contender, seconds: float, peak: int | None) -> None:
-        self._results[workload.name][contender.name] = {"seconds": seconds, "peak_bytes": peak}
+    def add(
+        self, workload: Workload, contender: Contender, seconds: float, peak: int | None, quality: str | None
+    ) -> None:
+        self._results[workload.name][contender.name] = {"seconds": seconds, "peak_bytes": peak, "quality": quality}
         self._packages.add(contender.package)
 
     def add_fit(self, workload: Workload, input_bytes: int, peak: int | None) -> None:
@@ -31,6 +33,7 @@ class Report:
             "name": workload.name,
             "data": workload.description,
             "floor": workload.floor,
+            "most_seconds": workload.most_seconds,
             "goal": workload.goal,
             "input_bytes": input_bytes,
             "fit_memory": None if peak is None else peak / input_bytes,
@@ -72,6 +75,11 @@ def _markdown(run: dict[str, Any]) -> str:
     def fit_memory(share: float | None, floor: float | None) -> str:
         return "-" if share is None else f"{share:.2f}" + (f" (over {floor:g})" if floor and share > floor else "")
 
+    def floor(row: dict[str, Any]) -> str:
+        if row["most_seconds"]:
+            return f"{row['most_seconds']:g} s" + " (missed)" * (row["results"][OURS]["seconds"] > row["most_seconds"])
+        return f"{row['floor']:g}" + " (missed)" * (row["ratio"] < row["floor"]) if row["floor"] else "-"
+
     lines = [
         "| Workload | Data | fastclf, s | Fastest peer | Its time, s | Ratio | Floor | Goal "
         "| Peak MB: ours / peer | Fit memory / input |",
@@ -86,12 +94,20 @@ def _markdown(run: dict[str, Any]) -> str:
             row["fastest_peer"],
             f"{peer['seconds']:.3f}",
             f"**{row['ratio']:.2f}**",
-            f"{row['floor']:g}" + " (missed)" * (row["ratio"] < row["floor"]),
+            floor(row),
             f"{row['goal']:g}" if row["goal"] else "-",
             " / ".join(map(megabytes, (ours["peak_bytes"], peer["peak_bytes"]))),
             fit_memory(row["fit_memory"], row["memory_floor"]),
         ]
         lines.append(f"| {' | '.join(cells)} |")
+    judged = [
+        f"| `{row['name']}` | {name} | {result['seconds']:.2f} | {result['quality']} |"
+        for row in run["workloads"]
+        for name, result in row["results"].items()
+        if result["quality"]
+    ]
+    if judged:
+        lines += ["", "| Workload | Contender | Seconds | Quality |", "| --- | --- | ---: | --- |", *judged]
     versions = ", ".join(f"{name} {number}" for name, number in run["versions"].items())
     machine = f"{run['cpu']}, {run['threads']} threads, {run['vector_bits']}-bit vectors"
     lines += ["", f"{machine}, {run['date']}. {versions}."]

@@ -39,6 +39,7 @@ def test_speed(benchmark, report, workload, contender):
     answers, started = [], time.perf_counter()
     peak = peak_memory(lambda: answers.append(contender.run(given)))  # also the warm-up
     seconds = time.perf_counter() - started
+    quality = workload.quality and workload.quality(data, answers[0])
     if contender.name == OURS:
         workload.verify(data, answers.pop())
     else:
@@ -49,7 +50,7 @@ def test_speed(benchmark, report, workload, contender):
         peak = peak_memory(lambda: contender.run(given))
         benchmark.pedantic(contender.run, (given,), rounds=min(MOST_ROUNDS, max(2, int(SECONDS_EACH / seconds))))
         seconds = benchmark.stats["min"]
-    report.add(workload, contender, seconds, peak if workload.is_in_process else None)
+    report.add(workload, contender, seconds, peak if workload.is_in_process else None, quality)
     if contender.name == OURS:
         fit = workload.fit or workload.ours
         report.add_fit(workload, data.nbytes, peak_memory(lambda: fit(given)) if workload.is_in_process else None)

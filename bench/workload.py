@@ -30,7 +30,7 @@ class Workload:
     """Given the data and our answer, asserts that it is right, without a peer's help."""
     agree: Callable[[Any, Any, Any], None]
     """Given the data, our answer and a peer's, asserts that both did the same job."""
-    floor: float
+    floor: float | None
     goal: float | None = None
     fit: Callable[[Any], Any] | None = None
     """The part of `ours` that the memory floor is about; all of it by default."""
@@ -38,6 +38,10 @@ class Workload:
     """The most that the fit may add to the process, as a multiple of the input. A data frame has none."""
     is_in_process: bool = True
     """Whether the work is done where its memory can be measured."""
+    most_seconds: float | None = None
+    """A floor on our own time."""
+    quality: Callable[[Any, Any], str] | None = None
+    """Given the data and any contender's answer, says how good that is, where answers may rightly differ."""
 
     @property
     def contenders(self) -> list[Contender]:

@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     from fastclf import errors as errors
     from fastclf import metrics as metrics
     from fastclf import report as report
-    from fastclf.estimators.base import load as load
+    from fastclf.estimators.bag import BagOfWords as BagOfWords
     from fastclf.estimators.bases import PolynomialBasis as PolynomialBasis
     from fastclf.estimators.bases import RBFBasis as RBFBasis
+    from fastclf.estimators.detector import SlidingWindowDetector as SlidingWindowDetector
     from fastclf.estimators.discriminant import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
     from fastclf.estimators.discriminant import QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis
     from fastclf.estimators.glm import GeneralizedLinearModel as GeneralizedLinearModel
@@ -25,7 +26,10 @@ if TYPE_CHECKING:
     from fastclf.estimators.naive_bayes_presets import CategoricalNB as CategoricalNB
     from fastclf.estimators.naive_bayes_presets import GaussianNB as GaussianNB
     from fastclf.estimators.naive_bayes_presets import MultinomialNB as MultinomialNB
+    from fastclf.estimators.saving import load as load
+    from fastclf.estimators.tagger import SequenceTagger as SequenceTagger
     from fastclf.estimators.tree import DecisionTreeClassifier as DecisionTreeClassifier
+    from fastclf.io.conllu import read_conllu as read_conllu
     from fastclf.io.tables import scan as scan
     from fastclf.models.inspection import inspect as inspect
     from fastclf.models.knn.pairwise import pairwise_distances as pairwise_distances
@@ -35,6 +39,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "BagOfWords": "estimators.bag",
     "BernoulliNB": "estimators.naive_bayes_presets",
     "CategoricalNB": "estimators.naive_bayes_presets",
     "DecisionTreeClassifier": "estimators.tree",
@@ -49,10 +54,13 @@ _HOMES = {
     "PolynomialBasis": "estimators.bases",
     "QuadraticDiscriminantAnalysis": "estimators.discriminant",
     "RBFBasis": "estimators.bases",
+    "SequenceTagger": "estimators.tagger",
+    "SlidingWindowDetector": "estimators.detector",
     "compare": "selection.compare",
     "inspect": "models.inspection",
-    "load": "estimators.base",
+    "load": "estimators.saving",
     "pairwise_distances": "models.knn.pairwise",
+    "read_conllu": "io.conllu",
     "scan": "io.tables",
     "tune": "selection.tune",
 }

@@ -10,7 +10,19 @@ MOST_CLASSES = 5_000
 """A confusion matrix then takes 200 MB."""
 
 MOST_LEVELS = 2_000_000
-"""Of one column. Their names then take some 300 MB."""
+"""Of one column, be they categories or words. Their names then take some 300 MB."""
+
+LONGEST_DOCUMENT = 1 << 26
+"""Characters. Splitting one takes some twenty bytes for each."""
+
+LONGEST_SENTENCE = 100_000
+"""Tokens. With 17 tags, such a sentence takes up to 500 MB."""
+
+MOST_TAGS = 1_000
+"""A token costs their square."""
+
+MOST_PIXELS = 150_000_000
+"""Of a picture, which then takes some 2 GB to scan."""
 
 MOST_COLUMNS = 100_000
 """Of a file. A sparse matrix may have any number."""
@@ -28,6 +40,12 @@ def refuse_many_levels(count: int, column: str) -> None:
     if count > MOST_LEVELS:
         problem = f"has over {MOST_LEVELS:,} levels, which is the limit. If it is an identifier, drop it."
         raise DataError(f"{problem} Otherwise merge its rare levels.", column)
+
+
+def refuse_many_words(count: int, column: str) -> None:
+    if count > MOST_LEVELS:
+        problem = f"has over {MOST_LEVELS:,} distinct words, which is the limit."
+        raise DataError(f"{problem} Learn from fewer rows, or count them with BagOfWords(min_df=2).", column)
 
 
 def refuse_many_columns(count: int, file: str) -> None:

@@ -1,15 +1,14 @@
 """Fit one decision tree, or walk rows down one. Ours is exact; Snap ML's and LightGBM's are binned."""
 
-import os
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn import datasets, tree
 
+from bench.public import public_file
 from bench.workload import Contender, Workload
 from fastclf import DecisionTreeClassifier
 from fastclf.kernels.threads import thread_count
@@ -34,10 +33,7 @@ def made(n_rows, depth):
 
 
 def public(name, target):
-    path = Path(os.environ.get("FASTCLF_DATA", ""), name)
-    if not path.is_file():
-        raise FileNotFoundError(f"{name} needs its folder in FASTCLF_DATA")
-    rows = pd.read_csv(path)
+    rows = pd.read_csv(public_file(name))
     y = pd.factorize(rows.pop(target), sort=True)[0]
     return Labelled(rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), "category")), y)
 

@@ -59,7 +59,7 @@ class Decoder:
     """Whether a fault is noted, and not raised."""
     inferred: frozenset[str]
     """The columns whose kind the user can overrule."""
-    gaps: Mapping[str, Collection[str]] = field(default_factory=dict)
+    gaps: Mapping[str, Collection[str]]
     """For any category whose markers of a gap are not the usual."""
     hints: Hints = field(default_factory=dict)
 
@@ -71,6 +71,7 @@ class Decoder:
         pieces: Iterator[Piece],
         kinds: Mapping[str, Kind | None],
         target: str | None,
+        gaps: Mapping[str, Collection[str]],
         verbatim: Collection[str] = (),
     ) -> tuple["Decoder", Iterator[Piece]]:
         """Find the kinds that are None, and how numbers and dates are written. The pieces come back unused.
@@ -85,7 +86,7 @@ class Decoder:
             if text := [column for chunk, _ in head if (column := chunk.frame[name]).dtype == pl.String]:
                 found[name] = _kind_of(pl.concat(text), name in header.typed)
         ways = Ways(files.dialect.decimal, files.dialect.dates)
-        decoder = cls(header, found, ways, target, files.rejects is not None, inferred)
+        decoder = cls(header, found, ways, target, files.rejects is not None, inferred, gaps)
         for chunk, _ in head:
             with suppress(DataError):  # a later chunk may settle what this one leaves in doubt
                 decoder.ways = Ways(*(read.way for read in decoder._read(chunk, decoder._text_kinds(chunk.frame))))

@@ -14,10 +14,11 @@ from fastclf.data.frames import Frame
 from fastclf.data.labels import finite_numbers, row_offsets, row_weights
 from fastclf.data.schema import Column, Schema
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table
-from fastclf.data.values import Factors, Kind, Level, Values, factorize, gaps
+from fastclf.data.text import side_by_side
+from fastclf.data.values import Kind, Level, Values, factorize, gaps
 from fastclf.errors import DataError, quote
 from fastclf.io.chunks import Places, placing
-from fastclf.limits import refuse_many_classes, refuse_many_levels
+from fastclf.limits import refuse_many_classes, refuse_many_levels, refuse_many_words
 from fastclf.models.sources import Batch
 
 
@@ -47,7 +48,8 @@ class Census:
                 raise DataError(f"this is a {kind}, but {first} has a {known}. {advice}", name, place=place)
         for name, counts in other.levels.items():
             self.levels[name].update(counts)
-            refuse_many_levels(len(self.levels[name]), name)
+            refuse = refuse_many_words if self.kinds[name][0] is Kind.TEXT else refuse_many_levels
+            refuse(len(self.levels[name]), name)
         self.labels.update(other.labels)
         self.label_places |= other.label_places
         refuse_many_classes(len(self.labels), quote(target))
@@ -123,8 +125,15 @@ class Draft:
         targets = batch.targets
         if self.labels:
             targets = np.array([recoding.class_indices.get(label, 0) for label in self.labels], np.int32).take(targets)
-        batch = replace(batch, table=Table(numbers, codes), targets=targets, start=recoding.starts[self.key])
-        yield Packed.of(batch, self.packed.places)
+        table = Table(numbers, codes, side_by_side(list(self._words(batch.table, schema))))
+        yield Packed.of(
+            replace(batch, table=table, targets=targets, start=recoding.starts[self.key]), self.packed.places
+        )
+
+    def _words(self, table: Table, schema: Schema) -> Iterator[Any]:
+        """The counts of each text, over the words of the whole table."""
+        for text, counts in zip(schema.texts, self.schema.term_counts(table), strict=True):
+            yield counts.over(text.vocabulary)
 
 
 def _targets(columns: Mapping[str, Values], n_rows: int, roles: Roles) -> tuple[Sequence[Any], Array]:
@@ -132,7 +141,7 @@ def _targets(columns: Mapping[str, Values], n_rows: int, roles: Roles) -> tuple[
         return (), np.zeros(n_rows, np.int32)
     if roles.is_regression:
         return (), finite_numbers(columns[roles.target], quote(roles.target), n_rows)
-    factors = Factors(*factorize(columns[roles.target]))
+    factors = factorize(columns[roles.target])
     for row in np.flatnonzero(gaps(factors))[:1]:
         raise DataError("has no label here. Drop such rows.", roles.target, int(row))
     return factors.distinct, factors.indices.astype(np.int32)
@@ -140,7 +149,7 @@ def _targets(columns: Mapping[str, Values], n_rows: int, roles: Roles) -> tuple[
 
 def _census(schema: Schema, labels: Sequence[Any], batch: Batch, places: Places) -> Census:
     table = batch.table
-    census = Census({places(0): len(batch)}, table.numbers.nbytes + table.codes.nbytes)
+    census = Census({places(0): len(batch)}, sum(array.nbytes for array in (table.numbers, table.codes, *table.csr)))
     census.kinds = {column.name: (column.kind, None) for column in schema.columns}
     found = table.moments()
     for j in np.flatnonzero(found.low <= found.high):
@@ -151,6 +160,7 @@ def _census(schema: Schema, labels: Sequence[Any], batch: Batch, places: Places)
             census.kinds[column.name] = column.kind, places(int(np.argmax(codes >= FIRST_LEVEL)))
             counts = np.bincount(codes)[FIRST_LEVEL:].tolist()
             census.levels[column.name] = Counter(dict(zip(column.levels, counts, strict=True)))
+    census.levels |= {text.name: Counter(text.levels) for text in schema.texts}
     if labels:
         counts = np.bincount(batch.targets, minlength=len(labels))
         for k in np.flatnonzero(counts).tolist():

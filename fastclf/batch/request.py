@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastclf.data.frames import Frame
-from fastclf.errors import DataError
+from fastclf.errors import DataError, ParameterError, quote
 from fastclf.io.header import is_nameless
 from fastclf.io.tables import Header
 
@@ -37,10 +37,11 @@ class Request:
     weight: str | None = None
     offset: str | None = None
     categorical: Sequence[str] = ()
+    text: Sequence[str] = ()
     keys: Sequence[str] = ()
     """Columns that are read even if they are dropped."""
-    options: Callable[[Frame], Mapping[str, Any]] = lambda frame: {}
-    """For `Schema.learn`, given the columns to learn from."""
+    options: Callable[[Frame, set[int]], Mapping[str, Any]] = lambda frame, text: {"text_features": text}
+    """For `Schema.learn`, given the columns to learn from and where the `text` is among them."""
     holder: str | None = None
     """What will need all the rows in memory, if anything."""
 
@@ -57,8 +58,11 @@ class Request:
         features = [name for name in header.names if name not in left_out and not is_nameless(name)]
         if not features:
             raise DataError("there is no column to learn from besides the target.", place=header.name)
-        frame, named = Frame.named(features), set(header.columns(self.categorical, "to make categorical"))
-        options = dict(self.options(frame))
+        named, text = set(header.columns(self.categorical, "to make categorical")), header.columns(self.text, "of text")
+        for name in left_out.intersection(text):
+            raise ParameterError(f"Column {quote(name)} is to be read as text, but is the target or is dropped.")
+        frame = Frame.named(features)
+        options = dict(self.options(frame, set(map(features.index, text))))
         chosen = frame.select(options.get("categorical_features"), "categorical_features")
         options["categorical_features"] = chosen | {j for j, name in enumerate(features) if name in named}
         return Roles(features, options, target, self.is_regression, weight, offset)

@@ -37,6 +37,14 @@ class StoredRows:
     categorical: list[str]
     """The columns that were asked to be categories, or that would otherwise be taken for numbers."""
 
+    @property
+    def kinds(self) -> dict[str, list[str] | None]:
+        """The arguments with which an estimator would read the columns so."""
+        return {
+            "categorical_features": self.categorical or None,
+            "text_features": [t.name for t in self.schema.texts] or None,
+        }
+
     def inspection(self) -> Inspection:
         return inspection(self.source, self.schema, self.classes)
 
@@ -50,7 +58,7 @@ class StoredRows:
         return replace(self, source=source, n_rows=source.n_rows)
 
     def in_memory(self) -> RowsInMemory:
-        """As a table again."""
+        """As a table again. A text has its words, but no longer their order."""
         source = self.source
         items = source.store.together(list)
         batch = Batch.joined(packed.batch for packed in items)
@@ -64,6 +72,8 @@ class StoredRows:
             (*self.schema.numbers, *self.schema.categories), (*batch.table.numbers.T, *batch.table.codes.T), strict=True
         )
         columns = {column.name: _series(column, values) for column, values in encoded}
+        texts = zip(self.schema.texts, self.schema.term_counts(batch.table), strict=True)
+        columns |= {text.name: pl.Series(text.name, counts.documents()) for text, counts in texts}
         labels = pl.Series(self.target, self.classes.tolist()).gather(batch.targets)
         return RowsInMemory(pl.DataFrame([columns[name] for name in self.schema.positions]), labels, place)
 

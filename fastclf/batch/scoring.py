@@ -101,10 +101,10 @@ def scorer_for(
         kept = header.columns(keep, "to keep")
         for name in set(_result_names(fitted)).intersection(kept):
             raise ParameterError(f"Cannot keep {quote(name)}: the predictions have a column of that name. Rename it.")
-        decoder, pieces = Decoder.settle(files, header, pieces, kinds, target, verbatim=kept)
         levels = {own: schema.columns[schema.positions[name]].levels for own, name in model_names.items()}
         levels |= {target: tuple(fitted.classes.tolist())} if target else {}
-        decoder.gaps = {own: GAPS.difference(known) for own, known in levels.items() if known}
+        gaps = {own: GAPS.difference(known) for own, known in levels.items() if known}
+        decoder, pieces = Decoder.settle(files, header, pieces, kinds, target, gaps, verbatim=kept)
         yield Scorer(decoder, model_names, kept), pieces
 
 

@@ -80,7 +80,7 @@ class Packed:
 
     @classmethod
     def of(cls, batch: Batch, places: Places | None) -> "Packed":
-        table = Table(_narrowed(batch.table.numbers), _narrowed(batch.table.codes))
+        table = Table(_narrowed(batch.table.numbers), _narrowed(batch.table.codes), batch.table.sparse)
         narrow = replace(batch, table=table, targets=_narrowed(batch.targets))
         places = None if places is None else replace(places, numbers=_narrowed(places.numbers))
         return cls(narrow, (batch.table.numbers.dtype, batch.targets.dtype), places)
@@ -88,13 +88,13 @@ class Packed:
     @property
     def batch(self) -> Batch:
         table, targets = self.narrow.table, self.narrow.targets.astype(self.dtypes[1], copy=False)
-        table = Table(table.numbers.astype(self.dtypes[0], copy=False), table.codes.astype(np.int32))
+        table = Table(table.numbers.astype(self.dtypes[0], copy=False), table.codes.astype(np.int32), table.sparse)
         return replace(self.narrow, table=table, targets=targets)
 
     @property
     def nbytes(self) -> int:
         rows = self.narrow
-        arrays = rows.table.numbers, rows.table.codes, rows.targets, rows.weights, rows.offsets
+        arrays = rows.table.numbers, rows.table.codes, *rows.table.csr, rows.targets, rows.weights, rows.offsets
         return sum(array.nbytes for array in arrays if array is not None) + 4 * len(rows)
 
     def apply(self, name: str, function: Callable[[Batch], Result]) -> Result:

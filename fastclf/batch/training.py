@@ -55,11 +55,12 @@ class _Drafter:
         roles = request.roles(header, files.drop)
         forced = [roles.features[j] for j in sorted(roles.options["categorical_features"])]
         kinds: dict[str, Kind | None] = dict.fromkeys(roles.features) | dict.fromkeys(forced, Kind.CATEGORY)
+        kinds |= {roles.features[j]: Kind.TEXT for j in roles.options["text_features"]}
         kinds |= dict.fromkeys(roles.others, Kind.NUMBER)
         if roles.target and not roles.is_regression:
             kinds[roles.target] = Kind.CATEGORY
-        decoder, pieces = Decoder.settle(files, header, pieces, kinds, roles.target)
-        decoder.gaps = dict.fromkeys(header.typed, ("",))  # such a format has nulls, so "NA" is a level
+        gaps = dict.fromkeys(header.typed, ("",))  # such a format has nulls, so "NA" is a level
+        decoder, pieces = Decoder.settle(files, header, pieces, kinds, roles.target, gaps)
         forced += {roles.target}.intersection(header.columns(request.categorical, ""))
         return cls(decoder, roles, forced), pieces
 
@@ -180,7 +181,7 @@ def _recoded(
     columns, spellings = [], {}
     for feature in roles.features:
         kind, counts = census.kinds[feature][0], census.levels[feature]
-        spellings[feature] = own = spell(counts, feature) if counts else {}
+        spellings[feature] = own = spell(counts, feature) if counts and kind is Kind.CATEGORY else {}
         columns.append(Column(feature, kind, in_order({own.get(level, level) for level in counts})))
     classes, indices = NO_CLASSES, dict[Level, int]()
     if census.labels:

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 import fastclf
-from fastclf.cli import learning, using
+from fastclf.cli import detecting, learning, tagging, using
 from fastclf.cli.console import plain_messages
 from fastclf.cli.groups import with_groups
 
@@ -24,9 +24,22 @@ PANELS: dict[str, list[Callable[..., None]]] = {
     "From labelled rows to a model": [learning.inspect, learning.compare, learning.tune, learning.fit],
     "With a model": [using.predict, using.evaluate, using.decide, using.explain, using.describe],
 }
-for panel, commands in PANELS.items():
+GROUPS: dict[str, tuple[str, list[Callable[..., None]]]] = {
+    "tagger": ("Tag the words of sentences.", [tagging.fit, tagging.predict, tagging.evaluate]),
+    "detector": ("Find objects in pictures.", [detecting.fit, detecting.predict]),
+}
+
+
+def _add(typer: Typer, commands: list[Callable[..., None]], panel: str | None = None) -> None:
     for command in commands:
-        app.command(rich_help_panel=panel)(plain_messages()(with_groups(command)))
+        typer.command(rich_help_panel=panel)(plain_messages()(with_groups(command)))
+
+
+for panel, commands in PANELS.items():
+    _add(app, commands, panel)
+for name, (purpose, commands) in GROUPS.items():
+    _add(group := Typer(no_args_is_help=True), commands)
+    app.add_typer(group, name=name, help=purpose, rich_help_panel="Beyond tables")
 
 
 def _show_version(wanted: bool) -> None:

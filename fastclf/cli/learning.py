@@ -53,15 +53,19 @@ def _in_memory(
     from fastclf.io.tables import Header
 
     asked = {argument: name for argument, name in [("groups", folding.group), ("time", folding.time)] if name}
-    categorical = [*(columns.categorical or ()), *filter(None, [folding.group])]
     request = Request(
-        target, categorical=categorical, keys=[*asked.values()], holder=None if columns.sample else holder
+        target,
+        categorical=[*filter(None, [folding.group])],
+        keys=[*asked.values()],
+        holder=None if columns.sample else holder,
     )
-    rows = _read(files, request, part_bytes)
+    rows = _read(files, columns.applied_to(request), part_bytes)
     X, y, place = rows.sampled(columns.sample, folding.seed).in_memory()
     keys = {argument: Header(files.name, X.columns).column(name, "for the folds") for argument, name in asked.items()}
     given = {"X": X.drop(keys.values()), "y": y, "folds": folding.folds, "seed": folding.seed}
-    given["categorical_features"] = [name for name in rows.categorical if name not in keys.values()] or None
+    given |= {
+        kind: [name for name in names or () if name not in keys.values()] or None for kind, names in rows.kinds.items()
+    }
     del rows
     with placing(files.name, place):
         yield given | {argument: X[name] for argument, name in keys.items()}
@@ -79,14 +83,14 @@ def inspect(
     from fastclf.batch.request import Request
 
     with reading.files(data, drop=columns.drop) as files:
-        rows = _read(files, Request(target, categorical=columns.categorical or ()))
+        rows = _read(files, columns.applied_to(Request(target)))
         show(rows.sampled(columns.sample, seed=0).inspection(), as_json)
 
 
 def fit(
     data: options.DataPath,
     target: options.Target,
-    output: Annotated[str, Option("--output", "-o", help="The model file to write.")],
+    output: options.ModelOutput,
     model: options.Family = DEFAULT_MODEL,
     settings: options.Settings = None,
     *,
@@ -109,20 +113,26 @@ def fit(
     estimator, rate = build_estimator(model, settings), wants.rate(rule)
     if not rate and (folding.group or folding.time):
         raise ParameterError("--group and --time are for the folds of --sensitivity, --specificity or --precision.")
-    request = replace(estimator._request(), target=target, categorical=columns.categorical or ())
+    request = columns.applied_to(replace(estimator._request(), target=target))
+    if columns.text:
+        estimator._expect_to_read_text()
     with reading.files(data, output, drop=columns.drop) as files, cluster.connected() as part_bytes:
         if not (request.holder or rate or columns.sample):
             rows = _read(files, request, part_bytes)
             _warn_of_suspects(rows.inspection())
-            _make_categorical(estimator, rows.categorical)
+            _set_kinds(estimator, rows.kinds)
             with placing(files.name):
                 fitted, n_rows = rule.applied_to(estimator._fit_stored(rows).fitted_), rows.n_rows
         else:
             holder = request.holder or "Choosing a threshold"
             with _in_memory(files, target, holder, columns, folding, part_bytes) as given:
-                X, y = given["X"], given["y"]
-                _warn_of_suspects(fastclf.inspect(X, y, categorical_features=given["categorical_features"]))
-                _make_categorical(estimator, given["categorical_features"])
+                X, y, kinds = (
+                    given["X"],
+                    given["y"],
+                    {name: given[name] for name in given if name.endswith("_features")},
+                )
+                _warn_of_suspects(fastclf.inspect(X, y, **kinds))
+                _set_kinds(estimator, kinds)
                 fitted, n_rows = rule.applied_to(estimator.fit(X, y).fitted_), len(y)
                 estimator.predict(X[:0])  # so that settings which cannot predict are refused now
                 if rate:
@@ -131,9 +141,8 @@ def fit(
     _save(fitted, model, n_rows, output)
 
 
-def _make_categorical(estimator: Any, names: list[str] | None) -> None:
-    if names:
-        estimator.set_params(categorical_features=names)
+def _set_kinds(estimator: Any, kinds: dict[str, Any]) -> None:
+    estimator.set_params(**{kind: names for kind, names in kinds.items() if names})
 
 
 def _save(fitted: "Fitted", name: str, n_rows: int, output: str) -> None:
@@ -141,9 +150,10 @@ def _save(fitted: "Fitted", name: str, n_rows: int, output: str) -> None:
 
     write_model(fitted, output)
     classes, schema = fitted.classes.tolist(), fitted.schema
+    words = f", and {schema.sparse_width:,} words" * bool(schema.texts)
     say(
         f"Fitted {name} on {n_rows:,} rows: {len(schema.numbers)} number and {len(schema.categories)} category "
-        f"columns; classes {listing(classes)}. "
+        + f"columns{words}; classes {listing(classes)}. "
         + f"Predictions are {fitted.decision.describe(classes)}. " * (not fitted.decision.is_plain)
         + f"Saved to {output}."
     )

@@ -1,7 +1,7 @@
 """Arguments and options that several commands share."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 from fastclf.cli.settings import build_loss
-from fastclf.errors import ParameterError
+from fastclf.errors import GateError, ParameterError
 from fastclf.estimators.presets import PRESETS
 from fastclf.kernels.threads import limit_threads
 
 if TYPE_CHECKING:
+    from fastclf.batch.request import Request
     from fastclf.io.tables import Files
+    from fastclf.metrics.evaluation import Evaluation
     from fastclf.models.base import Fitted
 
 _READING, _DECIDING, _FOLDING, _CLUSTER = "Reading files", "The decision", "Held-out rows", "Many machines"
@@ -35,6 +37,10 @@ DataPath = Annotated[
     ),
 ]
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file from fit.")]
+ModelOutput = Annotated[str, Option("--output", "-o", help="The model file to write.")]
+Threads = Annotated[int | None, Option(min=1, callback=_limit_polars, help="Cores to use. All, by default.")]
+Encoding = Annotated[str, Option(help="Such as cp1252.", rich_help_panel=_READING)]
+Require = Annotated[list[str] | None, Option(metavar="'auc>=0.9'", help="Exit with 6 unless this holds. Repeatable.")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 Target = Annotated[str, Option(help="The column that holds the labels.")]
 KnownTarget = Annotated[str | None, Option(help="The column of true labels. By default, as in training.")]
@@ -61,8 +67,8 @@ def _share(help: str) -> Any:
 class Reading:
     """How to read a data file."""
 
-    threads: Annotated[int | None, Option(min=1, callback=_limit_polars, help="Cores to use. All, by default.")] = None
-    encoding: Annotated[str, Option(help="Such as cp1252.", rich_help_panel=_READING)] = "utf-8"
+    threads: Threads = None
+    encoding: Encoding = "utf-8"
     no_quote: Annotated[bool, Option("--no-quote", help='Take " as plain text.', rich_help_panel=_READING)] = False
     decimal: Annotated[
         Literal["point", "comma"] | None,
@@ -127,9 +133,15 @@ class Columns:
 
     drop: Annotated[list[str] | None, Option(help="Columns to leave out, such as an id.")] = None
     categorical: Annotated[list[str] | None, Option(help="Columns whose numbers are categories.")] = None
+    text: Annotated[
+        list[str] | None, Option(help="Columns of free text, read as words. For logistic and naive-bayes.")
+    ] = None
     sample: Annotated[
         int | None, Option(min=1, metavar="ROWS", help="Learn from about so many rows, drawn at random.")
     ] = None
+
+    def applied_to(self, request: "Request") -> "Request":
+        return replace(request, categorical=[*request.categorical, *(self.categorical or ())], text=self.text or ())
 
 
 @dataclass(frozen=True)
@@ -188,3 +200,34 @@ def protect_inputs(output: str | None, *inputs: str | None) -> None:
         raise ParameterError(
             f"{output} is an input of this command, or among them. Choose another name for the output."
         )
+
+
+_USES = {
+    "tables": "fastclf predict",
+    "sentences": "fastclf tagger predict",
+    "images": "fastclf detector predict",
+    "documents": "fastclf.load in Python",
+}
+
+
+def read_model_for(path: str, subject: str) -> "Fitted":
+    from fastclf.io.model_file import read_model
+
+    fitted = read_model(path)
+    if (own := fitted.model.applies_to) != subject:
+        raise ParameterError(f"{path} holds a {fitted.estimator}, which is for {own}, not {subject}. Use {_USES[own]}.")
+    return fitted
+
+
+def gate(requirements: Sequence[str] | None) -> Callable[["Evaluation"], None]:
+    """A check of ``--require``. Its spelling is checked now, so that a slip costs no wait."""
+    from fastclf.metrics.names import Requirement
+
+    for text in requirements or ():
+        Requirement.parse(text)
+
+    def check(result: "Evaluation") -> None:
+        if shortfalls := result.shortfalls(*requirements or ()):
+            raise GateError(f"{'; '.join(shortfalls)}.")
+
+    return check

@@ -17,7 +17,10 @@ _WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": float
 
 
 def build_estimator(model: str, settings: Sequence[str] | None) -> Any:
-    estimator = preset(model, "--model")
+    return with_settings(preset(model, "--model"), model, settings)
+
+
+def with_settings(estimator: Any, model: str, settings: Sequence[str] | None) -> Any:
     for key, text in sorted(_pairs("--set", settings), key=lambda pair: "__" in pair[0]):  # a basis before its settings
         if key not in (known := estimator.get_params()):
             needs_basis = "basis" in known and (key.startswith("basis__") or key in ("degree", "centers", "sigma"))

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from fastclf.cli import options
 from fastclf.cli.console import progress_bar, say, show
 from fastclf.cli.options import Cluster, Reading, Rule, Wants
-from fastclf.errors import GateError, ParameterError
+from fastclf.errors import ParameterError
 from fastclf.io.paths import STANDARD_STREAM
 
 if TYPE_CHECKING:
@@ -20,9 +20,7 @@ if TYPE_CHECKING:
 
 
 def _read_classifier(model: str) -> "Fitted":
-    from fastclf.io.model_file import read_model
-
-    fitted = read_model(model)
+    fitted = options.read_model_for(model, "tables")
     if not len(fitted.classes):
         raise ParameterError(f"{model} holds a {fitted.estimator}, and this command is for classifiers only.")
     return fitted
@@ -59,11 +57,14 @@ def predict(
 ) -> None:
     """Classify every row of a table, of any size."""
     from fastclf.batch.scoring import write_predictions
-    from fastclf.io.model_file import read_model
     from fastclf.io.output import Format
 
     options.protect_inputs(output, model, data)
-    fitted, format, to_file = rule.applied_to(read_model(model)), Format.of(output, verbatim), output != STANDARD_STREAM
+    fitted, format, to_file = (
+        rule.applied_to(options.read_model_for(model, "tables")),
+        Format.of(output, verbatim),
+        output != STANDARD_STREAM,
+    )
     if cluster.scheduler and not to_file:
         raise ParameterError("With --scheduler the workers write the predictions. Name a folder for them with -o.")
     with (
@@ -88,19 +89,15 @@ def evaluate(
     target: options.KnownTarget = None,
     as_json: options.Json = False,
     report: Annotated[str | None, Option(metavar="FILE.html", help="Also write a page of plots.")] = None,
-    require: Annotated[
-        list[str] | None, Option(metavar="'auc>=0.9'", help="Exit with 6 unless this holds. Repeatable.")
-    ] = None,
+    require: options.Require = None,
     *,
     rule: Rule,
     reading: Reading,
 ) -> None:
     """Score a model on labelled rows."""
-    from fastclf.metrics.names import Requirement
 
     options.protect_inputs(report, model, data)
-    for text in require or ():  # now, so that a slip costs no wait
-        Requirement.parse(text)
+    gate = options.gate(require)
     if report:
         from fastclf.report import write_report
     fitted = rule.applied_to(_read_classifier(model))
@@ -110,8 +107,7 @@ def evaluate(
         write_report(report, result, fitted, title=f"{Path(model).name} on {Path(data).name}")
         say(f"Wrote the report to {report}.")
     show(result, as_json)
-    if shortfalls := result.shortfalls(*require or ()):
-        raise GateError(f"{'; '.join(shortfalls)}.")
+    gate(result)
 
 
 def decide(

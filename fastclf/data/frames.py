@@ -187,12 +187,17 @@ def _two_dimensional(array: Array) -> Array:
     return array
 
 
-def without_column(X: Rows, name: str, argument: str) -> tuple[Rows, Any]:
-    """A table without the column that an argument names, and that column, each in its own library."""
+def without_column(X: Rows, given: Any, argument: str) -> tuple[Rows, Any]:
+    """A table without the column that an argument names, and that column, each in its own library.
+
+    An argument that is no name comes back as it is, with the whole table.
+    """
+    if not isinstance(given, str):
+        return X, given
     frame = Frame.of(X)
     if frame.names is None:
-        raise ParameterError(f"{argument} is {quote(name)}, but X has no column names.")
+        raise ParameterError(f"{argument} is {quote(given)}, but X has no column names.")
     table = nw.from_native(X, eager_only=True)
-    column = table[table.columns[frame.position(name, argument)]]
+    column = table[table.columns[frame.position(given, argument)]]
     series = column.to_polars() if table.implementation.is_pyarrow() else column.to_native()  # Arrow's has no name
     return table.drop(column.name).to_native(), series

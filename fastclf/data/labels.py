@@ -35,7 +35,8 @@ def as_vector(values: Any, argument: str, n_rows: int | None = None) -> Values:
 
 def encode_labels(y: Values, argument: str = "y") -> tuple[Array, Integers]:
     """The sorted classes, in the labels' own type, and each row's index among them."""
-    distinct, indices = factorize(y)
+    factors = factorize(y)
+    distinct, indices = factors.distinct, factors.indices
     rows = example_rows(indices, len(distinct))
     present = np.flatnonzero(rows >= 0)
     for i in present:

@@ -5,21 +5,21 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers, Rows
+from fastclf.arrays import Floats, Rows
 from fastclf.data.frames import Frame
 from fastclf.data.spelling import Lookup
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table, kernel_ready
-from fastclf.data.values import Kind, Level, date_text, example_rows, factorize, kind_of
-from fastclf.errors import DataError, UnseenCategoryWarning, listing, quote
+from fastclf.data.text import Corpus, TermCounts, as_documents, side_by_side
+from fastclf.data.values import Factors, Kind, Level, date_text, example_rows, factorize, kind_of
+from fastclf.errors import DataError, ParameterError, UnseenCategoryWarning, listing, quote
 from fastclf.kernels.columns import all_finite
 from fastclf.kernels.threads import BLOCK_CELLS, map_blocks, parallel_map
-from fastclf.limits import refuse_many_levels
-
-Factored = tuple[list[Level | None], Integers]
+from fastclf.limits import refuse_many_levels, refuse_many_words
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,14 @@ class Column:
     name: str
     kind: Kind
     levels: tuple[Level, ...] = ()
-    """A category's values in training, sorted. ``levels[i]`` has the code ``FIRST_LEVEL + i``."""
+    """A category's values in training, sorted. ``levels[i]`` has the code ``FIRST_LEVEL + i``.
+
+    Those of a text are its words.
+    """
+
+    @cached_property
+    def vocabulary(self) -> Mapping[Level, int]:
+        return {word: j for j, word in enumerate(self.levels)}
 
     @property
     def n_codes(self) -> int:
@@ -59,13 +66,15 @@ class Schema:
     columns: tuple[Column, ...]
     named: bool
     """Whether training had column names. Without them, columns are x0, x1, ..."""
-    sparse_width: int = 0
+    matrix_width: int = 0
+    """Of a sparse matrix, which has no `columns`."""
 
     @classmethod
     def learn(
         cls,
         X: Rows,
         categorical_features: Any = None,
+        text_features: Any = None,
         all_categorical: bool = False,
         ignored: Collection[int] = (),
         flags_as_numbers: Collection[int] = (),
@@ -79,16 +88,21 @@ class Schema:
         categorical = (
             range(frame.width) if all_categorical else frame.select(categorical_features, "categorical_features")
         )
+        textual = frame.select(text_features, "text_features")
         if frame.is_sparse:
-            if categorical:
-                raise DataError("A sparse matrix cannot have categorical_features. Pass a dense table.")
-            schema = cls((), named=False, sparse_width=frame.width)
+            if categorical or textual:
+                raise DataError("A sparse matrix cannot have categorical_features or text_features. Pass a table.")
+            schema = cls((), named=False, matrix_width=frame.width)
             return schema, schema.encode(frame)
+        for position in textual.intersection(categorical):
+            raise ParameterError(f"Column {quote(frame.name(position))} cannot be both text and a category.")
+        asked = dict.fromkeys(categorical, Kind.CATEGORY) | dict.fromkeys(textual, Kind.TEXT)
+        asked |= dict.fromkeys(ignored, Kind.IGNORED)
 
         def kind(position: int) -> Kind:
-            if position in ignored or position in categorical:
-                return Kind.IGNORED if position in ignored else Kind.CATEGORY
-            return kind_of(frame.values(position), frame.name(position), position in flags_as_numbers)
+            return asked.get(position) or kind_of(
+                frame.values(position), frame.name(position), position in flags_as_numbers
+            )
 
         kinds = [kind(position) for position in range(frame.width)]
         categories = [position for position, kind in enumerate(kinds) if kind is Kind.CATEGORY]
@@ -96,9 +110,13 @@ class Schema:
         levels = dict(zip(categories, map(_levels_present, factors), strict=True))
         for position, own in levels.items():
             refuse_many_levels(len(own), frame.name(position))
+        corpora = {position: _corpus(frame, position) for position, kind in enumerate(kinds) if kind is Kind.TEXT}
+        for position, corpus in corpora.items():
+            levels[position] = tuple(corpus.terms())
+            refuse_many_words(len(levels[position]), frame.name(position))
         columns = tuple(Column(frame.name(j), kind, levels.get(j, ())) for j, kind in enumerate(kinds))
         schema = cls(columns, named=frame.names is not None)
-        table = schema._table(frame, schema.positions, factors)
+        table = schema._table(frame, schema.positions, factors, list(corpora.values()))
         found = table.moments()  # nearly every fit needs them, and they show an infinity at no more cost
         if (found.low == -np.inf).any() or (found.high == np.inf).any():
             schema._refuse_infinity(table.numbers)
@@ -115,25 +133,45 @@ class Schema:
         return tuple(column for column in self.columns if column.kind is Kind.CATEGORY)
 
     @cached_property
+    def texts(self) -> tuple[Column, ...]:
+        """The columns whose words, side by side, are `Table.sparse`."""
+        return tuple(column for column in self.columns if column.kind is Kind.TEXT)
+
+    @cached_property
+    def word_spans(self) -> list[slice]:
+        """Where each text's words are among the sparse columns."""
+        return [slice(*ends) for ends in pairwise(accumulate((len(text.levels) for text in self.texts), initial=0))]
+
+    @cached_property
+    def sparse_width(self) -> int:
+        return self.matrix_width + sum(len(text.levels) for text in self.texts)
+
+    @cached_property
+    def sparse_names(self) -> list[str]:
+        words = [f"{text.name}: {word}" for text in self.texts for word in text.levels]
+        return words or [f"x{j}" for j in range(self.matrix_width)]
+
+    @cached_property
     def positions(self) -> Mapping[str, int]:
         """Where each column that is read stood in training."""
         return {column.name: j for j, column in enumerate(self.columns) if column.kind is not Kind.IGNORED}
 
     @property
     def width(self) -> int:
-        return len(self.columns) + self.sparse_width
+        return len(self.columns) + self.matrix_width
 
     def encode(self, X: Rows, unseen: Counter[str] | None = None, reader: str = "the model") -> Table:
         """Encode later rows. Unseen categories are counted into `unseen` by column, or else warned of."""
         frame = Frame.of(X)
-        if frame.is_sparse and not self.sparse_width:
+        if frame.is_sparse and not self.matrix_width:
             self._check_width(frame.width, reader)
             frame = Frame.of(frame.content.toarray())
-        if self.sparse_width:
+        if self.matrix_width:
             self._check_width(frame.width, reader)
             return _sparse_table(frame)
         positions = self.locate(frame.names, frame.width, reader)
-        table = self._table(frame, positions, _factorize(frame, [positions[c.name] for c in self.categories]))
+        factors = _factorize(frame, [positions[column.name] for column in self.categories])
+        table = self._table(frame, positions, factors, [_corpus(frame, positions[text.name]) for text in self.texts])
         if table.numbers.size and not all_finite(table.numbers):
             self._refuse_infinity(table.numbers)
         if table.codes.size and table.codes.min() == UNSEEN:
@@ -143,13 +181,21 @@ class Schema:
         return table
 
     def decode(self, table: Table, row: int) -> dict[str, Any]:
-        """An encoded row as plain values, by column. A gap is None, and only a sparse row's entries are given."""
-        if table.sparse is not None:
-            entries = table.sparse[[row]]
-            return {f"x{j}": value for j, value in zip(entries.indices.tolist(), entries.data.tolist(), strict=True)}
+        """An encoded row as plain values, by column. A gap is None. Of the sparse columns, those that are not 0."""
         found = {c.name: c.value(x) for c, x in zip(self.numbers, table.numbers[row], strict=True)}
         found |= {c.name: c.value(x) for c, x in zip(self.categories, table.codes[row], strict=True)}
-        return {name: found[name] for name in self.positions}
+        values, columns, _ = table[row : row + 1].csr
+        entries = {self.sparse_names[j]: value for j, value in zip(columns.tolist(), values.tolist(), strict=True)}
+        return {name: found[name] for name in self.positions if name in found} | entries
+
+    def term_counts(self, table: Table) -> list[TermCounts]:
+        """The sparse block, text by text."""
+        if not self.texts:
+            return []
+        from scipy.sparse import csc_array
+
+        matrix = csc_array((len(table), 0) if table.sparse is None else table.sparse)
+        return [TermCounts(text.levels, matrix[:, own]) for text, own in zip(self.texts, self.word_spans, strict=True)]
 
     def locate(self, names: Sequence[str] | None, width: int, reader: str = "the model") -> Mapping[str, int]:
         """Where each column is among others: by name, or in order where either side has no names."""
@@ -171,12 +217,14 @@ class Schema:
         if width != self.width:
             raise DataError(f"X has {width} features, but {reader} is expecting {self.width} features as input.")
 
-    def _table(self, frame: Frame, positions: Mapping[str, int], factors: Sequence[Factored]) -> Table:
+    def _table(
+        self, frame: Frame, positions: Mapping[str, int], factors: Sequence[Factors], corpora: Sequence[Corpus]
+    ) -> Table:
         numbers = frame.numbers([positions[c.name] for c in self.numbers], [c.kind for c in self.numbers])
         codes = np.empty((len(frame), len(factors)), np.int32)
         recodings = [
-            (np.array([column.code(value) for value in distinct], np.int32), indices)
-            for column, (distinct, indices) in zip(self.categories, factors, strict=True)
+            (np.array([column.code(value) for value in own.distinct], np.int32), own.indices)
+            for column, own in zip(self.categories, factors, strict=True)
         ]
 
         def recode(rows: slice) -> None:
@@ -185,7 +233,8 @@ class Schema:
 
         if recodings:
             map_blocks(recode, len(codes), min(4 * codes.shape[1], 512))
-        return Table(numbers, codes)
+        counts = [corpus.over(text.vocabulary) for text, corpus in zip(self.texts, corpora, strict=True)]
+        return Table(numbers, codes, side_by_side(counts))
 
     def _refuse_infinity(self, numbers: Floats) -> None:
         def check(rows: slice) -> tuple[int, int] | None:
@@ -209,14 +258,17 @@ def warn_of_unseen(counts: Mapping[str, int]) -> None:
         warnings.warn(message, UnseenCategoryWarning, stacklevel=2)
 
 
-def _factorize(frame: Frame, positions: Sequence[int]) -> list[Factored]:
+def _factorize(frame: Frame, positions: Sequence[int]) -> list[Factors]:
     columns = frame.columns(positions)
     return parallel_map(factorize, columns) if len(frame) * len(columns) > BLOCK_CELLS else [*map(factorize, columns)]
 
 
-def _levels_present(factors: Factored) -> tuple[Level, ...]:
-    distinct, indices = factors
-    present = {distinct[i] for i in np.flatnonzero(example_rows(indices, len(distinct)) >= 0)}
+def _corpus(frame: Frame, position: int) -> Corpus:
+    return Corpus.of(as_documents(frame.values(position), frame.name(position)), frame.name(position))
+
+
+def _levels_present(factors: Factors) -> tuple[Level, ...]:
+    present = {factors.distinct[i] for i in np.flatnonzero(example_rows(factors.indices, len(factors.distinct)) >= 0)}
     return in_order(value for value in present if value is not None)
 
 

@@ -25,10 +25,12 @@ Level: TypeAlias = str | bool | int | float
 
 @dataclass(frozen=True)
 class Factors:
-    """A column of categories, as `factorize` gives it."""
+    """A column of categories."""
 
     distinct: list[Level | None]
+    """A gap is None. Some may be in no row."""
     indices: Integers
+    """Each row's, among those."""
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -50,6 +52,8 @@ class Kind(StrEnum):
     DATE = "date"
     """A number too: days since 1970, in UTC."""
     CATEGORY = "category"
+    TEXT = "text"
+    """Only ever on request: it is read as counts of its words."""
     IGNORED = "ignored"
     """Holds a place among unnamed columns, and is never read."""
 
@@ -138,25 +142,24 @@ def date_text(days: float) -> str:
     return str(np.datetime_as_string(np.datetime64(round(float(days) * 86_400_000), "ms"), "auto"))
 
 
-def factorize(values: Values) -> tuple[list[Level | None], Integers]:
-    """The distinct values, a gap as None, and each row's index among them. Some may be in no row."""
+def factorize(values: Values) -> Factors:
     if isinstance(values, Factors):
-        return values.distinct, values.indices
+        return values
     distinct, indices = _factorize_array(values) if isinstance(values, np.ndarray) else _factorize_series(values)
-    return [_level(value) for value in distinct], indices
+    return Factors([as_level(value) for value in distinct], indices)
 
 
 def gaps(values: Values) -> Booleans:
     if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
         return np.isnan(values)
-    distinct, indices = factorize(values)
-    return np.array([value is None for value in distinct], bool)[indices]
+    factors = factorize(values)
+    return np.array([value is None for value in factors.distinct], bool)[factors.indices]
 
 
 def _factorize_array(array: Array) -> tuple[Sequence[Any], Integers]:
     if array.dtype.kind == "O":
         found: dict[Any, int] = {}
-        cells = (cell if type(cell) is str else _level(cell) for cell in array)
+        cells = (cell if type(cell) is str else as_level(cell) for cell in array)
         indices = np.fromiter((found.setdefault(cell, len(found)) for cell in cells), np.intp, len(array))
         return list(found), indices
     if array.dtype.kind == "b":
@@ -209,7 +212,7 @@ def strings_at(text: Any, rows: Integers) -> list[str | None]:
     return list(map(text.item, rows.tolist())) if len(rows) < 200 else text.gather(rows).to_list()
 
 
-def _level(value: Any) -> Level | None:
+def as_level(value: Any) -> Level | None:
     """The plain Python value that stands for a category in a schema and in a model file."""
     if type(value) is str:
         return value

@@ -1,32 +1,27 @@
-"""What every estimator shares: checking input, encoding columns, predicting, saving and loading."""
+"""What every estimator of tables shares: checking input, and encoding columns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
-from sklearn.exceptions import NotFittedError
-from sklearn.utils import estimator_html_repr
+from sklearn.base import is_classifier
 
-import fastclf
 from fastclf.arrays import Array, Booleans, Floats, Integers, Rows
 from fastclf.data.frames import Frame, is_dask, without_column
 from fastclf.data.labels import row_offsets, row_weights
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
-from fastclf.errors import DataError, ModelFileError, ParameterError, quote
+from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.elsewhere import as_files, is_elsewhere, read
+from fastclf.estimators.saving import Saveable
 from fastclf.estimators.targets import Targets
-from fastclf.io.model_file import Recipe, read_model, write_model
 from fastclf.kernels.threads import limit_threads
 from fastclf.limits import refuse_many_classes
-from fastclf.models.base import Fitted, Model, Training
+from fastclf.models.base import Model, Training
 from fastclf.models.sources import Batch, InMemory, Source
 from fastclf.parameters import count
-from fastclf.summary import Summary
 
 if TYPE_CHECKING:
     from fastclf.batch.request import Request
@@ -70,14 +65,15 @@ def _refuse_one_class(classes: Array) -> None:
         raise DataError(f"y has only one class, {quote(classes.tolist()[0])}; a classifier needs two or more.")
 
 
-class Estimator(BaseEstimator):
+class Estimator(Saveable):
     """A subclass documents its parameters, and implements `_targets` and `_fit_model`."""
 
     categorical_features: Any
+    text_features: Any = None
     n_jobs: int | None
-    fitted_: Fitted
     _holder: str | None = None
     """What to call a family that needs all its rows in memory."""
+    _reads_text = False
 
     def _schema_options(self, frame: Frame) -> Mapping[str, Any]:
         """What this family asks of `Schema.learn`."""
@@ -98,11 +94,11 @@ class Estimator(BaseEstimator):
         with limit_threads(self.n_jobs):
             if is_elsewhere(X):
                 return self._fit_stored(read(X, self._request(is_dask(X)), [y, sample_weight, offset]))
-            X, y = without_column(X, y, "y") if isinstance(y, str) else (X, y)
+            X, y = without_column(X, y, "y")
             frame = Frame.of(X)
             training = self._training(frame, y, sample_weight, offset)
             with users_rows(training.kept):
-                return self._keep(training, self._fit_model(training, frame), getattr(y, "name", None))
+                return self._keep_trained(training, self._fit_model(training, frame), getattr(y, "name", None))
 
     def _request(self, is_on_dask: bool = False) -> "Request":
         """How to read rows that are not in memory."""
@@ -110,8 +106,17 @@ class Estimator(BaseEstimator):
 
         return Request(None, is_regression=not is_classifier(self), options=self._options, holder=self._holder)
 
-    def _options(self, frame: Frame) -> Mapping[str, Any]:
-        return {"categorical_features": self.categorical_features, **self._schema_options(frame)}
+    def _options(self, frame: Frame, more_text: Collection[int] = ()) -> Mapping[str, Any]:
+        text = frame.select(self.text_features, "text_features").union(more_text)
+        if text:
+            self._expect_to_read_text()
+        return {"categorical_features": self.categorical_features, "text_features": text, **self._schema_options(frame)}
+
+    def _expect_to_read_text(self) -> None:
+        if not self._reads_text:
+            raise ParameterError(
+                f"{type(self).__name__} cannot learn from text. Use logistic regression or naive Bayes, or drop it."
+            )
 
     def _stored_targets(self, rows: "StoredRows") -> Source:
         """As `_targets`."""
@@ -121,7 +126,7 @@ class Estimator(BaseEstimator):
         _refuse_one_class(rows.classes)
         training = Training(rows.schema, rows.classes, self._stored_targets(rows))
         frame = Frame.named([column.name for column in rows.schema.columns])
-        return self._keep(training, self._fit_model(training, frame), rows.target)
+        return self._keep_trained(training, self._fit_model(training, frame), rows.target)
 
     def _partial_fit(self, X: Rows, y: Any, classes: Array, sample_weight: Any, offset: Any = None) -> Self:
         earlier = vars(self).get("fitted_")
@@ -129,7 +134,7 @@ class Estimator(BaseEstimator):
             frame = Frame.of(X)
             training = self._training(frame, y, sample_weight, offset, classes, earlier and earlier.schema)
             with users_rows(training.kept):
-                self._keep(
+                self._keep_trained(
                     training, self._update_model(training, frame, earlier and earlier.model), getattr(y, "name", None)
                 )
         self.fitted_ = replace(self.fitted_, decision=earlier.decision) if earlier else self.fitted_
@@ -161,19 +166,8 @@ class Estimator(BaseEstimator):
             schema, targets.classes, InMemory([Batch(table, targets.values, targets.weights, offsets)]), kept
         )
 
-    def _keep(self, training: Training, model: Model, target: Any) -> Self:
-        target = target if isinstance(target, str) and target else None
-        parameters = self.get_params(deep=False)
-        self.fitted_ = Fitted(training.schema, training.classes, model, type(self).__name__, parameters, target)
-        return self
-
-    def summary(self) -> Summary:
-        """What the model has learned. Print it, show it in a notebook, or take its ``as_dict()``."""
-        return self._fitted.summary()
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted model to one file, which `fastclf.load` and the command line read."""
-        write_model(self._fitted, path)
+    def _keep_trained(self, training: Training, model: Model, target: Any) -> Self:
+        return self._keep(model, training.schema, training.classes, target)
 
     def _encode(self, X: Rows) -> Table:
         if files := as_files(X):
@@ -181,12 +175,6 @@ class Estimator(BaseEstimator):
 
             return encoded(self._fitted, files)
         return self._fitted.encode(X)
-
-    @property
-    def _fitted(self) -> Fitted:
-        if "fitted_" not in vars(self):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self.fitted_
 
     @property
     def _input_schema(self) -> Schema:
@@ -204,39 +192,7 @@ class Estimator(BaseEstimator):
             raise AttributeError("feature_names_in_ is not set, as the training rows had no column names.")
         return np.array([column.name for column in self._input_schema.columns], object)
 
-    def _html_repr(self) -> str:
-        """In a notebook: scikit-learn's diagram of the parameters, and below it what was learned."""
-        return estimator_html_repr(self) + (self.summary()._repr_html_() if "fitted_" in vars(self) else "")
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
-
-
-def load(path: str | PathLike[str]) -> Any:
-    """Open a model file as a fitted estimator. Nothing in the file is run as code.
-
-    Examples
-    --------
-    >>> import fastclf, tempfile, pathlib
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = pathlib.Path(folder, "size.fclf")
-    ...     fastclf.KNeighborsClassifier(1).fit([[1], [9]], ["small", "large"]).save(path)
-    ...     fastclf.load(path).predict([[2]]).tolist()
-    ['small']
-    """
-    fitted = read_model(path)
-
-    def build(recipe: Recipe) -> Estimator:
-        kind = getattr(fastclf, recipe.estimator, None)
-        if not (isinstance(kind, type) and issubclass(kind, Estimator)):
-            raise ModelFileError(f"{path} holds a {quote(recipe.estimator)}, which is not one of fastclf's estimators.")
-        try:
-            return kind(**{name: build(v) if isinstance(v, Recipe) else v for name, v in recipe.parameters.items()})
-        except TypeError as error:
-            raise ModelFileError(f"{path} has parameters that this fastclf does not know: {error}.") from None
-
-    estimator = build(Recipe(fitted.estimator, fitted.parameters))
-    estimator.fitted_ = replace(fitted, parameters=estimator.get_params(deep=False))
-    return estimator

@@ -139,7 +139,7 @@ class Classifier(ClassifierMixin, Estimator):
             from fastclf.batch.scoring import scorecard
 
             return scorecard(self._fitted, files, y, positive, None)
-        y = without_column(X, y, "y")[1] if isinstance(y, str) else y
+        _, y = without_column(X, y, "y")
         card, probabilities = self._fitted.scorecard(positive), np.asarray(self.predict_proba(X))
         card.add(y, probabilities, row_weights(sample_weight, len(probabilities)))
         return card

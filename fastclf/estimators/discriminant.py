@@ -110,7 +110,9 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
     tol : float, default=1e-4
         A column is redundant if the earlier ones leave no more than this share of its standard deviation.
     categorical_features : list of names, positions or booleans, optional
-        Columns that are categories, besides the text, boolean and categorical ones.
+        Columns that are categories, besides those of strings, booleans or categoricals.
+    text_features : None
+        Text is refused: it is for `LogisticRegression` and `NaiveBayes`.
     class_weight : dict or "balanced", optional
         A factor on the weight of each class's rows.
     solver, store_covariance, covariance_estimator
@@ -141,6 +143,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         scale: bool = False,
         tol: float = 1e-4,
         categorical_features: Any = None,
+        text_features: Any = None,
         class_weight: Any = None,
         solver: str = "svd",
         store_covariance: bool = False,
@@ -154,6 +157,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         self.scale = scale
         self.tol = tol
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.class_weight = class_weight
         self.solver = solver
         self.store_covariance = store_covariance
@@ -182,7 +186,7 @@ class LinearDiscriminantAnalysis(TransformerMixin, DiscriminantAnalysis):
     n_components : int, optional
         The directions that `transform` keeps: by default all, up to one fewer than the classes.
     shrinkage, priors, store_covariance, tol, covariance_estimator, rule, reg_param, scale, categorical_features,
-    class_weight, n_jobs
+    text_features, class_weight, n_jobs
         As in `QuadraticDiscriminantAnalysis`.
 
     Attributes
@@ -213,6 +217,7 @@ class LinearDiscriminantAnalysis(TransformerMixin, DiscriminantAnalysis):
         reg_param: float = 0.0,
         scale: bool = False,
         categorical_features: Any = None,
+        text_features: Any = None,
         class_weight: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -227,6 +232,7 @@ class LinearDiscriminantAnalysis(TransformerMixin, DiscriminantAnalysis):
         self.reg_param = reg_param
         self.scale = scale
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 

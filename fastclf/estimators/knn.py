@@ -47,7 +47,9 @@ class KNeighborsClassifier(Classifier):
     scale : bool or "auto", default="auto"
         Whether to divide each number by its training standard deviation; "auto" does under "mixed".
     categorical_features : list of names, positions or booleans, optional
-        Columns that are categories, besides the text, boolean and categorical ones.
+        Columns that are categories, besides those of strings, booleans or categoricals.
+    text_features : None
+        Text is refused: it is for `LogisticRegression` and `NaiveBayes`.
     class_weight : dict or "balanced", optional
         A factor on the weight of each class's rows.
     algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
@@ -82,6 +84,7 @@ class KNeighborsClassifier(Classifier):
         feature_weights: Any = None,
         scale: bool | str = "auto",
         categorical_features: Any = None,
+        text_features: Any = None,
         class_weight: Any = None,
         algorithm: str = "auto",
         p: float = 2,
@@ -95,6 +98,7 @@ class KNeighborsClassifier(Classifier):
         self.feature_weights = feature_weights
         self.scale = scale
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.class_weight = class_weight
         self.algorithm = algorithm
         self.p = p

@@ -111,7 +111,7 @@ class LinearEstimator(Estimator):
         return OwnBasis.fit(self.basis, X, y) if is_own else None
 
     def _fit(self, X: Rows, y: Any, sample_weight: Any, offset: Any = None) -> Self:
-        X, y = without_column(X, y, "y") if isinstance(y, str) and not is_elsewhere(X) else (X, y)
+        X, y = (X, y) if is_elsewhere(X) else without_column(X, y, "y")
         own = self._learn_basis(X, y)
         super()._fit(own(X) if own else X, y, sample_weight, offset)
         self._own_basis = own

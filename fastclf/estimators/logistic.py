@@ -70,7 +70,9 @@ class LogisticRegression(LinearEstimator, Classifier):
     inference : bool or "auto", default="auto"
         Whether to compute standard errors; "auto" does where there is no penalty.
     categorical_features : list of names, positions or booleans, optional
-        Columns that are categories, besides the text, boolean and categorical ones.
+        Columns that are categories, besides those of strings, booleans or categoricals.
+    text_features : list of names, positions or booleans, optional
+        Columns of free text, each read as the counts of its words.
     class_weight : dict or "balanced", optional
         A factor on the weight of each class's rows.
     random_state : int, optional
@@ -99,6 +101,8 @@ class LogisticRegression(LinearEstimator, Classifier):
     2020.5
     """
 
+    _reads_text = True
+
     def __init__(
         self,
         penalty: str | None = "deprecated",
@@ -118,6 +122,7 @@ class LogisticRegression(LinearEstimator, Classifier):
         temperature: float = 1.0,
         inference: bool | str = "auto",
         categorical_features: Any = None,
+        text_features: Any = None,
         class_weight: Any = None,
         random_state: Any = None,
         dual: bool = False,
@@ -141,6 +146,7 @@ class LogisticRegression(LinearEstimator, Classifier):
         self.temperature = temperature
         self.inference = inference
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.class_weight = class_weight
         self.random_state = random_state
         self.dual = dual
@@ -163,8 +169,8 @@ class LogisticRegression(LinearEstimator, Classifier):
         label = self.reference_class
         return None if label is None else find_class(training.classes, label, "reference_class")
 
-    def _keep(self, training: Training, model: Model, target: Any) -> Self:
-        super()._keep(training, model, target)
+    def _keep_trained(self, training: Training, model: Model, target: Any) -> Self:
+        super()._keep_trained(training, model, target)
         self.fitted_ = self._fitted
         return self
 

@@ -14,7 +14,7 @@ from fastclf.estimators.generative import GenerativeClassifier
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Training
 from fastclf.models.generative.base import Belief
-from fastclf.models.generative.columns import CATEGORICAL, FAMILIES, GAUSSIAN, MULTINOMIAL, Columns
+from fastclf.models.generative.columns import CATEGORICAL, COUNTS, FAMILIES, GAUSSIAN, Columns
 from fastclf.models.generative.estimates import plain
 from fastclf.models.generative.naive_bayes import Naive, Smoothing
 from fastclf.models.sources import Batch, Source
@@ -26,6 +26,7 @@ class NaiveEstimator(GenerativeClassifier):
 
     alpha: Any = 1.0
     var_smoothing: float = 1e-9
+    _reads_text = True
 
     def _columns(self, training: Training, frame: Frame) -> Columns:
         raise NotImplementedError
@@ -51,7 +52,7 @@ class NaiveEstimator(GenerativeClassifier):
 
     def _update_model(self, training: Training, frame: Frame, earlier: Naive | None) -> Naive:
         columns = self._columns(training, frame) if earlier is None else earlier.columns
-        if training.schema.sparse_width and np.isin(columns.families, [GAUSSIAN, CATEGORICAL]).any():
+        if training.schema.matrix_width and np.isin(columns.families, [GAUSSIAN, CATEGORICAL]).any():
             raise DataError(
                 "X is sparse, so its columns must be bernoulli, poisson or multinomial. Or pass X.toarray()."
             )
@@ -154,7 +155,8 @@ class NaiveBayes(NaiveEstimator):
     families : str, list or dict, optional
         "gaussian", "bernoulli", "poisson", "multinomial" or "categorical": one for all the numbers, one
         for every column, or some by name or position. By default a number is Gaussian, a category
-        categorical, and a sparse column multinomial. The multinomial columns form one group of counts.
+        categorical, and a text or a sparse column multinomial. The multinomial numbers form one group of
+        counts, and the words of each text another.
     priors : list, dict or "uniform", optional
         By default, each class's share of the weight.
     rule : {"posterior", "likelihood"}, default="posterior"
@@ -165,7 +167,9 @@ class NaiveBayes(NaiveEstimator):
     var_smoothing : float, default=1e-9
         The share of a Gaussian column's whole variance that is added to each class's.
     categorical_features : list of names, positions or booleans, optional
-        Columns that are categories, besides the text, boolean and categorical ones.
+        Columns that are categories, besides those of strings, booleans or categoricals.
+    text_features : list of names, positions or booleans, optional
+        Columns of free text, each read as the counts of its words.
     class_weight : dict or "balanced", optional
         A factor on the weight of each class's rows.
     n_jobs : int, optional
@@ -195,6 +199,7 @@ class NaiveBayes(NaiveEstimator):
         alpha: Any = 1.0,
         var_smoothing: float = 1e-9,
         categorical_features: Any = None,
+        text_features: Any = None,
         class_weight: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -204,6 +209,7 @@ class NaiveBayes(NaiveEstimator):
         self.alpha = alpha
         self.var_smoothing = var_smoothing
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 
@@ -214,7 +220,9 @@ class NaiveBayes(NaiveEstimator):
         """The families that were given, by position."""
         given: Any = {} if self.families is None else self.families
         if isinstance(given, str):
-            given = {} if given == "auto" else dict.fromkeys(range(frame.width), given)
+            is_for_text = given.lower() in (FAMILIES[family] for family in COUNTS)
+            others = set() if is_for_text else frame.select(self.text_features, "text_features")
+            given = {} if given == "auto" else {j: given for j in range(frame.width) if j not in others}
         elif not hasattr(given, "items"):
             if np.shape(given) != (frame.width,):
                 raise ParameterError(
@@ -242,10 +250,14 @@ class NaiveBayes(NaiveEstimator):
                 _refuse_third_level(training.source, column, j)
             if family not in (None, "bernoulli", "categorical"):
                 raise DataError(f"it holds categories, so it cannot be {family}. Give it numbers.", column.name)
-        places = range(schema.sparse_width) or [schema.positions[column.name] for column in schema.numbers]
-        default = MULTINOMIAL if schema.sparse_width else GAUSSIAN
-        families = [FAMILIES.index(asked[j]) if j in asked else default for j in places]
-        return Columns(np.array(families, np.int64), None, np.empty(0, np.int64))
+        families = [asked.get(j, "multinomial") for j in range(schema.matrix_width)]
+        families += [asked.get(schema.positions[column.name], "gaussian") for column in schema.numbers]
+        for text in schema.texts:
+            families.append(asked.get(schema.positions[text.name], "multinomial"))
+            if FAMILIES.index(families[-1]) not in COUNTS:
+                problem = f"it holds text, so it cannot be {families[-1]}. Use multinomial, bernoulli or poisson."
+                raise DataError(problem, text.name)
+        return Columns.of(schema, list(map(FAMILIES.index, families)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

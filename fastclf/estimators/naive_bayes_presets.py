@@ -12,7 +12,7 @@ from fastclf.errors import ParameterError, quote
 from fastclf.estimators.naive_bayes import NaiveEstimator
 from fastclf.models.base import Training
 from fastclf.models.generative.base import Belief
-from fastclf.models.generative.columns import BERNOULLI, CATEGORICAL, GAUSSIAN, MOST_INDEX, MULTINOMIAL, Columns
+from fastclf.models.generative.columns import BERNOULLI, CATEGORICAL, COUNTS, GAUSSIAN, MOST_INDEX, MULTINOMIAL, Columns
 from fastclf.parameters import switch
 
 
@@ -29,8 +29,10 @@ class Preset(NaiveEstimator):
         return np.empty(0, np.int64)
 
     def _columns(self, training: Training, frame: Frame) -> Columns:
-        width = len(training.schema.numbers) + training.schema.sparse_width
-        return Columns(np.full(width, self._family, np.int64), self._threshold(), self._least_indices(width))
+        schema, of_words = training.schema, self._family if self._family in COUNTS else MULTINOMIAL
+        width = len(schema.numbers) + schema.matrix_width
+        families = [self._family] * width + [of_words] * len(schema.texts)
+        return Columns.of(schema, families, self._threshold(), self._least_indices(width))
 
 
 class GaussianNB(Preset):
@@ -51,6 +53,7 @@ class GaussianNB(Preset):
         var_smoothing: float = 1e-9,
         rule: str = "posterior",
         categorical_features: Any = None,
+        text_features: Any = None,
         class_weight: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -58,6 +61,7 @@ class GaussianNB(Preset):
         self.var_smoothing = var_smoothing
         self.rule = rule
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 
@@ -80,6 +84,7 @@ class CountPreset(Preset):
         class_prior: Any = None,
         rule: str = "posterior",
         categorical_features: Any = None,
+        text_features: Any = None,
         class_weight: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -89,6 +94,7 @@ class CountPreset(Preset):
         self.class_prior = class_prior
         self.rule = rule
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 
@@ -118,7 +124,7 @@ class MultinomialNB(CountPreset):
     fit_prior : bool, default=True
         If False, the priors are uniform.
     class_prior : list or dict, optional
-    rule, categorical_features, class_weight, n_jobs
+    rule, categorical_features, text_features, class_weight, n_jobs
         As in `NaiveBayes`.
 
     Examples
@@ -153,12 +159,14 @@ class BernoulliNB(CountPreset):
         class_prior: Any = None,
         rule: str = "posterior",
         categorical_features: Any = None,
+        text_features: Any = None,
         class_weight: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         shared = {
             "rule": rule,
             "categorical_features": categorical_features,
+            "text_features": text_features,
             "class_weight": class_weight,
             "n_jobs": n_jobs,
         }
@@ -195,12 +203,14 @@ class CategoricalNB(CountPreset):
         min_categories: Any = None,
         rule: str = "posterior",
         categorical_features: Any = None,
+        text_features: Any = None,
         class_weight: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         shared = {
             "rule": rule,
             "categorical_features": categorical_features,
+            "text_features": text_features,
             "class_weight": class_weight,
             "n_jobs": n_jobs,
         }

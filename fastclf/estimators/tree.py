@@ -63,7 +63,9 @@ class DecisionTreeClassifier(Classifier):
     smoothing : float, default=0.0
         Added to each class's weight in a leaf. 1 is Laplace's rule.
     categorical_features : list of names, positions or booleans, optional
-        Columns that are categories, besides the text, boolean and categorical ones.
+        Columns that are categories, besides those of strings, booleans or categoricals.
+    text_features : None
+        Text is refused: it is for `LogisticRegression` and `NaiveBayes`.
     class_weight : dict or "balanced", optional
         A factor on the weight of each class's rows.
     splitter, monotonic_cst
@@ -102,6 +104,7 @@ class DecisionTreeClassifier(Classifier):
         ccp_alpha: float = 0.0,
         smoothing: float = 0.0,
         categorical_features: Any = None,
+        text_features: Any = None,
         class_weight: Any = None,
         monotonic_cst: None = None,
         n_jobs: int | None = None,
@@ -119,6 +122,7 @@ class DecisionTreeClassifier(Classifier):
         self.ccp_alpha = ccp_alpha
         self.smoothing = smoothing
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.class_weight = class_weight
         self.monotonic_cst = monotonic_cst
         self.n_jobs = n_jobs

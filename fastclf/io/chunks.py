@@ -1,5 +1,6 @@
 """What the reader of any format gives: pieces of a file, each of which parses to a chunk of rows."""
 
+import codecs
 import csv
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import NamedTuple, Protocol
 import polars as pl
 
 from fastclf.arrays import Integers
-from fastclf.errors import DataError
+from fastclf.errors import DataError, ParameterError, quote
 
 CHUNK_CELLS = 1 << 21
 """A chunk has about so many cells at most, counting those of its results."""
@@ -26,6 +27,15 @@ class Dialect:
     dates: str | None = None
     sheet: str | None = None
     rename_duplicates: bool = False
+
+
+def checked_encoding(encoding: str) -> str:
+    try:
+        "".encode(encoding)
+        codecs.getincrementaldecoder(encoding)
+    except (LookupError, UnicodeError):
+        raise ParameterError(f"{quote(encoding)} is not an encoding. Try cp1252, latin-1 or utf-16.") from None
+    return encoding
 
 
 class Span(NamedTuple):

@@ -140,12 +140,20 @@ class Lines:
             blocks = self._blocks(self._stream.reads_of(span, min(size, READ_BYTES)), size, quoted, span.lines_before)
 
         def parsed(parts: list[bytes], line: int, hints: Hints = NO_HINTS) -> Chunk:
-            block = b"".join([first, *parts])
-            block = block.replace(b"\r\n", b"\n").replace(self._end, b"\n") if b"\r" in block else block
-            return parse(block if block.endswith(b"\n") else block + b"\n", line, hints)
+            return parse(self._with_line_feeds(b"".join([first, *parts])), line, hints)
 
         for block in blocks:
             yield Piece(partial(parsed, *block), self._stream.newly_read())
+
+    def numbered(self) -> Iterator[tuple[int, str]]:
+        """Each line that is left, without its end."""
+        for parts, line in self._blocks(self._rest(READ_BYTES), READ_BYTES, False, self._line):
+            text = self.decoded(self._with_line_feeds(b"".join(parts)), line)
+            yield from enumerate(text.split("\n")[:-1], line + 1)
+
+    def _with_line_feeds(self, block: bytes) -> bytes:
+        block = block.replace(b"\r\n", b"\n").replace(self._end, b"\n") if b"\r" in block else block
+        return block if block.endswith(b"\n") else block + b"\n"
 
     def spans(self, size: int, quoted: bool) -> list[Span | None]:
         if not (self._is_utf8 and self._stream.is_seekable):

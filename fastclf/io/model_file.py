@@ -7,7 +7,7 @@ default for files that lack it or else a new FORMAT_VERSION with a migration.
 import hashlib
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import asdict, fields, is_dataclass
 from os import PathLike
 from pathlib import Path
@@ -24,7 +24,7 @@ from fastclf.data.values import Kind
 from fastclf.errors import ModelFileError, quote
 from fastclf.io.atomic import replacing
 from fastclf.metrics.decision import Decision
-from fastclf.models.base import Fitted, expect
+from fastclf.models.base import Fitted, Model, expect
 from fastclf.models.families import FAMILIES, family_class, family_of
 
 FORMAT_VERSION = 1
@@ -96,7 +96,15 @@ def read_model(path: str | PathLike[str]) -> Fitted:
             description = json.loads(metadata["description"])
             if description["family"] in FAMILIES:
                 return _rebuild(description, arrays)
-    except (SafetensorError, LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    except (
+        SafetensorError,
+        RecursionError,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        OverflowError,
+    ) as error:
         reason = error if isinstance(error, ModelFileError) else "its layout is not valid"
         raise ModelFileError(f"{path} is damaged or is not a model file: {reason}. Fit the model again.") from error
     raise ModelFileError(f"{path} was saved by a newer fastclf than {fastclf.__version__}. Upgrade to open it.")
@@ -113,9 +121,10 @@ def checksum(description: str, arrays: Mapping[str, Array]) -> str:
 def _rebuild(description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Fitted:
     saved = description["schema"]
     columns = tuple(Column(c["name"], Kind(c["kind"]), tuple(c["levels"])) for c in saved["columns"])
-    schema = Schema(columns, bool(saved["named"]), int(saved["sparse_width"]))
+    schema = Schema(columns, bool(saved["named"]), int(saved["matrix_width"]))
     names = {column.name for column in columns if isinstance(column.name, str)}
     expect(len(names) == len(columns) and all(len(set(c.levels)) == len(c.levels) for c in columns), "schema")
+    expect(schema.matrix_width >= 0 and not (schema.matrix_width and columns), "schema")
     classes = np.array(description["classes"]["values"], description["classes"]["dtype"])
     expect(classes.ndim == 1, "list of classes")
     model = _put_together(family_class(description["family"]), description["state"], arrays)
@@ -139,7 +148,8 @@ def _take_apart(record: Any, path: str, arrays: dict[str, Array]) -> dict[str, A
         if isinstance(value, np.ndarray):
             arrays[path + name] = np.ascontiguousarray(value)
         elif is_dataclass(value) or hasattr(value, "_fields"):
-            state[name] = {"record": type(value).__name__, "state": _take_apart(value, f"{path}{name}.", arrays)}
+            kind = family_of(value) if get_type_hints(type(record))[name] is Model else type(value).__name__
+            state[name] = {"record": kind, "state": _take_apart(value, f"{path}{name}.", arrays)}
         else:
             state[name] = _to_json(value, name)
     return state
@@ -151,7 +161,8 @@ def _put_together(kind: type, state: Mapping[str, Any], arrays: Mapping[str, Arr
     for name, value in state.items():
         if isinstance(value, dict) and "record" in value:
             declared = get_type_hints(kind)[name]
-            [inner] = [each for each in get_args(declared) or [declared] if each.__name__ == value["record"]]
+            by_name = {each.__name__: each for each in get_args(declared) or [declared]}
+            inner = family_class(value["record"]) if declared is Model else by_name[value["record"]]
             own = {k.removeprefix(f"{name}."): array for k, array in arrays.items() if k.startswith(f"{name}.")}
             values[name] = _put_together(inner, value["state"], own)
         else:
@@ -170,6 +181,8 @@ def _to_json(value: Any, argument: str) -> Any:
         return {"estimator": type(value).__name__, "parameters": parameters}
     if hasattr(value, "items"):
         return {"pairs": [[_to_json(key, argument), _to_json(item, argument)] for key, item in value.items()]}
+    if isinstance(value, Set):  # it has no order of its own
+        value = sorted(value, key=repr)
     if np.iterable(value):
         return [_to_json(item, argument) for item in value]
     what = "a function of your own" if callable(value) else f"{quote(value)}, a {type(value).__name__}"

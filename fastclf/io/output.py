@@ -112,18 +112,32 @@ class Writer:
 
 
 @contextmanager
-def writing(path: str, format: Format) -> Iterator[Writer]:
-    """The file gets its name when the block ends well, after one write or more. An earlier one stays until then."""
+def _stream(path: str) -> Iterator[Any]:
     with ExitStack() as stack:
         stream: Any = sys.stdout.buffer if path == STANDARD_STREAM else stack.enter_context(replacing(path))
         if isinstance(stream, io.RawIOBase):  # under python -u, where one write may take only some of the bytes
             stream = stack.enter_context(io.BufferedWriter(io.FileIO(stream.fileno(), "w", closefd=False)))
         stack.callback(stream.flush)
+        yield stream
+
+
+@contextmanager
+def writing(path: str, format: Format) -> Iterator[Writer]:
+    """The file gets its name when the block ends well, after one write or more. An earlier one stays until then."""
+    with _stream(path) as stream:
         if format.is_text:
             yield Writer(format, stream.write)
-        else:
-            sink = sheet_sink(stream) if format.name == "xlsx" else columnar_sink(stream, format.name)
-            yield Writer(format, stack.enter_context(sink))
+            return
+        with sheet_sink(stream) if format.name == "xlsx" else columnar_sink(stream, format.name) as put:
+            yield Writer(format, put)
+
+
+@contextmanager
+def writing_text(path: str) -> Iterator[Callable[[str], object]]:
+    """As `writing`, for UTF-8 that is no table."""
+    compress = COMPRESSIONS.get(Path(path.lower()).suffix, bytes)
+    with _stream(path) as stream:
+        yield lambda text: stream.write(compress(text.encode()))
 
 
 def warn_of_guarded(count: int) -> None:

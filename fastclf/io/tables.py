@@ -1,6 +1,5 @@
 """Read a file, a folder or a pattern of files as one table. The content tells each file's format."""
 
-import codecs
 import glob
 import os
 import re
@@ -17,7 +16,7 @@ from fastclf.data.spelling import Lookup
 from fastclf.errors import DataError, ParameterError, listing, quote, suggestion
 from fastclf.io import workbook
 from fastclf.io.cells import DATES, NUMBERS
-from fastclf.io.chunks import NO_HINTS, Ask, Chunk, Dialect, Hints, Piece, Reader, Span
+from fastclf.io.chunks import NO_HINTS, Ask, Chunk, Dialect, Hints, Piece, Reader, Span, checked_encoding
 from fastclf.io.delimited import read_delimited
 from fastclf.io.json_lines import read_json_lines
 from fastclf.io.lines import Lines
@@ -157,14 +156,9 @@ def scan(
     >>> model.predict([[1]]).tolist()
     ['small']
     """
-    try:
-        "".encode(encoding)
-        codecs.getincrementaldecoder(encoding)
-    except (LookupError, UnicodeError):
-        raise ParameterError(f"{quote(encoding)} is not an encoding. Try cp1252, latin-1 or utf-16.") from None
     decimal = decimal and choice("decimal", decimal, NUMBERS.readings)
     dates = dates and choice("dates", dates, DATES.readings)
-    dialect = Dialect(encoding, quoted, decimal, dates, sheet, rename_duplicates)
+    dialect = Dialect(checked_encoding(encoding), quoted, decimal, dates, sheet, rename_duplicates)
     names = [drop] if isinstance(drop, str) else drop
     return Files(os.fspath(path), dialect, None if rejects is None else os.fspath(rejects), tuple(names))
 

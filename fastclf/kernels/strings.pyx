@@ -1,13 +1,15 @@
 """Number the distinct strings of a Polars column, reading its memory through Arrow's C stream interface.
 
 Arrow holds each string as a view of 16 bytes: its length, and then the string itself if that fits, or else
-its first four bytes and where the rest is. A short string is therefore hashed and compared as two words.
+its first four bytes and where the rest is.
 """
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport calloc, free
-from libc.string cimport memcmp, memcpy, strcmp
+from libc.stdlib cimport free
+from libc.string cimport memcpy, strcmp
+
+from fastclf.kernels.interning cimport LONGEST_INLINE, Key, Table, length_of, long_hash, number_of
 
 import numpy as np
 
@@ -37,39 +39,11 @@ cdef struct ArrowArrayStream:
     void* release
     void* private_data
 
-cdef struct Key:
-    uint64_t head  # the length and the first four bytes
-    uint64_t tail  # the next eight bytes, or else a hash of all
-    const uint8_t* text  # of a long string
-    uint32_t number  # from 1; 0 in an empty slot
-
-cdef struct Table:
-    Key* slots
-    uint64_t mask
-    uint32_t size
-
-cdef enum:
-    LONGEST_INLINE = 12
-
-cdef uint64_t MIXER = 0x9E3779B97F4A7C15
-
-
-cdef inline uint64_t mixed(uint64_t state, uint64_t word) noexcept nogil:
-    state = (state ^ word) * MIXER
-    return state ^ (state >> 32)
-
-
-cdef inline uint32_t length_of(const void* view) noexcept nogil:
-    cdef uint32_t length
-    memcpy(&length, view, 4)
-    return length
-
 
 cdef inline Key key_at(const ArrowArray* array, int64_t i) noexcept nogil:
     cdef const uint8_t* view = array.buffers[1] + 16 * i
-    cdef uint32_t length = length_of(view), start = 0
+    cdef uint32_t length = length_of(view)
     cdef uint32_t[2] place
-    cdef uint64_t word
     cdef Key key = Key(~(<uint64_t>0), 0, NULL, 0)  # a null; no string is that long
     if array.null_count and array.buffers[0] and not array.buffers[0][i >> 3] >> (i & 7) & 1:
         return key
@@ -79,59 +53,20 @@ cdef inline Key key_at(const ArrowArray* array, int64_t i) noexcept nogil:
         return key
     memcpy(place, view + 8, 8)
     key.text = array.buffers[2 + place[0]] + place[1]
-    while start + 8 < length:
-        memcpy(&word, key.text + start, 8)
-        key.tail, start = mixed(key.tail, word), start + 8
-    memcpy(&word, key.text + length - 8, 8)
-    key.tail = mixed(key.tail, word)
+    key.tail = long_hash(key.text, length)
     return key
-
-
-cdef inline Key* slot_of(const Table* table, Key key) noexcept nogil:
-    """The one that holds the key, or the empty one where it belongs."""
-    cdef uint64_t i = mixed(mixed(0, key.head), key.tail)
-    cdef Key* slot
-    while True:
-        slot = &table.slots[i & table.mask]
-        if not slot.number:
-            return slot
-        if slot.head == key.head and slot.tail == key.tail:
-            if not key.text or not memcmp(slot.text, key.text, length_of(&key.head)):
-                return slot
-        i += 1
-
-
-cdef bint grow(Table* table) noexcept nogil:
-    cdef Table old = table[0]
-    cdef uint64_t i, n_slots = 4 * (old.mask + 1) if old.slots else 256
-    cdef Key* slots = <Key*>calloc(n_slots, sizeof(Key))
-    if not slots:
-        return False
-    table.slots, table.mask = slots, n_slots - 1
-    for i in range(old.mask + 1 if old.slots else 0):
-        if old.slots[i].number:
-            slot_of(table, old.slots[i])[0] = old.slots[i]
-    free(old.slots)
-    return True
 
 
 cdef bint number_rows(
     Table* table, const ArrowArray* array, int64_t start, uint32_t* indices, uint32_t* firsts
 ) noexcept nogil:
     cdef int64_t i
-    cdef Key key
-    cdef Key* slot
+    cdef uint32_t number
     for i in range(array.length):
-        if 2 * <uint64_t>table.size >= table.mask and not grow(table):
+        number = number_of(table, key_at(array, array.offset + i), start + i, firsts)
+        if not number:
             return False
-        key = key_at(array, array.offset + i)
-        slot = slot_of(table, key)
-        if not slot.number:
-            firsts[table.size] = start + i
-            table.size += 1
-            key.number = table.size
-            slot[0] = key
-        indices[start + i] = slot.number - 1
+        indices[start + i] = number - 1
     return True
 
 

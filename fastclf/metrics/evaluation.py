@@ -48,6 +48,8 @@ class Evaluation(Summarised):
     """DeLong's, at 95%, if there is a positive class."""
     curves: list[Curves]
     """For each class of the model."""
+    unit: str = "rows"
+    """What `rows` counts."""
 
     @property
     def classes(self) -> list[Any]:
@@ -113,10 +115,11 @@ class Evaluation(Summarised):
         ]
         for average in AVERAGES[:2]:
             rows.append([f"({average} average)", "", *(figure(self.scores[f"{average}_{name}"]) for name in BY_CLASS)])
-        return Section("", ["class", "rows", *(TITLES.get(name, name) for name in BY_CLASS)], rows)
+        return Section("", ["class", self.unit, *(TITLES.get(name, name) for name in BY_CLASS)], rows)
 
     def notes(self) -> list[str]:
-        notes = [f"Predictions are {self.decision.describe(self.classes[: len(self.curves)])}."]
+        rule = self.decision.describe(self.classes[: len(self.curves)])
+        notes = [f"Predictions are {rule}."] if self.unit == "rows" else []
         if self.auc_interval and not math.isnan(self.auc_interval[0]):
             notes.append("AUC lies between {:.4f} and {:.4f}, with 95% confidence (DeLong).".format(*self.auc_interval))
         if any(map(math.isnan, (value for values in self.by_class.values() for value in values))):
@@ -126,7 +129,9 @@ class Evaluation(Summarised):
         return notes
 
     def summary(self) -> Summary:
-        title = f"{self.rows:,} rows" + (f"; the positive class is {quote(self.positive)}" if self.auc_interval else "")
+        title = f"{self.rows:,} {self.unit}" + (
+            f"; the positive class is {quote(self.positive)}" if self.auc_interval else ""
+        )
         sections, notes = [Section("", ["score", "value"], list(self.headline().items()))], self.notes()
         if len(self.classes) <= MOST_PRINTED_CLASSES:
             sections.append(self.table.section())

@@ -43,15 +43,20 @@ class Scorecard:
         self._parts: list[tuple[Integers, Floats | None]] = []
         self._columns = Spool[Floats]()
 
-    def add(self, y_true: Any, probabilities: Floats, weights: Floats | None = None) -> None:
+    def add(
+        self, y_true: Any, probabilities: Floats, weights: Floats | None = None, chosen: Integers | None = None
+    ) -> None:
         self.labels, truth = recode_labels(as_vector(y_true, "y_true", len(probabilities)), self.labels, "y_true")
         refuse_many_classes(len(self.labels), "y_true")
-        self.add_indices(truth, probabilities, weights)
+        self.add_indices(truth, probabilities, weights, chosen)
 
-    def add_indices(self, truth: Integers, probabilities: Floats, weights: Floats | None = None) -> None:
-        """`truth` indexes `labels`."""
+    def add_indices(
+        self, truth: Integers, probabilities: Floats, weights: Floats | None = None, chosen: Integers | None = None
+    ) -> None:
+        """`truth` indexes `labels`. `chosen` are the predictions, if the decision does not make them."""
         n_rows, n_classes = probabilities.shape
-        counts = tally(truth, self.decision.decide(probabilities), len(self.labels), weights)
+        chosen = self.decision.decide(probabilities) if chosen is None else chosen
+        counts = tally(truth, chosen, len(self.labels), weights)
         grown = len(counts) - len(self._counts)
         self._counts = counts + (np.pad(self._counts, (0, grown)) if grown else self._counts)
         given = probabilities.take(np.arange(0, n_rows * n_classes, n_classes) + np.minimum(truth, n_classes - 1))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,15 +13,18 @@ from fastclf.arrays import Array, Booleans, Floats, Rows
 from fastclf.data.labels import find_class
 from fastclf.data.schema import Schema, warn_of_unseen
 from fastclf.data.table import Table
-from fastclf.errors import ModelFileError, ParameterError
+from fastclf.errors import DataError, ModelFileError, ParameterError
 from fastclf.metrics.decision import Decision
-from fastclf.metrics.scorecard import Scorecard
+from fastclf.metrics.scorecard import LEAST_PROBABILITY, Scorecard
 from fastclf.models.explanation import Explanation, Question, Reasons
 from fastclf.models.sources import Batch, Source
 from fastclf.summary import Summary
 
 NO_CLASSES = np.empty(0)
 """The classes of a regression or a transformer."""
+
+NO_COLUMNS = Schema((), named=False)
+"""The schema of a model that does not read tables."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class Training:
     kept: Booleans | None = None
     """Which rows of the user's table these are; None if all."""
 
+    def __post_init__(self) -> None:
+        for text in self.schema.texts:
+            if not text.levels:
+                raise DataError("it is to be read as text, but holds no words. Drop it.", text.name)
+
     @cached_property
     def rows(self) -> Batch:
         """For a family that needs them all in memory."""
@@ -44,6 +52,8 @@ class Training:
 class Model(ABC):
     """A family's fitted state, which is all that is saved: arrays, plain values, and records of those."""
 
+    applies_to: ClassVar[str] = "tables"
+
     def admit(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
         """Encoded rows as the model takes them. A family may refuse values, change them, or count them unseen."""
         return table
@@ -51,6 +61,10 @@ class Model(ABC):
     def probabilities(self, table: Table) -> Floats:
         """p(class | row), a row per row of the table. Every model that has classes gives these."""
         raise NotImplementedError
+
+    def log_probabilities(self, table: Table) -> Floats:
+        """A family that can stay exact where those underflow does. Here, 0 counts as LEAST_PROBABILITY."""
+        return np.log(np.maximum(self.probabilities(table), LEAST_PROBABILITY))
 
     def expectations(self, table: Table) -> Floats:
         """The expected target of each row. A regression gives these."""
@@ -147,3 +161,8 @@ def expect_indices(array: Any, bound: int, what: str) -> None:
     """Expect a list of int64, each from 0 up to the bound."""
     expect_array(array, (np.size(array),), what, np.int64)
     expect(((array >= 0) & (array < bound)).all(), what)
+
+
+def expect_strings(values: Any, what: str) -> None:
+    """Expect a list of strings that all differ."""
+    expect(isinstance(values, list) and set(map(type, values)) <= {str} and len(set(values)) == len(values), what)

@@ -1,4 +1,4 @@
-"""Bases: functions of a table's numbers that let a linear model bend. Categories pass through."""
+"""Bases: functions of a table's numbers that let a linear model bend. Categories and words pass through."""
 
 from abc import abstractmethod
 from collections import Counter
@@ -37,7 +37,7 @@ class Basis(Model):
     @staticmethod
     def _learn(source: Source, schema: Schema, scale: bool) -> tuple[Floats, Floats | None, Integers]:
         if not schema.numbers:
-            problem = "X is sparse. Pass X.toarray()." if schema.sparse_width else "X has none."
+            problem = "X is sparse. Pass X.toarray()." if schema.matrix_width else "X has none."
             raise DataError(f"A basis needs dense columns of numbers, but {problem}")
         survey = Survey.of(source, schema)
         survey.refuse_overflow([column.name for column in schema.numbers])
@@ -74,7 +74,7 @@ class Basis(Model):
             out[rows, self.n_functions :] = np.isnan(table.numbers[rows, self.gapped])
 
         map_blocks(fill, len(out), 16 * out.shape[1])
-        return Table(out, table.codes)
+        return Table(out, table.codes, table.sparse)
 
     def summary(self, schema: Schema, classes: Array) -> Summary:
         names = self.names([column.name for column in schema.numbers])

@@ -16,6 +16,9 @@ from fastclf.summary import Section, Summarised, Summary, for_json
 MOST_SHOWN = 25
 """Shares that are printed one by one. The rest are added up."""
 
+TELLING_WORDS = 10
+"""Of a text, a summary lists so many words that speak for each class."""
+
 
 class Question(NamedTuple):
     """Why is this row of one class, and not of another?"""
@@ -137,3 +140,11 @@ def by_column(owners: Sequence[str], parts: Array) -> dict[str, float]:
     for owner, part in zip(owners, parts.tolist(), strict=True):
         shares[owner] += part
     return shares
+
+
+def notes_on_words(schema: Schema, n_listed: int, attribute: str) -> list[str]:
+    return [
+        f"Of the {len(text.levels):,} words of {quote(text.name)}, these tell most. {attribute} has them all."
+        for text in schema.texts
+        if len(text.levels) > n_listed
+    ]

@@ -13,6 +13,9 @@ FAMILIES = {
     "tree": "fastclf.models.tree.model:Tree",
     "polynomial basis": "fastclf.models.bases:Polynomial",
     "radial basis": "fastclf.models.bases:Radial",
+    "bag of words": "fastclf.models.bag:Bag",
+    "tagger": "fastclf.models.tagger.model:Tagger",
+    "detector": "fastclf.models.detector.model:Detector",
 }
 
 

@@ -1,5 +1,6 @@
 """What a table's columns hold, and which of them a model should probably not learn from."""
 
+import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,14 +42,20 @@ class ColumnFacts(NamedTuple):
     gaps: int
     levels: int | None = None
     commonest: Sequence[tuple[Any, int]] = ()
-    """A category's first few levels, with their rows."""
+    """A category's first few levels, with their rows; or a text's words, with their counts."""
     low: Any = None
     high: Any = None
     looks_like_identifier: bool = False
     gives_away_target: bool = False
+    looks_like_text: bool = False
 
     @property
     def warning(self) -> str | None:
+        if self.looks_like_text:
+            return (
+                f"Column {quote(self.name)} looks like an identifier or free text: it has {self.levels:,} levels, "
+                "most of them in one row. Drop it, or read its words with --text (text_features in Python)."
+            )
         if self.looks_like_identifier:
             how = (
                 f"it has {self.levels:,} levels, most of them in one row"
@@ -98,7 +105,7 @@ class Inspection(Summarised):
         return Summary(f"{self.rows:,} rows, {len(self.columns):,} columns", sections, notes=self.warnings)
 
 
-def inspect(X: Rows, y: Any = None, *, categorical_features: Any = None) -> Inspection:
+def inspect(X: Rows, y: Any = None, *, categorical_features: Any = None, text_features: Any = None) -> Inspection:
     """Each column's kind, gaps and levels, as a fit would read them.
 
     Its `warnings` name any column that looks like an identifier or, given the labels `y`, gives them away.
@@ -112,11 +119,11 @@ def inspect(X: Rows, y: Any = None, *, categorical_features: Any = None) -> Insp
     x0      number       1          1.5 to 4
     x1      category     0       2  "red" (2), "blue" (1)
     """
-    X, y = without_column(X, y, "y") if isinstance(y, str) else (X, y)
+    X, y = without_column(X, y, "y")
     frame = Frame.of(X)
     if frame.is_sparse:
         raise DataError("X is sparse, so its columns are numbers with no gaps, and there is nothing to inspect.")
-    schema, table = Schema.learn(frame, categorical_features)
+    schema, table = Schema.learn(frame, categorical_features, text_features)
     no_labels = NO_CLASSES, np.zeros(len(table), np.int32)
     classes, labels = no_labels if y is None else encode_labels(as_vector(y, "y", len(table)))
     return inspection(InMemory([Batch(table, labels)]), schema, classes)
@@ -135,15 +142,29 @@ def inspection(source: Source, schema: Schema, classes: Array) -> Inspection:
     for column, codes in zip(schema.categories, pairwise(level_starts(schema)), strict=True):
         counts = survey.levels[slice(*codes)].astype(int)
         rows = counts[FIRST_LEVEL:]
-        commonest = [(column.levels[i], int(rows[i])) for i in np.argsort(-rows, kind="stable")[:LISTED_LEVELS]]
+        is_unique = bool(len(rows) >= LEAST_EVIDENCE and 2 * np.sum(rows == 1) > rows.sum())
+        commonest = _commonest(column, rows)
         facts[column.name] = ColumnFacts(column.name, "category", int(counts[MISSING]), len(rows), commonest)._replace(
-            looks_like_identifier=bool(len(rows) >= LEAST_EVIDENCE and 2 * np.sum(rows == 1) > rows.sum()),
+            looks_like_identifier=is_unique,
+            looks_like_text=is_unique and 2 * sum(" " in str(level) for level, _ in commonest) > len(commonest),
             gives_away_target=column.name in leaks,
         )
+    wordless: Any = source.fold(partial(_rows_without_words, schema), operator.add) if schema.texts else []
+    for text, span, gaps in zip(schema.texts, schema.word_spans, wordless, strict=True):
+        commonest = _commonest(text, survey.sparse[0, span].astype(int))
+        facts[text.name] = ColumnFacts(text.name, "text", int(gaps), len(text.levels), commonest)
     sizes = source.class_totals(len(classes), weighted=False).astype(int).tolist()
     return Inspection(
         survey.rows, [facts[name] for name in schema.positions], [*zip(classes.tolist(), sizes, strict=False)]
     )
+
+
+def _commonest(column: Column, counts: Integers) -> list[tuple[Any, int]]:
+    return [(column.levels[i], int(counts[i])) for i in np.argsort(-counts, kind="stable")[:LISTED_LEVELS]]
+
+
+def _rows_without_words(schema: Schema, batch: Batch) -> Integers:
+    return np.array([np.count_nonzero(own.matrix.sum(axis=1) == 0) for own in schema.term_counts(batch.table)])
 
 
 def _suspects(schema: Schema, survey: Survey, sample: Batch) -> tuple[set[str], set[str]]:

@@ -14,14 +14,13 @@ from fastclf.selection.leaderboard import BASELINE, Leaderboard, Trial
 from fastclf.selection.trials import Progress, run_trials
 
 
-def candidate(model: Any, categorical_features: Any) -> tuple[str, Any]:
-    """A name and an unfitted estimator, from a family's name or an estimator."""
+def candidate(model: Any, kinds: Mapping[str, Any]) -> tuple[str, Any]:
+    """A name and an unfitted estimator, from a family's name or an estimator. It gets those `kinds` that it takes."""
     estimator = preset(model) if isinstance(model, str) else model
     if not (hasattr(estimator, "predict_proba") and hasattr(estimator, "get_params")) or isinstance(estimator, type):
         raise ParameterError(f"{quote(model)} is neither a family's name nor a classifier that gives probabilities.")
     estimator, kind = clone(estimator), type(estimator).__name__
-    if categorical_features is not None and "categorical_features" in estimator.get_params():
-        estimator.set_params(categorical_features=categorical_features)
+    estimator.set_params(**{k: v for k, v in kinds.items() if v is not None and k in estimator.get_params()})
     is_ours = type(estimator).__module__.startswith("fastclf.")
     return next((name for name, (own, _) in PRESETS.items() if is_ours and own == kind), kind), estimator
 
@@ -40,6 +39,7 @@ def compare(
     loss: Any = None,
     sample_weight: Any = None,
     categorical_features: Any = None,
+    text_features: Any = None,
     progress: Progress | None = None,
 ) -> Leaderboard:
     """Score every family on the same held-out rows, beside a baseline that answers with the commonest class.
@@ -66,8 +66,8 @@ def compare(
         As in `set_decision`. The best estimator keeps them.
     sample_weight : array, optional
         For both fitting and scoring.
-    categorical_features : list, optional
-        Passed to each model.
+    categorical_features, text_features : list, optional
+        Passed to each model. With text, the default models are those that read it.
     progress : function, optional
         Called with a description and the share that is done.
 
@@ -80,16 +80,18 @@ def compare(
     >>> board.best_estimator.predict([[5.0, 3.4, 1.5, 0.2]]).tolist()
     [0]
     """
-    given = PRESETS.keys() if models is None else [models] if isinstance(models, str) else models
+    kinds = {"categorical_features": categorical_features, "text_features": text_features}
+    able = [name for name in PRESETS if text_features is None or preset(name)._reads_text]
+    given = able if models is None else [models] if isinstance(models, str) else models
     trials: dict[str, Trial] = {}
     for key, model in given.items() if isinstance(given, Mapping) else ((None, model) for model in given):
-        name, estimator = candidate(model, categorical_features)
+        name, estimator = candidate(model, kinds)
         name = name if key is None else str(key)
         name = f"{name} ({len(trials) + 1})" if name in trials or name == BASELINE else name
         trials[name] = Trial(name, estimator)
     if not trials:
         raise ParameterError("models is empty.")
     split = Folds.of(X, y, sample_weight, folds, groups, time, seed)
-    split.warn_of_suspects(categorical_features)
+    split.warn_of_suspects(kinds)
     decision = Decision.of(split.classes.tolist(), positive, loss=loss)
     return run_trials(list(trials.values()), split, decision, [score, "accuracy", "auc", "log_loss"], progress)

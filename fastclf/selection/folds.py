@@ -1,7 +1,7 @@
 """Split labelled rows into those to learn from and those to hold out."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
@@ -95,10 +95,10 @@ class Folds:
         whole = Part(X, _indexable(labels), truth, row_weights(sample_weight, len(truth)))
         return cls(whole, classes, splits, description)
 
-    def warn_of_suspects(self, categorical_features: Any) -> None:
+    def warn_of_suspects(self, kinds: Mapping[str, Any]) -> None:
         """Of columns that would make every model look better than it is."""
         with suppress(DataError):  # each model will say what it cannot read
-            for message in inspect(self.whole.X, self.whole.truth, categorical_features=categorical_features).warnings:
+            for message in inspect(self.whole.X, self.whole.truth, **kinds).warnings:
                 warnings.warn(message, DataWarning, stacklevel=3)
 
     def __iter__(self) -> Iterator[Fold]:
@@ -115,7 +115,7 @@ def _indexable(y: Any) -> Any:
 
 def _column(X: Rows, given: Any, argument: str, keeps_name: bool = False) -> tuple[Rows, Any]:
     """The table without a column that is named, and that column; or else both as they were given."""
-    X, given = without_column(X, given, argument) if isinstance(given, str) else (X, given)
+    X, given = without_column(X, given, argument)
     return X, given if given is None or keeps_name else as_vector(given, argument, np.shape(X)[0])
 
 
@@ -131,7 +131,8 @@ def _stratified(truth: Integers, classes: Array, n_folds: int, seed: int) -> lis
 
 
 def _by_group(groups: Values, truth: Integers, n_folds: int, seed: int) -> list[Split]:
-    distinct, indices = factorize(groups)
+    factors = factorize(groups)
+    distinct, indices = factors.distinct, factors.indices
     # In an order of their own, so that the folds do not depend on how a library happens to number them.
     keys = np.unique(np.array(list(map(repr, distinct)), object), return_inverse=True)[1][indices]
     if None in distinct and (gaps := np.flatnonzero(indices == distinct.index(None))).size:

@@ -74,6 +74,7 @@ def tune(
     loss: Any = None,
     sample_weight: Any = None,
     categorical_features: Any = None,
+    text_features: Any = None,
     progress: Progress | None = None,
 ) -> Leaderboard:
     """Score every combination of some settings on the same held-out rows.
@@ -95,11 +96,12 @@ def tune(
     >>> board.best.settings
     {'n_neighbors': 15}
     """
-    name, estimator = candidate(model, categorical_features)
+    kinds = {"categorical_features": categorical_features, "text_features": text_features}
+    name, estimator = candidate(model, kinds)
     if grid is None and type(estimator).__module__.startswith("fastclf."):
         grid = GRIDS.get(type(estimator).__name__)
     trials = [Trial(name, estimator, settings) for settings in _candidates(estimator, grid)]
     split = Folds.of(X, y, sample_weight, folds, groups, time, seed)
-    split.warn_of_suspects(categorical_features)
+    split.warn_of_suspects(kinds)
     decision = Decision.of(split.classes.tolist(), positive, loss=loss)
     return run_trials(trials, split, decision, [score, "log_loss"], progress)

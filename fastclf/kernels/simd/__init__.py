@@ -21,7 +21,18 @@ from fastclf.kernels.simd.arithmetic import (
 )
 from fastclf.kernels.simd.branches import any_within, mark_within, pop_bit
 from fastclf.kernels.simd.elementary import exp, log1p
-from fastclf.kernels.simd.memory import at, block, by_lane, by_row, corner, prefetch, store, transpose, widened
+from fastclf.kernels.simd.memory import (
+    at,
+    block,
+    by_lane,
+    by_row,
+    corner,
+    prefetch,
+    store,
+    store_first,
+    transpose,
+    widened,
+)
 from fastclf.kernels.simd.tile import LANES, SHORT, TALL, VECTORS_PER_ROW, aligned_empty, aligned_zeros, lanes, round_up
 
 __all__ = [
@@ -52,6 +63,7 @@ __all__ = [
     "row_sum",
     "smaller",
     "store",
+    "store_first",
     "transpose",
     "where",
     "widened",

@@ -1,5 +1,6 @@
 """Between memory and registers. An array is read or written from its start, and a row is contiguous."""
 
+from collections.abc import Callable
 from itertools import product
 from typing import Any
 
@@ -57,6 +58,18 @@ def block(_: Any, matrix: Any, rows: Any) -> Any:
     return Tile(matrix.dtype, rows.literal_value)(matrix, rows), _load
 
 
+def _lanes_below(builder: Any, count: Any, start: int, width: int) -> Any:
+    lane = ir.Constant(ir.VectorType(I64, width), list(range(start, start + width)))
+    return builder.icmp_signed("<", lane, splat(builder, count, width))
+
+
+def _masked_if_short(builder: Any, count: Any, tile: Tile, emit: Callable[[bool], None]) -> None:
+    with builder.if_else(builder.icmp_signed("<", count, I64(VECTORS_PER_ROW * tile.width))) as branches:
+        for branch, masked in zip(branches, (True, False), strict=True):
+            with branch:
+                emit(masked)
+
+
 @intrinsic
 def widened(_: Any, array: Any, count: Any) -> Any:
     """One row of float64, from floats or int32. Only `count` are read, and any lanes after them are 0."""
@@ -65,25 +78,24 @@ def widened(_: Any, array: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         narrow = ir.VectorType(context.get_value_type(array.dtype), tile.width)
         wide = context.get_value_type(tile).element
-        starts = range(0, VECTORS_PER_ROW * tile.width, tile.width)
         name = f"llvm.masked.load.v{tile.width}{array.dtype.name[0]}{array.dtype.bitwidth}.p0"
+        result = cgutils.alloca_once(builder, context.get_value_type(tile))
 
         def read(start: int, masked: bool) -> Any:
             place = builder.bitcast(address(context, builder, array, args[0], start), narrow.as_pointer())
             if masked:
-                lane = ir.Constant(ir.VectorType(I64, tile.width), list(range(start, start + tile.width)))
-                mask = builder.icmp_signed("<", lane, splat(builder, args[1], tile.width))
+                mask = _lanes_below(builder, args[1], start, tile.width)
                 vector = call(builder, name, narrow, place, I32(1), mask, ir.Constant(narrow, None))
             else:
                 vector = builder.load(place, align=1)
             convert = builder.fpext if isinstance(array.dtype, types.Float) else builder.sitofp
             return convert(vector, wide)
 
-        result = cgutils.alloca_once(builder, context.get_value_type(tile))
-        with builder.if_else(builder.icmp_signed("<", args[1], I64(starts.stop))) as branches:
-            for branch, masked in zip(branches, (True, False), strict=True):
-                with branch:
-                    builder.store(cgutils.pack_array(builder, [read(v, masked) for v in starts]), result)
+        def read_all(masked: bool) -> None:
+            vectors = [read(v * tile.width, masked) for v in range(VECTORS_PER_ROW)]
+            builder.store(cgutils.pack_array(builder, vectors), result)
+
+        _masked_if_short(builder, args[1], tile, read_all)
         return builder.load(result)
 
     return tile(array, types.intp), emit
@@ -116,6 +128,27 @@ def store(_: Any, array: Any, tile: Any) -> Any:
             builder.store(vector, place, align=1)
 
     return (types.void(array, tile), emit) if array.dtype == tile.dtype else None
+
+
+@intrinsic
+def store_first(_: Any, array: Any, tile: Any, count: Any) -> Any:
+    """Write up to `count` lanes of one row of floats."""
+    name = f"llvm.masked.store.v{tile.width}f{tile.dtype.bitwidth}.p0"
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        places, vectors = _places(context, builder, array, args[0], tile), cgutils.unpack_tuple(builder, args[1])
+
+        def write(masked: bool) -> None:
+            for v, (vector, place) in enumerate(zip(vectors, places, strict=True)):
+                if masked:
+                    mask = _lanes_below(builder, args[2], v * tile.width, tile.width)
+                    call(builder, name, ir.VoidType(), vector, place, I32(1), mask)
+                else:
+                    builder.store(vector, place, align=1)
+
+        _masked_if_short(builder, args[2], tile, write)
+
+    return (types.void(array, tile, types.intp), emit) if array.dtype == tile.dtype else None
 
 
 @intrinsic

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastclf.arrays import Floats
 from fastclf.data.table import Table
-from fastclf.kernels.strips import PROBABILITIES
+from fastclf.kernels.strips import LOG_PROBABILITIES, PROBABILITIES
 from fastclf.models.base import Model, expect, expect_array
 from fastclf.models.explanation import Question
 from fastclf.summary import Section
@@ -55,6 +55,9 @@ class Generative(Model):
 
     def probabilities(self, table: Table) -> Floats:
         return self.scores(table, PROBABILITIES)
+
+    def log_probabilities(self, table: Table) -> Floats:
+        return self.scores(table, LOG_PROBABILITIES)
 
     def _prior_odds(self, question: Question) -> dict[str, float]:
         return {"priors": self.log_priors[question.favoured].item() - self.log_priors[question.against].item()}

@@ -1,8 +1,10 @@
 """Naive Bayes' families, and the values that each admits."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from fastclf.models.base import expect, expect_array, expect_indices
 
 FAMILIES = "gaussian", "bernoulli", "poisson", "multinomial", "categorical"
 GAUSSIAN, BERNOULLI, POISSON, MULTINOMIAL, CATEGORICAL = range(len(FAMILIES))
+COUNTS = BERNOULLI, POISSON, MULTINOMIAL
 
 MOST_INDEX = 1_000_000
 
@@ -29,7 +32,7 @@ _REFUSALS = {
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """How the numbers, or the sparse columns, are read. A category is always categorical."""
+    """How the numbers, and after them the sparse columns, are read. A category is always categorical."""
 
     families: Integers
     """One for each. A categorical number is, as in scikit-learn, the index of its level."""
@@ -37,6 +40,26 @@ class Columns:
     """If there is one, a Bernoulli column holds whether its number is above it."""
     n_indices: Integers
     """The levels of each categorical number."""
+    group_ends: Integers
+    """The numbers are one group, and so is a sparse matrix or the words of one text."""
+
+    @classmethod
+    def of(
+        cls, schema: Schema, families: Sequence[int], threshold: float | None = None, n_indices: Integers | None = None
+    ) -> "Columns":
+        """Given the family of each number, and then of each text or each column of a sparse matrix."""
+        sizes = [1] * (len(schema.numbers) + schema.matrix_width) + [len(text.levels) for text in schema.texts]
+        n_indices = np.empty(0, np.int64) if n_indices is None else n_indices
+        return cls(np.repeat(np.array(families, np.int64), sizes), threshold, n_indices, _group_ends(schema))
+
+    @property
+    def n_numbers(self) -> int:
+        return int(self.group_ends[0])
+
+    def in_groups(self, family: int) -> list[Integers]:
+        """Its columns, group by group."""
+        places = self.places[family]
+        return [group for group in np.split(places, places.searchsorted(self.group_ends)) if len(group)]
 
     @cached_property
     def places(self) -> list[Integers]:
@@ -61,7 +84,9 @@ class Columns:
         if len(self.places[GAUSSIAN]) == len(self.families):
             return table
         if table.sparse is not None:
-            return self._admit_sparse(table)
+            of_numbers = replace(self, families=self.families[: self.n_numbers])
+            dense = of_numbers.admit(replace(table, sparse=None), schema, unseen)
+            return replace(dense, sparse=self._admit_sparse(table, schema))
         for row, j in filter(
             None, map_blocks(lambda rows: self._first_misfit(table, rows), len(table), 8 * len(self.families))
         ):
@@ -110,19 +135,22 @@ class Columns:
                     found.append((rows.start + row, int(columns[place])))
         return min(found, default=None)
 
-    def _admit_sparse(self, table: Table) -> Table:
-        values, columns, row_starts = table.csr
-        for family in (BERNOULLI, POISSON, MULTINOMIAL):
+    def _admit_sparse(self, table: Table, schema: Schema) -> Any:
+        """Words are counts, and fit every family: a Bernoulli one is there or not."""
+        (values, columns, row_starts), families = table.csr, self.families[self.n_numbers :]
+        for family in COUNTS if schema.matrix_width else ():
             if len(self.places[family]) and (wrong := self._misfits(values, family)).any():
-                for place in np.flatnonzero(wrong & (self.families[columns] == family)):
+                for place in np.flatnonzero(wrong & (families[columns] == family)):
                     row = int(np.searchsorted(row_starts, place, side="right")) - 1
                     raise self._refusal(values[place], columns[place], f"x{columns[place]}", row)
-        if self.threshold is None:
-            return table
-        if self.threshold < 0:
+        threshold = self.threshold if schema.matrix_width else 0.0
+        if threshold is None or BERNOULLI not in families:
+            return table.sparse
+        if threshold < 0:
             raise DataError("A sparse matrix cannot be binarised at a threshold below 0. Pass X.toarray().")
-        flags = (values > self.threshold).astype(np.float32)
-        return replace(table, sparse=type(table.sparse)((flags, columns, row_starts), table.sparse.shape))
+        flags = (values > threshold).astype(np.float32)
+        values = flags if (families == BERNOULLI).all() else np.where(families[columns] == BERNOULLI, flags, values)
+        return type(table.sparse)((values, columns, row_starts), table.sparse.shape)
 
     def _refusal(self, value: float, j: int, name: str, row: int) -> DataError:
         problem = _REFUSALS[self.families[j]].format(f"{value:.15g}")
@@ -132,7 +160,13 @@ class Columns:
         """As `Model.check`."""
         expect_indices(self.families, len(FAMILIES), "list of families")
         expect(len(self.families) == len(schema.numbers) + schema.sparse_width, "list of families")
-        expect(not schema.sparse_width or not len(self.places[GAUSSIAN]) + len(self.places[CATEGORICAL]), "family")
+        expect_indices(self.group_ends, len(self.families) + 1, "list of groups")
+        expect(np.array_equal(self.group_ends, _group_ends(schema)), "list of groups")
+        expect(np.isin(self.families[self.n_numbers :], COUNTS).all(), "family")
         expect_array(self.n_indices, self.places[CATEGORICAL].shape, "list of levels", np.int64)
         expect_indices(self.n_indices, MOST_INDEX + 1, "list of levels")
         expect(isinstance(self.threshold, float | None), "threshold")
+
+
+def _group_ends(schema: Schema) -> Integers:
+    return np.cumsum([len(schema.numbers), schema.matrix_width, *(len(text.levels) for text in schema.texts)])

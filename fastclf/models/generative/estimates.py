@@ -63,7 +63,8 @@ class Estimates:
     def counts(self) -> tuple[Floats, Floats]:
         """For each column of counts, the a and c of its log-probability a x + c, apart from any factorials."""
         totals, places, alpha = self.tallies.totals, self.columns.places, self.alpha
-        present = self.tallies.present if self.tallies.present.size else self.tallies.weights[:, None] + 0 * totals
+        present = self.tallies.weights[:, None] + np.zeros_like(totals)
+        present[:, : self.columns.n_numbers] = self.tallies.present
         slopes, constants = np.zeros((2, 2, *totals.shape))
 
         own = places[BERNOULLI]
@@ -78,9 +79,9 @@ class Estimates:
         slopes[..., own] = smoothed(events, extra * mean, rows, extra, alpha)
         constants[0][:, own] = -np.exp(plain(slopes[..., own]))
 
-        own = places[MULTINOMIAL]
-        words, extra = totals[:, own], self.extras[own]
-        slopes[..., own] = smoothed(words, extra, words.sum(axis=1, keepdims=True), extra.sum(), alpha)
+        for own in self.columns.in_groups(MULTINOMIAL):
+            words, extra = totals[:, own], self.extras[own]
+            slopes[..., own] = smoothed(words, extra, words.sum(axis=1, keepdims=True), extra.sum(), alpha)
         return slopes, constants
 
     @cached_property

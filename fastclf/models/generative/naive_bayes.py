@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.arrays import Array, Floats, Integers
-from fastclf.data.schema import Schema
+from fastclf.data.schema import Column, Schema
 from fastclf.data.table import Table, kernel_ready
 from fastclf.distributions import log_factorial, log_peak, log_softmax
 from fastclf.errors import DataError
@@ -19,9 +19,18 @@ from fastclf.kernels.linear.design import Design, Levels, Sparse, padded_scores,
 from fastclf.kernels.simd import LANES, round_up
 from fastclf.kernels.strips import PROBABILITIES, RAW, Scaling
 from fastclf.models.base import expect, expect_array
-from fastclf.models.explanation import Question, Reasons, by_column
+from fastclf.models.explanation import TELLING_WORDS, Question, Reasons, by_column, notes_on_words
 from fastclf.models.generative.base import Belief, Generative
-from fastclf.models.generative.columns import BERNOULLI, CATEGORICAL, FAMILIES, GAUSSIAN, MULTINOMIAL, POISSON, Columns
+from fastclf.models.generative.columns import (
+    BERNOULLI,
+    CATEGORICAL,
+    COUNTS,
+    FAMILIES,
+    GAUSSIAN,
+    MULTINOMIAL,
+    POISSON,
+    Columns,
+)
 from fastclf.models.generative.estimates import Estimates, plain
 from fastclf.models.generative.tallies import Tallies
 from fastclf.models.sources import Batch, Source
@@ -30,6 +39,8 @@ from fastclf.summary import Section, Summary
 
 FINITE, ORDER = range(2)
 """The two parts of a logarithm from `smoothed`."""
+
+_RATES = {"bernoulli": "p", "poisson": "rate", "multinomial": "share"}
 
 
 class Smoothing(NamedTuple):
@@ -115,13 +126,12 @@ class Naive(Generative):
                 parameters.transpose(2, 0, 1), [(0, 0), (0, 0), (0, padded_scores(n_classes) - n_classes)]
             ).copy()
 
-        is_sparse = slopes.shape != self.tallies.means.shape
-        counted = np.flatnonzero(np.isin(self.columns.families, [BERNOULLI, POISSON, MULTINOMIAL]) & (not is_sparse))
+        n_numbers = self.columns.n_numbers
+        counted = np.flatnonzero(np.isin(self.columns.families[:n_numbers], COUNTS))
         counts = np.array([slopes[:, counted], constants[:, counted]])
-        coefs = with_slack((slopes if is_sparse else estimates.levels[part]).T)
-        return Independent(varying, padded(gaussians), counted, padded(counts), coefs), constants.sum(
-            axis=1
-        ) * is_sparse
+        coefs = with_slack(np.hstack([slopes[:, n_numbers:], estimates.levels[part]]).T)
+        densities = Independent(varying, padded(gaussians), counted, padded(counts), coefs)
+        return densities, constants[:, n_numbers:].sum(axis=1)
 
     @cached_property
     def _parts(self) -> list[tuple[Independent, Floats]]:
@@ -130,7 +140,8 @@ class Naive(Generative):
         return [self._densities(part) for part in (FINITE, ORDER)[: 1 + has_zeros]]
 
     def _design(self, table: Table) -> Design:
-        levels, no_flags = Levels(table.codes, self.code_starts[:-1].copy()), kernel_ready(self.code_starts[:0])
+        sparse_width = len(self.columns.families) - self.columns.n_numbers
+        levels, no_flags = Levels(table.codes, sparse_width + self.code_starts[:-1]), kernel_ready(self.code_starts[:0])
         return Design(table.numbers, self._scaling, no_flags, Sparse(*table.csr, 0), levels, 0)
 
     def _orders(self, table: Table) -> Floats:
@@ -150,43 +161,40 @@ class Naive(Generative):
         logs = log_densities(*self._parts[FINITE], self._design(table), RAW)
         if len(self._parts) > 1:
             logs[self._orders(table) > 0] = -np.inf
-        places = self.columns.places
         for family in (POISSON, MULTINOMIAL)[: 1 + with_orderings]:
-            if table.sparse is None:
-                counts = np.nan_to_num(table.numbers[:, places[family]])
-                factorials = log_factorial(counts)
-            else:
-                counts = table.sparse[:, places[family]]
-                factorials = type(counts)((log_factorial(counts.data), counts.indices, counts.indptr), counts.shape)
-            logs += ((family == MULTINOMIAL) * log_factorial(counts.sum(axis=1, dtype=float)) - factorials.sum(axis=1))[
-                :, None
-            ]
+            for own in self.columns.in_groups(family):
+                if own[0] < self.columns.n_numbers:
+                    counts = np.nan_to_num(table.numbers[:, own])
+                    factorials = log_factorial(counts)
+                else:
+                    counts = table.sparse[:, own - self.columns.n_numbers]
+                    factorials = type(counts)((log_factorial(counts.data), counts.indices, counts.indptr), counts.shape)
+                orderings = log_factorial(counts.sum(axis=1, dtype=float)) if family == MULTINOMIAL else 0
+                logs += (orderings - factorials.sum(axis=1))[:, None]
         return logs
 
     def reasons(self, question: Question) -> Reasons:
-        """Each column's log-likelihood ratio. Of a sparse row, the columns that are 0 count together."""
-        (row, schema, _, favoured, against), estimates = question, self.estimates
+        """Each column's log-likelihood ratio. The sparse columns that are 0 count together."""
+        (row, schema, _, favoured, against), estimates, n = question, self.estimates, self.columns.n_numbers
         slopes, constants, levels = (
             logs[:, favoured] - logs[:, against] for logs in (*estimates.counts, estimates.levels)
         )
-        if row.sparse is None:
-            x, owners = row.numbers[0].astype(float), [column.name for column in schema.numbers]
-            parts, own = slopes * x + constants, estimates.varying
-            means, variances = (values[[favoured, against]][:, own] for values in estimates.gaussians)
-            parts[FINITE, own] = -np.diff(log_peak(variances**-0.5) - (x[own] - means) ** 2 / variances / 2, axis=0)
-            parts[:, np.isnan(x)] = 0
-            owners += [column.name for column in schema.categories]
-            owners += [owners[j] for j in self.columns.places[CATEGORICAL]]
-            parts = np.hstack([parts, levels[:, self.code_starts[:-1] + row.codes[0]], np.zeros((2, 1))])
-        else:
-            x, present, _ = row.csr
-            owners, absent = [f"x{j}" for j in present], np.delete(constants, present, axis=1).sum(axis=1)
-            parts = np.column_stack([slopes[:, present] * x + constants[:, present], absent])
+        x, own = row.numbers[0].astype(float), estimates.varying
+        numbers = slopes[:, :n] * x + constants[:, :n]
+        means, variances = (values[[favoured, against]][:, own] for values in estimates.gaussians)
+        numbers[FINITE, own] = -np.diff(log_peak(variances**-0.5) - (x[own] - means) ** 2 / variances / 2, axis=0)
+        numbers[:, np.isnan(x)] = 0
+        counts, present, _ = row.csr
+        sparse = slopes[:, n + present] * counts + constants[:, n + present]
+        absent = np.delete(constants[:, n:], present, axis=1).sum(axis=1)
+        parts = np.column_stack([numbers, levels[:, self.code_starts[:-1] + row.codes[0]], sparse, absent])
+        owners = [column.name for column in (*schema.numbers, *schema.categories)]
+        owners += [*(owners[j] for j in self.columns.places[CATEGORICAL]), *(schema.sparse_names[j] for j in present)]
         # With no smoothing, a value may rule a class out. Where both are ruled out alike, the finite parts decide.
         order = np.sign(parts[ORDER].sum().round(9))
         logs = np.where(parts[ORDER] * order > 0, np.copysign(np.inf, -order), parts[FINITE])
-        baseline = self._prior_odds(question) | ({"columns that are 0": float(logs[-1])} if logs[-1] else {})
-        return Reasons(baseline, by_column(owners, logs[:-1]))
+        rest = {"words that are absent" if schema.texts else "columns that are 0": float(logs[-1])} if logs[-1] else {}
+        return Reasons(self._prior_odds(question) | rest, by_column(owners, logs[:-1]))
 
     def categories(self, schema: Schema) -> dict[str, tuple[list[Any], Integers]]:
         """For each categorical column, its levels and their codes. A gap is the level None."""
@@ -202,9 +210,22 @@ class Naive(Generative):
 
     def family_names(self, schema: Schema) -> dict[str, str]:
         """Each column's, in the user's order."""
-        names = [column.name for column in schema.numbers] or [f"x{j}" for j in range(schema.sparse_width)]
-        found = {name: FAMILIES[family] for name, family in zip(names, self.columns.families.tolist(), strict=True)}
-        return {name: found.get(name, FAMILIES[CATEGORICAL]) for name in schema.positions} or found
+        families, n = [FAMILIES[family] for family in self.columns.families.tolist()], self.columns.n_numbers
+        if schema.matrix_width:
+            return dict(zip(schema.sparse_names, families, strict=True))
+        found = dict(zip((column.name for column in schema.numbers), families, strict=False))
+        found |= {text.name: families[n + own.start] for text, own in zip(schema.texts, schema.word_spans, strict=True)}
+        return {name: found.get(name, FAMILIES[CATEGORICAL]) for name in schema.positions}
+
+    def _telling_words(self, text: Column, span: slice) -> list[tuple[str, Floats]]:
+        """For each class in turn, the words that it has most often beside the others; each with its rates."""
+        logs = self.count_logs[:, self.columns.n_numbers :][:, span]
+        ranked, totals = np.sort(np.maximum(logs, -1e9), axis=0), self.tallies.totals[:, self.columns.n_numbers :]
+        order = np.lexsort([-totals[:, span].sum(axis=0), ranked[-2] - ranked[-1]])
+        owners = logs.argmax(axis=0)[order]
+        most = None if len(order) <= TELLING_WORDS * len(logs) else TELLING_WORDS
+        chosen = (j for k in range(len(logs)) for j in order[owners == k][:most])
+        return [(str(text.levels[j]), np.exp(logs[:, j])) for j in chosen]
 
     @property
     def count_logs(self) -> Floats:
@@ -216,19 +237,23 @@ class Naive(Generative):
         (means, variances), rates = self.estimates.gaussians, np.exp(self.count_logs)
         categories, shares = self.categories(schema), np.exp(plain(self.estimates.levels))
         numbers, rows = {column.name: j for j, column in enumerate(schema.numbers)}, []
+        texts = {text.name: (text, span) for text, span in zip(schema.texts, schema.word_spans, strict=True)}
         for position, (name, family) in enumerate(self.family_names(schema).items()):
             j = numbers.get(name, position)
             if name in categories:
                 levels = zip(*categories[name], strict=True)
                 lines = [("p(missing)" if level is None else f"p({level})", shares[:, code]) for level, code in levels]
+            elif name in texts:
+                lines = [(f"{_RATES[family]}({word})", own) for word, own in self._telling_words(*texts[name])]
             elif family == FAMILIES[GAUSSIAN]:
                 lines = [("mean", means[:, j]), ("std. dev.", np.sqrt(variances[:, j]))]
             else:
-                lines = [({"bernoulli": "p(1)", "poisson": "rate", "multinomial": "share"}[family], rates[:, j])]
+                lines = [(_RATES[family] + "(1)" * (family == "bernoulli"), rates[:, j])]
             rows += [[name, family, parameter, *values.tolist()] for parameter, values in lines]
         header = ["column", "family", "parameter", *map(str, classes.tolist())]
         sections = [self._class_section(classes.tolist()), Section("", header, rows)]
-        return Summary("Naive Bayes", sections, {"rule": self.rule, "alpha": self.smoothing.alpha})
+        notes = notes_on_words(schema, TELLING_WORDS * len(classes), "feature_log_prob_")
+        return Summary("Naive Bayes", sections, {"rule": self.rule, "alpha": self.smoothing.alpha}, notes)
 
     def check(self, schema: Schema, n_classes: int) -> None:
         self._check_priors(n_classes)

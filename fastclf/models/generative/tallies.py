@@ -20,12 +20,12 @@ class Tallies(NamedTuple):
 
     weights: Floats
     present: Floats
-    """For each number, the weight of the rows that have a value. A sparse matrix has no gaps, and so none of these."""
+    """For each number, the weight of the rows that have a value. Sparse columns have no gaps."""
     means: Floats
     squares: Floats
     """Σ (x - mean)²"""
     totals: Floats
-    """Σ x, for each number or sparse column that holds counts."""
+    """Σ x, for each number and sparse column that holds counts."""
     levels: Floats
     """The weight of each code of each category."""
 
@@ -42,7 +42,8 @@ class Tallies(NamedTuple):
             moments = present.copy(), shifts + gaps, np.maximum(squares - totals * gaps, 0)
         totals[:, gaussian] = 0
         if table.sparse is not None:
-            totals = term_totals(Sparse(*table.csr, 0), len(columns.families), labels, n_classes, weights)
+            sparse = term_totals(Sparse(*table.csr, 0), table.sparse.shape[1], labels, n_classes, weights)
+            totals = np.hstack([totals, sparse])
         levels = term_totals(Levels(table.codes, code_starts[:-1]), code_starts[-1], labels, n_classes, weights)
         return cls(code_totals(labels[:, None], np.array([0, n_classes]), weights), *moments, totals.copy(), levels)
 

@@ -155,7 +155,7 @@ class Neighbours(Model):
             expect_array(self.row_weights, (n,), "list of row weights")
         if self.kept is not None:
             expect(self.kept.ndim == 1 and np.count_nonzero(self.kept) == n, "list of kept rows")
-        expect(n > 0 and n_numbers + n_codes > 0 and not schema.sparse_width, "size")
+        expect(n > 0 and n_numbers + n_codes > 0 and not (schema.matrix_width or schema.texts), "size")
         expect(not np.isinf(self.numbers).any() and np.isfinite(self.means).all(), "block of numbers")
         highest = [column.n_codes - 1 for column in schema.categories]
         expect(self.codes.min(initial=MISSING) >= MISSING, "block of categories")

@@ -58,7 +58,7 @@ def fit(source: Source, schema: Schema, settings: Settings, earlier: Linear | No
     source = _expanded(source, basis)
     terms = Terms.of(_survey(source, schema, basis), schema, settings.has_intercept)
     with serial_blas:
-        objective = _objective(source, terms, settings)
+        objective = _objective(source, schema, terms, settings)
         wants_inference = _wants_inference(objective, settings)
         start = None
         if earlier is not None and earlier.has_terms_like(terms, settings.family):
@@ -88,7 +88,7 @@ def update(source: Source, schema: Schema, settings: Settings, earlier: Linear |
         terms = Terms.of(new, schema, settings.has_intercept)
     else:
         terms = Terms.of(earlier.terms.survey.merge(new), schema, settings.has_intercept, earlier.terms.gapped)
-    objective = replace(_objective(source, terms, settings), n_rows=new.rows)
+    objective = replace(_objective(source, schema, terms, settings), n_rows=new.rows)
     if earlier is None:
         coefs, k, pace = objective.start() * (new.rows >= 100 or not settings.family.can_separate), 1, Pace()
     else:
@@ -112,7 +112,7 @@ def _survey(source: Source, schema: Schema, basis: Polynomial | Radial | None) -
     return survey
 
 
-def _objective(source: Source, terms: Terms, settings: Settings) -> Objective:
+def _objective(source: Source, schema: Schema, terms: Terms, settings: Settings) -> Objective:
     family = settings.family
     free = np.repeat(_fitted_terms(terms, settings)[:, None], family.n_scores, axis=1)
     free[terms.flat] = False
@@ -121,8 +121,8 @@ def _objective(source: Source, terms: Terms, settings: Settings) -> Objective:
 
     units = np.ones(len(terms))
     units[: terms.constant], units[terms.constant] = terms.factors, 0
-    if settings.scale:
-        measured = np.r_[: terms.constant, terms.n_dense : terms.first_level]
+    if settings.scale:  # words are left alone, as levels are: the rarer one was, the less it would be penalised
+        measured = np.r_[: terms.constant, terms.n_dense : terms.n_dense + schema.matrix_width]
         variances = terms.variances[measured, 0]
         units[measured] = np.where(variances > 0, np.sqrt(variances), units[measured])
     penalty = Penalty.of(units, settings.C, settings.l1_ratio)

@@ -12,7 +12,7 @@ from fastclf.data.schema import Schema
 from fastclf.data.table import Table
 from fastclf.errors import DataError, DataWarning
 from fastclf.kernels.linear.predict import predict
-from fastclf.kernels.strips import PROBABILITIES, RAW
+from fastclf.kernels.strips import LOG_PROBABILITIES, PROBABILITIES, RAW
 from fastclf.kernels.threads import LONGEST_BLOCK, blocks
 from fastclf.models.base import Model, expect, expect_array
 from fastclf.models.bases import Polynomial, Radial
@@ -74,6 +74,9 @@ class Linear(Model):
     def probabilities(self, table: Table) -> Floats:
         return self.scores(table, form=PROBABILITIES)
 
+    def log_probabilities(self, table: Table) -> Floats:
+        return self.scores(table, form=LOG_PROBABILITIES)
+
     def expectations(self, table: Table, offsets: Floats | None = None) -> Floats:
         return self.family.mean(self.scores(table, offsets)[:, 0])
 
@@ -86,7 +89,8 @@ class Linear(Model):
         shown = np.ones(len(terms), bool)
         shown[terms.constant], shown[terms.n_dense : terms.first_level] = False, z[terms.n_dense : terms.first_level]
         owners = list(compress(terms.owners(schema, number_names(schema, self.basis)), shown))
-        baseline = {"intercept" if terms.sparse_width else "average row": float(slopes @ terms.average_row)}
+        start = "average row" + ", with no words" * bool(schema.texts) if schema.numbers or schema.categories else ""
+        baseline = {start or "intercept": float(slopes @ terms.average_row)}
         return Reasons(baseline, by_column(owners, (slopes * (z - terms.average_row))[shown]))
 
     def term_names(self, schema: Schema) -> list[str]:

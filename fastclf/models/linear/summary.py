@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from fastclf.arrays import Floats
+from fastclf.arrays import Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.errors import listing, quote
+from fastclf.models.explanation import TELLING_WORDS, notes_on_words
 from fastclf.models.linear.model import Linear
 from fastclf.summary import Section, Summary
 
@@ -23,13 +24,26 @@ _TITLES = {
 
 def summarise(model: Linear, schema: Schema, classes: list[Any]) -> Summary:
     names, shown = model.term_names(schema), model.shown_terms(schema)
-    coefs, errors = model.terms.in_input_units(model.coefs)[shown], model.report.standard_errors
+    coefs, errors = model.terms.in_input_units(model.coefs), model.report.standard_errors
     sections = []
     for score, sign, title in _contrasts(model, classes):
-        columns = _columns(model, sign * coefs[:, score] + 0.0, None if errors is None else errors[shown, score])
-        rows = zip([names[j] for j in shown], *(column.tolist() for column in columns.values()), strict=True)
+        own = sign * coefs[:, score] + 0.0
+        terms = _with_telling_words(shown, own, model.terms.n_dense, schema)
+        columns = _columns(model, own[terms], None if errors is None else errors[terms, score])
+        rows = zip([names[j] for j in terms], *(column.tolist() for column in columns.values()), strict=True)
         sections.append(Section(title, ["term", *columns], list(rows)))
-    return Summary(_TITLES[model.family_name], sections, _facts(model), _notes(model, names))
+    notes = [*_notes(model, names), *notes_on_words(schema, 2 * TELLING_WORDS, "coef_")]
+    return Summary(_TITLES[model.family_name], sections, _facts(model), notes)
+
+
+def _with_telling_words(terms: Integers, coefs: Floats, first_word: int, schema: Schema) -> Integers:
+    """In place of each text's words, those with the highest coefficients and the lowest."""
+    for span in schema.word_spans:
+        places = np.flatnonzero((terms >= first_word + span.start) & (terms < first_word + span.stop))
+        terms = terms.copy()
+        terms[places] = terms[places][np.argsort(-coefs[terms[places]], kind="stable")]
+        terms = np.delete(terms, places[TELLING_WORDS:-TELLING_WORDS])
+    return terms
 
 
 def aic(model: Linear) -> float | None:

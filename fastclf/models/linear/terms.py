@@ -190,7 +190,7 @@ class Terms:
     def names(self, schema: Schema, numbers: list[str]) -> list[str]:
         """A name for each term, given those of the numbers."""
         names = [*numbers, "(intercept)", *(f"{numbers[j]} (missing)" for j in self.gapped)]
-        names += [f"x{j}" for j in range(self.sparse_width)]
+        names += schema.sparse_names
         for column in schema.categories:
             names += [f"{column.name} (unseen)", f"{column.name} (missing)"]
             names += [f"{column.name}={level}" for level in column.levels]
@@ -198,7 +198,7 @@ class Terms:
 
     def owners(self, schema: Schema, numbers: list[str]) -> list[str]:
         """The column that each term comes from, given the names of the numbers. The constant's is ""."""
-        owners = [*numbers, "", *(numbers[j] for j in self.gapped), *(f"x{j}" for j in range(self.sparse_width))]
+        owners = [*numbers, "", *(numbers[j] for j in self.gapped), *schema.sparse_names]
         return owners + [column.name for column in schema.categories for _ in range(column.n_codes)]
 
     @cached_property
@@ -212,7 +212,8 @@ class Terms:
 
     def reading_order(self, schema: Schema, number_places: list[int]) -> Integers:
         """The terms as people expect them: the intercept, then column by column, with gaps last."""
-        places = [*number_places, -1, *(number_places[j] + 0.5 for j in self.gapped), *[0] * self.sparse_width]
+        places = [*number_places, -1, *(number_places[j] + 0.5 for j in self.gapped), *[0] * schema.matrix_width]
+        places += [schema.positions[text.name] for text in schema.texts for _ in text.levels]
         for column in schema.categories:
             place = schema.positions[column.name]
             places += [place + 0.5] * FIRST_LEVEL + [place] * len(column.levels)

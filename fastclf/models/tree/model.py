@@ -119,4 +119,4 @@ class Tree(Model):
         expect(np.array_equal(self.code_counts, code_counts(schema)), "list of columns")
         self.nodes.check(self.code_counts, n_classes)
         expect(self.criterion in ("gini", "entropy") and 0 <= self.smoothing < np.inf, "criterion")
-        expect(not schema.sparse_width, "schema")
+        expect(not (schema.matrix_width or schema.texts), "schema")

@@ -1,0 +1,90 @@
+"""Train a part-of-speech tagger on the English Web Treebank."""
+
+from functools import partial
+from itertools import chain, pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from bench.public import public_file
+from bench.workload import Contender, Workload
+from fastclf import SequenceTagger, read_conllu
+from fastclf.data.sentences import FEWEST_CONTEXTS, Sentences, features_of
+
+TARGET = 0.946
+"""On the test set."""
+
+
+def named_features(sentences, fewest):
+    """Ours, spelled out for the peer. It is not charged for that, though we are."""
+    given = Sentences.of(sentences)
+    names, tokens, bundles = features_of(given, None, fewest)
+    matrix = tokens @ bundles
+    spelled = np.array(names, object)[matrix.indices].tolist()
+    return given.split([spelled[start:stop] for start, stop in pairwise(matrix.indptr)])
+
+
+class Treebank:
+    def __init__(self):
+        self.train, self.test = (read_conllu(public_file(f"en_ewt-ud-{part}.conllu.gz")) for part in ("train", "test"))
+        self.nbytes = sum(map(len, chain.from_iterable(self.train[0])))
+        self.folder = TemporaryDirectory()
+
+    def accuracy(self, tagger):
+        """Of ours, or of a file of the peer's."""
+        if isinstance(tagger, SequenceTagger):
+            return tagger.score(*self.test)
+        import pycrfsuite
+
+        with pycrfsuite.Tagger().open(tagger) as opened:
+            found = [tag for sentence in named_features(self.test[0], 1) for tag in opened.tag(sentence)]
+        return np.mean(np.array(found) == list(chain.from_iterable(self.test[1])))
+
+
+def crfsuite(algorithm, parameters, given):
+    import pycrfsuite
+
+    data, features = given
+    trainer = pycrfsuite.Trainer(algorithm, parameters, verbose=False)
+    for sentence in zip(features, data.train[1], strict=True):
+        trainer.append(*sentence)
+    trainer.train(path := str(Path(data.folder.name, "model")))
+    return path
+
+
+def peer(name, algorithm, **parameters):
+    def prepare(data):
+        return data, named_features(data.train[0], FEWEST_CONTEXTS)
+
+    return Contender(f"python-crfsuite, {name}", partial(crfsuite, algorithm, parameters), "python-crfsuite", prepare)
+
+
+def verify(data, tagger):
+    assert data.accuracy(tagger) >= TARGET
+
+
+def agree(data, ours, theirs):
+    """The peer may stop short of our accuracy, and even a little short of the target."""
+    assert data.accuracy(theirs) >= TARGET - 0.003
+
+
+WORKLOADS = [
+    Workload(
+        "tagger",
+        "Train on the English Web Treebank; 204,577 words",
+        Treebank,
+        lambda data: SequenceTagger().fit(*data.train),
+        [
+            peer("L-BFGS", "lbfgs", c2=1 / 6, max_iterations=70),
+            peer("SGD", "l2sgd", c2=1 / 6, max_iterations=6),
+            peer("passive-aggressive", "pa", max_iterations=5),
+        ],
+        verify,
+        agree,
+        floor=2,
+        goal=6,
+        memory_floor=None,
+        quality=lambda data, tagger: f"accuracy {data.accuracy(tagger):.4f}",
+    )
+]

@@ -1,0 +1,132 @@
+"""The commands of `fastclf tagger`."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+import fastclf
+from fastclf.cli import options
+from fastclf.cli.console import progress_bar, say, show
+from fastclf.cli.settings import with_settings
+from fastclf.errors import DataError, ParameterError, listing, quote
+from fastclf.io.paths import STANDARD_STREAM
+from fastclf.kernels.threads import limit_threads
+
+if TYPE_CHECKING:
+    from fastclf.io.conllu import Sentence
+
+BATCH_WORDS = 100_000
+"""So many are read, tagged and written at a time."""
+
+Treebank = Annotated[str, Argument(metavar="DATA", help="A CoNLL-U file; a folder or a pattern of them; or -.")]
+KnownColumn = Annotated[str | None, Option(help="The field that holds the tags. By default, as in training.")]
+
+
+def _batches(sentences: Iterable["Sentence"]) -> Iterator[list["Sentence"]]:
+    batch, size = [], 0
+    for sentence in sentences:
+        batch.append(sentence)
+        if (size := size + len(sentence.rows)) >= BATCH_WORDS:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def fit(
+    data: Treebank,
+    output: options.ModelOutput,
+    column: Annotated[str, Option(help="The field to learn: upos, xpos, feats, deprel or misc.")] = "upos",
+    settings: options.Settings = None,
+    threads: options.Threads = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Learn to tag words from a treebank, and save the tagger."""
+    from fastclf.io.chunks import placing
+    from fastclf.io.conllu import tag_field
+    from fastclf.io.streams import name_of
+
+    options.protect_inputs(output, data)
+    tagger = with_settings(fastclf.SequenceTagger(), "tagger", settings)
+    with limit_threads(threads), progress_bar() as progress, placing(name_of(data)):
+        sentences, tags = fastclf.read_conllu(data, column, encoding=encoding)
+        n_words = sum(map(len, sentences))
+        progress(f"learning from {n_words:,} words", None)
+        tagger.fit(sentences, tags)
+    tagger._keep(tagger._model, classes=tagger.classes_, target=tag_field(column)).save(output)
+    known = listing(tagger.classes_.tolist())
+    say(f"Fitted a tagger on {len(sentences):,} sentences, {n_words:,} words; tags {known}. Saved to {output}.")
+
+
+def predict(
+    model: options.ModelPath,
+    data: Annotated[str, Argument(metavar="DATA", help="CoNLL-U, or text with a sentence on each line; or -.")],
+    output: Annotated[str, Option("--output", "-o", help="The CoNLL-U file to write.")] = STANDARD_STREAM,
+    column: KnownColumn = None,
+    probabilities: Annotated[bool, Option("--probabilities", help="Add each tag's to MISC, as TagProb.")] = False,
+    format: Annotated[
+        Literal["conllu", "text", "tokens"] | None,
+        Option(help="Of DATA; tokens are split at spaces alone. By default, conllu or text, as it looks."),
+    ] = None,
+    threads: options.Threads = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Tag every word, and write CoNLL-U."""
+    from fastclf.data.sentences import Sentences
+    from fastclf.data.tokens import tokens_of
+    from fastclf.io.conllu import read_sentences, tag_field
+    from fastclf.io.output import writing_text
+
+    options.protect_inputs(output, model, data)
+    fitted = options.read_model_for(model, "sentences")
+    tagger: Any = fitted.model
+    field, names, n_words = tag_field(column or fitted.target or "upos"), list(map(str, fitted.classes.tolist())), 0
+    for name in names:
+        if not name.strip() or not name.isprintable():
+            raise ParameterError(f"{model} has the tag {quote(name)}, which CoNLL-U cannot hold. Use it from Python.")
+    tokenise = str.split if format == "tokens" else partial(tokens_of, knows=tagger.knows)
+    with limit_threads(threads), writing_text(output) as write:
+        for batch in _batches(read_sentences(data, encoding, tokenise, format)):
+            given = Sentences.of(sentence.tokens for sentence in batch)
+            chances: list[Any] = [None] * len(batch)
+            if probabilities:
+                tags, marginals = tagger.tags_and_marginals(given)
+                chances = given.split(marginals[range(len(tags)), tags].tolist())
+            else:
+                tags = tagger.tags(given)
+            found = zip(batch, given.split([names[k] for k in tags.tolist()]), chances, strict=True)
+            write("".join(sentence.tagged(field, own, chance) for sentence, own, chance in found))
+            n_words += len(tags)
+        if not n_words:
+            raise DataError("there is no word to tag.", place=data)
+    if output != STANDARD_STREAM:
+        say(f"Wrote {n_words:,} tagged words to {output}.")
+
+
+def evaluate(
+    model: options.ModelPath,
+    data: Treebank,
+    column: KnownColumn = None,
+    as_json: options.Json = False,
+    require: options.Require = None,
+    threads: options.Threads = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Score a tagger on a treebank, word by word."""
+    from fastclf.data.sentences import Sentences
+    from fastclf.io.chunks import placing
+    from fastclf.io.conllu import read_sentences, tag_field
+    from fastclf.io.streams import name_of
+    from fastclf.models.tagger.model import evaluation_of
+
+    gate, fitted = options.gate(require), options.read_model_for(model, "sentences")
+    tagger: Any = fitted.model
+    field, card = tag_field(column or fitted.target or "upos"), fitted.scorecard()
+    with limit_threads(threads), placing(name_of(data)):
+        for batch in _batches(read_sentences(data, encoding)):
+            truth = [tag for sentence in batch for tag in sentence.tags(field)]
+            tagger.score_into(card, Sentences.of(sentence.tokens for sentence in batch), truth)
+        result = evaluation_of(card)
+    show(result, as_json)
+    gate(result)

@@ -1,0 +1,74 @@
+"""What goes into a model file and comes out again: any estimator with its fitted state."""
+
+from dataclasses import replace
+from os import PathLike
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import estimator_html_repr
+
+import fastclf
+from fastclf.arrays import Array
+from fastclf.data.schema import Schema
+from fastclf.errors import ModelFileError, quote
+from fastclf.io.model_file import Recipe, read_model, write_model
+from fastclf.models.base import NO_CLASSES, NO_COLUMNS, Fitted, Model
+from fastclf.summary import Summary
+
+
+class Saveable(BaseEstimator):
+    """A subclass's `fit` ends with `_keep`."""
+
+    fitted_: Fitted
+
+    def _keep(self, model: Model, schema: Schema = NO_COLUMNS, classes: Array = NO_CLASSES, target: Any = None) -> Self:
+        target = target if isinstance(target, str) and target else None
+        self.fitted_ = Fitted(schema, classes, model, type(self).__name__, self.get_params(deep=False), target)
+        return self
+
+    @property
+    def _fitted(self) -> Fitted:
+        if "fitted_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.fitted_
+
+    def summary(self) -> Summary:
+        """What the model has learned. Print it, show it in a notebook, or take its ``as_dict()``."""
+        return self._fitted.summary()
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model to one file, which `fastclf.load` and the command line read."""
+        write_model(self._fitted, path)
+
+    def _html_repr(self) -> str:
+        """In a notebook: scikit-learn's diagram of the parameters, and below it what was learned."""
+        return estimator_html_repr(self) + (self.summary()._repr_html_() if "fitted_" in vars(self) else "")
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """Open a model file as a fitted estimator. Nothing in the file is run as code.
+
+    Examples
+    --------
+    >>> import fastclf, tempfile, pathlib
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "size.fclf")
+    ...     fastclf.KNeighborsClassifier(1).fit([[1], [9]], ["small", "large"]).save(path)
+    ...     fastclf.load(path).predict([[2]]).tolist()
+    ['small']
+    """
+    fitted = read_model(path)
+
+    def build(recipe: Recipe) -> Saveable:
+        kind = getattr(fastclf, recipe.estimator, None)
+        if not (isinstance(kind, type) and issubclass(kind, Saveable)):
+            raise ModelFileError(f"{path} holds a {quote(recipe.estimator)}, which is not one of fastclf's estimators.")
+        try:
+            return kind(**{name: build(v) if isinstance(v, Recipe) else v for name, v in recipe.parameters.items()})
+        except TypeError as error:
+            raise ModelFileError(f"{path} has parameters that this fastclf does not know: {error}.") from None
+
+    estimator = build(Recipe(fitted.estimator, fitted.parameters))
+    estimator.fitted_ = replace(fitted, parameters=estimator.get_params(deep=False))
+    return estimator

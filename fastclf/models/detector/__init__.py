@@ -1,0 +1,1 @@
+"""A classifier of patches, slid over images."""
