@@ -86,3 +86,45 @@ STREAMING = {
 
 def scores_of(estimator, X):
     return estimator.predict_proba(X) if hasattr(estimator, "predict_proba") else estimator.predict(X)
+
+
+def messages(seed=0, n_rows=200, n_classes=2):
+    """Two texts with gaps, beside a number and a category. All say something of the label."""
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(np.arange(n_rows) % n_classes)
+
+    def texts(longest):
+        ranks = (rng.zipf(1.4, rng.integers(1, longest)) % 60 * (k + 1) for k in y)
+        return [" ".join(f"w{rank}" for rank in own) if rng.random() > 0.1 else None for own in ranks]
+
+    columns = {"subject": texts(4), "size": rng.normal(y, 2), "body": texts(12)}
+    return pl.DataFrame(columns | {"folder": np.where(rng.random(n_rows) < 0.3 + y / 8, "in", "out")}), y
+
+
+def toy_treebank(seed=0, n_sentences=60):
+    """Only the words before "hit" tell its tag."""
+    rng = np.random.default_rng(seed)
+    words = {"DET": ["the", "a"], "NOUN": ["ball", "hit", "café"], "VERB": ["hit", "saw"], "PROPN": ["Bob", "Ann"]}
+    patterns = [["PROPN", "VERB", "DET", "NOUN"], ["DET", "NOUN", "VERB"], ["PROPN"], ["DET", "NOUN", "VERB", "PROPN"]]
+    tags = [patterns[i] for i in rng.integers(0, len(patterns), n_sentences)]
+    return [[str(rng.choice(words[tag])) for tag in own] for own in tags], tags
+
+
+ARROW = np.zeros((20, 16))
+ARROW[3:17, 6:10] = ARROW[3:7, 6:14] = ARROW[12:17, 2:7] = 0.7
+"""It looks otherwise when it is turned or mirrored."""
+
+
+def arrow_patches(seed=0, n_each=300):
+    """Of the arrow, and of its parts and turns."""
+    from scipy import ndimage
+
+    rng = np.random.default_rng(seed)
+
+    def view(angle, shift):
+        turned = ndimage.rotate(ARROW, angle, reshape=False, order=1)
+        return ndimage.gaussian_filter(ndimage.shift(turned, shift, order=1), rng.uniform(0, 0.8))
+
+    shown = [view(rng.uniform(-5, 5), rng.uniform(-1, 1, 2)) for _ in range(n_each)]
+    others = [view(rng.uniform(25, 335), rng.uniform(-14, 14, 2) * rng.random()) for _ in range(2 * n_each)]
+    return np.array(shown + others) + rng.uniform(0, 0.05, (3 * n_each, *ARROW.shape)), np.arange(3 * n_each) < n_each

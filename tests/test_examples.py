@@ -1,3 +1,4 @@
+import re
 import runpy
 from pathlib import Path
 
@@ -57,3 +58,21 @@ def test_the_demo_compares_the_families_and_writes_the_report(python, tmp_path):
     printed = python(EXAMPLES / "penguins.py", cwd=tmp_path)
     assert "baseline" in printed
     assert "Gentoo" in (tmp_path / "demo/report.html").read_text()
+
+
+def test_the_spam_filter_names_the_telling_words(python, public_data):
+    assert "text: claim" in python(EXAMPLES / "spam_filter.py", public_data / "sms_spam.tsv")
+
+
+def test_the_tagger_tells_the_two_hits_apart(python, public_data):
+    printed = python(
+        EXAMPLES / "parts_of_speech.py", *(public_data / f"en_ewt-ud-{n}.conllu.gz" for n in ("train", "dev"))
+    )
+    assert printed.index("hit/VERB") < printed.index("hit/NOUN")
+
+
+def test_the_face_is_found_three_times(python, public_data, tmp_path):
+    printed = python(EXAMPLES / "face_detection.py", public_data / "cbcl_faces_train.npz", cwd=tmp_path)
+    centres = [int(place) for line in printed.splitlines() for place in re.findall(r"\d+", line)[:2]]
+    assert centres == pytest.approx([225, 120, 112, 60, 161, 154], abs=12)
+    assert pyplot.imread(tmp_path / "face_detection.png").shape == (512, 1280, 3)

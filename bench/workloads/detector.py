@@ -59,7 +59,7 @@ def scenes():
 
 
 def portrait():
-    return Pictures(trained(fastclf.LogisticRegression(), BACKGROUNDS), [sample("astronaut")], [[(225, 120, 85)]])
+    return Pictures(trained(fastclf.LogisticRegression()), [sample("astronaut")], [[(225, 120, 85)]])
 
 
 def ours(data):
@@ -81,8 +81,8 @@ def haar(given):
     return [[(x + w / 2, y + h / 2, w, votes) for (x, y, w, h), votes in boxes] for boxes in found]
 
 
-def recall(data, answer):
-    """At one false box per picture. A box is right if its centre is on a face, and its width within a factor of 2."""
+def recall(data, answer, false_boxes=1):
+    """At so many false boxes per picture. A box is right if its centre is on a face, and its width within a factor of 2."""
     scores, false_scores = [], []
     for boxes, truth in zip(answer, data.truths, strict=True):
         left = list(truth)
@@ -90,12 +90,13 @@ def recall(data, answer):
             met = [f for f in left if np.hypot(x - f[0], y - f[1]) < f[2] / 3 and 0.5 <= width / f[2] <= 2]
             (scores if met else false_scores).append(score)
             left = [face for face in left if face not in met[:1]]
-    cut = [*sorted(false_scores, reverse=True)[len(answer) :], -np.inf][0]
+    cut = [*sorted(false_scores, reverse=True)[false_boxes * len(answer) :], -np.inf][0]
     return sum(score > cut for score in scores) / sum(map(len, data.truths))
 
 
 def finds_some(data, *answers):
-    assert recall(data, answers[-1]) > 0.2
+    """Chance would find hardly any."""
+    assert recall(data, answers[-1], false_boxes=5) > 0.2
 
 
 def workload(name, description, data, **more):

@@ -27,7 +27,7 @@ EDGE = "\t"
 """The word before a sentence and after it. No word folds to this."""
 
 FEWEST_CONTEXTS = 3
-"""A neighbour or a pair of words that is rarer in training gets no feature. Those would add size, and no accuracy."""
+"""A pair of words, or a word two places away, that is rarer in training would add size and no accuracy."""
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,9 @@ def _slots(sentences: Sentences, fewest: int) -> Iterator[_Slot]:
     spaced = np.full(len(own) + 2 * len(sentences.starts), len(words))  # two edges on either side of a sentence
     spaced[places] = own
 
-    def context(numbered: tuple[list[str], Integers], *offsets: int) -> tuple[Integers, list[list[str]]]:
+    def context(
+        numbered: tuple[list[str], Integers], *offsets: int, fewest: int = 1
+    ) -> tuple[Integers, list[list[str]]]:
         """Each token's bundle, and each bundle's value at each offset."""
         values, value_of = numbered
         at = [value_of[spaced[places + offset]] for offset in offsets]
@@ -166,9 +168,9 @@ def _slots(sentences: Sentences, fewest: int) -> Iterator[_Slot]:
     for offset in (-1, 1):
         bundles, [near] = context(forms, offset)
         yield _Slot(bundles, {f"word{offset:+}": near, f"suffix3{offset:+}": [word[-3:] for word in near]})
-        bundles, [far] = context(forms, 2 * offset)
+        bundles, [far] = context(forms, 2 * offset, fewest=fewest)
         yield _Slot(bundles, {f"word{2 * offset:+}": far})
-        bundles, pair = context(forms, *sorted([0, offset]))
+        bundles, pair = context(forms, *sorted([0, offset]), fewest=fewest)
         yield _Slot(bundles, {f"words{offset:+}": _joined(pair)})
     bundles, around = context(_numbered([*shapes, EDGE]), -1, 0, 1)
     yield _Slot(bundles, {"shapes-1": _joined(around[:2]), "shapes+1": _joined(around[1:]), "shapes": _joined(around)})

@@ -13,7 +13,7 @@ from fastclf.arrays import Booleans, Integers
 from fastclf.data.values import Factors, Values, as_level
 from fastclf.errors import DataError
 from fastclf.kernels.threads import parallel_map
-from fastclf.kernels.words import count_terms, find_runs, words_of
+from fastclf.kernels.words import count_terms, find_runs, replace_terms, words_of, words_of_runs
 from fastclf.limits import LONGEST_DOCUMENT
 
 BLOCK_CHARACTERS = 1 << 21
@@ -56,25 +56,11 @@ class _Tokens(NamedTuple):
 
     @classmethod
     def of(cls, documents: list[str], stop_words: Collection[str]) -> "_Tokens":
-        encoded = [document.encode(errors="replace") for document in documents]
-        starts = np.cumsum(np.r_[0, np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1])
-        tokens = cls(*find_runs(b" ".join([*encoded, b""]), starts))
-        if not stop_words and "".join(tokens.terms).isascii():
-            return tokens
-        parts = [(run,) if run.isascii() else words_of(run) for run in tokens.terms]
-        return tokens._replaced(
-            [[word for word in part if word not in stop_words] for part in parts] if stop_words else parts
-        )
-
-    def _replaced(self, parts: Sequence[Sequence[str]]) -> "_Tokens":
-        """With each term replaced by any number of others."""
-        from scipy.sparse import csr_array
-
-        known: dict[str, int] = {}
-        indices = [known.setdefault(word, len(known)) for word in chain.from_iterable(parts)]
-        layout = np.ones(len(indices), bool), np.array(indices, np.int32), np.cumsum([0, *map(len, parts)], dtype="i4")
-        taken = csr_array(layout, (len(parts), len(known)))[self.indices]  # SciPy's is the fast ragged take
-        return _Tokens(list(known), taken.indices, taken.indptr[self.starts].astype(np.int64))
+        runs, indices, starts = find_runs(documents)
+        if not stop_words and "".join(runs).isascii():
+            return cls(runs, indices, starts)
+        terms, *replacements = words_of_runs(runs, stop_words)
+        return cls(terms, *replace_terms(indices, starts, *replacements))
 
     def with_ngrams(self, lengths: range) -> "_Tokens":
         """An n-gram is numbered as a pair: the shorter one that it starts with, and its last word."""

@@ -4,7 +4,7 @@ The pass over the text knows only ASCII. It finds *runs*: of letters, digits, an
 characters. Unicode's rules are then applied once to each distinct run, and not to each time that it occurs.
 """
 
-from cpython.unicode cimport PyUnicode_DecodeUTF8
+from cpython.unicode cimport PyUnicode_AsEncodedString, PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
@@ -14,6 +14,9 @@ from fastclf.kernels.interning cimport LONGEST_INLINE, Key, Table, long_hash, nu
 from unicodedata import category, normalize
 
 import numpy as np
+
+cdef extern from "Python.h":
+    bint PyUnicode_IS_ASCII(object text)
 
 cdef bytes _FOLDED = bytes(b if b > 127 else ord(chr(b).lower()) * chr(b).isalnum() for b in range(256))
 cdef bytes _PREFIXES = b"\xff" * LONGEST_INLINE + b"\0" * LONGEST_INLINE
@@ -54,37 +57,76 @@ cdef inline Key key_of(const uint8_t* text, uint32_t length) noexcept nogil:
     return key
 
 
-def find_runs(const uint8_t[::1] text, const int64_t[::1] starts):
-    """The distinct runs of some UTF-8 documents; each run's index among those; and each document's first run.
+def find_runs(list documents):
+    """The distinct runs of some documents; each run's index among those; and each document's first run."""
+    cdef Py_ssize_t i, document, size, n_runs = 0, end = 0, n_documents = len(documents)
+    cdef str each
+    cdef size_t[::1] texts = np.empty(n_documents + 1, np.uintp), sizes = np.zeros(n_documents + 1, np.uintp)
+    cdef const char* text
+    cdef list encoded = []
+    for document in range(n_documents):
+        each = <str?>documents[document]
+        if PyUnicode_IS_ASCII(each):  # which is UTF-8 as it lies
+            text = PyUnicode_AsUTF8AndSize(each, &size)
+        else:
+            encoded.append(own := PyUnicode_AsEncodedString(each, "utf-8", "replace"))
+            text, size = own, len(own)
+        texts[document], sizes[document] = <size_t>text, size + 1  # the NUL at its end closes its last run
+    size = np.sum(sizes)
 
-    Every document ends in a space, and `starts` ends with the end of the last, which is below 2**31.
-    """
-    cdef Py_ssize_t i, n_runs, document = 0
-    cdef uint8_t[::1] folded = np.empty(len(text) + LONGEST_INLINE, np.uint8)
-    cdef uint32_t[::1] edges = np.empty(len(text) + 1, np.uint32)
-    with nogil:
-        n_runs = find_edges(&text[0], len(text), &folded[0], &edges[0]) // 2
-    cdef int32_t[::1] indices = np.empty(n_runs, np.int32)
-    cdef uint32_t[::1] firsts = np.empty(n_runs + 1, np.uint32)
+    cdef uint8_t[::1] folded = np.empty(size + LONGEST_INLINE, np.uint8)
+    cdef uint32_t[::1] edges = np.empty(np.max(sizes) + 1, np.uint32), firsts = np.empty(size // 2 + 1, np.uint32)
+    cdef int32_t[::1] indices = np.empty(size // 2, np.int32)
+    cdef int64_t[::1] starts = np.zeros(n_documents + 1, np.int64)
     cdef Table table = Table(NULL, 0, 0)
-    cdef int64_t[::1] first_runs = np.empty(len(starts), np.int64)
-    cdef uint32_t number = 1
+    cdef uint32_t start, number
+    cdef bint has_room = True
     with nogil:
-        i = 0
-        for document in range(len(starts)):
-            while number and i < n_runs and edges[2 * i] < starts[document]:
-                number = number_of(&table, key_of(&folded[edges[2 * i]], edges[2 * i + 1] - edges[2 * i]), i, &firsts[0])
-                indices[i] = number - 1
-                i += 1
-            first_runs[document] = i
+        for document in range(n_documents):
+            for i in range(0, find_edges(<uint8_t*>texts[document], sizes[document], &folded[end], &edges[0]), 2):
+                start = end + edges[i]
+                number = number_of(&table, key_of(&folded[start], edges[i + 1] - edges[i]), start, &firsts[0])
+                indices[n_runs] = number - 1
+                n_runs, has_room = n_runs + 1, has_room and number
+            starts[document + 1], end = n_runs, end + sizes[document]
     free(table.slots)
-    if not number:
+    if not has_room:
         raise MemoryError
-    runs = []
-    for i in range(table.size):
-        number = 2 * firsts[i]
-        runs.append(PyUnicode_DecodeUTF8(<char*>&folded[edges[number]], edges[number + 1] - edges[number], NULL))
-    return runs, np.asarray(indices), np.asarray(first_runs)
+    runs = [(<char*>&folded[firsts[i]]).decode() for i in range(table.size)]
+    return runs, np.asarray(indices)[:n_runs], np.asarray(starts)
+
+
+def replace_terms(
+    const int32_t[::1] indices, const int64_t[::1] starts, const int32_t[::1] parts, const int64_t[::1] part_starts
+):
+    """New `indices` and `starts`, with term t replaced by ``parts[part_starts[t] : part_starts[t + 1]]``."""
+    cdef Py_ssize_t i, place, document, size = 0
+    with nogil:
+        for i in range(len(indices)):
+            size += part_starts[indices[i] + 1] - part_starts[indices[i]]
+    cdef int32_t[::1] replaced = np.empty(size, np.int32)
+    cdef int64_t[::1] new_starts = np.zeros(len(starts), np.int64)
+    with nogil:
+        size = 0
+        for document in range(len(starts) - 1):
+            for i in range(starts[document], starts[document + 1]):
+                for place in range(part_starts[indices[i]], part_starts[indices[i] + 1]):
+                    replaced[size] = parts[place]
+                    size += 1
+            new_starts[document + 1] = size
+    return np.asarray(replaced), np.asarray(new_starts)
+
+
+def words_of_runs(list runs, stop_words):
+    """The distinct words, and the `parts` and `part_starts` that replace the runs by them."""
+    cdef dict known = {}
+    cdef list parts = [], part_starts = [0]
+    for run in runs:
+        for word in (run,) if PyUnicode_IS_ASCII(run) else words_of(run):
+            if word not in stop_words:
+                parts.append(known.setdefault(word, len(known)))
+        part_starts.append(len(parts))
+    return list(known), np.array(parts, np.int32), np.array(part_starts, np.int64)
 
 
 cdef list _split(str text):

@@ -19,7 +19,7 @@ import fastclf
 from bench.cluster import local_cluster
 from fastclf.batch import cluster as batch_cluster
 from fastclf.errors import DataError, ModelFileError, ParameterError
-from tests.samples import STREAMING, scores_of, sorted_table
+from tests.samples import STREAMING, messages, scores_of, sorted_table
 
 TABLE = sorted_table(900)
 ROWS = TABLE.drop("visits", "weight", "exposure").with_row_index("id")
@@ -210,3 +210,25 @@ def test_dask_works_without_a_scheduler_and_says_what_is_wrong():
         fastclf.DecisionTreeClassifier().fit(frame, "grade")
     with pytest.raises(DataError, match=r"X\.compute"):
         fastclf.inspect(frame)
+
+
+def test_workers_count_the_words_of_their_own_rows(address, cli):
+    rows, labels = messages(n_rows=400)
+    rows.with_columns(kind=labels).write_csv("mail.csv")
+    on_cluster = "--scheduler", address, "--part-mb", 0.005
+    cli(
+        "fit",
+        "mail.csv",
+        "--target",
+        "kind",
+        "--text",
+        "subject,body",
+        "--model",
+        "naive-bayes",
+        "-o",
+        "m",
+        *on_cluster,
+    )
+    cli("predict", "m", "mail.csv", "-o", "scored", *on_cluster)
+    expected = fastclf.NaiveBayes(text_features=["subject", "body"]).fit(rows, labels).predict_proba(rows)
+    np.testing.assert_allclose(joined("scored")["p_1"], expected[:, 1], atol=1e-9)

@@ -1,0 +1,69 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import fastclf
+from fastclf import limits
+from fastclf.batch import decoding
+from fastclf.estimators.presets import preset
+from fastclf.io import lines
+from tests.samples import messages
+
+X, y = messages(n_rows=400)
+X = X.with_columns(body=pl.when(pl.int_range(pl.len()) > 150).then(pl.col("body") + ', "said"\nshe'))
+FIT = "fit", "--target", "kind", "--text", "Subject,body", "-o", "m.fclf"
+
+
+@pytest.fixture(autouse=True)
+def rows(cli, monkeypatch):
+    """In several chunks, of which the first have no body at all."""
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(decoding, "HEAD_ROWS", 50)
+    X.with_columns(kind=y).write_csv("rows.csv")
+    X.with_columns(pl.col("subject").cast(pl.Categorical), kind=y).write_parquet("rows.parquet", row_group_size=90)
+
+
+@pytest.mark.parametrize("model", ["logistic", "naive-bayes"])
+@pytest.mark.parametrize("more", [["rows.csv"], ["rows.parquet"], ["rows.csv", "--sample", 1000]])
+def test_a_file_gives_the_model_of_its_rows_in_memory(cli, model, more):
+    cli(*FIT, *more, "--model", model)
+    expected, found = preset(model).set_params(text_features=["subject", "body"]).fit(X, y), fastclf.load("m.fclf")
+    assert (found.fitted_.schema.texts, found.text_features) == (expected.fitted_.schema.texts, ["subject", "body"])
+    scored = pl.read_csv(cli("predict", "m.fclf", more[0]).out.encode())
+    np.testing.assert_allclose(scored["p_1"], expected.predict_proba(X)[:, 1], atol=1e-4)
+
+
+def test_digits_and_markers_of_gaps_are_words_in_a_text(cli):
+    Path("digits.csv").write_text("subject,body,kind\n007,NA,a\n1.50,null,b\n")
+    cli(*FIT, "digits.csv")
+    assert [text.levels for text in fastclf.load("m.fclf").fitted_.schema.texts] == [("007", "1", "50"), ("na", "null")]
+
+
+def test_every_command_takes_text(cli):
+    given = "rows.csv", "--target", "kind", "--text", "subject", "--text", "body"
+    assert json.loads(cli("inspect", *given, "--json").out)["columns"][2]["kind"] == "text"
+    assert "naive-bayes" in cli("compare", *given).out
+    cli("tune", *given, "--grid", "C=0.1,1", "-o", "m.fclf")
+    assert "body: said" in cli("explain", "m.fclf", "rows.csv", "--row", X["body"].is_not_null().arg_max() + 1).out
+
+
+def test_what_cannot_be_done_is_named(cli, monkeypatch):
+    for model in ("knn", "lda", "qda", "tree"):
+        assert "cannot learn from text" in cli(*FIT, "rows.csv", "--model", model, code=2).err
+    assert "the target or is dropped" in cli(*FIT, "rows.csv", "--drop", "body", code=2).err
+    monkeypatch.setattr(limits, "MOST_LEVELS", 60)
+    assert "distinct words" in cli(*FIT, "rows.csv", code=3).err
+
+
+def test_naive_bayes_filters_the_sms_spam(cli, public_data):
+    header, *rows = (public_data / "sms_spam.tsv").read_bytes().splitlines(keepends=True)
+    Path("train.tsv").write_bytes(b"".join([header, *(row for i, row in enumerate(rows) if i % 5 != 4)]))
+    Path("test.tsv").write_bytes(b"".join([header, *rows[4::5]]))
+    cli("fit", "train.tsv", "--no-quote", "--target", "label", "--text", "text", "--model", "naive-bayes", "-o", "m")
+    result = json.loads(cli("evaluate", "m", "test.tsv", "--no-quote", "--json").out)
+    assert (result["rows"], result["positive"]) == (1114, "spam")
+    assert result["accuracy"] >= 0.98
+    assert result["f1"] >= 0.94

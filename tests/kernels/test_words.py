@@ -1,0 +1,79 @@
+import sys
+import unicodedata
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fastclf.data import text
+from fastclf.data.text import Corpus, words
+from fastclf.reference import words as oracle
+
+PIECES = [
+    "a",
+    "B",
+    "7",
+    "abcdefghijk",
+    " ",
+    " ",
+    "_",
+    "\0",
+    "é",
+    "E\u0301",
+    "\u0301",
+    "ß",
+    "İ",
+    "ﬁ",
+    "™",
+    "½",
+    "—",
+    "\ud800",
+]
+documents = st.lists(st.lists(st.sampled_from(PIECES) | st.characters(), max_size=30).map("".join), max_size=12)
+
+
+@settings(max_examples=300)
+@given(documents, st.integers(1, 3), st.integers(0, 2), st.sets(st.sampled_from(["a", "b", "é"])), st.integers(1, 200))
+def test_counts_match_the_oracle_across_blocks(texts, shortest, more, stop_words, block):
+    lengths = range(shortest, shortest + more + 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text, "BLOCK_CHARACTERS", block)
+        corpus = Corpus.of(texts, None, lengths, stop_words)
+    expected, found = [oracle.term_counts(each, lengths, stop_words) for each in texts], corpus.frequencies()
+    assert found.terms == sorted(set().union(*expected))
+    assert found.totals.tolist() == [sum(counts[term] for counts in expected) for term in found.terms]
+    assert found.documents.tolist() == [sum(term in counts for counts in expected) for term in found.terms]
+    columns = {term: j for j, term in enumerate(reversed(found.terms))}
+    matrix = corpus.over(columns)
+    assert matrix.has_canonical_format
+    assert matrix.toarray().tolist() == [[counts[term] for term in columns] for counts in expected]
+
+
+def test_words_that_differ_in_one_place_stay_apart_at_every_length():
+    every = [f"{'a' * i}b{'a' * (n - i - 1)}" for n in range(1, 41) for i in range(n)]
+    found = Corpus.of([" ".join(every), ",".join(every).upper()]).frequencies()
+    assert (found.terms, set(found.totals)) == (sorted(every), {2})
+
+
+def test_every_word_is_its_own_only_word():
+    """A given vocabulary, and a table that is rebuilt from its counts, rely on this."""
+    letters = [c for c in map(chr, range(sys.maxunicode + 1)) if unicodedata.category(c)[0] in "LMN"]
+    found = words(" ".join(f"{letter} a{letter}" for letter in letters))
+    assert words(" ".join(found)) == found
+
+
+@pytest.mark.parametrize(
+    ("document", "expected"),
+    [
+        ("पानी किताब", ["पानी", "किताब"]),
+        ("café cafe\u0301 CAFÉ", ["café"] * 3),
+        ("Straße STRASSE", ["strasse"] * 2),
+        ("ΟΔΟΣ οδος", ["οδοσ"] * 2),
+        ("\uff26\uff32\uff25\uff25 ﬁne", ["free", "fine"]),
+        ("Acme™ snake_case I'm", ["acme", "snake", "case", "i", "m"]),
+        ("love \u2764\ufe0f", ["love"]),
+    ],
+)
+def test_what_a_word_is(document, expected):
+    assert words(document) == oracle.words(document) == expected
+    assert Corpus.of([document]).terms() == sorted(set(expected))
