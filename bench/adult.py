@@ -1,13 +1,9 @@
 """The Adult data as a CSV file of any length, and the commands that are timed on it."""
 
 import gzip
-import os
 import sys
 
 from bench.public import public_file
-
-ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-"""An installed package has its bytecode; a checkout must be allowed to write it."""
 
 
 def repeated(path, n_rows):

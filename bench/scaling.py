@@ -2,25 +2,15 @@
 
 import os
 import shutil
-import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench import adult
 from bench.cluster import local_cluster
+from bench.timing import ENVIRONMENT, process
 
-ONE_THREAD = adult.ENVIRONMENT | {"OMP_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
-
-
-def measured(command):
-    """Seconds, and megabytes at the peak."""
-    os.sync()
-    started, process = time.perf_counter(), subprocess.Popen(command, env=adult.ENVIRONMENT, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
+ONE_THREAD = ENVIRONMENT | {"OMP_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
 
 
 def main(n_rows=5_000_000):
@@ -41,11 +31,12 @@ def main(n_rows=5_000_000):
                 arguments = (
                     adult.fit(inputs[size], model) if verb == "fit" else adult.predict(model, inputs[size], output)
                 )
-                results.append(measured([*arguments, *options, *more]))
+                os.sync()
+                results.append(process([*arguments, *options, *more]))
                 shutil.rmtree(output) if output.is_dir() else output.unlink(missing_ok=True)
             _, (small, low), (large, high) = results
             cells = f"`{command}`", where, f"{sizes[1] / 1e6:g} / {sizes[2] / 1e6:g}", f"{small:.1f} / {large:.1f}"
-            lines.append(f"| {' | '.join(cells)} | {large / small:.1f} | {low:.0f} / {high:.0f} |")
+            lines.append(f"| {' | '.join(cells)} | {large / small:.1f} | {low / 1e6:.0f} / {high / 1e6:.0f} |")
             print(lines[-1], file=sys.stderr)
 
         for command in ("fit --model qda", "fit", "predict"):

@@ -53,4 +53,5 @@ def test_speed(benchmark, report, workload, contender):
     report.add(workload, contender, seconds, peak if workload.is_in_process else None, quality)
     if contender.name == OURS:
         fit = workload.fit or workload.ours
-        report.add_fit(workload, data.nbytes, peak_memory(lambda: fit(given)) if workload.is_in_process else None)
+        peak = peak_memory(lambda: fit(given)) if workload.is_in_process else None
+        report.add_workload(workload, data.nbytes, peak, workload.limit.seconds(data))

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from fastclf.estimators.saving import load as load
     from fastclf.estimators.tagger import SequenceTagger as SequenceTagger
     from fastclf.estimators.tree import DecisionTreeClassifier as DecisionTreeClassifier
+    from fastclf.estimators.warmup import warmup as warmup
     from fastclf.io.conllu import read_conllu as read_conllu
     from fastclf.io.tables import scan as scan
     from fastclf.models.inspection import inspect as inspect
@@ -63,14 +64,17 @@ _HOMES = {
     "read_conllu": "io.conllu",
     "scan": "io.tables",
     "tune": "selection.tune",
+    "warmup": "estimators.warmup",
 }
-_MODULES = ("distributions", "errors", "metrics")
+_MODULES = ("distributions", "errors", "metrics", "report")
 
-__all__ = [*_HOMES, *_MODULES]
+_OF_EXTRAS = "SlidingWindowDetector", "report"
+
+__all__ = [name for name in (*_HOMES, *_MODULES) if name not in _OF_EXTRAS]  # or `import *` would need them
 
 
 def __getattr__(name: str) -> Any:
-    if name in (*_MODULES, "report"):  # `import *` leaves out the last, which needs an extra
+    if name in _MODULES:
         return import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
@@ -78,4 +82,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*_HOMES, *_MODULES, "__version__"]

@@ -1,6 +1,5 @@
 """Classify a large file. Each side is a whole process, its start included."""
 
-import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +9,7 @@ import polars as pl
 
 import fastclf
 from bench import adult
+from bench.timing import process
 from bench.workload import Contender, Workload
 
 N_ROWS, N_TRAINING_ROWS = 5_000_000, 32_561
@@ -22,21 +22,17 @@ class Files:
         self.small = adult.repeated(self.folder / "small.csv", N_TRAINING_ROWS)
         self.large, self.model = adult.repeated(self.folder / "large.csv", N_ROWS), self.folder / "model.fclf"
         self.nbytes = self.large.stat().st_size
-        run(adult.fit(self.small, self.model))
-
-
-def run(command):
-    subprocess.run(command, env=adult.ENVIRONMENT, check=True, capture_output=True)
+        process(adult.fit(self.small, self.model))
 
 
 def ours(files):
-    run(adult.predict(files.model, files.large, output := files.folder / "scored.csv"))
+    process(adult.predict(files.model, files.large, output := files.folder / "scored.csv"))
     return output
 
 
 def copy(files):
     script = "import sys, polars; polars.scan_csv(sys.argv[1]).sink_csv(sys.argv[2])"
-    run([sys.executable, "-c", script, files.large, output := files.folder / "copy.csv"])
+    process([sys.executable, "-c", script, files.large, output := files.folder / "copy.csv"])
     return output
 
 

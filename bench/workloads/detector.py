@@ -82,7 +82,7 @@ def haar(given):
 
 
 def recall(data, answer, false_boxes=1):
-    """At so many false boxes per picture. A box is right if its centre is on a face, and its width within a factor of 2."""
+    """At so many false boxes per picture. A right box is centred on a face, and within twice its width."""
     scores, false_scores = [], []
     for boxes, truth in zip(answer, data.truths, strict=True):
         left = list(truth)

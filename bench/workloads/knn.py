@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import cKDTree
 
+from bench.limits import ONE_READ, product
 from bench.workload import Contender, Workload
 from fastclf import KNeighborsClassifier
 
@@ -176,13 +177,14 @@ def agree(search, answer, distances):
 
 
 def workload(name, description, data, peers, floor, goal=None):
-    return Workload(name, description, data, ours, peers, verify, agree, floor, goal, fit, memory_floor=2.5)
+    limit = ONE_READ if peers is TREES else product(lambda search: search.rows.size * len(search.queries), np.float32)
+    return Workload(name, description, data, ours, peers, verify, agree, floor, goal, fit, 2.5, limit=limit)
 
 
 WORKLOADS = [
     workload("knn-16", "120,000 × 16 float32; 8,000 queries", partial(normal, 120_000, 8_000, 16), FLAT, 1.8, 5),
     workload("knn-64", "120,000 × 64 float32; 8,000 queries", partial(normal, 120_000, 8_000, 64), FLAT, 1.2, 3),
-    workload("knn-fashion", "Fashion-MNIST, 60,000 × 784; 10,000 queries", fashion, FLAT, 1, 5),
+    workload("knn-fashion", "Fashion-MNIST, 60,000 × 784; 10,000 queries", fashion, FLAT, 2, 5),
     workload("knn-3", "1,000,000 × 3 uniform; 100,000 queries", uniform, TREES, 1.2, 3),
     workload("knn-mixed", "100,000 × (6 numbers, 8 categories); 4,000 queries", mixed, [FAISS_L1], 15, 50),
     workload("knn-hamming", "100,000 × 22 categories; 4,000 queries", categories, FAISS_BINARY, 2, 6),

@@ -4,12 +4,12 @@ import atexit
 import gc
 import signal
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
 
 import fastclf
-from fastclf.cli import detecting, learning, tagging, using
+from fastclf.cli import detecting, learning, preparing, tagging, using
 from fastclf.cli.console import plain_messages
 from fastclf.cli.groups import with_groups
 
@@ -20,9 +20,10 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-PANELS: dict[str, list[Callable[..., None]]] = {
+PANELS: dict[str, list[Any]] = {
     "From labelled rows to a model": [learning.inspect, learning.compare, learning.tune, learning.fit],
     "With a model": [using.predict, using.evaluate, using.decide, using.explain, using.describe],
+    "Installation": [preparing.warmup],
 }
 GROUPS: dict[str, tuple[str, list[Callable[..., None]]]] = {
     "tagger": ("Tag the words of sentences.", [tagging.fit, tagging.predict, tagging.evaluate]),

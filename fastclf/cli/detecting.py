@@ -122,7 +122,7 @@ def predict(
     with limit_threads(threads), writing(output, format) as writer, progress_bar(output != STANDARD_STREAM) as progress:
         for i, file in enumerate(files):
             progress(file, i / len(files))
-            boxes = detect(fitted, read_grey(file), scan)
+            boxes = detect(fitted, read_grey(file), scan, file)
             rows = pl.DataFrame(boxes, dict.fromkeys(Box._fields, pl.Float64), orient="row")
             writer.write(format.render(rows.select(pl.repeat(file, len(boxes)).alias("image"), pl.all().round(3))))
             if picture:
@@ -137,10 +137,11 @@ def _drawings(picture: str, images: str, files: list[str]) -> dict[str, str]:
     """Where each picture's drawing goes. In a folder, it keeps its own name and place."""
     from fastclf.io.pictures import picture_format
 
-    if files == [images] and not Path(picture).is_dir():
+    is_folder = Path(picture).is_dir() or picture.endswith(("/", os.sep))
+    if files == [images] and not is_folder:
         picture_format(picture)
         return {images: picture}
-    if Path(picture).suffix and not Path(picture).is_dir():
+    if Path(picture).suffix and not is_folder:
         raise ParameterError(f"With a folder or a pattern of pictures, --picture names a folder, not {picture}.")
     root = os.path.commonpath([Path(file).absolute().parent for file in files])
     return {file: f"{Path(picture, Path(file).absolute().relative_to(root))}.png" for file in files}

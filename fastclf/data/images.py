@@ -1,9 +1,11 @@
 """Pictures as float32 greys from 0 to 1, and views of them at other scales and angles."""
 
 import math
+import operator
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,9 +43,10 @@ def opened(path: str | PathLike[str]) -> Image.Image:
 
 def pixels(image: Any) -> Array:
     """``pixels[row, column]`` or ``pixels[row, column, channel]``, from a path, a Pillow image or an array."""
-    image = opened(image) if isinstance(image, str | PathLike) else image
-    if isinstance(image, Image.Image) and not image.mode.startswith(("I", "F")) and image.mode != "L":
-        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    if isinstance(image, str | PathLike | Image.Image):
+        image = ImageOps.exif_transpose(image) if isinstance(image, Image.Image) else opened(image)
+        if not image.mode.startswith(("I", "F")) and (image.mode != "L" or image.has_transparency_data):
+            image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     array = np.asarray(image)
     if (
         array.dtype.kind not in "biuf"
@@ -58,21 +61,31 @@ def pixels(image: Any) -> Array:
     return array
 
 
-def white_of(array: Array) -> float:
-    """Bytes go up to 255 and floats to 1, unless the values show otherwise."""
-    if array.dtype.kind in "bu" and array.dtype.itemsize <= 2:
-        return 1 if array.dtype.kind == "b" else 256**array.dtype.itemsize - 1
+def _white(array: Array) -> float:
+    """Bytes go up to 255 and floats to 1. Otherwise the values tell, as a camera's 12 bits come in 16."""
+    if array.dtype.kind == "b" or array.dtype == np.uint8:
+        return 1 if array.dtype.kind == "b" else 255
     low, high = float(array.min()), float(array.max())
     if not -1e15 < low <= high < 1e15:
         raise DataError("The picture holds NaN, infinity or a huge number. Its values should lie between 0 and 1.")
-    return 1 if high <= 2 or high < -10 * low else 255 if high < 512 else 65535
+    if high <= 2 or high < -10 * low:
+        return 1
+    return next((white for white in (255, 1023, 4095, 16383) if high < 1.2 * white), 65535)
+
+
+def shades(array: Array, has_channels: bool) -> Iterator[Floats]:
+    """The grey, or the red, green and blue, from 0 to 1. What is transparent is white."""
+    white = np.float32(_white(array))
+    channels = np.moveaxis(array, -1, 0) if has_channels else array[None]
+    for channel in channels[:3]:
+        shade = np.ascontiguousarray(channel, np.float32) / white
+        yield shade if len(channels) < 4 else 1 + (shade - 1) * (channels[3].astype(np.float32) / white)
 
 
 def _greys(array: Array, has_channels: bool) -> Floats:
-    white = np.float32(white_of(array))
-    if has_channels and array.shape[-1] > 1:
-        return sum(array[..., c].astype(np.float32) * (LUMA[c] / white) for c in range(3))  # type: ignore[return-value]
-    return np.ascontiguousarray(array[..., 0] if has_channels else array, np.float32) / white
+    if not has_channels or array.shape[-1] == 1:
+        return next(shades(array, has_channels))
+    return reduce(operator.add, map(operator.mul, shades(array, has_channels), LUMA))
 
 
 def grey(image: Any) -> Floats:

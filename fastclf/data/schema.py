@@ -16,7 +16,7 @@ from fastclf.data.spelling import Lookup
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table, kernel_ready
 from fastclf.data.text import Corpus, TermCounts, as_documents, side_by_side
 from fastclf.data.values import Factors, Kind, Level, date_text, example_rows, factorize, kind_of
-from fastclf.errors import DataError, ParameterError, UnseenCategoryWarning, listing, quote
+from fastclf.errors import DataError, DataWarning, ParameterError, UnseenCategoryWarning, listing, quote
 from fastclf.kernels.columns import all_finite
 from fastclf.kernels.threads import BLOCK_CELLS, map_blocks, parallel_map
 from fastclf.limits import refuse_many_levels, refuse_many_words
@@ -179,6 +179,14 @@ class Schema:
             found = Counter({column.name: n for column, n in zip(self.categories, counts, strict=True) if n})
             warn_of_unseen(found) if unseen is None else unseen.update(found)
         return table
+
+    def warn_of_new_words(self, frame: Frame) -> None:
+        """For more training rows, of which those cannot be learned."""
+        for text in self.texts:
+            corpus = _corpus(frame, self.locate(frame.names, frame.width)[text.name])
+            if new := [word for word in corpus.terms() if word not in text.vocabulary]:
+                message = f"{len(new):,} word(s) of {quote(text.name)} were not in the first rows, and are left out."
+                warnings.warn(f"{message} To learn all, call fit, with a file if need be.", DataWarning, stacklevel=5)
 
     def decode(self, table: Table, row: int) -> dict[str, Any]:
         """An encoded row as plain values, by column. A gap is None. Of the sparse columns, those that are not 0."""

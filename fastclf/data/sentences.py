@@ -42,7 +42,8 @@ class Sentences:
 
     @classmethod
     def of(cls, sentences: Any, argument: str = "sentences") -> "Sentences":
-        if isinstance(sentences, str | Mapping) or not isinstance(sentences, Iterable):
+        sentences = _plain(sentences)
+        if isinstance(sentences, str | Mapping) or hasattr(sentences, "columns") or not isinstance(sentences, Iterable):
             raise DataError(f"{argument} must be a list of lists, not a {type(sentences).__name__}.")
         lists = [each if type(each) is list else _as_list(each, argument, i) for i, each in enumerate(sentences)]
         lengths = np.fromiter(map(len, lists), np.int64, len(lists))
@@ -79,7 +80,12 @@ def _as_list(sentence: Any, argument: str, number: int) -> list[Any]:
     if isinstance(sentence, str | bytes | Mapping) or not isinstance(sentence, Iterable):
         problem = f"{argument} needs a list for each sentence, with an item for each token, not {quote(sentence)}."
         raise DataError(problem, place=f"sentence {number}")
-    return list(sentence)
+    return list(_plain(sentence))
+
+
+def _plain(values: Any) -> Any:
+    """Arrow's own items are not Python's."""
+    return values.to_pylist() if hasattr(values, "to_pylist") and not hasattr(values, "columns") else values
 
 
 class Features(NamedTuple):

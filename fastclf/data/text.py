@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, pairwise, repeat
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -175,6 +175,4 @@ def side_by_side(counts: Sequence[Any]) -> Any:
         return None
     from scipy.sparse import hstack
 
-    joined = counts[0] if len(counts) == 1 else hstack(counts, "csr")
-    is_exact = joined.data.max(initial=0) <= 1 << 24
-    return joined.astype(np.float32 if is_exact else np.float64, copy=False)
+    return (counts[0] if len(counts) == 1 else hstack(counts, "csr")).astype(np.float64, copy=False)

@@ -188,7 +188,7 @@ def _strings(given: Any, argument: str) -> list[str]:
     entries: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [None]
     if not all(isinstance(entry, str) for entry in entries):
         raise ParameterError(f"{argument} must be a list of strings.")
-    return sorted(entries) if isinstance(given, Set) else entries
+    return (sorted if isinstance(given, Set) else list)(map(str, entries))
 
 
 def _documents(X: Any) -> list[str]:

@@ -157,6 +157,7 @@ class Estimator(Saveable):
                 schema, table = Schema.learn(rows, **self._options(frame))
             else:
                 table = schema.encode(rows, reader=type(self).__name__)
+                schema.warn_of_new_words(rows)
         if not len(table):
             raise DataError("X is empty: it has no rows to learn from.")
         refuse_many_classes(len(targets.classes), "y")

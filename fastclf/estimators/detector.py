@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from os import PathLike
 from typing import Any, Self, cast
 
 import numpy as np
@@ -87,7 +86,7 @@ class SlidingWindowDetector(ClassifierMixin, Saveable):
         self.positive = positive
         self.n_jobs = n_jobs
 
-    def fit(self, patches: Any, labels: Any, backgrounds: Iterable[Any] = ()) -> Self:
+    def fit(self, patches: Any, labels: Any, backgrounds: Iterable[Any] | None = None) -> Self:
         """Learn from patches of one size, which becomes that of the window.
 
         Parameters
@@ -98,7 +97,14 @@ class SlidingWindowDetector(ClassifierMixin, Saveable):
             Of any size, and without the object. The windows in them that the detector takes for it are added to
             the commonest other class, and it is fitted again. This removes most false boxes.
         """
-        if isinstance(backgrounds, str | PathLike) or getattr(backgrounds, "ndim", 1) == 2:
+        backgrounds = [] if backgrounds is None else backgrounds
+        shape = getattr(backgrounds, "shape", ())
+        if (
+            isinstance(backgrounds, str)
+            or not isinstance(backgrounds, Iterable)
+            or len(shape) == 2
+            or shape[2:] in [(3,), (4,)]
+        ):
             raise ParameterError("backgrounds must be a list of pictures, not one.")
         classifier, greys, backgrounds = self._classifier(), grey_patches(patches), list(backgrounds)
         classes, y = encode_labels(as_vector(labels, "labels", len(greys)), "labels")

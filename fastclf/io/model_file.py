@@ -179,7 +179,8 @@ def _to_json(value: Any, argument: str) -> Any:
     if type(value).__module__.startswith("fastclf.estimators."):
         parameters = {name: _to_json(item, name) for name, item in value.get_params(deep=False).items()}
         return {"estimator": type(value).__name__, "parameters": parameters}
-    if hasattr(value, "items"):
+    is_list = type(getattr(value, "index", None)).__name__ == "RangeIndex" and value.dtype.kind in "Ob"
+    if hasattr(value, "items") and not is_list:  # a pandas series may stand for either
         return {"pairs": [[_to_json(key, argument), _to_json(item, argument)] for key, item in value.items()]}
     if isinstance(value, Set):  # it has no order of its own
         value = sorted(value, key=repr)

@@ -135,6 +135,8 @@ def writing(path: str, format: Format) -> Iterator[Writer]:
 @contextmanager
 def writing_text(path: str) -> Iterator[Callable[[str], object]]:
     """As `writing`, for UTF-8 that is no table."""
+    if Path(path.lower()).suffix in (*_UNWRITTEN, *FORMATS.keys() - {".tsv", ".tab"}):
+        raise ParameterError(f"The output is text, and no table, so it cannot be {path}. Give it another ending.")
     compress = COMPRESSIONS.get(Path(path.lower()).suffix, bytes)
     with _stream(path) as stream:
         yield lambda text: stream.write(compress(text.encode()))

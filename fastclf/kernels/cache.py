@@ -6,6 +6,7 @@ a file per compiled signature, named by a digest of all that the machine code de
 any failure as a miss.
 """
 
+import errno
 import hashlib
 import pickle
 import sys
@@ -33,6 +34,14 @@ def _source_digest() -> str:
 def _announce_compiling() -> None:
     if sys.stderr is not None and sys.stderr.isatty():
         print("fastclf: compiling kernels for this CPU; later runs reuse them.", file=sys.stderr)
+
+
+def cache_folder() -> Path:
+    """Under which the kernels are kept. Raises `OSError` if there is none that can be written."""
+    try:
+        return Path(CompileResultCacheImpl(cache_folder).locator.get_cache_path()).parent
+    except RuntimeError:
+        raise OSError(errno.EACCES, "No folder for the kernels can be written. Name one in NUMBA_CACHE_DIR") from None
 
 
 class KernelCache(NullCache):

@@ -114,6 +114,7 @@ def test_what_cannot_be_done_is_named(cli):
     assert "no word to tag" in cli("tagger", "predict", "t.fclf", "-", stdin="\n", code=3).err
     assert "the limit" in cli("tagger", "predict", "t.fclf", "-", stdin="a " * 100_002, code=3).err
     assert "Use fastclf tagger predict" in cli("predict", "t.fclf", "a.conllu", code=2).err
+    assert "no table" in cli("tagger", "predict", "t.fclf", "a.conllu", "-o", "a.parquet", code=2).err
     assert "is an input" in cli("tagger", "predict", "t.fclf", "a.conllu", "-o", "a.conllu", code=2).err
 
 

@@ -121,3 +121,9 @@ def test_bad_input_is_named(monkeypatch, options, documents, error, message):
 def test_tfidf_needs_a_fit_even_with_a_vocabulary():
     with pytest.raises(NotFittedError):
         BagOfWords(["a"], tfidf=True).transform(["a"])
+
+
+@pytest.mark.parametrize("wrap", [np.array, pd.Series, pd.Index, pl.Series])
+def test_any_column_of_words_is_a_vocabulary_even_after_saving(wrap, tmp_path):
+    BagOfWords(wrap(["b", "a"]), stop_words=wrap(["c"]), unk=True).fit([]).save(tmp_path / "bag")
+    assert clone(fastclf.load(tmp_path / "bag")).transform(["a c a d"]).toarray().tolist() == [[0, 2, 1]]

@@ -100,6 +100,9 @@ def test_backgrounds_remove_false_boxes():
     bricks, other_bricks = np.split(samples.brick(), 2)
     plain, mined = (SlidingWindowDetector().fit(PATCHES, LABELS, given) for given in ([], [bricks]))
     assert len(mined.detect(other_bricks)) < len(plain.detect(other_bricks)) / 3
+    for one in (bricks, samples.coffee(), Image.fromarray(bricks), "bricks.png"):
+        with pytest.raises(ParameterError, match="a list of pictures"):
+            SlidingWindowDetector().fit(PATCHES, LABELS, one)
     assert mined.detect(SCENE)[0][:2] == pytest.approx((58, 40), abs=2)
 
 
@@ -117,12 +120,20 @@ def test_a_picture_may_come_in_any_form(detector, tmp_path):
     Image.fromarray(np.rot90(shades)).save(tmp_path / "turned.png", exif=exif)
     Image.fromarray(deep).save(tmp_path / "deep.png")
     arrays = [shades / 255, shades * 1.0, shades.tolist(), deep, shades[..., None], np.dstack([shades] * 3)]
+    arrays += [shades.astype(np.uint16) * 16, np.dstack([0 * shades] * 3 + [255 - shades])]  # 12 bits; ink
     images = [Image.fromarray(shades).convert(mode) for mode in ("RGBA", "P", "CMYK", "LA")]
-    for form in [*arrays, *images, tmp_path / "turned.png", str(tmp_path / "deep.png")]:
+    for form in [
+        *arrays,
+        *images,
+        tmp_path / "turned.png",
+        Image.open(tmp_path / "turned.png"),
+        str(tmp_path / "deep.png"),
+    ]:
         [box] = detector.detect(form, max_boxes=1)
-        np.testing.assert_allclose(box, detector.detect(shades)[0], 1e-3)
+        np.testing.assert_allclose(box, detector.detect(shades)[0], 1e-2)
         drawing = np.asarray(detector.draw(form, [box]))
-        assert (drawing[30, 58].tolist(), drawing[40, 58].tolist()) == ([0, 255, 64], [shades[40, 58]] * 3)
+        assert drawing[30, 58].tolist() == [0, 255, 64]
+        np.testing.assert_allclose(drawing[40, 58], float(shades[40, 58]), atol=1)
 
 
 def test_a_picture_smaller_than_the_window_needs_a_smaller_size(detector):

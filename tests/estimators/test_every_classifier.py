@@ -18,6 +18,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import fastclf
 from fastclf import KNeighborsClassifier, LogisticRegression, PolynomialBasis
 from fastclf.errors import DataError, ParameterError, UnseenCategoryWarning
+from fastclf.estimators.base import Estimator
 from tests.samples import mixed_table, numeric_table, seeds
 
 CLASSIFIERS = [
@@ -45,7 +46,10 @@ def excused(estimator):
     return {}
 
 
-ESTIMATORS = [getattr(fastclf, name)() for name in fastclf.__all__ if name[0].isupper()]
+ESTIMATORS = [
+    kind() for name in fastclf.__all__ if name[0].isupper() and issubclass(kind := getattr(fastclf, name), Estimator)
+]
+"""Those of tables."""
 
 
 @pytest.mark.filterwarnings("ignore::fastclf.errors.FitWarning")  # the checks' tables are tiny

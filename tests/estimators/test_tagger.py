@@ -2,6 +2,8 @@ import pickle
 from itertools import pairwise
 
 import numpy as np
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from sklearn.model_selection import GridSearchCV
@@ -114,6 +116,7 @@ def test_running_out_of_iterations_is_a_warning():
         ({}, [["a"], ["b", None]], [["A"], ["B", "A"]], "sentence 1, token 1: None is not a string"),
         ({}, [["a"], ["b", "c"]], [["A"], ["B", None]], "sentence 1, token 1: tags has no label"),
         ({}, [["a", "b"]], [["A", "A"]], "1 distinct tag"),
+        ({}, pl.DataFrame({"a": ["b"]}), [["A"]], "not a DataFrame"),
         ({}, [], [], "0 distinct tag"),
         ({}, [["a"] * 9], [["A"] * 9], "the limit is"),
         ({}, [["a"]] * 1001, [[k] for k in range(1001)], "the limit is 1,000"),
@@ -127,3 +130,8 @@ def test_bad_input_is_named(monkeypatch, options, sentences, tags, message):
     monkeypatch.setattr(sentence_module, "LONGEST_SENTENCE", 8)
     with pytest.raises((DataError, ParameterError), match=message):
         SequenceTagger(**options).fit(sentences, tags)
+
+
+@pytest.mark.parametrize("wrap", [pa.array, pl.Series, lambda lists: list(map(pa.array, lists))])
+def test_a_column_of_lists_holds_sentences(wrap):
+    assert SequenceTagger().fit(wrap(SENTENCES), wrap(TAGS)).predict(wrap(SENTENCES)) == TAGS

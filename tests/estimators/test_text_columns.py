@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 import fastclf
 from fastclf import LogisticRegression, NaiveBayes
-from fastclf.errors import DataError, ParameterError
+from fastclf.errors import DataError, DataWarning, ParameterError
 from fastclf.estimators.presets import preset
 from tests.samples import messages, seeds
 
@@ -95,6 +95,12 @@ def test_the_words_that_decide_come_first():
 def test_unseen_words_and_gaps_leave_the_priors():
     model = NaiveBayes(text_features=[0]).fit([["a"], ["a"], ["a"], ["b"]], [0, 0, 0, 1])
     np.testing.assert_allclose(model.predict_proba([["never seen"], [None], [""]]), [[0.75, 0.25]] * 3)
+
+
+def test_partial_fit_warns_of_words_that_it_cannot_learn():
+    model = NaiveBayes(text_features=[0]).partial_fit([["a"], ["b"]], [0, 1], classes=[0, 1])
+    with pytest.warns(DataWarning, match=r'2 word\(s\) of "x0" were not in the first rows'):
+        model.partial_fit([["a c d c"]], [0])
 
 
 def test_partial_fit_keeps_the_first_calls_words():

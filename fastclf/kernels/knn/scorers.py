@@ -5,6 +5,8 @@ a few queries, ``queries[column, row]``, or against one, ``queries[column]``. Ev
 
 ``score(panel, queries)``
     A tile of scores that grow with the distance.
+``refined(score, query, position)``
+    The score itself or, where that was only a bound from below, the real one.
 ``widen(score, query)``
     Given the K-th lowest score so far, the highest that one of the true K nearest can have.
 """
@@ -15,7 +17,9 @@ import numpy as np
 
 from fastclf.arrays import Array, Floats
 from fastclf.kernels.compiler import inline, record
-from fastclf.kernels.simd import SHORT, TALL, by_lane, by_row, dot_pairs, magnitude, where, zeros
+from fastclf.kernels.simd import SHORT, TALL, at, by_lane, by_row, dot_pairs, lane_sum, lanes, magnitude, where, zeros
+
+INT32_LANES = lanes(np.int32)
 
 
 class Margin(NamedTuple):
@@ -53,9 +57,38 @@ class Products(NamedTuple):
             total += dot_pairs(by_lane(panel[j]), by_row(queries[j], TALL))
         return total
 
+    def refined(self, score: float, query: int, position: int) -> float:
+        return score
+
     def widen(self, score: float, query: int) -> float:
         sketched = np.sqrt(2 * score + 1 + self.square_norms[query])
         return (_widen(self.margin, sketched, query) ** 2 - self.square_norms[query]) / 2
+
+
+@record
+class Bounds(NamedTuple):
+    """A bound from below on the score of `Products`, from a few columns. Each sketch starts with its own term."""
+
+    products: Products
+    rows: Array
+    queries: Array
+    """The sketches of `Products`, a row for each, padded to whole tiles."""
+
+    def score(self, panel: Array, queries: Array) -> Any:
+        total = by_lane(panel[0]) + by_row(queries[0], TALL)
+        for j in range(1, len(panel)):
+            total += dot_pairs(by_lane(panel[j]), by_row(queries[j], TALL))
+        return total
+
+    def refined(self, score: float, query: int, position: int) -> float:
+        row, asked = self.rows[position], self.queries[query]
+        total = dot_pairs(by_lane(row), by_lane(asked))
+        for j in range(INT32_LANES, len(row), INT32_LANES):
+            total += dot_pairs(by_lane(at(row, j)), by_lane(at(asked, j)))
+        return row[0] + lane_sum(total)
+
+    def widen(self, score: float, query: int) -> float:
+        return self.products.widen(score, query)
 
 
 @record
@@ -70,6 +103,9 @@ class Squares(NamedTuple):
             gap = by_lane(panel[j]) - by_row(queries[j], SHORT)
             total += gap * gap
         return total
+
+    def refined(self, score: float, query: int, position: int) -> float:
+        return score
 
     def widen(self, score: float, query: int) -> float:
         return _widen(self.margin, np.sqrt(score), query) ** 2
@@ -94,6 +130,9 @@ class Gaps(NamedTuple):
         for j in range(self.n_numbers, len(panel)):
             total += where(by_lane(panel[j]) != by_row(queries[j], SHORT), self.weights[j], 0)
         return total
+
+    def refined(self, score: float, query: int, position: int) -> float:
+        return score
 
     def widen(self, score: float, query: int) -> float:
         return _widen(self.margin, score, query)
@@ -123,6 +162,9 @@ class SharedGaps(NamedTuple):
             shared_weight += where(present == present, self.weights[j], 0) * where(asked == asked, 1, 0)
         return where(shared_weight > 0, total / shared_weight, np.inf)
 
+    def refined(self, score: float, query: int, position: int) -> float:
+        return score
+
     def widen(self, score: float, query: int) -> float:
         return _widen(self.margin, score, query)
 
@@ -139,9 +181,12 @@ class Mismatches(NamedTuple):
             total -= where(by_lane(panel[j]) == by_row(queries[j], SHORT), 1, 0)
         return total
 
+    def refined(self, score: float, query: int, position: int) -> float:
+        return score
+
     def widen(self, score: float, query: int) -> float:
         """The count is exact and rows come in order, so a later row must be strictly nearer."""
         return max(score - 1, 0.0)
 
 
-Scorer = Products | Squares | Gaps | SharedGaps | Mismatches
+Scorer = Products | Bounds | Squares | Gaps | SharedGaps | Mismatches

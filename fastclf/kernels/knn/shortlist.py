@@ -68,6 +68,9 @@ def collect(scorer: Scorer, lists: Shortlists, vectors: np.uint64, first_query: 
             score = lists.tile[vector, lane]
             if (score > lists.limits[query]) | (first + lane >= lists.n_positions) | (not lists.open[query]):
                 continue
+            score = scorer.refined(score, query, first + lane)
+            if score > lists.limits[query]:
+                continue
             _insert(lists.lowest[query], score, VECTORS_PER_ROW * width)
             widened = scorer.widen(np.float64(lists.lowest[query, lists.k]), query)
             lists.limits[query] = widened if widened < lists.ceiling else lists.ceiling

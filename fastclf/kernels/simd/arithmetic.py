@@ -109,13 +109,14 @@ def row_sum(_: Any, tile: Any) -> Any:
 
 @intrinsic
 def lane_sum(_: Any, tile: Any) -> Any:
-    """The sum of all of a tile's floats."""
+    """The sum of all of a tile's numbers."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        vector = reduce(builder.fadd, cgutils.unpack_tuple(builder, args[0]))
+        add = builder.fadd if isinstance(tile.dtype, types.Float) else builder.add
+        vector = reduce(add, cgutils.unpack_tuple(builder, args[0]))
         for half in (tile.width >> power for power in range(1, tile.width.bit_length())):
             picks = (ir.Constant(ir.VectorType(I32, half), list(range(first, first + half))) for first in (0, half))
-            vector = builder.fadd(*(builder.shuffle_vector(vector, vector, pick) for pick in picks))
+            vector = add(*(builder.shuffle_vector(vector, vector, pick) for pick in picks))
         return builder.extract_element(vector, I32(0))
 
     return tile.dtype(tile), emit

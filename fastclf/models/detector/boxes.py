@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.arrays import Floats
-from fastclf.data.images import Image, pixels, turning, white_of
+from fastclf.data.images import Image, pixels, shades, turning
 
 
 class Box(NamedTuple):
@@ -64,8 +64,8 @@ def drawn(image: Any, boxes: Sequence[Box]) -> Image.Image:
     from PIL import ImageDraw
 
     array = pixels(image)
-    shades = np.rint(np.clip(array * np.float32(255 / white_of(array)), 0, 255)).astype(np.uint8)
-    picture = Image.fromarray(shades[..., 0] if shades.shape[2:] == (1,) else shades).convert("RGB")
+    levels = [np.rint(255 * shade.clip(0, 1)).astype(np.uint8) for shade in shades(array, array.ndim == 3)]
+    picture = Image.fromarray(np.dstack(levels * (3 // len(levels))))
     pen, unit = ImageDraw.Draw(picture, "RGBA"), max(1, round(max(picture.size) / 600))
     scores = [box.score for box in boxes]
     for box in sorted(boxes, key=lambda box: box.score):

@@ -100,7 +100,7 @@ def hits_by_tile(fitted: Fitted, image: Floats, scan: Scan) -> Iterator[Hits]:
     return filter(None, apply(score, tiles))
 
 
-def detect(fitted: Fitted, image: Floats, scan: Scan) -> list[Box]:
+def detect(fitted: Fitted, image: Floats, scan: Scan, name: str = "a picture") -> list[Box]:
     parts, n_held, n_hits = list[Floats](), 0, 0
     for boxes, _ in hits_by_tile(fitted, image, scan):
         parts.append(boxes)
@@ -108,7 +108,7 @@ def detect(fitted: Fitted, image: Floats, scan: Scan) -> list[Box]:
         if n_held > 2 * MOST_HITS:
             parts, n_held = [best_first(np.concatenate(parts))[:MOST_HITS]], MOST_HITS
     if not parts:
-        message = f"No window fits in a picture of {size_text(image.shape)}. Lower min_size, or enlarge the picture."
+        message = f"No window fits in {name} of {size_text(image.shape)}. Lower min_size, or enlarge the picture."
         warnings.warn(message, DataWarning, stacklevel=3)
         return []
     hits = best_first(np.concatenate(parts))[:MOST_HITS]

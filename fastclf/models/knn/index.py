@@ -1,7 +1,7 @@
 """Exact search: try the coarsest sketch first, and pass on the queries for which it is too coarse."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,12 @@ from fastclf.kernels.knn.copies import find_copies
 from fastclf.kernels.knn.distance import Metric
 from fastclf.kernels.knn.ranking import Originals, rank
 from fastclf.kernels.knn.scan import scan
-from fastclf.kernels.knn.scorers import Gaps, Scorer, Squares
+from fastclf.kernels.knn.scorers import Bounds, Gaps, Scorer, Squares
 from fastclf.kernels.knn.shortlist import Shortlists, empty_shortlists
 from fastclf.kernels.knn.tree import MOST_DEPTH, node_boxes, tree_order, walk
 from fastclf.kernels.simd import lanes
 from fastclf.kernels.threads import blocks, map_blocks, parallel_map, thread_count
+from fastclf.models.knn.pruning import BoundSketcher, best_directions, may_pay
 from fastclf.models.knn.sketches import (
     CodeSketcher,
     FloatSketcher,
@@ -76,6 +77,8 @@ class _Scan:
 
     def run(self, scorer: Scorer, shard: slice, sketch: Array, lists: Shortlists) -> None:
         tiles = interleave(sketch.__getitem__, np.arange(len(sketch)), self.sketcher.height, self.sketcher)
+        if isinstance(scorer, Bounds):  # positions count from the start of the shard
+            scorer = scorer._replace(rows=scorer.rows[shard.start * self.panels.shape[2] :])
         scan(scorer, self.panels[shard], tiles, lists)
 
 
@@ -121,6 +124,10 @@ class Index:
         self.metric, self.table = metric, table
         rows, next_copy = find_copies(table.numbers, table.codes)
         self.n_distinct, self.originals = len(rows), Originals(metric, table.numbers, table.codes, next_copy)
+        self._shuffled: Integers | None = None
+        """The distinct rows, if they are scanned by their products."""
+        self._pruned: dict[int, _Scan | None] = {}
+        self._n_asked = 0
         self.stages = [cache(stage) for stage in self._stages(rows, use_tree)]
 
     def _stages(self, rows: Integers, use_tree: bool | None) -> list[Callable[[], _Scan | _Tree]]:
@@ -139,23 +146,44 @@ class Index:
             return [partial(floats, _Tree, rows, dtype) for dtype in dtypes]
         # In sorted rows, one after another would be the nearest so far. Shuffled, few are.
         rows = np.random.default_rng(0).permutation(rows)
-        coarse: list[Callable[[], _Scan]] = []
-        if metric.squared or (not metric.averaged and GapSketcher.fits(table)):
-            sketcher = ProductSketcher if metric.squared else GapSketcher
-            coarse = [lambda: _Scan(sketcher(metric, table), table, rows)]
-        return [*coarse, *(partial(floats, _Scan, rows, dtype) for dtype in dtypes)]
+        fine = [partial(floats, _Scan, rows, dtype) for dtype in dtypes]
+        if metric.squared:
+            self._shuffled = rows
+            return [lambda: _Scan(self._products, table, rows), *fine]
+        if not metric.averaged and GapSketcher.fits(table):
+            return [lambda: _Scan(GapSketcher(metric, table), table, rows), *fine]
+        return [*fine]
 
-    def _attempts(self, k: int) -> list[tuple[Callable[[], _Scan | _Tree], int]]:
+    @cached_property
+    def _products(self) -> ProductSketcher:
+        return ProductSketcher(self.metric, self.table)
+
+    def _pruning(self, queries: Table, k: int) -> _Scan | None:
+        """A first stage that prunes, once there have been queries enough, and if a sample shows that it pays."""
+        self._n_asked += len(queries)
+        rows, band = self._shuffled, k.bit_length() // 2
+        if rows is None or not may_pay(len(rows), self.table.numbers.shape[1], self._n_asked, k):
+            return None
+        if band not in (known := self._pruned):
+            directions = best_directions(self._products, self.table, rows, queries, k)
+            sketcher = None if directions is None else BoundSketcher(self._products, directions, self.table, rows)
+            self._pruned = known = {band: None if sketcher is None else _Scan(sketcher, self.table, rows)}
+        return known[band]
+
+    def _attempts(self, queries: Table, k: int) -> list[tuple[Callable[[], _Scan | _Tree], int]]:
         """Each stage with the room for its shortlists: short, then as long as pays, then unbounded."""
         short = 2 * k + 64
         long, unbounded = 4 * short + self.n_distinct // MEASURE_COST, short + self.n_distinct
-        return [(self.stages[0], short), *((stage, long) for stage in self.stages[:-1]), (self.stages[-1], unbounded)]
+        stages: list[Callable[[], _Scan | _Tree]] = [*self.stages]
+        if pruning := self._pruning(queries, k):  # it ends with the scores of the first stage, and so replaces it
+            stages[0] = lambda: pruning
+        return [(stages[0], short), *((stage, long) for stage in stages[:-1]), (stages[-1], unbounded)]
 
     def search(self, queries: Table, k: int) -> tuple[Floats, Integers]:
         """Each query's K nearest rows, ordered by (distance, row), and their distances."""
         distances, neighbours = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         waiting = np.arange(len(queries))
-        for build, room in self._attempts(k):
+        for build, room in self._attempts(queries, k):
             if not len(waiting):
                 break
             stage, batch = build(), queries if len(waiting) == len(queries) else queries[waiting]
@@ -182,7 +210,12 @@ class Index:
 
 def _merge_shards(parts: list[Found], k: int) -> Found:
     """The K nearest overall, from the same queries' K nearest in each share of the rows."""
-    distances, neighbours = np.hstack([part[0] for part in parts]), np.hstack([part[1] for part in parts])
-    nearest = np.lexsort((neighbours, distances))[:, :k]
-    final = np.all([part[2] for part in parts], axis=0)
-    return np.take_along_axis(distances, nearest, 1), np.take_along_axis(neighbours, nearest, 1), final
+    distances, neighbours = nearest_of([part[:2] for part in parts], k)
+    return distances, neighbours, np.all([part[2] for part in parts], axis=0)
+
+
+def nearest_of(parts: Sequence[Sequence[Array]], k: int) -> list[Array]:
+    """Each part has distances, rows, and any more fields of those rows. Gives the same of the K nearest in all."""
+    fields = [np.hstack(field) for field in zip(*parts, strict=True)]
+    nearest = np.lexsort((fields[1], fields[0]))[:, :k]
+    return [np.take_along_axis(field, nearest, 1) for field in fields]

@@ -23,6 +23,11 @@ CHUNK_NEIGHBOURS = 1 << 20
 """Neighbours held at once, so that memory does not grow with queries times K."""
 
 
+def refuse_too_many(k: int, available: int) -> None:
+    if count("n_neighbors", k) > available:
+        raise ParameterError(f"n_neighbors is {k}, but there are only {available} training rows to choose from.")
+
+
 @dataclass(frozen=True, eq=False)
 class Neighbours(Model):
     """The training rows, and how to measure and count them."""
@@ -83,9 +88,7 @@ class Neighbours(Model):
         return distances[others].reshape(-1, k), neighbours[others].reshape(-1, k)
 
     def _chunks(self, queries: Table | None, k: int) -> tuple[int, list[slice]]:
-        available = len(self.labels) - (queries is None)
-        if k > available:
-            raise ParameterError(f"n_neighbors is {k}, but there are only {available} training rows to choose from.")
+        refuse_too_many(k, len(self.labels) - (queries is None))
         if queries is None and self.kept is not None:
             raise ParameterError("Training rows of weight 0 were not kept, so pass the rows to look up as X.")
         n_queries = len(self.labels if queries is None else queries)
@@ -93,7 +96,7 @@ class Neighbours(Model):
 
     def nearest(self, queries: Table | None, k: int) -> tuple[Floats, Integers]:
         """Distances and row numbers of each query's K nearest. None stands for the training rows."""
-        n_queries, chunks = self._chunks(queries, count("n_neighbors", k))
+        n_queries, chunks = self._chunks(queries, k)
         distances, neighbours = np.empty((n_queries, k)), np.empty((n_queries, k), np.int64)
         for rows in chunks:
             distances[rows], neighbours[rows] = self._search(queries, rows, k)

@@ -11,10 +11,10 @@ from fastclf.data.table import Table
 from fastclf.errors import ParameterError
 from fastclf.models.base import Model
 from fastclf.models.explanation import Question, Reasons
-from fastclf.models.knn.model import Neighbours
+from fastclf.models.knn.index import nearest_of
+from fastclf.models.knn.model import Neighbours, refuse_too_many
 from fastclf.models.knn.votes import Ballot, cast_votes
 from fastclf.models.sources import Batch, Source
-from fastclf.parameters import count
 from fastclf.summary import Summary
 
 
@@ -43,9 +43,7 @@ class Search:
         return Nearest(distances, rows + shard.start, shard.targets[rows], weights)
 
     def merge(self, first: Nearest, second: Nearest) -> Nearest:
-        both: list[Array] = [np.hstack(pair) for pair in zip(first, second, strict=True)]
-        order = np.lexsort((both[1], both[0]))[:, : self.k]
-        return Nearest._make(np.take_along_axis(field, order, 1) for field in both)
+        return Nearest._make(nearest_of([first, second], self.k))
 
     def probabilities(self, nearest: Nearest) -> Floats:
         votes = cast_votes(self.settings.votes, nearest.distances) * nearest.weights
@@ -80,8 +78,7 @@ class ShardedNeighbours(Model):
         return int(self.class_sizes.sum())
 
     def search(self, k: int) -> Search:
-        if count("n_neighbors", k) > self.n_rows:
-            raise ParameterError(f"n_neighbors is {k}, but there are only {self.n_rows} training rows to choose from.")
+        refuse_too_many(k, self.n_rows)
         return Search(self.settings, self.class_totals / self.class_totals.sum(), k)
 
     def _nearest(self, search: Search, queries: Table | None) -> Nearest:

@@ -144,6 +144,17 @@ def _grid_margin(n_queries: int, slack: float, width: int) -> Margin:
     return Margin(np.full(n_queries, 1.001 * slack), (width + 8) * float(np.finfo(np.float64).eps), np.inf)
 
 
+def packed(points: Floats, first: Floats | int) -> Array:
+    """A column of int32, and then whole numbers as pairs of int16."""
+    sketch = np.zeros((len(points), 1 + -(-points.shape[1] // 2)), np.int32)
+    sketch[:, 0], sketch.view(np.int16)[:, 2 : 2 + points.shape[1]] = first, points
+    return sketch
+
+
+def unpacked(sketch: Array, n_columns: int) -> Floats:
+    return sketch.view(np.int16)[:, 2 : 2 + n_columns].astype(np.float64)
+
+
 class ProductSketcher:
     """Rows as pairs of int16, for the Euclidean metric."""
 
@@ -158,21 +169,16 @@ class ProductSketcher:
         self.width = 1 + -(-table.numbers.shape[1] // 2)
         self.grid = _Grid(metric, table, self.TRAINING_NORM)
 
-    def _pack(self, points: Floats, first: Floats | int) -> Array:
-        sketch = np.zeros((len(points), self.width), np.int32)
-        sketch[:, 0], sketch.view(np.int16)[:, 2 : 2 + points.shape[1]] = first, points
-        return sketch
-
     def rows(self, table: Table, rows: Integers) -> Array:
         points, square_norms = self.grid(table, rows)
-        return self._pack(points, square_norms / 2)
+        return packed(points, square_norms / 2)
 
-    def queries(self, table: Table) -> tuple[Array, Scorer, Booleans]:
+    def queries(self, table: Table) -> tuple[Array, Products, Booleans]:
         points, square_norms = self.grid(table, every_row(table))
         on_grid = (np.abs(points).max(axis=1) < LARGEST_INT16) & (square_norms < self.QUERY_NORM**2)
         # Each of the two rows moves by at most half a step in every column.
         margin = _grid_margin(len(table), np.sqrt(points.shape[1]), points.shape[1])
-        return self._pack(-points, 0), Products(margin, square_norms), on_grid & self.grid.usable
+        return packed(-points, 0), Products(margin, square_norms), on_grid & self.grid.usable
 
 
 class GapSketcher:

@@ -1,0 +1,81 @@
+"""Pruning changes no bit of a search, and is switched on only where it pays."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fastclf import KNeighborsClassifier, pairwise_distances
+from fastclf.models.knn import index, pruning
+from fastclf.models.knn.sketches import unpacked
+from tests.models.test_knn_search import SHAPES
+from tests.samples import seeds
+
+
+def with_directions(patch, rng, count):
+    """Any must do, however poor."""
+
+    def directions(full, table, *_):
+        width = table.numbers.shape[1]
+        axes = np.eye(width) if rng.random() < 0.3 else np.linalg.qr(rng.normal(size=(width, width)))[0]
+        return axes[:, :count].copy()
+
+    patch.setattr(index, "may_pay", lambda *_: True)
+    patch.setattr(index, "best_directions", directions)
+    patch.setattr(index, "SHARED_WORK", 1)
+
+
+def stage_of(model):
+    return next(iter(model._model._index._pruned.values()), None)
+
+
+@pytest.mark.tiles
+@given(
+    seeds,
+    st.sampled_from(list(SHAPES)),
+    st.sampled_from([2, 31, 33, 400]),
+    st.sampled_from([1, 2, 9, 61, 62, 63, 130]),
+    st.sampled_from([1, 2, 7, 200]),
+    st.sampled_from([1, 7, 40]),
+    st.sampled_from([1, 3, 33]),
+)
+def test_any_directions_give_the_neighbours_of_brute_force(seed, shape, n_rows, n_columns, count, n_queries, k):
+    rng, k = np.random.default_rng(seed), min(k, n_rows)
+    X, queries = np.split(SHAPES[shape](rng, (n_rows + n_queries, n_columns)), [n_rows])
+    queries[0] *= rng.choice([1, 3, 100])
+    with pytest.MonkeyPatch.context() as patch:
+        with_directions(patch, rng, count)
+        model = KNeighborsClassifier(k, algorithm="brute", n_jobs=3).fit(X, np.arange(n_rows) % 2)
+        distances, rows = model.kneighbors(queries)
+    every = pairwise_distances(queries, X)
+    np.testing.assert_array_equal(rows, every.argsort(axis=1, kind="stable")[:, :k])
+    np.testing.assert_array_equal(distances, np.sort(every, axis=1)[:, :k])
+
+
+@given(seeds, st.integers(1, 40), st.integers(1, 40))
+def test_a_bound_never_exceeds_its_score(seed, n_columns, count):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(200, 2)) @ rng.normal(size=(2, n_columns))
+    with pytest.MonkeyPatch.context() as patch:
+        with_directions(patch, rng, count)
+        model = KNeighborsClassifier(1).fit(X, np.arange(200) % 2)
+        model.predict(X)
+    stage, table = stage_of(model), model._model._index.table
+
+    def scores(sketcher):
+        rows, (queries, _, usable) = sketcher.rows(table, stage.rows), sketcher.queries(table)
+        width = 2 * (sketcher.width - 1)
+        return (unpacked(queries, width) @ unpacked(rows, width).T + queries[:, :1] + rows[:, 0])[usable]
+
+    assert (scores(stage.sketcher) <= scores(stage.sketcher.full)).all()
+
+
+@pytest.mark.parametrize(("rank", "n_queries", "prunes"), [(10, 2000, True), (10, 50, False), (200, 2000, False)])
+def test_it_is_used_only_for_many_queries_of_rows_with_strong_directions(rank, n_queries, prunes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8 * pruning.SAMPLE_ROWS, rank)) @ np.linalg.qr(rng.normal(size=(200, rank)))[0].T
+    X += rng.normal(0, 0.01, X.shape)
+    model = KNeighborsClassifier().fit(X[n_queries:], np.arange(len(X) - n_queries) % 2)
+    rows = model.kneighbors(X[:n_queries], return_distance=False)
+    assert (stage_of(model) is not None) == prunes
+    np.testing.assert_array_equal(rows[:20], pairwise_distances(X[:20], X[n_queries:]).argsort(axis=1)[:, :5])

@@ -1,0 +1,27 @@
+"""A model file from any release opens, and gives the answers that it gave then."""
+
+import json
+
+import pytest
+
+import fastclf
+from fastclf.io.model_file import FORMAT_VERSION, read_model
+from fastclf.models.families import FAMILIES, family_of
+from tests.saved.write import HERE, answers, rows_of
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("*/*.fclf")), ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_saved_model_gives_its_answers(path, tmp_path):
+    expected, model = json.loads(path.with_suffix(".json").read_text()), fastclf.load(path)
+    rows = rows_of(expected.pop("rows"))
+    model.save(tmp_path / "again")
+    for found in (answers(model, rows), answers(fastclf.load(tmp_path / "again"), rows)):
+        for method, values in expected.items():
+            assert found[method] == pytest.approx(values, rel=1e-5 if "detector" in path.stem else 1e-9)
+    assert str(model.summary())
+
+
+def test_every_estimator_and_family_has_a_file_in_todays_format():
+    saved = list(map(read_model, HERE.glob(f"{FORMAT_VERSION}/*.fclf")))
+    assert {each.estimator for each in saved} == {name for name in dir(fastclf) if name[0].isupper()}
+    assert {family_of(each.model) for each in saved} == FAMILIES.keys()

@@ -1,0 +1,93 @@
+"""Save a small model of every kind, with its rows and its answers, in the folder of today's format version.
+
+    python -m tests.saved.write
+
+It adds what is missing, and never changes a file that is there: those are the record of what releases wrote.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+import fastclf
+from fastclf.io.model_file import FORMAT_VERSION
+from tests.samples import arrow_patches, messages, mixed_table, toy_treebank
+
+HERE = Path(__file__).parent
+
+
+def rows_of(plain):
+    """From what JSON holds."""
+    [(form, rows)] = plain.items()
+    return {"table": pl.DataFrame, "sparse": csr_array, "patches": np.array, "lists": list}[form](rows)
+
+
+def answers(model, rows):
+    """What each method that the model has gives, as lists."""
+    found = {
+        name: getattr(model, name)(rows) for name in ("predict", "predict_proba", "transform") if hasattr(model, name)
+    }
+    dense = {name: each.toarray() if hasattr(each, "toarray") else each for name, each in found.items()}
+    return {name: np.concatenate([np.ravel(row) for row in each]).tolist() for name, each in dense.items()}
+
+
+def fitted_models():
+    """By name: a model, and some rows for it."""
+    X, y = mixed_table(n_rows=40)
+    table = {"table": pl.from_pandas(X[:6]).to_dict(as_series=False)}
+    of_tables = {
+        "knn": fastclf.KNeighborsClassifier(3, weights="distance", class_weight={"a": 2}),
+        "knn-gower": fastclf.KNeighborsClassifier(3, metric="gower", feature_weights={"count": 0}),
+        "softmax": fastclf.LogisticRegression(scale=True, inference=True, temperature=2),
+        "logistic-polynomial": fastclf.LogisticRegression(basis=fastclf.PolynomialBasis(), scale=True),
+        "logistic-rbf": fastclf.LogisticRegression(basis=fastclf.RBFBasis(3)),
+        "lda": fastclf.LinearDiscriminantAnalysis(shrinkage="auto"),
+        "qda": fastclf.QuadraticDiscriminantAnalysis(reg_param=0.1, rule="likelihood"),
+        "naive-bayes": fastclf.NaiveBayes({"count": "poisson"}),
+        "gaussian-nb": fastclf.GaussianNB(),
+        "categorical-nb": fastclf.CategoricalNB(),
+        "tree": fastclf.DecisionTreeClassifier(max_depth=3),
+        "polynomial-basis": fastclf.PolynomialBasis(),
+        "rbf-basis": fastclf.RBFBasis(3, scale=True),
+    }
+    yield from ((name, model.fit(X, y), table) for name, model in of_tables.items())
+    yield "threshold", fastclf.LogisticRegression().fit(X, y == "a").set_decision(threshold=0.2), table
+    yield "least-loss", fastclf.GaussianNB().fit(X, y).set_decision(loss={("a", "b"): 9}), table
+    yield "poisson", fastclf.GeneralizedLinearModel("poisson").fit(X, np.arange(40) % 5), table
+    yield "least-squares", fastclf.LinearRegression().fit(X, np.arange(40)), table
+
+    counts = np.random.default_rng(0).poisson(0.7, (40, 5))
+    for name, model in {
+        "multinomial-nb": fastclf.MultinomialNB(),
+        "logistic-sparse": fastclf.LogisticRegression(),
+    }.items():
+        yield name, model.fit(csr_array(counts), y), {"sparse": counts[:6].tolist()}
+
+    mail, kinds = messages(n_rows=20)
+    for name, kind in {"bernoulli-nb-text": fastclf.BernoulliNB, "logistic-text": fastclf.LogisticRegression}.items():
+        yield (
+            name,
+            kind(text_features=["subject", "body"]).fit(mail, kinds),
+            {"table": mail[:6].to_dict(as_series=False)},
+        )
+    bag = fastclf.BagOfWords(tfidf=True, unk=True, ngram_range=(1, 2), stop_words=["w3"], max_features=8)
+    yield "bag-of-words", bag.fit(mail["body"]), {"lists": mail["body"][:6].to_list()}
+    yield (
+        "tagger",
+        fastclf.SequenceTagger().fit(*toy_treebank(0, 12)),
+        {"lists": [["Bob", "hit", "a", "wall"], ["Eve"]]},
+    )
+    patches, labels = arrow_patches(n_each=15)
+    detector = fastclf.SlidingWindowDetector(fastclf.LogisticRegression(), orientations=4).fit(patches, labels)
+    yield "detector", detector, {"patches": np.rint(255 * patches[::25]).astype(int).tolist()}
+
+
+if __name__ == "__main__":
+    (folder := HERE / str(FORMAT_VERSION)).mkdir(exist_ok=True)
+    for name, model, rows in fitted_models():
+        if not (folder / f"{name}.fclf").exists():
+            model.save(folder / f"{name}.fclf")
+            (folder / f"{name}.json").write_text(json.dumps({"rows": rows, **answers(model, rows_of(rows))}) + "\n")
