@@ -14,16 +14,23 @@ from fastclf.data.values import Kind, Values, as_numbers, plain
 from fastclf.errors import DataError, ParameterError, quote, suggestion
 from fastclf.kernels.threads import map_blocks
 
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+
 
 def is_sparse(X: Rows) -> bool:
     sparse = sys.modules.get("scipy.sparse")  # not imported here, as it would slow every start
     return sparse is not None and sparse.issparse(X)
 
 
+def is_block(X: Rows) -> bool:
+    """Whether it can be a table's numbers as it lies."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and X.flags.c_contiguous
+
+
 def is_dask(X: Rows) -> bool:
     """Whether it is a Dask data frame or series."""
     dask = sys.modules.get("dask.dataframe")
-    return dask is not None and isinstance(X, dask.DataFrame | dask.Series)
+    return dask is not None and isinstance(X, (dask.DataFrame, dask.Series))
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ class Frame:
     def of(cls, X: Rows) -> "Frame":
         if isinstance(X, Frame):
             return X
-        if is_sparse(X):
+        if type(X) is np.ndarray or is_sparse(X):
             return cls(_two_dimensional(X))
         if is_dask(X):
             raise DataError("X is a Dask data frame, which only fit, predict and predict_proba take. Pass X.compute().")
@@ -156,9 +163,9 @@ class Frame:
         pieces: list[tuple[Any, Array, Any]]
         if isinstance(matrix, np.ndarray) and matrix.dtype.kind in "biuf" and Kind.DATE not in kinds:
             chosen = slice(None) if list(positions) == list(range(self.width)) else list(positions)
-            dtype = _float_type([matrix.dtype])
-            if isinstance(chosen, slice) and matrix.dtype == dtype and matrix.flags.c_contiguous:
+            if isinstance(chosen, slice) and is_block(matrix):
                 return matrix
+            dtype = _float_type([matrix.dtype])
             pieces = [(slice(None), matrix, chosen)]
         else:
             columns = [as_numbers(self.values(p), self.name(p), k) for p, k in zip(positions, kinds, strict=True)]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastclf.arrays import Floats, Rows
-from fastclf.data.frames import Frame
+from fastclf.data.frames import Frame, is_block
 from fastclf.data.spelling import Lookup
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table, kernel_ready
 from fastclf.data.text import Corpus, TermCounts, as_documents, side_by_side
@@ -160,8 +160,15 @@ class Schema:
     def width(self) -> int:
         return len(self.columns) + self.matrix_width
 
+    @cached_property
+    def _block_width(self) -> int | None:
+        """If every column is a plain number."""
+        return len(self.columns) if {column.kind for column in self.columns} == {Kind.NUMBER} else None
+
     def encode(self, X: Rows, unseen: Counter[str] | None = None, reader: str = "the model") -> Table:
         """Encode later rows. Unseen categories are counted into `unseen` by column, or else warned of."""
+        if is_block(X) and X.shape[1] == self._block_width and all_finite(X := kernel_ready(X)):
+            return Table(X, np.empty((len(X), 0), np.int32))  # as below, but a single row cannot spare the time
         frame = Frame.of(X)
         if frame.is_sparse and not self.matrix_width:
             self._check_width(frame.width, reader)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastclf.arrays import Array, Floats, Integers
 from fastclf.kernels.columns import Moments, moments
+from fastclf.kernels.linear.design import Levels, Sparse
 
 # Category codes. A column's levels count up from FIRST_LEVEL, so any code can index a lookup table.
 UNSEEN = 0
@@ -17,8 +18,9 @@ FIRST_LEVEL = 2
 
 def kernel_ready(array: Array) -> Array:
     """A read-only, C-ordered view, or a copy if it must be: Numba compiles again for any other flags."""
-    view = np.require(array, requirements=["C", "A", "E"]).view()
-    view.flags.writeable = False
+    is_laid_out = type(array) is np.ndarray and (flags := array.flags).c_contiguous and flags.aligned
+    view = (array if is_laid_out else np.require(array, requirements=["C", "A", "E"])).view()
+    view.setflags(False)
     return view
 
 
@@ -67,6 +69,11 @@ class Table:
         if self.sparse is None:
             return _NO_CSR
         return (kernel_ready(self.sparse.data), kernel_ready(self.sparse.indices), kernel_ready(self.sparse.indptr))
+
+    def parts(self, first_sparse: int, level_starts: Integers) -> tuple[Sparse | None, Levels | None]:
+        """The sparse block and the codes, as the terms of a design from these places on."""
+        sparse = None if self.sparse is None else Sparse(*self.csr, first_sparse)
+        return sparse, Levels(self.codes, level_starts) if len(level_starts) else None
 
     def moments(self, weights: Floats | None = None) -> Moments:
         if weights is None and self.known_moments is not None:

@@ -19,7 +19,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 def as_files(X: Any) -> "Files | None":
     """Polars is imported only if there is something to read."""
-    if not isinstance(X, str | os.PathLike) and type(X).__module__ != "fastclf.io.tables":
+    if not isinstance(X, (str, os.PathLike)) and type(X).__module__ != "fastclf.io.tables":
         return None
     from fastclf.io.tables import Files, scan
 

@@ -144,6 +144,8 @@ def _sparse_totals(values: Floats, columns: Integers, row_starts: Integers, weig
 
 def all_finite(numbers: Floats) -> bool:
     """Whether there is neither a gap nor an infinity."""
+    if numbers.size <= STRIP_CELLS:
+        return _all_finite(numbers.ravel())
     return all(map_blocks(lambda rows: _all_finite(numbers[rows].ravel()), *numbers.shape))
 
 

@@ -6,16 +6,18 @@ threads queue on a shared array.
 No fast-math flag is set, so scalar arithmetic rounds exactly as Python's does and NaN survives.
 """
 
+import gc
 from collections.abc import Callable
 from functools import wraps
 from inspect import isfunction
 from typing import Any, TypeVar, cast
 
+from llvmlite import binding as llvm
 from numba import njit, types
-from numba.core import ir
-from numba.core.compiler import CompilerBase, DefaultPassBuilder
-from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.typed_passes import NopythonRewrites
+from numba.core import ir, typed_passes, untyped_passes
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import CompilerBase
+from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 from numba.extending import overload_method
 
 from fastclf.kernels.cache import KernelCache
@@ -48,10 +50,73 @@ class _NoWraparound(FunctionPass):
         return True
 
 
+class _KernelLibrary(JITCodeLibrary):
+    """Numba would optimise a function three times, and as often again within each caller. Once is enough."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        options = llvm.create_pipeline_tuning_options(speed_level=3)
+        options.loop_vectorization, options.slp_vectorization = True, False
+        options.loop_unrolling = options.loop_interleaving = False  # a tile is unrolled already
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
+class _InlineLibrary(_KernelLibrary):
+    """Its functions run only within kernels, so on their own they are neither optimised nor made machine code."""
+
+    _final_module: Any
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._shared_module, self._final_module = self._final_module, self._final_module.clone()
+        for module, linkage in (self._shared_module, "linkonce_odr"), (self._final_module, "available_externally"):
+            for function in module.functions:
+                if not function.is_declaration and function.linkage.name not in ("internal", "private"):
+                    function.linkage = linkage
+        super()._finalize_final_module()
+
+
+_PASSES = (
+    untyped_passes.TranslateByteCode,
+    untyped_passes.FixupArgs,
+    untyped_passes.IRProcessing,
+    untyped_passes.RewriteSemanticConstants,
+    untyped_passes.DeadBranchPrune,
+    untyped_passes.GenericRewrites,
+    untyped_passes.ReconstructSSA,
+    typed_passes.NopythonTypeInference,
+    typed_passes.PreLowerStripPhis,
+    _NoWraparound,
+    typed_passes.IRLegalization,
+    typed_passes.NativeLowering,
+    typed_passes.NoPythonBackend,
+)
+"""Numba's others are for closures, generators and array expressions, which kernels lack. Each takes its time."""
+
+
 class _Compiler(CompilerBase):
+    def compile_extra(self, function: Any) -> Any:
+        was_enabled = gc.isenabled()
+        gc.disable()  # compiling makes millions of objects, and each collection would scan the whole process
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_enabled:
+                gc.enable()
+
     def define_pipelines(self) -> list[Any]:
-        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.add_pass_after(_NoWraparound, NopythonRewrites)
+        state = self.state
+        library = _InlineLibrary if state.flags.forceinline else _KernelLibrary
+        state.library = library(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library.enable_object_caching()
+        pipeline = PassManager("fastclf")
+        for each in _PASSES:
+            pipeline.add_pass(each)
         pipeline.finalize()
         return [pipeline]
 

@@ -81,19 +81,22 @@ def add_products(out: Floats, left: Floats, right: Floats, depth: int, row: int,
 
 @inline
 def multiply(out: Floats, left: Floats, right: Floats, depth: int, n_rows: int, n_columns: int) -> None:
-    """``out += left[:depth].T @ right[:depth]``. Unless `n_rows` is 1, it is rounded up to TALL."""
-    if n_rows > 1:
-        for row in range(0, n_rows, TALL):
-            add_products(out, left, right, depth, row, n_columns)
-        return
-    for c in range(0, n_columns, LANES):
-        even, odd = by_lane(at(out[0], c)), filled(0.0)  # one sum would wait on its own last step
+    """``out += left[:depth].T @ right[:depth]``, with `n_rows` rounded up to TALL."""
+    for row in range(0, n_rows, TALL):
+        add_products(out, left, right, depth, row, n_columns)
+
+
+@inline
+def multiply_vector(out: Floats, left: Floats, right: Floats, depth: int) -> None:
+    """``out += left[:depth] @ right[:depth]``"""
+    for c in range(0, len(out), LANES):
+        even, odd = by_lane(at(out, c)), filled(0.0)  # one sum would wait on its own last step
         for t in range(0, depth - 1, 2):
-            even += by_lane(at(right[t], c)) * left[t, 0]
-            odd += by_lane(at(right[t + 1], c)) * left[t + 1, 0]
+            even += by_lane(at(right[t], c)) * left[t]
+            odd += by_lane(at(right[t + 1], c)) * left[t + 1]
         if depth % 2:
-            even += by_lane(at(right[depth - 1], c)) * left[depth - 1, 0]
-        store(at(out[0], c), even + odd)
+            even += by_lane(at(right[depth - 1], c)) * left[depth - 1]
+        store(at(out, c), even + odd)
 
 
 @inline

@@ -10,7 +10,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cached_property, reduce
 from numbers import Integral
@@ -31,6 +31,7 @@ MOST_AHEAD = 4
 """Items of a stream in work at once. Each may be large, and may use more threads itself."""
 
 _limit: ContextVar[int | None] = ContextVar("fastclf thread limit", default=None)
+_NO_LIMIT = nullcontext()
 
 
 def _start_pool() -> None:
@@ -56,12 +57,13 @@ def thread_count() -> int:
     return _limit.get() or _cores()
 
 
-@contextmanager
-def limit_threads(n_jobs: int | None) -> Iterator[None]:
+def limit_threads(n_jobs: int | None) -> AbstractContextManager[None]:
     """Use `n_jobs` threads within the block. As in joblib, -1 is every core and -2 all but one."""
-    if n_jobs is None:
-        yield
-        return
+    return _NO_LIMIT if n_jobs is None else _limited(n_jobs)
+
+
+@contextmanager
+def _limited(n_jobs: int) -> Iterator[None]:
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ParameterError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
     token = _limit.set(int(n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)))
@@ -132,6 +134,8 @@ def map_blocks(function: Callable[[slice], Result], n_rows: int, width: int) -> 
 
     The blocks depend on the shape alone, so the thread count never changes a sum of the results.
     """
+    if n_rows == 1:
+        return [function(slice(0, 1))]
     return parallel_map(function, blocks(n_rows, max(1, BLOCK_CELLS // max(1, width))))
 
 

@@ -103,9 +103,9 @@ class Fitted:
 
     def encode(self, X: Rows, unseen: Counter[str] | None = None) -> Table:
         """Rows for the model. Unseen categories are counted into `unseen` by column, or else warned of."""
-        counts = Counter[str]() if unseen is None else unseen
+        counts: Counter[str] = Counter() if unseen is None else unseen
         table = self.model.admit(self.schema.encode(X, counts, self.estimator), self.schema, counts)
-        if unseen is None:
+        if counts and unseen is None:
             warn_of_unseen(counts)
         return table
 

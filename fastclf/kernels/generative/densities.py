@@ -9,7 +9,7 @@ import numpy as np
 
 from fastclf.arrays import Floats, Integers
 from fastclf.kernels.compiler import inline, kernel, record
-from fastclf.kernels.linear.design import Design, Workspace, gather
+from fastclf.kernels.linear.design import Design, Levels, Workspace, gather
 from fastclf.kernels.simd import (
     LANES,
     SHORT,
@@ -51,15 +51,17 @@ class Whitening(NamedTuple):
 
 
 @inline
-def _lay_out_levels(design: Design, shares: Floats, first: int, n_rows: int, panel: Floats) -> None:
-    starts = design.levels.starts
+def _lay_out_levels(levels: Levels | None, shares: Floats, first: int, n_rows: int, panel: Floats) -> None:
+    if levels is None:
+        return
+    starts = levels.starts
     for j in range(len(starts)):
-        own = range(starts[j], starts[j + 1] if j + 1 < len(starts) else design.n_terms)
+        own = range(starts[j], starts[j + 1] if j + 1 < len(starts) else len(shares))
         for term in own:
             for i in range(0, n_rows, LANES):
                 store(at(panel[term], i), filled(0.0))
         for i in range(n_rows):
-            level = starts[j] + design.levels.codes[first + i, j]
+            level = starts[j] + levels.codes[first + i, j]
             panel[level, i] = 1.0
             if shares[level] == 0:
                 for term in own:
@@ -81,7 +83,7 @@ class FullGaussians(NamedTuple):
     whitening: Whitening
 
     def add_logs(self, design: Design, first: int, n_rows: int, space: Workspace) -> None:
-        _lay_out_levels(design, self.whitening.shares, first, n_rows, space.panel)
+        _lay_out_levels(design.levels, self.whitening.shares, first, n_rows, space.panel)
         n_classes, n_tiles, _ = self.whitening.offsets.shape
         for k in range(n_classes):
             for tile in range(n_tiles):
@@ -99,7 +101,7 @@ class SharedGaussians(NamedTuple):
     """``centres[class, tile, r]``: its mean, whitened."""
 
     def add_logs(self, design: Design, first: int, n_rows: int, space: Workspace) -> None:
-        _lay_out_levels(design, self.whitening.shares, first, n_rows, space.panel)
+        _lay_out_levels(design.levels, self.whitening.shares, first, n_rows, space.panel)
         for tile in range(self.centres.shape[1]):
             for i in range(0, n_rows, LANES):
                 u = _whitened(self.whitening, 0, tile, space.panel, i)
@@ -134,10 +136,8 @@ class Independent(NamedTuple):
                     log = x * by_row(at(own[0], k), SHORT) + by_row(at(own[1], k), SHORT)
                     total = where(x == x, total + log, total)
                 store(corner(space.scores, k, i), total)
-        if len(design.sparse.values):
-            gather(design.sparse, self.coefs, first, n_rows, space.spare, space.scores)
-        if len(design.levels.starts):
-            gather(design.levels, self.coefs, first, n_rows, space.spare, space.scores)
+        gather(design.sparse, self.coefs, first, n_rows, space.spare, space.scores)
+        gather(design.levels, self.coefs, first, n_rows, space.spare, space.scores)
 
 
 Densities = FullGaussians | SharedGaussians | Independent

@@ -142,14 +142,16 @@ def _cross_products(
     sums: Floats,
     products: Floats,
 ) -> None:
-    constant, n_held = design.numbers.shape[1], 0
+    constant, n_held = design.numbers.shape[1], np.int64(0)
     for place in range(len(order)):
         coming = design.numbers[first + order[min(place + LOOK_AHEAD, len(order) - 1)]]
         for j in range(0, constant, 8):
             prefetch(at(coming, j))
         i, k = order[place], labels[order[place]]
         scaling = Scaling(by_class.centres[k], by_class.factors[k], by_class.fills[k])
-        shifted = Design(design.numbers, scaling, design.gapped, design.sparse, design.levels, design.n_terms)
+        shifted = Design(
+            design.numbers, scaling, design.gapped, design.sparse, design.levels, design.n_dense, design.n_terms
+        )
         own = products[min(k, len(products) - 1)]
         take(shifted, first + i, weights[i] if len(weights) else 1.0, design.n_terms, held, n_held, own, sums[k])
         n_held += 1

@@ -24,5 +24,8 @@ def scan(scorer: Scorer, panels: Array, queries: Array, lists: Shortlists) -> No
                     store(lists.tile[0], scores)
                     vectors = mark_within(lists.tile_bits, scores, at(lists.limits, query))
                     collect(scorer, lists, vectors, query, panel * n_lanes)
-        if not lists.open.any():
+        n_open = 0
+        for query in range(len(lists.open)):
+            n_open += lists.open[query]
+        if not n_open:
             return

@@ -3,6 +3,9 @@
 Its columns are *terms*. The dense ones come first: the numbers, the constant 1, and a flag for each
 number that has gaps. Then come the sparse columns, and then a term for every code of every category.
 Coefficients are ``coefs[term, score]``, with a score per class under softmax and otherwise one.
+
+A kernel is compiled for the parts that a design has, and for one score or several: an absent part is None, and
+one score's coefficients are a vector. Leaving out the other branches halves the wait at first use.
 """
 
 from typing import NamedTuple
@@ -45,19 +48,19 @@ class Levels(NamedTuple):
         return self.starts[place] + self.codes[row, place], 1.0
 
 
+Part = Sparse | Levels | None
+
+
 class Design(NamedTuple):
     numbers: Floats
     scaling: Scaling
     """Padded to whole tiles. The column after the numbers has the centre -1, which makes it the constant."""
     gapped: Integers
     """The numbers that have a flag."""
-    sparse: Sparse
-    levels: Levels
+    sparse: Sparse | None
+    levels: Levels | None
+    n_dense: int
     n_terms: int
-
-    @property
-    def n_dense(self) -> int:
-        return self.sparse.start
 
     @property
     def width(self) -> int:
@@ -67,7 +70,8 @@ class Design(NamedTuple):
     @property
     def entries_per_row(self) -> float:
         """Sparse values and category codes."""
-        return len(self.sparse.values) / max(1, len(self.numbers)) + len(self.levels.starts)
+        n_values = len(self.sparse.values) / max(1, len(self.numbers)) if self.sparse else 0
+        return n_values + (len(self.levels.starts) if self.levels else 0)
 
 
 class Workspace(NamedTuple):
@@ -80,13 +84,12 @@ class Workspace(NamedTuple):
 
     @classmethod
     def of(cls, design: Design, n_scores: int) -> "Workspace":
-        height = min(strip_height(design.width), round_up(len(design.numbers), LANES))
-        return cls(
-            aligned_zeros(height, design.width),
-            aligned_zeros(design.width, height),
-            aligned_zeros(padded_scores(n_scores) + 1, height),
-            np.zeros(round_up(n_scores, LANES)),
-        )
+        n_rows, width = len(design.numbers), design.width
+        is_short = n_rows <= LANES  # aligning would then take longer than the work
+        height = LANES if is_short else min(strip_height(width), round_up(n_rows, LANES))
+        shapes = (height, width), (width, height), (padded_scores(n_scores) + 1, height)
+        strip, panel, scores = map(np.zeros, shapes) if is_short else (aligned_zeros(*shape) for shape in shapes)
+        return cls(strip, panel, scores, np.zeros(round_up(n_scores, LANES)))
 
 
 def padded_scores(n_scores: int) -> int:
@@ -94,10 +97,10 @@ def padded_scores(n_scores: int) -> int:
 
 
 def with_slack(coefs: Floats) -> Floats:
-    """A copy, with zeros after its end for a tile to run over."""
-    array = np.zeros(coefs.size + LANES + TALL)[: coefs.size].reshape(coefs.shape)
-    array[:] = coefs
-    return array
+    """A copy as kernels take it, with zeros after its end for a tile to run over."""
+    array = np.zeros(coefs.size + LANES + TALL)[: coefs.size]
+    array[:] = coefs.ravel()
+    return array if coefs.shape[1] == 1 else array.reshape(coefs.shape)
 
 
 @inline
@@ -119,59 +122,59 @@ def score_strip(
             store(at(scores[k], i), widened(at(offsets[k], first + i), n_rows - i) if given else filled(0.0))
     for i in range(n_rows):
         dense_terms(design, first + i, space.strip[i])
-    if coefs.shape[1] == 1:  # too little work to pay for a panel
+    if coefs.ndim == 1:  # too little work to pay for a panel
         for i in range(n_rows):
             total = filled(0.0)
             for j in range(0, space.strip.shape[1], LANES):
-                total += by_lane(at(space.strip[i], j)) * by_lane(at(coefs[0], j))
+                total += by_lane(at(space.strip[i], j)) * by_lane(at(coefs, j))
             scores[0, i] += lane_sum(total)
     else:
         to_panel(space.strip, space.panel, n_rows)
-        multiply(scores, coefs, space.panel, design.sparse.start, coefs.shape[1], n_rows)
-    if len(design.sparse.values):
-        gather(design.sparse, coefs, first, n_rows, space.spare, scores)
-    if len(design.levels.starts):
-        gather(design.levels, coefs, first, n_rows, space.spare, scores)
+        multiply(scores, coefs, space.panel, design.n_dense, coefs.shape[1], n_rows)
+    gather(design.sparse, coefs, first, n_rows, space.spare, scores)
+    gather(design.levels, coefs, first, n_rows, space.spare, scores)
 
 
 @inline
-def gather(part: Sparse | Levels, coefs: Floats, first: int, n_rows: int, spare: Floats, scores: Floats) -> None:
-    n_scores = coefs.shape[1]
+def gather(part: Part, coefs: Floats, first: int, n_rows: int, spare: Floats, scores: Floats) -> None:
+    if part is None:
+        return
     for i in range(n_rows):
         start, stop = part.span(first + i)
-        if n_scores == 1:
+        if coefs.ndim == 1:
             total = 0.0
             for place in range(start, stop):
                 term, value = part.entry(first + i, place)
-                total += value * coefs[0, term]  # the same place as coefs[term, 0], without a product
+                total += value * coefs[term]
             scores[0, i] += total
-            continue
-        for k in range(0, n_scores, LANES):
-            totals = filled(0.0)
-            for place in range(start, stop):
-                term, value = part.entry(first + i, place)
-                totals += by_lane(at(coefs[term], k)) * value
-            store(at(spare, k), totals)
-        for k in range(n_scores):
-            scores[k, i] += spare[k]
+        else:
+            for k in range(0, coefs.shape[1], LANES):
+                totals = filled(0.0)
+                for place in range(start, stop):
+                    term, value = part.entry(first + i, place)
+                    totals += by_lane(at(coefs[term], k)) * value
+                store(at(spare, k), totals)
+            for k in range(coefs.shape[1]):
+                scores[k, i] += spare[k]
 
 
 @inline
-def scatter(part: Sparse | Levels, gradient: Floats, first: int, n_rows: int, spare: Floats, residuals: Floats) -> None:
+def scatter(part: Part, gradient: Floats, first: int, n_rows: int, spare: Floats, residuals: Floats) -> None:
     """``gradient += terms.T @ residuals.T`` over one part's terms: the reverse of `gather`."""
-    n_scores = gradient.shape[1]
+    if part is None:
+        return
     for i in range(n_rows):
         start, stop = part.span(first + i)
-        if n_scores == 1:
+        if gradient.ndim == 1:
             residual = residuals[0, i]
             for place in range(start, stop):
                 term, value = part.entry(first + i, place)
-                gradient[0, term] += value * residual
-            continue
-        for k in range(len(spare)):
-            spare[k] = residuals[k, i] if k < n_scores else 0.0
-        for k in range(0, n_scores, LANES):
-            row = by_lane(at(spare, k))
-            for place in range(start, stop):
-                term, value = part.entry(first + i, place)
-                store(at(gradient[term], k), by_lane(at(gradient[term], k)) + row * value)
+                gradient[term] += value * residual
+        else:
+            for k in range(len(spare)):
+                spare[k] = residuals[k, i] if k < gradient.shape[1] else 0.0
+            for k in range(0, gradient.shape[1], LANES):
+                row = by_lane(at(spare, k))
+                for place in range(start, stop):
+                    term, value = part.entry(first + i, place)
+                    store(at(gradient[term], k), by_lane(at(gradient[term], k)) + row * value)

@@ -9,7 +9,7 @@ from fastclf.kernels.compiler import kernel
 from fastclf.kernels.linear.design import Design, Workspace, padded_scores, scatter, score_strip, with_slack
 from fastclf.kernels.linear.losses import Loss
 from fastclf.kernels.simd import LANES, aligned_zeros, at, filled, lane_sum, where, widened
-from fastclf.kernels.strips import multiply
+from fastclf.kernels.strips import multiply, multiply_vector
 from fastclf.kernels.threads import sum_blocks
 
 ONES = np.ones(LANES)
@@ -39,12 +39,12 @@ def loss_and_gradient(loss: Loss, design: Design, response: Response, coefs: Flo
         gradient = packed[1 : 1 + coefs.size].reshape(coefs.shape)
         space, dense = Workspace.of(design, n_scores), aligned_zeros(padded_scores(n_scores), design.width)
         packed[0] = _add_up(loss, design, response, coefs, rows.start, rows.stop, space, dense, gradient)
-        gradient[: design.n_dense] = dense[:n_scores, : design.n_dense].T
+        gradient.reshape(-1, n_scores)[: design.n_dense] = dense[:n_scores, : design.n_dense].T
         return packed
 
     with np.errstate(over="ignore", invalid="ignore"):
         total = sum_blocks(add_up, len(design.numbers), pass_work(design, n_scores), coefs.size)
-    return float(total[0]), total[1 : 1 + coefs.size].reshape(coefs.shape)
+    return float(total[0]), total[1 : 1 + coefs.size].reshape(-1, n_scores)
 
 
 @kernel
@@ -68,9 +68,10 @@ def _add_up(
             weights = at(response.weights, first + i) if len(response.weights) else ONES
             weight = widened(weights, n_rows - i)
             total += where(weight > 0.0, weight * loss.respond(scores, i, y, weight), 0.0)
-        multiply(dense, scores.T, space.strip, n_rows, loss.n_scores, dense.shape[1])
-        if len(design.sparse.values):
-            scatter(design.sparse, gradient, first, n_rows, space.spare, scores)
-        if len(design.levels.starts):
-            scatter(design.levels, gradient, first, n_rows, space.spare, scores)
+        if coefs.ndim == 1:
+            multiply_vector(dense[0], scores[0], space.strip, n_rows)
+        else:
+            multiply(dense, scores.T, space.strip, n_rows, coefs.shape[1], dense.shape[1])
+        scatter(design.sparse, gradient, first, n_rows, space.spare, scores)
+        scatter(design.levels, gradient, first, n_rows, space.spare, scores)
     return lane_sum(total)

@@ -7,10 +7,13 @@ import numpy as np
 
 from fastclf.arrays import Floats, Integers
 from fastclf.kernels.compiler import inline, kernel
-from fastclf.kernels.linear.design import Design, Levels, Sparse, dense_terms
+from fastclf.kernels.linear.design import Design, Part, dense_terms
 from fastclf.kernels.simd import LANES, TALL, aligned_zeros, at, by_lane, round_up, store
 from fastclf.kernels.strips import add_products
 from fastclf.kernels.threads import sum_blocks
+
+SLACK = 8
+"""Zeros after a held row, for a tall tile to run over."""
 
 HELD_ROWS = 96
 """Rows multiplied at once: enough to pay for loading and storing the sums."""
@@ -40,7 +43,7 @@ class Held(NamedTuple):
 
     @classmethod
     def of(cls, design: Design) -> "Held":
-        plain, weighted = aligned_zeros(2, HELD_ROWS, design.width + 8)  # zeros for a tall tile to run over
+        plain, weighted = aligned_zeros(2, HELD_ROWS, design.width + SLACK)
         return cls(plain, weighted, np.empty(design.n_terms, np.int64), np.empty(design.n_terms))
 
 
@@ -85,10 +88,10 @@ def grams(
 def _add_up(
     design: Design, weighting: Weighting, start: int, size: int, held: Held, products: Floats, squares: Floats
 ) -> None:
-    n_rows, n_dense = len(weighting.eases), design.sparse.start
+    n_rows, n_dense = len(weighting.eases), design.n_dense
     for m in range(len(weighting.pairs)):
         left, right = weighting.left[weighting.pairs[m, 0]], weighting.right[weighting.pairs[m, 1]]
-        n_held, due = 0, 0.5
+        n_held, due = np.int64(0), 0.5  # a literal 0 would have `take` compiled for it too
         for i in range(n_rows):
             weight, threshold = left[i] * right[i], weighting.floors[m] * weighting.eases[i]
             if weight < threshold:
@@ -122,24 +125,27 @@ def take(
         store(at(weighted, j), z * weight)
         if size == 0:
             store(at(squares, j), by_lane(at(squares, j)) + z * weight * z)
-    n_entries = _list(design.sparse, row, held, 0) if len(design.sparse.values) else 0
-    n_entries = _list(design.levels, row, held, n_entries)
-    for a in range(n_entries):
-        term, value = held.terms[a], held.values[a]
-        if term >= size:
-            squares[term] += weight * value * value
-            continue
-        line = products[term]
-        for j in range(0, len(design.scaling.centres), LANES):
-            store(at(line, j), by_lane(at(line, j)) + by_lane(at(weighted, j)) * value)
-        for b in range(a + 1):
-            line[held.terms[b]] += weight * value * held.values[b]
+    n_listed = _add_entries(design.sparse, row, weight, size, held, slot, np.int64(0), products, squares)
+    _add_entries(design.levels, row, weight, size, held, slot, n_listed, products, squares)
 
 
 @inline
-def _list(part: Sparse | Levels, row: int, held: Held, count: int) -> int:
-    start, stop = part.span(row)
+def _add_entries(
+    part: Part, row: int, weight: float, size: int, held: Held, slot: int, count: int, products: Floats, squares: Floats
+) -> int:
+    """Multiply each with the dense terms, the `count` entries before this part, and its own. Gives the new count."""
+    if part is None:
+        return count
+    (start, stop), weighted = part.span(row), held.weighted[slot]
     for place in range(start, stop):
-        held.terms[count], held.values[count] = part.entry(row, place)
+        term, value = part.entry(row, place)
+        if term >= size:
+            squares[term] += weight * value * value
+            continue
+        line, held.terms[count], held.values[count] = products[term], term, value
         count += 1
+        for j in range(0, len(weighted) - SLACK, LANES):
+            store(at(line, j), by_lane(at(line, j)) + by_lane(at(weighted, j)) * value)
+        for b in range(count):
+            line[held.terms[b]] += weight * value * held.values[b]
     return count

@@ -9,7 +9,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, lower_builtin, type_callable
 
 from fastclf.kernels.simd.tile import I32, I64, VECTORS_PER_ROW, Tile, broadcast, call, comparison
 from fastclf.kernels.target import NATIVE_VECTOR_BYTES, VECTOR_BYTES
@@ -40,12 +40,19 @@ def _arithmetic(name: str) -> Callable[..., Any]:
 
 
 def _define(operation: Callable[..., Any], *operators: Any, gives_mask: bool = False) -> None:
-    apply = intrinsic(lambda _, a, b: _lanewise(operation, (a, b), gives_mask))
-    for python_operator in operators:
+    """Emitted in place. An overload would be compiled as a function, for each pair of types."""
 
-        @overload(python_operator, jit_options={"forceinline": True})
-        def on_tiles(a, b):  # type: ignore[no-untyped-def]  # Numba compares this signature with the lambda's
-            return (lambda a, b: apply(a, b)) if isinstance(a, Tile) or isinstance(b, Tile) else None
+    def result_type(a: Any, b: Any) -> Any:
+        found = _lanewise(operation, (a, b), gives_mask)
+        return found and found[0].return_type
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _lanewise(operation, signature.args, gives_mask)[1](context, builder, signature, args)
+
+    for python_operator in operators:
+        type_callable(python_operator)(lambda _: result_type)
+        for pair in (Tile, Tile), (Tile, types.Number), (types.Number, Tile):
+            lower_builtin(python_operator, *pair)(emit)
 
 
 _define(_arithmetic("add"), operator.add, operator.iadd)

@@ -56,7 +56,7 @@ class _Coordinates:
 
     def __call__(self, table: Table, rows: Integers, dtype: Any, bound: float) -> Floats:
         out = np.empty((len(rows), len(self.centres)), dtype)
-        coordinates(table.numbers, rows, self.metric.fills, self.centres, self.factors, bound, out)
+        coordinates(table.numbers, rows, self.metric.fills, self.centres, self.factors, float(bound), out)
         return out
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from fastclf.arrays import Booleans, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table, kernel_ready
-from fastclf.kernels.linear.design import Design, Levels, Sparse
+from fastclf.kernels.linear.design import Design
 from fastclf.kernels.simd import LANES, round_up
 from fastclf.kernels.strips import Scaling
 from fastclf.models.base import expect, expect_array, expect_indices
@@ -141,8 +141,8 @@ class Terms:
         return kernel_ready(self.gapped), self.first_level + self.level_starts[:-1]
 
     def design(self, table: Table) -> Design:
-        (gapped, starts), sparse = self._places, Sparse(*table.csr, self.n_dense)
-        return Design(table.numbers, self._scaling, gapped, sparse, Levels(table.codes, starts), len(self))
+        gapped, starts = self._places
+        return Design(table.numbers, self._scaling, gapped, *table.parts(self.n_dense, starts), self.n_dense, len(self))
 
     def matrix(self, table: Table, n_terms: int) -> Floats:
         """The design matrix itself, for a few rows: its dense terms, those up to the levels, or all."""
