@@ -68,11 +68,16 @@ def sorted_by(key):
 
 
 def public(name, target, drop=()):
+    """If there is text, each side gets the form that suits it: categoricals, or 1-of-K with the gaps filled."""
     rows = pd.read_csv(public_file(name)).drop(columns=list(drop))
     y = rows.pop(target).to_numpy()
+    if not len(rows.select_dtypes(exclude="number").columns):
+        return Case(rows, y)
     glued = pd.get_dummies(rows, dummy_na=True).astype(float)
     glued = glued.loc[:, glued.std() > 0].fillna(glued.mean())
-    return Case(rows, y, theirs=glued.to_numpy())
+    return Case(
+        rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), "category")), y, theirs=glued.to_numpy()
+    )
 
 
 CASES = {

@@ -10,7 +10,8 @@ import numpy as np
 from bench.public import public_file
 from bench.workload import Contender, Workload
 from fastclf import SequenceTagger, read_conllu
-from fastclf.data.sentences import FEWEST_CONTEXTS, Sentences, features_of
+from fastclf.data.sentences import Sentences
+from fastclf.data.token_features import FEWEST_CONTEXTS, features_of
 
 TARGET = 0.946
 """On the test set."""

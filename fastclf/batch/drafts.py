@@ -10,9 +10,10 @@ import numpy as np
 from fastclf.arrays import Array, Integers
 from fastclf.batch.request import Roles
 from fastclf.batch.stores import Packed
+from fastclf.data.column import Column
 from fastclf.data.frames import Frame
 from fastclf.data.labels import finite_numbers, row_offsets, row_weights
-from fastclf.data.schema import Column, Schema
+from fastclf.data.schema import Schema
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table
 from fastclf.data.text import side_by_side
 from fastclf.data.values import Kind, Level, Values, factorize, gaps

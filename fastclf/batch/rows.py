@@ -11,7 +11,8 @@ import polars as pl
 
 from fastclf.arrays import Array
 from fastclf.batch.stores import Stored
-from fastclf.data.schema import Column, Schema
+from fastclf.data.column import Column
+from fastclf.data.schema import Schema
 from fastclf.data.values import Kind
 from fastclf.errors import ParameterError
 from fastclf.models.inspection import Inspection, inspection

@@ -19,9 +19,10 @@ from fastclf.batch.ledger import Ledger, Progress, keeping_ledger
 from fastclf.batch.request import Request, Roles
 from fastclf.batch.rows import StoredRows
 from fastclf.batch.stores import OnDisk, Store, Stored
+from fastclf.data.column import Column, in_order
 from fastclf.data.frames import Frame
 from fastclf.data.labels import encode_labels
-from fastclf.data.schema import Column, Schema, in_order
+from fastclf.data.schema import Schema
 from fastclf.data.values import Kind, Level
 from fastclf.errors import DataError, DataWarning, FitError, listing
 from fastclf.io import chunks

@@ -3,14 +3,15 @@
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
 from fastclf.arrays import Array, Floats, Integers, Rows
-from fastclf.data.values import Kind, Values, as_numbers, plain
+from fastclf.data.values import Factors, Kind, Values, as_level, as_numbers, plain
 from fastclf.errors import DataError, ParameterError, quote, suggestion
 from fastclf.kernels.threads import map_blocks
 
@@ -48,12 +49,40 @@ class _Columns:
 
 
 @dataclass(frozen=True)
+class _PandasColumns:
+    """Narwhals would take longer to look at a column than a fit takes over thousands of its rows."""
+
+    frame: Any
+    names: tuple[str, ...]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.frame.shape
+
+    @cached_property
+    def _series(self) -> dict[str, Any]:
+        return {name: series for name, (_, series) in zip(self.names, self.frame.items(), strict=True)}
+
+    def __getitem__(self, rows: Integers) -> "_PandasColumns":
+        return _PandasColumns(self.frame.iloc[rows], self.names)
+
+    def get_column(self, name: str) -> Values:
+        series = self._series[name]
+        if isinstance(dtype := series.dtype, np.dtype) and dtype.kind in "iuf":
+            return series.to_numpy()
+        if dtype.name == "category":  # a gap has the code -1, and so comes first
+            return Factors([None, *map(as_level, dtype.categories.tolist())], series.array.codes + np.int32(1))
+        return nw.from_native(series.rename(name), series_only=True)
+
+
+@dataclass(frozen=True)
 class Frame:
     """Rows as they were given, readable by column."""
 
     content: Any
     """A two-dimensional array, a data frame or a SciPy sparse matrix."""
     names: tuple[str, ...] | None = None
+    _read: dict[int, Values] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def of(cls, X: Rows) -> "Frame":
@@ -63,7 +92,7 @@ class Frame:
             return cls(_two_dimensional(X))
         if is_dask(X):
             raise DataError("X is a Dask data frame, which only fit, predict and predict_proba take. Pass X.compute().")
-        if nw.dependencies.is_into_dataframe(X):
+        if nw.dependencies.is_pandas_dataframe(X) or nw.dependencies.is_into_dataframe(X):
             return cls._of_table(X)
         if nw.dependencies.is_polars_lazyframe(X):
             return cls._of_table(X.collect())
@@ -88,14 +117,15 @@ class Frame:
 
     @classmethod
     def _of_table(cls, X: Rows) -> "Frame":
-        names = tuple(map(str, getattr(X, "column_names", None) or X.columns))
+        is_pandas = nw.dependencies.is_pandas_dataframe(X)
+        names = tuple(map(str, X.columns.tolist() if is_pandas else getattr(X, "column_names", None) or X.columns))
         if len(set(names)) < len(names):
             raise DataError("appears twice. Rename or drop one.", Counter(names).most_common(1)[0][0])
-        if nw.dependencies.is_pandas_dataframe(X):
+        if is_pandas:
             dtypes = set(X.dtypes)
             if len(dtypes) == 1 and dtypes.pop() in (np.float32, np.float64):
                 return cls(X.to_numpy(), names)  # usually a view, and far quicker than column by column
-            X = X.set_axis(names, axis=1)
+            return cls(_PandasColumns(X, names), names)
         return cls(nw.from_native(X, eager_only=True), names)
 
     def __len__(self) -> int:
@@ -144,7 +174,9 @@ class Frame:
     def values(self, position: int) -> Values:
         if isinstance(self.content, np.ndarray):
             return self.content[:, position]
-        return plain(self.content.get_column(self.name(position)))
+        if position not in self._read:
+            self._read[position] = plain(self.content.get_column(self.name(position)))
+        return self._read[position]
 
     def columns(self, positions: Sequence[int]) -> list[Values]:
         """`values` of several columns. A matrix is read once, not once for each."""

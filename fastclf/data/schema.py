@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -11,52 +11,17 @@ from typing import Any
 import numpy as np
 
 from fastclf.arrays import Floats, Rows
+from fastclf.data.column import Column, levels_present
 from fastclf.data.frames import Frame, is_block
+from fastclf.data.matrices import sparse_table
 from fastclf.data.spelling import Lookup
-from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table, kernel_ready
+from fastclf.data.table import UNSEEN, Table, kernel_ready
 from fastclf.data.text import Corpus, TermCounts, as_documents, side_by_side
-from fastclf.data.values import Factors, Kind, Level, date_text, example_rows, factorize, kind_of
+from fastclf.data.values import Factors, Kind, factorize, kind_of
 from fastclf.errors import DataError, DataWarning, ParameterError, UnseenCategoryWarning, listing, quote
 from fastclf.kernels.columns import all_finite
 from fastclf.kernels.threads import BLOCK_CELLS, map_blocks, parallel_map
 from fastclf.limits import refuse_many_levels, refuse_many_words
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    kind: Kind
-    levels: tuple[Level, ...] = ()
-    """A category's values in training, sorted. ``levels[i]`` has the code ``FIRST_LEVEL + i``.
-
-    Those of a text are its words.
-    """
-
-    @cached_property
-    def vocabulary(self) -> Mapping[Level, int]:
-        return {word: j for j, word in enumerate(self.levels)}
-
-    @property
-    def n_codes(self) -> int:
-        return FIRST_LEVEL + len(self.levels)
-
-    @cached_property
-    def _lookup(self) -> Lookup:
-        return Lookup(self.levels)
-
-    def code(self, value: Level | None) -> int:
-        if value is None:
-            return MISSING
-        position = self._lookup.find(value)
-        return UNSEEN if position is None else FIRST_LEVEL + position
-
-    def value(self, encoded: Any) -> Level | None:
-        """What a code or a number stands for. A date is text."""
-        if self.kind is Kind.CATEGORY:
-            return self.levels[encoded - FIRST_LEVEL] if encoded >= FIRST_LEVEL else None if encoded else "(unseen)"
-        if np.isnan(encoded):
-            return None
-        return date_text(encoded) if self.kind is Kind.DATE else float(str(encoded))
 
 
 @dataclass(frozen=True)
@@ -107,7 +72,7 @@ class Schema:
         kinds = [kind(position) for position in range(frame.width)]
         categories = [position for position, kind in enumerate(kinds) if kind is Kind.CATEGORY]
         factors = _factorize(frame, categories)
-        levels = dict(zip(categories, map(_levels_present, factors), strict=True))
+        levels = dict(zip(categories, map(levels_present, factors), strict=True))
         for position, own in levels.items():
             refuse_many_levels(len(own), frame.name(position))
         corpora = {position: _corpus(frame, position) for position, kind in enumerate(kinds) if kind is Kind.TEXT}
@@ -175,7 +140,7 @@ class Schema:
             frame = Frame.of(frame.content.toarray())
         if self.matrix_width:
             self._check_width(frame.width, reader)
-            return _sparse_table(frame)
+            return sparse_table(frame)
         positions = self.locate(frame.names, frame.width, reader)
         factors = _factorize(frame, [positions[column.name] for column in self.categories])
         table = self._table(frame, positions, factors, [_corpus(frame, positions[text.name]) for text in self.texts])
@@ -280,34 +245,3 @@ def _factorize(frame: Frame, positions: Sequence[int]) -> list[Factors]:
 
 def _corpus(frame: Frame, position: int) -> Corpus:
     return Corpus.of(as_documents(frame.values(position), frame.name(position)), frame.name(position))
-
-
-def _levels_present(factors: Factors) -> tuple[Level, ...]:
-    present = {factors.distinct[i] for i in np.flatnonzero(example_rows(factors.indices, len(factors.distinct)) >= 0)}
-    return in_order(value for value in present if value is not None)
-
-
-def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:
-    return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
-
-
-def _sparse_table(frame: Frame) -> Table:
-    from scipy.sparse import csr_array
-
-    content: Any = frame.content if frame.is_sparse else frame.numbers(range(frame.width), [Kind.NUMBER] * frame.width)
-    sparse = csr_array(content, dtype=np.float32 if content.dtype == np.float32 else np.float64)
-    try:
-        sparse.check_format()  # kernels trust the indices
-    except ValueError as error:
-        raise DataError(f"X is a damaged sparse matrix: {error}.") from None
-    if max(sparse.nnz, *sparse.shape) < 2**31:  # less to read, and one kernel for nearly all matrices
-        sparse.indices, sparse.indptr = (a.astype(np.int32, copy=False) for a in (sparse.indices, sparse.indptr))
-    if not sparse.has_canonical_format:
-        sparse = sparse.copy()
-        sparse.sum_duplicates()
-    if not all_finite(kernel_ready(sparse.data[:, None])):
-        first = int(np.isfinite(sparse.data).argmin())
-        row = int(np.searchsorted(sparse.indptr, first, side="right")) - 1
-        problem = f"{sparse.data[first]} is not a finite number, and a sparse matrix can hold neither NaN nor inf."
-        raise DataError(problem, frame.name(sparse.indices[first]), row)
-    return Table(np.empty((len(frame), 0)), np.empty((len(frame), 0), np.int32), sparse)

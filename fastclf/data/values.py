@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
+from itertools import count
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -60,9 +61,8 @@ class Kind(StrEnum):
 
 def plain(values: Values) -> Values:
     """A series of categories as it is, since its library can count them fastest; any other as an array."""
-    if isinstance(values, np.ndarray | Factors) or values.dtype in (nw.Categorical, nw.Enum, nw.Boolean):
+    if isinstance(values, np.ndarray | Factors) or (dtype := values.dtype) in (nw.Categorical, nw.Enum, nw.Boolean):
         return values
-    dtype = values.dtype
     if dtype == nw.String and getattr(values.to_native(), "dtype", None) is not np.dtype(object):
         return values
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
@@ -156,12 +156,16 @@ def gaps(values: Values) -> Booleans:
     return np.array([value is None for value in factors.distinct], bool)[factors.indices]
 
 
+def numbered(values: Sequence[Any]) -> tuple[list[Any], Integers]:
+    """The distinct values, and each one's index among those."""
+    known = dict(zip(dict.fromkeys(values), count(), strict=False))
+    return list(known), np.fromiter(map(known.__getitem__, values), np.int64, len(values))
+
+
 def _factorize_array(array: Array) -> tuple[Sequence[Any], Integers]:
     if array.dtype.kind == "O":
-        found: dict[Any, int] = {}
-        cells = (cell if type(cell) is str else as_level(cell) for cell in array)
-        indices = np.fromiter((found.setdefault(cell, len(found)) for cell in cells), np.intp, len(array))
-        return list(found), indices
+        cells = array.tolist()
+        return numbered(cells if set(map(type, cells)) <= {str} else list(map(as_level, cells)))
     if array.dtype.kind == "b":
         return [False, True], array.astype(np.uint8)
     if array.dtype.kind in "iuf" and len(array):  # a short range of whole numbers needs no sort

@@ -37,10 +37,10 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
         Whether to multiply by ``ln((1 + documents) / (1 + documents with the term)) + 1``, and then scale each
         row to length 1.
     unk : bool, default=False
-        Whether a last column, "<unk>", counts the terms outside the vocabulary. If that column is empty in
+        Whether a last column, ``<unk>``, counts the terms outside the vocabulary. If that column is empty in
         training, it tilts naive Bayes towards the smaller class; so use it with `min_df` or a given vocabulary.
     stop_words : list or "english", optional
-        They are removed first, and so are in no n-gram and not in "<unk>". "english" is scikit-learn's list.
+        They are removed first, and so are in no n-gram and not in ``<unk>``. "english" is scikit-learn's list.
     ngram_range : (int, int), default=(1, 1)
         The fewest and the most words in a term.
     min_df, max_df : int or float, default=1 and 1.0

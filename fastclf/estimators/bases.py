@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.base import TransformerMixin, clone
 
 from fastclf.arrays import Array, Floats, Rows
+from fastclf.data.column import Column
 from fastclf.data.frames import Frame
-from fastclf.data.schema import Column, Schema
+from fastclf.data.schema import Schema
 from fastclf.data.values import Kind
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.base import Estimator, input_names, seed_of

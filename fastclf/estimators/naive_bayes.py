@@ -6,8 +6,8 @@ from typing import Any, cast
 import numpy as np
 
 from fastclf.arrays import Array, Floats, Rows
+from fastclf.data.column import Column
 from fastclf.data.frames import Frame
-from fastclf.data.schema import Column
 from fastclf.data.table import FIRST_LEVEL
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.generative import GenerativeClassifier

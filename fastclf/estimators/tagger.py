@@ -7,7 +7,8 @@ import numpy as np
 
 from fastclf.arrays import Array, Floats, Integers
 from fastclf.data.labels import as_vector, encode_labels
-from fastclf.data.sentences import FEWEST_CONTEXTS, FeatureFunction, Sentences, features_of
+from fastclf.data.sentences import Sentences
+from fastclf.data.token_features import FEWEST_CONTEXTS, FeatureFunction, features_of
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.linear import ConvergenceWarning
 from fastclf.estimators.saving import Saveable

@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import polars as pl
 from scipy.sparse import csr_array
 
 import fastclf
@@ -31,6 +32,11 @@ def _tables(dtype: type) -> Iterator[tuple[Any, dict[str, Any]]]:
     yield np.column_stack([numbers, np.arange(N_ROWS, dtype=dtype) % 7]), {"categorical_features": [3]}
 
 
+def _texts(dtype: type) -> Iterator[tuple[Any, dict[str, Any]]]:
+    for X, kinds in _tables(dtype):
+        yield pl.DataFrame(X).with_columns(text=pl.lit("a b")), kinds | {"text_features": [-1]}
+
+
 def _use(model: Any, X: Any, n_classes: int = 2) -> None:
     y = np.arange(X.shape[0]) % n_classes
     for weights in (None, 1.0 + y):
@@ -38,10 +44,10 @@ def _use(model: Any, X: Any, n_classes: int = 2) -> None:
 
 
 def _linear(dtype: type) -> None:
-    for (X, kinds), n_classes in product([*_tables(dtype), (csr_array(_numbers(dtype)), {})], (2, 3)):
+    for (X, kinds), n_classes in product([*_tables(dtype), *_texts(dtype), (csr_array(_numbers(dtype)), {})], (2, 3)):
         for settings in ({}, {"C": np.inf}, {"l1_ratio": 1}, {"solver": "sgd", "max_iter": 2}):
             _use(fastclf.LogisticRegression(**kinds, **settings), X, n_classes)
-        for family in GLM_FAMILIES:
+        for family in () if "text_features" in kinds else GLM_FAMILIES:
             fastclf.GeneralizedLinearModel(family, **kinds).fit(X, _numbers(float)[::-1, 0] / 3).predict(X)
     _use(fastclf.LogisticRegression(basis=fastclf.RBFBasis(3)), _numbers(dtype))
 
@@ -52,6 +58,8 @@ def _generative(dtype: type) -> None:
     for (X, kinds), kind in product(_tables(dtype), (*counters, *others, fastclf.NaiveBayes)):
         _use(model := kind(**kinds), X, 3)
         model.log_density(X)
+    for (X, kinds), kind in product(_texts(dtype), (*counters, fastclf.NaiveBayes)):
+        _use(kind(**kinds), X)
     for kind in counters:
         _use(kind(), csr_array(_numbers(dtype)))
     _use(fastclf.LinearDiscriminantAnalysis(shrinkage="auto"), _numbers(dtype))

@@ -19,7 +19,8 @@ from safetensors.numpy import save
 
 import fastclf
 from fastclf.arrays import Array
-from fastclf.data.schema import Column, Schema
+from fastclf.data.column import Column
+from fastclf.data.schema import Schema
 from fastclf.data.values import Kind
 from fastclf.errors import ModelFileError, quote
 from fastclf.io.atomic import replacing

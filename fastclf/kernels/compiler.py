@@ -134,7 +134,11 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile a function into the kernels that call it. Python cannot call the result."""
-    return cast(Function, njit(**_INNER)(function))
+    dispatcher = njit(**_INNER)(function)
+    template = dispatcher.get_call_template
+    # Or it would be compiled for a constant argument, such as the 0 that a count starts from, and then again.
+    dispatcher.get_call_template = lambda args, keywords: template(tuple(map(types.unliteral, args)), keywords)
+    return cast(Function, dispatcher)
 
 
 def record(cls: Record) -> Record:

@@ -35,11 +35,14 @@ _NO_LIMIT = nullcontext()
 
 
 def _start_pool() -> None:
-    global _pool
+    global _pool, _working
+    _working = []
     _pool = ThreadPoolExecutor(max(os.cpu_count() or 1, 8), thread_name_prefix="fastclf")
 
 
 _pool: ThreadPoolExecutor
+_working: list[None]
+"""An item for each thread that is at work in `parallel_map`. A list's append and pop need no lock."""
 _start_pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_pool)  # a child inherits the pool but not its threads
@@ -77,28 +80,32 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     """``[function(item) for item in items]``, on several threads.
 
     The caller takes items too and never waits for a helper that has not started, so calls may
-    nest or come from many threads. An exception or Ctrl-C stops the work after the current items.
+    nest or come from many threads, such as Dask's or joblib's. Helpers then leave the cores to those.
+    An exception or Ctrl-C stops the work after the current items.
     """
     n_helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
     if n_helpers == 0:
         return [function(item) for item in items]
 
     results: list[Any] = [None] * len(items)
-    waiting = iter(range(len(items)))
+    waiting, room = iter(range(len(items))), max(n_helpers + 1, _cores())
 
-    def work() -> None:
+    def work(gives_way: bool) -> None:
         token = _limit.set(1)
+        _working.append(None)
         try:
-            for index in waiting:
+            while not (gives_way and len(_working) > room) and (index := next(waiting, None)) is not None:
                 results[index] = function(items[index])
+        except BaseException:
+            deque(waiting, maxlen=0)  # leave nothing for the others to start
+            raise
         finally:
+            _working.pop()
             _limit.reset(token)
-            for _ in waiting:  # after a failure, leave nothing for the others to start
-                pass
 
-    helpers = [_pool.submit(work) for _ in range(n_helpers)]
+    helpers = [_pool.submit(work, gives_way=True) for _ in range(n_helpers)]
     try:
-        work()
+        work(gives_way=False)
     finally:
         failures = [helper.exception() for helper in helpers if not helper.cancel()]
     for failure in filter(None, failures):

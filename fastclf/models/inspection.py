@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.arrays import Array, Floats, Integers, Rows
+from fastclf.data.column import Column
 from fastclf.data.frames import Frame, without_column
 from fastclf.data.labels import as_vector, encode_labels
-from fastclf.data.schema import Column, Schema
+from fastclf.data.schema import Schema
 from fastclf.data.table import FIRST_LEVEL, MISSING
 from fastclf.data.values import Kind
 from fastclf.errors import DataError, quote

@@ -25,9 +25,9 @@ for _, model, rows in fitted_models():
 X, y = samples.numeric_table(n_rows=30_000)
 for rows in (X, np.asfortranarray(X, np.float32), X.round().astype(int)):
     fastclf.compare(rows, y, folds=2).best_estimator.explain(rows)
-print(compiled() - before)
+print(*(compiled() - before), sep="\\n")
 """
 
 
 def test_after_a_warmup_nothing_is_left_to_compile(python, pytestconfig):
-    assert python("-c", COUNT_THEN_USE, cwd=pytestconfig.rootpath) == "set()\n"
+    assert python("-c", COUNT_THEN_USE, cwd=pytestconfig.rootpath) == "\n"

@@ -11,7 +11,8 @@ from sklearn.model_selection import GridSearchCV
 import fastclf
 from fastclf import SequenceTagger
 from fastclf.data import sentences as sentence_module
-from fastclf.data.sentences import Sentences, features_of
+from fastclf.data.sentences import Sentences
+from fastclf.data.token_features import features_of
 from fastclf.errors import ConvergenceWarning, DataError, ModelFileError, ParameterError
 from fastclf.kernels import chains, sparse
 from fastclf.models.tagger import model

@@ -1,9 +1,13 @@
+import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from joblib import Parallel, cpu_count, delayed
 
 from fastclf.errors import ParameterError
+from fastclf.kernels import threads
 from fastclf.kernels.threads import limit_threads, parallel_map, thread_count
 
 
@@ -49,3 +53,33 @@ def test_thread_limits_follow_joblib_and_openmp(monkeypatch):
     assert thread_count() == 1
     with pytest.raises(ParameterError, match="n_jobs"), limit_threads(0):
         pass
+
+
+def test_helpers_leave_the_cores_to_callers_that_are_threads_themselves(monkeypatch):
+    monkeypatch.setattr(threads, "_cores", lambda: 2)
+    callers = threading.Barrier(2, timeout=30)
+
+    def call(_):
+        own, met = threading.get_ident(), []
+
+        def work(_):
+            if threading.get_ident() == own and not met:
+                met.append(callers.wait())
+            time.sleep(0.002)
+            return threading.get_ident() == own
+
+        return parallel_map(work, range(200))
+
+    with ThreadPoolExecutor(2) as pool:
+        assert all(all(by_caller[80:120]) for by_caller in pool.map(call, range(2)))
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_the_thread_count_follows_the_affinity(python):
+    script = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); from fastclf.kernels.threads import *"
+    assert python("-c", f"{script}; print(thread_count())") == "1\n"
+
+
+def test_workers_of_joblib_share_the_cores(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert Parallel(2)(delayed(thread_count)() for _ in range(2)) == [max(1, cpu_count() // 2)] * 2

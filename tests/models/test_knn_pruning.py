@@ -71,7 +71,8 @@ def test_a_bound_never_exceeds_its_score(seed, n_columns, count):
 
 
 @pytest.mark.parametrize(("rank", "n_queries", "prunes"), [(10, 2000, True), (10, 50, False), (200, 2000, False)])
-def test_it_is_used_only_for_many_queries_of_rows_with_strong_directions(rank, n_queries, prunes):
+def test_it_is_used_only_for_many_queries_of_rows_with_strong_directions(monkeypatch, rank, n_queries, prunes):
+    monkeypatch.setattr(pruning, "FEWEST_PAIRS", 1)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(8 * pruning.SAMPLE_ROWS, rank)) @ np.linalg.qr(rng.normal(size=(200, rank)))[0].T
     X += rng.normal(0, 0.01, X.shape)

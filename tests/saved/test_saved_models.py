@@ -17,7 +17,8 @@ def test_a_saved_model_gives_its_answers(path, tmp_path):
     model.save(tmp_path / "again")
     for found in (answers(model, rows), answers(fastclf.load(tmp_path / "again"), rows)):
         for method, values in expected.items():
-            assert found[method] == pytest.approx(values, rel=1e-5 if "detector" in path.stem else 1e-9)
+            rel = 1e-5 if "detector" in path.stem else 1e-9  # its features are float32
+            assert found[method] == (pytest.approx(values, rel) if isinstance(values[0], float) else values)
     assert str(model.summary())
 
 

@@ -142,7 +142,7 @@ def _cross_products(
     sums: Floats,
     products: Floats,
 ) -> None:
-    constant, n_held = design.numbers.shape[1], np.int64(0)
+    constant, n_held = design.numbers.shape[1], 0
     for place in range(len(order)):
         coming = design.numbers[first + order[min(place + LOOK_AHEAD, len(order) - 1)]]
         for j in range(0, constant, 8):

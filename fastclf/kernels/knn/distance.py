@@ -26,6 +26,8 @@ class Metric(NamedTuple):
     averaged: bool
     """Skip what either row lacks, and divide by the weight of the rest (Gower)."""
     missing_code: int
+    is_plain: bool
+    """Euclidean, with every weight and scale 1."""
 
 
 @inline
@@ -48,6 +50,12 @@ def _finish(metric: Metric, total: float, shared_weight: float) -> float:
 def distance(metric: Metric, a: Floats, a_codes: Integers, b: Floats, b_codes: Integers) -> float:
     """The distance between two rows; infinite if they have no column in common."""
     gaps = mismatches = shared_weight = 0.0
+    if metric.is_plain:  # the same bits as below, without the divisions; unless there is a gap
+        for j in range(len(a)):
+            gaps += (a[j] - b[j]) * (a[j] - b[j])
+        if gaps == gaps:
+            return np.sqrt(gaps)
+        gaps = 0.0
     for j in range(len(a)):
         term = _term(metric, j, a[j], b[j])
         if term == term:

@@ -91,7 +91,7 @@ def _add_up(
     n_rows, n_dense = len(weighting.eases), design.n_dense
     for m in range(len(weighting.pairs)):
         left, right = weighting.left[weighting.pairs[m, 0]], weighting.right[weighting.pairs[m, 1]]
-        n_held, due = np.int64(0), 0.5  # a literal 0 would have `take` compiled for it too
+        n_held, due = 0, 0.5
         for i in range(n_rows):
             weight, threshold = left[i] * right[i], weighting.floors[m] * weighting.eases[i]
             if weight < threshold:
@@ -125,7 +125,7 @@ def take(
         store(at(weighted, j), z * weight)
         if size == 0:
             store(at(squares, j), by_lane(at(squares, j)) + z * weight * z)
-    n_listed = _add_entries(design.sparse, row, weight, size, held, slot, np.int64(0), products, squares)
+    n_listed = _add_entries(design.sparse, row, weight, size, held, slot, 0, products, squares)
     _add_entries(design.levels, row, weight, size, held, slot, n_listed, products, squares)
 
 

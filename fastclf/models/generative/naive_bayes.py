@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.arrays import Array, Floats, Integers
-from fastclf.data.schema import Column, Schema
+from fastclf.data.column import Column
+from fastclf.data.schema import Schema
 from fastclf.data.table import Table, kernel_ready
 from fastclf.distributions import log_factorial, log_peak, log_softmax
 from fastclf.errors import DataError

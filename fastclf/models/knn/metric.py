@@ -98,4 +98,5 @@ def kernel_metric(name: str, weights: Floats, scales: Floats, means: Floats) -> 
         squared=name == "euclidean",
         averaged=name == "gower",
         missing_code=MISSING,
+        is_plain=bool(name == "euclidean" and (weights == 1).all() and (scales == 1).all()),
     )

@@ -19,9 +19,10 @@ from fastclf.models.knn.sketches import LARGEST_INT16, ProductSketcher, every_ro
 SIZES = 7, 15, 23, 31, 47, 63, 95, 127, 191, 255
 """The numbers of directions to choose from. With the norm of the rest, each fills its pairs of int16."""
 
-FEWEST_QUERIES, FEWEST_COLUMNS = 600, 32
 SAMPLE_ROWS, SAMPLE_QUERIES = 2048, 48
-"""With fewer than four samples' rows, or than those queries or columns, finding out would cost more than it saves."""
+
+FEWEST_QUERIES, FEWEST_COLUMNS, FEWEST_PAIRS = 600, 32, 150_000_000
+"""With less, to find out whether pruning pays would cost over a quarter of a plain scan."""
 
 COLUMN_COST, ROW_COST, PROJECTION_COST = 3, 1200, 2
 """In units of one column of one pair in a scan: to score a column alone, to fetch its row, and to project it."""
@@ -31,12 +32,8 @@ MOST_SHARE = 0.8
 
 
 def may_pay(n_rows: int, n_columns: int, n_queries: int, k: int) -> bool:
-    return (
-        n_rows >= 4 * SAMPLE_ROWS
-        and n_columns >= FEWEST_COLUMNS
-        and n_queries >= FEWEST_QUERIES
-        and 8 * k < SAMPLE_ROWS
-    )
+    is_much = n_columns >= FEWEST_COLUMNS and n_queries >= FEWEST_QUERIES and n_rows * n_queries >= FEWEST_PAIRS
+    return is_much and n_rows >= 2 * SAMPLE_ROWS and 8 * k < SAMPLE_ROWS
 
 
 def strong_directions(sample: Floats, count: int) -> Floats:

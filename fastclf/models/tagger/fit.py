@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.arrays import Array, Floats, Integers
-from fastclf.data.sentences import Features
+from fastclf.data.token_features import Features
 from fastclf.kernels.chains import STRONGEST_TRANSITION, Groups, forward_backward
 from fastclf.kernels.sparse import Transposed, sparse_product
 from fastclf.models.linear.curvature import Curvature

@@ -11,8 +11,9 @@ from scipy.sparse import csr_array
 
 from fastclf.arrays import Array, Floats, Integers
 from fastclf.data.schema import Schema
-from fastclf.data.sentences import FeatureFunction, Sentences, features_of
+from fastclf.data.sentences import Sentences
 from fastclf.data.spelling import fold
+from fastclf.data.token_features import FeatureFunction, features_of
 from fastclf.kernels.chains import STRONGEST_TRANSITION, Groups, forward_backward, viterbi
 from fastclf.kernels.sparse import sparse_product
 from fastclf.metrics.scorecard import Scorecard

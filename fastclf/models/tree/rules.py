@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.data.schema import Column, Schema
+from fastclf.data.column import Column
+from fastclf.data.schema import Schema
 from fastclf.data.table import FIRST_LEVEL
 from fastclf.data.values import Kind, date_text
 from fastclf.errors import printable, quote

@@ -1,0 +1,33 @@
+"""Draw the last run's ratios as docs/ratios.svg, for the README."""
+
+import json
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+ROOT = Path(__file__).parents[1]
+
+
+def draw(run, path):
+    """The workloads that have a goal."""
+    rows = [row for row in run["workloads"] if row["goal"]][::-1]
+    figure = Figure((8, 0.7 + 0.24 * len(rows)), layout="constrained")
+    ax = figure.subplots()
+    colours = ["#2a78b5" if row["ratio"] >= 1 else "#c8553d" for row in rows]
+    ax.barh([row["name"] for row in rows], [row["ratio"] - 1 for row in rows], 0.7, left=1, color=colours)
+    for place, row in enumerate(rows):
+        label = f"{row['ratio']:.{2 if row['ratio'] < 100 else 3}g}× {row['fastest_peer']}"
+        ax.annotate(label, (max(row["ratio"], 1), place), (4, 0), textcoords="offset points", va="center", size=8)
+    ax.set(xscale="log", xlim=(0.6, 12 * max(row["ratio"] for row in rows)), ylim=(-0.6, len(rows) - 0.4))
+    ax.set_xticks([1, 3, 10, 30, 100], ["1×", "3×", "10×", "30×", "100×"])
+    ax.set_title("Times as fast as the fastest peer, on two cores", loc="left", size=11)
+    ax.axvline(1, color="0.3", linewidth=0.8)
+    ax.tick_params(which="both", length=0, labelsize=9)
+    ax.spines[:].set_visible(False)
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "fastclf"}):
+        figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+
+
+if __name__ == "__main__":
+    draw(json.loads((ROOT / "bench/results/results.json").read_text()), ROOT / "docs/ratios.svg")

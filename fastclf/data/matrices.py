@@ -1,0 +1,33 @@
+"""A sparse matrix as a table."""
+
+from typing import Any
+
+import numpy as np
+
+from fastclf.data.frames import Frame
+from fastclf.data.table import Table, kernel_ready
+from fastclf.data.values import Kind
+from fastclf.errors import DataError
+from fastclf.kernels.columns import all_finite
+
+
+def sparse_table(frame: Frame) -> Table:
+    from scipy.sparse import csr_array
+
+    content: Any = frame.content if frame.is_sparse else frame.numbers(range(frame.width), [Kind.NUMBER] * frame.width)
+    sparse = csr_array(content, dtype=np.float32 if content.dtype == np.float32 else np.float64)
+    try:
+        sparse.check_format()  # kernels trust the indices
+    except ValueError as error:
+        raise DataError(f"X is a damaged sparse matrix: {error}.") from None
+    if max(sparse.nnz, *sparse.shape) < 2**31:  # less to read, and one kernel for nearly all matrices
+        sparse.indices, sparse.indptr = (a.astype(np.int32, copy=False) for a in (sparse.indices, sparse.indptr))
+    if not sparse.has_canonical_format:
+        sparse = sparse.copy()
+        sparse.sum_duplicates()
+    if not all_finite(kernel_ready(sparse.data[:, None])):
+        first = int(np.isfinite(sparse.data).argmin())
+        row = int(np.searchsorted(sparse.indptr, first, side="right")) - 1
+        problem = f"{sparse.data[first]} is not a finite number, and a sparse matrix can hold neither NaN nor inf."
+        raise DataError(problem, frame.name(sparse.indices[first]), row)
+    return Table(np.empty((len(frame), 0)), np.empty((len(frame), 0), np.int32), sparse)
