@@ -13,7 +13,7 @@ from sklearn import linear_model
 import fastclf
 from bench import adult
 from bench.sweep import made
-from bench.timing import in_turns, process
+from bench.timing import in_turns, peak_bytes, process
 from fastclf.estimators.presets import PRESETS, preset
 from fastclf.kernels.threads import thread_count
 
@@ -68,9 +68,7 @@ def compiling(family):
     differences = []
     for _ in range(2):
         with TemporaryDirectory() as cache:
-            cold, warm = (
-                process([sys.executable, "-c", FIRST_USE, family], NUMBA_CACHE_DIR=cache)[0] for _ in range(2)
-            )
+            cold, warm = (process([sys.executable, "-c", FIRST_USE, family], NUMBA_CACHE_DIR=cache) for _ in range(2))
         differences.append(cold - warm)
     return min(differences)
 
@@ -80,11 +78,12 @@ def _with_adult(n_rows, measure):
         train, rows, model, scored = (Path(name, each) for each in ("train.csv", "rows.csv", "model", "scored.csv"))
         process(adult.fit(adult.repeated(train, 32_561), model))
         process(adult.predict(model, train, scored))
-        return measure(partial(process, adult.predict(model, adult.repeated(rows, n_rows), scored)))
+        return measure(adult.predict(model, adult.repeated(rows, n_rows), scored))
 
 
 def _start_up(predict):
-    ours, theirs = in_turns([predict, partial(process, [sys.executable, "-c", "import sklearn.linear_model"])], 8)
+    commands = predict, [sys.executable, "-c", "import sklearn.linear_model"]
+    ours, theirs = in_turns([partial(process, command) for command in commands], 8)
     return ours / theirs
 
 
@@ -104,7 +103,7 @@ COSTS = [
     Cost(
         "predict-memory",
         "Peak memory of `fastclf predict` on 10,000,000 rows",
-        partial(_with_adult, 10_000_000, lambda predict: predict()[1] / 1e6),
+        partial(_with_adult, 10_000_000, lambda predict: peak_bytes(predict) / 1e6),
         "MB",
         1000,
         400,

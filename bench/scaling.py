@@ -3,12 +3,13 @@
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench import adult
 from bench.cluster import local_cluster
-from bench.timing import ENVIRONMENT, process
+from bench.timing import ENVIRONMENT, peak_bytes
 
 ONE_THREAD = ENVIRONMENT | {"OMP_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
 
@@ -32,7 +33,8 @@ def main(n_rows=5_000_000):
                     adult.fit(inputs[size], model) if verb == "fit" else adult.predict(model, inputs[size], output)
                 )
                 os.sync()
-                results.append(process([*arguments, *options, *more]))
+                started, peak = time.perf_counter(), peak_bytes([*arguments, *options, *more])
+                results.append((time.perf_counter() - started, peak))
                 shutil.rmtree(output) if output.is_dir() else output.unlink(missing_ok=True)
             _, (small, low), (large, high) = results
             cells = f"`{command}`", where, f"{sizes[1] / 1e6:g} / {sizes[2] / 1e6:g}", f"{small:.1f} / {large:.1f}"

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -29,13 +30,18 @@ def in_turns(calls: Sequence[Callable[[], Any]], rounds: int) -> list[float]:
     return list(map(min, zip(*([seconds_of(call) for call in calls] for _ in range(rounds)), strict=True)))
 
 
-def process(command: Sequence[Any], **environment: str) -> tuple[float, int]:
-    """Run it, and give its seconds and its peak bytes. Linux only."""
-    started = time.perf_counter()
-    child = subprocess.Popen(
-        command, env=ENVIRONMENT | environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = status
-    assert status == 0, command
-    return time.perf_counter() - started, usage.ru_maxrss * 1024
+def process(command: Sequence[Any], **environment: str) -> float:
+    """Run it, and give its seconds."""
+    return seconds_of(lambda: subprocess.run(command, env=ENVIRONMENT | environment, check=True, capture_output=True))
+
+
+_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def peak_bytes(command: Sequence[Any]) -> int:
+    """Linux only. A child's peak starts from its parent's, so a small process stands between."""
+    return 1024 * int(subprocess.check_output([sys.executable, "-c", _PEAK, *command], env=ENVIRONMENT))

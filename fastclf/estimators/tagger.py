@@ -12,7 +12,7 @@ from fastclf.data.token_features import FEWEST_CONTEXTS, FeatureFunction, featur
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.linear import ConvergenceWarning
 from fastclf.estimators.saving import Saveable
-from fastclf.kernels.threads import limit_threads
+from fastclf.kernels.threads import limit_threads, serial_blas
 from fastclf.limits import MOST_TAGS
 from fastclf.metrics.evaluation import Evaluation
 from fastclf.models.tagger.fit import Likelihood, minimise
@@ -73,7 +73,7 @@ class SequenceTagger(Saveable):
         C, tol = positive("C", self.C), positive("tol", self.tol, or_zero=True)
         max_iter, (given, truth) = count("max_iter", self.max_iter), _paired(sentences, tags)
         classes, labels = _encoded(truth)
-        with limit_threads(self.n_jobs):
+        with limit_threads(self.n_jobs), serial_blas:
             features = features_of(given, self.features, FEWEST_CONTEXTS)
             objective = Likelihood(features, given.starts, labels, len(classes), C)
             point, iterations, has_converged = minimise(objective, tol, max_iter)

@@ -1,5 +1,7 @@
 """Pruning changes no bit of a search, and is switched on only where it pays."""
 
+import weakref
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -80,3 +82,11 @@ def test_it_is_used_only_for_many_queries_of_rows_with_strong_directions(monkeyp
     rows = model.kneighbors(X[:n_queries], return_distance=False)
     assert (stage_of(model) is not None) == prunes
     np.testing.assert_array_equal(rows[:20], pairwise_distances(X[:20], X[n_queries:]).argsort(axis=1)[:, :5])
+
+
+def test_an_index_is_freed_with_its_model():
+    model = KNeighborsClassifier(1).fit(np.eye(9), np.arange(9) % 2)
+    model.predict(np.eye(9))
+    held = weakref.ref(model._model._index)
+    del model
+    assert held() is None

@@ -1,7 +1,7 @@
 """Exact search: try the coarsest sketch first, and pass on the queries for which it is too coarse."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -124,6 +124,7 @@ class Index:
         self.metric, self.table = metric, table
         rows, next_copy = find_copies(table.numbers, table.codes)
         self.n_distinct, self.originals = len(rows), Originals(metric, table.numbers, table.codes, next_copy)
+        self._products = cache(partial(ProductSketcher, metric, table))
         self._shuffled: Integers | None = None
         """The distinct rows, if they are scanned by their products."""
         self._pruned: dict[int, _Scan | None] = {}
@@ -148,15 +149,11 @@ class Index:
         rows = np.random.default_rng(0).permutation(rows)
         fine = [partial(floats, _Scan, rows, dtype) for dtype in dtypes]
         if metric.squared:
-            self._shuffled = rows
-            return [lambda: _Scan(self._products, table, rows), *fine]
+            self._shuffled, products = rows, self._products  # a stage that held `self` would keep it from being freed
+            return [lambda: _Scan(products(), table, rows), *fine]
         if not metric.averaged and GapSketcher.fits(table):
             return [lambda: _Scan(GapSketcher(metric, table), table, rows), *fine]
         return [*fine]
-
-    @cached_property
-    def _products(self) -> ProductSketcher:
-        return ProductSketcher(self.metric, self.table)
 
     def _pruning(self, queries: Table, k: int) -> _Scan | None:
         """A first stage that prunes, once there have been queries enough, and if a sample shows that it pays."""
@@ -165,8 +162,8 @@ class Index:
         if rows is None or not may_pay(len(rows), self.table.numbers.shape[1], self._n_asked, k):
             return None
         if band not in (known := self._pruned):
-            directions = best_directions(self._products, self.table, rows, queries, k)
-            sketcher = None if directions is None else BoundSketcher(self._products, directions, self.table, rows)
+            directions = best_directions(self._products(), self.table, rows, queries, k)
+            sketcher = None if directions is None else BoundSketcher(self._products(), directions, self.table, rows)
             self._pruned = known = {band: None if sketcher is None else _Scan(sketcher, self.table, rows)}
         return known[band]
 

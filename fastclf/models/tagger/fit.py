@@ -1,6 +1,6 @@
 """Fit the weights: minimise Σ -log p(tags | sentence) + ‖w‖² / 2C, by L-BFGS.
 
-A feature has a weight only for the tags that it was seen with. That is a tenth of the weights, at the same accuracy.
+A feature has a weight only for the tags that it was seen with. Most are seen with one or two.
 """
 
 from collections import deque
@@ -17,7 +17,7 @@ from fastclf.models.linear.objective import dot
 from fastclf.models.linear.steps import SUFFICIENT, Pair, quasi_newton
 
 HISTORY = 6
-"""Steps that L-BFGS remembers. More save hardly a pass."""
+"""Steps that L-BFGS remembers."""
 
 DOUBT = 0.02
 """A typical p (1 - p) of a token's own tag."""
@@ -74,7 +74,7 @@ def _bends(counts: Array) -> Floats:
     """A guess at the Hessian's diagonal, from ``counts[feature, tag]``, which span five orders of magnitude.
 
     A tag is weighed wherever its feature occurs, and not only where it is right: hence the geometric mean of the
-    two counts. This takes half the steps of either count alone, or of the measured diagonal.
+    two counts. This takes about half the steps of the pair's count alone, and the measured diagonal does worse still.
     """
     return DOUBT * np.sqrt(counts * counts.sum(axis=1, keepdims=True))
 
