@@ -43,14 +43,14 @@ class Likelihood:
         self._by_token, self._dense_weights = np.zeros((len(tags), n_tags)), np.zeros_like(self._by_feature)
 
         self._by_token[np.arange(len(tags)), tags] = 1
-        self.places = np.flatnonzero(self._totals(self._by_token, power=2))
+        squares = self._totals(self._by_token, power=2)
+        self.places = np.flatnonzero(squares)
         """Of the weights, in the matrix of features by tags."""
         follows = np.setdiff1d(np.arange(len(tags)), starts, assume_unique=True)
         transitions = np.bincount(tags[follows - 1] * n_tags + tags[follows], minlength=n_tags**2)
-        self.observed = np.r_[transitions, self._totals(self._by_token).take(self.places)]
-        squares = self._totals(self._by_token, power=2)
         bends = np.r_[_bends(transitions.reshape(n_tags, -1)).ravel(), _bends(squares).take(self.places)] + 1 / C
         self.curvature = Curvature(bends, bends, [], is_whole=False, is_exact=False)
+        self.observed = np.r_[transitions, self._totals(self._by_token).take(self.places)]  # overwrites `squares`
 
     def _totals(self, by_token: Floats, power: int = 1) -> Floats:
         """``totals[feature, tag]``: the sum over the tokens, each times a power of its value of the feature."""
