@@ -46,8 +46,11 @@ def _warn_of_suspects(found: "Inspection") -> None:
 @contextmanager
 def _in_memory(
     files: "Files", target: str, holder: str, columns: Columns, folding: Folding, part_bytes: int | None = None
-) -> Iterator[Any]:
-    """A table's rows as the arguments of `compare`. Within the block, an error about a row gives its line."""
+) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """The arguments of `compare`: those for the rows and folds, and those for the kinds of column.
+
+    Within the block, an error about a row gives its line.
+    """
     from fastclf.batch.request import Request
     from fastclf.io.chunks import placing
     from fastclf.io.tables import Header
@@ -63,12 +66,12 @@ def _in_memory(
     X, y, place = rows.sampled(columns.sample, folding.seed).in_memory()
     keys = {argument: Header(files.name, X.columns).column(name, "for the folds") for argument, name in asked.items()}
     given = {"X": X.drop(keys.values()), "y": y, "folds": folding.folds, "seed": folding.seed}
-    given |= {
+    kinds = {
         kind: [name for name in names or () if name not in keys.values()] or None for kind, names in rows.kinds.items()
     }
     del rows
     with placing(files.name, place):
-        yield given | {argument: X[name] for argument, name in keys.items()}
+        yield given | {argument: X[name] for argument, name in keys.items()}, kinds
 
 
 def inspect(
@@ -125,12 +128,8 @@ def fit(
                 fitted, n_rows = rule.applied_to(estimator._fit_stored(rows).fitted_), rows.n_rows
         else:
             holder = request.holder or "Choosing a threshold"
-            with _in_memory(files, target, holder, columns, folding, part_bytes) as given:
-                X, y, kinds = (
-                    given["X"],
-                    given["y"],
-                    {name: given[name] for name in given if name.endswith("_features")},
-                )
+            with _in_memory(files, target, holder, columns, folding, part_bytes) as (given, kinds):
+                X, y = given["X"], given["y"]
                 _warn_of_suspects(fastclf.inspect(X, y, **kinds))
                 _set_kinds(estimator, kinds)
                 fitted, n_rows = rule.applied_to(estimator.fit(X, y).fitted_), len(y)
@@ -189,9 +188,9 @@ def compare(
     search = partial(fastclf.compare, models=families, score=score, positive=positive)
     with (
         reading.files(data, output, drop=columns.drop) as files,
-        _in_memory(files, target, "compare", columns, folding) as given,
+        _in_memory(files, target, "compare", columns, folding) as (given, kinds),
     ):
-        _choose(search, given, loss, output, as_json)
+        _choose(search, given | kinds, loss, output, as_json)
 
 
 def tune(
@@ -222,6 +221,6 @@ def tune(
     search = partial(fastclf.tune, model=estimator, grid=build_grid(grid) or default, score=score, positive=positive)
     with (
         reading.files(data, output, drop=columns.drop) as files,
-        _in_memory(files, target, "tune", columns, folding) as given,
+        _in_memory(files, target, "tune", columns, folding) as (given, kinds),
     ):
-        _choose(search, given, loss, output, as_json)
+        _choose(search, given | kinds, loss, output, as_json)

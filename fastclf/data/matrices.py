@@ -11,6 +11,12 @@ from fastclf.errors import DataError
 from fastclf.kernels.columns import all_finite
 
 
+def narrow_indices(matrix: Any) -> None:
+    """To int32 if they fit: less to read, and one kernel for nearly all matrices."""
+    if max(matrix.nnz, *matrix.shape) < 2**31:
+        matrix.indices, matrix.indptr = (a.astype(np.int32, copy=False) for a in (matrix.indices, matrix.indptr))
+
+
 def sparse_table(frame: Frame) -> Table:
     from scipy.sparse import csr_array
 
@@ -20,8 +26,7 @@ def sparse_table(frame: Frame) -> Table:
         sparse.check_format()  # kernels trust the indices
     except ValueError as error:
         raise DataError(f"X is a damaged sparse matrix: {error}.") from None
-    if max(sparse.nnz, *sparse.shape) < 2**31:  # less to read, and one kernel for nearly all matrices
-        sparse.indices, sparse.indptr = (a.astype(np.int32, copy=False) for a in (sparse.indices, sparse.indptr))
+    narrow_indices(sparse)
     if not sparse.has_canonical_format:
         sparse = sparse.copy()
         sparse.sum_duplicates()

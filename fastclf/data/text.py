@@ -13,7 +13,7 @@ from fastclf.arrays import Booleans, Integers
 from fastclf.data.values import Factors, Values, as_level
 from fastclf.errors import DataError
 from fastclf.kernels.threads import parallel_map
-from fastclf.kernels.words import count_terms, find_runs, replace_terms, words_of, words_of_runs
+from fastclf.kernels.words import count_terms, find_runs, replace_terms, words_of_runs
 from fastclf.limits import LONGEST_DOCUMENT
 
 BLOCK_CHARACTERS = 1 << 21
@@ -36,15 +36,6 @@ def _as_text(cell: Any, name: str | None, row: int) -> str:
         raise DataError(f"a document is one string, not a {type(cell).__name__}. Join its words.", name, row)
     value = as_level(cell)
     return "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def words(text: str) -> list[str]:
-    """Runs of letters, digits and combining marks, normalised (NFKC) and case-folded.
-
-    >>> words("Straße, CAFÉ—don't!")
-    ['strasse', 'café', 'don', 't']
-    """
-    return words_of(text)
 
 
 class _Tokens(NamedTuple):

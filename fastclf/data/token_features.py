@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.arrays import Integers
+from fastclf.data.matrices import narrow_indices
 from fastclf.data.sentences import Sentences
 from fastclf.data.spelling import fold
 from fastclf.data.values import example_rows, numbered
@@ -51,8 +52,7 @@ def _matrix(columns: Any, sizes: Any, width: int, values: Any = None) -> Any:
     starts = np.cumsum(np.r_[0, sizes], dtype=np.int64)
     layout = np.ones(len(columns)) if values is None else np.array(values), np.array(columns), starts
     matrix = csr_array(layout, (len(sizes), width), float)
-    if matrix.nnz < 2**31:  # one kernel then serves all
-        matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    narrow_indices(matrix)
     return matrix
 
 

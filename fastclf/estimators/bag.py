@@ -13,10 +13,11 @@ from sklearn.base import TransformerMixin
 from fastclf.arrays import Array, Floats
 from fastclf.data.frames import is_dask
 from fastclf.data.labels import as_vector
-from fastclf.data.text import Corpus, as_documents, words
+from fastclf.data.text import Corpus, as_documents
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.saving import Saveable
 from fastclf.kernels.threads import limit_threads
+from fastclf.kernels.words import words_of
 from fastclf.models.bag import LONGEST_NGRAM, UNKNOWN, Bag, Cutoffs
 from fastclf.parameters import choice, count, share, switch
 
@@ -130,7 +131,7 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
             from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
             given = ENGLISH_STOP_WORDS
-        return sorted({word for entry in _strings(given, "stop_words") for word in words(entry)})
+        return sorted({word for entry in _strings(given, "stop_words") for word in words_of(entry)})
 
     def _cutoffs(self, n_documents: int) -> Cutoffs:
         fewest, most = (
@@ -145,7 +146,7 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
             if set(self.vocabulary.values()) != set(range(len(given))):
                 raise ParameterError("vocabulary must give each term a column of its own, counted from 0.")
             given.sort(key=self.vocabulary.__getitem__)
-        terms = [entry if entry == UNKNOWN else " ".join(words(entry)) for entry in given]
+        terms = [entry if entry == UNKNOWN else " ".join(words_of(entry)) for entry in given]
         for entry, term in zip(given, terms, strict=True):
             if not bag.shortest <= (n_words := len(term.split())) <= bag.longest and term != UNKNOWN:
                 raise ParameterError(

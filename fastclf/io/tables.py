@@ -18,6 +18,7 @@ from fastclf.io import workbook
 from fastclf.io.cells import DATES, NUMBERS
 from fastclf.io.chunks import NO_HINTS, Ask, Chunk, Dialect, Hints, Piece, Reader, Span, checked_encoding
 from fastclf.io.delimited import read_delimited
+from fastclf.io.header import is_nameless
 from fastclf.io.json_lines import read_json_lines
 from fastclf.io.lines import Lines
 from fastclf.io.paths import STANDARD_STREAM, expand, is_pattern, partition_columns
@@ -187,9 +188,7 @@ def _aligned(reader: Reader, header: Header, path: str) -> Iterator[Piece]:
     lookup, own = Lookup(header.names), set(reader.names)
     found = {name: header.names[j] for name in reader.names if (j := lookup.find(name)) is not None}
     renames = {name: spelled for name, spelled in found.items() if spelled not in own}
-    missing = [
-        name for name in header.names if name not in own and name not in renames.values() and name.strip() == name
-    ]
+    missing = [name for name in header.names if not (name in own or name in renames.values() or is_nameless(name))]
     if len(set(renames.values())) < len(renames) or (missing and not (reader.omits_gaps and 2 * len(found) > len(own))):
         problem = f"its columns are not those of the first file: {listing(missing or renames)}."
         raise DataError(

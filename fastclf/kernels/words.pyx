@@ -142,7 +142,10 @@ cdef list _split(str text):
 
 
 def words_of(str run):
-    """Splitting comes first, so that a sign such as ™ is not made into letters; and last, as ½ becomes 1⁄2."""
+    """Runs of letters, digits and combining marks, normalised (NFKC) and case-folded.
+
+    Splitting comes first, so that a sign such as ™ is not made into letters; and last, as ½ becomes 1⁄2.
+    """
     return [word for raw in _split(run) for word in _split(normalize("NFKC", normalize("NFKC", raw).casefold()))]
 
 

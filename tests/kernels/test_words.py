@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastclf.data import text
-from fastclf.data.text import Corpus, words
+from fastclf.data.text import Corpus
+from fastclf.kernels.words import words_of
 from fastclf.reference import words as oracle
 
 PIECES = [
@@ -58,8 +59,8 @@ def test_words_that_differ_in_one_place_stay_apart_at_every_length():
 def test_every_word_is_its_own_only_word():
     """A given vocabulary, and a table that is rebuilt from its counts, rely on this."""
     letters = [c for c in map(chr, range(sys.maxunicode + 1)) if unicodedata.category(c)[0] in "LMN"]
-    found = words(" ".join(f"{letter} a{letter}" for letter in letters))
-    assert words(" ".join(found)) == found
+    found = words_of(" ".join(f"{letter} a{letter}" for letter in letters))
+    assert words_of(" ".join(found)) == found
 
 
 @pytest.mark.parametrize(
@@ -75,5 +76,5 @@ def test_every_word_is_its_own_only_word():
     ],
 )
 def test_what_a_word_is(document, expected):
-    assert words(document) == oracle.words(document) == expected
+    assert words_of(document) == oracle.words(document) == expected
     assert Corpus.of([document]).terms() == sorted(set(expected))

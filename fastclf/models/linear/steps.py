@@ -137,5 +137,10 @@ def line_search(
             growth = np.sum(objective.penalty.lasso * (np.abs(trial.coefs) - np.abs(point.coefs)))
             if dot(mean_gradient, trial.coefs - point.coefs) + growth <= SUFFICIENT * length * slope:
                 return trial, passes
-        length *= np.clip(-slope * length / (2 * (rise - slope * length)), 0.1, 0.5)
+        length = shortened(length, slope, rise)
     return None, tries
+
+
+def shortened(length: float, slope: float, rise: float) -> float:
+    """The next length to try: the foot of the parabola through what is known, within reason."""
+    return length * min(max(0.1, -slope * length / (2 * (rise - slope * length))), 0.5)

@@ -14,7 +14,7 @@ from fastclf.kernels.chains import STRONGEST_TRANSITION, Groups, forward_backwar
 from fastclf.kernels.sparse import Transposed, sparse_product
 from fastclf.models.linear.curvature import Curvature
 from fastclf.models.linear.objective import dot
-from fastclf.models.linear.steps import SUFFICIENT, Pair, quasi_newton
+from fastclf.models.linear.steps import SUFFICIENT, Pair, quasi_newton, shortened
 
 HISTORY = 6
 """Steps that L-BFGS remembers."""
@@ -108,5 +108,5 @@ def _lower_point(objective: Likelihood, point: Point, step: Floats) -> Point | N
         trial = objective.at(point.weights + length * step)
         if (rise := trial.value - point.value) <= SUFFICIENT * length * slope:
             return trial
-        length *= np.clip(-slope * length / (2 * (rise - slope * length)), 0.1, 0.5) if rise < np.inf else 0.1
+        length = shortened(length, slope, rise)
     return None
