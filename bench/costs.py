@@ -43,7 +43,8 @@ def second_core(family):
     if thread_count() < 2:
         raise FileNotFoundError("a second core")
     case = made(300_000, 64, 10)
-    one, two = in_turns([_work(family, case, n_jobs) for n_jobs in (1, 2)], 7)
+    # Virtual cores share real ones, with other guests and at times with each other. Both must get a quiet turn.
+    one, two = in_turns([_work(family, case, n_jobs) for n_jobs in (1, 2)], 7, budget=60)
     return one / two
 
 

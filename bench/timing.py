@@ -25,9 +25,15 @@ def least_seconds(call: Callable[[], Any], budget: float) -> float:
     return min(times)
 
 
-def in_turns(calls: Sequence[Callable[[], Any]], rounds: int) -> list[float]:
-    """The least time of each. They take turns, so that a slow spell of the machine falls on all alike."""
-    return list(map(min, zip(*([seconds_of(call) for call in calls] for _ in range(rounds)), strict=True)))
+def in_turns(calls: Sequence[Callable[[], Any]], rounds: int, budget: float = 0) -> list[float]:
+    """The least time of each, over so many rounds and any more that fit the budget.
+
+    They take turns, so that a slow spell of the machine falls on all alike.
+    """
+    times: list[list[float]] = []
+    while len(times) < rounds or sum(map(sum, times)) < budget:
+        times.append([seconds_of(call) for call in calls])
+    return list(map(min, zip(*times, strict=True)))
 
 
 def process(command: Sequence[Any], **environment: str) -> float:

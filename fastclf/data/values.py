@@ -170,12 +170,11 @@ def _factorize_array(array: Array) -> tuple[Sequence[Any], Integers]:
         return [False, True], array.astype(np.uint8)
     if array.dtype.kind in "iuf" and len(array):  # a short range of whole numbers needs no sort
         low, high = array.min().item(), array.max().item()
-        if high - low < min(len(array), 1 << 16) and -(1 << 31) < low <= high < 1 << 31:
-            whole = array.astype(np.int32)
-            if array.dtype.kind != "f" or np.array_equal(whole, array):
-                whole -= int(low)
-                distinct = np.arange(int(low), int(high) + 1).astype(array.dtype).tolist()
-                return distinct, whole.astype(np.min_scalar_type(len(distinct)))
+        is_short = high - low < min(len(array), 1 << 16) and -(1 << 31) < low <= high < 1 << 31
+        if is_short and (array.dtype.kind != "f" or np.array_equal(array.astype(np.int32), array)):
+            distinct = np.arange(int(low), int(high) + 1).astype(array.dtype).tolist()
+            indices = np.empty(len(array), np.min_scalar_type(len(distinct)))
+            return distinct, np.subtract(array, int(low), indices, dtype=np.int32, casting="unsafe")
     ordered = np.unique(array)
     return list(ordered), np.searchsorted(ordered, array)
 
@@ -194,8 +193,9 @@ def _factorize_series(series: nw.Series[Any]) -> tuple[Sequence[Any], Integers]:
     if series.implementation.is_pandas_like():
         indices, distinct = series.to_native().factorize(use_na_sentinel=False)
         return distinct.tolist(), indices
+    gap = [None] if series.null_count() else []  # `example_rows` would look through every row for one
     if series.dtype == nw.Boolean:
-        return [False, True, None], series.cast(nw.Int8).fill_null(2).to_numpy()
+        return [False, True, *gap], series.cast(nw.Int8).fill_null(2).to_numpy()
     native = series.to_native()
     if series.implementation.is_polars():
         import polars as pl
@@ -204,11 +204,11 @@ def _factorize_series(series: nw.Series[Any]) -> tuple[Sequence[Any], Integers]:
             rows, indices = distinct_strings(text := native.cast(pl.String))
             return strings_at(text, rows), indices
         distinct, indices = native.dtype.categories.to_list(), native.to_physical()
-        indices = indices.cast(pl.UInt32).fill_null(len(distinct)) if indices.has_nulls() else indices
-        return [*distinct, None], indices.to_numpy()
+        indices = indices.cast(pl.UInt32).fill_null(len(distinct)) if gap else indices
+        return [*distinct, *gap], indices.to_numpy()
     encoded = native.combine_chunks().dictionary_encode()
     distinct = encoded.dictionary.to_pylist()
-    return [*distinct, None], encoded.indices.cast("int64").fill_null(len(distinct)).to_numpy()
+    return [*distinct, *gap], encoded.indices.cast("int64").fill_null(len(distinct)).to_numpy()
 
 
 def strings_at(text: Any, rows: Integers) -> list[str | None]:

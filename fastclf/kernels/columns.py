@@ -8,7 +8,7 @@ import numpy as np
 from fastclf.arrays import Floats, Integers
 from fastclf.kernels.compiler import kernel
 from fastclf.kernels.simd import LANES, at, by_lane, filled, larger, prefetch, round_up, smaller, store, where, widened
-from fastclf.kernels.threads import map_blocks, sum_blocks
+from fastclf.kernels.threads import map_tapered, sum_blocks
 
 STRIP_CELLS = 1 << 11
 """Numbers that stay in the first-level cache between the loop for their mean and that for their squares."""
@@ -59,7 +59,7 @@ def moments(numbers: Floats, weights: Floats | None = None) -> Moments:
         np.copyto(block.mean, block.low, where=block.low == block.high)
         return Moments(*fields[:, :width])
 
-    return reduce(Moments.merge, map_blocks(summarise, len(numbers), width) or [summarise(slice(0))])
+    return reduce(Moments.merge, map_tapered(summarise, len(numbers), width) or [summarise(slice(0))])
 
 
 @kernel
@@ -146,7 +146,7 @@ def all_finite(numbers: Floats) -> bool:
     """Whether there is neither a gap nor an infinity."""
     if numbers.size <= STRIP_CELLS:
         return _all_finite(numbers.ravel())
-    return all(map_blocks(lambda rows: _all_finite(numbers[rows].ravel()), *numbers.shape))
+    return all(map_tapered(lambda rows: _all_finite(numbers[rows].ravel()), *numbers.shape))
 
 
 @kernel

@@ -56,6 +56,7 @@ def standardise(row: Floats, scaling: Scaling, out: Floats) -> None:
     """Write one row of a strip. Columns past the row's end read as 0."""
     for j in range(0, len(scaling.centres), LANES):
         prefetch(at(row, j + AHEAD))
+        prefetch(at(row, j + AHEAD + LANES // 2))
         x = widened(at(row, j), len(row) - j)
         z = (x - by_lane(at(scaling.centres, j))) * by_lane(at(scaling.factors, j))
         z = smaller(larger(z, -FARTHEST), FARTHEST)

@@ -4,6 +4,7 @@ Numba's ``parallel=True`` is unsafe in a library: its OpenMP layer kills a forke
 workqueue layer aborts when two threads call in. Kernels release the GIL and run here instead.
 """
 
+import math
 import operator
 import os
 import threading
@@ -13,6 +14,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cached_property, reduce
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -146,6 +148,27 @@ def map_blocks(function: Callable[[slice], Result], n_rows: int, width: int) -> 
     return parallel_map(function, blocks(n_rows, max(1, BLOCK_CELLS // max(1, width))))
 
 
+def tapered_blocks(n_rows: int, row_work: float, result_size: int = 0) -> list[slice]:
+    """A few blocks for a kernel that works in place, each long enough to outweigh its result.
+
+    A kernel leaves the caches cold for Python, whose share of a block is then 0.2 ms under the GIL. So the
+    blocks start long, and shorten so that the threads end together. Work is counted in cells, as BLOCK_CELLS is.
+    """
+    work = n_rows * row_work
+    count = int(min(max(math.sqrt(4 * work / BLOCK_CELLS), 2 * work / LONGEST_BLOCK), work / (32 * result_size + 1)))
+    if count < 4:  # too few to even out
+        return blocks(n_rows, max(1, n_rows if count < 2 or work < 1.5 * BLOCK_CELLS else -(-n_rows // 2)))
+    cuts = (n_rows - n_rows * left**2 // count**2 for left in range(count, -1, -1))
+    return [slice(start, stop) for start, stop in pairwise(cuts) if start < stop]
+
+
+def map_tapered(function: Callable[[slice], Result], n_rows: int, row_work: float) -> list[Result]:
+    """As `map_blocks`, for a function that needs no room for a copy of its block."""
+    if n_rows == 1:
+        return [function(slice(0, 1))]
+    return parallel_map(function, tapered_blocks(n_rows, row_work))
+
+
 def fold_parts(
     function: Callable[[Item], Result],
     parts: Sequence[Item],
@@ -164,14 +187,8 @@ def sum_blocks(
     result_size: int,
     merge: Callable[[Result, Result], Result] = operator.iadd,
 ) -> Result:
-    """Add up a function's results over blocks of rows, each long enough to outweigh its result.
-
-    Work is counted in cells, as BLOCK_CELLS is.
-    """
-    work = n_rows * row_work
-    block_work = max(BLOCK_CELLS, min(work / 32, LONGEST_BLOCK), 32 * result_size)
-    parts = blocks(n_rows, -(-n_rows // max(1, round(work / block_work))))
-    return fold_parts(function, parts, merge, result_size)
+    """Add up a function's results over `tapered_blocks`."""
+    return fold_parts(function, tapered_blocks(n_rows, row_work, result_size), merge, result_size)
 
 
 class _SerialBlas:

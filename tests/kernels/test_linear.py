@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from fastclf.data.schema import Schema
 from fastclf.kernels import threads
+from fastclf.kernels.linear import gram
 from fastclf.kernels.linear.lasso import coordinate_descent
 from fastclf.kernels.linear.predict import predict
 from fastclf.kernels.strips import LOG_PROBABILITIES, PROBABILITIES
@@ -111,8 +112,10 @@ def test_scores_and_probabilities_match_the_oracle(name, dtype, seed, n_rows, wi
 
 
 @pytest.mark.parametrize(("name", "dtype"), KINDS)
-@given(seed=seeds, n_rows=st.sampled_from([1, 7, 40, 100]), width=st.integers(1, 18))
-def test_the_hessian_and_its_diagonal_match_the_oracle(name, dtype, seed, n_rows, width):
+@given(seed=seeds, n_rows=st.sampled_from([1, 7, 40, 100]), width=st.integers(1, 18), wide=st.sampled_from([1, 99]))
+def test_the_hessian_and_its_diagonal_match_the_oracle(monkeypatch, name, dtype, seed, n_rows, width, wide):
+    for constant, value in {"WIDE": wide, "WIDE_ROWS": 7, "BAND": 5}.items():
+        monkeypatch.setattr(gram, constant, value)
     objective, coefs, plain = problem(seed, name, dtype, n_rows // (1 + 3 * (name == "softmax")) + 1, width, 4)
     expected = np.array(oracle.hessian(*plain))
     occurs, tolerance = expected.diagonal() > 0, 1e-9 * expected.max()

@@ -4,11 +4,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from joblib import Parallel, cpu_count, delayed
 
 from fastclf.errors import ParameterError
 from fastclf.kernels import threads
-from fastclf.kernels.threads import limit_threads, parallel_map, thread_count
+from fastclf.kernels.threads import limit_threads, parallel_map, tapered_blocks, thread_count
 
 
 def test_results_keep_their_order_and_calls_may_nest():
@@ -83,3 +85,17 @@ def test_the_thread_count_follows_the_affinity(python):
 def test_workers_of_joblib_share_the_cores(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert Parallel(2)(delayed(thread_count)() for _ in range(2)) == [max(1, cpu_count() // 2)] * 2
+
+
+@given(st.integers(0, 10**8), st.floats(0, 1e5), st.sampled_from([0, 50, 10**6]))
+def test_tapered_blocks_cover_every_row_once(n_rows, row_work, result_size):
+    parts = tapered_blocks(n_rows, row_work, result_size)
+    assert [part.start for part in parts] + [n_rows] == [0] + [part.stop for part in parts]
+    assert all(part.start < part.stop for part in parts)
+
+
+def test_tapered_blocks_are_few_and_end_short():
+    sizes = [part.stop - part.start for part in tapered_blocks(1_000_000, 50)]
+    assert sizes == sorted(sizes, reverse=True)
+    assert 8 < len(sizes) < 32
+    assert sizes[-1] < 5_000

@@ -127,6 +127,14 @@ def test_what_a_sample_could_miss_still_reaches_its_optimum(samples, seed, C, ra
     assert samples
 
 
+@pytest.mark.parametrize(("n_classes", "C"), [(2, 1.0), (2, 100.0), (3, 1.0)])
+def test_few_rows_of_many_correlated_columns_reach_the_optimum(n_classes, C):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1200, 400)) + rng.normal(size=(1200, 1)), np.arange(1200) % n_classes
+    X += rng.normal(0, 0.08, (n_classes, 400))[y]
+    assert_optimal(LogisticRegression(C=C).fit(X, y), X, y)
+
+
 @pytest.mark.parametrize("family", ["poisson", "gamma", "binomial"])
 def test_a_large_glm_reaches_the_optimum(samples, family):
     X, y = regression(family, n_rows=50_000, n_columns=12)

@@ -27,7 +27,7 @@ from fastclf.kernels.simd import (
     where,
 )
 from fastclf.kernels.strips import standardise, to_panel, write_scores
-from fastclf.kernels.threads import map_blocks
+from fastclf.kernels.threads import map_tapered
 
 
 class Whitening(NamedTuple):
@@ -155,7 +155,7 @@ def log_densities(densities: Densities, constants: Floats, design: Design, form:
         _log_densities(densities, constants, design, rows.start, form, space, out[rows])
 
     work = design.width + len(constants) * (design.width + design.entries_per_row + size * size / 6) / 8
-    map_blocks(fill, len(out), min(int(work) // 2, 2048))
+    map_tapered(fill, len(out), work / 2)
     return out
 
 

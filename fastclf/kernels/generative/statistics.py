@@ -109,7 +109,7 @@ def cross_products(
     weight, and its products are left 0.
     """
     (n_classes, width), size = shifts.shape, design.n_terms
-    centres, factors, fills = np.zeros((3, n_classes, design.width))
+    centres, factors, fills = aligned_zeros(3, n_classes, design.width)
     factors[:] = design.scaling.factors  # powers of two, which keep the kernel's numbers in its range
     centres[:, :width], centres[:, width], fills[:, :width] = shifts, -1, (means - shifts) * factors[:, :width]
     units = np.pad(1 / factors[0, :width], (0, size - width), constant_values=1)
@@ -123,9 +123,11 @@ def cross_products(
         _cross_products(design, Scaling(centres, factors, fills), *own, Held.of(design), sums, products)
         return sums, products
 
+    def merge(totals: tuple[Floats, Floats], more: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+        return totals[0] + more[0], np.add(totals[1], more[1], out=totals[1])
+
     with np.errstate(over="ignore", invalid="ignore"):
-        work, result_size = gram_work(design, size), shape[0] * side * side
-        sums, products = sum_blocks(add_up, len(labels), work, result_size, lambda a, b: (a[0] + b[0], a[1] + b[1]))
+        sums, products = sum_blocks(add_up, len(labels), gram_work(design, size), shape[0] * side * side, merge)
     products = products[:, :size, :size] * units * units[:, None]
     return sums * units, np.tril(products) + np.tril(products, -1).transpose(0, 2, 1)
 

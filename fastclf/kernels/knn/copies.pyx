@@ -32,8 +32,9 @@ def find_copies(numbers, codes):
     left, right = numbers.view(np.uint32), codes.view(np.uint32)
     hashes = scratch((len(left),), np.uint32)
     map_blocks(lambda rows: _hash(left[rows], right[rows], hashes[rows]), len(left), left.shape[1] + right.shape[1])
-    slots = scratch((1 << (len(left) * 3 // 2).bit_length(),), np.uint64)
-    is_first, next_copy = np.ones(len(left), np.uint8), np.full(len(left), -1, np.int32)
+    slots = scratch((len(left) * 3 // 2 + 1,), np.uint64)
+    is_first, next_copy = np.ones(len(left), np.uint8), scratch((len(left),), np.int32)
+    next_copy.fill(-1)
     _link(left, right, hashes, slots, is_first, next_copy)
     slots = hashes = None
     if is_first.all():
@@ -67,11 +68,11 @@ def _link(
 ):
     """Open addressing. A slot holds a hash in its high half, and 1 + the latest such row in its low half."""
     cdef Py_ssize_t i, latest, n = hashes.shape[0]
-    cdef uint64_t slot, mask = slots.shape[0] - 1
+    cdef uint64_t slot, n_slots = slots.shape[0]
     with nogil:
         for i in range(n):
-            prefetch(&slots[hashes[min(i + LOOK_AHEAD, n - 1)] & mask])
-            slot = hashes[i] & mask
+            prefetch(&slots[hashes[min(i + LOOK_AHEAD, n - 1)] * n_slots >> 32])
+            slot = hashes[i] * n_slots >> 32
             while slots[slot]:
                 latest = <uint32_t>slots[slot] - 1
                 if (
@@ -81,5 +82,5 @@ def _link(
                 ):
                     next_copy[latest], is_first[i] = i, False
                     break
-                slot = (slot + 1) & mask
+                slot = slot + 1 if slot + 1 < n_slots else 0
             slots[slot] = <uint64_t>hashes[i] << 32 | (i + 1)

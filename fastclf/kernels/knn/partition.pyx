@@ -3,15 +3,17 @@
 from cython cimport floating
 from libc.stdint cimport int32_t, uint64_t
 
-import numpy as np
-
 cdef enum:
     SPREAD_SAMPLE = 16  # points that choose a node's widest column
 
 
-def split_nodes(const floating[:, ::1] points, int32_t[::1] order, Py_ssize_t size, Py_ssize_t smallest):
-    """Split the node of `size` places that `order` starts, then its halves, down to `smallest` places."""
-    cdef floating[::1] keys = np.empty(order.shape[0], np.float32 if floating is float else np.float64)
+def split_nodes(
+    const floating[:, ::1] points, int32_t[::1] order, floating[::1] keys, Py_ssize_t size, Py_ssize_t smallest
+):
+    """Split the node of `size` places that `order` starts, then its halves, down to `smallest` places.
+
+    `keys` is room for a number at each place.
+    """
     with nogil:
         split(points, &order[0], &keys[0], order.shape[0], size, smallest)
 

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.arrays import Array, Floats, Integers, scratch
 from fastclf.kernels.compiler import inline, kernel
 from fastclf.kernels.knn.partition import split_nodes
 from fastclf.kernels.knn.scorers import Gaps, Squares
@@ -31,10 +31,10 @@ def _leaf_count(n_rows: int) -> int:
 
 def tree_order(points: Floats) -> Integers:
     """Order the points so that each node's halves lie on either side of a value of its widest column."""
-    order = np.arange(len(points), dtype=np.int32)
+    order, keys = np.arange(len(points), dtype=np.int32), scratch((len(points),), points.dtype)
 
     def split(largest: int, smallest: int, node: slice) -> None:
-        split_nodes(points, order[node], largest, smallest)
+        split_nodes(points, order[node], keys[node], largest, smallest)
 
     size = _leaf_count(len(points)) * LEAF_ROWS
     while size > LEAF_ROWS:

@@ -77,6 +77,7 @@ class Design(NamedTuple):
 class Workspace(NamedTuple):
     strip: Floats
     panel: Floats
+    """Empty for a single score."""
     scores: Floats
     """``scores[score, row]``, with a spare row."""
     spare: Floats
@@ -87,7 +88,7 @@ class Workspace(NamedTuple):
         n_rows, width = len(design.numbers), design.width
         is_short = n_rows <= LANES  # aligning would then take longer than the work
         height = LANES if is_short else min(strip_height(width), round_up(n_rows, LANES))
-        shapes = (height, width), (width, height), (padded_scores(n_scores) + 1, height)
+        shapes = (height, width), (width * (n_scores > 1), height), (padded_scores(n_scores) + 1, height)
         strip, panel, scores = map(np.zeros, shapes) if is_short else (aligned_zeros(*shape) for shape in shapes)
         return cls(strip, panel, scores, np.zeros(round_up(n_scores, LANES)))
 

@@ -10,13 +10,16 @@ from fastclf.kernels.compiler import inline, kernel
 from fastclf.kernels.linear.design import Design, Part, dense_terms
 from fastclf.kernels.simd import LANES, TALL, aligned_zeros, at, by_lane, round_up, store
 from fastclf.kernels.strips import add_products
-from fastclf.kernels.threads import sum_blocks
+from fastclf.kernels.threads import BLOCK_CELLS, blocks, parallel_map, sum_blocks, thread_count
 
 SLACK = 8
 """Zeros after a held row, for a tall tile to run over."""
 
 HELD_ROWS = 96
 """Rows multiplied at once: enough to pay for loading and storing the sums."""
+
+WIDE, WIDE_ROWS, BAND = 320, 512, 192
+"""From this many dense terms, held rows outgrow the cache. BLAS then takes more of them, a band of terms at a time."""
 
 
 class Weighting(NamedTuple):
@@ -42,8 +45,8 @@ class Held(NamedTuple):
     values: Floats
 
     @classmethod
-    def of(cls, design: Design) -> "Held":
-        plain, weighted = aligned_zeros(2, HELD_ROWS, design.width + SLACK)
+    def of(cls, design: Design, n_rows: int = HELD_ROWS) -> "Held":
+        plain, weighted = aligned_zeros(2, n_rows, design.width + SLACK)
         return cls(plain, weighted, np.empty(design.n_terms, np.int64), np.empty(design.n_terms))
 
 
@@ -66,15 +69,28 @@ def grams(
 
     `size` is 0, the number of dense terms, or the number of all terms. Only lower triangles are filled.
     """
-    side = padded_side(design, size)
+    side, is_wide = padded_side(design, size), size > 0 and design.n_dense >= WIDE
     shape = count, side * side + max(design.n_terms, design.width)
 
     def split(packed: Floats) -> tuple[Floats, Floats]:
         return packed[: count * side**2].reshape(count, side, side), packed[count * side**2 :].reshape(count, -1)
 
     def add_up(rows: slice) -> Floats:
-        packed = np.zeros(shape[0] * shape[1])
-        _add_up(design, weigh(rows), rows.start, size, Held.of(design), *split(packed))
+        packed, weighting = np.zeros(shape[0] * shape[1]), weigh(rows)
+        products, squares = split(packed)
+
+        def of_weights(own: slice) -> None:
+            some = weighting._replace(pairs=weighting.pairs[own], floors=weighting.floors[own])
+            held, done = Held.of(design, WIDE_ROWS if is_wide else HELD_ROWS), 0
+            while done < rows.stop - rows.start:
+                done, n_held = _add_up(design, some, rows.start, done, size, held, products[own], squares[own])
+                if n_held:
+                    _release_wide(held, n_held, design.n_dense, products[own.start])
+
+        # Many large results leave few blocks of rows. Threads that have none share a block's weights.
+        is_shared = thread_count() > 1 and (rows.stop - rows.start) * row_work > 2 * BLOCK_CELLS
+        at_once = 1 if is_wide else -(-count // (4 * thread_count())) if is_shared else count
+        parallel_map(of_weights, blocks(count, at_once))
         return packed
 
     with np.errstate(over="ignore", invalid="ignore"):
@@ -84,15 +100,31 @@ def grams(
     return products, squares
 
 
+def _release_wide(held: Held, n_held: int, n_dense: int, products: Floats) -> None:
+    @np.errstate(over="ignore", invalid="ignore")
+    def add(band: slice) -> None:
+        products[band, : band.stop] += held.weighted[:n_held, band].T @ held.plain[:n_held, : band.stop]
+
+    parallel_map(add, blocks(n_dense, BAND)[::-1])
+
+
 @kernel
 def _add_up(
-    design: Design, weighting: Weighting, start: int, size: int, held: Held, products: Floats, squares: Floats
-) -> None:
+    design: Design,
+    weighting: Weighting,
+    start: int,
+    done: int,
+    size: int,
+    held: Held,
+    products: Floats,
+    squares: Floats,
+) -> tuple[int, int]:
+    """Go on after `done` rows. Gives the rows now done, and how many it left held for `_release_wide`."""
     n_rows, n_dense = len(weighting.eases), design.n_dense
     for m in range(len(weighting.pairs)):
         left, right = weighting.left[weighting.pairs[m, 0]], weighting.right[weighting.pairs[m, 1]]
         n_held, due = 0, 0.5
-        for i in range(n_rows):
+        for i in range(done, n_rows):
             weight, threshold = left[i] * right[i], weighting.floors[m] * weighting.eases[i]
             if weight < threshold:
                 due += weight / threshold
@@ -101,9 +133,12 @@ def _add_up(
             if weight > 0:
                 take(design, start + i, weight, size, held, n_held, products[m], squares[m])
                 n_held += size > 0
-            if n_held == HELD_ROWS or (n_held and i == n_rows - 1):
+            if n_held == len(held.plain) or (n_held and i == n_rows - 1):
+                if len(held.plain) != HELD_ROWS:
+                    return i + 1, n_held
                 release(held, n_held, n_dense, products[m])
                 n_held = 0
+    return n_rows, 0
 
 
 @inline

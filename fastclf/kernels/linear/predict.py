@@ -8,7 +8,7 @@ from fastclf.kernels.linear.design import Design, Workspace, score_strip, with_s
 from fastclf.kernels.linear.gradient import pass_work
 from fastclf.kernels.simd import LANES, at, filled, store
 from fastclf.kernels.strips import RAW, write_scores
-from fastclf.kernels.threads import map_blocks
+from fastclf.kernels.threads import map_tapered
 
 
 def predict(
@@ -27,7 +27,7 @@ def predict(
         own = space.scores[out.shape[1] - n_scores :]
         _predict(design, coefs, offsets, start + part.start, form, float(temperature), space, own, out[part])
 
-    map_blocks(fill, len(out), int(pass_work(design, n_scores)) // 2)
+    map_tapered(fill, len(out), pass_work(design, n_scores) / 2)
     return out
 
 

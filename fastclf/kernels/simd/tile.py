@@ -1,5 +1,6 @@
 """The tile's shape and type, and the pieces of LLVM that its operations share."""
 
+import ctypes
 import math
 from collections.abc import Callable
 from typing import Any
@@ -40,9 +41,8 @@ def round_up(count: int, step: int) -> int:
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An array that starts on a cache line, so that no vector in it straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + CACHE_LINE, np.uint8)
-    return raw[-raw.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw.data, -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % CACHE_LINE)
 
 
 def aligned_zeros(*shape: int) -> Array:

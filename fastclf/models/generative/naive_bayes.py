@@ -17,7 +17,7 @@ from fastclf.errors import DataError
 from fastclf.kernels.columns import Moments
 from fastclf.kernels.generative.densities import Independent, log_densities
 from fastclf.kernels.linear.design import Design, padded_scores, with_slack
-from fastclf.kernels.simd import LANES, round_up
+from fastclf.kernels.simd import LANES, aligned_zeros, round_up
 from fastclf.kernels.strips import PROBABILITIES, RAW, Scaling
 from fastclf.models.base import expect, expect_array
 from fastclf.models.explanation import TELLING_WORDS, Question, Reasons, by_column, notes_on_words
@@ -103,7 +103,7 @@ class Naive(Generative):
     @cached_property
     def _scaling(self) -> Scaling:
         """A Gaussian number is standardised, a count stays as it is, and a gap stays NaN."""
-        centres, factors, fills = np.zeros((3, round_up(max(1, self.tallies.means.shape[1]), LANES)))
+        centres, factors, fills = aligned_zeros(3, round_up(max(1, self.tallies.means.shape[1]), LANES))
         (means, variances), varying = self.tallies.overall(), self.estimates.varying
         factors[:], fills[:] = 1, np.nan
         centres[varying], factors[varying] = means[varying], variances[varying] ** -0.5

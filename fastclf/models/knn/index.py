@@ -88,7 +88,8 @@ class _Tree:
     TASK_QUERIES = 2048
 
     def __init__(self, sketcher: FloatSketcher, table: Table, rows: Integers) -> None:
-        self.sketcher, self.rows = sketcher, rows[self._order(sketcher, table, rows)]
+        order = self._order(sketcher, table, rows)
+        self.sketcher, self.rows = sketcher, order if len(rows) == len(table) else rows[order]
         self.panels = interleave(partial(sketcher.rows, table), self.rows, lanes(sketcher.dtype), sketcher)
         self.boxes = node_boxes(self.panels, len(rows), sketcher.width)
 
@@ -96,7 +97,7 @@ class _Tree:
     def _order(sketcher: FloatSketcher, table: Table, rows: Integers) -> Integers:
         points = scratch((len(rows), sketcher.width), sketcher.dtype)
         map_blocks(
-            lambda block: np.copyto(points[block], sketcher.rows(table, rows[block])), len(rows), 4 * sketcher.width
+            lambda block: np.copyto(points[block], sketcher.rows(table, rows[block])), len(rows), 8 * sketcher.width
         )
         return tree_order(points)
 
@@ -174,7 +175,9 @@ class Index:
         stages: list[Callable[[], _Scan | _Tree]] = [*self.stages]
         if pruning := self._pruning(queries, k):  # it ends with the scores of the first stage, and so replaces it
             stages[0] = lambda: pruning
-        return [(stages[0], short), *((stage, long) for stage in stages[:-1]), (stages[-1], unbounded)]
+        # Among few rows, a finer sketch of them all costs less than measuring a long list.
+        retried = stages[self.n_distinct < 2 * short * MEASURE_COST : -1]
+        return [(stages[0], short), *((stage, long) for stage in retried), (stages[-1], unbounded)]
 
     def search(self, queries: Table, k: int) -> tuple[Floats, Integers]:
         """Each query's K nearest rows, ordered by (distance, row), and their distances."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from fastclf.arrays import Floats, Integers
 from fastclf.errors import FitError
@@ -62,7 +62,7 @@ class Curvature:
     def solve(self, gradient: Floats) -> Floats:
         solution = gradient / self.diagonal
         for places, root in self.factors:
-            solution.put(places, lapack.dpotrs(root, gradient.take(places))[0])
+            solution.put(places, blas.dtrsv(root, blas.dtrsv(root, gradient.take(places), trans=1)))
         return solution
 
 
@@ -150,12 +150,13 @@ def measure(
 
 def _joint(grams: Floats, pairs: Integers, terms: Integers, places: list[Integers]) -> Floats:
     """The lower triangle of a softmax Hessian, class by class, from the Gram matrices of the pairs."""
-    grams = grams[:, terms[:, None], terms]
-    grams = np.tril(grams) + np.tril(grams, -1).transpose(0, 2, 1)
+    if len(terms) < grams.shape[1]:
+        grams = grams.take(terms, axis=1).take(terms, axis=2)
+    grams = np.where(np.tri(len(terms), dtype=bool), grams, grams.transpose(0, 2, 1))
     blocks = np.zeros((len(places), len(terms), len(places), len(terms)))
     blocks[pairs[:, 1], :, pairs[:, 0]] = -grams
-    for k in range(len(places)):
-        blocks[k, :, k] = grams[(pairs == k).any(axis=1)].sum(axis=0)
+    classes = np.arange(len(places))
+    blocks[classes, :, classes] = np.tensordot((pairs == classes[:, None, None]).any(axis=2), grams, 1)
     kept = np.flatnonzero([len(own) for own in places])
     if len(kept) < len(places):
         blocks = blocks.take(kept, axis=0).take(kept, axis=2)

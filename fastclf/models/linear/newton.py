@@ -12,6 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from fastclf.arrays import Floats
+from fastclf.kernels.linear.design import Design
+from fastclf.kernels.linear.gradient import pass_work
 from fastclf.models.linear import curvature as curvatures
 from fastclf.models.linear.curvature import Curvature, Shape
 from fastclf.models.linear.objective import Objective
@@ -27,8 +29,11 @@ from fastclf.models.linear.progress import (
 )
 from fastclf.models.linear.steps import Pair, least_curvature, line_search, moved, propose
 
-HISTORY = 12
-"""Steps that L-BFGS remembers."""
+HISTORY, LONG_HISTORY = 12, 50
+"""Steps that L-BFGS remembers: at least, and where they are small beside the table.
+
+With a short memory it keeps forgetting the few strong directions that correlated columns share.
+"""
 
 ALLOWANCE = 25
 """Passes that a curvature may cost from the start. After that, it may cost as many as were spent."""
@@ -58,16 +63,31 @@ class Planner:
     """For the next estimate. It doubles each time, so that what a few rows hide comes out in the end."""
     passes: int = 0
     measured_at: int = field(default=0, init=False)
+    has_estimated: bool = field(default=False, init=False)
+
+    @cached_property
+    def _design(self) -> Design:
+        return self.objective.terms.design(self.objective.source.specimen.table)
+
+    @cached_property
+    def _pass_work(self) -> float:
+        return self.objective.n_rows * pass_work(self._design, self.objective.family.n_scores)
+
+    @property
+    def memory(self) -> int:
+        """As many steps as L-BFGS can go through in a tenth of a pass."""
+        return int(np.clip(self._pass_work / (50 * self.objective.free.size), HISTORY, LONG_HISTORY))
 
     def _choice(self) -> tuple[Shape, float, float]:
-        objective = self.objective
-        design = objective.terms.design(objective.source.specimen.table)
+        objective, design = self.objective, self._design
         must_be_exact = self.always_exact or objective.family.is_quadratic or objective.terms.sparse_width > 0
         for shape in self.shapes:
             rows, cost = np.inf, curvatures.cost(objective, design, shape, np.inf)
             if shape.size and cost > CHEAP and not must_be_exact:
                 estimate = curvatures.cost(objective, design, shape, self.rows_per_term)
-                rows, cost = (self.rows_per_term, estimate) if estimate < 0.7 * cost else (rows, cost)
+                # Few rows for their terms are nearly separable, and an estimate skips those that are certain.
+                is_few = cost > ALLOWANCE and objective.family.can_separate and not self.has_estimated
+                rows, cost = (self.rows_per_term, estimate) if estimate < 0.7 * cost or is_few else (rows, cost)
             if cost <= ALLOWANCE + self.passes:
                 break
         return shape, rows, cost
@@ -75,13 +95,16 @@ class Planner:
     def measure(self, coefs: Floats, least: Floats | float = 0.0) -> Curvature:
         shape, rows_per_term, _ = self._choice()
         self.rows_per_term, self.measured_at = 2 * self.rows_per_term, self.passes
+        self.has_estimated |= rows_per_term < np.inf
         return curvatures.measure(self.objective, coefs, shape, rows_per_term, least=least)
 
     @cached_property
     def is_eager(self) -> bool:
-        """Whether every step gets its own exact Hessian: on request, or where that takes no time worth saving."""
+        """Whether every long step gets its own exact Hessian: on request, or where that takes no time worth saving."""
         shape, rows_per_term, cost = self._choice()
-        is_small = cost * self.objective.n_rows * self.objective.free.size < 3 * curvatures.CALL_WORK
+        is_small = (
+            cost * (self.objective.n_rows * self.objective.free.size + self._pass_work) < 3 * curvatures.CALL_WORK
+        )
         is_exact = shape == curvatures.whole(self.objective) and rows_per_term == np.inf
         return (self.always_exact or (is_exact and is_small)) and not self.objective.family.is_quadratic
 
@@ -101,7 +124,7 @@ def minimise(
     """Go from these coefficients, and perhaps a curvature near them, to within `tol` standard errors."""
     objective = planner.objective
     point, goal = first_point(objective, coefs), tolerance(objective, tol)
-    history: deque[Pair] = deque(maxlen=HISTORY)
+    history: deque[Pair] = deque(maxlen=planner.memory)
     progress, is_fresh, error = Progress(), False, np.inf
     negligible = NEGLIGIBLE * min(1, objective.weight / objective.n_rows) ** 0.5
 
@@ -145,6 +168,8 @@ def minimise(
         if is_near and not is_tail(objective, step, slope, trial):
             return Solution(trial.coefs, trial.loss, iterations, 0.0, curvature)
         history.append((trial.coefs - point.coefs, trial.gradient - point.gradient))
-        point, is_fresh, curvature = trial, False, None if planner.is_eager else curvature
+        if planner.is_eager and (planner.always_exact or reach(trial.coefs - curvature.coefs) > 10 * SHORT):
+            curvature = None
+        point, is_fresh = trial, False
         progress.add(size)
     return Solution(point.coefs, point.loss, max(1, len(progress.sizes)), error)

@@ -20,8 +20,8 @@ SHARE = 1 / 16
 LEAST_ROWS, ROWS_PER_COEFFICIENT, ROWS_PER_LEVEL = 1_500, 20, 50
 """A smaller sample would mislead more than help."""
 
-MOST_SHARE = 1 / 3
-"""A larger sample would save nothing."""
+MOST_SHARE, SMALL_TABLE = 1 / 3, 8_000
+"""A larger sample would save nothing. Nor would any among fewer rows, where Python takes most of a step's time."""
 
 ROWS_PER_TERM = 1_600
 """For the curvature that is handed on. It makes each step about a thirtieth of the one before."""
@@ -37,7 +37,7 @@ def draw(objective: Objective) -> Objective | None:
     """
     terms, family, n_rows = objective.terms, objective.family, objective.n_rows
     wanted = max(SHARE * n_rows, LEAST_ROWS, ROWS_PER_COEFFICIENT * objective.free.sum())
-    if wanted > MOST_SHARE * n_rows or terms.sparse_width > NARROW_SPARSE:
+    if n_rows < SMALL_TABLE or wanted > MOST_SHARE * n_rows or terms.sparse_width > NARROW_SPARSE:
         return None
     class_boosts = None
     if isinstance(family, Softmax) and family.name != "binomial":

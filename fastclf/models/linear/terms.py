@@ -14,7 +14,7 @@ from fastclf.arrays import Booleans, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table, kernel_ready
 from fastclf.kernels.linear.design import Design
-from fastclf.kernels.simd import LANES, round_up
+from fastclf.kernels.simd import LANES, aligned_zeros, round_up
 from fastclf.kernels.strips import Scaling
 from fastclf.models.base import expect, expect_array, expect_indices
 from fastclf.models.survey import Survey, level_starts
@@ -131,7 +131,7 @@ class Terms:
 
     @cached_property
     def _scaling(self) -> Scaling:
-        centres, factors, fills = np.zeros((3, round_up(self.n_dense, LANES)))
+        centres, factors, fills = aligned_zeros(3, round_up(self.n_dense, LANES))
         centres[: self.constant + 1], factors[: self.constant + 1] = [*self.centres, -1], [*self.factors, 1]
         fills[: self.constant] = (self.survey.moments.mean - self.centres) * self.factors
         return Scaling(centres, factors, fills)
