@@ -149,7 +149,7 @@ def map_blocks(function: Callable[[slice], Result], n_rows: int, width: int) -> 
 
 
 def tapered_blocks(n_rows: int, row_work: float, result_size: int = 0) -> list[slice]:
-    """A few blocks for a kernel that works in place, each long enough to outweigh its result.
+    """Blocks for a kernel that works in place, few enough that their work outweighs their results.
 
     A kernel leaves the caches cold for Python, whose share of a block is then 0.2 ms under the GIL. So the
     blocks start long, and shorten so that the threads end together. Work is counted in cells, as BLOCK_CELLS is.

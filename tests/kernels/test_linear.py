@@ -45,6 +45,7 @@ class Problem(NamedTuple):
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(threads, "BLOCK_CELLS", 3000)
+    monkeypatch.setattr(gram, "BLOCK_CELLS", 30)
 
 
 def problem(seed, name, dtype, n_rows, width, most_classes=19):
@@ -145,3 +146,15 @@ def test_coordinate_descent_matches_the_oracle(seed, width):
         expected = oracle.lasso_sweep(hessian.tolist(), linear, lasso, expected)
     np.testing.assert_allclose(coefs, expected, 1e-9)
     np.testing.assert_allclose(slopes, linear + hessian @ coefs, atol=1e-12)
+
+
+@given(seed=seeds, wide=st.sampled_from([1, 99]), rows_per_term=st.sampled_from([3, np.inf]))
+def test_the_thread_count_changes_no_bit_of_a_hessian(monkeypatch, seed, wide, rows_per_term):
+    for constant, value in {"WIDE": wide, "WIDE_ROWS": 7, "BAND": 5}.items():
+        monkeypatch.setattr(gram, constant, value)
+    objective, coefs, _ = problem(seed, "softmax", "f8", 120, 12, 7)
+    found = []
+    for n_jobs in (1, 3):
+        with threads.limit_threads(n_jobs):
+            found.append(np.tril(Products(objective, coefs, coupled=True).grams(len(coefs), rows_per_term)[0]))
+    np.testing.assert_array_equal(*found)

@@ -26,7 +26,7 @@ class Weighting(NamedTuple):
     """Several weights for each row of a block: ``h[m] = left[pairs[m, 0]] * right[pairs[m, 1]]``.
 
     Rows lighter than their threshold, ``floors[m] * eases[row]``, are thinned: now and then one is
-    taken at that weight, in place of several. The sum is then an unbiased estimate. Floors of 0 make it exact.
+    taken at that weight, in place of several. The sum is then a fair estimate. Floors of 0 make it exact.
     """
 
     left: Floats

@@ -141,7 +141,7 @@ def minimise(
         step, slope = propose(objective, point, curvature, () if is_newton else history)
         size = step_size(objective, point, step, slope, curvature)
         rate = progress.rate(size, 1 if curvature.is_whole else HISTORY)
-        error = size if is_newton else error_after(size, rate, curvature)
+        error = size if is_newton or planner.is_eager else error_after(size, rate, curvature)
         is_near, iterations = error <= goal or progress.is_rounding(size, is_newton), len(progress.sizes) + 1
         if not (is_fresh or is_newton):
             is_outdated = is_near and reach(point.coefs - curvature.coefs) > DRIFT
