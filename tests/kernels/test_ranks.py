@@ -1,9 +1,10 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fastclf.kernels import ranks
-from fastclf.kernels.threads import BLOCK_CELLS
+from fastclf.kernels.threads import BLOCK_CELLS, limit_threads
 from fastclf.reference import metrics as oracle
 from tests.samples import seeds
 
@@ -22,9 +23,23 @@ def test_sorting_by_class_matches_the_oracle(seed, n_rows, share):
     assert tuple(map(list, ranks.sorted_by_class(is_positive, scores))) == oracle.sorted_by_class(is_positive, scores)
 
 
-def test_a_class_too_long_for_one_thread_is_still_sorted():
+LONG_SCORES = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "float32": lambda rng, n: rng.random(n, np.float32) ** 20,
+    "ties": lambda rng, n: rng.integers(0, 3, n),
+    "beyond float64": lambda rng, n: rng.integers(2**64 - 1000, 2**64, n, np.uint64),
+    "gaps and infinities": lambda rng, n: rng.choice([np.nan, -np.inf, np.inf, 0.0, 1.0], n) * rng.normal(size=n),
+}
+
+
+@pytest.mark.parametrize("partitions_slowly", [False, True])
+@pytest.mark.parametrize("kind", LONG_SCORES)
+def test_scores_dealt_into_several_ranges_are_still_sorted(monkeypatch, kind, partitions_slowly):
+    monkeypatch.setattr(ranks, "PARTITIONS_SLOWLY", partitions_slowly)
     rng = np.random.default_rng(0)
-    scores = rng.normal(size=3 * BLOCK_CELLS + 5)
+    scores = LONG_SCORES[kind](rng, 3 * BLOCK_CELLS + 5)
     is_positive = rng.random(len(scores)) < 0.02
-    for side, own in zip(ranks.sorted_by_class(is_positive, scores), (is_positive, ~is_positive), strict=True):
+    with limit_threads(3):
+        sides = ranks.sorted_by_class(is_positive, scores)
+    for side, own in zip(sides, (is_positive, ~is_positive), strict=True):
         np.testing.assert_array_equal(side, np.sort(scores[own]))
