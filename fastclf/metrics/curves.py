@@ -62,6 +62,7 @@ def _ranking(y_true: Any, scores: Any, positive: Any, sample_weight: Any) -> Ran
     classes = with_both_classes(found, positive)
     k = positive_class(classes, positive)
     is_positive = truth == (found.index(classes[k]) if classes[k] in found else -1)
+    del truth  # four times the size, and sorting needs the room
     return Ranking.of(is_positive, values if values.ndim == 1 else values[:, k], weights)
 
 

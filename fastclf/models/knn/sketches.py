@@ -40,7 +40,7 @@ def interleave(sketch: Callable[[Integers], Array], rows: Integers, height: int,
         chosen = np.concatenate([chosen, chosen[-1:].repeat(-len(chosen) % height)])
         out[groups] = sketch(chosen).reshape(-1, height, like.width).transpose(0, 2, 1)
 
-    map_blocks(fill, len(out), 8 * like.width * height)
+    map_blocks(fill, len(out), 16 * like.width * height)  # a cell passes through up to two float64
     return out
 
 
