@@ -70,8 +70,10 @@ class _PandasColumns:
         series = self._series[name]
         if isinstance(dtype := series.dtype, np.dtype) and dtype.kind in "iuf":
             return series.to_numpy()
-        if dtype.name == "category":  # a gap has the code -1, and so comes first
-            return Factors([None, *map(as_level, dtype.categories.tolist())], series.array.codes + np.int32(1))
+        if dtype.name == "category":
+            levels, codes = [*map(as_level, dtype.categories.tolist())], series.array.codes
+            # A gap has the code -1. `example_rows` would look through every row for one that is only listed.
+            return Factors([None, *levels], codes + np.int32(1)) if series.hasnans else Factors(levels, codes)
         return nw.from_native(series.rename(name), series_only=True)
 
 

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, type_callable
 
-from fastclf.kernels.simd.tile import I32, I64, VECTORS_PER_ROW, Tile, broadcast, call, comparison
+from fastclf.kernels.simd.tile import I32, I64, VECTORS_PER_ROW, Tile, broadcast, call, comparison, splat
 from fastclf.kernels.target import NATIVE_VECTOR_BYTES, VECTOR_BYTES
 
 
@@ -101,6 +101,22 @@ def larger(_: Any, a: Any, b: Any) -> Any:
 def smaller(_: Any, a: Any, b: Any) -> Any:
     """The smaller of the two, and `b` where `a` is NaN."""
     return _lanewise(_choice("<"), (a, b))
+
+
+@intrinsic
+def polynomial(_: Any, x: Any, terms: Any) -> Any:
+    """Horner's rule over a tuple of floats, highest power first. A loop over it would jump through a table."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        add, multiply = (partial(_arithmetic(name), builder, x.dtype) for name in ("add", "mul"))
+        spread = [splat(builder, term, x.width) for term in cgutils.unpack_tuple(builder, args[1])]
+
+        def of_vector(vector: Any) -> Any:
+            return reduce(lambda total, term: add(multiply(total, vector), term), spread)
+
+        return cgutils.pack_array(builder, [of_vector(vector) for vector in cgutils.unpack_tuple(builder, args[0])])
+
+    return x(x, terms), emit
 
 
 @intrinsic

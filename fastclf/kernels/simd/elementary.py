@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from fastclf.kernels.compiler import inline
-from fastclf.kernels.simd.arithmetic import exponent_as_low_bits, filled, larger, low_bits_as_exponent, smaller, where
+from fastclf.kernels.simd.arithmetic import exponent_as_low_bits, larger, low_bits_as_exponent, polynomial, smaller, where
 
 # ln 2 in two parts. The first ends in zeros, so that its product with an exponent is exact.
 LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
@@ -16,8 +16,9 @@ LOG2_E, SQRT2 = 1 / math.log(2), math.sqrt(2)
 WHOLE = 2.0**52 + 1023
 """Adding this rounds a number to a whole one, and leaves it in the low bits as an exponent."""
 
-# Taylor series, highest power first, as pairs of an even and an odd term: two short chains beat one long.
-EXP_SERIES = tuple((1 / math.factorial(power), 1 / math.factorial(power + 1)) for power in range(12, 0, -2))
+# Taylor series, highest power first. The even and the odd terms are apart: two short chains beat one long.
+EXP_EVEN = tuple(1 / math.factorial(power) for power in range(12, 1, -2))
+EXP_ODD = tuple(1 / math.factorial(power) for power in range(13, 1, -2))
 LOG_SERIES = tuple(2 / power for power in range(21, 1, -2))
 
 
@@ -28,10 +29,8 @@ def exp(x: Any) -> Any:
     shifted = clipped * LOG2_E + WHOLE
     twos = shifted - WHOLE
     rest = clipped - twos * LN2_HIGH - twos * LN2_LOW
-    square, even, odd = rest * rest, filled(0.0), filled(0.0)
-    for even_term, odd_term in EXP_SERIES:
-        even, odd = even * square + even_term, odd * square + odd_term
-    series = 1.0 + (rest + square * (even + rest * odd))
+    square = rest * rest
+    series = 1.0 + (rest + square * (polynomial(square, EXP_EVEN) + rest * polynomial(square, EXP_ODD)))
     return where(x > -708.0, series * low_bits_as_exponent(shifted), 0.0)
 
 
@@ -43,7 +42,5 @@ def log1p(x: Any) -> Any:
     halves = low_bits_as_exponent(WHOLE - twos)
     rest = x * halves + (halves - 1.0)
     ratio = rest / (2.0 + rest)
-    square, series = ratio * ratio, filled(0.0)
-    for term in LOG_SERIES:
-        series = series * square + term
-    return twos * LN2_HIGH + (twos * LN2_LOW + ratio * (2.0 + square * series))
+    square = ratio * ratio
+    return twos * LN2_HIGH + (twos * LN2_LOW + ratio * (2.0 + square * polynomial(square, LOG_SERIES)))
