@@ -62,6 +62,8 @@ class Planner:
     rows_per_term: float = 100
     """For the next estimate. It doubles each time, so that what a few rows hide comes out in the end."""
     passes: int = 0
+    drift: float = DRIFT
+    """How far the scores may have moved from a curvature that says the optimum is near."""
     measured_at: int = field(default=0, init=False)
     has_estimated: bool = field(default=False, init=False)
 
@@ -144,7 +146,7 @@ def minimise(
         error = size if is_newton or planner.is_eager else error_after(size, rate, curvature)
         is_near, iterations = error <= goal or progress.is_rounding(size, is_newton), len(progress.sizes) + 1
         if not (is_fresh or is_newton):
-            is_outdated = is_near and reach(point.coefs - curvature.coefs) > DRIFT
+            is_outdated = is_near and reach(point.coefs - curvature.coefs) > planner.drift
             if is_outdated or (not is_near and progress.sizes and planner.would_pay(rate or 0, error / goal)):
                 curvature = None
                 continue

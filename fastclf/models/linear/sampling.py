@@ -74,7 +74,8 @@ def head_start(objective: Objective, sample: Objective | None, shapes: list[Shap
     steadied = replace(sample, penalty=Penalty(np.maximum(ridge, STEADYING * sample.terms.variances), lasso))
     coefs, curvature = head_start(steadied, draw(steadied), shapes)
     chance_error = np.sqrt(objective.free.sum() * sample.terms.survey.rows / sample.n_rows)
-    coefs = minimise(Planner(steadied, shapes), coefs, chance_error / 8, 25, curvature).coefs
+    # A start needs no fresh curvature to vouch for it, as the last one is measured there anyway.
+    coefs = minimise(Planner(steadied, shapes, drift=np.inf), coefs, chance_error / 8, 25, curvature).coefs
     # What the sample's curvature costs is small beside the passes over all the rows that it saves.
     planner = Planner(sample, shapes, rows_per_term=ROWS_PER_TERM, passes=int(10 / SHARE))
     return coefs, replace(planner.measure(coefs), is_exact=False)
