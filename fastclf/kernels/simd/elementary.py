@@ -7,7 +7,14 @@ import math
 from typing import Any
 
 from fastclf.kernels.compiler import inline
-from fastclf.kernels.simd.arithmetic import exponent_as_low_bits, larger, low_bits_as_exponent, polynomial, smaller, where
+from fastclf.kernels.simd.arithmetic import (
+    exponent_as_low_bits,
+    larger,
+    low_bits_as_exponent,
+    polynomial,
+    smaller,
+    where,
+)
 
 # ln 2 in two parts. The first ends in zeros, so that its product with an exponent is exact.
 LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10

@@ -14,7 +14,8 @@ from fastclf.models.linear.curvature import NARROW_SPARSE, Curvature, Shape
 from fastclf.models.linear.families import Softmax
 from fastclf.models.linear.newton import Planner, minimise
 from fastclf.models.linear.objective import Objective, Penalty
-from fastclf.models.sources import Batch
+from fastclf.models.linear.terms import Terms
+from fastclf.models.sources import Batch, Source
 
 SHARE = 1 / 16
 LEAST_ROWS, ROWS_PER_COEFFICIENT, ROWS_PER_LEVEL = 1_500, 20, 50
@@ -63,7 +64,22 @@ def draw(objective: Objective) -> Objective | None:
     size = source.n_rows
     if not 0 < size <= 1.2 * MOST_SHARE * n_rows:
         return None
+    source = _with_true_shares(source, terms) if terms.categories else source
     return replace(objective, source=source, outcomes=family.outcomes(source), n_rows=size)
+
+
+def _with_true_shares(sample: Source, terms: Terms) -> Source:
+    """Reweigh a sample so that each level of the widest category has the weight that it has in all the rows.
+
+    Chance in those counts would be the largest error in the sample's curvature.
+    """
+    j = int(np.diff(terms.level_starts).argmax())
+    true = terms.survey.levels[terms.level_starts[j] : terms.level_starts[j + 1]]
+    drawn = sample.fold(lambda batch: np.bincount(batch.table.codes[:, j], batch.weights, len(true)), np.add)
+    ratios = true / np.where(drawn > 0, drawn, 1)
+    return sample.transformed(
+        lambda batch: replace(batch, weights=ratios.take(batch.table.codes[:, j]) * batch.weights)
+    )
 
 
 def head_start(objective: Objective, sample: Objective | None, shapes: list[Shape]) -> tuple[Floats, Curvature | None]:
