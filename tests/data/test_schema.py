@@ -135,3 +135,14 @@ def test_what_is_not_a_table_is_refused(X, message):
 def test_a_value_of_the_wrong_kind_is_placed(library, first, later, message):
     with pytest.raises(DataError, match=message):
         Schema.learn(library({"a": [first]}))[0].encode(library({"a": later}))
+
+
+@pytest.mark.parametrize("gaps", [[], [None]])
+@pytest.mark.parametrize("n_levels", [2, 126, 127, 128, 300])
+def test_a_pandas_category_is_coded_as_its_text_would_be(n_levels, gaps):
+    cells = [*(f"level {i}" for i in range(n_levels)), *gaps]
+    (schema, table), (expected, expected_table) = (
+        Schema.learn(pd.DataFrame({"a": pd.Series(cells, dtype=dtype)})) for dtype in ("category", object)
+    )
+    assert schema == expected
+    np.testing.assert_array_equal(table.codes, expected_table.codes)

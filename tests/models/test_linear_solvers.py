@@ -10,6 +10,7 @@ from sklearn import exceptions, linear_model
 from sklearn.metrics import log_loss, mean_tweedie_deviance
 
 from fastclf import GeneralizedLinearModel, LogisticRegression
+from fastclf.data.table import FIRST_LEVEL
 from fastclf.errors import ConvergenceWarning, FitError, ParameterError
 from fastclf.models.linear import curvature, fit, sampling
 from tests.optimum import assert_optimal, distance
@@ -21,16 +22,16 @@ few = settings(max_examples=8)
 
 @pytest.fixture
 def samples(monkeypatch):
-    """The sizes of the samples that fits draw."""
-    sizes = []
+    """The samples that fits draw."""
+    drawn = []
 
     def draw(objective):
         sample = sampling.draw(objective)
-        sizes.extend([sample.n_rows] if sample else [])
+        drawn.extend([sample] if sample else [])
         return sample
 
     monkeypatch.setattr(fit, "draw", draw)
-    return sizes
+    return drawn
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -125,6 +126,16 @@ def test_what_a_sample_could_miss_still_reaches_its_optimum(samples, seed, C, ra
     model = LogisticRegression(C=C, categorical_features=[5]).fit(np.column_stack([X, level]), y, weights)
     assert_optimal(model, np.column_stack([X, np.eye(level.max() + 1)[level][:, int(np.inf == C) :]]), y, weights)
     assert samples
+
+
+def test_a_sample_gives_the_widest_categorys_levels_their_true_weights(samples):
+    rng, (X, y) = np.random.default_rng(0), numeric_table(0, 40_000, 3, 2)
+    levels, weights = rng.integers(0, [3, 40, 5], (len(y), 3)), rng.uniform(1, 2, len(y))
+    LogisticRegression(categorical_features=[3, 4, 5]).fit(np.column_stack([X, levels]), y, weights)
+    [[batch]] = (sample.source for sample in samples)
+    assert len(batch) < len(y) / 10
+    found = np.bincount(batch.table.codes[:, 1] - FIRST_LEVEL, batch.weights)
+    np.testing.assert_allclose(found, np.bincount(levels[:, 1], weights))
 
 
 @pytest.mark.parametrize(("n_classes", "C"), [(2, 1.0), (2, 100.0), (3, 1.0)])

@@ -57,8 +57,7 @@ def draw(objective: Objective) -> Objective | None:
             return rows.start + picked, np.minimum(chances[picked], 1)
 
         picked, chances = map(np.concatenate, zip(*map_blocks(of_block, len(batch), 8), strict=True))
-        sample = batch[picked]
-        return replace(sample, weights=(1 if sample.weights is None else sample.weights) / chances)
+        return _weighed(batch[picked], 1 / chances)
 
     source = objective.source.transformed(pick)
     size = source.n_rows
@@ -68,6 +67,10 @@ def draw(objective: Objective) -> Objective | None:
     return replace(objective, source=source, outcomes=family.outcomes(source), n_rows=size)
 
 
+def _weighed(batch: Batch, factors: Floats) -> Batch:
+    return replace(batch, weights=factors if batch.weights is None else batch.weights * factors)
+
+
 def _with_true_shares(sample: Source, terms: Terms) -> Source:
     """Reweigh a sample so that each level of the widest category has the weight that it has in all the rows.
 
@@ -75,11 +78,13 @@ def _with_true_shares(sample: Source, terms: Terms) -> Source:
     """
     j = int(np.diff(terms.level_starts).argmax())
     true = terms.survey.levels[terms.level_starts[j] : terms.level_starts[j + 1]]
-    drawn = sample.fold(lambda batch: np.bincount(batch.table.codes[:, j], batch.weights, len(true)), np.add)
+
+    def totals(batch: Batch) -> Floats:
+        return np.bincount(batch.table.codes[:, j], batch.weights, len(true)).astype(float)
+
+    drawn: Floats = sample.fold(totals, np.add)
     ratios = true / np.where(drawn > 0, drawn, 1)
-    return sample.transformed(
-        lambda batch: replace(batch, weights=ratios.take(batch.table.codes[:, j]) * batch.weights)
-    )
+    return sample.transformed(lambda batch: _weighed(batch, ratios.take(batch.table.codes[:, j])))
 
 
 def head_start(objective: Objective, sample: Objective | None, shapes: list[Shape]) -> tuple[Floats, Curvature | None]:
