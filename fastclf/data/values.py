@@ -5,6 +5,7 @@ A column is a one-dimensional NumPy array, a Narwhals series of pandas, Polars o
 
 import datetime as dt
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -158,8 +159,9 @@ def gaps(values: Values) -> Booleans:
 
 def numbered(values: Sequence[Any]) -> tuple[list[Any], Integers]:
     """The distinct values, and each one's index among those."""
-    known = dict(zip(dict.fromkeys(values), count(), strict=False))
-    return list(known), np.fromiter(map(known.__getitem__, values), np.int64, len(values))
+    known = defaultdict[Any, int](count().__next__)
+    indices = np.fromiter(map(known.__getitem__, values), np.int64, len(values))
+    return list(known), indices
 
 
 def _factorize_array(array: Array) -> tuple[Sequence[Any], Integers]:

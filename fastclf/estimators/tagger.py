@@ -9,6 +9,7 @@ from fastclf.arrays import Array, Floats, Integers
 from fastclf.data.labels import as_vector, encode_labels
 from fastclf.data.sentences import Sentences
 from fastclf.data.token_features import FEWEST_CONTEXTS, FeatureFunction, features_of
+from fastclf.data.values import Factors, numbered
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.linear import ConvergenceWarning
 from fastclf.estimators.saving import Saveable
@@ -155,9 +156,8 @@ def _paired(sentences: Any, tags: Any) -> tuple[Sentences, Sentences]:
 def _encoded(tags: Sentences) -> tuple[Array, Integers]:
     is_text = set(map(type, tags.tokens)) == {str}
     with tags.placing():
-        classes, labels = encode_labels(
-            as_vector(np.array(tags.tokens, object) if is_text else tags.tokens, "tags"), "tags"
-        )
+        vector = Factors(*numbered(tags.tokens)) if is_text else as_vector(tags.tokens, "tags")
+        classes, labels = encode_labels(vector, "tags")
     if len(classes) < 2:
         raise DataError(f"The sentences have {len(classes)} distinct tag(s), but a tagger needs two or more.")
     if len(classes) > MOST_TAGS:

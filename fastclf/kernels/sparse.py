@@ -10,9 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.arrays import Floats, Integers
-from fastclf.kernels.compiler import kernel
-from fastclf.kernels.simd import LANES, at, filled, store_first, widened
+from fastclf.kernels.compiler import inline, kernel
+from fastclf.kernels.simd import LANES, at, filled, prefetch, store_first, widened
 from fastclf.kernels.threads import BLOCK_CELLS, parallel_map, thread_count
+
+AHEAD = 32
+"""Entries between asking memory for a dense row and needing it. The rows are far apart, and rarely in the cache."""
 
 
 def _even_cuts(totals: Integers, n_parts: int) -> list[tuple[int, int]]:
@@ -32,6 +35,13 @@ def sparse_product(matrix: Any, dense: Floats, out: Floats | None = None) -> Flo
     return out
 
 
+@inline
+def _ask_ahead(dense: Floats, columns: Integers, place: int, k: int) -> None:
+    row = dense[columns[min(place + AHEAD, len(columns) - 1)]]
+    prefetch(at(row, k))
+    prefetch(at(row, min(k + LANES // 2, len(row) - 1)))
+
+
 @kernel
 def _gather(values: Floats, columns: Integers, row_starts: Integers, dense: Floats, out: Floats) -> None:
     width = dense.shape[1]
@@ -39,6 +49,7 @@ def _gather(values: Floats, columns: Integers, row_starts: Integers, dense: Floa
         for k in range(0, width, LANES):
             total = filled(0.0)
             for place in range(row_starts[i], row_starts[i + 1]):
+                _ask_ahead(dense, columns, place, k)
                 total += widened(at(dense[columns[place]], k), width - k) * values[place]
             store_first(at(out[i], k), total, width - k)
 
@@ -73,6 +84,6 @@ def _scatter(values: Floats, columns: Integers, row_starts: Integers, dense: Flo
         for k in range(0, width, LANES):
             row = widened(at(dense[i], k), width - k)
             for place in range(row_starts[i], row_starts[i + 1]):
-                # A whole tile is quicker than a part. It may run into the next row, to which it adds only zeros.
-                sums, room = at(out[columns[place]], k), (len(out) - columns[place]) * width - k
-                store_first(sums, widened(sums, room) + row * values[place], room)
+                _ask_ahead(out, columns, place, k)
+                sums = at(out[columns[place]], k)
+                store_first(sums, widened(sums, width - k) + row * values[place], width - k)
