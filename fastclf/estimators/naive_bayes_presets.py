@@ -71,7 +71,7 @@ class GaussianNB(Preset):
     @property
     def epsilon_(self) -> Floats:
         """What was added to the variances of each column."""
-        return self._model.smoothing.var_smoothing * self._model.tallies.overall()[1]
+        return self._model.smoothing.var_smoothing * self._model.estimates.overall[1]
 
 
 class CountPreset(Preset):

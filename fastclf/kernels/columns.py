@@ -75,6 +75,7 @@ def _moments(numbers: Floats, weights: Floats, found: Moments) -> None:
             for i in rows:
                 x, weight = widened(at(numbers[i], j), width - j), weights[i] if len(weights) else 1.0
                 prefetch(at(numbers[first], ahead))
+                prefetch(at(numbers[first], ahead + LANES // 2))
                 ahead += min(LANES, width - j)
                 present, absent = present + where(x == x, weight, 0.0), absent + where(x == x, 0.0, weight)
                 total += where(x == x, x, 0.0) * weight

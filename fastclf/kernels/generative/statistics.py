@@ -34,13 +34,16 @@ def class_shifts(numbers: Floats, labels: Integers, n_classes: int, means: Float
 
 @kernel
 def _first_values(numbers: Floats, labels: Integers, examples: Floats, counts: Integers, wanted: Integers) -> None:
+    in_all = examples.size
     for i in range(len(labels)):
         k = labels[i]
         for j in range(numbers.shape[1] if wanted[k] else 0):
             if counts[k, j] < EXAMPLES and numbers[i, j] == numbers[i, j]:
                 examples[k, j, counts[k, j]] = numbers[i, j]
                 counts[k, j] += 1
-                wanted[k] -= 1
+                wanted[k], in_all = wanted[k] - 1, in_all - 1
+        if not in_all:
+            return
 
 
 def column_sums(numbers: Floats, labels: Integers, weights: Floats | None, shifts: Floats) -> Floats:

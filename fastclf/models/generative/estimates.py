@@ -44,15 +44,19 @@ class Estimates:
     var_smoothing: float
 
     @cached_property
+    def overall(self) -> tuple[Floats, Floats]:
+        return self.tallies.overall()
+
+    @cached_property
     def varying(self) -> Integers:
         """The Gaussian numbers, less those that are constant, which say nothing of the class."""
         gaussian = self.columns.places[GAUSSIAN]
-        return gaussian[self.tallies.overall()[1][gaussian] > 0]
+        return gaussian[self.overall[1][gaussian] > 0]
 
     @cached_property
     def gaussians(self) -> tuple[Floats, Floats]:
         """Each number's mean and variance. A class that has no value of it takes those of all the rows."""
-        tallies, (mean, variance) = self.tallies, self.tallies.overall()
+        tallies, (mean, variance) = self.tallies, self.overall
         has_values = tallies.present > 0
         variances = np.where(has_values, tallies.squares / np.where(has_values, tallies.present, 1), variance)
         return np.where(has_values, tallies.means, mean), variances + max(
@@ -66,6 +70,8 @@ class Estimates:
         present = self.tallies.weights[:, None] + np.zeros_like(totals)
         present[:, : self.columns.n_numbers] = self.tallies.present
         slopes, constants = np.zeros((2, 2, *totals.shape))
+        if len(places[GAUSSIAN]) == totals.shape[1]:
+            return slopes, constants
 
         own = places[BERNOULLI]
         ones, rows, extra = totals[:, own], present[:, own], self.extras[own]

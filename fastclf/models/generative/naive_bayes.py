@@ -104,7 +104,7 @@ class Naive(Generative):
     def _scaling(self) -> Scaling:
         """A Gaussian number is standardised, a count stays as it is, and a gap stays NaN."""
         centres, factors, fills = aligned_zeros(3, round_up(max(1, self.tallies.means.shape[1]), LANES))
-        (means, variances), varying = self.tallies.overall(), self.estimates.varying
+        (means, variances), varying = self.estimates.overall, self.estimates.varying
         factors[:], fills[:] = 1, np.nan
         centres[varying], factors[varying] = means[varying], variances[varying] ** -0.5
         return Scaling(centres, factors, fills)
