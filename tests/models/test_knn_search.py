@@ -36,6 +36,7 @@ SHAPES = {
     "heavy tails": lambda rng, shape: rng.standard_cauchy(shape) ** 3,
     "sentinels": lambda rng, shape: np.where(rng.random(shape) < 0.02, 1e12, rng.normal(size=shape)),
     "far clusters": lambda rng, shape: rng.normal(size=shape) + 1e11 * rng.integers(0, 2, (shape[0], 1)),
+    "tight clusters": lambda rng, shape: rng.normal(size=shape) + 1e4 * rng.integers(0, 5, (shape[0], 1)),
     "near ties": lambda rng, shape: rng.integers(0, 2, shape) + 1e-13 * rng.normal(size=shape),
     "sorted": lambda rng, shape: np.sort(rng.normal(size=shape), axis=0),
 }
@@ -116,12 +117,15 @@ def test_large_tables_equal_brute_force(metric, algorithm, shape):
         )
 
 
-@pytest.mark.parametrize(("shape", "stages"), [("normal", 1), ("sentinels", 2), ("far clusters", 3)])
-def test_a_query_moves_to_a_finer_sketch_only_when_it_must(shape, stages):
+@pytest.mark.parametrize(
+    ("shape", "stages"),
+    [("normal", [1, 0, 0]), ("sentinels", [0, 1, 0]), ("tight clusters", [1, 1, 0]), ("far clusters", [1, 1, 1])],
+)
+def test_a_sketch_is_built_only_if_it_may_serve_and_a_query_gets_as_far(shape, stages):
     X = SHAPES[shape](np.random.default_rng(0), (20_000, 12))
     fitted = KNeighborsClassifier().fit(X, np.arange(len(X)) % 2)
     fitted.kneighbors(X[:50])
-    assert sum(stage.cache_info().currsize for stage in fitted.fitted_.model._index.stages) == stages
+    assert [stage.cache_info().currsize for stage in fitted.fitted_.model._index.stages] == stages
 
 
 @pytest.mark.parametrize(("metric", "algorithm"), PATHS)

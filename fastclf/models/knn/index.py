@@ -1,7 +1,7 @@
 """Exact search: try the coarsest sketch first, and pass on the queries for which it is too coarse."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -168,6 +168,10 @@ class Index:
             self._pruned = known = {band: None if sketcher is None else _Scan(sketcher, self.table, rows)}
         return known[band]
 
+    @cached_property
+    def _has_coarse_products(self) -> bool:
+        return self._shuffled is not None and self._products().is_coarse(self.table, self._shuffled)
+
     def _attempts(self, queries: Table, k: int) -> list[tuple[Callable[[], _Scan | _Tree], int]]:
         """Each stage with the room for its shortlists: short, then as long as pays, then unbounded."""
         short = 2 * k + 64
@@ -175,6 +179,8 @@ class Index:
         stages: list[Callable[[], _Scan | _Tree]] = [*self.stages]
         if pruning := self._pruning(queries, k):  # it ends with the scores of the first stage, and so replaces it
             stages[0] = lambda: pruning
+        elif self._has_coarse_products:
+            del stages[0]
         # Among few rows, a finer sketch of them all costs less than measuring a long list.
         retried = stages[self.n_distinct < 2 * short * MEASURE_COST : -1]
         return [(stages[0], short), *((stage, long) for stage in retried), (stages[-1], unbounded)]

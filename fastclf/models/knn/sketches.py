@@ -161,6 +161,8 @@ class ProductSketcher:
     # With these norms, in steps of the grid, |t|^2 / 2 + |t| |q| stays within int32.
     TRAINING_NORM = 20_000
     QUERY_NORM = 90_000
+    FEWEST_SLACKS = 24
+    """From the centre to a typical row. Measured at 8 to 300 columns: with fewer, to start with floats is quicker."""
 
     dtype: np.dtype[Any] = np.dtype(np.int32)
     height = TALL
@@ -172,6 +174,11 @@ class ProductSketcher:
     def rows(self, table: Table, rows: Integers) -> Array:
         points, square_norms = self.grid(table, rows)
         return packed(points, square_norms / 2)
+
+    def is_coarse(self, table: Table, rows: Integers) -> bool:
+        """Whether far rows stretch the grid so that it cannot tell most of the others apart. `rows` are shuffled."""
+        points, square_norms = self.grid(table, rows[:CENTRE_SAMPLE])
+        return bool(np.median(square_norms) < self.FEWEST_SLACKS**2 * points.shape[1])
 
     def queries(self, table: Table) -> tuple[Array, Products, Booleans]:
         points, square_norms = self.grid(table, every_row(table))
