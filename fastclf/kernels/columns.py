@@ -1,6 +1,5 @@
 """One-pass summaries of a table's columns. Among numbers, NaN is a gap."""
 
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +58,7 @@ def moments(numbers: Floats, weights: Floats | None = None) -> Moments:
         np.copyto(block.mean, block.low, where=block.low == block.high)
         return Moments(*fields[:, :width])
 
-    return reduce(Moments.merge, map_tapered(summarise, len(numbers), width) or [summarise(slice(0))])
+    return sum_blocks(summarise, len(numbers), width, 0, Moments.merge) if len(numbers) else summarise(slice(0))
 
 
 @kernel

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, TypeVar
@@ -28,6 +28,9 @@ BLOCK_CELLS = 1 << 19
 
 LONGEST_BLOCK = 1 << 27
 """Cells of work after which Ctrl-C gets its turn: a twentieth of a second."""
+
+WAITING_CELLS = 1 << 21
+"""For each thread, the most cells of results that wait for an earlier one to be merged."""
 
 MOST_AHEAD = 4
 """Items of a stream in work at once. Each may be large, and may use more threads itself."""
@@ -175,9 +178,25 @@ def fold_parts(
     merge: Callable[[Result, Result], Result],
     result_size: int,
 ) -> Result:
-    """Merge a function's results in order, holding only a few large ones at a time."""
-    waves = blocks(len(parts), thread_count() * max(1, BLOCK_CELLS // max(1, result_size)))
-    return reduce(merge, (result for wave in waves for result in parallel_map(function, parts[wave])))
+    """Merge a function's results in order, each as soon as its turn comes, while the other threads work on."""
+    if len(parts) == 1:
+        return function(parts[0])
+    ready: dict[int, Result] = {}
+    total: list[Result] = []
+    n_merged, lock = 0, threading.Lock()
+    context = copy_context()  # which holds NumPy's error state
+
+    def fold(index: int) -> None:
+        nonlocal n_merged
+        ready[index] = function(parts[index])
+        with lock:
+            while n_merged in ready:
+                total.append(context.run(merge, total.pop(), ready.pop(n_merged)) if total else ready.pop(n_merged))
+                n_merged += 1
+
+    for wave in blocks(len(parts), thread_count() * max(1, WAITING_CELLS // max(1, result_size))):
+        parallel_map(fold, range(len(parts))[wave])
+    return total.pop()
 
 
 def sum_blocks(

@@ -3,6 +3,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +11,7 @@ from joblib import Parallel, cpu_count, delayed
 
 from fastclf.errors import ParameterError
 from fastclf.kernels import threads
-from fastclf.kernels.threads import limit_threads, parallel_map, tapered_blocks, thread_count
+from fastclf.kernels.threads import fold_parts, limit_threads, parallel_map, tapered_blocks, thread_count
 
 
 def test_results_keep_their_order_and_calls_may_nest():
@@ -45,6 +46,18 @@ def test_a_failure_reaches_the_caller_and_stops_the_rest(failure):
     with limit_threads(2), pytest.raises(failure):
         parallel_map(work, range(1000))
     assert len(started) < 1000
+
+
+@pytest.mark.parametrize("result_size", [1, threads.WAITING_CELLS])
+def test_results_are_merged_in_order_and_in_the_callers_error_state(result_size):
+    def late_if_early(i):
+        time.sleep(0.002 * (-i % 4))
+        return [i]
+
+    with limit_threads(3), np.errstate(over="raise"):
+        merged = fold_parts(late_if_early, range(20), lambda a, b: [*a, np.geterr()["over"], *b], result_size)
+    assert merged[::2] == list(range(20))
+    assert set(merged[1::2]) == {"raise"}
 
 
 def test_thread_limits_follow_joblib_and_openmp(monkeypatch):
