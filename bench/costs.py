@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -39,12 +39,21 @@ def growth(family):
     return large / small
 
 
+@cache
+def _on_one_core_and_two():
+    """Each family's least times. Virtual cores are shared with other guests, and a minute may pass in which both are
+    never quiet at once. So a family's minute is spread over the time that all of them take.
+    """
+    case = made(300_000, 64, 10)
+    works = [[_work(family, case, n_jobs) for n_jobs in (1, 2)] for family in PRESETS]
+    spells = [[in_turns(pair, 1, budget=4) for pair in works] for _ in range(15)]
+    return dict(zip(PRESETS, np.min(spells, axis=0).tolist(), strict=True))
+
+
 def second_core(family):
     if thread_count() < 2:
         raise FileNotFoundError("a second core")
-    case = made(300_000, 64, 10)
-    # Virtual cores share real ones, with other guests and at times with each other. Both must get a quiet turn.
-    one, two = in_turns([_work(family, case, n_jobs) for n_jobs in (1, 2)], 7, budget=60)
+    one, two = _on_one_core_and_two()[family]
     return one / two
 
 
@@ -68,8 +77,8 @@ def compiling(family):
     """A new process with no kernels, less the same with them all."""
     differences = []
     for _ in range(2):
-        with TemporaryDirectory() as cache:
-            cold, warm = (process([sys.executable, "-c", FIRST_USE, family], NUMBA_CACHE_DIR=cache) for _ in range(2))
+        with TemporaryDirectory() as empty:
+            cold, warm = (process([sys.executable, "-c", FIRST_USE, family], NUMBA_CACHE_DIR=empty) for _ in range(2))
         differences.append(cold - warm)
     return min(differences)
 

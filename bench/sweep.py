@@ -128,7 +128,10 @@ def measure(family, case):
     ours = partial(work, getattr(fastclf, name), family, case, case.X)
     ours()  # which may compile
     theirs = partial(work, getattr(module, name), family, case, case.X if case.theirs is None else case.theirs)
-    return timed(ours), timed(theirs)
+    turns = [(timed(ours), timed(theirs))]
+    if sum(turns[0]) < 0.2:  # one slow spell of the machine could cover all the calls of one side
+        turns += [(timed(ours), timed(theirs)) for _ in range(2)]
+    return np.min(turns, axis=0).tolist()
 
 
 def cell(ours, theirs):
