@@ -16,9 +16,11 @@ def as_vector(values: Any, argument: str, n_rows: int | None = None) -> Values:
     """One value for each row, from a series, an array, a list or a table of one column."""
     if isinstance(values, Factors):
         return values
-    if nw.dependencies.is_pyarrow_table(values) or nw.dependencies.is_into_dataframe(values):
+    if not isinstance(values, np.ndarray) and (
+        nw.dependencies.is_pyarrow_table(values) or nw.dependencies.is_into_dataframe(values)
+    ):
         values = nw.from_native(values, eager_only=True).to_numpy()
-    if nw.dependencies.is_into_series(values) and not isinstance(values, np.ndarray):
+    if not isinstance(values, np.ndarray) and nw.dependencies.is_into_series(values):
         vector = plain(nw.from_native(values, series_only=True))
     else:
         vector = np.asarray(values)

@@ -63,13 +63,14 @@ class Schema:
             raise ParameterError(f"Column {quote(frame.name(position))} cannot be both text and a category.")
         asked = dict.fromkeys(categorical, Kind.CATEGORY) | dict.fromkeys(textual, Kind.TEXT)
         asked |= dict.fromkeys(ignored, Kind.IGNORED)
+        is_numeric = isinstance(frame.content, np.ndarray) and frame.content.dtype.kind in "iuf"
 
         def kind(position: int) -> Kind:
-            return asked.get(position) or kind_of(
-                frame.values(position), frame.name(position), position in flags_as_numbers
-            )
+            if is_numeric:
+                return Kind.NUMBER
+            return kind_of(frame.values(position), frame.name(position), position in flags_as_numbers)
 
-        kinds = [kind(position) for position in range(frame.width)]
+        kinds = [asked.get(position) or kind(position) for position in range(frame.width)]
         categories = [position for position, kind in enumerate(kinds) if kind is Kind.CATEGORY]
         factors = _factorize(frame, categories)
         levels = dict(zip(categories, map(levels_present, factors), strict=True))

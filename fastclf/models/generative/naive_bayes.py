@@ -123,9 +123,9 @@ class Naive(Generative):
         gaussians = np.array([inverse / factors, (centres - means) * inverse, log_peak(variances**-0.5)])
 
         def padded(parameters: Floats) -> Floats:
-            return np.pad(
-                parameters.transpose(2, 0, 1), [(0, 0), (0, 0), (0, padded_scores(n_classes) - n_classes)]
-            ).copy()
+            laid_out = np.zeros((parameters.shape[2], len(parameters), padded_scores(n_classes)))
+            laid_out[..., :n_classes] = parameters.transpose(2, 0, 1)
+            return laid_out
 
         n_numbers = self.columns.n_numbers
         counted = np.flatnonzero(np.isin(self.columns.families[:n_numbers], COUNTS))

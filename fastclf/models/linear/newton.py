@@ -6,8 +6,9 @@ so the curvature sets only the speed, never the optimum.
 """
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -80,13 +81,17 @@ class Planner:
         """As many steps as L-BFGS can go through in a tenth of a pass."""
         return int(np.clip(self._pass_work / (50 * self.objective.free.size), HISTORY, LONG_HISTORY))
 
+    @cached_property
+    def _cost(self) -> Callable[[Shape, float], float]:
+        return cache(partial(curvatures.cost, self.objective, self._design))
+
     def _choice(self) -> tuple[Shape, float, float]:
-        objective, design = self.objective, self._design
+        objective = self.objective
         must_be_exact = self.always_exact or objective.family.is_quadratic or objective.terms.sparse_width > 0
         for shape in self.shapes:
-            rows, cost = np.inf, curvatures.cost(objective, design, shape, np.inf)
+            rows, cost = np.inf, self._cost(shape, np.inf)
             if shape.size and cost > CHEAP and not must_be_exact:
-                estimate = curvatures.cost(objective, design, shape, self.rows_per_term)
+                estimate = self._cost(shape, self.rows_per_term)
                 # Few rows for their terms are nearly separable, and an estimate skips those that are certain.
                 is_few = cost > ALLOWANCE and objective.family.can_separate and not self.has_estimated
                 rows, cost = (self.rows_per_term, estimate) if estimate < 0.7 * cost or is_few else (rows, cost)
