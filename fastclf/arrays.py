@@ -27,3 +27,11 @@ def scratch(shape: tuple[int, ...], dtype: Any) -> Array:
     with suppress(OSError):  # not every kernel has them
         memory.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(memory, dtype).reshape(shape)
+
+
+def kernel_ready(array: Array) -> Array:
+    """A read-only, C-ordered view, or a copy if it must be: Numba compiles again for any other flags."""
+    is_laid_out = type(array) is np.ndarray and (flags := array.flags).c_contiguous and flags.aligned
+    view = (array if is_laid_out else np.require(array, requirements=["C", "A", "E"])).view()
+    view.setflags(write=False)
+    return view

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.arrays import kernel_ready
 from fastclf.data.frames import Frame
-from fastclf.data.table import Table, kernel_ready
+from fastclf.data.table import Table
 from fastclf.data.values import Kind
 from fastclf.errors import DataError
 from fastclf.kernels.columns import all_finite

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Floats, Rows
+from fastclf.arrays import Floats, Rows, kernel_ready
 from fastclf.data.column import Column, levels_present
 from fastclf.data.frames import Frame, is_block
 from fastclf.data.matrices import sparse_table
 from fastclf.data.spelling import Lookup
-from fastclf.data.table import UNSEEN, Table, kernel_ready
+from fastclf.data.table import UNSEEN, Table
 from fastclf.data.text import Corpus, TermCounts, as_documents, side_by_side
 from fastclf.data.values import Factors, Kind, factorize, kind_of
 from fastclf.errors import DataError, DataWarning, ParameterError, UnseenCategoryWarning, listing, quote

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.arrays import Floats, Integers, kernel_ready
 from fastclf.kernels.columns import Moments, moments
 from fastclf.kernels.linear.design import Levels, Sparse
 
@@ -15,16 +15,8 @@ UNSEEN = 0
 MISSING = 1
 FIRST_LEVEL = 2
 
-
-def kernel_ready(array: Array) -> Array:
-    """A read-only, C-ordered view, or a copy if it must be: Numba compiles again for any other flags."""
-    is_laid_out = type(array) is np.ndarray and (flags := array.flags).c_contiguous and flags.aligned
-    view = (array if is_laid_out else np.require(array, requirements=["C", "A", "E"])).view()
-    view.setflags(write=False)
-    return view
-
-
 _NO_CSR = kernel_ready(np.empty(0)), kernel_ready(np.empty(0, np.int32)), kernel_ready(np.empty(0, np.int32))
+_NO_SPARSE = Sparse.of(*_NO_CSR, start=0)
 
 
 @dataclass(frozen=True)
@@ -70,10 +62,10 @@ class Table:
             return _NO_CSR
         return (kernel_ready(self.sparse.data), kernel_ready(self.sparse.indices), kernel_ready(self.sparse.indptr))
 
-    def parts(self, first_sparse: int, level_starts: Integers) -> tuple[Sparse | None, Levels | None]:
+    def parts(self, first_sparse: int, level_starts: Integers) -> tuple[Sparse, Levels]:
         """The sparse block and the codes, as the terms of a design from these places on."""
-        sparse = None if self.sparse is None else Sparse(*self.csr, first_sparse)
-        return sparse, Levels(self.codes, level_starts) if len(level_starts) else None
+        sparse = _NO_SPARSE if self.sparse is None else Sparse.of(*self.csr, first_sparse)
+        return sparse, Levels(self.codes, level_starts)
 
     def moments(self, weights: Floats | None = None) -> Moments:
         if weights is None and self.known_moments is not None:

@@ -1,75 +1,80 @@
-"""Compiled kernels on disk.
+"""The files that hold compiled kernels.
 
-Numba's own cache raises at import when no folder is writable, keeps stale code when a callee in
-another file changes, and can mix up two signatures that two processes save at once. This one keeps
-a file per compiled signature, named by a digest of all that the machine code depends on, and treats
-any failure as a miss.
+Numba's own cache raises at import when no folder is writable, never reads a folder that it cannot write, runs a
+damaged file, and keeps stale code when a callee in another file changes. This one has a file for each compiled
+signature, named by a digest of all that the machine code depends on, and treats any failure as a miss.
 """
 
 import errno
 import hashlib
-import pickle
-import sys
+import os
 import uuid
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
-from typing import Any
 
-import numba
-from numba.core.caching import CompileResultCacheImpl, NullCache
-from numba.core.serialize import dumps
-
-from fastclf.kernels.target import VECTOR_BYTES
+CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-@cache
-def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+def _candidate_folders() -> Iterator[Path]:
+    """Yield the folders that may hold kernels, in order of preference."""
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        yield Path(chosen, "fastclf")
+    yield Path(__file__).with_name("__pycache__")
+
+    from platformdirs import user_cache_path
+
+    yield user_cache_path("fastclf", appauthor=False)
 
 
-@cache
-def _announce_compiling() -> None:
-    if sys.stderr is not None and sys.stderr.isatty():
-        print("fastclf: compiling kernels for this CPU; later runs reuse them.", file=sys.stderr)
+def _is_writable(folder: Path) -> bool:
+    probe = folder / f"{uuid.uuid4().hex}.probe"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        probe.touch()
+        probe.unlink()
+    except OSError:
+        return False
+    return True
 
 
 def cache_folder() -> Path:
-    """Under which the kernels are kept. Raises `OSError` if there is none that can be written."""
-    try:
-        return Path(CompileResultCacheImpl(cache_folder).locator.get_cache_path()).parent
-    except RuntimeError:
-        raise OSError(errno.EACCES, "No folder for the kernels can be written. Name one in NUMBA_CACHE_DIR") from None
+    """Return the folder to which kernels are written. Raises `OSError` if there is none that can be written."""
+    for folder in _candidate_folders():
+        if _is_writable(folder):
+            return folder
+    raise OSError(errno.EACCES, "No folder for the kernels can be written. Name one in NUMBA_CACHE_DIR")
 
 
-class KernelCache(NullCache):
-    """The cache of one kernel, in the folder that Numba would choose."""
+def _checksum(file_name: str, content: bytes) -> bytes:
+    """The checksum covers the name too, so that a whole file under another kernel's name is also a miss."""
+    return hashlib.sha256(file_name.encode() + content).digest()
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
 
-    def _locate(self, signature: Any, codegen: Any) -> tuple[Any, Path]:
-        store = CompileResultCacheImpl(self._function)
-        key = (signature, codegen.magic_tuple(), VECTOR_BYTES, numba.__version__, _source_digest())
-        digest = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
-        return store, Path(store.locator.get_cache_path(), f"{store.filename_base}.{digest}.nbc")
+def read_entry(file_name: str) -> bytes | None:
+    """Return what `write_entry` stored under this name, or None if it is absent or damaged.
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba's own cache calls context.refresh() here. That imports all of its NumPy support, and
-        # SciPy, which takes most of a second and serves only compiling.
+    Read-only folders are searched too. The search ends at the first writable folder, so that this one
+    gets every kernel that the folders before it lack, as `fastclf warmup` promises.
+    """
+    for folder in _candidate_folders():
+        with suppress(OSError):
+            stored = (folder / file_name).read_bytes()
+            content = stored[CHECKSUM_BYTES:]
+            if stored[:CHECKSUM_BYTES] == _checksum(file_name, content):
+                return content
+        if _is_writable(folder):
+            break
+    return None
+
+
+def write_entry(file_name: str, content: bytes) -> None:
+    """Store the content if some folder can take it. Other processes see either the whole file or none."""
+    with suppress(OSError):
+        folder = cache_folder()
+        partial = folder / f"{uuid.uuid4().hex}.partial"
         try:
-            store, path = self._locate(signature, context.codegen())
-            return store.rebuild(context, pickle.loads(path.read_bytes()))
-        except Exception:  # no folder, no file or a damaged one: unpickling may raise anything
-            _announce_compiling()
-            return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError, RuntimeError):  # RuntimeError is Numba's "no writable folder"
-            store, path = self._locate(signature, compiled.codegen)
-            if store.check_cachable(compiled):
-                partial = path.with_suffix(f".{uuid.uuid4().hex}")
-                partial.write_bytes(dumps(store.reduce(compiled)))
-                partial.replace(path)
+            partial.write_bytes(_checksum(file_name, content) + content)
+            partial.replace(folder / file_name)
+        finally:
+            partial.unlink(missing_ok=True)

@@ -2,9 +2,9 @@
 
 import os
 
-from numba.core.registry import cpu_target
+from fastclf.kernels.numba_internals import target_description
 
-_, CPU_NAME, _features = cpu_target.target_context.codegen().magic_tuple()
+_, CPU_NAME, _features = target_description()
 FEATURES = frozenset(_features.split(","))
 
 NATIVE_VECTOR_BYTES = 64 if "+avx512bw" in FEATURES else 32 if "+avx2" in FEATURES else 16

@@ -1,23 +1,24 @@
-COUNT_THEN_USE = """
+from pathlib import Path
+
+import pytest
+
+import fastclf
+
+USE_EVERY_MODEL = """
 import importlib, pkgutil, warnings
 import numpy as np
-from numba.core.dispatcher import Dispatcher
+from numba.extending import is_jitted
 import fastclf, fastclf.kernels
-from fastclf.cli.app import app
-from fastclf.kernels.cache import KernelCache
+from fastclf.kernels.cache import cache_folder
 from tests import samples
 from tests.saved.write import answers, fitted_models, rows_of
 
 modules = [importlib.import_module(m.name) for m in pkgutil.walk_packages(fastclf.kernels.__path__, "fastclf.kernels.")]
-found = (each for module in modules for each in vars(module).values() if isinstance(each, Dispatcher))
-kernels = {each for each in found if isinstance(each._cache, KernelCache)}
-
-def compiled():
-    return {(kernel.__name__, signature) for kernel in kernels for signature in kernel.signatures}
-
-app(["warmup"], standalone_mode=False)
-before = compiled()
-assert len(kernels) > 20 and not [kernel for kernel in kernels if not kernel.signatures]
+functions = {each for module in modules for each in vars(module).values() if is_jitted(each)}
+kernels = [function for function in functions if function.targetoptions.get("nogil")]
+assert len(kernels) > 20
+for kernel in kernels:
+    assert list(cache_folder().glob(f"{kernel.__module__.split('.')[-1]}.{kernel.__name__}.*")), kernel
 
 warnings.simplefilter("ignore")
 for _, model, rows in fitted_models():
@@ -25,9 +26,19 @@ for _, model, rows in fitted_models():
 X, y = samples.numeric_table(n_rows=30_000)
 for rows in (X, np.asfortranarray(X, np.float32), X.round().astype(int)):
     fastclf.compare(rows, y, folds=2).best_estimator.explain(rows)
-print(*(compiled() - before), sep="\\n")
+print(*((kernel.__name__, signature) for kernel in kernels for signature in kernel.stats.cache_misses), sep="\\n")
 """
 
 
-def test_after_a_warmup_nothing_is_left_to_compile(python, pytestconfig):
-    assert python("-c", COUNT_THEN_USE, cwd=pytestconfig.rootpath) == "\n"
+@pytest.mark.slow
+def test_after_a_warmup_a_new_process_has_nothing_to_compile(python, pytestconfig, tmp_path):
+    python("-m", "fastclf", "warmup", NUMBA_CACHE_DIR=str(tmp_path))
+    assert python("-c", USE_EVERY_MODEL, cwd=pytestconfig.rootpath, NUMBA_CACHE_DIR=str(tmp_path)) == "\n"
+
+
+def test_the_command_starts_the_warmup_and_names_the_folder(cli, monkeypatch):
+    calls = []
+    monkeypatch.setattr(fastclf, "warmup", calls.append)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", "kernels")
+    assert f"kept under {Path('kernels', 'fastclf')}." in cli("warmup").err
+    assert len(calls) == 1

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -158,3 +159,14 @@ def test_the_thread_count_changes_no_bit_of_a_hessian(monkeypatch, seed, wide, r
         with threads.limit_threads(n_jobs):
             found.append(np.tril(Products(objective, coefs, coupled=True).grams(len(coefs), rows_per_term)[0]))
     np.testing.assert_array_equal(*found)
+
+
+def test_every_kind_of_input_has_one_design_type_and_so_shares_its_kernels():
+    design_types = set()
+    for dtype in ("f4", "f8"):
+        X = np.arange(12, dtype=dtype).reshape(6, 2) % 5
+        for rows, categories in ((X, None), (X, [1]), (X, [0, 1]), (csr_array(X), None)):
+            schema, table = Schema.learn(rows, categories)
+            source = InMemory([Batch(table, np.zeros(6), None, None)])
+            design_types.add(numba.typeof(Terms.of(Survey.of(source, schema), schema, True).design(table)))
+    assert len(design_types) == 1

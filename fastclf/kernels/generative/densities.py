@@ -9,7 +9,7 @@ import numpy as np
 
 from fastclf.arrays import Floats, Integers
 from fastclf.kernels.compiler import inline, kernel, record
-from fastclf.kernels.linear.design import Design, Levels, Workspace, gather
+from fastclf.kernels.linear.design import Design, Levels, Workspace, dense_terms, gather
 from fastclf.kernels.simd import (
     LANES,
     SHORT,
@@ -26,7 +26,7 @@ from fastclf.kernels.simd import (
     store,
     where,
 )
-from fastclf.kernels.strips import standardise, to_panel, write_scores
+from fastclf.kernels.strips import to_panel, write_scores
 from fastclf.kernels.threads import map_tapered
 
 
@@ -51,9 +51,7 @@ class Whitening(NamedTuple):
 
 
 @inline
-def _lay_out_levels(levels: Levels | None, shares: Floats, first: int, n_rows: int, panel: Floats) -> None:
-    if levels is None:
-        return
+def _lay_out_levels(levels: Levels, shares: Floats, first: int, n_rows: int, panel: Floats) -> None:
     starts = levels.starts
     for j in range(len(starts)):
         own = range(starts[j], starts[j + 1] if j + 1 < len(starts) else len(shares))
@@ -145,7 +143,7 @@ Densities = FullGaussians | SharedGaussians | Independent
 
 def log_densities(densities: Densities, constants: Floats, design: Design, form: int) -> Floats:
     """Each class's density plus its constant, in one of the forms of `write_scores`. There may be one class."""
-    out, constants = np.empty((len(design.numbers), len(constants))), constants.copy()
+    out, constants = np.empty((design.n_rows, len(constants))), constants.copy()
     size = 0 if isinstance(densities, Independent) else design.n_terms
 
     def fill(rows: slice) -> None:
@@ -169,7 +167,7 @@ def _log_densities(
             for i in range(0, n_rows, LANES):
                 store(at(space.scores[k], i), filled(constants[k]))
         for i in range(n_rows):
-            standardise(design.numbers[start + first + i], design.scaling, space.strip[i])
+            dense_terms(design, start + first + i, space.strip[i])
         to_panel(space.strip, space.panel, n_rows)
         densities.add_logs(design, start + first, n_rows, space)
         write_scores(space.scores, n_rows, form, 1.0, out, first)

@@ -80,7 +80,7 @@ def term_totals(
     part: Sparse | Levels, n_terms: int, labels: Integers, n_classes: int, weights: Floats | None
 ) -> Floats:
     """``totals[class, term]``: Σ weight · value, over sparse columns or category codes."""
-    n_entries = part.codes.size if isinstance(part, Levels) else len(part.values)
+    n_entries = part.codes.size if isinstance(part, Levels) else len(part.columns)
 
     def add_up(rows: slice) -> Floats:
         totals = np.zeros((n_classes, n_terms))
@@ -147,15 +147,19 @@ def _cross_products(
     sums: Floats,
     products: Floats,
 ) -> None:
-    constant, n_held = design.numbers.shape[1], 0
+    numbers32, numbers64 = design.numbers32, design.numbers64
+    constant = numbers32.shape[1] + numbers64.shape[1]
+    n_held = 0
     for place in range(len(order)):
-        coming = design.numbers[first + order[min(place + LOOK_AHEAD, len(order) - 1)]]
-        for j in range(0, constant, 8):
-            prefetch(at(coming, j))
+        coming = first + order[min(place + LOOK_AHEAD, len(order) - 1)]
+        for j in range(0, numbers32.shape[1], 8):
+            prefetch(at(numbers32[coming], j))
+        for j in range(0, numbers64.shape[1], 8):
+            prefetch(at(numbers64[coming], j))
         i, k = order[place], labels[order[place]]
         scaling = Scaling(by_class.centres[k], by_class.factors[k], by_class.fills[k])
         shifted = Design(
-            design.numbers, scaling, design.gapped, design.sparse, design.levels, design.n_dense, design.n_terms
+            numbers32, numbers64, scaling, design.gapped, design.sparse, design.levels, design.n_dense, design.n_terms
         )
         own = products[min(k, len(products) - 1)]
         take(shifted, first + i, weights[i] if len(weights) else 1.0, design.n_terms, held, n_held, own, sums[k])

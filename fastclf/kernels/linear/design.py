@@ -4,42 +4,65 @@ Its columns are *terms*. The dense ones come first: the numbers, the constant 1,
 number that has gaps. Then come the sparse columns, and then a term for every code of every category.
 Coefficients are ``coefs[term, score]``, with a score per class under softmax and otherwise one.
 
-A kernel is compiled for the parts that a design has, and for one score or several: an absent part is None, and
-one score's coefficients are a vector. Leaving out the other branches halves the wait at first use.
+Every design has the same type, so that a kernel is compiled once for all kinds of input. An absent part is empty, and
+an array of floats comes as a pair, float32 and float64, of which one is empty. A kernel is compiled again only for
+one score or several: one score's coefficients are a vector.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers
+from fastclf.arrays import Floats, Integers, kernel_ready
 from fastclf.kernels.compiler import inline, record
 from fastclf.kernels.simd import LANES, TALL, aligned_zeros, at, by_lane, filled, lane_sum, round_up, store, widened
 from fastclf.kernels.strips import Scaling, multiply, standardise, strip_height, to_panel
+
+_EMPTY_FLOAT32 = {ndim: kernel_ready(np.empty((0,) * ndim, np.float32)) for ndim in (1, 2)}
+_EMPTY_FLOAT64 = {ndim: kernel_ready(np.empty((0,) * ndim, np.float64)) for ndim in (1, 2)}
+
+
+def float_pair(array: Floats) -> tuple[Floats, Floats]:
+    """Return a float32 and a float64 array: this one, and an empty one in the place of the other type."""
+    if array.itemsize == 4:
+        return array, _EMPTY_FLOAT64[array.ndim]
+    return _EMPTY_FLOAT32[array.ndim], array
 
 
 @record
 class Sparse(NamedTuple):
     """A CSR matrix whose columns are the terms from `start` on."""
 
-    values: Floats
+    values32: Floats
+    values64: Floats
     columns: Integers
     row_starts: Integers
     start: int
+
+    @classmethod
+    def of(cls, values: Floats, columns: Integers, row_starts: Integers, start: int) -> "Sparse":
+        return cls(*float_pair(values), columns, row_starts, start)
+
+    def is_empty(self) -> bool:
+        return len(self.columns) == 0
 
     def span(self, row: int) -> tuple[int, int]:
         return self.row_starts[row], self.row_starts[row + 1]
 
     def entry(self, row: int, place: int) -> tuple[int, float]:
-        return self.start + self.columns[place], self.values[place]
+        value = self.values32[place] if len(self.values32) else self.values64[place]
+        return self.start + self.columns[place], value
 
 
 @record
 class Levels(NamedTuple):
-    """Category codes, read as the 1-of-K matrix that they stand for."""
+    """Category codes, read as the one-hot matrix that they stand for."""
 
     codes: Integers
     starts: Integers
+
+    def is_empty(self) -> bool:
+        return len(self.starts) == 0
 
     def span(self, row: int) -> tuple[int, int]:
         return 0, len(self.starts)
@@ -48,19 +71,24 @@ class Levels(NamedTuple):
         return self.starts[place] + self.codes[row, place], 1.0
 
 
-Part = Sparse | Levels | None
+Part = Sparse | Levels
 
 
 class Design(NamedTuple):
-    numbers: Floats
+    numbers32: Floats
+    numbers64: Floats
     scaling: Scaling
     """Padded to whole tiles. The column after the numbers has the centre -1, which makes it the constant."""
     gapped: Integers
     """The numbers that have a flag."""
-    sparse: Sparse | None
-    levels: Levels | None
+    sparse: Sparse
+    levels: Levels
     n_dense: int
     n_terms: int
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.numbers32) + len(self.numbers64)
 
     @property
     def width(self) -> int:
@@ -70,8 +98,7 @@ class Design(NamedTuple):
     @property
     def entries_per_row(self) -> float:
         """Sparse values and category codes."""
-        n_values = len(self.sparse.values) / max(1, len(self.numbers)) if self.sparse else 0
-        return n_values + (len(self.levels.starts) if self.levels else 0)
+        return len(self.sparse.columns) / max(1, self.n_rows) + len(self.levels.starts)
 
 
 class Workspace(NamedTuple):
@@ -85,7 +112,7 @@ class Workspace(NamedTuple):
 
     @classmethod
     def of(cls, design: Design, n_scores: int) -> "Workspace":
-        n_rows, width = len(design.numbers), design.width
+        n_rows, width = design.n_rows, design.width
         is_short = n_rows <= LANES  # aligning would then take longer than the work
         height = LANES if is_short else min(strip_height(width), round_up(n_rows, LANES))
         shapes = (height, width), (width * (n_scores > 1), height), (padded_scores(n_scores) + 1, height)
@@ -106,10 +133,18 @@ def with_slack(coefs: Floats) -> Floats:
 
 @inline
 def dense_terms(design: Design, row: int, out: Floats) -> None:
-    numbers = design.numbers[row]
-    standardise(numbers, design.scaling, out)
-    for flag in range(len(design.gapped)):
-        out[len(numbers) + 1 + flag] = numbers[design.gapped[flag]] != numbers[design.gapped[flag]]
+    """Write one row's standardised numbers, the constant, and the flags for missing values."""
+    if len(design.numbers32):
+        _dense_terms(design.numbers32[row], design.scaling, design.gapped, out)
+    else:
+        _dense_terms(design.numbers64[row], design.scaling, design.gapped, out)
+
+
+@inline
+def _dense_terms(numbers: Floats, scaling: Scaling, gapped: Integers, out: Floats) -> None:
+    standardise(numbers, scaling, out)
+    for flag in range(len(gapped)):
+        out[len(numbers) + 1 + flag] = numbers[gapped[flag]] != numbers[gapped[flag]]
 
 
 @inline
@@ -138,7 +173,7 @@ def score_strip(
 
 @inline
 def gather(part: Part, coefs: Floats, first: int, n_rows: int, spare: Floats, scores: Floats) -> None:
-    if part is None:
+    if part.is_empty():
         return
     for i in range(n_rows):
         start, stop = part.span(first + i)
@@ -162,7 +197,7 @@ def gather(part: Part, coefs: Floats, first: int, n_rows: int, spare: Floats, sc
 @inline
 def scatter(part: Part, gradient: Floats, first: int, n_rows: int, spare: Floats, residuals: Floats) -> None:
     """``gradient += terms.T @ residuals.T`` over one part's terms: the reverse of `gather`."""
-    if part is None:
+    if part.is_empty():
         return
     for i in range(n_rows):
         start, stop = part.span(first + i)

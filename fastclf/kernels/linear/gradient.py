@@ -43,7 +43,7 @@ def loss_and_gradient(loss: Loss, design: Design, response: Response, coefs: Flo
         return packed
 
     with np.errstate(over="ignore", invalid="ignore"):
-        total = sum_blocks(add_up, len(design.numbers), pass_work(design, n_scores), coefs.size)
+        total = sum_blocks(add_up, design.n_rows, pass_work(design, n_scores), coefs.size)
     return float(total[0]), total[1 : 1 + coefs.size].reshape(-1, n_scores)
 
 

@@ -94,7 +94,7 @@ def grams(
         return packed
 
     with np.errstate(over="ignore", invalid="ignore"):
-        products, squares = split(sum_blocks(add_up, len(design.numbers), row_work, shape[0] * shape[1]))
+        products, squares = split(sum_blocks(add_up, design.n_rows, row_work, shape[0] * shape[1]))
     products, squares = products[:, :size, :size], squares[:, : design.n_terms]
     squares[:, :size] = np.einsum("mjj->mj", products)
     return products, squares
@@ -169,7 +169,7 @@ def _add_entries(
     part: Part, row: int, weight: float, size: int, held: Held, slot: int, count: int, products: Floats, squares: Floats
 ) -> int:
     """Multiply each with the dense terms, the `count` entries before this part, and its own. Gives the new count."""
-    if part is None:
+    if part.is_empty():
         return count
     (start, stop), weighted = part.span(row), held.weighted[slot]
     for place in range(start, stop):

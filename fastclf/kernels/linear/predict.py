@@ -18,7 +18,7 @@ def predict(
 
     A single score is the log-odds of a second class, so as probabilities it gives two columns.
     """
-    start, stop, _ = (rows or slice(None)).indices(len(design.numbers))
+    start, stop, _ = (rows or slice(None)).indices(design.n_rows)
     n_scores, coefs = coefs.shape[1], with_slack(coefs)
     out = np.empty((stop - start, n_scores if form == RAW else max(2, n_scores)))
 

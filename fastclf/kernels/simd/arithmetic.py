@@ -8,9 +8,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, type_callable
 
+from fastclf.kernels.numba_internals import cgutils
 from fastclf.kernels.simd.tile import I32, I64, VECTORS_PER_ROW, Tile, broadcast, call, comparison, splat
 from fastclf.kernels.target import NATIVE_VECTOR_BYTES, VECTOR_BYTES
 

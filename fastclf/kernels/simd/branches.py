@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from fastclf.kernels.compiler import inline
+from fastclf.kernels.numba_internals import cgutils
 from fastclf.kernels.simd.tile import I64, VECTORS_PER_ROW, address, comparison, load_rows
 
 
@@ -55,7 +54,15 @@ def mark_within(_: Any, words: Any, tile: Any, limits: Any) -> Any:
     return (types.uint64(words, tile, limits), emit) if tile.dtype == limits.dtype else None
 
 
+@intrinsic
+def _trailing_zeros(_: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.false_bit)
+
+    return types.int64(types.uint64), emit
+
+
 @inline
 def pop_bit(word: np.uint64) -> tuple[Any, np.uint64]:
     """The position of the lowest set bit, and the word without it."""
-    return np.int64(trailing_zeros(word)), word & (word - np.uint64(1))
+    return _trailing_zeros(word), word & (word - np.uint64(1))

@@ -1,4 +1,4 @@
-"""The exponential and logarithm of float64 tiles, to about two units in the last place.
+"""The exponential and logarithm of float64 tiles, within two and three units in the last place respectively.
 
 The C library's take one number at a time, and would keep every loop around them scalar.
 """

@@ -6,16 +6,15 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
+from fastclf.kernels.numba_internals import cgutils, with_data_pointer
 from fastclf.kernels.simd.tile import I32, I64, VECTORS_PER_ROW, Tile, address, broadcast, call, load_rows, splat
 
 
 def _moved(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    view = context.make_array(signature.args[0])(context, builder, args[0])
-    view.data = address(context, builder, signature.args[0], *args)
-    return view._getvalue()
+    start = address(context, builder, signature.args[0], *args)
+    return with_data_pointer(context, builder, signature.args[0], args[0], start)
 
 
 @intrinsic

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import models, register_model
 from numpy.typing import DTypeLike
 
 from fastclf.arrays import Array
+from fastclf.kernels.numba_internals import cgutils
 from fastclf.kernels.target import VECTOR_BYTES
 
 TALL = 6

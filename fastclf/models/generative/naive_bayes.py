@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.arrays import Array, Floats, Integers, kernel_ready
 from fastclf.data.column import Column
 from fastclf.data.schema import Schema
-from fastclf.data.table import Table, kernel_ready
+from fastclf.data.table import Table
 from fastclf.distributions import log_factorial, log_peak, log_softmax
 from fastclf.errors import DataError
 from fastclf.kernels.columns import Moments
 from fastclf.kernels.generative.densities import Independent, log_densities
-from fastclf.kernels.linear.design import Design, padded_scores, with_slack
+from fastclf.kernels.linear.design import Design, float_pair, padded_scores, with_slack
 from fastclf.kernels.simd import LANES, aligned_zeros, round_up
 from fastclf.kernels.strips import PROBABILITIES, RAW, Scaling
 from fastclf.models.base import expect, expect_array
@@ -143,7 +143,7 @@ class Naive(Generative):
     def _design(self, table: Table) -> Design:
         sparse_width = len(self.columns.families) - self.columns.n_numbers
         parts, no_flags = table.parts(0, sparse_width + self.code_starts[:-1]), kernel_ready(self.code_starts[:0])
-        return Design(table.numbers, self._scaling, no_flags, *parts, 0, 0)
+        return Design(*float_pair(table.numbers), self._scaling, no_flags, *parts, 0, 0)
 
     def _orders(self, table: Table) -> Floats:
         return log_densities(*self._parts[ORDER], self._design(table), RAW).round(9)

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Floats
-from fastclf.data.table import kernel_ready
+from fastclf.arrays import Floats, kernel_ready
 from fastclf.kernels.generative.statistics import class_shifts, cross_products
 from fastclf.models.base import expect_array
 from fastclf.models.linear.terms import Terms

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers
-from fastclf.data.table import kernel_ready
+from fastclf.arrays import Floats, Integers, kernel_ready
 from fastclf.kernels.columns import code_totals
 from fastclf.kernels.generative.statistics import class_shifts, column_sums, term_totals
 from fastclf.kernels.linear.design import Levels, Sparse
@@ -42,7 +41,7 @@ class Tallies(NamedTuple):
             moments = present.copy(), shifts + gaps, np.maximum(squares - totals * gaps, 0)
         totals[:, gaussian] = 0
         if table.sparse is not None:
-            sparse = term_totals(Sparse(*table.csr, 0), table.sparse.shape[1], labels, n_classes, weights)
+            sparse = term_totals(Sparse.of(*table.csr, 0), table.sparse.shape[1], labels, n_classes, weights)
             totals = np.hstack([totals, sparse])
         levels = term_totals(Levels(table.codes, code_starts[:-1]), code_starts[-1], labels, n_classes, weights)
         return cls(code_totals(labels[:, None], np.array([0, n_classes]), weights), *moments, totals.copy(), levels)

@@ -5,8 +5,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Floats
-from fastclf.data.table import kernel_ready
+from fastclf.arrays import Array, Booleans, Floats, kernel_ready
 from fastclf.distributions import log_factorial, sigmoid
 from fastclf.kernels.columns import code_totals
 from fastclf.kernels.linear import losses

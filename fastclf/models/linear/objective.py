@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Booleans, Floats
-from fastclf.data.table import kernel_ready
+from fastclf.arrays import Booleans, Floats, kernel_ready
 from fastclf.kernels.linear.gradient import Response, loss_and_gradient
 from fastclf.models.linear.families import Family, Outcomes
 from fastclf.models.linear.terms import Terms

@@ -10,10 +10,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastclf.arrays import Booleans, Floats, Integers
+from fastclf.arrays import Booleans, Floats, Integers, kernel_ready
 from fastclf.data.schema import Schema
-from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table, kernel_ready
-from fastclf.kernels.linear.design import Design
+from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table
+from fastclf.kernels.linear.design import Design, float_pair
 from fastclf.kernels.simd import LANES, aligned_zeros, round_up
 from fastclf.kernels.strips import Scaling
 from fastclf.models.base import expect, expect_array, expect_indices
@@ -142,7 +142,8 @@ class Terms:
 
     def design(self, table: Table) -> Design:
         gapped, starts = self._places
-        return Design(table.numbers, self._scaling, gapped, *table.parts(self.n_dense, starts), self.n_dense, len(self))
+        sparse, levels = table.parts(self.n_dense, starts)
+        return Design(*float_pair(table.numbers), self._scaling, gapped, sparse, levels, self.n_dense, len(self))
 
     def matrix(self, table: Table, n_terms: int) -> Floats:
         """The design matrix itself, for a few rows: its dense terms, those up to the levels, or all."""
