@@ -1,6 +1,5 @@
 """The most that fastclf takes of each thing. Past these, input is far more likely a mistake than a need."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,9 +55,9 @@ def refuse_many_columns(count: int, file: str) -> None:
 
 def memory_bytes() -> float:
     """The machine's memory, or its container's."""
-    limits = [float("inf")]
-    with suppress(AttributeError, ValueError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
     with suppress(OSError, ValueError):
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return min(limits)

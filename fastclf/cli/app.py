@@ -10,7 +10,7 @@ from typer import Exit, Option, Typer
 
 import fastclf
 from fastclf.cli import detecting, learning, preparing, tagging, using
-from fastclf.cli.console import plain_messages
+from fastclf.cli.console import plain_messages, write_redirected_output_as_utf8
 from fastclf.cli.groups import with_groups
 
 app = Typer(
@@ -60,4 +60,6 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a kill, too, removes a partial file
     gc.set_threshold(100_000)  # a fifth of the start, and of the exit, would go to scanning what imports made
     atexit.register(gc.freeze)
-    app(prog_name="fastclf")
+    write_redirected_output_as_utf8()
+    # On Windows, Typer would expand a pattern such as "parts/*.csv" into many arguments. fastclf expands it itself.
+    app(prog_name="fastclf", windows_expand_args=False)

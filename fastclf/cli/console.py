@@ -1,5 +1,6 @@
 """What the command line says: results and, on standard error, progress, warnings and errors."""
 
+import io
 import json
 import os
 import sys
@@ -21,6 +22,13 @@ EXIT_CODES: dict[type[BaseException], int] = {
     OSError: 7,
     KeyboardInterrupt: 130,
 }
+
+
+def write_redirected_output_as_utf8() -> None:
+    """Make files and pipes get UTF-8. On Windows they would get the local code page, which lacks most characters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
 
 
 def say(message: str) -> None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any, Self
 
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_html_repr
@@ -44,6 +45,17 @@ class Saveable(BaseEstimator):
     def _html_repr(self) -> str:
         """In a notebook: scikit-learn's diagram of the parameters, and below it what was learned."""
         return estimator_html_repr(self) + (self.summary()._repr_html_() if "fitted_" in vars(self) else "")
+
+    # Before version 1.7, scikit-learn's own forms of these two methods do not call `_html_repr`.
+
+    def _repr_html_inner(self) -> str:
+        return self._html_repr()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle = {"text/plain": repr(self)}
+        if get_config()["display"] == "diagram":
+            bundle["text/html"] = self._html_repr()
+        return bundle
 
 
 def load(path: str | PathLike[str]) -> Any:

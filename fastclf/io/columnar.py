@@ -76,6 +76,13 @@ def _parsing(file: str, format: str) -> Iterator[None]:
         raise DataError(f"the {format} data is damaged or cut short.", place=file) from None
 
 
+def _readable_by_polars(column: Any) -> Any:
+    """Before version 1.36, Polars refuses an extension type, such as a pandas period, but can read what it stores."""
+    if isinstance(column, pa.ExtensionArray) and not hasattr(pl, "BaseExtension"):
+        return column.storage
+    return column
+
+
 def read_columnar(stream: Stream, ask: Ask) -> Reader:
     kind: Any = {b"PAR1": _Parquet, b"ARRO": _ArrowFile}.get(stream.start[:4], _ArrowStream)
     parsing, path = partial(_parsing, stream.name, kind.name), stream.on_disk()
@@ -89,7 +96,8 @@ def read_columnar(stream: Stream, ask: Ask) -> Reader:
     def chunk(batch: Any, start: int, hints: Hints = NO_HINTS) -> Chunk:
         with parsing():
             batch.validate(full=True)
-            frame = pl.DataFrame(pl.from_arrow(pa.RecordBatch.from_arrays(batch.columns, names)))
+            columns = [_readable_by_polars(column) for column in batch.columns]
+            frame = pl.DataFrame(pl.from_arrow(pa.RecordBatch.from_arrays(columns, names)))
         return Chunk(frame, Places(stream.name, "row", np.arange(frame.height) + (start + 1)))
 
     def pieces() -> Iterator[Piece]:

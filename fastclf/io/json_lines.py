@@ -49,7 +49,9 @@ def _respelled(text: Lines, names: list[str], block: bytes, lines_before: int, h
     for column in chunk.frame:
         name = column.name if (j := lookup.find(column.name)) is None else names[j]
         columns[name] = columns[name].fill_null(column) if name in columns else column
-    return replace(chunk, frame=pl.DataFrame(columns) if columns else chunk.frame)
+    if not columns:  # every object is empty, and a frame without columns would have no rows
+        columns[names[0]] = pl.Series([None] * len(chunk.places.numbers), dtype=pl.String)
+    return replace(chunk, frame=pl.DataFrame(columns))
 
 
 def _chunk(text: Lines, block: bytes, lines_before: int) -> Chunk:
@@ -73,5 +75,5 @@ def _chunk_by_lines(text: Lines, block: bytes, lines_before: int) -> Chunk:
             faults.append(Fault(text.name, "line", number, None, "the line is not a JSON object.", line))
     names = dict.fromkeys(chain.from_iterable(rows), pl.String)
     refuse_many_columns(len(names), text.name)
-    frame = pl.DataFrame({name: [row.get(name) for row in rows] for name in names}, names, height=len(rows))
+    frame = pl.DataFrame({name: [row.get(name) for row in rows] for name in names}, names)
     return Chunk(frame, Places(text.name, "line", np.array(numbers, np.int64)), faults=faults)

@@ -91,7 +91,8 @@ def read_model(path: str | PathLike[str]) -> Fitted:
             if metadata.get("format") != "fastclf":
                 raise ModelFileError("it was not written by fastclf")
             newer = int(metadata["format_version"]) > FORMAT_VERSION
-            arrays = {} if newer else file.get_tensors()
+            names = [] if newer else file.keys()
+            arrays = {name: file.get_tensor(name) for name in names}
         if not newer:
             expect(metadata["checksum"] == checksum(metadata["description"], arrays), "checksum")
             description = json.loads(metadata["description"])

@@ -38,6 +38,9 @@ COMPRESSIONS: dict[str, Callable[[bytes], bytes]] = {
 
 _UNWRITTEN = ".json", ".xls", ".ods", ".zip", ".bz2", ".xz"
 
+TYPES_WITHOUT_TEXT = pl.Binary, pl.Duration, getattr(pl, "BaseExtension", pl.Object)
+"""Only Parquet and Arrow files can hold these. Polars has extension types from version 1.36 on."""
+
 
 class Rendered(NamedTuple):
     """Some rows, ready to be written."""
@@ -77,7 +80,7 @@ class Format:
         """The slow part of writing, which any thread may do."""
         buffer, n_guarded = io.BytesIO(), 0
         for name, dtype in frame.schema.items():
-            is_odd = isinstance(dtype, pl.Binary | pl.Duration | pl.BaseExtension)
+            is_odd = isinstance(dtype, TYPES_WITHOUT_TEXT)
             if (is_odd or (dtype.is_nested() and self.name != "jsonl")) and self.name not in ("parquet", "arrow"):
                 raise DataError(f"{self.name.upper()} cannot hold {dtype} values. Write a .parquet file.", name)
         if not self.is_text:

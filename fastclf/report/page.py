@@ -59,7 +59,7 @@ def write_report(
     >>> from fastclf.metrics import evaluate
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     write_report(path := pathlib.Path(folder, "report.html"), evaluate([0, 0, 1], [0.1, 0.6, 0.8]))
-    ...     path.read_text().count("<img")
+    ...     path.read_text("utf-8").count("<img")
     5
     """
     scores.require_evaluation(evaluation)

@@ -41,7 +41,9 @@ class Part(NamedTuple):
 
     def take(self, rows: Integers) -> "Part":
         weights = None if self.weights is None else self.weights[rows]
-        return Part(_safe_indexing(self.X, rows), self.y[rows], self.truth[rows], weights, rows)
+        # scikit-learn indexes a PyArrow table only from version 1.7 on.
+        X = self.X.take(rows) if nw.dependencies.is_pyarrow_table(self.X) else _safe_indexing(self.X, rows)
+        return Part(X, self.y[rows], self.truth[rows], weights, rows)
 
     def fit(self, estimator: Any) -> Any:
         y = self.y.to_native() if isinstance(self.y, nw.Series) else self.y
