@@ -1,6 +1,8 @@
+import gc
 import os
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +22,28 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+FIXTURES_OF_SLOW_TESTS = {"public_data", "browser"}
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects by marker
+def pytest_collection_modifyitems(items):
+    """Mark as slow the tests that need outside resources, and the cases of a grid that `quick_sample` leaves out."""
+    n_cases = Counter()
+    for item in items:
+        is_slow = not FIXTURES_OF_SLOW_TESTS.isdisjoint(getattr(item, "fixturenames", ()))
+        if sample := item.get_closest_marker("quick_sample"):
+            test = item.path, item.originalname
+            is_slow = is_slow or n_cases[test] % sample.kwargs["every"] != 0
+            n_cases[test] += 1
+        if is_slow:
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from scanning the imported libraries again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,8 @@ from bench.cluster import local_cluster
 from tests.cli.test_tagging import TREEBANK
 from tests.samples import ARROW, arrow_patches, messages
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SCHEDULER = "tcp://head:8786"

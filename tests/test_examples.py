@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from matplotlib import pyplot
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -57,7 +59,7 @@ def test_a_higher_temperature_flattens_the_colours(draw):
 def test_the_demo_compares_the_families_and_writes_the_report(python, tmp_path):
     printed = python(EXAMPLES / "penguins.py", cwd=tmp_path)
     assert "baseline" in printed
-    assert "Gentoo" in (tmp_path / "demo/report.html").read_text()
+    assert "Gentoo" in (tmp_path / "demo/report.html").read_text("utf-8")
 
 
 def test_the_spam_filter_names_the_telling_words(python, public_data):

@@ -43,3 +43,29 @@ def best_split(examples: Sequence[Example], criterion: str, least_rows: int) -> 
             if best is None or found < best[0] - 1e-10:
                 best = found, column, goes_left
     return best
+
+
+def best_ordered_split(examples: Sequence[Example], criterion: str, least_rows: int, n_orders: int) -> float | None:
+    """Return the least risk that the heuristic for many levels finds on the first column, or None if it finds no split.
+
+    For each of the `n_orders` heaviest classes, it sorts the levels by that class's rate and tries every cut of
+    that order. Ties go to the first class, and to the first level.
+    """
+    by_level: dict[str, list[Example]] = {}
+    for example in examples:
+        by_level.setdefault(example[0][0], []).append(example)
+
+    def class_weight(group: Sequence[Example], label: int) -> float:
+        return math.fsum(weight for _, y, weight in group if y == label)
+
+    labels = sorted({y for _, y, _ in examples}, key=lambda label: (-class_weight(examples, label), label))
+    risks = []
+    for label in labels[:n_orders]:
+        rates = {level: class_weight(own, label) / math.fsum(w for _, _, w in own) for level, own in by_level.items()}
+        order = sorted(by_level, key=lambda level: (rates[level], level))
+        for cut in range(1, len(order)):
+            left = [example for level in order[:cut] for example in by_level[level]]
+            right = [example for level in order[cut:] for example in by_level[level]]
+            if min(len(left), len(right)) >= least_rows:
+                risks.append(risk(left, criterion) + risk(right, criterion))
+    return min(risks, default=None)

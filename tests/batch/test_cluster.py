@@ -26,6 +26,8 @@ ROWS = TABLE.drop("visits", "weight", "exposure").with_row_index("id")
 X = ROWS.drop("id", "grade")
 FIT = "fit", "rows.csv", "--target", "grade", "--drop", "id"
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def address():

@@ -20,6 +20,7 @@ TABLE = sorted_table(900)
 X = TABLE.drop("grade", "visits", "weight", "exposure")
 
 
+@pytest.mark.quick_sample(every=5)
 @pytest.mark.parametrize("name", STREAMING)
 @pytest.mark.parametrize("file", ["rows.csv", "rows.parquet"])
 def test_every_model_equals_its_fit_in_memory(name, file):

@@ -12,6 +12,7 @@ import xlsxwriter
 import fastclf
 from fastclf.batch import decoding
 from fastclf.io import lines
+from tests.versions import needs
 
 GOOD = [f'{i},{i % 7}.50,"note, {i % 2}",{"ab"[i % 2]}' for i in range(400)]
 FIT = "fit", "rows.csv", "--target", "y", "--drop", "id", "--model", "naive-bayes", "-o", "model.fclf"
@@ -39,6 +40,7 @@ BAD = {
 COMMANDS = [FIT, ("predict", "model.fclf", "rows.csv", "-o", "out.csv"), ("evaluate", "model.fclf", "rows.csv")]
 
 
+@pytest.mark.quick_sample(every=4)
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
 @pytest.mark.parametrize("row", BAD)
 def test_a_late_fault_has_its_line(cli, command, row):
@@ -159,6 +161,13 @@ def test_joined_files_and_blank_rows_give_the_clean_rows_and_the_blank_are_count
     assert "on 400 rows" in cli(*FIT).err
 
 
+def test_a_file_of_empty_json_objects_keeps_its_rows(cli):
+    Path("in").mkdir()
+    Path("in/1.jsonl").write_text('{"x": 3, "note": "note, 1"}\n')
+    Path("in/2.jsonl").write_text('{"x": 3, "note": "note, 1"}\n' + "{}\n\n" * 2000)
+    assert len(scored(cli, "in").splitlines()) == 1 + 2002
+
+
 def test_json_keys_match_in_any_case_but_an_unrelated_file_does_not(cli):
     Path("in").mkdir()
     Path("in/1.jsonl").write_text('{"x": 3, "note": "note, 1"}\n{"X": 3, "Note": "note, 1"}\n{}\n\n')
@@ -179,6 +188,7 @@ def test_a_format_with_nulls_may_have_na_as_a_level_and_a_class(cli):
         assert cli("evaluate", "model.fclf", data).out.startswith("27 rows")
 
 
+@needs("polars", "2.0", "does not keep the extension types of pandas")
 def test_what_pandas_saves_in_parquet(cli):
     table = pd.DataFrame({"x": [1.5, 2], "note": "note, 1", "month": pd.period_range("2024-01", periods=2, freq="M")})
     table.assign(zip=["01234", "A1"]).set_axis([7, 3]).to_parquet("in", partition_cols=["zip"])
@@ -202,6 +212,7 @@ ODD_COLUMNS = {
 }
 
 
+@pytest.mark.quick_sample(every=4)
 @pytest.mark.parametrize("name", ODD_COLUMNS)
 def test_a_column_of_any_type_is_used_or_named(cli, name):
     pd.DataFrame({name: ODD_COLUMNS[name], "x": [1.0, 2, 3, 4], "y": [0, 1] * 2}).to_parquet("rows.parquet")

@@ -1,7 +1,6 @@
 import io
 import json
 import os
-import pty
 import subprocess
 import sys
 from contextlib import suppress
@@ -32,6 +31,7 @@ def expected_probabilities():
     return fastclf.KNeighborsClassifier(7, scale=True).fit(X, y).predict_proba(X)
 
 
+@pytest.mark.quick_sample(every=2)
 @pytest.mark.parametrize("source", ["train.csv", "train.parquet", "-"])
 @pytest.mark.parametrize("output", ["-", "out.csv", "out.tsv", "out.csv.gz", "out.parquet"])
 def test_predict_gives_the_librarys_answers_in_order(cli, source, output):
@@ -146,8 +146,9 @@ def test_predict_starts_without_scikit_learn(python):
     assert python("-c", script, "predict", "model.fclf", "train.csv", "-o", "out.csv") == "False\n"
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_a_progress_bar_shows_on_a_terminal():
-    reader, terminal = pty.openpty()
+    reader, terminal = os.openpty()
     command = [sys.executable, "-m", "fastclf", "predict", "model.fclf", "train.csv", "-o", "out.csv"]
     with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}):
         os.close(terminal)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from safetensors import safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from fastclf.estimators.presets import PRESETS
 from fastclf.io import lines
@@ -59,6 +59,7 @@ def ends_well(outcome, *codes):
     assert outcome.err.count("error: ") >= (outcome.code != 0)
 
 
+@pytest.mark.quick_sample(every=5)
 @pytest.mark.parametrize(
     "form",
     [
@@ -98,6 +99,7 @@ def with_other_leaf(value, rng):
     return [None, -1, 0, 2**40, 1e300, "", "text", [], {}, True][rng.integers(10)]
 
 
+@pytest.mark.quick_sample(every=5)
 @pytest.mark.parametrize("family", PRESETS)
 def test_damaged_models(cli, family):
     """Most have their checksum put right, so that the checks behind it are reached."""
@@ -110,7 +112,7 @@ def test_damaged_models(cli, family):
         Path("bad.fclf").write_bytes(damaged(Path("model.fclf").read_bytes(), rng))
         if rng.random() < 0.7:
             with safe_open("model.fclf", "numpy") as file:
-                metadata, arrays = file.metadata(), file.get_tensors()
+                metadata, arrays = file.metadata(), load_file("model.fclf")
             if rng.random() < 0.5:
                 metadata["description"] = json.dumps(with_other_leaf(json.loads(metadata["description"]), rng))
             elif (array := arrays[name := rng.choice(sorted(arrays))]).size and rng.random() < 0.5:

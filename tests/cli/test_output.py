@@ -1,6 +1,5 @@
 """Every format of output, and what is left when writing is cut off."""
 
-import resource
 import signal
 import subprocess
 import sys
@@ -60,8 +59,11 @@ def command(*arguments):
     return [sys.executable, "-m", "fastclf", *arguments]
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
-def test_a_kill_leaves_the_earlier_file(how):
+@pytest.mark.quick_sample(every=3)
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("signal_name", ["SIGTERM", "SIGKILL", "SIGINT"])
+def test_a_kill_leaves_the_earlier_file(signal_name):
+    how = getattr(signal, signal_name)
     Path("out.csv").write_text("earlier")
     with subprocess.Popen(
         command("predict", "model.fclf", "-", "-o", "out.csv"), stdin=subprocess.PIPE, bufsize=0
@@ -77,8 +79,10 @@ def test_a_kill_leaves_the_earlier_file(how):
     assert how == signal.SIGKILL or not list(Path().glob(".out.csv.*"))
 
 
+@pytest.mark.quick_sample(every=3)
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.xlsx"])
 def test_a_full_disk_leaves_the_earlier_file(name):
+    resource = pytest.importorskip("resource", reason="needs POSIX resource limits")
     Path(name).write_text("earlier")
     before = set(Path().iterdir())
     result = subprocess.run(

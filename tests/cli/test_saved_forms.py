@@ -82,7 +82,7 @@ FORMS = {
 }
 
 
-@pytest.fixture(params=["sample", "titanic", "adult"])
+@pytest.fixture(params=["sample", *(pytest.param(name, marks=pytest.mark.slow) for name in ("titanic", "adult"))])
 def table(request, monkeypatch):
     """With the target last."""
     monkeypatch.setattr(lines, "BLOCK_BYTES", 20_000)
@@ -106,6 +106,7 @@ def results(cli, table, data, stdin=None):
     np.testing.assert_allclose(own.predict_proba(table), clean.predict_proba(table), atol=1e-10)
 
 
+@pytest.mark.quick_sample(every=5)
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_clean_model_and_predictions(cli, table, form):
     saved = FORMS[form](table)

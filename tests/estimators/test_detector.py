@@ -25,6 +25,7 @@ def detector():
     return SlidingWindowDetector(cell_size=4).fit(PATCHES, LABELS)
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.integers(45, 115), st.integers(45, 85), st.integers(0, 5), st.sampled_from([0, 30, -60, 90, 180]))
 def test_a_box_is_where_the_object_is_at_its_size_and_angle(detector, x, y, power, angle):

@@ -13,6 +13,7 @@ from fastclf.errors import (
     UnseenCategoryWarning,
 )
 from tests.samples import mixed_table, numeric_table
+from tests.versions import needs
 
 BOTH = [LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis]
 
@@ -22,6 +23,7 @@ def correlated(n_classes=3):
     return X.cumsum(axis=1) * [1, 2, 0.5, 3, 1] + 4, y
 
 
+@needs("scikit-learn", "1.9.1", "estimates the covariances differently")
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(
     ("kind", "options"),
@@ -51,6 +53,7 @@ def test_the_answers_are_scikit_learns(kind, options, n_classes):
         np.testing.assert_allclose(ours.scalings_, expected.scalings_)
 
 
+@needs("scikit-learn", "1.9.1", "estimates the covariances differently")
 @pytest.mark.parametrize(("n_classes", "n_components"), [(2, None), (4, None), (4, 2)])
 def test_transform_and_the_coefficients_are_scikit_learns(n_classes, n_components):
     X, y = correlated(n_classes)

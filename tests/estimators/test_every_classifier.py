@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastclf
@@ -20,6 +21,7 @@ from fastclf import KNeighborsClassifier, LogisticRegression, PolynomialBasis
 from fastclf.errors import DataError, ParameterError, UnseenCategoryWarning
 from fastclf.estimators.base import Estimator
 from tests.samples import mixed_table, numeric_table, seeds
+from tests.versions import is_older
 
 CLASSIFIERS = [
     KNeighborsClassifier(scale=True),
@@ -54,9 +56,12 @@ ESTIMATORS = [
 
 @pytest.mark.filterwarnings("ignore::fastclf.errors.FitWarning")  # the checks' tables are tiny
 @parametrize_with_checks(
-    [*ESTIMATORS, fastclf.GeneralizedLinearModel("poisson", C=1.0)], expected_failed_checks=excused, xfail_strict=True
+    [*ESTIMATORS, fastclf.GeneralizedLinearModel("poisson", C=1.0)], expected_failed_checks=excused
 )
 def test_scikit_learn_checks(estimator, check):
+    is_for_sparse = getattr(check, "func", check).__name__ == "check_sample_weight_equivalence_on_sparse_data"
+    if is_for_sparse and is_older("scikit-learn", "1.7") and not get_tags(estimator).input_tags.sparse:
+        pytest.skip("before 1.7, scikit-learn runs this check even on a model that refuses sparse input")
     check(estimator)
 
 
@@ -203,10 +208,12 @@ def fit_and_score(classifier, n_jobs):
     return clone(classifier).set_params(n_jobs=n_jobs).fit(X, y).predict_proba(X[:200] + 0.1)
 
 
+@pytest.mark.quick_sample(every=3)
 def test_the_thread_count_changes_no_bit(classifier):
     np.testing.assert_array_equal(fit_and_score(classifier, 1), fit_and_score(classifier, 3))
 
 
+@pytest.mark.quick_sample(every=3)
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_child_forked_after_a_fit_gives_the_same(classifier):
@@ -215,6 +222,7 @@ def test_a_child_forked_after_a_fit_gives_the_same(classifier):
         np.testing.assert_array_equal(pool.apply_async(fit_and_score, (classifier, 2)).get(120), expected)
 
 
+@pytest.mark.quick_sample(every=3)
 def test_several_threads_may_share_a_model(classifier):
     X, y = numeric_table(n_rows=20_000, n_columns=20)
     expected = clone(classifier).fit(X, y).predict_proba(X[:300])

@@ -57,6 +57,7 @@ def test_separation_gets_a_warning_and_no_standard_errors(x, solver):
     assert model.predict([[1], [5]]).tolist() == [0, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["auto", "lbfgs"])
 @given(
     seeds, st.sampled_from([200, 20_000]), st.sampled_from([2, 3]), st.booleans(), st.sampled_from(["general", "other"])

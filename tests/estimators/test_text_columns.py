@@ -33,6 +33,7 @@ def counts(train, test):
     return [counter.transform(part.fill_null("")).toarray() for part in (train, test)]
 
 
+@pytest.mark.slow
 @given(seeds, st.integers(2, 3), st.booleans())
 def test_logistic_regression_learns_from_unscaled_counts(seed, n_classes, scale):
     (train, labels), (test, _) = messages(seed, n_classes=n_classes), messages(seed + 1, 20)

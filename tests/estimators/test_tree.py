@@ -155,6 +155,7 @@ def test_a_weight_is_as_good_as_repeats_in_any_order_and_unit(seed, criterion, u
     )
 
 
+@pytest.mark.quick_sample(every=3)
 @pytest.mark.parametrize("options", [{}, {"max_features": 2, "criterion": "entropy"}, {"max_leaf_nodes": 40}], ids=str)
 def test_the_tree_is_the_same_for_any_thread_count(options):
     X, y = mixed_table(n_rows=70_000)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors import safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 from sklearn.base import clone
 
 import fastclf
@@ -35,7 +35,7 @@ def path(request, tmp_path):
 
 def contents(path):
     with safe_open(path, "numpy") as file:
-        return file.metadata(), json.loads(file.metadata()["description"]), file.get_tensors()
+        return file.metadata(), json.loads(file.metadata()["description"]), load_file(path)
 
 
 def rewritten(path, change):

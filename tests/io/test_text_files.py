@@ -12,6 +12,7 @@ from fastclf.batch.training import read_files
 from fastclf.errors import DataError, DataWarning
 from fastclf.io import header, lines
 from fastclf.io.tables import scan
+from tests.versions import needs
 
 CLEAN = "size,day,colour,y\n1234.5,2024-03-25,red,a\n,2024-01-02,,b\n-0.25,,green,a\n"
 EXPECTED = pl.DataFrame(
@@ -68,6 +69,7 @@ FORMS = {
 }
 
 
+@pytest.mark.quick_sample(every=5)
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_clean_rows(read, form):
     rows = read(FORMS[form])
@@ -87,7 +89,14 @@ def test_every_form_gives_the_clean_rows(read, form):
         ),
         ("x,y\ncafé,a\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}, ["café"]),
         ("x,y\ncafé,a\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, ["café"]),
-        ('x,y\nbig,a\n5" disk,b\n', "line 3: a quote.*--no-quote", {"quoted": False}, ["big", '5" disk']),
+        ('x,y\n5" disk,b\nbig,a\n', "line 2: a quote.*--no-quote", {"quoted": False}, ['5" disk', "big"]),
+        pytest.param(
+            'x,y\nbig,a\n5" disk,b\n',
+            "line 3: a quote.*--no-quote",
+            {"quoted": False},
+            ["big", '5" disk'],
+            marks=needs("polars", "2.0", "reads a stray quote in the last row as text"),
+        ),
         ('x,y\n"open,a\nshut,b\n', "line 2.*--no-quote", {"quoted": False}, ['"open', "shut"]),
         (
             "x,y\n1,a\n2,a\n3+,b\n",
@@ -121,7 +130,7 @@ ROWS = 'x,note,y\n1,"two\nlines, quoted",a\n\n2,,b\n3,,a\n4,,b\n'
         ("", "the file is empty"),
         ("\n \n,,\n", "the file is empty"),
         ("x,y\n\n", "no rows"),
-        (gzip.compress(ROWS.encode())[:-12], "gzip data is damaged"),
+        (gzip.compress(ROWS.encode(), mtime=0)[:-12], "gzip data is damaged"),
         (b"PAR1 and no more", "Parquet data is damaged"),
         (b"PK\x03\x04", "zip file"),
     ],

@@ -1,7 +1,6 @@
 import os
 import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -13,6 +12,9 @@ from fastclf.errors import ParameterError
 from fastclf.kernels import threads
 from fastclf.kernels.threads import fold_parts, limit_threads, parallel_map, tapered_blocks, thread_count
 
+PATIENCE = 30
+"""Seconds after which a wait for another thread ends. Only a failing test gets that far."""
+
 
 def test_results_keep_their_order_and_calls_may_nest():
     with limit_threads(4):
@@ -23,7 +25,7 @@ def test_results_keep_their_order_and_calls_may_nest():
 
 @pytest.mark.parametrize("n_jobs", [1, 3])
 def test_work_runs_on_as_many_threads_as_asked(n_jobs):
-    barrier = threading.Barrier(n_jobs, timeout=30)
+    barrier = threading.Barrier(n_jobs, timeout=PATIENCE)
 
     def meet(_):
         barrier.wait()
@@ -33,29 +35,64 @@ def test_work_runs_on_as_many_threads_as_asked(n_jobs):
         assert len(set(parallel_map(meet, range(2 * n_jobs)))) == n_jobs
 
 
+@pytest.fixture
+def helpers(monkeypatch):
+    """The futures of the helper threads that `parallel_map` asks for, so that a test can wait for them to end."""
+    futures, submit = [], ThreadPoolExecutor.submit
+
+    def submit_and_keep(*arguments, **keywords):
+        futures.append(submit(*arguments, **keywords))
+        return futures[-1]
+
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", submit_and_keep)
+    return futures
+
+
 @pytest.mark.parametrize("failure", [ZeroDivisionError, KeyboardInterrupt])
-def test_a_failure_reaches_the_caller_and_stops_the_rest(failure):
-    started = []
+def test_a_helpers_failure_reaches_the_caller_and_stops_the_rest(helpers, failure):
+    started, caller = [], threading.get_ident()
 
     def work(i):
         started.append(i)
-        if i == 3:
+        if threading.get_ident() != caller:
             raise failure
-        time.sleep(0.01)
+        wait(helpers, PATIENCE)
 
     with limit_threads(2), pytest.raises(failure):
         parallel_map(work, range(1000))
-    assert len(started) < 1000
+    assert len(started) <= 2
+
+
+@pytest.mark.parametrize("failure", [ZeroDivisionError, KeyboardInterrupt])
+def test_the_callers_failure_is_raised_once_no_helper_is_at_work(helpers, failure):
+    caller, has_failed = threading.get_ident(), threading.Event()
+
+    def work(_):
+        if threading.get_ident() == caller:
+            has_failed.set()
+            raise failure
+        has_failed.wait(PATIENCE)
+
+    with limit_threads(2), pytest.raises(failure):
+        parallel_map(work, range(1000))
+    assert [helper.done() for helper in helpers] == [True]
 
 
 @pytest.mark.parametrize("result_size", [1, threads.WAITING_CELLS])
 def test_results_are_merged_in_order_and_in_the_callers_error_state(result_size):
-    def late_if_early(i):
-        time.sleep(0.002 * (-i % 4))
+    is_done = [threading.Event() for _ in range(20)]
+
+    def each_pair_in_reverse(i):
+        if i % 2 == 0:
+            assert is_done[i + 1].wait(PATIENCE)
+        is_done[i].set()
         return [i]
 
-    with limit_threads(3), np.errstate(over="raise"):
-        merged = fold_parts(late_if_early, range(20), lambda a, b: [*a, np.geterr()["over"], *b], result_size)
+    def merge(first, second):
+        return [*first, np.geterr()["over"], *second]
+
+    with limit_threads(2), np.errstate(over="raise"):
+        merged = fold_parts(each_pair_in_reverse, range(20), merge, result_size)
     assert merged[::2] == list(range(20))
     assert set(merged[1::2]) == {"raise"}
 
@@ -70,23 +107,30 @@ def test_thread_limits_follow_joblib_and_openmp(monkeypatch):
         pass
 
 
-def test_helpers_leave_the_cores_to_callers_that_are_threads_themselves(monkeypatch):
-    monkeypatch.setattr(threads, "_cores", lambda: 2)
-    callers = threading.Barrier(2, timeout=30)
+def test_a_helper_takes_no_work_while_every_core_is_busy(helpers, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    are_busy, may_stop = threading.Barrier(3, timeout=PATIENCE), threading.Event()
 
-    def call(_):
-        own, met = threading.get_ident(), []
+    def stay_busy(_):
+        are_busy.wait()
+        may_stop.wait(PATIENCE)
 
-        def work(_):
-            if threading.get_ident() == own and not met:
-                met.append(callers.wait())
-            time.sleep(0.002)
-            return threading.get_ident() == own
+    def occupy_two_cores():
+        with limit_threads(2):
+            parallel_map(stay_busy, range(2))
 
-        return parallel_map(work, range(200))
+    def thread_of_item(_):
+        wait(helpers[1:], PATIENCE)  # so that this call's helper has had its chance
+        return threading.get_ident()
 
-    with ThreadPoolExecutor(2) as pool:
-        assert all(all(by_caller[80:120]) for by_caller in pool.map(call, range(2)))
+    other_caller = threading.Thread(target=occupy_two_cores)
+    other_caller.start()
+    are_busy.wait()
+    with limit_threads(2):
+        workers = parallel_map(thread_of_item, range(20))
+    may_stop.set()
+    other_caller.join()
+    assert set(workers) == {threading.get_ident()}
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")

@@ -1,5 +1,7 @@
 """Every node of a grown tree against an oracle that tries every split."""
 
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,6 +74,31 @@ def test_the_order_of_rates_finds_the_best_of_many_levels_for_two_classes(seed, 
     nodes = DecisionTreeClassifier(criterion=criterion, max_depth=1).fit(np.array(levels)[:, None], y).tree_
     best = oracle.best_split([([level], label, 1.0) for level, label in zip(levels, y, strict=True)], criterion, 1)
     assert nodes.impurity[1:] @ nodes.n_node_samples[1:] == pytest.approx(best[0])
+
+
+@given(
+    seeds,
+    st.sampled_from([11, 12, 25]),
+    st.sampled_from([3, 4, 8, 12]),
+    st.sampled_from(["gini", "entropy"]),
+    st.sampled_from([1, 1, 30]),
+    st.booleans(),
+)
+def test_many_levels_and_classes_get_the_best_cut_of_the_heaviest_classes_orders(
+    seed, n_levels, n_classes, criterion, least_rows, is_weighted
+):
+    rng, n_rows = np.random.default_rng(seed), 120
+    codes = rng.permutation(np.arange(n_rows) % n_levels)
+    y = np.where(rng.random(n_rows) < 0.4, codes % n_classes, rng.integers(0, n_classes, n_rows))
+    weights = rng.integers(1, 9, n_rows) / 4 if is_weighted else np.ones(n_rows)  # their sums are exact
+    X = np.array([[f"level {code:02}"] for code in codes])
+    model = DecisionTreeClassifier(criterion=criterion, max_depth=1, min_samples_leaf=least_rows).fit(X, y, weights)
+
+    examples = list(zip(X.tolist(), y.tolist(), weights.tolist(), strict=True))
+    leaves = model.apply(X)
+    sides = [list(compress(examples, leaves == leaf)) for leaf in (1, 2)]
+    found = oracle.risk(sides[0], criterion) + oracle.risk(sides[1], criterion)
+    assert found == pytest.approx(oracle.best_ordered_split(examples, criterion, least_rows, n_orders=8), rel=1e-12)
 
 
 @given(seeds, st.sampled_from([50, 3000]), st.sampled_from(["f4", "f8"]))

@@ -5,6 +5,8 @@ import pytest
 
 from fastclf.kernels.target import VECTOR_BYTES
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 OTHER_TARGETS = {
     16: {"NUMBA_CPU_NAME": "generic"} if platform.machine() == "x86_64" else {"FASTCLF_VECTOR_BYTES": "16"},

@@ -12,6 +12,7 @@ from fastclf.errors import DataError, DataWarning, ParameterError
 from fastclf.metrics.decision import Decision
 from fastclf.metrics.scorecard import Scorecard
 from tests.samples import seeds
+from tests.versions import needs
 
 
 def scored(seed, n_classes):
@@ -19,6 +20,7 @@ def scored(seed, n_classes):
     return classes[np.arange(40) % n_classes], rng.multinomial(5, [1 / n_classes] * n_classes, 40) / 5, classes
 
 
+@needs("scikit-learn", "1.7", "has no multiclass Brier score")
 @given(seeds, st.integers(2, 4), st.booleans())
 def test_evaluate_agrees_with_scikit_learn(seed, n_classes, is_weighted):
     y, probabilities, classes = scored(seed, n_classes)

@@ -8,27 +8,28 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastclf import KNeighborsClassifier, pairwise_distances
+from fastclf.data.schema import Schema
+from fastclf.kernels.knn.scorers import Bounds
 from fastclf.models.knn import index, pruning
-from fastclf.models.knn.sketches import unpacked
+from fastclf.models.knn.metric import kernel_metric
+from fastclf.models.knn.sketches import ProductSketcher, unpacked
 from tests.models.test_knn_search import SHAPES
 from tests.samples import seeds
 
 
-def with_directions(patch, rng, count):
+def any_directions(rng, width, count):
     """Any must do, however poor."""
+    axes = np.eye(width) if rng.random() < 0.3 else np.linalg.qr(rng.normal(size=(width, width)))[0]
+    return axes[:, :count].copy()
 
+
+def with_directions(patch, rng, count):
     def directions(full, table, *_):
-        width = table.numbers.shape[1]
-        axes = np.eye(width) if rng.random() < 0.3 else np.linalg.qr(rng.normal(size=(width, width)))[0]
-        return axes[:, :count].copy()
+        return any_directions(rng, table.numbers.shape[1], count)
 
     patch.setattr(index, "may_pay", lambda *_: True)
     patch.setattr(index, "best_directions", directions)
     patch.setattr(index, "SHARED_WORK", 1)
-
-
-def stage_of(model):
-    return next(iter(model._model._index._pruned.values()), None)
 
 
 @pytest.mark.tiles
@@ -58,35 +59,41 @@ def test_any_directions_give_the_neighbours_of_brute_force(seed, shape, n_rows, 
 def test_a_bound_never_exceeds_its_score(seed, n_columns, count):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(200, 2)) @ rng.normal(size=(2, n_columns))
-    with pytest.MonkeyPatch.context() as patch:
-        with_directions(patch, rng, count)
-        model = KNeighborsClassifier(1).fit(X, np.arange(200) % 2)
-        model.predict(X)
-    stage, table = stage_of(model), model._model._index.table
+    table, all_rows = Schema.learn(X)[1], rng.permutation(200)
+    ones = np.ones(n_columns)
+    full = ProductSketcher(kernel_metric("euclidean", ones, ones, X.mean(axis=0)), table)
+    bounding = pruning.BoundSketcher(full, any_directions(rng, n_columns, count), table, all_rows)
 
     def scores(sketcher):
-        rows, (queries, _, usable) = sketcher.rows(table, stage.rows), sketcher.queries(table)
+        rows, (queries, _, usable) = sketcher.rows(table, all_rows), sketcher.queries(table)
+        assert usable.any()
         width = 2 * (sketcher.width - 1)
         return (unpacked(queries, width) @ unpacked(rows, width).T + queries[:, :1] + rows[:, 0])[usable]
 
-    assert (scores(stage.sketcher) <= scores(stage.sketcher.full)).all()
+    assert (scores(bounding) <= scores(full)).all()
 
 
 @pytest.mark.parametrize(("rank", "n_queries", "prunes"), [(10, 2000, True), (10, 50, False), (200, 2000, False)])
-def test_it_is_used_only_for_many_queries_of_rows_with_strong_directions(monkeypatch, rank, n_queries, prunes):
+def test_it_is_used_only_for_many_queries_of_rows_with_strong_directions(monkeypatch, scans, rank, n_queries, prunes):
     monkeypatch.setattr(pruning, "FEWEST_PAIRS", 1)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(8 * pruning.SAMPLE_ROWS, rank)) @ np.linalg.qr(rng.normal(size=(200, rank)))[0].T
     X += rng.normal(0, 0.01, X.shape)
     model = KNeighborsClassifier().fit(X[n_queries:], np.arange(len(X) - n_queries) % 2)
     rows = model.kneighbors(X[:n_queries], return_distance=False)
-    assert (stage_of(model) is not None) == prunes
+    assert (scans[0].scorer is Bounds) == prunes
     np.testing.assert_array_equal(rows[:20], pairwise_distances(X[:20], X[n_queries:]).argsort(axis=1)[:, :5])
 
 
-def test_an_index_is_freed_with_its_model():
+def test_an_index_is_freed_with_its_model(monkeypatch):
+    indexes, search = [], index.Index.search
+
+    def search_and_record(self, *arguments):
+        indexes.append(weakref.ref(self))
+        return search(self, *arguments)
+
+    monkeypatch.setattr(index.Index, "search", search_and_record)
     model = KNeighborsClassifier(1).fit(np.eye(9), np.arange(9) % 2)
     model.predict(np.eye(9))
-    held = weakref.ref(model._model._index)
     del model
-    assert held() is None
+    assert [reference() for reference in indexes] == [None]

@@ -1,7 +1,5 @@
 """Every search path gives the bits of a float64 brute-force search."""
 
-from collections import Counter
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -104,6 +102,7 @@ def assert_equals_brute_force(X, queries, k, algorithm="brute", n_jobs=None, **o
     np.testing.assert_array_equal(distances, np.take_along_axis(matrix, expected, 1))
 
 
+@pytest.mark.quick_sample(every=29)
 @pytest.mark.parametrize(("metric", "algorithm"), PATHS)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_large_tables_equal_brute_force(metric, algorithm, shape):
@@ -118,14 +117,18 @@ def test_large_tables_equal_brute_force(metric, algorithm, shape):
 
 
 @pytest.mark.parametrize(
-    ("shape", "stages"),
-    [("normal", [1, 0, 0]), ("sentinels", [0, 1, 0]), ("tight clusters", [1, 1, 0]), ("far clusters", [1, 1, 1])],
+    ("shape", "dtypes"),
+    [
+        ("normal", ["int32"]),  # pairs of int16
+        ("sentinels", ["float32"]),
+        ("tight clusters", ["int32", "float32"]),
+        ("far clusters", ["int32", "float32", "float64"]),
+    ],
 )
-def test_a_sketch_is_built_only_if_it_may_serve_and_a_query_gets_as_far(shape, stages):
+def test_a_search_starts_at_the_lowest_precision_that_may_serve_and_goes_no_further_than_needed(scans, shape, dtypes):
     X = SHAPES[shape](np.random.default_rng(0), (20_000, 12))
-    fitted = KNeighborsClassifier().fit(X, np.arange(len(X)) % 2)
-    fitted.kneighbors(X[:50])
-    assert [stage.cache_info().currsize for stage in fitted.fitted_.model._index.stages] == stages
+    assert_equals_brute_force(X, X[:50], 5)
+    assert list(dict.fromkeys(scan.dtype for scan in scans)) == dtypes
 
 
 @pytest.mark.parametrize(("metric", "algorithm"), PATHS)
@@ -182,11 +185,10 @@ def test_extreme_feature_weights(metric, weight):
 
 
 @pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
-def test_a_table_of_mostly_duplicates_is_searched_once_per_distinct_row(algorithm):
+def test_a_table_of_mostly_duplicates_is_searched_once_per_distinct_row(scans, algorithm):
     X = np.random.default_rng(0).choice([0.0, 1.0, 2.0], (30_000, 3), p=[0.96, 0.02, 0.02])
     assert_equals_brute_force(X, X[:200], 50, algorithm)
-    fitted = KNeighborsClassifier(algorithm=algorithm).fit(X, np.arange(len(X)) % 2)
-    assert fitted.fitted_.model._index.n_distinct == len(Counter(map(tuple, X)))
+    assert {scan.n_rows for scan in scans} == {len(np.unique(X, axis=0))}
 
 
 def test_rows_that_are_all_equally_far():

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -34,6 +35,7 @@ def is_separable(X, y):
     return linprog(-signed.sum(axis=0), -signed, np.zeros(len(X)), bounds=(-1, 1)).fun < -1e-4
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(seeds, solvers, st.sampled_from([40, 300, 5000]))
 def test_heavy_tails_reach_the_optimum_and_only_true_separation_is_called_so(seed, solver, n_rows):
@@ -73,6 +75,7 @@ def test_a_start_that_is_very_far_off_is_no_optimum():
     np.testing.assert_allclose(model.fit(X, y * 1e30).predict(X), 1e30 * model.fit(X, y).predict(X), 1e-6)
 
 
+@pytest.mark.slow
 @settings(max_examples=5)
 @given(seeds)
 def test_counts_learned_one_row_at_a_time_do_not_run_away(seed):

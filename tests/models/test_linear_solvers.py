@@ -15,6 +15,7 @@ from fastclf.errors import ConvergenceWarning, FitError, ParameterError
 from fastclf.models.linear import curvature, fit, sampling
 from tests.optimum import assert_optimal, distance
 from tests.samples import mixed_table, numeric_table, regression, seeds
+from tests.versions import needs
 
 SOLVERS = ["auto", "irls", "lbfgs", "gd", "sgd"]
 few = settings(max_examples=8)
@@ -70,6 +71,7 @@ def test_the_coefficients_are_scikit_learns(n_classes, options):
     np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-6, strict=True)
 
 
+@needs("scikit-learn", "1.8", "ignores l1_ratio without a penalty")
 @pytest.mark.parametrize("solver", ["auto", "lbfgs", "gd"])
 @pytest.mark.parametrize(("n_classes", "l1_ratio"), [(2, 1), (2, 0.5), (3, 1)])
 def test_l1_gives_exact_zeros_and_an_objective_no_worse_than_scikit_learns(solver, n_classes, l1_ratio):
@@ -233,6 +235,7 @@ def test_a_warm_start_begins_at_the_last_fit():
     assert_optimal(model.fit(X[:, :2], y > 0), X[:, :2], y > 0)
 
 
+@pytest.mark.quick_sample(every=3)
 @pytest.mark.parametrize("chunk", [1, 50, 4000])
 def test_partial_fit_approaches_the_full_fit(chunk):
     X, y = numeric_table(n_rows=min(20_000, 3000 * chunk))

@@ -15,8 +15,10 @@ def browser():
     if not (driver := shutil.which("chromedriver")):
         pytest.skip("needs Chromium and its driver (Debian: chromium chromium-driver)")
     options = webdriver.ChromeOptions()
-    for argument in ["--headless", "--disable-dev-shm-usage"] + ["--no-sandbox"] * (os.getuid() == 0):
-        options.add_argument(argument)  # Chromium's sandbox refuses to run as root
+    for argument in ("--headless", "--disable-dev-shm-usage", "--disable-background-networking"):
+        options.add_argument(argument)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")  # Chromium's sandbox refuses to run as root
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
         yield chromium
 

@@ -12,7 +12,7 @@ from tests.saved.write import HERE, answers, rows_of
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("*/*.fclf")), ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_saved_model_gives_its_answers(path, tmp_path):
-    expected, model = json.loads(path.with_suffix(".json").read_text()), fastclf.load(path)
+    expected, model = json.loads(path.with_suffix(".json").read_text("utf-8")), fastclf.load(path)
     rows = rows_of(expected.pop("rows"))
     model.save(tmp_path / "again")
     for found in (answers(model, rows), answers(fastclf.load(tmp_path / "again"), rows)):

@@ -9,6 +9,7 @@ from fastclf.models.knn.model import Neighbours
 from tests.samples import mixed_table
 
 
+@pytest.mark.quick_sample(every=7)
 @pytest.mark.parametrize("family", PRESETS)
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_tuned_scores_equal_those_of_plain_refits(family, is_weighted):
