@@ -1,5 +1,6 @@
 """Dask does the scheduling. Every task is kept with its inputs, so the work of a lost worker is done again."""
 
+import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -15,6 +16,7 @@ from fastclf.extras import needing
 from fastclf.kernels.threads import blocks, serial_blas
 
 with needing("dask", "Work on a cluster"):
+    import cloudpickle
     import dask
     import distributed
 
@@ -47,10 +49,27 @@ def connected(address: str) -> Iterator[None]:
 
 
 class _Sealed:
-    """Dask would look into a list or a dataclass for tasks."""
+    """A value for tasks, wrapped because Dask would look into a list or a dataclass for more tasks.
 
-    def __init__(self, value: Any) -> None:
+    A worker passes it on to another in the form in which it arrived. To pickle it anew could fail, as a running task
+    may be filling in one of its cached properties, and Dask then waits for ever.
+    """
+
+    def __init__(self, value: Any, pickled: tuple[bytes, list[Any]] | None = None) -> None:
         self.value = value
+        self._pickled = pickled
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._pickled is None:
+            buffers: list[Any] = []  # the arrays' memory, which is not copied into the pickle
+            header = cloudpickle.dumps(self.value, protocol=5, buffer_callback=buffers.append)
+        else:
+            header, buffers = self._pickled
+        return _unpickle_sealed, (header, [pickle.PickleBuffer(buffer) for buffer in buffers])
+
+
+def _unpickle_sealed(header: bytes, buffers: list[Any]) -> _Sealed:
+    return _Sealed(pickle.loads(header, buffers=buffers), (header, buffers))
 
 
 def _call(function: _Sealed, errors: _Sealed, *arguments: Any) -> Any:

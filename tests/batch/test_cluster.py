@@ -4,15 +4,17 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
-from distributed import Client
+from distributed import Client, futures_of
 from sklearn.base import clone
 
 import fastclf
@@ -177,6 +179,14 @@ def test_a_dask_data_frame_gives_the_model_in_memory(client, name):
     if target == "grade":
         assert list(scores.columns) == ["a", "b", "c"]
         assert spread.predict(frame).compute().tolist() == held.predict(X).tolist()
+
+
+def test_a_worker_can_pass_on_a_value_whatever_its_tasks_do_to_it(client):
+    value = batch_cluster.shared(SimpleNamespace(numbers=np.arange(100_000.0)))
+    batch_cluster.run(lambda own: setattr(own, "cannot_be_pickled", threading.Lock()), value)
+    client.replicate(futures_of(value))
+    assert batch_cluster.run(lambda own: own.numbers.sum(), value) == 99_999 * 50_000
+    assert [len(workers) for workers in client.who_has(futures_of(value)).values()] == [2]
 
 
 def test_series_serve_as_target_weights_and_offsets(client):
