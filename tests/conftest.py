@@ -1,3 +1,4 @@
+import functools
 import gc
 import os
 import subprocess
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from fastclf.cli.app import app
@@ -61,10 +63,15 @@ class Outcome(NamedTuple):
     err: str
 
 
+build_command_once = functools.cache(get_command)
+"""Typer's runner would build the whole command line again for each call, which takes as long as most commands."""
+
+
 @pytest.fixture
 def cli(tmp_path, monkeypatch):
     """Run a command in a fresh folder. An exception that would be a traceback fails the test."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("typer.testing._get_command", build_command_once, raising=False)
     monkeypatch.setenv("POLARS_MAX_THREADS", "2")
 
     def run(*arguments, stdin=None, code=0):

@@ -92,7 +92,7 @@ def _sentences_and_images() -> None:
 def warmup(progress: Callable[[str, float], None] | None = None) -> None:
     """Compile every kernel for this CPU and keep it on disk, so that no later process waits at first use.
 
-    It takes about a minute. `progress` is called with a description and the share that is done.
+    It takes a minute or two. `progress` is called with a description and the share that is done.
     """
     families = {"linear models": _linear, "generative models": _generative, "KNN": _knn, "the tree": _tree}
     steps: dict[str, Callable[[], None]] = {

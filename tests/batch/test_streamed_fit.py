@@ -101,6 +101,7 @@ def test_limits_stop_the_reading(monkeypatch):
         fastclf.NaiveBayes().fit("rows.csv", "y")
 
 
+@pytest.mark.quick_sample(every=2)
 @pytest.mark.parametrize("family", ["knn", "tree"])
 def test_a_family_that_holds_its_rows_offers_a_sample(cli, monkeypatch, family):
     monkeypatch.setattr(training, "memory_bytes", lambda: 50_000)

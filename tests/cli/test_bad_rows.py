@@ -145,6 +145,7 @@ def scored(cli, data, *more, model="model.fclf"):
     return cli("predict", model, data, *more).out
 
 
+@pytest.mark.quick_sample(every=6)
 @pytest.mark.parametrize("cell", ["4 March 24", "04 Mar 24", '"Mar 4, 24"', "4-Mar-24", "4.3.24", "04/03/24 00:00"])
 def test_a_year_of_two_digits_is_of_this_century(cli, cell):
     Path("rows.csv").write_text(f"day\n25/12/1999\n{cell}\n")

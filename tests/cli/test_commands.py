@@ -92,6 +92,7 @@ def with_size(text):
     return TABLE.with_columns(TABLE["size"].cast(pl.String).scatter(250, text)).write_csv()
 
 
+@pytest.mark.quick_sample(every=5)
 @pytest.mark.parametrize(
     ("file", "content", "code", "message"),
     [
@@ -118,6 +119,7 @@ def test_a_fault_gets_one_line_and_its_code_and_leaves_the_old_output(cli, file,
     assert (Path(output).read_text(), set(Path().iterdir())) == ("earlier", before)
 
 
+@pytest.mark.quick_sample(every=4)
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [

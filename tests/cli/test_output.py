@@ -40,6 +40,7 @@ READERS = {
 }
 
 
+@pytest.mark.quick_sample(every=4)
 @pytest.mark.parametrize("name", READERS)
 def test_every_format_holds_the_same_table(cli, name):
     cli(*PREDICT, "--verbatim", "-o", "plain.csv")
@@ -59,7 +60,7 @@ def command(*arguments):
     return [sys.executable, "-m", "fastclf", *arguments]
 
 
-@pytest.mark.quick_sample(every=3)
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("signal_name", ["SIGTERM", "SIGKILL", "SIGINT"])
 def test_a_kill_leaves_the_earlier_file(signal_name):
@@ -79,7 +80,7 @@ def test_a_kill_leaves_the_earlier_file(signal_name):
     assert how == signal.SIGKILL or not list(Path().glob(".out.csv.*"))
 
 
-@pytest.mark.quick_sample(every=3)
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.xlsx"])
 def test_a_full_disk_leaves_the_earlier_file(name):
     resource = pytest.importorskip("resource", reason="needs POSIX resource limits")
@@ -95,6 +96,7 @@ def test_a_full_disk_leaves_the_earlier_file(name):
     assert (Path(name).read_text(), set(Path().iterdir())) == ("earlier", before)
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_quietly():
     Path("rows.csv").write_text("id,x\n" + "1,2\n" * 100_000)
     with subprocess.Popen(

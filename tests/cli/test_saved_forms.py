@@ -116,12 +116,14 @@ def test_every_form_gives_the_clean_model_and_predictions(cli, table, form):
     results(cli, table, "data")
 
 
+@pytest.mark.quick_sample(every=5)
 @pytest.mark.parametrize("form", ["zstd", "Parquet", "Arrow stream", "JSON Lines", "xlsx"])
 @pytest.mark.parametrize("table", ["sample"], indirect=True)
 def test_so_does_standard_input(cli, table, form):
     results(cli, table, "-", stdin=FORMS[form](table))
 
 
+@pytest.mark.quick_sample(every=4)
 @pytest.mark.parametrize("table", ["sample"], indirect=True)
 @pytest.mark.parametrize("data", ["data", "data/*/*.parquet", "data/**/*.parquet", "data/grade=*"])
 def test_folders_named_for_a_value_give_it_as_a_column(cli, table, data):

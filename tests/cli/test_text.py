@@ -26,6 +26,7 @@ def rows(cli, monkeypatch):
     X.with_columns(pl.col("subject").cast(pl.Categorical), kind=y).write_parquet("rows.parquet", row_group_size=90)
 
 
+@pytest.mark.quick_sample(every=5)
 @pytest.mark.parametrize("model", ["logistic", "naive-bayes"])
 @pytest.mark.parametrize("more", [["rows.csv"], ["rows.parquet"], ["rows.csv", "--sample", 1000]])
 def test_a_file_gives_the_model_of_its_rows_in_memory(cli, model, more):

@@ -39,6 +39,7 @@ def test_a_threshold_is_on_the_named_class():
     np.testing.assert_array_equal(model.predict(X) == "a", model.predict_proba(X)[:, 0] >= 0.2)
 
 
+@pytest.mark.quick_sample(every=3)
 @pytest.mark.parametrize(
     ("rate", "other"), [("sensitivity", "specificity"), ("specificity", "recall"), ("precision", "recall")]
 )

@@ -50,6 +50,7 @@ def test_every_window_scores_as_its_own_patch_does(detector, seed, angle):
     np.testing.assert_array_equal([box.score for box in boxes], detector.decision_function(patches))
 
 
+@pytest.mark.slow
 def test_no_box_leaves_the_picture(detector):
     corners = np.array([box.corners for box in detector.detect(SCENE, angles=[-40, 10], min_score=-np.inf, overlap=1)])
     assert -1e-4 < corners.min() < 1

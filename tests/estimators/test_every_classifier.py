@@ -54,6 +54,7 @@ ESTIMATORS = [
 """Those of tables."""
 
 
+@pytest.mark.quick_sample(every=4)
 @pytest.mark.filterwarnings("ignore::fastclf.errors.FitWarning")  # the checks' tables are tiny
 @parametrize_with_checks(
     [*ESTIMATORS, fastclf.GeneralizedLinearModel("poisson", C=1.0)], expected_failed_checks=excused
@@ -130,6 +131,7 @@ def test_class_weights_are_sample_weights(classifier):
         classifier.set_params(class_weight={"q": 2}).fit(X, y)
 
 
+@pytest.mark.quick_sample(every=3)
 @pytest.mark.parametrize(
     "labels",
     [
@@ -213,7 +215,7 @@ def test_the_thread_count_changes_no_bit(classifier):
     np.testing.assert_array_equal(fit_and_score(classifier, 1), fit_and_score(classifier, 3))
 
 
-@pytest.mark.quick_sample(every=3)
+@pytest.mark.slow
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_child_forked_after_a_fit_gives_the_same(classifier):
@@ -222,7 +224,7 @@ def test_a_child_forked_after_a_fit_gives_the_same(classifier):
         np.testing.assert_array_equal(pool.apply_async(fit_and_score, (classifier, 2)).get(120), expected)
 
 
-@pytest.mark.quick_sample(every=3)
+@pytest.mark.slow
 def test_several_threads_may_share_a_model(classifier):
     X, y = numeric_table(n_rows=20_000, n_columns=20)
     expected = clone(classifier).fit(X, y).predict_proba(X[:300])

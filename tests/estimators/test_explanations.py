@@ -32,6 +32,7 @@ def assert_adds_up(model, X, row, **classes):
     return found
 
 
+@pytest.mark.quick_sample(every=2)
 @pytest.mark.parametrize("model", WITH_SHARES, ids=str)
 @settings(max_examples=8)
 @given(seed=seeds, n_classes=st.integers(2, 3))

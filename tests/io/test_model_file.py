@@ -58,6 +58,7 @@ def test_a_flipped_bit_or_a_lost_end_is_refused(path, place, bit, cut):
         fastclf.load(path.with_name("damaged"))
 
 
+@pytest.mark.quick_sample(every=5)
 @pytest.mark.parametrize("spoil", [lambda a: a[1:], lambda a: a[..., None], lambda a: np.zeros_like(a, np.int8)])
 def test_an_array_of_another_shape_or_type_is_refused(path, spoil):
     np.testing.assert_array_equal(*(fastclf.load(p).predict(X) for p in (path, rewritten(path, lambda *_: None))))

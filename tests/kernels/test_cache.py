@@ -65,6 +65,7 @@ def installation(tmp_path):
     return Installation(tmp_path)
 
 
+@pytest.mark.slow
 def test_an_edit_recompiles_only_the_kernels_that_depend_on_it(installation):
     script = """
 from fastclf.kernels.formula import Formula
@@ -115,7 +116,8 @@ def launcher_that_obeys_permissions():
     return ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
 
 
-@pytest.mark.parametrize("is_named", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("is_named", [False, True])
 def test_a_read_only_cache_is_read_and_new_kernels_go_elsewhere(installation, is_named):
     launcher = launcher_that_obeys_permissions()
     if is_named:
@@ -139,6 +141,7 @@ callee.write_text(callee.read_text().replace("x + 1", "x + 2"))
 """
 
 
+@pytest.mark.slow
 def test_old_code_that_is_compiled_after_an_upgrade_is_not_stored_for_the_new(installation):
     assert installation.run(f"import fastclf.kernels.caller\n{UPGRADE}\nreport('caller')") == ["caller 2 compiled"]
     assert installation.run("report('caller')") == ["caller 3 compiled"]

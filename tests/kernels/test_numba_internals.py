@@ -125,6 +125,7 @@ def test_machine_code_goes_to_the_store_and_comes_back_from_it():
     assert not again.stats.cache_misses
 
 
+@pytest.mark.slow
 def test_loading_a_kernel_does_not_import_what_only_compiling_needs(python):
     script = "import sys, numpy; from fastclf.kernels.columns import all_finite; all_finite(numpy.ones((1, 1)))"
     python("-c", script)

@@ -28,7 +28,7 @@ def table(rng, n_rows, dtype):
     )
 
 
-@settings(max_examples=150)
+@settings(max_examples=4 * settings().max_examples)
 @given(
     seeds,
     st.sampled_from([4, 20, 90]),

@@ -33,7 +33,7 @@ PIECES = [
 documents = st.lists(st.lists(st.sampled_from(PIECES) | st.characters(), max_size=30).map("".join), max_size=12)
 
 
-@settings(max_examples=300)
+@settings(max_examples=8 * settings().max_examples)
 @given(documents, st.integers(1, 3), st.integers(0, 2), st.sets(st.sampled_from(["a", "b", "é"])), st.integers(1, 200))
 def test_counts_match_the_oracle_across_blocks(texts, shortest, more, stop_words, block):
     lengths = range(shortest, shortest + more + 1)

@@ -73,6 +73,7 @@ def test_a_bound_never_exceeds_its_score(seed, n_columns, count):
     assert (scores(bounding) <= scores(full)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rank", "n_queries", "prunes"), [(10, 2000, True), (10, 50, False), (200, 2000, False)])
 def test_it_is_used_only_for_many_queries_of_rows_with_strong_directions(monkeypatch, scans, rank, n_queries, prunes):
     monkeypatch.setattr(pruning, "FEWEST_PAIRS", 1)

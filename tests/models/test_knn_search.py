@@ -102,7 +102,7 @@ def assert_equals_brute_force(X, queries, k, algorithm="brute", n_jobs=None, **o
     np.testing.assert_array_equal(distances, np.take_along_axis(matrix, expected, 1))
 
 
-@pytest.mark.quick_sample(every=29)
+@pytest.mark.slow
 @pytest.mark.parametrize(("metric", "algorithm"), PATHS)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_large_tables_equal_brute_force(metric, algorithm, shape):
@@ -152,6 +152,7 @@ def test_hamming_is_exact_on_either_side_of_a_byte(n_levels, n_columns):
     assert_equals_brute_force(X, np.vstack([X[:9], np.full(n_columns, -1)]), 40, metric="hamming")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["hamming", "mixed"])
 def test_more_levels_than_sixteen_bits_hold(metric):
     X = np.column_stack([np.arange(70_000), np.arange(70_000) % 3])

@@ -52,6 +52,7 @@ def test_heavy_tails_reach_the_optimum_and_only_true_separation_is_called_so(see
     assert np.abs(residuals @ np.c_[X / X.std(axis=0), np.ones(n_rows)]).max() < 1e-6 * n_rows
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(seeds, st.sampled_from([1, 10, 300]))
 def test_a_weak_l1_penalty_on_separable_counts_reaches_the_optimum(seed, C):

@@ -51,6 +51,7 @@ def test_every_solver_serves_every_family(solver, family):
     assert_optimal(GeneralizedLinearModel(family, solver=solver).fit(X, y, weights), X, y, weights)
 
 
+@pytest.mark.quick_sample(every=4)
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
 def test_the_solvers_agree_on_a_real_table(solver, l1_ratio):
@@ -235,7 +236,7 @@ def test_a_warm_start_begins_at_the_last_fit():
     assert_optimal(model.fit(X[:, :2], y > 0), X[:, :2], y > 0)
 
 
-@pytest.mark.quick_sample(every=3)
+@pytest.mark.slow
 @pytest.mark.parametrize("chunk", [1, 50, 4000])
 def test_partial_fit_approaches_the_full_fit(chunk):
     X, y = numeric_table(n_rows=min(20_000, 3000 * chunk))

@@ -23,6 +23,7 @@ def ax():
     return Figure().add_subplot()
 
 
+@pytest.mark.quick_sample(every=4)
 @pytest.mark.parametrize("plot", PLOTS)
 @pytest.mark.parametrize("n_classes", [2, 3, 12])
 def test_a_plot_draws_on_the_given_axes_whatever_the_labels(plot, n_classes, ax):

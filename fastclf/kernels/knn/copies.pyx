@@ -53,9 +53,15 @@ cdef inline uint64_t mix(uint64_t state, const uint32_t* words, Py_ssize_t n) no
 
 def _hash(const uint32_t[:, ::1] left, const uint32_t[:, ::1] right, uint32_t[::1] hashes):
     cdef Py_ssize_t i
+    cdef uint64_t state
     with nogil:
         for i in range(hashes.shape[0]):
-            hashes[i] = (mix(mix(1, &left[i, 0], left.shape[1]), &right[i, 0], right.shape[1]) * GOLDEN) >> 32
+            state = 1
+            if left.shape[1]:
+                state = mix(state, &left[i, 0], left.shape[1])
+            if right.shape[1]:
+                state = mix(state, &right[i, 0], right.shape[1])
+            hashes[i] = (state * GOLDEN) >> 32
 
 
 def _link(
@@ -77,8 +83,8 @@ def _link(
                 latest = <uint32_t>slots[slot] - 1
                 if (
                     slots[slot] >> 32 == hashes[i]
-                    and memcmp(&left[i, 0], &left[latest, 0], 4 * left.shape[1]) == 0
-                    and memcmp(&right[i, 0], &right[latest, 0], 4 * right.shape[1]) == 0
+                    and (left.shape[1] == 0 or memcmp(&left[i, 0], &left[latest, 0], 4 * left.shape[1]) == 0)
+                    and (right.shape[1] == 0 or memcmp(&right[i, 0], &right[latest, 0], 4 * right.shape[1]) == 0)
                 ):
                     next_copy[latest], is_first[i] = i, False
                     break

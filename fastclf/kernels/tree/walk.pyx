@@ -30,6 +30,7 @@ def find_leaves(
     cdef int32_t[ABREAST] nodes
     cdef int32_t node, right, moved
     cdef const Step* step
+    cdef const int32_t* first_level = &levels[0] if levels.shape[0] else NULL
     cdef double x
     with nogil:
         for group in range((leaves.shape[0] + ABREAST - 1) // ABREAST):
@@ -47,7 +48,7 @@ def find_leaves(
                         right = (x > step.threshold) | ((x != x) & step.gaps_go_right)
                     else:
                         right = not contains(
-                            &levels[0] + level_starts[node],
+                            first_level + level_starts[node],
                             level_starts[node + 1] - level_starts[node],
                             codes[first + i, ~step.column],
                         )
