@@ -10,8 +10,9 @@ ROOT = Path(__file__).parents[1]
 
 
 def draw(run, path):
-    """The workloads that have a goal."""
-    rows = [row for row in run["workloads"] if row["goal"]][::-1]
+    """Draw every workload that has an outside peer, the losses too."""
+    rows = [row for row in run["workloads"] if not row["fastest_peer"].startswith("fastclf")][::-1]
+    ratios = [row["ratio"] for row in rows]
     figure = Figure((8, 0.7 + 0.24 * len(rows)), layout="constrained")
     ax = figure.subplots()
     colours = ["#2a78b5" if row["ratio"] >= 1 else "#c8553d" for row in rows]
@@ -19,9 +20,9 @@ def draw(run, path):
     for place, row in enumerate(rows):
         label = f"{row['ratio']:.{2 if row['ratio'] < 100 else 3}g}× {row['fastest_peer']}"
         ax.annotate(label, (max(row["ratio"], 1), place), (4, 0), textcoords="offset points", va="center", size=8)
-    ax.set(xscale="log", xlim=(0.6, 12 * max(row["ratio"] for row in rows)), ylim=(-0.6, len(rows) - 0.4))
-    ax.set_xticks([1, 3, 10, 30, 100], ["1×", "3×", "10×", "30×", "100×"])
-    ax.set_title("Times as fast as the fastest peer, on two cores", loc="left", size=11)
+    ax.set(xscale="log", xlim=(min(0.25, 0.9 * min(ratios)), 12 * max(ratios)), ylim=(-0.6, len(rows) - 0.4))
+    ax.set_xticks([0.3, 1, 3, 10, 30, 100], ["0.3×", "1×", "3×", "10×", "30×", "100×"])
+    ax.set_title("Times as fast as the fastest peer, on two cores. Red is a loss.", loc="left", size=11)
     ax.axvline(1, color="0.3", linewidth=0.8)
     ax.tick_params(which="both", length=0, labelsize=9)
     ax.spines[:].set_visible(False)
@@ -30,4 +31,4 @@ def draw(run, path):
 
 
 if __name__ == "__main__":
-    draw(json.loads((ROOT / "bench/results/results.json").read_text()), ROOT / "docs/ratios.svg")
+    draw(json.loads((ROOT / "bench/results/results.json").read_text("utf-8")), ROOT / "docs/ratios.svg")

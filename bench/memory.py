@@ -13,12 +13,13 @@ def _status(field: str) -> int:
 
 
 def peak_memory(call: Callable[[], Any]) -> int | None:
-    """Bytes by which the process grew at its peak during the call; None where that cannot be measured."""
+    """Make the call, and return the bytes by which the process grew at its peak, or None if that is unknown."""
     gc.collect()
     try:
         ctypes.CDLL(None).malloc_trim(0)  # or the call could reuse freed memory unseen
         Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     except (AttributeError, OSError, TypeError):
+        call()
         return None
     before = _status("VmRSS")
     call()

@@ -4,8 +4,8 @@ python -m bench.sweep [--families knn,tree] [--cases columns,real]
 """
 
 import argparse
+import statistics
 import sys
-import time
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,10 +19,16 @@ from sklearn import datasets, discriminant_analysis, linear_model, naive_bayes, 
 
 import fastclf
 from bench.public import public_file
-from bench.timing import least_seconds, seconds_of
+from bench.timing import PAUSE_SECONDS, rounds_within, take_turns
 
 NOTICEABLE = 0.01
 """Seconds of scikit-learn's. Below that, a loss is shown but is no cliff."""
+
+BUDGET_SECONDS = 2
+"""For the rounds of one model on one table."""
+
+ONE_ROUND_SECONDS = 5
+"""A first round that takes longer is the only one, for both sides. A shorter one is the warm-up."""
 
 MOST_QUERIES = 1_000
 """Of KNN. The other families score all their rows."""
@@ -115,23 +121,20 @@ def work(kind, family, case, X):
         return model.fit(X, case.y).predict_proba(X[:MOST_QUERIES] if family == "knn" else X)
 
 
-def timed(call):
-    """A call that takes seconds is made once."""
-    time.sleep(0.15)  # the other side's threads may still be spinning
-    first = seconds_of(call)
-    return first if first > 2 else min(first, least_seconds(call, 0.2))
-
-
 def measure(family, case):
-    """Our seconds, and scikit-learn's."""
+    """Return our median seconds and scikit-learn's, over equal rounds of turns."""
     module, name, _ = FAMILIES[family]
-    ours = partial(work, getattr(fastclf, name), family, case, case.X)
-    ours()  # which may compile
-    theirs = partial(work, getattr(module, name), family, case, case.X if case.theirs is None else case.theirs)
-    turns = [(timed(ours), timed(theirs))]
-    if sum(turns[0]) < 0.2:  # one slow spell of the machine could cover all the calls of one side
-        turns += [(timed(ours), timed(theirs)) for _ in range(2)]
-    return np.min(turns, axis=0).tolist()
+    their_rows = case.X if case.theirs is None else case.theirs
+    calls = {
+        "ours": partial(work, getattr(fastclf, name), family, case, case.X),
+        "theirs": partial(work, getattr(module, name), family, case, their_rows),
+    }
+    calls["ours"]()  # which may compile
+    first_round = [times[0] for times in take_turns(calls, 1).values()]
+    if sum(first_round) > ONE_ROUND_SECONDS:
+        return first_round
+    n_rounds = rounds_within(BUDGET_SECONDS, sum(first_round) + 2 * PAUSE_SECONDS)
+    return [statistics.median(times) for times in take_turns(calls, n_rounds, PAUSE_SECONDS).values()]
 
 
 def cell(ours, theirs):

@@ -1,5 +1,6 @@
 """A run's results as Markdown."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,46 +20,57 @@ def _judged(floor: str, holds: bool) -> str:
     return floor if holds else f"{floor} (missed)"
 
 
+def _seconds(value: float) -> str:
+    """Show three significant digits, and never an exponent."""
+    return f"{value:.{max(0, 2 - math.floor(math.log10(value)))}f}"
+
+
+def _median_and_range(result: Row) -> str:
+    times = result["times"]
+    return f"{_seconds(result['seconds'])} ({_seconds(min(times))} to {_seconds(max(times))})"
+
+
 def _speed(row: Row) -> dict[str, str]:
-    ours, floor = row["results"][OURS]["seconds"], "-"
+    ours, peer = row["results"][OURS], row["results"][row["fastest_peer"]]
+    floor = "-"
     if row["floor"]:
         floor = _judged(f"{row['floor']:g}", row["ratio"] >= row["floor"])
     if row["most_seconds"]:
-        floor = _judged(f"{row['most_seconds']:g} s", ours <= row["most_seconds"])
+        floor = _judged(f"{row['most_seconds']:g} s", ours["seconds"] <= row["most_seconds"])
     return {
         "Workload": f"`{row['name']}`",
         "Data": row["data"],
-        "fastclf, s": f"{ours:.3f}",
+        "Rounds": str(len(ours["times"])),
+        "fastclf, s": _median_and_range(ours),
         "Fastest peer": row["fastest_peer"],
-        "Its time, s": f"{row['results'][row['fastest_peer']]['seconds']:.3f}",
+        "Its time, s": _median_and_range(peer),
         "Ratio": f"**{row['ratio']:.2f}**",
         "Floor": floor,
         "Goal": f"{row['goal']:g}" if row["goal"] else "-",
     }
 
 
-def _resources(row: Row) -> dict[str, str]:
-    peaks = (row["results"][name]["peak_bytes"] for name in (OURS, row["fastest_peer"]))
-    share, floor = row["fit_memory"], row["memory_floor"]
+def _other_peers(row: Row) -> dict[str, str]:
+    others = [(own["seconds"], name) for name, own in row["results"].items() if name not in (OURS, row["fastest_peer"])]
+    listed = "; ".join(f"{name}: {_seconds(seconds)}" for seconds, name in sorted(others))
+    return {"Workload": f"`{row['name']}`", "Other peers, s": listed}
+
+
+def _memory(row: Row) -> dict[str, str]:
+    our_peak, their_peak = (row["results"][name]["peak_bytes"] for name in (OURS, row["fastest_peer"]))
+    multiple, floor = row["fit_memory"], row["memory_floor"]
     return {
         "Workload": f"`{row['name']}`",
-        "Limit": row["limit"],
-        "Its time, s": f"{row['limit_seconds']:.2g}",
-        "Ours / limit": f"{row['results'][OURS]['seconds'] / row['limit_seconds']:,.2f}",
-        "Peak MB: ours / peer": " / ".join("-" if peak is None else f"{peak / 1e6:,.0f}" for peak in peaks),
-        "Fit memory / input": "-" if share is None else f"{share:.2f}",
-        "Floor": _judged(f"{floor:g}", share <= floor) if floor and share is not None else "-",
+        "fastclf, peak MB": "-" if our_peak is None else f"{our_peak / 1e6:,.0f}",
+        "Fastest peer, peak MB": "-" if their_peak is None else f"{their_peak / 1e6:,.0f}",
+        "Fit memory / input": "-" if multiple is None else f"{multiple:.2f}",
+        "Floor": _judged(f"{floor:g}", multiple <= floor) if floor and multiple is not None else "-",
     }
 
 
 def _qualities(row: Row) -> list[dict[str, str]]:
     return [
-        {
-            "Workload": f"`{row['name']}`",
-            "Contender": name,
-            "Seconds": f"{own['seconds']:.2f}",
-            "Quality": own["quality"],
-        }
+        {"Workload": f"`{row['name']}`", "Contender": name, "Quality": own["quality"]}
         for name, own in row["results"].items()
         if own["quality"]
     ]
@@ -77,12 +89,15 @@ def _cost(row: Row) -> dict[str, str]:
 
 def markdown(run: Row) -> str:
     versions = ", ".join(f"{name} {number}" for name, number in run["versions"].items())
+    workloads = run["workloads"]
     parts = [
-        _table(map(_speed, run["workloads"]), {"Workload", "Data", "Fastest peer"}),
-        _table(map(_resources, run["workloads"]), {"Workload", "Limit"}),
-        _table((each for row in run["workloads"] for each in _qualities(row)), {"Workload", "Contender", "Quality"}),
+        _table(map(_speed, workloads), {"Workload", "Data", "Fastest peer"}),
+        _table((_other_peers(row) for row in workloads if len(row["results"]) > 2), {"Workload", "Other peers, s"}),
+        _table(map(_memory, workloads), {"Workload"}),
+        _table((each for row in workloads for each in _qualities(row)), {"Workload", "Contender", "Quality"}),
         _table(map(_cost, run["costs"]), {"Cost", "Unit"}),
         f"{run['cpu']}, {run['threads']} threads, {run['vector_bits']}-bit vectors, {run['date']}. {versions}.",
         f"Left out: {'; '.join(run['left_out'])}." if run["left_out"] else "",
+        f"Failed: {'; '.join(run['failed'])}." if run["failed"] else "",
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

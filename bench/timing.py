@@ -1,14 +1,20 @@
-"""Time a call, or a whole process."""
+"""Time calls in turns, and whole processes."""
 
 import os
+import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 """An installed package has its bytecode; a checkout must be allowed to write it."""
+
+MIN_ROUNDS, MAX_ROUNDS = 3, 15
+
+PAUSE_SECONDS = 0.25
+"""Between contenders. The threads of OpenMP and of BLAS spin for up to 0.2 s after their work."""
 
 
 def seconds_of(call: Callable[[], Any]) -> float:
@@ -17,23 +23,25 @@ def seconds_of(call: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
-def least_seconds(call: Callable[[], Any], budget: float) -> float:
-    """Of as many calls as fit the budget, and at least two: the first may be a warm-up."""
-    times = [seconds_of(call)]
-    while len(times) < 2 or sum(times[1:]) < budget:
-        times.append(seconds_of(call))
-    return min(times)
+def rounds_within(budget_seconds: float, seconds_per_round: float) -> int:
+    """Return the number of rounds that fit the budget, kept between MIN_ROUNDS and MAX_ROUNDS."""
+    return min(MAX_ROUNDS, max(MIN_ROUNDS, int(budget_seconds / seconds_per_round)))
 
 
-def in_turns(calls: Sequence[Callable[[], Any]], rounds: int, budget: float = 0) -> list[float]:
-    """The least time of each, over so many rounds and any more that fit the budget.
+def take_turns(calls: Mapping[Any, Callable[[], Any]], n_rounds: int, pause: float = 0) -> dict[Any, list[float]]:
+    """Return each call's times. The calls take turns, so that a slow spell of the machine falls on all alike."""
+    times = {name: [] for name in calls}
+    for _ in range(n_rounds):
+        for name, call in calls.items():
+            time.sleep(pause)
+            times[name].append(seconds_of(call))
+    return times
 
-    They take turns, so that a slow spell of the machine falls on all alike.
-    """
-    times: list[list[float]] = []
-    while len(times) < rounds or sum(map(sum, times)) < budget:
-        times.append([seconds_of(call) for call in calls])
-    return list(map(min, zip(*times, strict=True)))
+
+def median_seconds(calls: Sequence[Callable[[], Any]], n_rounds: int) -> list[float]:
+    """Return each call's median time over some rounds of turns, after one round to warm up."""
+    times = take_turns(dict(enumerate(calls)), 1 + n_rounds)
+    return [statistics.median(own[1:]) for own in times.values()]
 
 
 def process(command: Sequence[Any], **environment: str) -> float:

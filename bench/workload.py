@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bench.limits import ONE_READ, Limit
-
 OURS = "fastclf"
 
 
@@ -40,7 +38,6 @@ class Workload:
     """The most that the fit may add to the process, as a multiple of the input. A data frame has none."""
     is_in_process: bool = True
     """Whether the work is done where its memory can be measured."""
-    limit: Limit = ONE_READ
     most_seconds: float | None = None
     """A floor on our own time."""
     quality: Callable[[Any, Any], str] | None = None

@@ -1,6 +1,7 @@
 """Classify a large file. Each side is a whole process, its start included."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,15 +31,59 @@ def ours(files):
     return output
 
 
-def copy(files):
-    script = "import sys, polars; polars.scan_csv(sys.argv[1]).sink_csv(sys.argv[2])"
-    process([sys.executable, "-c", script, files.large, output := files.folder / "copy.csv"])
+def scoring_query(model):
+    """Write the model as SQL over a table `rows`, which gives the same three columns as `fastclf predict`."""
+    coefficients = dict(zip(model.term_names_.tolist(), model.coef_[0].tolist(), strict=True))
+    terms = [f"{model.intercept_[0]:.17e}"]
+    for column in model.feature_names_in_:
+        if column in coefficients:
+            terms.append(f'{coefficients[column]:.17e} * "{column}"')
+            continue
+        levels = {
+            name.partition("=")[2]: value for name, value in coefficients.items() if name.startswith(f"{column}=")
+        }
+        cases = " ".join(f"WHEN '{level}' THEN {value:.17e}" for level, value in levels.items())
+        terms.append(f'CASE "{column}" {cases} ELSE {coefficients.get(f"{column} (missing)", 0):.17e} END')
+    negative, positive = model.classes_
+    return f"""
+        SELECT CASE WHEN p > 0.5 THEN '{positive}' ELSE '{negative}' END AS prediction,
+            1 - p AS "p_{negative}", p AS "p_{positive}"
+        FROM (SELECT 1 / (1 + exp(-({" + ".join(terms)}))) AS p FROM rows) AS scores
+    """
+
+
+def with_query(files):
+    return files, scoring_query(fastclf.load(files.model))
+
+
+DUCKDB = """
+import sys, duckdb
+rows = duckdb.read_csv(sys.argv[1])
+duckdb.sql(sys.argv[3]).write_csv(sys.argv[2])
+"""
+POLARS = """
+import sys, polars
+polars.SQLContext(rows=polars.scan_csv(sys.argv[1])).execute(sys.argv[3]).sink_csv(sys.argv[2])
+"""
+
+
+def score_by_query(script, given):
+    files, query = given
+    process([sys.executable, "-c", script, files.large, output := files.folder / "peer.csv", query])
     return output
+
+
+def probabilities(output):
+    return pl.read_csv(output, columns=["p_>50K"]).to_series().to_numpy()
 
 
 def verify(files, output):
     expected = fastclf.load(files.model).predict_proba(pl.read_csv(files.small, null_values="?"))[:, 1]
-    np.testing.assert_array_equal(pl.read_csv(output)["p_>50K"], np.resize(expected, N_ROWS))
+    np.testing.assert_array_equal(probabilities(output), np.resize(expected, N_ROWS))
+
+
+def agree(files, our_output, their_output):
+    np.testing.assert_allclose(probabilities(their_output), probabilities(our_output), rtol=1e-9)
 
 
 WORKLOADS = [
@@ -47,11 +92,14 @@ WORKLOADS = [
         "`fastclf predict`, logistic; Adult as 5,000,000 CSV rows",
         Files,
         ours,
-        [Contender("Polars, only copying the file", copy, "polars")],
+        [
+            Contender("DuckDB, the model as SQL", partial(score_by_query, DUCKDB), "duckdb", with_query),
+            Contender("Polars, the model as SQL", partial(score_by_query, POLARS), "polars", with_query),
+        ],
         verify,
-        lambda files, _, output: np.testing.assert_equal(pl.scan_csv(output).select(pl.len()).collect().item(), N_ROWS),
+        agree,
         floor=0.6,
-        goal=1.2,
+        goal=1.3,
         is_in_process=False,
     )
 ]

@@ -112,7 +112,6 @@ WORKLOADS = [
         "detector",
         f"{N_SCENES} scenes of {SIDE} × {SIDE}, each with {FACES_EACH} held-out CBCL faces; QDA",
         scenes,
-        quality=lambda data, answer: f"recall {recall(data, answer):.3f} at one false box per scene",
     ),
     workload("detector-scan", "A portrait of 512 × 512, upright, at every scale; logistic", portrait, most_seconds=1),
 ]

@@ -31,6 +31,12 @@ def scores():
     return Rows(rng.standard_normal(len(y)) + y, y)
 
 
+def intelex_auc(data):
+    from sklearnex.metrics import roc_auc_score
+
+    return roc_auc_score(data.y, data.X)
+
+
 def verify_auc(data, answer):
     positives, negatives = data.X[data.y == 1], data.X[data.y == 0]
     assert answer == mannwhitneyu(positives, negatives).statistic / (len(positives) * len(negatives))
@@ -73,11 +79,14 @@ WORKLOADS = [
         "10,000,000 scores",
         scores,
         lambda data: fastclf.metrics.roc_auc(data.y, data.X),
-        [Contender("scikit-learn", lambda data: roc_auc_score(data.y, data.X), "scikit-learn")],
+        [
+            Contender("scikit-learn", lambda data: roc_auc_score(data.y, data.X), "scikit-learn"),
+            Contender("scikit-learn-intelex", intelex_auc, "scikit-learn-intelex"),
+        ],
         verify_auc,
         lambda _, ours, theirs: np.testing.assert_allclose(theirs, ours, rtol=1e-10),
         floor=10,
-        goal=25,
+        goal=40,
     ),
     Workload(
         "tune-k",

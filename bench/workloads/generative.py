@@ -9,12 +9,9 @@ from scipy.stats import multivariate_normal
 from sklearn import discriminant_analysis, naive_bayes
 
 import fastclf
-from bench.limits import ONE_READ, product
 from bench.workload import Contender, Workload
 
 N_CLASSES = 10
-TRIANGLES = product(lambda data: data.X.size * (data.X.shape[1] + 1) / 2 * (N_CLASSES + 1), np.float64)
-"""A row meets one triangle for its class's covariance, and one for each class's density."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,6 @@ def workload(name, module, class_name, solvers, restrict, floor, goal):
         floor,
         goal,
         fit=lambda data: ours().fit(data.X, data.y),
-        limit=TRIANGLES if restrict is full else ONE_READ,
     )
 
 
@@ -80,7 +76,7 @@ def diagonal(covariances, priors):
 
 
 WORKLOADS = [
-    workload("qda", discriminant_analysis, "QuadraticDiscriminantAnalysis", ["svd", "eigen"], full, 5, 15),
-    workload("lda", discriminant_analysis, "LinearDiscriminantAnalysis", ["svd", "lsqr", "eigen"], shared, 3, 8),
-    workload("naive-bayes", naive_bayes, "GaussianNB", [], diagonal, 8, 20),
+    workload("qda", discriminant_analysis, "QuadraticDiscriminantAnalysis", ["svd", "eigen"], full, 5, 20),
+    workload("lda", discriminant_analysis, "LinearDiscriminantAnalysis", ["svd", "lsqr", "eigen"], shared, 3, 15),
+    workload("naive-bayes", naive_bayes, "GaussianNB", [], diagonal, 8, 40),
 ]

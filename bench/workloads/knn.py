@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import cKDTree
 
-from bench.limits import ONE_READ, product
 from bench.workload import Contender, Workload
 from fastclf import KNeighborsClassifier
 
@@ -93,10 +92,10 @@ def fit(search):
     KNeighborsClassifier(search.k, **search.options).fit(search.rows, search.labels).kneighbors(search.queries[:1])
 
 
-def intelex(search):
+def intelex(search, algorithm="brute"):
     from sklearnex.neighbors import KNeighborsClassifier
 
-    model = KNeighborsClassifier(search.k, algorithm="brute").fit(search.rows, search.labels)
+    model = KNeighborsClassifier(search.k, algorithm=algorithm).fit(search.rows, search.labels)
     return np.vstack([model.kneighbors(batch)[0] for batch in search.batches])
 
 
@@ -137,11 +136,12 @@ FLAT = [
     Contender("FAISS flat", partial(faiss, make_index=lambda f, d: f.IndexFlatL2(d), to_distance=np.sqrt), "faiss-cpu"),
 ]
 TREES = [
+    Contender("scikit-learn-intelex, k-d tree", partial(intelex, algorithm="kd_tree"), "scikit-learn-intelex"),
     Contender("cKDTree", kd_tree, "scipy"),
     Contender("cKDTree, unbalanced", partial(kd_tree, balanced_tree=False, compact_nodes=False), "scipy"),
 ]
 FAISS_L1 = Contender(
-    "FAISS L1 on 1-of-K",
+    "FAISS L1, one-hot",
     partial(faiss, make_index=lambda f, d: f.IndexFlat(d, f.METRIC_L1), to_distance=np.asarray),
     "faiss-cpu",
     partial(encoded, encode=as_halves),
@@ -177,17 +177,16 @@ def agree(search, answer, distances):
 
 
 def workload(name, description, data, peers, floor, goal=None):
-    limit = ONE_READ if peers is TREES else product(lambda search: search.rows.size * len(search.queries), np.float32)
-    return Workload(name, description, data, ours, peers, verify, agree, floor, goal, fit, 2.5, limit=limit)
+    return Workload(name, description, data, ours, peers, verify, agree, floor, goal, fit, 2.5)
 
 
 WORKLOADS = [
-    workload("knn-16", "120,000 × 16 float32; 8,000 queries", partial(normal, 120_000, 8_000, 16), FLAT, 1.8, 5),
-    workload("knn-64", "120,000 × 64 float32; 8,000 queries", partial(normal, 120_000, 8_000, 64), FLAT, 1.2, 3),
-    workload("knn-fashion", "Fashion-MNIST, 60,000 × 784; 10,000 queries", fashion, FLAT, 2, 5),
-    workload("knn-3", "1,000,000 × 3 uniform; 100,000 queries", uniform, TREES, 1.2, 3),
-    workload("knn-mixed", "100,000 × (6 numbers, 8 categories); 4,000 queries", mixed, [FAISS_L1], 15, 50),
-    workload("knn-hamming", "100,000 × 22 categories; 4,000 queries", categories, FAISS_BINARY, 2, 6),
+    workload("knn-16", "120,000 × 16 float32; 8,000 queries", partial(normal, 120_000, 8_000, 16), FLAT, 1.8, 6),
+    workload("knn-64", "120,000 × 64 float32; 8,000 queries", partial(normal, 120_000, 8_000, 64), FLAT, 1.2, 5),
+    workload("knn-fashion", "Fashion-MNIST, 60,000 × 784; 10,000 queries", fashion, FLAT, 2, 10),
+    workload("knn-3", "1,000,000 × 3 uniform; 100,000 queries", uniform, TREES, 1.2, 5),
+    workload("knn-mixed", "100,000 × (6 numbers, 8 categories); 4,000 queries", mixed, [FAISS_L1], 15, 100),
+    workload("knn-hamming", "100,000 × 22 categories; 4,000 queries", categories, FAISS_BINARY, 2, 10),
     workload("knn-k200", "`knn-16` at K = 200", partial(normal, 120_000, 8_000, 16, k=200), FLAT, 1),
     workload("knn-duplicates", "`knn-16`, 90% of it copies of 20 rows", duplicates, FLAT, 1),
     workload(

@@ -14,6 +14,7 @@ from sklearn import linear_model
 
 from bench.workload import Contender, Workload
 from fastclf import LogisticRegression
+from fastclf.kernels.threads import thread_count
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Problem:
 
     @cached_property
     def matrix(self):
-        """With categories as 1-of-K."""
+        """With categories one-hot encoded."""
         if not isinstance(self.X, pd.DataFrame):
             return self.X
         rows, ones = np.arange(len(self.X)), np.ones(len(self.X))
@@ -102,11 +103,27 @@ def intelex(problem, **options):
     return answer(LogisticRegression(max_iter=10_000, **options).fit(problem.X, problem.y))
 
 
-def glum(problem):
+def glum(problem, **options):
     from glum import GeneralizedLinearRegressor
 
-    model = GeneralizedLinearRegressor(family="binomial", alpha=1 / len(problem.y), l1_ratio=0)
+    model = GeneralizedLinearRegressor(family="binomial", alpha=1 / len(problem.y), l1_ratio=0, **options)
     return answer(model.fit(problem.X, problem.y))
+
+
+def snap_ml(problem, **options):
+    import snapml
+
+    model = snapml.LogisticRegression(fit_intercept=True, n_jobs=thread_count(), **options).fit(problem.X, problem.y)
+    return np.append(model.coef_, model.intercept_).astype(float)[:, None]
+
+
+def as_float32(is_dual, problem):
+    """Snap ML computes in float32. Its dual solver reads the matrix by rows, and its primal solver by columns."""
+    if sparse.issparse(problem.matrix):
+        X = (sparse.csr_matrix if is_dual else sparse.csc_matrix)(problem.matrix, dtype=np.float32)
+    else:
+        X = np.asarray(problem.X, np.float32, order="C" if is_dual else "F")
+    return Problem(X, problem.y.astype(np.float32))
 
 
 def log_probabilities(problem, coefs):
@@ -161,13 +178,22 @@ def tightened(name, solver, tol):
     return Contender(f"scikit-learn {name}", run, "scikit-learn", lambda problem: Problem(problem.matrix, problem.y))
 
 
+def glum_lbfgs(**options):
+    return Contender("glum L-BFGS", partial(glum, solver="lbfgs", max_iter=10_000, **options), "glum")
+
+
+def snap_ml_solver(is_dual, **options):
+    name = "Snap ML dual" if is_dual else "Snap ML primal"
+    return Contender(name, partial(snap_ml, dual=is_dual, **options), "snapml", partial(as_float32, is_dual))
+
+
 LBFGS = Contender("scikit-learn L-BFGS", scikit_learn, "scikit-learn")
 NEWTON = Contender("scikit-learn Newton", partial(scikit_learn, solver="newton-cholesky"), "scikit-learn")
 INTELEX = [
     Contender("intelex L-BFGS", intelex, "scikit-learn-intelex"),
     Contender("intelex Newton-CG", partial(intelex, solver="newton-cg"), "scikit-learn-intelex"),
 ]
-GLUM = Contender("glum", glum, "glum")
+GLUM = Contender("glum IRLS", glum, "glum")
 
 linear = partial(Workload, ours=ours, verify=verify, agree=agree)
 
@@ -176,25 +202,30 @@ WORKLOADS = [
         "logistic",
         "1,000,000 × 50 float64, correlated",
         binary,
-        peers=[*INTELEX, GLUM, LBFGS, NEWTON],
+        peers=[*INTELEX, GLUM, glum_lbfgs(), snap_ml_solver(is_dual=False), LBFGS, NEWTON],
         floor=5,
-        goal=15,
+        goal=25,
     ),
-    linear("softmax", "300,000 × 50, correlated; 10 classes", multiclass, peers=[*INTELEX, LBFGS], floor=4, goal=12),
+    linear("softmax", "300,000 × 50, correlated; 10 classes", multiclass, peers=[*INTELEX, LBFGS], floor=4, goal=20),
     linear(
         "logistic-categorical",
         "1,000,000 × (10 numbers; 5 categories of 10 to 500 levels)",
         partial(categorical, [10, 20, 50, 100, 500]),
-        peers=[GLUM],
+        peers=[GLUM, glum_lbfgs(), snap_ml_solver(is_dual=False)],
         floor=3,
-        goal=10,
+        goal=12,
         memory_floor=None,
     ),
     linear(
         "logistic-levels",
         "1,000,000 × (10 numbers; a category of 50,000 levels)",
         partial(categorical, [50_000]),
-        peers=[tightened("L-BFGS", "lbfgs", 1e-6), tightened("Newton-CG", "newton-cg", 1e-6)],
+        peers=[
+            glum_lbfgs(gradient_tol=1e-3),  # its IRLS would need a Hessian of 20 GB
+            snap_ml_solver(is_dual=False, max_iter=24),
+            tightened("L-BFGS", "lbfgs", 1e-6),
+            tightened("Newton-CG", "newton-cg", 1e-6),
+        ],
         agree=partial(agree, slack=1e-4),
         floor=1.5,
         memory_floor=None,
@@ -204,12 +235,14 @@ WORKLOADS = [
         "500,000 × 100,000 sparse; 50 Zipf counts a row",
         counts,
         peers=[
+            glum_lbfgs(),
+            snap_ml_solver(is_dual=True, tol=1e-6, max_iter=200),  # its primal solver stalls 0.07% above the optimum
             tightened("L-BFGS", "lbfgs", 1e-5),
             tightened("liblinear", "liblinear", 1e-3),
             tightened("Newton-CG", "newton-cg", 3e-5),
         ],
         agree=partial(agree, slack=1e-4),
         floor=1.5,
-        goal=5,
+        goal=20,
     ),
 ]

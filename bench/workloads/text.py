@@ -1,6 +1,10 @@
-"""Count the words of short messages."""
+"""Count the words of short texts."""
+
+import gzip
+import re
 
 import numpy as np
+import polars as pl
 from sklearn.feature_extraction.text import CountVectorizer
 
 from bench.public import public_file
@@ -8,19 +12,22 @@ from bench.workload import Contender, Workload
 from fastclf import BagOfWords
 from fastclf.reference.words import term_counts
 
-REPEATS = 60
 
-
-class Messages(list):
+class Documents(list):
     @property
     def nbytes(self):
         return sum(map(len, self))
 
 
-def messages():
-    """Read afresh each time, so that no two are the same object."""
-    lines = (line for _ in range(REPEATS) for line in public_file("sms_spam.tsv").read_text().split("\n")[1:-1])
-    return Messages(line.partition("\t")[2] for line in lines)
+def distinct_documents():
+    """Text messages, questions to a bank and sentences from the web, with every repeat removed."""
+    texts = [line.partition("\t")[2] for line in public_file("sms_spam.tsv").read_text("utf-8").split("\n")[1:-1]]
+    for part in ("train", "test"):
+        texts += pl.read_csv(public_file(f"banking77_{part}.csv.gz"))["text"].to_list()
+    for part in ("train", "dev", "test"):
+        treebank = gzip.decompress(public_file(f"en_ewt-ud-{part}.conllu.gz").read_bytes()).decode()
+        texts += re.findall(r"^# text = (.*)", treebank, re.MULTILINE)
+    return Documents(dict.fromkeys(texts))
 
 
 def counted(kind, documents, **options):
@@ -48,7 +55,7 @@ def workload(name, description, longest, floor, goal=None):
     return Workload(
         name,
         description,
-        messages,
+        distinct_documents,
         lambda documents: counted(BagOfWords, documents, ngram_range=(1, longest)),
         [
             Contender(
@@ -64,6 +71,8 @@ def workload(name, description, longest, floor, goal=None):
 
 
 WORKLOADS = [
-    workload("bag-of-words", f"The SMS messages {REPEATS} times over", 1, floor=5, goal=15),
+    workload(
+        "bag-of-words", "The distinct texts of SMS Spam, Banking77 and the English Web Treebank", 1, floor=5, goal=20
+    ),
     workload("bag-of-bigrams", "The same, with pairs of words too", 2, floor=1),
 ]

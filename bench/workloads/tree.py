@@ -1,7 +1,7 @@
-"""Fit one decision tree, or walk rows down one. Ours is exact; Snap ML's and LightGBM's are binned."""
+"""Fit one decision tree, or walk rows down one. Ours is exact; LightGBM's is binned, as is Snap ML's by default."""
 
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,17 +38,19 @@ def public(name, target):
     return Labelled(rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), "category")), y)
 
 
-@cache
-def grown():
-    data = made(500_000, 12)
-    return replace(data, model=ours(data))
+def one_hot(data):
+    if not isinstance(data.X, pd.DataFrame):
+        return data
+    return replace(data, X=np.ascontiguousarray(pd.get_dummies(data.X), np.float32))
 
 
-def one_of_k(data):
-    return replace(data, X=pd.get_dummies(data.X).to_numpy(np.float32)) if isinstance(data.X, pd.DataFrame) else data
+def integer_codes(data):
+    """A deep tree can isolate any level from codes too, and has far fewer columns to search."""
+    codes = {name: column.cat.codes for name, column in data.X.select_dtypes("category").items()}
+    return replace(data, X=np.ascontiguousarray(data.X.assign(**codes), np.float32))
 
 
-# A fit's answer is the model. Its training accuracy shows that it did the job.
+# A fit's answer is the model, and for a peer the rows in its form too. Its training accuracy shows that it did the job.
 
 
 def ours(data):
@@ -59,24 +61,39 @@ def scikit_learn(data):
     return tree.DecisionTreeClassifier(max_depth=data.depth, random_state=0).fit(data.X, data.y)
 
 
-def snap_ml(data):
+def snap_ml(data, use_histograms=True):
     import snapml
 
-    return snapml.DecisionTreeClassifier(max_depth=data.depth, n_jobs=thread_count()).fit(data.X, data.y)
+    model = snapml.DecisionTreeClassifier(max_depth=data.depth, use_histograms=use_histograms, n_jobs=thread_count())
+    return model.fit(data.X, data.y)
+
+
+LIGHTGBM_MAX_LEAVES = 1 << 17
 
 
 def lightgbm(data):
+    """One round of boosting, which with over two classes grows a tree for each."""
     from lightgbm import LGBMClassifier
 
-    shape = {"max_depth": data.depth, "num_leaves": 2**data.depth, "min_child_samples": 1}
-    return LGBMClassifier(n_estimators=1, learning_rate=1, verbose=-1, **shape).fit(data.X, data.y)
+    n_leaves = 2**data.depth if data.depth else min(LIGHTGBM_MAX_LEAVES, len(data.y) // 4)
+    shape = {"max_depth": data.depth or -1, "num_leaves": n_leaves, "min_child_samples": 1}
+    categories = {"min_data_per_group": 1, "cat_smooth": 0, "cat_l2": 0}
+    return LGBMClassifier(n_estimators=1, learning_rate=1, verbose=-1, **shape, **categories).fit(data.X, data.y)
 
 
 def xgboost(data):
     from xgboost import XGBClassifier
 
-    model = XGBClassifier(n_estimators=1, learning_rate=1, max_depth=data.depth).fit(data.X, data.y)
-    return replace(data, model=model.get_booster())
+    return XGBClassifier(n_estimators=1, learning_rate=1, max_depth=data.depth).fit(data.X, data.y).get_booster()
+
+
+def with_model(fit, data):
+    return replace(data, model=fit(data))
+
+
+def walk(data, **options):
+    """Return the probability of the second class."""
+    return data.model.predict_proba(data.X, **options)[:, 1]
 
 
 def verify(data, model):
@@ -87,7 +104,7 @@ def verify(data, model):
         np.bincount(leaves, minlength=nodes.node_count)[is_leaf], nodes.n_node_samples[is_leaf]
     )
     least, flags = np.inf, np.eye(data.y.max() + 1)[data.y]
-    for column in np.asarray(one_of_k(data).X).T:
+    for column in np.asarray(one_hot(data).X).T:
         order = column.argsort()
         left = flags[order].cumsum(axis=0)[np.flatnonzero(np.diff(column[order]))]
         risks = sum(
@@ -98,8 +115,9 @@ def verify(data, model):
     assert nodes.impurity[children] @ nodes.n_node_samples[children] <= least * (1 + 1e-12)
 
 
-def agree(data, our_model, their_model):
-    assert abs(our_model.score(data.X, data.y) - np.mean(their_model.predict(one_of_k(data).X) == data.y)) < 0.01
+def agree(data, our_model, their_answer):
+    their_model, their_rows = their_answer
+    assert abs(our_model.score(data.X, data.y) - np.mean(their_model.predict(their_rows) == data.y)) < 0.01
 
 
 def verify_walk(data, probabilities):
@@ -112,7 +130,19 @@ def agree_on_walk(data, ours, theirs):
     assert abs(np.mean(ours.argmax(axis=1) == data.y) - np.mean((theirs > 0.5) == data.y)) < 0.01
 
 
-SCIKIT_LEARN = Contender("scikit-learn", scikit_learn, "scikit-learn", one_of_k)
+def fitter(name, fit, package, prepare=lambda data: data):
+    return Contender(name, lambda data: (fit(data), data.X), package, prepare)
+
+
+def fitters(prepare=lambda data: data, suffix=""):
+    return [
+        fitter(f"Snap ML{suffix}", snap_ml, "snapml", prepare),
+        fitter(f"Snap ML, exact{suffix}", partial(snap_ml, use_histograms=False), "snapml", prepare),
+        fitter(f"scikit-learn{suffix}", scikit_learn, "scikit-learn", prepare),
+    ]
+
+
+LIGHTGBM = fitter("LightGBM", lightgbm, "lightgbm")
 fitting = partial(Workload, ours=ours, verify=verify, agree=agree, memory_floor=3)
 
 WORKLOADS = [
@@ -120,18 +150,23 @@ WORKLOADS = [
         "tree",
         "500,000 × 28 float32; depth 12",
         partial(made, 500_000, 12),
-        peers=[Contender("Snap ML", snap_ml, "snapml"), Contender("LightGBM", lightgbm, "lightgbm")],
+        peers=[*fitters(), LIGHTGBM],
         floor=1.3,
-        goal=3,
+        goal=4,
     ),
     fitting(
-        "tree-deep", "200,000 × 28 float32; any depth", partial(made, 200_000, None), peers=[SCIKIT_LEARN], floor=5
+        "tree-deep",
+        "200,000 × 28 float32; any depth",
+        partial(made, 200_000, None),
+        peers=[*fitters(), LIGHTGBM],
+        floor=1.3,
+        goal=4,
     ),
     fitting(
         "tree-adult",
         "Adult; any depth",
         partial(public, "adult_train.csv.gz", "income"),
-        peers=[SCIKIT_LEARN],
+        peers=[*fitters(one_hot, ", one-hot"), *fitters(integer_codes, ", integer codes"), LIGHTGBM],
         floor=1,
         memory_floor=None,
     ),
@@ -139,16 +174,23 @@ WORKLOADS = [
         "tree-letter",
         "Letter; any depth",
         partial(public, "letter.csv.gz", "letter"),
-        peers=[SCIKIT_LEARN],
+        peers=[*fitters(one_hot), LIGHTGBM],
         floor=1,
         memory_floor=None,
     ),
     Workload(
         "tree-predict",
         "The rows of `tree`, through it",
-        grown,
+        lambda: with_model(ours, made(500_000, 12)),
         lambda data: data.model.predict_proba(data.X),
-        [Contender("XGBoost", lambda data: data.model.inplace_predict(data.X), "xgboost-cpu", xgboost)],
+        [
+            Contender(
+                "XGBoost", lambda data: data.model.inplace_predict(data.X), "xgboost-cpu", partial(with_model, xgboost)
+            ),
+            Contender("Snap ML", partial(walk, n_jobs=thread_count()), "snapml", partial(with_model, snap_ml)),
+            Contender("LightGBM", walk, "lightgbm", partial(with_model, lightgbm)),
+            Contender("scikit-learn", walk, "scikit-learn", partial(with_model, scikit_learn)),
+        ],
         verify_walk,
         agree_on_walk,
         floor=1,

@@ -1,0 +1,93 @@
+"""Time every contender on one workload, and check each one's answer."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from bench.memory import peak_memory
+from bench.timing import PAUSE_SECONDS, rounds_within, seconds_of, take_turns
+from bench.workload import OURS, Contender, Workload
+
+BUDGET_SECONDS = 10
+"""A workload gets as many rounds as fit in this time, within the limits that `rounds_within` sets."""
+
+OUTPACED_FACTOR = 5
+"""A peer that takes this many times as long as the fastest peer cannot be the fastest, and gets one round."""
+
+LONG_WARM_UP_SECONDS = 10
+"""Imports and cold caches are a small part of so long a warm-up. For an outpaced peer it counts as the one round."""
+
+
+@dataclass
+class Result:
+    """The measurements of one contender."""
+
+    times: list[float] = field(default_factory=list)
+    peak_bytes: int | None = None
+    quality: str | None = None
+
+
+@dataclass
+class Race:
+    results: dict[str, Result]
+    fit_memory: float | None
+    """The peak growth of the process during our fit, as a multiple of the input."""
+
+
+def outpaced_peers(seconds: dict[str, float]) -> set[str]:
+    """Return the peers that took over OUTPACED_FACTOR times as long as the fastest peer."""
+    peers = {name: own for name, own in seconds.items() if name != OURS}
+    return {name for name, own in peers.items() if own > OUTPACED_FACTOR * min(peers.values())}
+
+
+def _warm_up(workload: Workload, data: Any, calls: dict[str, Callable[[], Any]], results: dict[str, Result]) -> dict:
+    """Run each contender once and check its answer. Returns the seconds that each took."""
+    seconds = {}
+    for name, call in calls.items():
+        started = time.perf_counter()
+        answer = call()
+        seconds[name] = time.perf_counter() - started
+        if name == OURS:
+            our_answer = answer
+            workload.verify(data, answer)
+        else:
+            workload.agree(data, our_answer, answer)
+        if workload.quality:
+            results[name].quality = workload.quality(data, answer)
+    return seconds
+
+
+def _first_round(call: Callable[[], Any], result: Result) -> None:
+    """Time a call, and measure its memory too."""
+    time.sleep(PAUSE_SECONDS)
+    result.peak_bytes = peak_memory(lambda: result.times.append(seconds_of(call)))
+
+
+def race(workload: Workload, contenders: list[Contender]) -> Race:
+    """After a warm-up, let the contenders take turns for the same number of rounds. Ours must be the first."""
+    data = workload.data()
+    calls = {contender.name: partial(contender.run, contender.prepare(data)) for contender in contenders}
+    results = {name: Result() for name in calls}
+
+    warm_up_seconds = _warm_up(workload, data, calls, results)
+    for name in outpaced_peers(warm_up_seconds):
+        if warm_up_seconds[name] > LONG_WARM_UP_SECONDS:
+            results[name].times.append(warm_up_seconds[name])
+            del calls[name]
+
+    for name, call in calls.items():
+        _first_round(call, results[name])
+    for name in outpaced_peers({name: results[name].times[0] for name in calls}):
+        del calls[name]
+
+    n_rounds = rounds_within(BUDGET_SECONDS, sum(results[name].times[0] + PAUSE_SECONDS for name in calls))
+    for name, times in take_turns(calls, n_rounds - 1, PAUSE_SECONDS).items():
+        results[name].times += times
+
+    if not workload.is_in_process:
+        for result in results.values():
+            result.peak_bytes = None
+    fit_bytes = peak_memory(partial(workload.fit, data)) if workload.fit else results[OURS].peak_bytes
+    return Race(results, None if fit_bytes is None else fit_bytes / data.nbytes)
