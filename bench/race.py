@@ -53,7 +53,11 @@ def _warm_up(workload: Workload, data: Any, calls: dict[str, Callable[[], Any]],
             our_answer = answer
             workload.verify(data, answer)
         else:
-            workload.agree(data, our_answer, answer)
+            try:
+                workload.agree(data, our_answer, answer)
+            except AssertionError as error:
+                error.add_note(f"The answer of {name} does not agree with ours.")
+                raise
         if workload.quality:
             results[name].quality = workload.quality(data, answer)
     return seconds

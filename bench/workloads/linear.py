@@ -236,7 +236,7 @@ WORKLOADS = [
         counts,
         peers=[
             glum_lbfgs(),
-            snap_ml_solver(is_dual=True, tol=1e-6, max_iter=200),  # its primal solver stalls 0.07% above the optimum
+            snap_ml_solver(is_dual=True, tol=1e-6, max_iter=250),  # its primal solver stalls 0.07% above the optimum
             tightened("L-BFGS", "lbfgs", 1e-5),
             tightened("liblinear", "liblinear", 1e-3),
             tightened("Newton-CG", "newton-cg", 3e-5),
