@@ -1,6 +1,7 @@
-"""A model file from any release opens, and gives the answers that it gave then."""
+"""A model file or a pickle from any release opens, and gives the answers that it gave then."""
 
 import json
+import pickle
 
 import pytest
 
@@ -10,16 +11,32 @@ from fastclf.models.families import FAMILIES, family_of
 from tests.saved.write import HERE, answers, rows_of
 
 
-@pytest.mark.parametrize("path", sorted(HERE.glob("*/*.fclf")), ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_a_saved_model_gives_its_answers(path, tmp_path):
-    expected, model = json.loads(path.with_suffix(".json").read_text("utf-8")), fastclf.load(path)
-    rows = rows_of(expected.pop("rows"))
-    model.save(tmp_path / "again")
-    for found in (answers(model, rows), answers(fastclf.load(tmp_path / "again"), rows)):
-        for method, values in expected.items():
-            rel = 1e-5 if "detector" in path.stem else 1e-9  # its features are float32
-            assert found[method] == (pytest.approx(values, rel) if isinstance(values[0], float) else values)
+def short_name(path):
+    return f"{path.parent.name}/{path.stem}"
+
+
+def assert_gives_the_recorded_answers(model, path):
+    expected = json.loads(path.with_suffix(".json").read_text("utf-8"))
+    found = answers(model, rows_of(expected.pop("rows")))
+    for method, values in expected.items():
+        rel = 1e-5 if "detector" in path.stem else 1e-9  # its features are float32
+        assert found[method] == (pytest.approx(values, rel) if isinstance(values[0], float) else values)
     assert str(model.summary())
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("*/*.fclf")), ids=short_name)
+def test_a_saved_model_gives_its_answers(path, tmp_path):
+    model = fastclf.load(path)
+    model.save(tmp_path / "again")
+    assert_gives_the_recorded_answers(model, path)
+    assert_gives_the_recorded_answers(fastclf.load(tmp_path / "again"), path)
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("pickles/*/*.pickle")), ids=short_name)
+def test_a_pickled_model_gives_its_answers(path):
+    model = pickle.loads(path.read_bytes())
+    assert_gives_the_recorded_answers(model, path)
+    assert_gives_the_recorded_answers(pickle.loads(pickle.dumps(model)), path)
 
 
 def test_every_estimator_and_family_has_a_file_in_todays_format():

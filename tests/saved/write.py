@@ -1,11 +1,14 @@
 """Save a small model of every kind, with its rows and its answers, in the folder of today's format version.
 
-    python -m tests.saved.write
+    python -m tests.saved.write [RELEASE]
 
+Given the name of a release, it also pickles each model into ``pickles/RELEASE``.
 It adds what is missing, and never changes a file that is there: those are the record of what releases wrote.
 """
 
 import json
+import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +17,8 @@ from scipy.sparse import csr_array
 
 import fastclf
 from fastclf.io.model_file import FORMAT_VERSION
-from tests.samples import arrow_patches, messages, mixed_table, toy_treebank
+from tests.samples import arrow_patches, messages, mixed_table, numeric_table, toy_treebank
+from tests.saved import own_functions
 
 HERE = Path(__file__).parent
 
@@ -22,6 +26,8 @@ HERE = Path(__file__).parent
 def rows_of(plain):
     """From what JSON holds."""
     [(form, rows)] = plain.items()
+    if form == "file":
+        return HERE / rows
     return {"table": pl.DataFrame, "sparse": csr_array, "patches": np.array, "lists": list}[form](rows)
 
 
@@ -59,6 +65,13 @@ def fitted_models():
     yield "poisson", fastclf.GeneralizedLinearModel("poisson").fit(X, np.arange(40) % 5), table
     yield "least-squares", fastclf.LinearRegression().fit(X, np.arange(40)), table
 
+    # The file has semicolons, decimal commas, day-first dates and missing values.
+    for name, kind in {
+        "logistic-file": fastclf.LogisticRegression,
+        "tree-file": fastclf.DecisionTreeClassifier,
+    }.items():
+        yield name, kind().fit(HERE / "rows.csv", "grade"), {"file": "rows.csv"}
+
     counts = np.random.default_rng(0).poisson(0.7, (40, 5))
     for name, model in {
         "multinomial-nb": fastclf.MultinomialNB(),
@@ -85,9 +98,42 @@ def fitted_models():
     yield "detector", detector, {"patches": np.rint(255 * patches[::25]).astype(int).tolist()}
 
 
-if __name__ == "__main__":
-    (folder := HERE / str(FORMAT_VERSION)).mkdir(exist_ok=True)
+def models_with_own_functions():
+    """As `fitted_models`, for those that can be pickled but not saved."""
+    X, y = numeric_table(n_rows=40)
+    yield "own-basis", fastclf.LogisticRegression(basis=own_functions.with_squares).fit(X, y), {"lists": X[:6].tolist()}
+    tagger = fastclf.SequenceTagger(own_functions.token_features).fit(*toy_treebank(0, 12))
+    yield "own-tagger", tagger, {"lists": [["Bob", "hit", "a", "wall"], ["Eve"]]}
+    patches, labels = arrow_patches(n_each=15)
+    detector = fastclf.SlidingWindowDetector(fastclf.LogisticRegression(), features=own_functions.thumbnail)
+    yield "own-detector", detector.fit(patches, labels), {"patches": np.rint(255 * patches[::25]).astype(int).tolist()}
+
+
+def write_answers(model_path, model, rows):
+    model_path.with_suffix(".json").write_text(json.dumps({"rows": rows, **answers(model, rows_of(rows))}) + "\n")
+
+
+def write_model_files():
+    folder = HERE / str(FORMAT_VERSION)
+    folder.mkdir(exist_ok=True)
     for name, model, rows in fitted_models():
-        if not (folder / f"{name}.fclf").exists():
-            model.save(folder / f"{name}.fclf")
-            (folder / f"{name}.json").write_text(json.dumps({"rows": rows, **answers(model, rows_of(rows))}) + "\n")
+        path = folder / f"{name}.fclf"
+        if not path.exists():
+            model.save(path)
+            write_answers(path, model, rows)
+
+
+def write_pickles(release):
+    folder = HERE / "pickles" / release
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, model, rows in [*fitted_models(), *models_with_own_functions()]:
+        path = folder / f"{name}.pickle"
+        if not path.exists():
+            write_answers(path, model, rows)  # first, so that the pickle holds whatever a used model has cached
+            path.write_bytes(pickle.dumps(model))
+
+
+if __name__ == "__main__":
+    write_model_files()
+    if len(sys.argv) > 1:
+        write_pickles(sys.argv[1])
