@@ -10,10 +10,11 @@ import numpy as np
 from fastclf.data.spelling import Lookup
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN
 from fastclf.data.values import Factors, Kind, Level, date_text, example_rows
+from fastclf.pickling import PicklesFieldsOnly
 
 
 @dataclass(frozen=True)
-class Column:
+class Column(PicklesFieldsOnly):
     name: str
     kind: Kind
     levels: tuple[Level, ...] = ()

@@ -22,10 +22,11 @@ from fastclf.errors import DataError, DataWarning, ParameterError, UnseenCategor
 from fastclf.kernels.columns import all_finite
 from fastclf.kernels.threads import BLOCK_CELLS, map_blocks, parallel_map
 from fastclf.limits import refuse_many_levels, refuse_many_words
+from fastclf.pickling import PicklesFieldsOnly
 
 
 @dataclass(frozen=True)
-class Schema:
+class Schema(PicklesFieldsOnly):
     """How to turn rows into a `Table`."""
 
     columns: tuple[Column, ...]

@@ -16,11 +16,12 @@ from fastclf.kernels.hog import Layout, hog
 from fastclf.kernels.threads import map_blocks
 from fastclf.limits import MOST_COLUMNS
 from fastclf.models.base import Model, expect
+from fastclf.pickling import PicklesFieldsOnly
 from fastclf.summary import Summary
 
 
 @dataclass(frozen=True, eq=False)
-class Window:
+class Window(PicklesFieldsOnly):
     height: int
     width: int
     orientations: int

@@ -15,6 +15,7 @@ from fastclf.distributions import is_count
 from fastclf.errors import DataError
 from fastclf.kernels.threads import map_blocks
 from fastclf.models.base import expect, expect_array, expect_indices
+from fastclf.pickling import PicklesFieldsOnly
 
 FAMILIES = "gaussian", "bernoulli", "poisson", "multinomial", "categorical"
 GAUSSIAN, BERNOULLI, POISSON, MULTINOMIAL, CATEGORICAL = range(len(FAMILIES))
@@ -31,7 +32,7 @@ _REFUSALS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class Columns(PicklesFieldsOnly):
     """How the numbers, and after them the sparse columns, are read. A category is always categorical."""
 
     families: Integers

@@ -18,10 +18,11 @@ from fastclf.kernels.simd import LANES, aligned_zeros, round_up
 from fastclf.kernels.strips import Scaling
 from fastclf.models.base import expect, expect_array, expect_indices
 from fastclf.models.survey import Survey, level_starts
+from fastclf.pickling import PicklesFieldsOnly
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class Terms(PicklesFieldsOnly):
     survey: Survey
     centres: Floats
     factors: Floats
