@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from fastclf import errors as errors
     from fastclf import metrics as metrics
     from fastclf import report as report
+    from fastclf.batch.inspecting import inspect as inspect
+    from fastclf.data.scan import scan as scan
     from fastclf.estimators.bag import BagOfWords as BagOfWords
     from fastclf.estimators.bases import PolynomialBasis as PolynomialBasis
     from fastclf.estimators.bases import RBFBasis as RBFBasis
@@ -31,8 +33,6 @@ if TYPE_CHECKING:
     from fastclf.estimators.tree import DecisionTreeClassifier as DecisionTreeClassifier
     from fastclf.estimators.warmup import warmup as warmup
     from fastclf.io.conllu import read_conllu as read_conllu
-    from fastclf.io.tables import scan as scan
-    from fastclf.models.inspection import inspect as inspect
     from fastclf.models.knn.pairwise import pairwise_distances as pairwise_distances
     from fastclf.selection.compare import compare as compare
     from fastclf.selection.tune import tune as tune
@@ -58,11 +58,11 @@ _HOMES = {
     "SequenceTagger": "estimators.tagger",
     "SlidingWindowDetector": "estimators.detector",
     "compare": "selection.compare",
-    "inspect": "models.inspection",
+    "inspect": "batch.inspecting",
     "load": "estimators.saving",
     "pairwise_distances": "models.knn.pairwise",
     "read_conllu": "io.conllu",
-    "scan": "io.tables",
+    "scan": "data.scan",
     "tune": "selection.tune",
     "warmup": "estimators.warmup",
 }

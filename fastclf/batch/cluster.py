@@ -137,7 +137,7 @@ class OnCluster(Store[Item]):
         for results in in_order(self._mapped(lambda items: list(map(function, items)))):
             yield from results
 
-    def expanded(self, function: Callable[[Item], Iterable[Result]]) -> Store[Result]:
+    def expanded(self, function: Callable[[Item], Iterable[Result]], size_of: Callable[[Result], int]) -> Store[Result]:
         return OnCluster(self._mapped(lambda items: [result for item in items for result in function(item)]))
 
     def folding(self, function: Callable[..., Result], merge: Callable[[Result, Result], Result], *more: Any) -> Any:

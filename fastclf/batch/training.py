@@ -1,206 +1,179 @@
-"""Read labelled rows once, from files or from a Dask data frame, into a store that a fit can pass over."""
+"""Read training rows from files or from a Dask data frame: as a dataset to stream over, or as one frame in memory."""
 
-import warnings
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import polars as pl
 
 from fastclf.arrays import Array
 from fastclf.batch import levels
-from fastclf.batch.decoding import Decoder, Notes
-from fastclf.batch.drafts import Census, Draft, Recoding
-from fastclf.batch.ledger import Ledger, Progress, keeping_ledger
-from fastclf.batch.request import Request, Roles
-from fastclf.batch.rows import StoredRows
-from fastclf.batch.stores import OnDisk, Store, Stored
+from fastclf.batch.column_roles import ColumnRequest, ColumnRoles
+from fastclf.batch.first_pass import TableSummary, chunk_key, parse_files
+from fastclf.batch.read_stats import Progress
+from fastclf.batch.stores import Store, StoredBatches
 from fastclf.data.column import Column, in_order
-from fastclf.data.frames import Frame
+from fastclf.data.frames import Frame, is_dask
 from fastclf.data.labels import encode_labels
+from fastclf.data.scan import Scan
 from fastclf.data.schema import Schema
-from fastclf.data.values import Kind, Level
-from fastclf.errors import DataError, DataWarning, FitError, listing
-from fastclf.io import chunks
-from fastclf.io.chunks import Piece, Places, placing
-from fastclf.io.header import is_nameless
-from fastclf.io.tables import Files, Header, Part
-from fastclf.kernels.threads import blocks, stream_map
-from fastclf.limits import memory_bytes
-from fastclf.models.base import NO_CLASSES
-
-COPIES = 5
-"""A fit that holds its rows takes about so many times their size."""
+from fastclf.data.source_rows import SourceRows, locating
+from fastclf.data.text import as_documents
+from fastclf.data.values import Factors, Kind, Level, Values, as_dates, factorize
+from fastclf.errors import DataError, ParameterError
+from fastclf.io.tables import Files
+from fastclf.models.base import NO_CLASSES, Dataset
+from fastclf.models.sources import Batch, sampled_rows
 
 
-class _Drafted(NamedTuple):
-    drafts: list[Draft]
-    census: Census
-    notes: Notes
-    share: float | None
+def read_dataset(
+    X: Any, request: ColumnRequest, part_bytes: int | None = None, progress: Progress | None = None
+) -> Dataset:
+    """Return encoded rows that wait on disk or on a cluster. Given `part_bytes`, Dask's workers read the files."""
+    frames, summary, table = _first_pass(X, request, True, part_bytes, progress)
+    schema = Schema(tuple(table.columns[name] for name in table.roles.features), named=True)
+    classes, class_indices = NO_CLASSES, dict[Level | None, int]()
+    if (target := table.roles.target) and not request.is_regression:
+        labels = table.columns[target].levels
+        has_words = any(isinstance(label, str) for label in labels)
+        with locating(table.name):
+            classes, ranks = encode_labels(np.array(labels, object if has_words else None), target)
+        class_indices = dict(zip(labels, ranks.tolist(), strict=True))
+
+    def encode(frame: Frame) -> Iterator[Batch]:
+        frame, start = table.aligned(frame)
+        rows: Any = frame.source_rows
+        named: dict[str, Any] = {
+            argument: frame.values(frame.position(name, argument)) for argument, name in table.roles.named.items()
+        }
+        targets = named.get("y", np.zeros(len(frame), np.int32))
+        if isinstance(targets, Factors):
+            targets = np.array([class_indices.get(label, 0) for label in targets.distinct], np.int32)[targets.indices]
+        elif request.is_regression:
+            targets = targets.astype(np.float64)
+        weights = named["sample_weight"].astype(np.float64) if "sample_weight" in named else None
+        offsets = named["offset"].astype(np.float64)[None] if "offset" in named else None
+        with frame.locating():
+            encoded = schema.encode(frame)
+        yield Batch(encoded, targets, weights, offsets, start, rows.numbers)
+
+    source = StoredBatches.of(frames, encode)
+    locate = partial(locating, table.name, summary.index)
+    return Dataset(schema, classes, source, summary.n_source_rows, table.role_columns, locate)
+
+
+def read_frame(
+    X: Any,
+    request: ColumnRequest,
+    part_bytes: int | None = None,
+    progress: Progress | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+) -> Frame:
+    """Return the parsed columns in memory, those that the request names too. With `sample`, about so many rows."""
+    if sample is not None:
+        request = replace(request, requires_memory=None)
+    frames, summary, table = _first_pass(X, request, False, part_bytes, progress)
+    fraction = 1.0 if sample is None else sample / summary.n_rows
+
+    def pick(frame: Frame) -> Frame:
+        frame, start = table.aligned(frame)
+        return frame if fraction >= 1 else frame.take(sampled_rows(start, len(frame), fraction, seed))
+
+    parts = [part for part in frames.each(pick) if len(part)]
+    if not parts:
+        raise ParameterError("The sample has no rows. Take a larger one.")
+    values = {
+        name: _joined([part.values(j) for part in parts], table.columns[name])
+        for j, name in enumerate(parts[0].all_names)
+    }
+    numbers = np.concatenate([part.source_rows.numbers for part in parts if part.source_rows])
+    origin = SourceRows(numbers, summary.n_source_rows, table.name, summary.index)
+    parsed = {name: replace(column, levels=()) for name, column in table.columns.items()}
+    parsed |= {column.name: column for argument, column in table.role_columns.items() if argument == "y"}
+    return Frame.of_columns(values, parsed=parsed, source_rows=origin)
 
 
 @dataclass(frozen=True)
-class _Drafter:
-    decoder: Decoder
-    roles: Roles
-    categorical: list[str]
-    """The columns that were asked to be categories. Their spellings stay apart."""
+class _WholeTable:
+    """What is known once every chunk has been seen."""
 
-    @classmethod
-    def of(cls, files: Files, request: Request, header: Header, pieces: Iterator[Piece]) -> tuple["_Drafter", Any]:
-        roles = request.roles(header, files.drop)
-        forced = [roles.features[j] for j in sorted(roles.options["categorical_features"])]
-        kinds: dict[str, Kind | None] = dict.fromkeys(roles.features) | dict.fromkeys(forced, Kind.CATEGORY)
-        kinds |= {roles.features[j]: Kind.TEXT for j in roles.options["text_features"]}
-        kinds |= dict.fromkeys(roles.others, Kind.NUMBER)
-        if roles.target and not roles.is_regression:
-            kinds[roles.target] = Kind.CATEGORY
-        gaps = dict.fromkeys(header.typed, ("",))  # such a format has nulls, so "NA" is a level
-        decoder, pieces = Decoder.settle(files, header, pieces, kinds, roles.target, gaps)
-        forced += {roles.target}.intersection(header.columns(request.categorical, ""))
-        return cls(decoder, roles, forced), pieces
+    name: str
+    roles: ColumnRoles
+    columns: Mapping[str, Column]
+    """With their levels."""
+    levels_of_cells: Mapping[str, Mapping[Any, Level]]
+    class_spellings: tuple[str, ...]
+    starts: Mapping[str, tuple[int, int]]
 
-    def draft(self, piece: Piece) -> _Drafted:
-        chunk, typed, notes = self.decoder.decode(piece)
-        nameless = filter(is_nameless, chunk.frame.columns)
-        filled = [name for name in nameless if (chunk.frame[name].cast(pl.String).str.strip_chars() != "").any()]
-        notes.strays = [*filled, *(name for name in notes.strays if not is_nameless(name))]
-        return _Drafted(*Draft.of(typed, chunk.places, self.roles), notes, piece.share)
+    @property
+    def role_columns(self) -> dict[str, Column]:
+        """As `Fitted.roles`."""
+        return {
+            argument: replace(self.columns[name], levels=self.class_spellings if argument == "y" else ())
+            for argument, name in self.roles.named.items()
+        }
 
+    def aligned(self, frame: Frame) -> tuple[Frame, int]:
+        """Return a chunk with the whole table's levels, types and row numbers; and how many kept rows precede it."""
+        rows: Any = frame.source_rows
+        first_number, start = self.starts[chunk_key(rows)]
+        changed: dict[int, Values] = {}
+        for j, name in enumerate(frame.all_names):
+            values, column = frame.values(j), self.columns[name]
+            if column.kind is not frame.parsed[name].kind:  # the chunk has only missing values there
+                values = changed[j] = np.full(len(frame), np.nan)
+                if column.kind is Kind.DATE:
+                    changed[j] = as_dates(values, name)
+            if isinstance(values, Factors) and (own := self.levels_of_cells.get(name)):
+                changed[j] = Factors([own.get(cell, cell) for cell in values.distinct], values.indices)
 
-def read_files(
-    files: Files, request: Request, part_bytes: int | None = None, progress: Progress | None = None
-) -> StoredRows:
-    """Given `part_bytes`, Dask's workers read the files, in parts of that size, and keep the rows."""
-    census = Census()
-    with keeping_ledger(files, request.target, progress) as ledger:
+        def locate(number: int) -> str:
+            return rows.locate_number(number - first_number)
 
-        def count(drafted: _Drafted) -> list[Draft]:
-            ledger.add(drafted.notes)
-            ledger.advance(drafted.notes.n_rows, drafted.share)
-            with placing(files.name):
-                census.add(drafted.census, request.target)
-            _refuse_too_large(request.holder, census.n_bytes / (ledger.share_done or 1))
-            return drafted.drafts
-
-        drafter, drafts = _on_cluster(files, request, part_bytes, count) if part_bytes else _here(files, request, count)
-    _report_strays(files.name, ledger)
-
-    def spellings(counts: Counter[Level], column: str) -> Mapping[Level, Level]:
-        is_text = column not in drafter.decoder.header.typed
-        found = levels.whole_numbers(counts) if is_text else {}
-        found = found or (levels.measurements(counts) if is_text and column == drafter.roles.target else {})
-        found = found or ({} if column in drafter.categorical else levels.one_spelling(counts, column, files.name))
-        if column == drafter.roles.target:
-            levels.report_lone_label(counts, found, census.label_places)
-        return found
-
-    return _recoded(files.name, drafts, census, drafter.roles, spellings)
+        origin = replace(rows, numbers=rows.numbers + first_number, locate_number=locate)
+        return replace(frame.with_values(changed), source_rows=origin), start
 
 
-def _here(files: Files, request: Request, count: Callable[[_Drafted], list[Draft]]) -> tuple[_Drafter, Store[Draft]]:
-    with files.open(request.wanted) as opened:
-        drafter, pieces = _Drafter.of(files, request, *opened)
-        return drafter, OnDisk(draft for drafted in stream_map(drafter.draft, pieces) for draft in count(drafted))
+def _first_pass(
+    X: Any, request: ColumnRequest, is_streamed: bool, part_bytes: int | None, progress: Progress | None
+) -> tuple[Store[Frame], TableSummary, _WholeTable]:
+    is_from_files = not is_dask(X)
+    if is_from_files:
+        name = Files.of(X).name
+        frames, summary, roles = parse_files(Files.of(X), request, is_streamed, part_bytes, progress)
+    else:
+        from fastclf.batch import dask_frames
 
-
-def _on_cluster(
-    files: Files, request: Request, part_bytes: int, count: Callable[[_Drafted], object]
-) -> tuple[_Drafter, Store[Draft]]:
-    from fastclf.batch import cluster
-
-    files = files.for_workers()
-
-    def plan() -> tuple[_Drafter, list[Part]]:
-        with files.open(request.wanted) as (header, pieces):
-            return _Drafter.of(files, request, header, pieces)[0], files.parts(header, part_bytes)
-
-    drafter, parts = cluster.run(plan)
-
-    def read(part: Part) -> list[_Drafted]:
-        drafted = list(stream_map(drafter.draft, files.pieces(part, drafter.decoder.header)))
-        return [each._replace(share=1 / len(parts) / len(drafted)) for each in drafted]
-
-    store = cluster.OnCluster[_Drafted](cluster.tasks(read, zip(parts)))
-    for drafted in store.each(lambda drafted: drafted._replace(drafts=[])) if parts else ():
-        count(drafted)
-    return drafter, store.expanded(lambda drafted: drafted.drafts) if parts else OnDisk([])
-
-
-def read_dask_frame(frame: Any, request: Request) -> StoredRows:
-    """Its values are taken as they are, as those of any data frame."""
-    from fastclf.batch import cluster
-
-    name, census, frame = "the Dask data frame", Census(), frame.rename(columns=str)
-    roles = request.roles(Header(name, list(frame.columns)), ())
-    used = [*roles.features, *roles.others]
-
-    def read(i: int, rows: Any) -> list[tuple[list[Draft], Census]]:
-        own, places = Frame.of(rows[used]), Places(f"partition {i}", "row", np.arange(len(rows)))
-        columns = {name: own.values(j) for j, name in enumerate(used)}
-        parts = blocks(len(rows), max(1, chunks.CHUNK_CELLS // len(used)))
-        return [Draft.of({name: columns[name][part] for name in used}, places[part], roles) for part in parts]
-
-    store = cluster.OnCluster[tuple[list[Draft], Census]](cluster.tasks(read, enumerate(frame.to_delayed())))
-    for own in store.each(lambda pair: pair[1]):
-        census.add(own, roles.target)
-        _refuse_too_large(request.holder, census.n_bytes)
-    return _recoded(name, store.expanded(lambda pair: pair[0]), census, roles, lambda counts, column: {})
-
-
-def _refuse_too_large(holder: str | None, n_bytes: float) -> None:
-    if holder and COPIES * n_bytes > memory_bytes():
-        raise FitError(
-            f"{holder} needs the rows in memory: about {COPIES * n_bytes / 1e9:.2g} GB, where there is "
-            f"{memory_bytes() / 1e9:.2g} GB. Pass --sample ROWS. "
-            "Logistic regression, LDA, QDA and naive Bayes fit a table of any size."
-        )
-
-
-def _report_strays(name: str, ledger: Ledger) -> None:
-    nameless = [int(column) for column in ledger.strays if is_nameless(column)]
-    late = [column for column in ledger.strays if not is_nameless(column)]
-    for columns, reason in ((nameless, "have no name"), (late, "the first rows lack")):
-        if columns:
-            warnings.warn(f"{name}: left out column(s) {listing(columns)}, which {reason}.", DataWarning, stacklevel=3)
-
-
-def _recoded(
-    name: str,
-    drafts: Store[Draft],
-    census: Census,
-    roles: Roles,
-    spell: Callable[[Counter[Level], str], Mapping[Level, Level]],
-) -> StoredRows:
-    if not census.sizes:
+        name = dask_frames.NAME
+        frames, summary, roles = dask_frames.parse_dask_frame(Scan.of(X), request, is_streamed)
+    if not summary.n_rows:
         raise DataError("there is no row to learn from, or every weight is zero.", place=name)
-    columns, spellings = [], {}
-    for feature in roles.features:
-        kind, counts = census.kinds[feature][0], census.levels[feature]
-        spellings[feature] = own = spell(counts, feature) if counts and kind is Kind.CATEGORY else {}
-        columns.append(Column(feature, kind, in_order({own.get(level, level) for level in counts})))
-    classes, indices = NO_CLASSES, dict[Level, int]()
-    if census.labels:
-        own = spell(census.labels, str(roles.target))
-        with placing(name):
-            classes, ranks = encode_labels(_vector(own.get(label, label) for label in census.labels), str(roles.target))
-        indices = dict(zip(census.labels, ranks.tolist(), strict=True))
-    schema, starts = Schema(tuple(columns), named=True), accumulate(census.sizes.values(), initial=0)
-    recoding = Recoding(schema, spellings, indices, dict(zip(census.sizes, starts, strict=False)))
-    source = Stored(drafts.expanded(partial(Draft.recoded, recoding=recoding)), name)
-    forced = [c.name for j, c in enumerate(columns) if j in roles.options["categorical_features"] or _has_numbers(c)]
-    return StoredRows(schema, classes, source, sum(census.sizes.values()), roles.target, forced)
+
+    columns, levels_of_cells, spellings = {}, {}, tuple[str, ...]()
+    for column in summary.columns.values():
+        counts, is_target = summary.levels.get(column.name), column.name == roles.target
+        own: Mapping[Level, Level] = {}
+        if counts and column.kind is not Kind.TEXT and is_from_files:
+            own = levels.levels_of_cells(counts, column, name, is_target, column.name in roles.categorical)
+            if is_target:
+                levels.report_lone_label(counts, own, summary.lone_labels)
+                spellings = levels.class_spellings(counts, own)
+        levels_of_cells[column.name] = own
+        columns[column.name] = replace(column, levels=in_order({own.get(cell, cell) for cell in counts or ()}))
+    return frames, summary, _WholeTable(name, roles, columns, levels_of_cells, spellings, summary.starts)
 
 
-def _vector(labels: Iterable[Level]) -> Array:
-    values = list(labels)
-    return np.array(values, object if any(isinstance(value, str) for value in values) else None)
-
-
-def _has_numbers(column: Column) -> bool:
-    return bool(column.levels) and not isinstance(column.levels[0], str | bool)
+def _joined(parts: list[Values], column: Column) -> Values:
+    """Join the chunks of one column."""
+    if column.kind is Kind.TEXT:
+        return np.array([document for part in parts for document in as_documents(part, column.name)], object)
+    if column.kind is not Kind.CATEGORY and not column.levels:
+        return np.concatenate([np.asarray(part) for part in parts])
+    indices: list[Array] = []
+    for factors in map(factorize, parts):
+        missing = len(column.levels)
+        positions = [column.vocabulary.get(level, missing) for level in factors.distinct]  # type: ignore[arg-type]
+        indices.append(np.array(positions, np.min_scalar_type(missing))[factors.indices])
+    return Factors([*column.levels, None], np.concatenate(indices))

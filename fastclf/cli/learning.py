@@ -1,8 +1,7 @@
 """The commands that start from labelled rows."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,10 +18,10 @@ from fastclf.errors import DataWarning, ParameterError, listing
 from fastclf.estimators.presets import PRESETS, preset
 
 if TYPE_CHECKING:
-    from fastclf.batch.request import Request
-    from fastclf.batch.rows import StoredRows
+    from fastclf.batch.column_roles import ColumnRequest
+    from fastclf.data.frames import Frame
     from fastclf.io.tables import Files
-    from fastclf.models.base import Fitted
+    from fastclf.models.base import Dataset, Fitted
     from fastclf.models.inspection import Inspection
 
 DEFAULT_MODEL = next(iter(PRESETS))
@@ -31,11 +30,20 @@ Winner = Annotated[str | None, Option("--output", "-o", help="Save the best, fit
 Score = Annotated[str | None, Option(help="What to rank by, such as auc, f1 or log_loss. By default, accuracy.")]
 
 
-def _read(files: "Files", request: "Request", part_bytes: int | None = None) -> "StoredRows":
-    from fastclf.batch.training import read_files
+def _read_dataset(files: "Files", request: "ColumnRequest", part_bytes: int | None = None) -> "Dataset":
+    from fastclf.batch.training import read_dataset
 
     with progress_bar() as progress:
-        return read_files(files, request, part_bytes, progress)
+        return read_dataset(files.scan, request, part_bytes, progress)
+
+
+def _read_frame(
+    files: "Files", request: "ColumnRequest", sample: int | None, seed: int, part_bytes: int | None = None
+) -> "Frame":
+    from fastclf.batch.training import read_frame
+
+    with progress_bar() as progress:
+        return read_frame(files.scan, request, part_bytes, progress, sample, seed)
 
 
 def _warn_of_suspects(found: "Inspection") -> None:
@@ -43,35 +51,23 @@ def _warn_of_suspects(found: "Inspection") -> None:
         warnings.warn(message, DataWarning, stacklevel=2)
 
 
-@contextmanager
-def _in_memory(
-    files: "Files", target: str, holder: str, columns: Columns, folding: Folding, part_bytes: int | None = None
-) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """The arguments of `compare`: those for the rows and folds, and those for the kinds of column.
+def _column_types(columns: Columns, all_names: Sequence[str], named: Mapping[str, str | None]) -> dict[str, Any]:
+    """Return the estimator's arguments for --categorical and --text, by the table's own names."""
+    from fastclf.data.spelling import Lookup
 
-    Within the block, an error about a row gives its line.
-    """
-    from fastclf.batch.request import Request
-    from fastclf.io.chunks import placing
-    from fastclf.io.tables import Header
+    lookup = Lookup(all_names)
+    roles = {lookup.find(name) for name in named.values() if name}
 
-    asked = {argument: name for argument, name in [("groups", folding.group), ("time", folding.time)] if name}
-    request = Request(
-        target,
-        categorical=[*filter(None, [folding.group])],
-        keys=[*asked.values()],
-        holder=None if columns.sample else holder,
-    )
-    rows = _read(files, columns.applied_to(request), part_bytes)
-    X, y, place = rows.sampled(columns.sample, folding.seed).in_memory()
-    keys = {argument: Header(files.name, X.columns).column(name, "for the folds") for argument, name in asked.items()}
-    given = {"X": X.drop(keys.values()), "y": y, "folds": folding.folds, "seed": folding.seed}
-    kinds = {
-        kind: [name for name in names or () if name not in keys.values()] or None for kind, names in rows.kinds.items()
-    }
-    del rows
-    with placing(files.name, place):
-        yield given | {argument: X[name] for argument, name in keys.items()}, kinds
+    def features(given: list[str] | None) -> list[str] | None:
+        names = [name for each in given or () for name in ([each] if each in all_names else each.split(","))]
+        positions = {lookup.find(name) for name in names} - roles
+        return [name for j, name in enumerate(all_names) if j in positions] or None
+
+    return {"categorical_features": features(columns.categorical), "text_features": features(columns.text)}
+
+
+def _set_column_types(estimator: Any, types: Mapping[str, Any]) -> None:
+    estimator.set_params(**{parameter: names for parameter, names in types.items() if names})
 
 
 def inspect(
@@ -82,12 +78,17 @@ def inspect(
     columns: Columns,
     reading: Reading,
 ) -> None:
-    """Show each column's kind, gaps and levels."""
-    from fastclf.batch.request import Request
+    """Show each column's type, missing values, levels and parse rules."""
+    from fastclf.batch.column_roles import ColumnRequest
+    from fastclf.models.inspection import inspection
 
+    request = columns.applied_to(ColumnRequest.of({"y": target}))
     with reading.files(data, drop=columns.drop) as files:
-        rows = _read(files, columns.applied_to(Request(target)))
-        show(rows.sampled(columns.sample, seed=0).inspection(), as_json)
+        if columns.sample:
+            frame = _read_frame(files, request, columns.sample, seed=0)
+            show(fastclf.inspect(frame, target, **_column_types(columns, frame.all_names, request.named)), as_json)
+        else:
+            show(inspection(_read_dataset(files, request)), as_json)
 
 
 def fit(
@@ -96,6 +97,8 @@ def fit(
     output: options.ModelOutput,
     model: options.Family = DEFAULT_MODEL,
     settings: options.Settings = None,
+    weight: options.Weight = None,
+    offset: options.Offset = None,
     *,
     columns: Columns,
     rule: Rule,
@@ -108,40 +111,65 @@ def fit(
 
     The rows may be more than memory holds, except for knn and tree: give those a --sample.
     """
-    from fastclf.io.chunks import placing
-    from fastclf.selection.folds import Folds
-    from fastclf.selection.trials import held_out_scorecard
+    from fastclf.estimators.out_of_core import column_request
 
     options.protect_inputs(output, data)
     estimator, rate = build_estimator(model, settings), wants.rate(rule)
     if not rate and (folding.group or folding.time):
         raise ParameterError("--group and --time are for the folds of --sensitivity, --specificity or --precision.")
-    request = columns.applied_to(replace(estimator._request(), target=target))
-    if columns.text:
-        estimator._expect_to_read_text()
+    if rate and offset:
+        raise ParameterError("Folds take no --offset. Fit first, and choose the threshold with fastclf decide.")
+    named = {"y": target, "sample_weight": weight, "offset": offset, "groups": folding.group, "time": folding.time}
+    request = columns.applied_to(column_request(estimator, named))
     with reading.files(data, output, drop=columns.drop) as files, cluster.connected() as part_bytes:
-        if not (request.holder or rate or columns.sample):
-            rows = _read(files, request, part_bytes)
-            _warn_of_suspects(rows.inspection())
-            _set_kinds(estimator, rows.kinds)
-            with placing(files.name):
-                fitted, n_rows = rule.applied_to(estimator._fit_stored(rows).fitted_), rows.n_rows
+        if request.requires_memory or rate or columns.sample:
+            request = replace(request, requires_memory=request.requires_memory or "Choosing a threshold")
+            frame = _read_frame(files, request, columns.sample, folding.seed, part_bytes)
+            fitted, n_rows = _fit_in_memory(estimator, frame, named, columns, rule, rate, folding), len(frame)
         else:
-            holder = request.holder or "Choosing a threshold"
-            with _in_memory(files, target, holder, columns, folding, part_bytes) as (given, kinds):
-                X, y = given["X"], given["y"]
-                _warn_of_suspects(fastclf.inspect(X, y, **kinds))
-                _set_kinds(estimator, kinds)
-                fitted, n_rows = rule.applied_to(estimator.fit(X, y).fitted_), len(y)
-                estimator.predict(X[:0])  # so that settings which cannot predict are refused now
-                if rate:
-                    folds = Folds.of(X, y, None, folding.folds, given.get("groups"), given.get("time"), folding.seed)
-                    fitted = with_rate(fitted, held_out_scorecard(estimator, folds, rule.positive), rate)
+            dataset = _read_dataset(files, request, part_bytes)
+            fitted, n_rows = rule.applied_to(_fit_streamed(estimator, dataset, columns)), dataset.source.n_rows
     _save(fitted, model, n_rows, output)
 
 
-def _set_kinds(estimator: Any, kinds: dict[str, Any]) -> None:
-    estimator.set_params(**{kind: names for kind, names in kinds.items() if names})
+def _fit_streamed(estimator: Any, dataset: "Dataset", columns: Columns) -> "Fitted":
+    from fastclf.models.inspection import inspection
+
+    _warn_of_suspects(inspection(dataset))
+    _set_column_types(estimator, _column_types(columns, list(dataset.schema.positions), {}))
+    return estimator.fit(dataset, None).fitted_
+
+
+def _fit_in_memory(
+    estimator: Any,
+    frame: "Frame",
+    named: Mapping[str, str | None],
+    columns: Columns,
+    rule: Rule,
+    rate: tuple[str, float] | None,
+    folding: Folding,
+) -> "Fitted":
+    """Fit on all the rows and, given a rate, choose the threshold by cross-validation."""
+    import numpy as np
+
+    from fastclf.data.roles import split_columns
+    from fastclf.selection.folds import Folds
+    from fastclf.selection.trials import held_out_scorecard
+
+    types = _column_types(columns, frame.all_names, named)
+    X, values = split_columns(frame, named)
+    y, weights, offsets = values["y"], values["sample_weight"], values["offset"]
+    _warn_of_suspects(fastclf.inspect(X, y, **types))
+    _set_column_types(estimator, types)
+    if offsets is None:
+        estimator.fit(X, y, weights).predict(X.take(np.arange(0)))  # settings that cannot predict are refused now
+    else:
+        estimator.fit(X, y, weights, offsets)
+    fitted = rule.applied_to(estimator.fitted_)
+    if not rate:
+        return fitted
+    folds = Folds.of(X, y, weights, folding.folds, values["groups"], values["time"], folding.seed)
+    return with_rate(fitted, held_out_scorecard(estimator, folds, rule.positive), rate)
 
 
 def _save(fitted: "Fitted", name: str, n_rows: int, output: str) -> None:
@@ -158,13 +186,32 @@ def _save(fitted: "Fitted", name: str, n_rows: int, output: str) -> None:
     )
 
 
-def _choose(search: Callable[..., Any], given: Any, loss: list[str] | None, output: str | None, as_json: bool) -> None:
+def _choose(
+    search: Callable[..., Any],
+    files: "Files",
+    named: Mapping[str, str | None],
+    columns: Columns,
+    folding: Folding,
+    loss: list[str] | None,
+    output: str | None,
+    as_json: bool,
+) -> None:
+    """Run `compare` or `tune` on a file, show the result, and save the winner."""
+    from fastclf.batch.column_roles import ColumnRequest
+    from fastclf.data.labels import encode_labels
+
+    named = {**named, "groups": folding.group, "time": folding.time}
+    request = columns.applied_to(ColumnRequest.of(named, requires_memory="Cross-validation"))
+    frame = _read_frame(files, request, columns.sample, folding.seed)
+    with frame.locating():
+        classes, _ = encode_labels(frame.values(frame.position(named["y"], "--target")), str(named["y"]))
+    arguments = named | _column_types(columns, frame.all_names, named) | {"loss": build_loss(loss, classes.tolist())}
     with progress_bar() as progress:
-        board = search(**given, loss=build_loss(loss, given["y"].unique().sort().to_list()), progress=progress)
+        board = search(frame, **arguments, folds=folding.folds, seed=folding.seed, progress=progress)
     if output:  # first, as a closed pipe ends the command
         settings = ", ".join(f"{name}={value}" for name, value in board.best.settings.items())
         name = f"{board.best.name} ({settings})" if settings else board.best.name
-        _save(board.best_estimator.fitted_, name, len(given["y"]), output)
+        _save(board.best_estimator.fitted_, name, len(frame), output)
     show(board, as_json)
 
 
@@ -177,6 +224,7 @@ def compare(
     as_json: options.Json = False,
     positive: options.Positive = None,
     loss: options.Loss = None,
+    weight: options.Weight = None,
     *,
     columns: Columns,
     folding: Folding,
@@ -186,11 +234,8 @@ def compare(
     options.protect_inputs(output, data)
     families = [preset(name, "--model") for each in models or () for name in each.split(",") if name] or None
     search = partial(fastclf.compare, models=families, score=score, positive=positive)
-    with (
-        reading.files(data, output, drop=columns.drop) as files,
-        _in_memory(files, target, "compare", columns, folding) as (given, kinds),
-    ):
-        _choose(search, given | kinds, loss, output, as_json)
+    with reading.files(data, output, drop=columns.drop) as files:
+        _choose(search, files, {"y": target, "sample_weight": weight}, columns, folding, loss, output, as_json)
 
 
 def tune(
@@ -207,6 +252,7 @@ def tune(
     as_json: options.Json = False,
     positive: options.Positive = None,
     loss: options.Loss = None,
+    weight: options.Weight = None,
     *,
     columns: Columns,
     folding: Folding,
@@ -219,8 +265,5 @@ def tune(
     estimator, fixed = build_estimator(model, settings), {each.partition("=")[0].strip() for each in settings or ()}
     default = {name: values for name, values in GRIDS[type(estimator).__name__].items() if name not in fixed}
     search = partial(fastclf.tune, model=estimator, grid=build_grid(grid) or default, score=score, positive=positive)
-    with (
-        reading.files(data, output, drop=columns.drop) as files,
-        _in_memory(files, target, "tune", columns, folding) as (given, kinds),
-    ):
-        _choose(search, given | kinds, loss, output, as_json)
+    with reading.files(data, output, drop=columns.drop) as files:
+        _choose(search, files, {"y": target, "sample_weight": weight}, columns, folding, loss, output, as_json)

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from fastclf.cli.settings import build_loss
+import fastclf
+from fastclf.cli.settings import build_date_formats, build_loss
 from fastclf.errors import GateError, ParameterError
 from fastclf.estimators.presets import PRESETS
 from fastclf.kernels.threads import limit_threads
 
 if TYPE_CHECKING:
-    from fastclf.batch.request import Request
+    from fastclf.batch.column_roles import ColumnRequest
     from fastclf.io.tables import Files
     from fastclf.metrics.evaluation import Evaluation
     from fastclf.models.base import Fitted
@@ -39,11 +40,18 @@ DataPath = Annotated[
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file from fit.")]
 ModelOutput = Annotated[str, Option("--output", "-o", help="The model file to write.")]
 Threads = Annotated[int | None, Option(min=1, callback=_limit_polars, help="Cores to use. All, by default.")]
-Encoding = Annotated[str, Option(help="Such as cp1252.", rich_help_panel=_READING)]
+Encoding = Annotated[str, Option(help="Such as cp1252 or utf-16.", rich_help_panel=_READING)]
 Require = Annotated[list[str] | None, Option(metavar="'auc>=0.9'", help="Exit with 6 unless this holds. Repeatable.")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 Target = Annotated[str, Option(help="The column that holds the labels.")]
 KnownTarget = Annotated[str | None, Option(help="The column of true labels. By default, as in training.")]
+Weight = Annotated[str | None, Option(metavar="COLUMN", help="A column of row weights.")]
+Offset = Annotated[
+    str | None, Option(metavar="COLUMN", help="A column that a linear model adds to its score, such as a log exposure.")
+]
+KnownOffset = Annotated[
+    str | None, Option(metavar="COLUMN", help="The column of a linear model's offsets. By default, as in training.")
+]
 Family = Annotated[str, Option(help=f"One of: {', '.join(PRESETS)}.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter. Repeatable.")]
 Positive = Annotated[
@@ -63,6 +71,10 @@ def _share(help: str) -> Any:
     return Option(min=0, max=1, help=help, rich_help_panel=_DECIDING)
 
 
+def _reading(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help, rich_help_panel=_READING)
+
+
 @dataclass(frozen=True)
 class Reading:
     """How to read a data file."""
@@ -70,19 +82,42 @@ class Reading:
     threads: Threads = None
     encoding: Encoding = "utf-8"
     no_quote: Annotated[bool, Option("--no-quote", help='Take " as plain text.', rich_help_panel=_READING)] = False
+    separator: Annotated[
+        str | None, _reading("CHAR", "A character, tab or whitespace. By default, the first lines show it.")
+    ] = None
+    header: Annotated[
+        bool | None,
+        Option(
+            "--header/--no-header",
+            help="Whether the file has column names. Without them, they are column_1, column_2 and so on.",
+            show_default=False,
+            rich_help_panel=_READING,
+        ),
+    ] = None
+    na_values: Annotated[
+        str | None, _reading("A,B", "The markers of a missing value, in place of the default ones. '' keeps NA.")
+    ] = None
+    numeric: Annotated[list[str] | None, _reading("COLUMN", "Read a column as numbers. Repeatable.")] = None
+    date_format: Annotated[
+        list[str] | None, _reading("COLUMN=FORMAT", "Read a column as dates, as in born=%d/%m/%Y. Repeatable.")
+    ] = None
+    century_start: Annotated[
+        int | None, _reading("YEAR", "The earliest year that a two-digit year can mean. By default, 1970.")
+    ] = None
     decimal: Annotated[
         Literal["point", "comma"] | None,
-        Option(help="The decimal mark, where 1,234 leaves it in doubt.", rich_help_panel=_READING),
+        Option(help="The decimal mark, where a cell such as 1,234 is ambiguous.", rich_help_panel=_READING),
     ] = None
     dates: Annotated[
         Literal["day-first", "month-first"] | None,
-        Option(help="The order, where 03/04/2024 leaves it in doubt.", rich_help_panel=_READING),
+        Option(help="The order, where a cell such as 03/04/2024 is ambiguous.", rich_help_panel=_READING),
     ] = None
     sheet: Annotated[
         str | None, Option(help="Of a workbook. By default, the one with the columns.", rich_help_panel=_READING)
     ] = None
     rename_duplicates: Annotated[
-        bool, Option("--rename-duplicates", help="Call a second column x x_2.", rich_help_panel=_READING)
+        bool,
+        Option("--rename-duplicates", help="Rename duplicate column names: x, x_2, x_3.", rich_help_panel=_READING),
     ] = False
     rejects: Annotated[
         str | None, Option(metavar="FILE", help="Set rows that cannot be read aside here.", rich_help_panel=_READING)
@@ -91,16 +126,32 @@ class Reading:
     @contextmanager
     def files(self, path: str, *others: str | None, drop: Sequence[str] | None = None) -> Iterator["Files"]:
         """`others` are the command's other files, which the rejects must not replace."""
-        from fastclf.io.tables import scan
+        from fastclf.io.tables import Files
 
         protect_inputs(self.rejects, path)
         if self.rejects and any(
             Path(self.rejects).resolve() == Path(other).resolve() for other in filter(None, others)
         ):
             raise ParameterError("--rejects needs a file of its own.")
-        given = {name: value for name, value in vars(self).items() if name not in ("threads", "no_quote")}
+        scan = fastclf.scan(
+            path,
+            drop=drop or (),
+            rejects=self.rejects,
+            encoding=self.encoding,
+            quoted=not self.no_quote,
+            separator=self.separator,
+            header=self.header,
+            sheet=self.sheet,
+            rename_duplicates=self.rename_duplicates,
+            decimal=self.decimal,
+            dates=self.dates,
+            na_values=None if self.na_values is None else [each for each in self.na_values.split(",") if each],
+            numeric=self.numeric or (),
+            date_formats=build_date_formats(self.date_format),
+            century_start=self.century_start,
+        )
         with limit_threads(self.threads):
-            yield scan(path, drop=drop or (), quoted=not self.no_quote, **given)
+            yield Files(scan)
 
 
 @dataclass(frozen=True)
@@ -140,8 +191,8 @@ class Columns:
         int | None, Option(min=1, metavar="ROWS", help="Learn from about so many rows, drawn at random.")
     ] = None
 
-    def applied_to(self, request: "Request") -> "Request":
-        return replace(request, categorical=[*request.categorical, *(self.categorical or ())], text=self.text or ())
+    def applied_to(self, request: "ColumnRequest") -> "ColumnRequest":
+        return replace(request, categorical=self.categorical or (), text=self.text or ())
 
 
 @dataclass(frozen=True)

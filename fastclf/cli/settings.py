@@ -1,4 +1,4 @@
-"""From the text of ``--set``, ``--grid`` and ``--loss`` to values."""
+"""From the text of ``--set``, ``--grid``, ``--loss`` and ``--date-format`` to values."""
 
 import ast
 import re
@@ -68,6 +68,14 @@ def build_loss(texts: Sequence[str] | None, classes: list[Any]) -> Any:
             )
         costs[pairs[0] if pairs else key] = _value(cost)
     return costs
+
+
+def build_date_formats(texts: Sequence[str] | None) -> dict[str, str]:
+    """From the likes of ``born=%d/%m/%Y``."""
+    for text in texts or ():
+        if "=" not in text:
+            raise ParameterError(f"--date-format takes COLUMN=FORMAT, as in born=%d/%m/%Y, not {quote(text)}.")
+    return {name.strip(): format for name, _, format in (text.rpartition("=") for text in texts or ())}
 
 
 def _pairs(option: str, texts: Sequence[str] | None) -> list[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """The commands of `fastclf tagger`."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -43,18 +44,19 @@ def fit(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Learn to tag words from a treebank, and save the tagger."""
-    from fastclf.io.chunks import placing
+    from fastclf.data.source_rows import locating
     from fastclf.io.conllu import tag_field
+    from fastclf.io.model_file import write_model
     from fastclf.io.streams import name_of
 
     options.protect_inputs(output, data)
     tagger = with_settings(fastclf.SequenceTagger(), "tagger", settings)
-    with limit_threads(threads), progress_bar() as progress, placing(name_of(data)):
+    with limit_threads(threads), progress_bar() as progress, locating(name_of(data)):
         sentences, tags = fastclf.read_conllu(data, column, encoding=encoding)
         n_words = sum(map(len, sentences))
         progress(f"learning from {n_words:,} words", None)
         tagger.fit(sentences, tags)
-    tagger._keep(tagger._model, classes=tagger.classes_, target=tag_field(column)).save(output)
+    write_model(replace(tagger.fitted_, target=tag_field(column)), output)
     known = listing(tagger.classes_.tolist())
     say(f"Fitted a tagger on {len(sentences):,} sentences, {n_words:,} words; tags {known}. Saved to {output}.")
 
@@ -115,7 +117,7 @@ def evaluate(
 ) -> None:
     """Score a tagger on a treebank, word by word."""
     from fastclf.data.sentences import Sentences
-    from fastclf.io.chunks import placing
+    from fastclf.data.source_rows import locating
     from fastclf.io.conllu import read_sentences, tag_field
     from fastclf.io.streams import name_of
     from fastclf.models.tagger.model import evaluation_of
@@ -123,7 +125,7 @@ def evaluate(
     gate, fitted = options.gate(require), options.read_model_for(model, "sentences")
     tagger: Any = fitted.model
     field, card = tag_field(column or fitted.target or "upos"), fitted.scorecard()
-    with limit_threads(threads), placing(name_of(data)):
+    with limit_threads(threads), locating(name_of(data)):
         for batch in _batches(read_sentences(data, encoding)):
             truth = [tag for sentence in batch for tag in sentence.tags(field)]
             tagger.score_into(card, Sentences.of(sentence.tokens for sentence in batch), truth)

@@ -26,13 +26,16 @@ def _read_classifier(model: str) -> "Fitted":
     return fitted
 
 
-def _scored(fitted: "Fitted", files: "Files", target: str | None, positive: str | None) -> "Scorecard":
-    from fastclf.batch.scoring import scorecard
+def _scored(
+    fitted: "Fitted", files: "Files", target: str | None, weight: str | None, offset: str | None, positive: str | None
+) -> "Scorecard":
+    from fastclf.batch.scoring import AS_IN_TRAINING, scorecard
 
     if (target := target or fitted.target) is None:
         raise ParameterError("The model does not record which column holds the labels. Pass --target.")
     with progress_bar() as progress:
-        return scorecard(fitted, files, target, positive, progress)
+        named = {"y": target, "sample_weight": weight, "offset": offset or AS_IN_TRAINING}
+        return scorecard(fitted, files, named, positive, progress)
 
 
 def with_rate(fitted: "Fitted", held_out: "Scorecard", rate: tuple[str, float]) -> "Fitted":
@@ -50,13 +53,14 @@ def predict(
     ] = "-",
     keep: Annotated[list[str] | None, Option(help="Columns to copy beside the predictions.")] = None,
     verbatim: Annotated[bool, Option("--verbatim", help="Do not guard text that a spreadsheet would run.")] = False,
+    offset: options.KnownOffset = None,
     *,
     rule: Rule,
     reading: Reading,
     cluster: Cluster,
 ) -> None:
     """Classify every row of a table, of any size."""
-    from fastclf.batch.scoring import write_predictions
+    from fastclf.batch.scoring import AS_IN_TRAINING, write_predictions
     from fastclf.io.output import Format
 
     options.protect_inputs(output, model, data)
@@ -65,6 +69,7 @@ def predict(
         Format.of(output, verbatim),
         output != STANDARD_STREAM,
     )
+    offset = offset or AS_IN_TRAINING
     if cluster.scheduler and not to_file:
         raise ParameterError("With --scheduler the workers write the predictions. Name a folder for them with -o.")
     with (
@@ -73,11 +78,13 @@ def predict(
         progress_bar(to_file or not sys.stdout.isatty()) as progress,
     ):
         if part_bytes is None:
-            n_rows, how = write_predictions(fitted, files, keep or (), output, format, progress), ""
+            n_rows, how = write_predictions(fitted, files, keep or (), offset, output, format, progress), ""
         else:
             from fastclf.batch.parts import write_parts
 
-            n_rows, n_parts, n_earlier = write_parts(fitted, files, keep or (), output, format, part_bytes, progress)
+            n_rows, n_parts, n_earlier = write_parts(
+                fitted, files, keep or (), offset, output, format, part_bytes, progress
+            )
             how = f", in {n_parts:,} part(s)" + f"; {n_earlier:,} were finished already" * bool(n_earlier)
     if to_file:
         say(f"Wrote {n_rows:,} predictions to {output}{how}.")
@@ -90,6 +97,8 @@ def evaluate(
     as_json: options.Json = False,
     report: Annotated[str | None, Option(metavar="FILE.html", help="Also write a page of plots.")] = None,
     require: options.Require = None,
+    weight: options.Weight = None,
+    offset: options.KnownOffset = None,
     *,
     rule: Rule,
     reading: Reading,
@@ -102,7 +111,7 @@ def evaluate(
         from fastclf.report import write_report
     fitted = rule.applied_to(_read_classifier(model))
     with reading.files(data, model, report) as files:
-        result = _scored(fitted, files, target, rule.positive).result()
+        result = _scored(fitted, files, target, weight, offset, rule.positive).result()
     if report:  # first, as a closed pipe ends the command
         write_report(report, result, fitted, title=f"{Path(model).name} on {Path(data).name}")
         say(f"Wrote the report to {report}.")
@@ -117,6 +126,8 @@ def decide(
         str | None, Argument(metavar="[DATA]", help="Held-out rows on which to choose a threshold.")
     ] = None,
     target: options.KnownTarget = None,
+    weight: options.Weight = None,
+    offset: options.KnownOffset = None,
     *,
     rule: Rule,
     wants: Wants,
@@ -135,7 +146,7 @@ def decide(
     fitted = rule.applied_to(replace(fitted, decision=Decision(fitted.decision.positive)))
     if rate and data:
         with reading.files(data, model, output) as files:
-            fitted = with_rate(fitted, _scored(fitted, files, target, rule.positive), rate)
+            fitted = with_rate(fitted, _scored(fitted, files, target, weight, offset, rule.positive), rate)
     write_model(fitted, output)
     say(f"Predictions are {fitted.decision.describe(fitted.classes.tolist())}. Saved to {output}.")
 
@@ -155,7 +166,7 @@ def explain(
 
     fitted = _read_classifier(model)
     with reading.files(data, model) as files:
-        found = fitted.explain(row_at(fitted, files, row), row, positive, against)
+        found = fitted.explain(row_at(fitted, files, row, first=1), row, positive, against)
     show(replace(found, neighbours=[each._replace(row=each.row + 1) for each in found.neighbours]), as_json)
 
 

@@ -1,9 +1,10 @@
-"""One face for arrays, lists of rows, sparse matrices, and pandas, Polars and PyArrow tables."""
+"""One interface to the columns of arrays, lists, dicts, sparse matrices, and pandas, Polars and PyArrow tables."""
 
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +12,21 @@ import narwhals as nw
 import numpy as np
 
 from fastclf.arrays import Array, Floats, Integers, Rows
-from fastclf.data.values import Factors, Kind, Values, as_level, as_numbers, plain
+from fastclf.data.column import Column
+from fastclf.data.records import MAX_EXACT_FLOAT, columns_of_dict, columns_of_records, is_list_of_records
+from fastclf.data.scan import NO_OPTIONS, ReadOptions, Scan, is_in_files
+from fastclf.data.source_rows import SourceRows, locating
+from fastclf.data.spelling import Lookup, find_columns
+from fastclf.data.values import Factors, Values, as_days, as_level, plain
 from fastclf.errors import DataError, ParameterError, quote, suggestion
 from fastclf.kernels.threads import map_blocks
 
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+
+
+def is_stored_index(name: str) -> bool:
+    """Tell whether a column is the unnamed index that pandas or Dask stores beside a data frame's own columns."""
+    return name.startswith("__index_level_") or name == "__null_dask_index__"
 
 
 def is_sparse(X: Rows) -> bool:
@@ -29,9 +40,9 @@ def is_block(X: Rows) -> bool:
 
 
 def is_dask(X: Rows) -> bool:
-    """Whether it is a Dask data frame or series."""
+    """Whether it is a Dask data frame or series, or a scan of one."""
     dask = sys.modules.get("dask.dataframe")
-    return dask is not None and isinstance(X, (dask.DataFrame, dask.Series))
+    return dask is not None and isinstance(X.source if type(X) is Scan else X, (dask.DataFrame, dask.Series))
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,9 @@ class _Columns:
     @property
     def shape(self) -> tuple[int, int]:
         return len(next(iter(self.by_name.values()))), len(self.by_name)
+
+    def __getitem__(self, rows: Integers | slice) -> "_Columns":
+        return _Columns({name: values[rows] for name, values in self.by_name.items()})
 
     def get_column(self, name: str) -> Values:
         return self.by_name[name]
@@ -63,7 +77,7 @@ class _PandasColumns:
     def _series(self) -> dict[str, Any]:
         return {name: series for name, (_, series) in zip(self.names, self.frame.items(), strict=True)}
 
-    def __getitem__(self, rows: Integers) -> "_PandasColumns":
+    def __getitem__(self, rows: Integers | slice) -> "_PandasColumns":
         return _PandasColumns(self.frame.iloc[rows], self.names)
 
     def get_column(self, name: str) -> Values:
@@ -79,11 +93,22 @@ class _PandasColumns:
 
 @dataclass(frozen=True)
 class Frame:
-    """Rows as they were given, readable by column."""
+    """Rows in memory, readable by column."""
 
     content: Any
-    """A two-dimensional array, a data frame or a SciPy sparse matrix."""
+    """A two-dimensional array, a data frame or a SciPy sparse matrix. A data frame may have other columns too."""
     names: tuple[str, ...] | None = None
+    options: ReadOptions = NO_OPTIONS
+    """Those of `scan`, for any strings that remain to be parsed."""
+    parsed: Mapping[str, Column] = field(default_factory=dict)
+    """The type and rules of each column whose type has been inferred already, such as one from a file."""
+    roles: Mapping[str, Column] = field(default_factory=dict)
+    """The columns that were split off, by the argument that named them: "y", "offset" and so on."""
+    source_rows: SourceRows | None = None
+    converted: Mapping[int, Values] = field(default_factory=dict)
+    """Values by position, which stand in for those of the content."""
+    native: Any = None
+    """The user's own data frame, if these are all its rows."""
     _read: dict[int, Values] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
@@ -93,29 +118,38 @@ class Frame:
         if type(X) is np.ndarray or is_sparse(X):
             return cls(_two_dimensional(X))
         if is_dask(X):
-            raise DataError("X is a Dask data frame, which only fit, predict and predict_proba take. Pass X.compute().")
+            raise DataError("X is a Dask data frame, but this needs the rows in memory. Pass X.compute().")
+        if is_in_files(X):
+            raise DataError("X is a path, but this needs the rows in memory. Pass a data frame.")
+        if isinstance(X, Scan):
+            return cls._of_scan(X)
+        if isinstance(X, Mapping):
+            return cls.of_columns(columns_of_dict(X))
+        if is_list_of_records(X):
+            return cls.of_columns(columns_of_records(X))
         if nw.dependencies.is_pandas_dataframe(X) or nw.dependencies.is_into_dataframe(X):
             return cls._of_table(X)
         if nw.dependencies.is_polars_lazyframe(X):
             return cls._of_table(X.collect())
-        if isinstance(X, np.ma.MaskedArray):
-            X = np.ma.filled(X.astype(float if X.dtype.kind in "iuf" else object), np.nan)
-        try:
-            array = np.asarray(X)
-        except ValueError:
-            raise DataError("X is not a table: its rows differ in length.") from None
-        if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
-            array = np.asarray(X, object)  # or the numbers in a list of mixed rows would become text
-        return cls(_two_dimensional(array))
+        return cls(_two_dimensional(_as_array(X)))
 
     @classmethod
-    def of_columns(cls, by_name: Mapping[str, Values]) -> "Frame":
-        return cls(_Columns(by_name), tuple(by_name))
+    def _of_scan(cls, scan: Scan) -> "Frame":
+        frame = cls.of(scan.source)
+        if frame.is_sparse or (scan.drop and frame.names is None):
+            raise ParameterError("scan needs a table with column names for this. Pass a data frame or a dict.")
+        names = frame.all_names
+        dropped = find_columns(scan.drop, names, "to drop")
+        return replace(frame, options=scan.options.for_columns(names)).without(dropped)
 
     @classmethod
-    def named(cls, names: Sequence[str]) -> "Frame":
+    def of_columns(cls, by_name: Mapping[str, Values], **details: Any) -> "Frame":
+        return cls(_Columns(by_name), tuple(by_name), **details)
+
+    @classmethod
+    def named(cls, names: Sequence[str], options: ReadOptions = NO_OPTIONS) -> "Frame":
         """Columns with no rows, among which to look up arguments."""
-        return cls(np.empty((0, len(names))), tuple(names))
+        return cls(np.empty((0, len(names))), tuple(names), options)
 
     @classmethod
     def _of_table(cls, X: Rows) -> "Frame":
@@ -126,16 +160,25 @@ class Frame:
         if is_pandas:
             dtypes = set(X.dtypes)
             if len(dtypes) == 1 and dtypes.pop() in (np.float32, np.float64):
-                return cls(X.to_numpy(), names)  # usually a view, and far quicker than column by column
-            return cls(_PandasColumns(X, names), names)
-        return cls(nw.from_native(X, eager_only=True), names)
+                return cls(X.to_numpy(), names, native=X)  # usually a view, and far quicker than column by column
+            return cls(_PandasColumns(X, names), names, native=X)
+        return cls(nw.from_native(X, eager_only=True), names, native=X)
 
     def __len__(self) -> int:
         return self.content.shape[0]
 
     @property
     def width(self) -> int:
-        return self.content.shape[1]
+        return self.content.shape[1] if self.names is None else len(self.names)
+
+    @property
+    def all_names(self) -> Sequence[str]:
+        return [f"x{position}" for position in range(self.width)] if self.names is None else self.names
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether it is one array of numbers."""
+        return isinstance(self.content, np.ndarray) and self.content.dtype.kind in "iuf"
 
     @property
     def is_sparse(self) -> bool:
@@ -150,10 +193,13 @@ class Frame:
             if not -self.width <= column < self.width:
                 raise ParameterError(f"{argument} has position {column}, but X has {self.width} columns.")
             return int(column) % self.width
-        names = self.names or [self.name(position) for position in range(self.width)]
-        if column not in names:
+        names = self.all_names
+        if column in names:
+            return names.index(str(column))
+        position = Lookup(names).find(column) if isinstance(column, str) else None
+        if position is None:
             raise ParameterError(f"{argument} names {quote(column)}, which is no column. {suggestion(column, names)}")
-        return names.index(str(column))
+        return position
 
     def select(self, columns: Any, argument: str) -> set[int]:
         """The positions that an argument gives as names, positions, or a boolean for every column."""
@@ -171,19 +217,55 @@ class Frame:
         return {self.position(column, argument) for column in chosen}
 
     def take(self, rows: Integers) -> "Frame":
-        return Frame((self.content.tocsr() if self.is_sparse else self.content)[rows], self.names)
+        return replace(
+            self,
+            content=(self.content.tocsr() if self.is_sparse else self.content)[rows],
+            native=None,
+            source_rows=None if self.source_rows is None else self.source_rows[rows],
+            converted={position: values[rows] for position, values in self.converted.items()},
+            _read={},
+        )
+
+    def with_values(self, converted: Mapping[int, Values]) -> "Frame":
+        """Return the frame with other values in some columns."""
+        return replace(self, converted={**self.converted, **converted}) if converted else self
+
+    def without(self, names: Collection[str]) -> "Frame":
+        """Return the frame without some of its named columns."""
+        if not names:
+            return self
+        kept = [position for position, name in enumerate(self.all_names) if name not in names]
+        return replace(
+            self,
+            content=self.content[:, kept] if isinstance(self.content, np.ndarray) else self.content,
+            names=tuple(map(self.name, kept)),
+            converted={new: self.converted[old] for new, old in enumerate(kept) if old in self.converted},
+            _read={},
+        )
+
+    def locating(self) -> AbstractContextManager[None]:
+        """Within the block, an error about one of these rows gives its line, if they came from a file."""
+        rows = self.source_rows
+        return nullcontext() if rows is None else locating(rows.name, rows.locate)
 
     def values(self, position: int) -> Values:
+        if position in self.converted:
+            return self.converted[position]
         if isinstance(self.content, np.ndarray):
             return self.content[:, position]
         if position not in self._read:
             self._read[position] = plain(self.content.get_column(self.name(position)))
         return self._read[position]
 
+    def _is_in_matrix(self, positions: Sequence[int]) -> bool:
+        """Whether these columns can be read straight from one array of numbers."""
+        is_matrix = isinstance(self.content, np.ndarray) and self.content.dtype.kind in "biuf"
+        return is_matrix and self.converted.keys().isdisjoint(positions)
+
     def columns(self, positions: Sequence[int]) -> list[Values]:
         """`values` of several columns. A matrix is read once, not once for each."""
         matrix = self.content
-        if len(positions) < 2 or not isinstance(matrix, np.ndarray) or matrix.dtype.kind not in "biuf":
+        if len(positions) < 2 or not self._is_in_matrix(positions):
             return [self.values(position) for position in positions]
         transposed = np.empty((len(positions), len(matrix)), matrix.dtype)
         map_blocks(
@@ -191,18 +273,18 @@ class Frame:
         )
         return list(transposed)
 
-    def numbers(self, positions: Sequence[int], kinds: Sequence[Kind]) -> Floats:
-        """These columns as one C-ordered block: float32 if that loses nothing, and a copy only if needed."""
+    def numbers(self, positions: Sequence[int]) -> Floats:
+        """Return arrays of numbers or dates as one C-ordered block: float32 if that loses nothing, a copy if needed."""
         matrix = self.content
         pieces: list[tuple[Any, Array, Any]]
-        if isinstance(matrix, np.ndarray) and matrix.dtype.kind in "biuf" and Kind.DATE not in kinds:
+        if self._is_in_matrix(positions):
             chosen = slice(None) if list(positions) == list(range(self.width)) else list(positions)
             if isinstance(chosen, slice) and is_block(matrix):
                 return matrix
             dtype = _float_type([matrix.dtype])
             pieces = [(slice(None), matrix, chosen)]
         else:
-            columns = [as_numbers(self.values(p), self.name(p), k) for p, k in zip(positions, kinds, strict=True)]
+            columns = [as_days(np.asarray(self.values(position))) for position in positions]
             dtype = _float_type([column.dtype for column in columns])
             pieces = [(j, column, ...) for j, column in enumerate(columns)]
         block = np.empty((len(self), len(positions)), dtype)
@@ -228,17 +310,15 @@ def _two_dimensional(array: Array) -> Array:
     return array
 
 
-def without_column(X: Rows, given: Any, argument: str) -> tuple[Rows, Any]:
-    """A table without the column that an argument names, and that column, each in its own library.
-
-    An argument that is no name comes back as it is, with the whole table.
-    """
-    if not isinstance(given, str):
-        return X, given
-    frame = Frame.of(X)
-    if frame.names is None:
-        raise ParameterError(f"{argument} is {quote(given)}, but X has no column names.")
-    table = nw.from_native(X, eager_only=True)
-    column = table[table.columns[frame.position(given, argument)]]
-    series = column.to_polars() if table.implementation.is_pyarrow() else column.to_native()  # Arrow's has no name
-    return table.drop(column.name).to_native(), series
+def _as_array(X: Rows) -> Array:
+    """Return a list of rows, or another library's array, as an array in which no value has changed."""
+    if isinstance(X, np.ma.MaskedArray):
+        return np.ma.filled(X.astype(float if X.dtype.kind in "iuf" else object), np.nan)
+    try:
+        array = np.asarray(X)
+    except ValueError:
+        raise DataError("X is not a table: its rows differ in length.") from None
+    if not isinstance(X, list | tuple):
+        return array
+    may_be_rounded = array.dtype.kind == "f" and bool((np.abs(array) >= MAX_EXACT_FLOAT).any())
+    return np.asarray(X, object) if array.dtype.kind in "US" or may_be_rounded else array

@@ -7,8 +7,10 @@ import narwhals as nw
 import numpy as np
 
 from fastclf.arrays import Array, Floats, Integers
+from fastclf.data.column import Column
+from fastclf.data.conversion import convert
 from fastclf.data.spelling import Lookup
-from fastclf.data.values import Factors, Kind, Values, as_numbers, example_rows, factorize, plain
+from fastclf.data.values import Factors, Kind, Values, example_rows, factorize, plain
 from fastclf.errors import DataError, ParameterError, listing, quote
 
 
@@ -97,11 +99,10 @@ def row_weights(sample_weight: Any, n_rows: int) -> Floats | None:
 def finite_numbers(values: Any, argument: str, n_rows: int) -> Floats:
     """A float64 for each row. One number stands for all."""
     vector = np.full(n_rows, values) if np.isscalar(values) else as_vector(values, argument, n_rows)
-    array = vector if isinstance(vector, np.ndarray) else vector.to_numpy()
-    if array.dtype.kind == "c":
+    if isinstance(vector, np.ndarray) and vector.dtype.kind == "c":
         raise DataError(f"Complex data not supported: {argument} must hold real numbers.")
     try:
-        numbers = np.array(as_numbers(array, argument, Kind.NUMBER), np.float64)
+        numbers = np.array(convert(vector, Column(argument, Kind.NUMBER))[0], np.float64)
     except DataError as error:
         raise DataError(f"{argument} must hold numbers only: {error.problem}", row=error.row) from None
     if not np.isfinite(numbers).all():

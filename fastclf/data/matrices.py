@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastclf.arrays import kernel_ready
+from fastclf.data.column import Column
+from fastclf.data.conversion import converted
 from fastclf.data.frames import Frame
 from fastclf.data.table import Table
 from fastclf.data.values import Kind
@@ -21,7 +23,10 @@ def narrow_indices(matrix: Any) -> None:
 def sparse_table(frame: Frame) -> Table:
     from scipy.sparse import csr_array
 
-    content: Any = frame.content if frame.is_sparse else frame.numbers(range(frame.width), [Kind.NUMBER] * frame.width)
+    content: Any = frame.content
+    if not frame.is_sparse:
+        columns = {j: Column(frame.name(j), Kind.NUMBER) for j in range(frame.width)}
+        content = converted(frame, columns).numbers(range(frame.width))
     sparse = csr_array(content, dtype=np.float32 if content.dtype == np.float32 else np.float64)
     try:
         sparse.check_format()  # kernels trust the indices

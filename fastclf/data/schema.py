@@ -1,8 +1,8 @@
-"""The names, kinds and levels of a table's columns: settled at fit, applied to all later rows."""
+"""The names, types, levels and parse rules of a table's columns: learned at fit, and applied to all later rows."""
 
 import warnings
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -10,17 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Floats, Rows, kernel_ready
-from fastclf.data.column import Column, levels_present
+from fastclf.arrays import Floats, Integers, Rows, kernel_ready
+from fastclf.data.column import Column, levels_present, without_markers
+from fastclf.data.conversion import converted
 from fastclf.data.frames import Frame, is_block
+from fastclf.data.inference import factorized, infer_columns, requested_types
 from fastclf.data.matrices import sparse_table
+from fastclf.data.record_encoder import RecordEncoder
+from fastclf.data.scan import ReadOptions
 from fastclf.data.spelling import Lookup
 from fastclf.data.table import UNSEEN, Table
 from fastclf.data.text import Corpus, TermCounts, as_documents, side_by_side
-from fastclf.data.values import Factors, Kind, factorize, kind_of
+from fastclf.data.values import ONE_VALUE_EXPECTED, Factors, Kind, factorize
 from fastclf.errors import DataError, DataWarning, ParameterError, UnseenCategoryWarning, listing, quote
 from fastclf.kernels.columns import all_finite
-from fastclf.kernels.threads import BLOCK_CELLS, map_blocks, parallel_map
+from fastclf.kernels.threads import map_blocks
 from fastclf.limits import refuse_many_levels, refuse_many_words
 from fastclf.pickling import PicklesFieldsOnly
 
@@ -37,53 +41,32 @@ class Schema(PicklesFieldsOnly):
 
     @classmethod
     def learn(
-        cls,
-        X: Rows,
-        categorical_features: Any = None,
-        text_features: Any = None,
-        all_categorical: bool = False,
-        ignored: Collection[int] = (),
-        flags_as_numbers: Collection[int] = (),
+        cls, X: Rows, categorical_features: Any = None, text_features: Any = None, **options: Any
     ) -> tuple["Schema", Table]:
-        """Settle the schema of training rows, and encode them. `ignored` and `flags_as_numbers` hold positions."""
+        """Infer the schema of training rows, and encode them. The arguments are those of `infer_columns`."""
         frame = Frame.of(X)
-        for size, what in zip(frame.content.shape, ("sample", "feature"), strict=True):
+        shape = len(frame), frame.width
+        for size, what in zip(shape, ("sample", "feature"), strict=True):
             if size == 0:
-                shape = tuple(frame.content.shape)
                 raise DataError(f"X is empty: 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
-        categorical = (
-            range(frame.width) if all_categorical else frame.select(categorical_features, "categorical_features")
-        )
-        textual = frame.select(text_features, "text_features")
         if frame.is_sparse:
-            if categorical or textual:
+            if requested_types(frame, categorical_features, text_features, options.get("all_categorical", False)):
                 raise DataError("A sparse matrix cannot have categorical_features or text_features. Pass a table.")
             schema = cls((), named=False, matrix_width=frame.width)
             return schema, schema.encode(frame)
-        for position in textual.intersection(categorical):
-            raise ParameterError(f"Column {quote(frame.name(position))} cannot be both text and a category.")
-        asked = dict.fromkeys(categorical, Kind.CATEGORY) | dict.fromkeys(textual, Kind.TEXT)
-        asked |= dict.fromkeys(ignored, Kind.IGNORED)
-        is_numeric = isinstance(frame.content, np.ndarray) and frame.content.dtype.kind in "iuf"
-
-        def kind(position: int) -> Kind:
-            if is_numeric:
-                return Kind.NUMBER
-            return kind_of(frame.values(position), frame.name(position), position in flags_as_numbers)
-
-        kinds = [asked.get(position) or kind(position) for position in range(frame.width)]
-        categories = [position for position, kind in enumerate(kinds) if kind is Kind.CATEGORY]
-        factors = _factorize(frame, categories)
-        levels = dict(zip(categories, map(levels_present, factors), strict=True))
-        for position, own in levels.items():
-            refuse_many_levels(len(own), frame.name(position))
-        corpora = {position: _corpus(frame, position) for position, kind in enumerate(kinds) if kind is Kind.TEXT}
-        for position, corpus in corpora.items():
-            levels[position] = tuple(corpus.terms())
-            refuse_many_words(len(levels[position]), frame.name(position))
-        columns = tuple(Column(frame.name(j), kind, levels.get(j, ())) for j, kind in enumerate(kinds))
-        schema = cls(columns, named=frame.names is not None)
-        table = schema._table(frame, schema.positions, factors, list(corpora.values()))
+        columns, frame = infer_columns(frame, categorical_features, text_features, **options)
+        factors, corpora = [], []
+        for j, column in enumerate(columns):
+            if column.kind is Kind.CATEGORY:
+                factors.append(factorize(frame.values(j)))
+                columns[j] = replace(column, levels=levels_present(factors[-1]))
+                refuse_many_levels(len(columns[j].levels), column.name)
+            elif column.kind is Kind.TEXT:
+                corpora.append(corpus_of(frame, j))
+                columns[j] = replace(column, levels=tuple(corpora[-1].terms()))
+                refuse_many_words(len(columns[j].levels), column.name)
+        schema = cls(tuple(columns), named=frame.names is not None)
+        table = schema._table(frame, schema.positions, factors, corpora)
         found = table.moments()  # nearly every fit needs them, and they show an infinity at no more cost
         if (found.low == -np.inf).any() or (found.high == np.inf).any():
             schema._refuse_infinity(table.numbers)
@@ -103,6 +86,13 @@ class Schema(PicklesFieldsOnly):
     def texts(self) -> tuple[Column, ...]:
         """The columns whose words, side by side, are `Table.sparse`."""
         return tuple(column for column in self.columns if column.kind is Kind.TEXT)
+
+    @cached_property
+    def _parsed_columns(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.value_type in (Kind.NUMBER, Kind.DATE))
+
+    def column(self, name: str) -> Column:
+        return self.columns[self.positions[name]]
 
     @cached_property
     def word_spans(self) -> list[slice]:
@@ -130,12 +120,20 @@ class Schema(PicklesFieldsOnly):
     @cached_property
     def _block_width(self) -> int | None:
         """If every column is a plain number."""
-        return len(self.columns) if {column.kind for column in self.columns} == {Kind.NUMBER} else None
+        is_plain = all(column.kind is Kind.NUMBER and not column.rules.na_values for column in self.columns)
+        return len(self.columns) if is_plain and self.columns else None
+
+    @cached_property
+    def _record_encoder(self) -> RecordEncoder | None:
+        is_supported = self.named and not self.texts and all(column.rules.value_type is None for column in self.columns)
+        return RecordEncoder(self.numbers, self.categories) if is_supported else None
 
     def encode(self, X: Rows, unseen: Counter[str] | None = None, reader: str = "the model") -> Table:
         """Encode later rows. Unseen categories are counted into `unseen` by column, or else warned of."""
         if is_block(X) and X.shape[1] == self._block_width and all_finite(X := kernel_ready(X)):
             return Table(X, np.empty((len(X), 0), np.int32))  # as below, but a single row cannot spare the time
+        if type(X) is dict and self._record_encoder and (table := self._record_encoder.encode(X)) is not None:
+            return table
         frame = Frame.of(X)
         if frame.is_sparse and not self.matrix_width:
             self._check_width(frame.width, reader)
@@ -144,20 +142,38 @@ class Schema(PicklesFieldsOnly):
             self._check_width(frame.width, reader)
             return sparse_table(frame)
         positions = self.locate(frame.names, frame.width, reader)
-        factors = _factorize(frame, [positions[column.name] for column in self.categories])
-        table = self._table(frame, positions, factors, [_corpus(frame, positions[text.name]) for text in self.texts])
+        self.check_forced_types(frame.options, frame.all_names, positions)
+        frame = converted(frame, {positions[column.name]: column for column in self._parsed_columns})
+        factors = list(factorized(frame, [positions[column.name] for column in self.categories]).values())
+        if frame.options.na_values is not None:
+            factors = [without_markers(own, {"", *frame.options.na_values}) for own in factors]
+        corpora = [corpus_of(frame, positions[text.name]) for text in self.texts]
+        table = self._table(frame, positions, factors, corpora)
         if table.numbers.size and not all_finite(table.numbers):
             self._refuse_infinity(table.numbers)
         if table.codes.size and table.codes.min() == UNSEEN:
+            self._refuse_collections(frame, positions, table.codes)
             counts = (table.codes == UNSEEN).sum(axis=0).tolist()
             found = Counter({column.name: n for column, n in zip(self.categories, counts, strict=True) if n})
             warn_of_unseen(found) if unseen is None else unseen.update(found)
         return table
 
+    def check_forced_types(self, options: ReadOptions, names: Sequence[str], positions: Mapping[str, int]) -> None:
+        """Refuse an option that would read one of the model's columns as another type than in training."""
+        if not (options.numeric or options.date_formats):
+            return
+        for name, position in positions.items():
+            forced, trained = options.forced_type(names[position]), self.column(name).value_type
+            if forced not in (None, trained):
+                raise ParameterError(
+                    f"Column {quote(name)} was a {trained} in training, so it cannot be a {forced} now. "
+                    "Fit the model again with that option."
+                )
+
     def warn_of_new_words(self, frame: Frame) -> None:
         """For more training rows, of which those cannot be learned."""
         for text in self.texts:
-            corpus = _corpus(frame, self.locate(frame.names, frame.width)[text.name])
+            corpus = corpus_of(frame, self.locate(frame.names, frame.width)[text.name])
             if new := [word for word in corpus.terms() if word not in text.vocabulary]:
                 message = f"{len(new):,} word(s) of {quote(text.name)} were not in the first rows, and are left out."
                 warnings.warn(f"{message} To learn all, call fit, with a file if need be.", DataWarning, stacklevel=5)
@@ -192,7 +208,9 @@ class Schema(PicklesFieldsOnly):
         claims = Counter(found.values())
         if missing := [name for name in positions if name not in found or claims[found[name]] > 1]:
             subject = "column {} is" if len(missing) == 1 else "columns {} are"
-            raise DataError(f"the training {subject.format(listing(missing))} missing. Add or rename to match.")
+            is_headerless = missing[0].startswith("column_") and missing[0][7:].isdecimal()
+            advice = "If the file has no header, pass --no-header." if is_headerless else "Add or rename to match."
+            raise DataError(f"the training {subject.format(listing(missing))} missing. {advice}")
         return found
 
     def _check_width(self, width: int, reader: str) -> None:
@@ -202,10 +220,11 @@ class Schema(PicklesFieldsOnly):
     def _table(
         self, frame: Frame, positions: Mapping[str, int], factors: Sequence[Factors], corpora: Sequence[Corpus]
     ) -> Table:
-        numbers = frame.numbers([positions[c.name] for c in self.numbers], [c.kind for c in self.numbers])
+        numbers = frame.numbers([positions[column.name] for column in self.numbers])
+        markers = None if frame.options.na_values is None else ()  # the user's own have been applied already
         codes = np.empty((len(frame), len(factors)), np.int32)
         recodings = [
-            (np.array([column.code(value) for value in own.distinct], np.int32), own.indices)
+            (np.array([column.code(value, markers) for value in own.distinct], np.int32), own.indices)
             for column, own in zip(self.categories, factors, strict=True)
         ]
 
@@ -217,6 +236,17 @@ class Schema(PicklesFieldsOnly):
             map_blocks(recode, len(codes), min(4 * codes.shape[1], 512))
         counts = [corpus.over(text.vocabulary) for text, corpus in zip(self.texts, corpora, strict=True)]
         return Table(numbers, codes, side_by_side(counts))
+
+    def _refuse_collections(self, frame: Frame, positions: Mapping[str, int], codes: Integers) -> None:
+        """A list in a category's cell is no unseen level, but most likely several rows that were meant as such."""
+        for column, own_codes in zip(self.categories, codes.T, strict=True):
+            values = frame.values(positions[column.name])
+            if isinstance(values, np.ndarray) and values.dtype.kind == "O":
+                for row in np.flatnonzero(own_codes == UNSEEN).tolist():
+                    if isinstance(values[row], list | dict | np.ndarray):
+                        raise DataError(
+                            f"the cell is a {type(values[row]).__name__}, {ONE_VALUE_EXPECTED}", column.name, row
+                        )
 
     def _refuse_infinity(self, numbers: Floats) -> None:
         def check(rows: slice) -> tuple[int, int] | None:
@@ -240,10 +270,9 @@ def warn_of_unseen(counts: Mapping[str, int]) -> None:
         warnings.warn(message, UnseenCategoryWarning, stacklevel=2)
 
 
-def _factorize(frame: Frame, positions: Sequence[int]) -> list[Factors]:
-    columns = frame.columns(positions)
-    return parallel_map(factorize, columns) if len(frame) * len(columns) > BLOCK_CELLS else [*map(factorize, columns)]
-
-
-def _corpus(frame: Frame, position: int) -> Corpus:
-    return Corpus.of(as_documents(frame.values(position), frame.name(position)), frame.name(position))
+def corpus_of(frame: Frame, position: int) -> Corpus:
+    """Return the word counts of a text column. A streamed fit has counted them already."""
+    values: Any = frame.values(position)
+    if isinstance(values, Corpus):
+        return values
+    return Corpus.of(as_documents(values, frame.name(position)), frame.name(position))

@@ -1,47 +1,100 @@
 """Match names, levels and labels that are spelled a little differently."""
 
+import re
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
+from fastclf.errors import DataError, quote, suggestion
+
+BOOLEANS = {"true": True, "false": False}
+
+_PLUS_SIGN = re.compile(r"\+(?=[0-9]+$)")
+_ZEROS_AFTER_COMMA = re.compile(r"(?<=[0-9]),00?$")
+
 
 def fold(text: str) -> str:
-    """Text without its padding, its case or its letters' variant forms."""
+    """Return text without its padding, its case or its letters' variant forms."""
     return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
-def _loosely(value: Hashable) -> Hashable:
-    """What is left of a value without its padding, its case, or the quotes around a number."""
-    if not isinstance(value, str):
-        return value
-    text = fold(value)
-    for read in (int, float):
-        with suppress(ValueError):
-            if "_" not in text and text != "nan":
-                return read(text)
-    return {"true": True, "false": False}.get(text, text)
+def _text_key(text: str) -> str:
+    folded = fold(text)
+    return folded[1:] if _PLUS_SIGN.match(folded) else folded
+
+
+def _typed_value(text: str) -> bool | int | float | None:
+    """Return the number or boolean that text spells, if any."""
+    text = _ZEROS_AFTER_COMMA.sub("", fold(text).replace("\u2212", "-"))
+    if "_" not in text and text != "nan":
+        for convert in (int, float):
+            with suppress(ValueError):
+                return convert(text)
+    return BOOLEANS.get(text)
+
+
+def _unique_positions(pairs: Iterable[tuple[Hashable, int]]) -> dict[Hashable, int | None]:
+    """Map each key to its position, or to None if several positions share it."""
+    positions: dict[Hashable, int | None] = {}
+    for key, position in pairs:
+        positions[key] = None if key in positions else position
+    return positions
 
 
 class Lookup:
-    """Find a value's position: an equal value, or else the only one that differs just in spelling.
+    """Find a value's position: that of an equal value, or else of the only one that is certainly the same.
 
-    >>> colours = Lookup(["Red", "blue", "BLUE", 3])
-    >>> [colours.find(value) for value in ["red ", "blue", "Blue", "3.0", "green"]]
-    [0, 1, None, 3, None]
+    Two strings match if they differ only in case or padding. They are never compared as numbers, because the codes
+    "042" and "0042" differ. A typed number has no spelling, so it matches a string that spells it.
+
+    >>> known = Lookup(["Red", "blue", "BLUE", 3, "042"])
+    >>> [known.find(value) for value in ["red ", "blue", "Blue", "3.0", "0042", 42]]
+    [0, 1, None, 3, None, 4]
     """
 
     def __init__(self, known: Sequence[Hashable]) -> None:
         self._exact = {value: position for position, value in enumerate(known)}
 
+    @property
+    def _strings(self) -> list[tuple[str, int]]:
+        return [(value, position) for value, position in self._exact.items() if isinstance(value, str)]
+
     @cached_property
-    def _loose(self) -> dict[Hashable, int | None]:
-        loose: dict[Hashable, int | None] = {}
-        for value, position in self._exact.items():
-            key = _loosely(value)
-            loose[key] = None if key in loose else position
-        return loose
+    def _by_text(self) -> dict[Hashable, int | None]:
+        return _unique_positions((_text_key(text), position) for text, position in self._strings)
+
+    @cached_property
+    def _by_typed_value(self) -> dict[Hashable, int | None]:
+        return _unique_positions((_typed_value(text), position) for text, position in self._strings)
+
+    @cached_property
+    def distinguishes_case(self) -> bool:
+        """Whether two of the known values differ only in case or padding."""
+        return None in self._by_text.values()
 
     def find(self, value: Hashable) -> int | None:
-        position = self._exact.get(value)
-        return self._loose.get(_loosely(value)) if position is None else position
+        if value in self._exact:
+            return self._exact[value]
+        if not isinstance(value, str):
+            return None if value is None else self._by_typed_value.get(value)
+        if (key := _text_key(value)) in self._by_text:
+            return self._by_text[key]
+        typed = _typed_value(value)
+        return None if typed is None else self._exact.get(typed)
+
+
+def find_column(name: str, names: Sequence[str], purpose: str) -> str:
+    """Return the table's own spelling of a column's name."""
+    if name in names:
+        return name
+    position = Lookup(names).find(name)
+    if position is None:
+        raise DataError(f"there is no column {quote(name)} {purpose}. {suggestion(name, names)}")
+    return names[position]
+
+
+def find_columns(given: Iterable[str], names: Sequence[str], purpose: str) -> list[str]:
+    """Return the table's spelling of several names. Commas separate names, unless a column is called just that."""
+    split = [name for each in given for name in ([each] if each in names else each.split(",")) if name]
+    return list(dict.fromkeys(find_column(name, names, purpose) for name in split))

@@ -101,13 +101,6 @@ class TermCounts(NamedTuple):
             counts.sum_duplicates()
         return counts
 
-    def documents(self) -> list[str]:
-        """For each row, a document that has these counts."""
-        rows = self.matrix.tocsr()
-        counts = rows.data.astype(np.int64)
-        tokens = np.array(self.terms, object)[rows.indices.repeat(counts)].tolist()
-        return [" ".join(tokens[start:stop]) for start, stop in pairwise(np.r_[0, counts.cumsum()][rows.indptr])]
-
 
 class Frequencies(NamedTuple):
     terms: list[str]
@@ -139,6 +132,9 @@ class Corpus:
         cuts = 1 + np.flatnonzero(np.diff(np.cumsum(sizes + 1) // BLOCK_CHARACTERS))
         parts = [documents[start:stop] for start, stop in pairwise([0, *cuts, len(documents)])]
         return cls(parallel_map(partial(TermCounts.of, lengths=lengths, stop_words=stop_words), parts))
+
+    def __len__(self) -> int:
+        return sum(block.matrix.shape[0] for block in self.blocks)
 
     def terms(self) -> list[str]:
         return sorted(set[str]().union(*(block.terms for block in self.blocks)))

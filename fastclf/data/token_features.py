@@ -6,7 +6,7 @@ A saved tagger knows a feature by its name. So a built-in name must keep its mea
 import math
 import re
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -42,8 +42,13 @@ class Features(NamedTuple):
     """Bundles by features."""
 
 
-def features_of(sentences: Sentences, function: FeatureFunction | None, fewest: int = 1) -> Features:
-    return _word_features(sentences, fewest) if function is None else _own_features(sentences, function)
+def features_of(
+    sentences: Sentences, function: FeatureFunction | None, fewest: int = 1, numbers_by_position: bool = True
+) -> Features:
+    """Without `numbers_by_position`, a number in a list of features is the name of one, as in the first release."""
+    if function is None:
+        return _word_features(sentences, fewest)
+    return _own_features(sentences, function, numbers_by_position)
 
 
 def _matrix(columns: Any, sizes: Any, width: int, values: Any = None) -> Any:
@@ -145,14 +150,14 @@ def _word_features(sentences: Sentences, fewest: int) -> Features:
     return Features(names, tokens, _matrix(columns, sizes, len(names)))
 
 
-def _own_features(sentences: Sentences, function: FeatureFunction) -> Features:
+def _own_features(sentences: Sentences, function: FeatureFunction, numbers_by_position: bool) -> Features:
     """Each feature is a bundle of its own."""
     known, columns, values, sizes = dict[str, int](), array("q"), array("d"), list[int]()
     for sentence in sentences.split(sentences.tokens):
         for i in range(len(sentence)):
             given = function(sentence, i)
             try:
-                found = _named_values(given)
+                found = _named_values(given, numbers_by_position)
             except DataError as error:
                 raise error.at(sentences.place(len(sizes))) from None
             columns.extend([known.setdefault(name, len(known)) for name in found])
@@ -162,11 +167,17 @@ def _own_features(sentences: Sentences, function: FeatureFunction) -> Features:
     return Features(list(known), _matrix(columns, sizes, len(known), values), identity)
 
 
-def _named_values(given: Any) -> dict[str, float]:
+def _named_values(given: Any, numbers_by_position: bool) -> dict[str, float]:
     if isinstance(given, str) or not isinstance(given, Iterable):
         raise DataError(f"features gave {quote(given)}, where a list of names or a dict is expected.")
     if not isinstance(given, Mapping):
-        return dict.fromkeys(map(str, given), 1.0)
+        items = list(given)
+        is_number = [numbers_by_position and isinstance(item, Real | np.bool_) for item in items]
+        if not any(is_number):
+            return dict.fromkeys(map(str, items), 1.0)
+        if isinstance(given, Set):
+            raise DataError("features gave numbers in a set, which has no order. Give a list or a dict.")
+        given = dict((f"[{i}]", item) if is_number[i] else (str(item), 1.0) for i, item in enumerate(items))
     found = {}
     for name, value in given.items():
         if isinstance(value, str):

@@ -1,4 +1,4 @@
-"""One column of values: its kind, and the values as numbers or as categories.
+"""One column of typed values, as numbers, dates or categories.
 
 A column is a one-dimensional NumPy array, a Narwhals series of pandas, Polars or PyArrow, or `Factors`.
 """
@@ -6,18 +6,17 @@ A column is a one-dimensional NumPy array, a Narwhals series of pandas, Polars o
 import datetime as dt
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
 from enum import StrEnum
 from itertools import count
-from numbers import Real
 from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Floats, Integers
+from fastclf.arrays import Array, Booleans, Integers
 from fastclf.errors import DataError, quote
 from fastclf.kernels.strings import distinct_strings
 from fastclf.kernels.threads import blocks
@@ -46,6 +45,10 @@ class Factors:
 
 Values: TypeAlias = Array | nw.Series[Any] | Factors
 
+DATE_TYPE = np.dtype("datetime64[us]")
+
+ONE_VALUE_EXPECTED = "where one number or category is expected. Give each item a column of its own, or drop it."
+
 _EPOCH, _DAY = np.datetime64(0, "D"), np.timedelta64(1, "D")
 
 
@@ -62,14 +65,16 @@ class Kind(StrEnum):
 
 def plain(values: Values) -> Values:
     """A series of categories as it is, since its library can count them fastest; any other as an array."""
-    if isinstance(values, np.ndarray | Factors) or (dtype := values.dtype) in (nw.Categorical, nw.Enum, nw.Boolean):
+    if not isinstance(values, nw.Series) or (dtype := values.dtype) in (nw.Categorical, nw.Enum, nw.Boolean):
         return values
     if dtype == nw.String and getattr(values.to_native(), "dtype", None) is not np.dtype(object):
+        return values
+    if dtype.is_integer() and values.null_count():  # as an array they would be floats, which merge large codes
         return values
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if dtype.is_nested() or (array := values.to_numpy()).ndim != 1:
-        raise DataError(f"holds {dtype} values, where one number or category is expected.", str(values.name))
+        raise DataError(f"holds {dtype} values, {ONE_VALUE_EXPECTED}", str(values.name))
     return array
 
 
@@ -78,68 +83,59 @@ def is_missing(value: object) -> bool:
     return value is None or (pandas is not None and value is pandas.NA) or bool(value != value)
 
 
-def _is_flag(value: object) -> bool:
-    return isinstance(value, bool | np.bool_)
-
-
-def kind_of(values: Values, name: str, flags_are_numbers: bool = False) -> Kind:
-    """Text, booleans and categoricals are categories; dates are dates; the rest must be numbers."""
-    flags = Kind.NUMBER if flags_are_numbers else Kind.CATEGORY
-    if not isinstance(values, np.ndarray):
-        return flags if isinstance(values, nw.Series) and values.dtype == nw.Boolean else Kind.CATEGORY
-    if values.dtype.kind == "c":
-        raise DataError("Complex data not supported: use the real and imaginary parts as columns.", name)
-    if values.dtype.kind != "O":
-        return {"b": flags, "M": Kind.DATE, **dict.fromkeys("iufm", Kind.NUMBER)}.get(values.dtype.kind, Kind.CATEGORY)
-
-    def kind_of_cell(cell: object) -> Kind:
-        if isinstance(cell, Real | Decimal | dt.timedelta) or _is_flag(cell):
-            return flags if _is_flag(cell) else Kind.NUMBER
-        return Kind.DATE if isinstance(cell, dt.date | np.datetime64) else Kind.CATEGORY
-
-    examples = {type(cell): cell for cell in values[::-1] if np.ndim(cell) or not is_missing(cell)}
-    kinds = {kind_of_cell(cell): cell for cell in examples.values()}
-    if len(kinds) > 1:
-        found = " and ".join(f"{kind} {quote(cell)}" for kind, cell in sorted(kinds.items()))
-        raise DataError(f"mixes the {found}. Correct it, or name the column in categorical_features.", name)
-    return next(iter(kinds), Kind.NUMBER)
-
-
-def as_numbers(values: Values, name: str, kind: Kind) -> Array:
-    """The values as an array of a real type, with NaN in the gaps. Dates and durations count days."""
-    array = values if isinstance(values, np.ndarray) else values.to_numpy()
-    if array.dtype.kind in "biuf" and (kind is Kind.NUMBER or np.isnan(array).all()):
+def as_numbers(array: Array, name: str) -> Array:
+    """Return typed values as an array of a real type, with NaN for the missing ones. Durations count days."""
+    if array.dtype.kind in "biuf":
         return array
-    if array.dtype.kind == ("M" if kind is Kind.DATE else "m"):
-        return (array - _EPOCH if kind is Kind.DATE else array) / _DAY
+    if array.dtype.kind == "m":
+        return array / _DAY
+    cells = array.tolist() if array.dtype.kind != "M" else array
+    if array.dtype.kind == "O" and set(map(type, cells)) <= {float, int, bool, type(None)}:
+        with suppress(OverflowError):
+            return np.array(cells, np.float64)
+    return _converted(cells, _number, np.full(len(array), np.nan), name, Kind.NUMBER)
 
-    convert = _days if kind is Kind.DATE else _number
-    numbers: Floats = np.empty(len(array))
-    for row, cell in enumerate(array.tolist() if array.dtype.kind not in "Mm" else array):
+
+def as_dates(array: Array, name: str) -> Array:
+    """Return typed values as an array of datetime64 in UTC, with NaT for the missing ones."""
+    if array.dtype.kind == "M":
+        return array
+    cells = array.tolist() if array.dtype.kind != "m" else array
+    return _converted(cells, as_moment, np.full(len(array), "NaT", DATE_TYPE), name, Kind.DATE)
+
+
+def as_days(array: Array) -> Array:
+    """Return dates as days since 1970, and numbers as they are."""
+    return (array - _EPOCH) / _DAY if array.dtype.kind == "M" else array
+
+
+def _converted(cells: Any, convert: Callable[[Any], Any], result: Array, name: str, kind: Kind) -> Array:
+    for row, cell in enumerate(cells):
         try:
-            numbers[row] = np.nan if is_missing(cell) else convert(cell)
+            if not is_missing(cell):
+                result[row] = convert(cell)
         except (TypeError, ValueError, OverflowError):
             raise DataError(f"{quote(cell)} is not a {kind}.", name, row) from None
-    return numbers
+    return result
 
 
 def _number(cell: Any) -> float:
-    if isinstance(cell, np.datetime64):
+    if isinstance(cell, np.datetime64 | np.ndarray):
         raise TypeError
     return cell / dt.timedelta(days=1) if isinstance(cell, dt.timedelta) else float(cell)
 
 
-def _days(cell: Any) -> float:
-    moment = dt.datetime.fromisoformat(cell.strip()) if isinstance(cell, str) else cell
-    if isinstance(moment, dt.datetime) and moment.tzinfo is not None:
-        moment = moment.astimezone(dt.UTC).replace(tzinfo=None)
-    if not isinstance(moment, dt.date | np.datetime64):
+def as_moment(cell: Any) -> np.datetime64:
+    """Return one typed date or time in UTC."""
+    if isinstance(cell, dt.datetime) and cell.tzinfo is not None:
+        cell = cell.astimezone(dt.UTC).replace(tzinfo=None)
+    if not isinstance(cell, dt.date | np.datetime64):
         raise TypeError
-    return float((np.datetime64(moment) - _EPOCH) / _DAY)
+    return np.datetime64(cell)
 
 
 def date_text(days: float) -> str:
-    """The reverse of `as_numbers`, for one date."""
+    """The reverse of `as_days`, for one date."""
     return str(np.datetime_as_string(np.datetime64(round(float(days) * 86_400_000), "ms"), "auto"))
 
 
@@ -150,8 +146,8 @@ def factorize(values: Values) -> Factors:
     return Factors([as_level(value) for value in distinct], indices)
 
 
-def gaps(values: Values) -> Booleans:
-    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
+def missing_rows(values: Values) -> Booleans:
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iufMm":
         return np.isnan(values)
     factors = factorize(values)
     return np.array([value is None for value in factors.distinct], bool)[factors.indices]
@@ -192,6 +188,12 @@ def example_rows(indices: Integers, n_distinct: int) -> Integers:
 
 
 def _factorize_series(series: nw.Series[Any]) -> tuple[Sequence[Any], Integers]:
+    if series.dtype.is_integer():
+        is_null = series.is_null().to_numpy()
+        distinct, indices = _factorize_array(series.drop_nulls().to_numpy())
+        all_indices = np.full(len(series), len(distinct), np.intp)
+        all_indices[~is_null] = indices
+        return [*distinct, None], all_indices
     if series.implementation.is_pandas_like():
         indices, distinct = series.to_native().factorize(use_na_sentinel=False)
         return distinct.tolist(), indices

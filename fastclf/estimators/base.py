@@ -1,43 +1,29 @@
 """What every estimator of tables shares: checking input, and encoding columns."""
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from fastclf.arrays import Array, Booleans, Floats, Integers, Rows
-from fastclf.data.frames import Frame, is_dask, without_column
+from fastclf.arrays import Array, Floats, Integers, Rows
+from fastclf.data.frames import Frame, is_dask
 from fastclf.data.labels import row_offsets, row_weights
+from fastclf.data.roles import split_columns
+from fastclf.data.scan import is_in_files
 from fastclf.data.schema import Schema
+from fastclf.data.source_rows import renumbering
 from fastclf.data.table import Table
 from fastclf.errors import DataError, ParameterError, quote
-from fastclf.estimators.elsewhere import as_files, is_elsewhere, read
+from fastclf.estimators.out_of_core import column_request, with_series_as_columns
 from fastclf.estimators.saving import Saveable
 from fastclf.estimators.targets import Targets
 from fastclf.kernels.threads import limit_threads
 from fastclf.limits import refuse_many_classes
-from fastclf.models.base import Model, Training
+from fastclf.models.base import Dataset, Model
 from fastclf.models.sources import Batch, InMemory, Source
 from fastclf.parameters import count
-
-if TYPE_CHECKING:
-    from fastclf.batch.request import Request
-    from fastclf.batch.rows import StoredRows
-
-
-@contextmanager
-def users_rows(kept: Booleans | Integers | None) -> Iterator[None]:
-    """Let an error's row count among all the user's rows, where the block sees only these."""
-    try:
-        yield
-    except DataError as error:
-        if kept is None or error.row is None:
-            raise
-        rows = np.flatnonzero(kept) if kept.dtype == bool else kept
-        raise DataError(error.problem, error.column, int(rows[error.row])) from None
 
 
 def seed_of(random_state: Any) -> int:
@@ -60,9 +46,12 @@ def input_names(schema: Schema, input_features: Any) -> dict[str, str]:
     return dict(zip(own, given, strict=True))
 
 
-def _refuse_one_class(classes: Array) -> None:
-    if len(classes) == 1:
-        raise DataError(f"y has only one class, {quote(classes.tolist()[0])}; a classifier needs two or more.")
+def _check_learnable(dataset: Dataset) -> None:
+    if len(dataset.classes) == 1:
+        raise DataError(f"y has only one class, {quote(dataset.classes.tolist()[0])}; a classifier needs two or more.")
+    for text in dataset.schema.texts:
+        if not text.levels:
+            raise DataError("it is to be read as text, but holds no words. Drop it.", text.name)
 
 
 class Estimator(Saveable):
@@ -71,7 +60,7 @@ class Estimator(Saveable):
     categorical_features: Any
     text_features: Any = None
     n_jobs: int | None
-    _holder: str | None = None
+    _requires_memory: str | None = None
     """What to call a family that needs all its rows in memory."""
     _reads_text = False
 
@@ -83,76 +72,80 @@ class Estimator(Saveable):
         """`classes` are given if `partial_fit` has settled them."""
         raise NotImplementedError
 
-    def _fit_model(self, training: Training, frame: Frame) -> Model:
+    def _fit_model(self, training: Dataset, frame: Frame) -> Model:
         raise NotImplementedError
 
-    def _update_model(self, training: Training, frame: Frame, earlier: Any) -> Model:
+    def _update_model(self, training: Dataset, frame: Frame, earlier: Any) -> Model:
         """For `partial_fit`. `earlier` is the model so far, or None."""
         raise NotImplementedError
 
     def _fit(self, X: Rows, y: Any, sample_weight: Any, offset: Any = None) -> Self:
+        arguments = {"y": y, "sample_weight": sample_weight, "offset": offset}
         with limit_threads(self.n_jobs):
-            if is_elsewhere(X):
-                return self._fit_stored(read(X, self._request(is_dask(X)), [y, sample_weight, offset]))
-            X, y = without_column(X, y, "y")
-            frame = Frame.of(X)
-            training = self._training(frame, y, sample_weight, offset)
-            with users_rows(training.kept):
-                return self._keep_trained(training, self._fit_model(training, frame), getattr(y, "name", None))
+            if isinstance(X, Dataset):
+                return self._fit_stored(X)
+            if is_dask(X) or (is_in_files(X) and not self._memory_need(is_on_dask=False)):
+                from fastclf.batch.training import read_dataset
 
-    def _request(self, is_on_dask: bool = False) -> "Request":
-        """How to read rows that are not in memory."""
-        from fastclf.batch.request import Request
+                X, arguments = with_series_as_columns(X, arguments)
+                return self._fit_stored(read_dataset(X, column_request(self, arguments, is_dask(X))))
+            frame, values = self._split_columns(X, arguments)
+            with frame.locating():
+                training, kept = self._dataset(frame, values)
+                with renumbering(kept):
+                    return self._keep_trained(training, self._fit_model(training, frame))
 
-        return Request(None, is_regression=not is_classifier(self), options=self._options, holder=self._holder)
+    def _memory_need(self, is_on_dask: bool) -> str | None:
+        """Return the model's name if it needs all its rows in memory, or refuse such a source altogether."""
+        return self._requires_memory
+
+    def _split_columns(self, X: Rows, arguments: Mapping[str, Any]) -> tuple[Frame, dict[str, Any]]:
+        """Return training rows in memory, without the columns that the arguments name; and each argument's values."""
+        if is_in_files(X):
+            from fastclf.batch.training import read_frame
+
+            X = read_frame(X, column_request(self, arguments))
+        return split_columns(X, arguments, is_regression=not is_classifier(self))
 
     def _options(self, frame: Frame, more_text: Collection[int] = ()) -> Mapping[str, Any]:
         text = frame.select(self.text_features, "text_features").union(more_text)
-        if text:
-            self._expect_to_read_text()
-        return {"categorical_features": self.categorical_features, "text_features": text, **self._schema_options(frame)}
-
-    def _expect_to_read_text(self) -> None:
-        if not self._reads_text:
+        if text and not self._reads_text:
             raise ParameterError(
                 f"{type(self).__name__} cannot learn from text. Use logistic regression or naive Bayes, or drop it."
             )
+        return {"categorical_features": self.categorical_features, "text_features": text, **self._schema_options(frame)}
 
-    def _stored_targets(self, rows: "StoredRows") -> Source:
-        """As `_targets`."""
+    def _stored_targets(self, dataset: Dataset) -> Source:
+        """As `_targets`, for rows that wait in a store."""
         raise NotImplementedError
 
-    def _fit_stored(self, rows: "StoredRows") -> Self:
-        _refuse_one_class(rows.classes)
-        training = Training(rows.schema, rows.classes, self._stored_targets(rows))
-        frame = Frame.named([column.name for column in rows.schema.columns])
-        return self._keep_trained(training, self._fit_model(training, frame), rows.target)
+    def _fit_stored(self, dataset: Dataset) -> Self:
+        _check_learnable(dataset)
+        frame = Frame.named([column.name for column in dataset.schema.columns])
+        with dataset.locating():
+            training = replace(dataset, source=self._stored_targets(dataset))
+            return self._keep_trained(training, self._fit_model(training, frame))
 
     def _partial_fit(self, X: Rows, y: Any, classes: Array, sample_weight: Any, offset: Any = None) -> Self:
         earlier = vars(self).get("fitted_")
         with limit_threads(self.n_jobs):
-            frame = Frame.of(X)
-            training = self._training(frame, y, sample_weight, offset, classes, earlier and earlier.schema)
-            with users_rows(training.kept):
-                self._keep_trained(
-                    training, self._update_model(training, frame, earlier and earlier.model), getattr(y, "name", None)
-                )
+            frame, values = self._split_columns(X, {"y": y, "sample_weight": sample_weight, "offset": offset})
+            with frame.locating():
+                training, kept = self._dataset(frame, values, classes, earlier and earlier.schema)
+                with renumbering(kept):
+                    self._keep_trained(training, self._update_model(training, frame, earlier and earlier.model))
         self.fitted_ = replace(self.fitted_, decision=earlier.decision) if earlier else self.fitted_
         return self
 
-    def _training(
-        self,
-        frame: Frame,
-        y: Any,
-        sample_weight: Any,
-        offset: Any,
-        classes: Array | None = None,
-        schema: Schema | None = None,
-    ) -> Training:
-        targets = self._targets(y, row_weights(sample_weight, len(frame)), len(frame), classes)
-        offsets, kept = row_offsets(offset, len(frame)), targets.kept
-        with users_rows(kept):
-            rows = frame if kept is None else frame.take(np.flatnonzero(kept))
+    def _dataset(
+        self, frame: Frame, values: Mapping[str, Any], classes: Array | None = None, schema: Schema | None = None
+    ) -> tuple[Dataset, Integers | None]:
+        """Check and encode rows in memory. Return them, and their positions in the frame if some have weight 0."""
+        targets = self._targets(values["y"], row_weights(values["sample_weight"], len(frame)), len(frame), classes)
+        offsets = row_offsets(values["offset"], len(frame))
+        kept = None if targets.kept is None else np.flatnonzero(targets.kept)
+        rows = frame if kept is None else frame.take(kept)
+        with renumbering(kept):
             if schema is None:
                 schema, table = Schema.learn(rows, **self._options(frame))
             else:
@@ -161,21 +154,44 @@ class Estimator(Saveable):
         if not len(table):
             raise DataError("X is empty: it has no rows to learn from.")
         refuse_many_classes(len(targets.classes), "y")
-        _refuse_one_class(targets.classes)
-        offsets = offsets if offsets is None or kept is None else offsets[:, kept]
-        return Training(
-            schema, targets.classes, InMemory([Batch(table, targets.values, targets.weights, offsets)]), kept
-        )
+        if offsets is not None and kept is not None:
+            offsets = offsets[:, kept]
+        source_rows: Integers | None = kept
+        n_source_rows = len(frame)
+        if rows.source_rows is not None:
+            source_rows, n_source_rows = rows.source_rows.numbers, rows.source_rows.total
+        batch = Batch(table, targets.values, targets.weights, offsets, source_rows=source_rows)
+        dataset = Dataset(schema, targets.classes, InMemory([batch]), n_source_rows, frame.roles)
+        _check_learnable(dataset)
+        return dataset, kept
 
-    def _keep_trained(self, training: Training, model: Model, target: Any) -> Self:
-        return self._keep(model, training.schema, training.classes, target)
+    def _keep_trained(self, training: Dataset, model: Model) -> Self:
+        target = training.roles.get("y")
+        self._keep(model, training.schema, training.classes, target and target.name)
+        roles = {name: column for name, column in training.roles.items() if name in ("y", "sample_weight", "offset")}
+        self.fitted_ = replace(self.fitted_, roles=roles)
+        return self
 
     def _encode(self, X: Rows) -> Table:
-        if files := as_files(X):
-            from fastclf.batch.scoring import encoded
+        return self._encode_with(X, {})[0] if is_in_files(X) else self._fitted.encode(X)
 
-            return encoded(self._fitted, files)
-        return self._fitted.encode(X)
+    def _encode_with(self, X: Rows, arguments: Mapping[str, Any]) -> tuple[Table, dict[str, Any]]:
+        """Encode rows to score, and return the values of any arguments that name their columns of numbers."""
+        named = {argument: given for argument, given in arguments.items() if isinstance(given, str)}
+        if is_in_files(X) and self._input_schema is self._fitted.schema:
+            from fastclf.batch.scoring import encoded
+            from fastclf.io.tables import Files
+
+            table, values = encoded(self._fitted, Files.of(X), named)
+            return table, {**arguments, **values}
+        X, values = self._without_named(X, arguments)
+        return self._encode(X), values
+
+    def _without_named(self, X: Rows, arguments: Mapping[str, Any]) -> tuple[Rows, dict[str, Any]]:
+        """Return rows to score without the columns that the arguments name, and each argument's values."""
+        if not any(isinstance(given, str) for given in arguments.values()):
+            return X, dict(arguments)
+        return split_columns(X, arguments, not is_classifier(self), known=self._fitted.roles or {})
 
     @property
     def _input_schema(self) -> Schema:

@@ -4,20 +4,20 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NoReturn, Self, cast
 
-import narwhals as nw
 import numpy as np
 from sklearn.base import TransformerMixin, clone
 
 from fastclf.arrays import Array, Floats, Rows
 from fastclf.data.column import Column
 from fastclf.data.frames import Frame
+from fastclf.data.native import as_native
 from fastclf.data.schema import Schema
 from fastclf.data.values import Kind
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.base import Estimator, input_names, seed_of
 from fastclf.estimators.targets import Targets
 from fastclf.kernels.threads import limit_threads
-from fastclf.models.base import Training
+from fastclf.models.base import Dataset
 from fastclf.models.bases import Basis, Polynomial, Radial
 from fastclf.models.sources import Source
 from fastclf.parameters import count, positive, switch
@@ -34,10 +34,10 @@ class BasisTransformer(TransformerMixin, Estimator):
     def _targets(self, y: Any, weights: Floats | None, n_rows: int, classes: Array | None) -> Targets:
         return Targets.of(np.zeros(n_rows), weights)
 
-    def _request(self, is_on_dask: bool = False) -> NoReturn:
+    def _memory_need(self, is_on_dask: bool) -> NoReturn:
         raise ParameterError("On its own, a basis needs the rows in memory. Pass it to a linear model as basis=.")
 
-    def _fit_model(self, training: Training, frame: Frame) -> Basis:
+    def _fit_model(self, training: Dataset, frame: Frame) -> Basis:
         return self._learn(training.source, training.schema, switch("scale", self.scale))
 
     def fit(self, X: Rows, y: Any = None, sample_weight: Any = None) -> Self:
@@ -190,12 +190,7 @@ class OwnBasis:
 
     def _input(self, X: Rows) -> Rows:
         frame = Frame.of(X)
-        positions = list(self.schema.locate(frame.names, frame.width).values())
-        if frame.names is None:
-            return frame.content
-        return (
-            X if positions == list(range(frame.width)) else nw.from_native(X, eager_only=True)[:, positions].to_native()
-        )
+        return as_native(frame, list(self.schema.locate(frame.names, frame.width).values()))
 
     def __call__(self, X: Rows) -> Rows:
         rows = self._input(X)

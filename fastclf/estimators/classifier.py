@@ -1,28 +1,27 @@
 """What every classifier shares: probabilities, the decision, evaluation and explanation."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
 from fastclf.arrays import Array, Floats, Rows
-from fastclf.data.frames import without_column
-from fastclf.data.labels import class_weights, row_weights
+from fastclf.data.labels import class_weights, row_offsets, row_weights
+from fastclf.data.scan import is_in_files
 from fastclf.errors import ParameterError
 from fastclf.estimators.base import Estimator
-from fastclf.estimators.elsewhere import as_files, over_partitions
+from fastclf.estimators.out_of_core import computed, over_partitions
 from fastclf.estimators.targets import Targets, declared_classes, labelled, required
 from fastclf.kernels.threads import limit_threads
 from fastclf.metrics.decision import Decision, wanted_rate
 from fastclf.metrics.evaluation import Evaluation
+from fastclf.metrics.names import ScoreName
 from fastclf.metrics.scorecard import Scorecard
+from fastclf.models.base import Dataset
 from fastclf.models.explanation import Explanation
 from fastclf.models.sources import Source
 from fastclf.parameters import count
-
-if TYPE_CHECKING:
-    from fastclf.batch.rows import StoredRows
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -31,16 +30,16 @@ class Classifier(ClassifierMixin, Estimator):
     def _targets(self, y: Any, weights: Floats | None, n_rows: int, classes: Array | None) -> Targets:
         return labelled(required(y, n_rows, self), weights, self.class_weight, classes)
 
-    def _stored_targets(self, rows: "StoredRows") -> Source:
+    def _stored_targets(self, dataset: Dataset) -> Source:
         if self.class_weight is None:
-            return rows.source
-        n_classes = len(rows.classes)
+            return dataset.source
+        n_classes = len(dataset.classes)
         factors = class_weights(
-            self.class_weight, rows.classes, np.arange(n_classes), rows.source.class_totals(n_classes)
+            self.class_weight, dataset.classes, np.arange(n_classes), dataset.source.class_totals(n_classes)
         )
         if not factors.all():
             raise ParameterError("A class weight of 0 needs the rows in memory. Leave that class's rows out instead.")
-        return rows.source.transformed(
+        return dataset.source.transformed(
             lambda batch: replace(
                 batch, weights=factors[batch.targets] * (1 if batch.weights is None else batch.weights)
             )
@@ -55,12 +54,12 @@ class Classifier(ClassifierMixin, Estimator):
 
         Parameters
         ----------
-        X : array, list of rows, or pandas, Polars or PyArrow table
-            Numbers, categories and dates, with gaps or without. It may also be a path, a `fastclf.scan` or a Dask
-            data frame; the other arguments are then names of its columns.
-        y : array or series
+        X : array, list of rows or of dicts, dict of lists, or pandas, Polars or PyArrow table
+            Numbers, categories and dates, with missing values or without. It may also be a path, a `fastclf.scan` or
+            a Dask data frame; the other arguments are then names of its columns.
+        y : array, series or column name
             A label for each row.
-        sample_weight : array, optional
+        sample_weight : array or column name, optional
             A row of weight 0 is as good as removed.
         """
         return self._fit(X, y, sample_weight)
@@ -117,6 +116,7 @@ class Classifier(ClassifierMixin, Estimator):
         precision: float | None = None,
         positive: Any = None,
         sample_weight: Any = None,
+        offset: Any = None,
     ) -> Self:
         """Set the threshold that reaches one wanted rate on held-out rows, and gives up least of the other.
 
@@ -130,24 +130,41 @@ class Classifier(ClassifierMixin, Estimator):
         0.5
         """
         want = wanted_rate({"sensitivity": sensitivity, "specificity": specificity, "precision": precision})
-        card = self._scorecard(X, y, sample_weight, positive)
+        card = self._scorecard(X, y, sample_weight, offset, positive)
         self.fitted_ = replace(self._fitted, decision=card.decision_reaching(*want)[0])
         return self
 
-    def _scorecard(self, X: Rows, y: Any, sample_weight: Any, positive: Any) -> Scorecard:
-        if isinstance(y, str) and (files := as_files(X)) and sample_weight is None:
+    def _scorecard(self, X: Rows, y: Any, sample_weight: Any, offset: Any, positive: Any) -> Scorecard:
+        arguments = {"y": y, "sample_weight": sample_weight, "offset": offset}
+        if offset is not None and not self._fitted.model.takes_offsets:
+            raise ParameterError(f"A {type(self).__name__} takes no offsets. Only the linear models do.")
+        if is_in_files(X) and isinstance(y, str):
+            from fastclf.batch.column_roles import ColumnRequest
             from fastclf.batch.scoring import scorecard
+            from fastclf.io.tables import Files
 
-            return scorecard(self._fitted, files, y, positive, None)
-        _, y = without_column(X, y, "y")
-        card, probabilities = self._fitted.scorecard(positive), np.asarray(self.predict_proba(X))
-        card.add(y, probabilities, row_weights(sample_weight, len(probabilities)))
+            return scorecard(self._fitted, Files.of(X), ColumnRequest.of(arguments).named, positive)
+        table, values = self._encode_with(computed(X), {name: computed(given) for name, given in arguments.items()})
+        card, probabilities = (
+            self._fitted.scorecard(positive),
+            self._fitted.outputs(table, row_offsets(values["offset"], len(table))),
+        )
+        card.add(values["y"], probabilities, row_weights(values["sample_weight"], len(table)))
         return card
 
-    def evaluate(self, X: Rows, y: Any, sample_weight: Any = None, *, positive: Any = None) -> Evaluation:
+    def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of `predict`. `y` and `sample_weight` may name columns of `X`."""
+        if not (isinstance(y, str) or isinstance(sample_weight, str)):
+            return super().score(X, y, sample_weight)
+        with limit_threads(self.n_jobs):
+            return float(self._scorecard(X, y, sample_weight, None, None).score(ScoreName.parse("accuracy")))
+
+    def evaluate(
+        self, X: Rows, y: Any, sample_weight: Any = None, *, positive: Any = None, offset: Any = None
+    ) -> Evaluation:
         """Every score of `fastclf.metrics.evaluate` on labelled rows, under this model's decision.
 
-        `y` may name a column of `X`.
+        `y`, `sample_weight` and a linear model's `offset` may name columns of `X`.
 
         Examples
         --------
@@ -156,7 +173,7 @@ class Classifier(ClassifierMixin, Estimator):
         0.5
         """
         with limit_threads(self.n_jobs):
-            return self._scorecard(X, y, sample_weight, positive).result()
+            return self._scorecard(X, y, sample_weight, offset, positive).result()
 
     def explain(self, X: Rows, row: int = 0, *, positive: Any = None, against: Any = None) -> Explanation:
         """Why a row gets its class: its neighbours, its path through the tree, or each column's share of the log-odds.
@@ -177,6 +194,12 @@ class Classifier(ClassifierMixin, Estimator):
         >>> [step.rule for step in model.explain([[7]]).path]
         ['all rows', 'x0 > 5']
         """
+        if is_in_files(X):
+            from fastclf.batch.scoring import row_at
+            from fastclf.io.tables import Files
+
+            found = row_at(self._fitted, Files.of(X), count("row", row, least=0))
+            return self._fitted.explain(found, int(row), positive, against)
         table = self._encode(X)
         if count("row", row, least=0) >= len(table):
             raise ParameterError(f"row is {row}, but X has {len(table):,} row(s), counted from 0.")

@@ -15,7 +15,7 @@ from fastclf.estimators.generative import GenerativeClassifier
 from fastclf.estimators.logistic import LogisticRegression
 from fastclf.kernels.strips import RAW
 from fastclf.kernels.threads import limit_threads
-from fastclf.models.base import Training
+from fastclf.models.base import Dataset
 from fastclf.models.generative.discriminant import Discriminant
 from fastclf.models.generative.discriminant_fit import Settings, fit
 from fastclf.parameters import choice, count, positive, share, switch
@@ -31,7 +31,7 @@ class DiscriminantAnalysis(GenerativeClassifier):
     solver: str
     covariance_estimator: None
 
-    def _settings(self, training: Training) -> Settings:
+    def _settings(self, training: Dataset) -> Settings:
         if self.covariance_estimator is not None:
             raise ParameterError("covariance_estimator is not supported. Use shrinkage or reg_param.")
         solver = choice("solver", self.solver, ["svd", "eigen", "lsqr"])
@@ -46,13 +46,13 @@ class DiscriminantAnalysis(GenerativeClassifier):
             pools_by_priors=self._is_shared and solver != "svd" and self.priors is not None,
         )
 
-    def _fit_model(self, training: Training, frame: Frame) -> Discriminant:
+    def _fit_model(self, training: Dataset, frame: Frame) -> Discriminant:
         model = fit(training.source, training.schema, len(training.classes), self._settings(training))
         for problem in model.problems(training.schema, training.classes):
             warnings.warn(problem, stacklevel=4)
         return model
 
-    def _update_model(self, training: Training, frame: Frame, earlier: Discriminant | None) -> Discriminant:
+    def _update_model(self, training: Dataset, frame: Frame, earlier: Discriminant | None) -> Discriminant:
         if (settings := self._settings(training)).shrinkage is None:
             raise ParameterError('shrinkage="auto" needs all the rows at once. For partial_fit, give a number.')
         return fit(training.source, training.schema, len(training.classes), settings, earlier)
@@ -236,7 +236,7 @@ class LinearDiscriminantAnalysis(TransformerMixin, DiscriminantAnalysis):
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 
-    def _settings(self, training: Training) -> Settings:
+    def _settings(self, training: Dataset) -> Settings:
         schema = training.schema
         most = min(len(training.classes) - 1, len(schema.numbers) + sum(len(c.levels) - 1 for c in schema.categories))
         if self.n_components is not None and count("n_components", self.n_components) > max(most, 1):

@@ -1,25 +1,23 @@
 """Generalised linear models and least squares as estimators."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from fastclf.arrays import Array, Floats, Rows
-from fastclf.data.labels import finite_numbers
+from fastclf.data.labels import finite_numbers, row_offsets
 from fastclf.errors import DataError, ParameterError
-from fastclf.estimators.elsewhere import over_partitions
 from fastclf.estimators.linear import LinearEstimator
+from fastclf.estimators.out_of_core import computed, over_partitions
 from fastclf.estimators.targets import Targets, required
 from fastclf.kernels.threads import limit_threads
-from fastclf.models.base import NO_CLASSES, Training
+from fastclf.models.base import NO_CLASSES, Dataset
 from fastclf.models.linear.families import GLM_FAMILIES, Family
 from fastclf.models.sources import Source
 from fastclf.parameters import choice
-
-if TYPE_CHECKING:
-    from fastclf.batch.rows import StoredRows
 
 
 def _check_targets(family: Family, values: Floats, weights: Floats | None) -> None:
@@ -32,7 +30,7 @@ def _check_targets(family: Family, values: Floats, weights: Floats | None) -> No
 class Regression(RegressorMixin, LinearEstimator):
     family: str = "gaussian"
 
-    def _family(self, training: Training | None = None) -> Family:
+    def _family(self, training: Dataset | None = None) -> Family:
         return GLM_FAMILIES[choice("family", self.family, GLM_FAMILIES)]
 
     def _targets(self, y: Any, weights: Floats | None, n_rows: int, classes: Array | None) -> Targets:
@@ -40,10 +38,10 @@ class Regression(RegressorMixin, LinearEstimator):
         _check_targets(self._family(), values, weights)
         return Targets.of(values, weights)
 
-    def _stored_targets(self, rows: "StoredRows") -> Source:
+    def _stored_targets(self, dataset: Dataset) -> Source:
         family = self._family()
-        rows.source.fold(lambda batch: _check_targets(family, batch.targets, None), lambda *_: None)
-        return rows.source
+        dataset.source.fold(lambda batch: _check_targets(family, batch.targets, None), lambda *_: None)
+        return dataset.source
 
     def _shaped(self, by_term: Floats) -> Any:
         return by_term[..., 0][()]
@@ -70,6 +68,14 @@ class Regression(RegressorMixin, LinearEstimator):
         """The expected target of each row."""
         with limit_threads(self.n_jobs):
             return self._model.expectations(*self._rows(X, offset))
+
+    def score(self, X: Rows, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """Return the R² of `predict`. The other arguments may name columns of `X`."""
+        arguments = {"y": y, "sample_weight": sample_weight, "offset": offset}
+        with limit_threads(self.n_jobs):
+            table, values = self._encode_with(computed(X), {name: computed(each) for name, each in arguments.items()})
+            predictions = self._model.expectations(table, row_offsets(values["offset"], len(table)))
+        return float(r2_score(values["y"], predictions, sample_weight=values["sample_weight"]))
 
     @property
     def dispersion_(self) -> float:

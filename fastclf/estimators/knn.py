@@ -1,8 +1,7 @@
 """K nearest neighbours as an estimator."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -12,15 +11,12 @@ from fastclf.data.frames import Frame
 from fastclf.errors import ParameterError
 from fastclf.estimators.classifier import Classifier
 from fastclf.kernels.threads import limit_threads
-from fastclf.models.base import Model, Training
+from fastclf.models.base import Dataset, Model
 from fastclf.models.knn.metric import column_weights, metric_name, schema_options
 from fastclf.models.knn.model import Neighbours
 from fastclf.models.knn.shards import ShardedNeighbours
 from fastclf.models.knn.votes import Votes
 from fastclf.parameters import choice
-
-if TYPE_CHECKING:
-    from fastclf.batch.request import Request
 
 _USE_TREE = {"auto": None, "brute": False, "kd_tree": True, "ball_tree": True}
 
@@ -106,15 +102,15 @@ class KNeighborsClassifier(Classifier):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
 
-    _holder = "KNN"
+    _requires_memory = "KNN"
 
-    def _request(self, is_on_dask: bool = False) -> "Request":
-        return replace(super()._request(), holder=None if is_on_dask else self._holder)
+    def _memory_need(self, is_on_dask: bool) -> str | None:
+        return None if is_on_dask else self._requires_memory
 
     def _schema_options(self, frame: Frame) -> Mapping[str, Any]:
         return schema_options(frame, metric_name(self.metric, self.p), column_weights(frame, self.feature_weights))
 
-    def _fit_model(self, training: Training, frame: Frame) -> Model:
+    def _fit_model(self, training: Dataset, frame: Frame) -> Model:
         if self.metric_params:
             raise ParameterError("metric_params is not supported. To weight columns, use feature_weights.")
         votes = "uniform" if self.weights is None else self.weights
@@ -171,7 +167,7 @@ class KNeighborsClassifier(Classifier):
 
     @property
     def n_samples_fit_(self) -> int:
-        """The number of training rows, those of weight 0 included."""
+        """The number of training rows, those with no label or weight included."""
         return self._model.n_rows
 
     @property

@@ -1,24 +1,27 @@
 """What logistic regression and the generalised linear models share."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self, cast
 
+import narwhals as nw
 import numpy as np
 from sklearn import exceptions
 
 from fastclf import errors
 from fastclf.arrays import Array, Floats, Rows
-from fastclf.data.frames import Frame, without_column
+from fastclf.data.frames import Frame
 from fastclf.data.labels import row_offsets
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
+from fastclf.data.values import Factors
 from fastclf.errors import ParameterError
 from fastclf.estimators.base import Estimator, seed_of
 from fastclf.estimators.bases import BasisTransformer, OwnBasis
-from fastclf.estimators.elsewhere import is_elsewhere
-from fastclf.models.base import Training
+from fastclf.estimators.out_of_core import is_out_of_core
+from fastclf.models.base import Dataset
 from fastclf.models.linear import fit
 from fastclf.models.linear.descent import SCHEDULES, Rates
 from fastclf.models.linear.families import Family
@@ -53,13 +56,13 @@ class LinearEstimator(Estimator):
 
     _own_basis: OwnBasis | None = None
 
-    def _family(self, training: Training) -> Family:
+    def _family(self, training: Dataset) -> Family:
         raise NotImplementedError
 
     def _penalty(self) -> tuple[float, float]:
         return positive("C", self.C, or_infinite=True), share("l1_ratio", self.l1_ratio or 0)
 
-    def _reference(self, training: Training) -> int | None:
+    def _reference(self, training: Dataset) -> int | None:
         return None
 
     def _rates(self) -> Rates:
@@ -71,7 +74,7 @@ class LinearEstimator(Estimator):
         first = positive("learning_rate", rate)
         return Rates(lambda k: first * decay(k), False)
 
-    def _settings(self, training: Training) -> fit.Settings:
+    def _settings(self, training: Dataset) -> fit.Settings:
         family, scale, basis = self._family(training), switch("scale", self.scale), None
         if (offsets := training.source.specimen.offsets) is not None:
             check_offsets(offsets, family)
@@ -93,7 +96,7 @@ class LinearEstimator(Estimator):
             inference=None if self.inference == "auto" else switch('inference, unless "auto",', self.inference),
         )
 
-    def _fit_model(self, training: Training, frame: Frame) -> Linear:
+    def _fit_model(self, training: Dataset, frame: Frame) -> Linear:
         earlier = self._model if switch("warm_start", self.warm_start) and "fitted_" in vars(self) else None
         model = fit.fit(training.source, training.schema, self._settings(training), earlier)
         for problem in model.report.problems(partial(model.term_names, training.schema)):
@@ -101,25 +104,37 @@ class LinearEstimator(Estimator):
             warnings.warn(ConvergenceWarning(*problem.args) if is_short else problem, stacklevel=5)
         return model
 
-    def _update_model(self, training: Training, frame: Frame, earlier: Linear | None) -> Linear:
+    def _update_model(self, training: Dataset, frame: Frame, earlier: Linear | None) -> Linear:
         return fit.update(training.source, training.schema, self._settings(training), earlier)
 
-    def _learn_basis(self, X: Rows, y: Any) -> OwnBasis | None:
-        is_own = self.basis is not None and not isinstance(self.basis, BasisTransformer)
-        if is_own and is_elsewhere(X):
+    @property
+    def _has_own_basis(self) -> bool:
+        return self.basis is not None and not isinstance(self.basis, BasisTransformer)
+
+    def _expand_by_own_basis(
+        self, X: Rows, arguments: Mapping[str, Any], own: OwnBasis | None = None
+    ) -> tuple[OwnBasis, Frame, dict[str, Any]]:
+        """Return the user's basis, fitted unless it is given; the rows that it makes; and each argument's values."""
+        if is_out_of_core(X):
             raise ParameterError("A basis of your own needs the rows in memory. PolynomialBasis and RBFBasis do not.")
-        return OwnBasis.fit(self.basis, X, y) if is_own else None
+        frame, values = self._split_columns(X, arguments)
+        y = values["y"].to_numpy() if isinstance(values["y"], Factors | nw.Series) else values["y"]
+        own = own or OwnBasis.fit(self.basis, frame, y)
+        return own, replace(Frame.of(own(frame)), roles=frame.roles), values
 
     def _fit(self, X: Rows, y: Any, sample_weight: Any, offset: Any = None) -> Self:
-        X, y = (X, y) if is_elsewhere(X) else without_column(X, y, "y")
-        own = self._learn_basis(X, y)
-        super()._fit(own(X) if own else X, y, sample_weight, offset)
+        own, values = None, {"y": y, "sample_weight": sample_weight, "offset": offset}
+        if self._has_own_basis:
+            own, X, values = self._expand_by_own_basis(X, values)
+        super()._fit(X, **values)
         self._own_basis = own
         return self
 
     def _partial_fit(self, X: Rows, y: Any, classes: Array, sample_weight: Any, offset: Any = None) -> Self:
-        own = self._own_basis if "fitted_" in vars(self) else self._learn_basis(X, y)
-        super()._partial_fit(own(X) if own else X, y, classes, sample_weight, offset)
+        own, values = self._own_basis, {"y": y, "sample_weight": sample_weight, "offset": offset}
+        if own or (self._has_own_basis and "fitted_" not in vars(self)):
+            own, X, values = self._expand_by_own_basis(X, values, own)
+        super()._partial_fit(X, classes=classes, **values)
         self._own_basis = own
         return self
 
@@ -127,8 +142,10 @@ class LinearEstimator(Estimator):
         return super()._encode(self._own_basis(X) if self._own_basis else X)
 
     def _rows(self, X: Rows, offset: Any) -> tuple[Table, Floats | None]:
-        table = self._encode(X)
-        return table, row_offsets(offset, len(table))
+        if offset is None:
+            return self._encode(X), None
+        table, values = self._encode_with(X, {"offset": offset})
+        return table, row_offsets(values["offset"], len(table))
 
     @property
     def _input_schema(self) -> Schema:

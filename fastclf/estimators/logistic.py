@@ -10,11 +10,11 @@ from fastclf.arrays import Array, Floats, Integers, Rows
 from fastclf.data.labels import find_class
 from fastclf.errors import ParameterError
 from fastclf.estimators.classifier import Classifier
-from fastclf.estimators.elsewhere import over_partitions
 from fastclf.estimators.linear import LinearEstimator
+from fastclf.estimators.out_of_core import over_partitions
 from fastclf.kernels.strips import LOG_PROBABILITIES, PROBABILITIES, RAW
 from fastclf.kernels.threads import limit_threads
-from fastclf.models.base import Fitted, Model, Training
+from fastclf.models.base import Dataset, Fitted, Model
 from fastclf.models.linear.families import Family, for_classes
 from fastclf.parameters import choice, positive
 
@@ -154,7 +154,7 @@ class LogisticRegression(LinearEstimator, Classifier):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def _family(self, training: Training) -> Family:
+    def _family(self, training: Dataset) -> Family:
         positive("temperature", self.temperature)
         return for_classes(len(training.classes))
 
@@ -165,12 +165,12 @@ class LogisticRegression(LinearEstimator, Classifier):
         ratios = {"l2": 0.0, "l1": 1.0, "elasticnet": l1_ratio}
         return C, l1_ratio if self.penalty == "deprecated" else ratios[choice("penalty", self.penalty, ratios)]
 
-    def _reference(self, training: Training) -> int | None:
+    def _reference(self, training: Dataset) -> int | None:
         label = self.reference_class
         return None if label is None else find_class(training.classes, label, "reference_class")
 
-    def _keep_trained(self, training: Training, model: Model, target: Any) -> Self:
-        super()._keep_trained(training, model, target)
+    def _keep_trained(self, training: Dataset, model: Model) -> Self:
+        super()._keep_trained(training, model)
         self.fitted_ = self._fitted
         return self
 

@@ -12,7 +12,7 @@ from fastclf.data.table import FIRST_LEVEL
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.generative import GenerativeClassifier
 from fastclf.kernels.threads import limit_threads
-from fastclf.models.base import Training
+from fastclf.models.base import Dataset
 from fastclf.models.generative.base import Belief
 from fastclf.models.generative.columns import CATEGORICAL, COUNTS, FAMILIES, GAUSSIAN, Columns
 from fastclf.models.generative.estimates import plain
@@ -28,7 +28,7 @@ class NaiveEstimator(GenerativeClassifier):
     var_smoothing: float = 1e-9
     _reads_text = True
 
-    def _columns(self, training: Training, frame: Frame) -> Columns:
+    def _columns(self, training: Dataset, frame: Frame) -> Columns:
         raise NotImplementedError
 
     def _own_belief(self, classes: Array) -> Belief:
@@ -37,7 +37,7 @@ class NaiveEstimator(GenerativeClassifier):
     def _alpha(self) -> Any:
         return self.alpha
 
-    def _smoothing(self, training: Training, n_columns: int) -> Smoothing:
+    def _smoothing(self, training: Dataset, n_columns: int) -> Smoothing:
         alpha, var_smoothing = self._alpha(), positive("var_smoothing", self.var_smoothing, or_zero=True)
         if not np.ndim(alpha):
             return Smoothing(positive("alpha", alpha, or_zero=True), np.ones(n_columns), var_smoothing)
@@ -47,10 +47,10 @@ class NaiveEstimator(GenerativeClassifier):
             1.0, np.array([max(positive("Each alpha", each, or_zero=True), 1e-300) for each in alpha]), var_smoothing
         )
 
-    def _fit_model(self, training: Training, frame: Frame) -> Naive:
+    def _fit_model(self, training: Dataset, frame: Frame) -> Naive:
         return self._update_model(training, frame, None)
 
-    def _update_model(self, training: Training, frame: Frame, earlier: Naive | None) -> Naive:
+    def _update_model(self, training: Dataset, frame: Frame, earlier: Naive | None) -> Naive:
         columns = self._columns(training, frame) if earlier is None else earlier.columns
         if training.schema.matrix_width and np.isin(columns.families, [GAUSSIAN, CATEGORICAL]).any():
             raise DataError(
@@ -242,7 +242,7 @@ class NaiveBayes(NaiveEstimator):
         categorical = levels | frame.select(self.categorical_features, "categorical_features")
         return {"categorical_features": categorical, "flags_as_numbers": asked.keys() - levels}
 
-    def _columns(self, training: Training, frame: Frame) -> Columns:
+    def _columns(self, training: Dataset, frame: Frame) -> Columns:
         schema, asked = training.schema, self._asked(frame)
         for j, column in enumerate(schema.categories):
             family = "categorical" if isinstance(self.families, str) else asked.get(schema.positions[column.name])

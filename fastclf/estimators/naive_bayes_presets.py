@@ -10,7 +10,7 @@ from fastclf.arrays import Array, Floats, Integers
 from fastclf.data.frames import Frame
 from fastclf.errors import ParameterError, quote
 from fastclf.estimators.naive_bayes import NaiveEstimator
-from fastclf.models.base import Training
+from fastclf.models.base import Dataset
 from fastclf.models.generative.base import Belief
 from fastclf.models.generative.columns import BERNOULLI, CATEGORICAL, COUNTS, GAUSSIAN, MOST_INDEX, MULTINOMIAL, Columns
 from fastclf.parameters import switch
@@ -28,7 +28,7 @@ class Preset(NaiveEstimator):
     def _least_indices(self, width: int) -> Integers:
         return np.empty(0, np.int64)
 
-    def _columns(self, training: Training, frame: Frame) -> Columns:
+    def _columns(self, training: Dataset, frame: Frame) -> Columns:
         schema, of_words = training.schema, self._family if self._family in COUNTS else MULTINOMIAL
         width = len(schema.numbers) + schema.matrix_width
         families = [self._family] * width + [of_words] * len(schema.texts)

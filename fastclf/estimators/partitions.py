@@ -11,24 +11,36 @@ import pandas as pd
 from fastclf.arrays import Array, Floats
 from fastclf.batch import cluster
 from fastclf.data.frames import is_dask
+from fastclf.data.scan import Scan
 from fastclf.errors import ParameterError
 from fastclf.models.base import Fitted
 from fastclf.models.knn.shards import ShardedNeighbours
 
 
 def scored(estimator: Any, method: str, X: Any, more: Sequence[Any]) -> Any:
-    """`more` are the method's other arguments: offsets, as a Dask series with the same partitions."""
-    if not all(each is None or (is_dask(each) and each.npartitions == X.npartitions) for each in more):
-        raise ParameterError("With a Dask data frame as X, offset is a Dask series with the same partitions.")
+    """`more` are the method's other arguments: offsets, as a name or a Dask series with the same partitions."""
+    scan = Scan.of(X)
+    X, names = scan.source, [each for each in more if isinstance(each, str)]
+    series = [each for each in more if each is not None and not isinstance(each, str)]
+    if not all(is_dask(each) and each.npartitions == X.npartitions for each in series):
+        raise ParameterError(
+            "With a Dask data frame as X, offset is a name, or a Dask series with the same partitions."
+        )
     fitted, partitions = estimator._fitted, X.to_delayed()
-    labelled = partial(_labelled, fitted.classes)
+    labelled, template = partial(_labelled, fitted.classes), replace(scan, source=None)
+
+    def scanned(rows: Any) -> Scan:
+        return replace(template, source=rows)
+
+    def score(estimator: Any, rows: Any, *offsets: Any) -> Array:
+        return getattr(estimator, method)(scanned(rows), *offsets, *names)
+
     if isinstance(fitted.model, ShardedNeighbours):
-        meta, results = _on_shards(fitted, method, X._meta, partitions)
+        meta, results = _on_shards(fitted, method, X._meta, cluster.tasks(scanned, zip(partitions)))
     else:
-        model, columns = cluster.shared(estimator), [each.to_delayed() for each in more if each is not None]
-        meta = getattr(estimator, method)(X._meta, *(each._meta for each in more if each is not None))
-        arguments = ([model, *own] for own in zip(partitions, *columns, strict=True))
-        results = cluster.tasks(lambda estimator, *own: getattr(estimator, method)(*own), arguments)
+        model, columns = cluster.shared(estimator), [each.to_delayed() for each in series]
+        meta = score(estimator, X._meta, *(each._meta for each in series))
+        results = cluster.tasks(score, ([model, *own] for own in zip(partitions, *columns, strict=True)))
     parts = cluster.tasks(labelled, zip(partitions, results, strict=True))
     return dd.from_delayed(parts, meta=labelled(X._meta, meta), divisions=X.divisions, verify_meta=False)
 
@@ -47,7 +59,7 @@ def _on_shards(fitted: Fitted, method: str, no_rows: Any, partitions: Sequence[A
     def result(probabilities: Floats) -> Array:
         return probabilities if method == "predict_proba" else plain.classes[plain.decision.decide(probabilities)]
 
-    within = model.source.on_packed(search.within)
+    within = model.source.on_stored(search.within)
     found = [
         model.source.store.folding(within, search.merge, rows) for rows in cluster.tasks(plain.encode, zip(partitions))
     ]

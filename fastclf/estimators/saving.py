@@ -13,7 +13,8 @@ import fastclf
 from fastclf.arrays import Array
 from fastclf.data.schema import Schema
 from fastclf.errors import ModelFileError, quote
-from fastclf.io.model_file import Recipe, read_model, write_model
+from fastclf.io.model_file import read_model, write_model
+from fastclf.io.model_state import Recipe
 from fastclf.models.base import NO_CLASSES, NO_COLUMNS, Fitted, Model
 from fastclf.summary import Summary
 

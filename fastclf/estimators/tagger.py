@@ -29,9 +29,10 @@ class SequenceTagger(Saveable):
     Parameters
     ----------
     features : function, optional
-        ``features(tokens, i)`` describes token i of a sentence: by a list of names, or by a dict whose values
-        are strings, booleans or numbers. The tokens may then be of any type. By default they are strings, described
-        by their case, shape, prefixes and suffixes, and the two words on either side.
+        ``features(tokens, i)`` describes token i of a sentence: by a list of names, in which a number is a feature
+        known by its position; or by a dict whose values are strings, booleans or numbers. The tokens may then be of
+        any type. By default they are strings, described by their case, shape, prefixes and suffixes, and the two
+        words on either side.
     C : float, default=3.0
         The inverse of the penalty's strength.
     tol : float, default=0.1
@@ -83,7 +84,7 @@ class SequenceTagger(Saveable):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         transitions, weights = np.split(point.weights, [len(classes) ** 2])
         state = features.names, transitions.reshape(len(classes), -1), objective.places, weights, iterations
-        return self._keep(Tagger(self.features, *state), classes=classes)
+        return self._keep(Tagger(self.features, *state, numbers_by_position=True), classes=classes)
 
     def predict(self, sentences: Any) -> list[list[Any]]:
         """The most probable labelling of each sentence."""

@@ -2,7 +2,7 @@
 
 import math
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -15,15 +15,12 @@ from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.base import seed_of
 from fastclf.estimators.classifier import Classifier
 from fastclf.kernels.threads import limit_threads
-from fastclf.models.base import Training
+from fastclf.models.base import Dataset
 from fastclf.models.tree.growth import Limits, grow
 from fastclf.models.tree.model import Tree, code_counts
 from fastclf.models.tree.nodes import impurities
 from fastclf.models.tree.rules import graphviz, rule_lines
 from fastclf.parameters import choice, count, positive, share
-
-if TYPE_CHECKING:
-    from fastclf.batch.request import Request
 
 _CRITERIA = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
 _NO_SPLIT = -2
@@ -155,16 +152,16 @@ class DecisionTreeClassifier(Classifier):
             seed=seed_of(self.random_state),
         )
 
-    _holder = "The tree"
+    _requires_memory = "The tree"
 
-    def _request(self, is_on_dask: bool = False) -> "Request":
+    def _memory_need(self, is_on_dask: bool) -> str | None:
         if is_on_dask:
             raise ParameterError(
                 "The tree needs the rows in memory. Fit it on X.compute(), or X.sample(frac=0.1).compute()."
             )
-        return super()._request()
+        return self._requires_memory
 
-    def _fit_model(self, training: Training, frame: Frame) -> Tree:
+    def _fit_model(self, training: Dataset, frame: Frame) -> Tree:
         if frame.is_sparse:
             raise DataError("A tree needs dense rows, but X is sparse. Pass X.toarray().")
         limits = self._limits(len(training.rows), frame.width)

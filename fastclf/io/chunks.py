@@ -1,41 +1,24 @@
-"""What the reader of any format gives: pieces of a file, each of which parses to a chunk of rows."""
+"""What the reader of any format gives: blocks of a file, each of which splits into a chunk of cells."""
 
-import codecs
 import csv
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
+import numpy as np
 import polars as pl
 
-from fastclf.arrays import Integers
-from fastclf.errors import DataError, ParameterError, quote
+from fastclf.arrays import Booleans, Integers
+from fastclf.data.scan import ReadOptions
+from fastclf.errors import DataError
 
 CHUNK_CELLS = 1 << 21
 """A chunk has about so many cells at most, counting those of its results."""
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """What a file cannot always say for itself."""
-
-    encoding: str = "utf-8"
-    quoted: bool = True
-    decimal: str | None = None
-    dates: str | None = None
-    sheet: str | None = None
-    rename_duplicates: bool = False
-
-
-def checked_encoding(encoding: str) -> str:
-    try:
-        "".encode(encoding)
-        codecs.getincrementaldecoder(encoding)
-    except (LookupError, UnicodeError):
-        raise ParameterError(f"{quote(encoding)} is not an encoding. Try cp1252, latin-1 or utf-16.") from None
-    return encoding
+class EmptyFileError(DataError):
+    """A file has neither rows nor column names. Among other files, it is skipped."""
 
 
 class Span(NamedTuple):
@@ -46,22 +29,22 @@ class Span(NamedTuple):
     lines_before: int = 0
 
 
-class Ask(NamedTuple):
+class ReadRequest(NamedTuple):
     """What a reader is told."""
 
     wanted: Sequence[str]
     """Names that the header is known to hold."""
-    dialect: Dialect
+    options: ReadOptions
     span: Span | None = None
     result_width: int = 1
     """How many cells will be made for each row."""
 
-    def most_rows(self, width: int) -> int:
+    def max_rows(self, width: int) -> int:
         return max(1, CHUNK_CELLS // max(width, self.result_width, 1))
 
 
 @dataclass(frozen=True)
-class Places:
+class Locations:
     """Where some rows are in their file."""
 
     file: str
@@ -75,22 +58,11 @@ class Places:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, rows: slice | Integers) -> "Places":
+    def __getitem__(self, rows: slice | Integers) -> "Locations":
         return replace(self, numbers=self.numbers[rows])
 
 
-@contextmanager
-def placing(whole: str, place: Callable[[int], str] | None = None) -> Iterator[None]:
-    """Give any `DataError` in the block the place of its row, or else the name of the whole."""
-    try:
-        yield
-    except DataError as error:
-        if error.place is not None:
-            raise
-        raise error.at(whole if place is None or error.row is None else place(error.row)) from None
-
-
-class Fault(NamedTuple):
+class BadRow(NamedTuple):
     """A row that cannot be used."""
 
     file: str
@@ -103,57 +75,83 @@ class Fault(NamedTuple):
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some rows of one file."""
+    """Some rows of one file, as cells."""
 
-    frame: pl.DataFrame
-    places: Places
+    cells: pl.DataFrame
+    locations: Locations
     separator: str | None = None
-    """Of delimited text."""
-    faults: Sequence[Fault] = ()
-    """Of the rows that could not be split into cells, and so are not in the frame."""
-    n_blank: int = 0
-    """How many blank rows were left out from above the last."""
+    """Of delimited text with two columns or more."""
+    bad_rows: Sequence[BadRow] = ()
+    """The rows that could not be split into cells."""
+    blank_rows: Sequence[int] = ()
+    """The lines of the rows whose cells are all empty. They are left out, but they are rows of the file."""
+    empty_lines: Sequence[int] = ()
+    """These are not rows at all."""
+    typed_columns: frozenset[str] = frozenset()
+    """The columns whose format tells strings from numbers and from missing values."""
+    typed_numbers: Mapping[str, Booleans] = field(default_factory=dict)
+    """Which text cells are numbers that JSON or a workbook has typed, so that no decimal mark can change them."""
+    list_columns: frozenset[str] = frozenset()
+    """The columns whose text stands for JSON arrays."""
+    absent_columns: Sequence[str] = ()
+    """The table's columns that no row of this chunk has, as JSON allows. They are filled with missing values."""
 
-    def __getitem__(self, rows: Integers) -> "Chunk":
-        return replace(self, frame=self.frame[rows], places=self.places[rows])
+    @property
+    def n_source_rows(self) -> int:
+        return self.cells.height + len(self.bad_rows) + len(self.blank_rows)
 
-    def fault(self, row: int, column: str, problem: str) -> Fault:
+    @property
+    def source_rows(self) -> Integers:
+        """Each row's index among those of this part of the file, with the bad and the blank rows counted."""
+        indices = np.arange(self.cells.height)
+        others = sorted([*self.blank_rows, *(row.number for row in self.bad_rows)])
+        return indices + np.searchsorted(others, self.locations.numbers) if others else indices
+
+    def renamed(self, names: Mapping[str, str]) -> "Chunk":
+        return replace(
+            self,
+            cells=self.cells.rename(names, strict=False),
+            typed_columns=frozenset(names.get(name, name) for name in self.typed_columns),
+            typed_numbers={names.get(name, name): rows for name, rows in self.typed_numbers.items()},
+            list_columns=frozenset(names.get(name, name) for name in self.list_columns),
+        )
+
+    def bad_row(self, row: int, column: str, problem: str) -> BadRow:
         text = io.StringIO()
-        csv.writer(text, delimiter=self.separator or ",").writerow(self.frame.row(row))
-        file, unit, number = self.places.file, self.places.unit, int(self.places.numbers[row])
-        return Fault(file, unit, number, column, problem, text.getvalue().removesuffix("\r\n"))
+        csv.writer(text, delimiter=self.separator or ",").writerow(self.cells.row(row))
+        file, unit, number = self.locations.file, self.locations.unit, int(self.locations.numbers[row])
+        return BadRow(file, unit, number, column, problem, text.getvalue().removesuffix("\r\n"))
 
 
 Hints = Mapping[str, type[pl.DataType]]
-"""Types that some columns of text probably have. A parser may give those, if every cell fits."""
+"""Types that some columns of text probably have. A reader may give those, if every cell fits."""
 
 NO_HINTS: Hints = {}
 
 
-class Parse(Protocol):
+class Split(Protocol):
     def __call__(self, hints: Hints = ...) -> Chunk: ...
 
 
-def parsed(chunk: Chunk) -> Parse:
-    return lambda hints=NO_HINTS: chunk
+class Block(NamedTuple):
+    """Some bytes of a file. Reading a file takes one thread, but any thread may split a block into cells."""
 
-
-class Piece(NamedTuple):
-    """Reading a file takes one thread, but any thread may parse a piece."""
-
-    parse: Parse
-    share: float | None
+    split: Split
+    fraction: float | None
     """Of the whole input; None from a pipe."""
+
+    @classmethod
+    def of(cls, chunk: Chunk, fraction: float | None) -> "Block":
+        """Return a block that has been split already."""
+        return cls(lambda hints=NO_HINTS: chunk, fraction)
 
 
 class Reader(NamedTuple):
-    """One open file. Either its pieces or its spans can be read, once."""
+    """One open file. Either its blocks or its spans can be read, once."""
 
     names: Sequence[str]
-    pieces: Iterator[Piece]
+    blocks: Iterator[Block]
     spans: Callable[[int], Sequence[Span | None]] = lambda n_bytes: [None]
     """Cuts it into parts of about so many bytes, which can be read apart. None is all of it."""
-    typed: frozenset[str] = frozenset()
-    """The columns whose format tells text from numbers and from gaps."""
-    omits_gaps: bool = False
-    """Whether a column that a chunk lacks is all gaps."""
+    omits_missing_values: bool = False
+    """Whether a chunk may lack a column, whose values are then all missing."""

@@ -14,10 +14,12 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from fastclf.errors import DataError
-from fastclf.io.chunks import NO_HINTS, Ask, Chunk, Hints, Piece, Places, Reader, Span
+from fastclf.io.chunks import NO_HINTS, Block, Chunk, EmptyFileError, Hints, Locations, Reader, ReadRequest, Span
 from fastclf.io.header import column_names
 from fastclf.io.streams import Stream
 from fastclf.kernels.threads import thread_count
+
+MAX_DECIMAL128_DIGITS = 38
 
 
 class _Parquet:
@@ -26,7 +28,13 @@ class _Parquet:
     name = "Parquet"
 
     def __init__(self, file: Any) -> None:
-        self._file = parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
+        self._file = parquet.ParquetFile(
+            file,
+            buffer_size=1 << 20,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            coerce_int96_timestamp_unit="us",  # in nanoseconds, Spark's 9999-12-31 would overflow
+        )
         self.schema, self.n_rows = self._file.schema_arrow, self._file.metadata.num_rows
 
     def group_sizes(self) -> list[int]:
@@ -79,34 +87,60 @@ def _parsing(file: str, format: str) -> Iterator[None]:
 def _readable_by_polars(column: Any) -> Any:
     """Before version 1.36, Polars refuses an extension type, such as a pandas period, but can read what it stores."""
     if isinstance(column, pa.ExtensionArray) and not hasattr(pl, "BaseExtension"):
-        return column.storage
-    return column
+        column = column.storage
+    dtype = _type_for_polars(column.type)
+    return column if dtype == column.type else column.cast(dtype)
 
 
-def read_columnar(stream: Stream, ask: Ask) -> Reader:
+def _type_for_polars(dtype: Any) -> Any:
+    """Return a type that holds the same values, where Polars lacks this one."""
+    if pa.types.is_timestamp(dtype) and (dtype.tz or "").startswith(("+", "-")):
+        return pa.timestamp(dtype.unit, "UTC")
+    if pa.types.is_decimal256(dtype):
+        is_narrow = dtype.precision <= MAX_DECIMAL128_DIGITS
+        return pa.decimal128(dtype.precision, dtype.scale) if is_narrow else pa.string()
+    if pa.types.is_list(dtype) or pa.types.is_large_list(dtype):
+        of_items = pa.list_ if pa.types.is_list(dtype) else pa.large_list
+        return of_items(dtype.value_field.with_type(_type_for_polars(dtype.value_type)))
+    if pa.types.is_struct(dtype):
+        return pa.struct([field.with_type(_type_for_polars(field.type)) for field in dtype])
+    return dtype
+
+
+def read_columnar(stream: Stream, request: ReadRequest) -> Reader:
     kind: Any = {b"PAR1": _Parquet, b"ARRO": _ArrowFile}.get(stream.start[:4], _ArrowStream)
     parsing, path = partial(_parsing, stream.name, kind.name), stream.on_disk()
     with parsing():
         file = kind(stream.keep_open(pa.OSFile(str(path))))
-        # pandas saves its index as a column of this name.
-        header = ["" if name.startswith("__index_level_") else name for name in file.schema.names]
-    names = column_names(header, ask.dialect.rename_duplicates, stream.name)
-    size = ask.most_rows(len(names))
+        header, types = file.schema.names, file.schema.types
+    if not header:
+        raise EmptyFileError("the file is empty.", place=stream.name)
+    names = column_names(header, request.options.rename_duplicates, stream.name)
+    # Decimals that are too wide for Polars arrive as their digits, and are parsed as numbers.
+    decimals = [name for name, dtype in zip(names, types, strict=True) if pa.types.is_decimal(dtype)]
+    as_text = [name for name in decimals if _type_for_polars(types[names.index(name)]) == pa.string()]
+    typed_columns = frozenset(names).difference(as_text)
+    size = request.max_rows(len(names))
 
     def chunk(batch: Any, start: int, hints: Hints = NO_HINTS) -> Chunk:
         with parsing():
             batch.validate(full=True)
             columns = [_readable_by_polars(column) for column in batch.columns]
             frame = pl.DataFrame(pl.from_arrow(pa.RecordBatch.from_arrays(columns, names)))
-        return Chunk(frame, Places(stream.name, "row", np.arange(frame.height) + (start + 1)))
+        return Chunk(
+            frame,
+            Locations(stream.name, "row", np.arange(frame.height) + (start + 1)),
+            typed_columns=typed_columns,
+            typed_numbers={name: np.ones(frame.height, bool) for name in as_text},
+        )
 
-    def pieces() -> Iterator[Piece]:
-        start = ask.span.lines_before if ask.span else 0
+    def blocks() -> Iterator[Block]:
+        start = request.span.lines_before if request.span else 0
         with parsing():
-            for batch in file.batches(ask.span, size):
+            for batch in file.batches(request.span, size):
                 batch.validate()
                 for part in (batch.slice(i, size) for i in range(0, batch.num_rows, size)):
-                    yield Piece(partial(chunk, part, start), part.num_rows / file.n_rows if file.n_rows else None)
+                    yield Block(partial(chunk, part, start), part.num_rows / file.n_rows if file.n_rows else None)
                     start += part.num_rows
 
     def spans(n_bytes: int) -> Sequence[Span | None]:
@@ -114,7 +148,7 @@ def read_columnar(stream: Stream, ask: Ask) -> Reader:
             sizes = file.group_sizes()
         return [None] if sizes is None else _spans(sizes, n_bytes / (8 * max(1, len(names))))
 
-    return Reader(names, pieces(), spans, frozenset(names))
+    return Reader(names, blocks(), spans)
 
 
 def _spans(group_sizes: list[int], n_rows: float) -> list[Span]:

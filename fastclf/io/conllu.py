@@ -7,12 +7,13 @@ from contextlib import ExitStack
 from itertools import chain, groupby, islice
 from typing import NamedTuple
 
+from fastclf.data.scan import ReadOptions, checked_encoding
 from fastclf.data.sentences import too_long
 from fastclf.errors import DataError, quote
-from fastclf.io.chunks import Ask, Dialect, checked_encoding
-from fastclf.io.lines import Lines
+from fastclf.io.chunks import ReadRequest
+from fastclf.io.lines import ENCODING_ADVICE, Lines
 from fastclf.io.paths import expand
-from fastclf.io.streams import Stream
+from fastclf.io.streams import Stream, name_of
 from fastclf.limits import LONGEST_SENTENCE
 from fastclf.parameters import choice
 
@@ -40,10 +41,10 @@ class Sentence(NamedTuple):
         return [word[1] for word in self.words]
 
     def tags(self, field: str) -> list[str]:
-        """Every word must have a part of speech. In other fields, a blank is a tag like any other."""
+        """Every word must have a UPOS tag. The format lets other fields be blank, which is a tag like any other."""
         place = FIELDS.index(field)
         tags = [word[place].strip() for word in self.words]
-        if BLANK in tags and field.endswith("pos"):
+        if BLANK in tags and field == "upos":
             problem = f"the word has no {field.upper()} tag. Give it one, or choose another --column."
             raise DataError(problem, place=f"{self.file}, line {self.lines[tags.index(BLANK)]}")
         return tags
@@ -98,7 +99,7 @@ def _treebank(file: str, lines: Iterator[Line]) -> Iterator[Sentence]:
 def _plain(file: str, lines: Iterator[Line], tokenise: Callable[[str], list[str]]) -> Iterator[Sentence]:
     for number, line in lines:
         if "\0" in line:
-            raise DataError("there is a NUL byte. If this is text, pass --encoding.", place=f"{file}, line {number}")
+            raise DataError(f"there is a NUL byte. If this is text, {ENCODING_ADVICE}", place=f"{file}, line {number}")
         if len(chunks := line.split(maxsplit=LONGEST_SENTENCE)) > LONGEST_SENTENCE:
             raise DataError(too_long(len(chunks)), place=f"{file}, line {number}")
         if len(tokens := [token for chunk in chunks for token in tokenise(chunk)]) > LONGEST_SENTENCE:
@@ -119,10 +120,10 @@ def read_sentences(
     path: str, encoding: str, tokenise: Callable[[str], list[str]] | None = None, format: str | None = "conllu"
 ) -> Iterator[Sentence]:
     """Of a file, a folder or a pattern. With no `format`, each file's name or first lines tell it."""
-    ask = Ask((), Dialect(checked_encoding(encoding)))
+    request = ReadRequest((), ReadOptions(checked_encoding(encoding)))
     for file in expand(path):
         with ExitStack() as stack:
-            text = Lines(Stream(file, stack), ask)
+            text = Lines(Stream(file, stack), request)
             lines = text.numbered()
             head = list(islice(lines, 20))
             if tokenise is None or format == "conllu" or (format is None and _is_treebank(file, head)):
@@ -156,6 +157,8 @@ def read_conllu(
         if sentence.words:
             tokens.append(sentence.tokens)
             tags.append(sentence.tags(field))
+    if tags and field == "xpos" and all(tag == BLANK for sentence in tags for tag in sentence):
+        raise DataError("no word has an XPOS tag. Choose another --column.", place=name_of(os.fspath(path)))
     return tokens, tags
 
 

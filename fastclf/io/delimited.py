@@ -7,71 +7,35 @@ width in a block that has some.
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
 
+from fastclf.data.scan import WHITESPACE
 from fastclf.errors import DataError
-from fastclf.io import header, lines
-from fastclf.io.chunks import NO_HINTS, Ask, Chunk, Fault, Hints, Places, Reader
+from fastclf.io import lines
+from fastclf.io.chunks import NO_HINTS, BadRow, Chunk, Hints, Locations, Reader, ReadRequest
+from fastclf.io.layout import infer_layout, is_filled, records
 from fastclf.io.lines import QUOTE_PROBLEM, Lines, count
+from fastclf.io.quoting import with_single_spaces
 
-SEPARATORS = ",;\t|"
 
-
-def read_delimited(text: Lines, ask: Ask) -> Reader:
+def read_delimited(text: Lines, request: ReadRequest) -> Reader:
     csv.field_size_limit(max(csv.field_size_limit(), 4 * lines.LONGEST_ROW))
-    head, quoted = _head(text), ask.dialect.quoted
-    candidates = {
-        separator: header.best_header(rows, ask.wanted)
-        for separator in SEPARATORS
-        if (rows := [(last, cells) for _, last, cells in _records(head, separator, quoted) if _is_filled(cells)])
-    }
-    separator = max(candidates, key=lambda separator: candidates[separator][:-1])
-    best = candidates[separator]
-    names = header.column_names(best.names, ask.dialect.rename_duplicates, text.place(best.line))
-    text.skip(best.line)
+    layout, quoted = infer_layout(text, request), request.options.quoted
+    text.skip(layout.n_lines_above_rows)
     # Below a header of ours, Polars does not take a block's first row, or its first bytes, as a sign of anything.
-    first = separator.join(f"c{j}" for j in range(len(names))).encode() + b"\n"
-    pieces = text.pieces(_Parser(text, best.names, names, separator, quoted).chunk, len(names), quoted, first)
-    return Reader(names, pieces, partial(text.spans, quoted=quoted))
-
-
-def _head(text: Lines) -> list[str]:
-    head, filled = list[str](), 0
-    for line in text.head():
-        if "\0" in line:
-            raise DataError(
-                "there is a NUL byte, so this is not a table that fastclf reads. If it is text, pass --encoding.",
-                place=text.place(len(head) + 1),
-            )
-        head.append(line)
-        if (filled := filled + bool(re.search(rf'[^{SEPARATORS}"\s]', line))) == header.HEADER_ROWS:
-            break
-    if not filled:
-        raise DataError("the file is empty.", place=text.name)
-    return head
-
-
-def _is_filled(cells: Sequence[str]) -> bool:
-    return any(map(str.strip, cells))
-
-
-def _records(text: Iterable[str], separator: str, quoted: bool) -> Iterator[tuple[int, int, list[str]]]:
-    """The first line, last line and cells of each row. Lines count from 1."""
-    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader, first = csv.reader(text, delimiter=separator, quoting=quoting, skipinitialspace=True), 1
-    for cells in reader:
-        yield first, reader.line_num, cells
-        first = reader.line_num + 1
+    first = layout.separator.join(f"c{j}" for j in range(len(layout.names))).encode() + b"\n"
+    splitter = _Splitter(text, layout.header, layout.names, layout.separator, quoted)
+    blocks = text.blocks(splitter.chunk, len(layout.names), quoted, first)
+    return Reader(layout.names, blocks, partial(text.spans, quoted=quoted))
 
 
 @dataclass(frozen=True)
-class _Parser:
+class _Splitter:
     text: Lines
     header: Sequence[str]
     names: Sequence[str]
@@ -81,7 +45,12 @@ class _Parser:
 
     def chunk(self, block: bytes, lines_before: int, hints: Hints) -> Chunk:
         """The block's first line is a header."""
-        has_quotes, faults, lines_before = self.quoted and b'"' in block, list[Fault](), lines_before - 1
+        if self.separator == WHITESPACE:
+            block = with_single_spaces(block, self.quoted)
+        has_quotes = self.quoted and b'"' in block
+        bad_rows: list[BadRow] = []
+        lines_before -= 1
+        original = block
         frame = self._split(block, has_quotes, hints)
         if frame is None and hints:
             frame = self._split(block, has_quotes)
@@ -89,7 +58,7 @@ class _Parser:
             block = self._unpadded(block)
             frame = self._split(block, has_quotes)
         if frame is None or self._may_have_short_rows(frame, block, has_quotes):
-            block, faults = self._without_ragged_rows(block, lines_before)
+            block, bad_rows = self._without_ragged_rows(block, lines_before)
             frame = self._split(block, has_quotes)
         if frame is None:
             raise self._quote_error(block, lines_before)
@@ -99,12 +68,25 @@ class _Parser:
             numbers[1:] += self._in_cells(frame, "\n").to_numpy()[:-1].cumsum(dtype=np.int64)
         frame.columns = list(self.names)
         blank, repeats = self._rows_without_data(frame)
-        kept = np.delete(np.arange(frame.height), [*blank, *repeats]) if blank or repeats else None
-        chunk = Chunk(frame, Places(self.text.name, "line", numbers), self.separator, faults)
-        if kept is None:
-            return chunk
-        above_last = {int(numbers[row]) for row in blank if len(kept) and row < kept[-1]}
-        return replace(chunk[kept], n_blank=len(above_last - {fault.number for fault in faults}))
+        blank_lines = sorted(set(numbers[blank].tolist()).difference(row.number for row in bad_rows))
+        blank_rows, empty_lines = self._with_and_without_cells(original, blank_lines, lines_before)
+        if blank or repeats:
+            kept = np.delete(np.arange(frame.height), [*blank, *repeats])
+            frame, numbers = frame[kept], numbers[kept]
+        separator = self.separator if frame.width > 1 else None
+        return Chunk(frame, Locations(self.text.name, "line", numbers), separator, bad_rows, blank_rows, empty_lines)
+
+    def _with_and_without_cells(self, block: bytes, lines: list[int], lines_before: int) -> tuple[list[int], list[int]]:
+        """Split blank lines into rows of empty cells and empty lines. With one column, the two are the same."""
+        if len(self.names) == 1 or not lines:
+            return lines, []
+        ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")).tolist()
+        rows, empty = list[int](), list[int]()
+        for line in lines:
+            index = line - lines_before - 1
+            has_cells = block.find(self.separator.encode(), ends[index - 1], ends[index]) >= 0
+            (rows if has_cells else empty).append(line)
+        return rows, empty
 
     def _rows_without_data(self, frame: pl.DataFrame) -> tuple[list[int], list[int]]:
         """The blank ones, and those that repeat the header, as joined files do. Their last cell gives most away."""
@@ -157,20 +139,20 @@ class _Parser:
             count(block, self.separator.encode()) != (frame.height + 1 - n_empty) * (frame.width - 1) + in_cells
         )
 
-    def _without_ragged_rows(self, block: bytes, lines_before: int) -> tuple[bytes, list[Fault]]:
+    def _without_ragged_rows(self, block: bytes, lines_before: int) -> tuple[bytes, list[BadRow]]:
         """Their lines stay, empty, so that the others keep their numbers."""
-        text, faults = io.StringIO(self.text.decoded(block, lines_before), newline="\n").readlines(), []
-        for first, last, cells in _records([line.replace("\r", " ") for line in text], self.separator, self.quoted):
+        text, bad_rows = io.StringIO(self.text.decoded(block, lines_before), newline="\n").readlines(), []
+        for first, last, cells in records([line.replace("\r", " ") for line in text], self.separator, self.quoted):
             if len(cells) == len(self.names):
                 continue
             row = "".join(text[first - 1 : last]).rstrip("\n")
             if self.quoted and (row.count('"') % 2 or last > first):  # it may have swallowed good rows
                 raise DataError(QUOTE_PROBLEM, place=self.text.place(lines_before + first))
-            if _is_filled(cells):
+            if is_filled(cells):
                 problem = f"the row has {len(cells)} cell(s), but the header has {len(self.names)}."
-                faults.append(Fault(self.text.name, "line", lines_before + first, None, problem, row))
+                bad_rows.append(BadRow(self.text.name, "line", lines_before + first, None, problem, row))
             text[first - 1] = "\n"
-        return "".join(text).encode(), faults
+        return "".join(text).encode(), bad_rows
 
     def _quote_error(self, block: bytes, lines_before: int) -> DataError:
         edge = re.escape(self.separator).encode()

@@ -1,21 +1,34 @@
 """Find the row that names the columns, below any title."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
+from fastclf.data.parse_rules import NUMBER_MARKERS
 from fastclf.data.spelling import Lookup
 from fastclf.errors import DataError
+from fastclf.io.chunks import ReadRequest
 from fastclf.limits import refuse_many_columns
 
 HEADER_ROWS = 50
 """The header must be among this many rows that are not blank."""
 
+NO_HEADER_ADVICE = "If the file has no header, pass --no-header: its columns are then column_1, column_2 and so on."
+
+Row = tuple[int, list[str]]
+"""The number of a row's last line, and its cells."""
+
+_is_number_or_date = re.compile(
+    r"[+-]?[0-9.,]*[0-9][0-9.,]*([eE][+-]?[0-9]+)?|[0-9]{1,4}[-/][0-9]{1,2}[-/][0-9].*"
+).fullmatch
+
 
 class Candidate(NamedTuple):
     """A row that might be the header. The greatest is."""
 
-    found: int
+    n_found: int
     """How many of the wanted names it has."""
     is_full: bool
     """Unlike a title."""
@@ -30,17 +43,73 @@ class Candidate(NamedTuple):
         return -self.height
 
 
-def best_header(rows: Sequence[tuple[int, list[str]]], wanted: Sequence[str]) -> Candidate:
-    """From the last line and the cells of each row that is not blank."""
+def best_header(rows: Sequence[Row], wanted: Sequence[str]) -> Candidate:
+    """Choose among the rows that are not blank."""
     candidates, lookup = [], Lookup(wanted)
     for (line, cells), (_, following) in zip(rows, [*rows[1:], *rows[-1:]], strict=True):
         names = [cell.strip() for cell in cells]
-        filled, found = sum(map(bool, names)), len({lookup.find(name) for name in names if name} - {None})
-        is_full = filled >= 2 and 2 * filled > sum(bool(cell.strip()) for cell in following)
-        candidates.append(Candidate(found, is_full, len(following) == len(names), -line, len(names), names))
+        n_filled = sum(map(bool, names))
+        n_found = len({lookup.find(name) for name in names if name} - {None})
+        is_full = n_filled >= 2 and 2 * n_filled > sum(bool(cell.strip()) for cell in following)
+        candidates.append(Candidate(n_found, is_full, _fits(names, following), -line, len(names), names))
         if candidates[-1][:3] == (len(set(wanted)), True, True):
             break
     return max(candidates)
+
+
+def _fits(names: list[str], following: list[str]) -> bool:
+    """Tell whether a header suits the next row, which may differ by a row name or by a separator at the end."""
+    if len(following) == len(names) + 1:
+        return not following[-1].strip() or any(_is_number_or_date(cell.strip()) for cell in following)
+    return len(following) == len(names) or (len(following) == len(names) - 1 and not names[-1])
+
+
+def refuse_data_as_header(header: Candidate, rows: Sequence[Row], request: ReadRequest, location: str) -> None:
+    """Raise an error where taking this row for the header would lose it, and any rows above it."""
+    n_wanted = len(set(request.wanted))
+    if request.options.header or (n_wanted > 1 and header.n_found == n_wanted):
+        return
+    same_width = [(line, [cell.strip() for cell in cells]) for line, cells in rows if len(cells) == header.width]
+    below = [cells for line, cells in same_width if line > header.line and cells != header.names]
+    above = [cells for line, cells in same_width if line < header.line and 2 * sum(map(bool, cells)) > header.width]
+    if _looks_like_data(header.names, below + above, request.wanted) and (above or not _is_a_scale(header.names)):
+        problem = f"this looks like a row of data, and not like column names. {NO_HEADER_ADVICE}"
+        raise DataError(f"{problem} If these are the names, pass --header.", place=location)
+
+
+def _looks_like_data(names: list[str], rows: list[list[str]], wanted: Sequence[str]) -> bool:
+    """Tell whether a row's cells resemble those of their columns: numbers above numbers, or words that recur."""
+    evidence, lookup = 0.0, Lookup(wanted)
+    for name, column in zip(names, zip(*rows, strict=True), strict=False):
+        filled = [cell for cell in column if cell not in NUMBER_MARKERS]
+        if name in NUMBER_MARKERS or not filled:
+            continue
+        if 2 * sum(map(bool, map(_is_number_or_date, filled))) > len(filled):
+            if not _is_number_or_date(name):
+                return False
+            evidence += 1
+        elif name in filled:
+            evidence += 1 if len(name) > 1 else 0.5  # a column called y may well hold y and n
+        elif lookup.find(name) is not None:
+            return False
+        elif 2 * len(set(filled)) <= len(filled):
+            evidence -= 1
+    return evidence >= 1
+
+
+def _is_a_scale(names: list[str]) -> bool:
+    """Tell whether the numbers among some names rise as years or wavelengths do, or count as pandas' names do."""
+    numbers = [float(name) for name in names if re.fullmatch(r"[0-9]+(\.[0-9]+)?", name)]
+    if numbers and all(1900 <= number <= 2100 and number.is_integer() for number in numbers):
+        return len(numbers) == sum(map(bool, map(_is_number_or_date, names)))
+    if len(numbers) < 2 or any(a >= b for a, b in pairwise(numbers)):
+        return False
+    return len(numbers) >= 8 or numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1)))
+
+
+def numbered_names(width: int) -> list[str]:
+    """Return the names of the columns of a file that has no header."""
+    return [f"column_{j}" for j in range(1, width + 1)]
 
 
 def column_names(header: Sequence[str], rename_duplicates: bool, place: str) -> list[str]:
@@ -51,7 +120,8 @@ def column_names(header: Sequence[str], rename_duplicates: bool, place: str) -> 
         counts[name] += 1
         if name and counts[name] > 1:
             if not rename_duplicates:
-                raise DataError("appears twice. Rename one, or pass --rename-duplicates.", name, place=place)
+                advice = f" {NO_HEADER_ADVICE}" if _is_number_or_date(name) else ""
+                raise DataError(f"appears twice. Rename one, or pass --rename-duplicates.{advice}", name, place=place)
             while f"{name}_{counts[name]}" in taken:
                 counts[name] += 1
             taken.add(name := f"{name}_{counts[name]}")

@@ -1,4 +1,4 @@
-"""JSON Lines: an object on each line. Its values are read as text, so that they get the kinds that CSV's would."""
+"""JSON Lines: an object on each line. Its values are read as text, so that they get the types of a CSV file's."""
 
 import json
 from contextlib import suppress
@@ -9,9 +9,10 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
+from fastclf.arrays import Booleans
 from fastclf.data.spelling import Lookup, fold
 from fastclf.errors import DataError
-from fastclf.io.chunks import Ask, Chunk, Fault, Hints, Places, Reader
+from fastclf.io.chunks import BadRow, Chunk, Hints, Locations, Reader, ReadRequest
 from fastclf.io.lines import Lines, count
 from fastclf.limits import refuse_many_columns
 
@@ -19,7 +20,13 @@ NAMING_LINES = 10_000
 """The columns are the keys of so many first lines."""
 
 
-def read_json_lines(text: Lines, ask: Ask) -> Reader:
+class _Fraction(str):
+    """The text of a JSON number that has a decimal point or an exponent."""
+
+    __slots__ = ()
+
+
+def read_json_lines(text: Lines, request: ReadRequest) -> Reader:
     objects = (_object(line) or {} for _, line in zip(range(NAMING_LINES), text.head(), strict=False))
     names, folded = dict[str, None](), dict[str, str]()
     for keys in dict.fromkeys(map(tuple, objects)):
@@ -29,14 +36,14 @@ def read_json_lines(text: Lines, ask: Ask) -> Reader:
     if not names:
         raise DataError("JSON must have one whole object on each line. Save it as JSON Lines.", place=text.name)
     refuse_many_columns(len(names), text.name)
-    pieces = text.pieces(partial(_respelled, text, list(names)), len(names), quoted=False)
-    return Reader(list(names), pieces, partial(text.spans, quoted=False), omits_gaps=True)
+    blocks = text.blocks(partial(_respelled, text, list(names)), len(names), quoted=False)
+    return Reader(list(names), blocks, partial(text.spans, quoted=False), omits_missing_values=True)
 
 
 def _object(line: str) -> dict[str, object] | None:
     """With its numbers as they were written."""
     with suppress(ValueError, RecursionError):
-        value = json.loads(line, parse_float=str, parse_int=str, parse_constant=str)
+        value = json.loads(line, parse_float=_Fraction, parse_int=str, parse_constant=str)
         if "\\u" in line:
             json.dumps(value, ensure_ascii=False).encode()  # refuses half of a character
         return value if isinstance(value, dict) else None
@@ -46,12 +53,15 @@ def _object(line: str) -> dict[str, object] | None:
 def _respelled(text: Lines, names: list[str], block: bytes, lines_before: int, hints: Hints) -> Chunk:
     chunk, lookup = _chunk(text, block, lines_before), Lookup(names)
     columns: dict[str, pl.Series] = {}
-    for column in chunk.frame:
+    typed_numbers: dict[str, Booleans] = {}
+    for column in chunk.cells:
         name = column.name if (j := lookup.find(column.name)) is None else names[j]
         columns[name] = columns[name].fill_null(column) if name in columns else column
+        if column.name in chunk.typed_numbers:
+            typed_numbers[name] = chunk.typed_numbers[column.name] | typed_numbers.get(name, False)
     if not columns:  # every object is empty, and a frame without columns would have no rows
-        columns[names[0]] = pl.Series([None] * len(chunk.places.numbers), dtype=pl.String)
-    return replace(chunk, frame=pl.DataFrame(columns))
+        columns[names[0]] = pl.Series([None] * len(chunk.locations), dtype=pl.String)
+    return replace(chunk, cells=pl.DataFrame(columns), typed_numbers=typed_numbers)
 
 
 def _chunk(text: Lines, block: bytes, lines_before: int) -> Chunk:
@@ -60,20 +70,47 @@ def _chunk(text: Lines, block: bytes, lines_before: int) -> Chunk:
         refuse_many_columns(len(schema), text.name)
         frame = pl.read_ndjson(block, schema=dict.fromkeys(schema, pl.String))
         if frame.height == count(block, b"\n") == block.count(b"\n{") + block.startswith(b"{"):
-            return Chunk(frame, Places(text.name, "line", np.arange(frame.height) + (lines_before + 1)))
+            return Chunk(
+                frame,
+                Locations(text.name, "line", np.arange(frame.height) + (lines_before + 1)),
+                typed_numbers=_typed_numbers(block, schema, frame),
+                list_columns=frozenset(name for name, dtype in schema.items() if dtype == pl.List),
+            )
     return _chunk_by_lines(text, block, lines_before)
+
+
+def _typed_numbers(block: bytes, schema: pl.Schema, frame: pl.DataFrame) -> dict[str, Booleans]:
+    """Find the cells that are JSON numbers. Only a column that mixes them with strings is read again for that."""
+    typed = {name: np.ones(frame.height, bool) for name, dtype in schema.items() if dtype.is_float()}
+    strings = (frame[name] for name, dtype in schema.items() if dtype == pl.String)
+    if mixed := [column.name for column in strings if column.str.contains(r"^-?[0-9]+\.[0-9e+-]+$").any()]:
+        numbers = pl.read_ndjson(block, schema=dict.fromkeys(mixed, pl.Float64), ignore_errors=True)
+        typed |= {column.name: column.is_not_null().to_numpy() for column in numbers}
+    return typed
 
 
 def _chunk_by_lines(text: Lines, block: bytes, lines_before: int) -> Chunk:
     """For a block with blank or faulty lines, or with the NaN that Python writes."""
-    rows, numbers, faults = [], [], []
+    rows, numbers, bad_rows = [], [], []
     for number, line in enumerate(text.decoded(block, lines_before).split("\n"), lines_before + 1):
         if (row := _object(line)) is not None:
-            rows.append({k: v if v is None or isinstance(v, str) else json.dumps(v) for k, v in row.items()})
+            rows.append(row)
             numbers.append(number)
         elif line.strip():
-            faults.append(Fault(text.name, "line", number, None, "the line is not a JSON object.", line))
+            bad_rows.append(BadRow(text.name, "line", number, None, "the line is not a JSON object.", line))
     names = dict.fromkeys(chain.from_iterable(rows), pl.String)
     refuse_many_columns(len(names), text.name)
-    frame = pl.DataFrame({name: [row.get(name) for row in rows] for name in names}, names)
-    return Chunk(frame, Places(text.name, "line", np.array(numbers, np.int64)), faults=faults)
+    columns = {name: [row.get(name) for row in rows] for name in names}
+    return Chunk(
+        pl.DataFrame({name: list(map(_as_text, cells)) for name, cells in columns.items()}, names),
+        Locations(text.name, "line", np.array(numbers, np.int64)),
+        bad_rows=bad_rows,
+        typed_numbers={name: np.array([type(cell) is _Fraction for cell in cells]) for name, cells in columns.items()},
+        list_columns=frozenset(name for name, cells in columns.items() if list in map(type, cells)),
+    )
+
+
+def _as_text(value: object) -> str | None:
+    if value is None:
+        return None
+    return str(value) if isinstance(value, str) else json.dumps(value)

@@ -8,7 +8,8 @@ from itertools import chain
 import numpy as np
 
 from fastclf.errors import DataError
-from fastclf.io.chunks import NO_HINTS, Ask, Chunk, Hints, Piece, Span
+from fastclf.io.chunks import NO_HINTS, Block, Chunk, Hints, ReadRequest, Span
+from fastclf.io.quoting import with_doubled_quotes
 from fastclf.io.streams import Stream
 
 BLOCK_BYTES = 1 << 23
@@ -19,6 +20,8 @@ LONGEST_ROW = 1 << 26
 
 QUOTE_PROBLEM = 'a quote (") is out of place. Correct it or, if quotes are plain text here, pass --no-quote.'
 
+ENCODING_ADVICE = "name its encoding with --encoding, such as cp1252 (Western Windows) or utf-16 (UTF-16)."
+
 
 def count(data: bytes, byte: bytes) -> int:
     """As `bytes.count`, but other threads may run meanwhile."""
@@ -26,11 +29,11 @@ def count(data: bytes, byte: bytes) -> int:
 
 
 class Lines:
-    """Look at the first lines with `head`, `skip` those above the rows, and then take the pieces or the spans."""
+    """Look at the first lines with `head`, `skip` those above the rows, and then take the blocks or the spans."""
 
-    def __init__(self, stream: Stream, ask: Ask) -> None:
-        self.name, self._stream, self._ask = stream.name, stream, ask
-        self._is_utf8 = codecs.lookup(ask.dialect.encoding).name in ("utf-8", "utf-8-sig")
+    def __init__(self, stream: Stream, request: ReadRequest) -> None:
+        self.name, self._stream, self._request = stream.name, stream, request
+        self._is_utf8 = codecs.lookup(request.options.encoding).name in ("utf-8", "utf-8-sig")
         reads = stream.reads(min(BLOCK_BYTES, READ_BYTES))
         self._reads = reads if self._is_utf8 else self._transcoded(reads)
         self._unread, self._offset, self._line = b"", 0, 0
@@ -43,12 +46,12 @@ class Lines:
 
     def _transcoded(self, reads: Iterator[bytes]) -> Iterator[bytes]:
         try:
-            yield from map(str.encode, codecs.iterdecode(reads, self._ask.dialect.encoding))
+            yield from map(str.encode, codecs.iterdecode(reads, self._request.options.encoding))
         except UnicodeError:
             raise self._not_text(self.name) from None
 
     def _not_text(self, place: str) -> DataError:
-        problem = f"this is not {self._ask.dialect.encoding} text. Name its encoding with --encoding."
+        problem = f"this is not {self._request.options.encoding} text. Save it as UTF-8, or {ENCODING_ADVICE}"
         return DataError(problem, place=place)
 
     def place(self, line: int) -> str:
@@ -106,10 +109,10 @@ class Lines:
         for data in chain([self._unread], self._reads):
             yield from (data[start : start + size] for start in range(0, len(data), size))
 
-    def _blocks(self, reads: Iterable[bytes], size: int, quoted: bool, line: int) -> Iterator[tuple[list[bytes], int]]:
+    def _cut(self, reads: Iterable[bytes], size: int, quoted: bool, line: int) -> Iterator[tuple[list[bytes], int]]:
         """Each in parts, with the number of lines before it. A block does not end within quotes."""
         parts, length, n_quotes, n_lines = list[bytes](), 0, 0, 0
-        for part in reads:
+        for part in with_doubled_quotes(reads) if quoted else reads:
             length += len(part)
             n_quotes += count(part, b'"') if quoted and b'"' in part else 0
             if length >= size and (cut := self._last_row_end(part, n_quotes)):
@@ -130,24 +133,24 @@ class Lines:
         self._refuse_long(data[cut:], line)
         return DataError(QUOTE_PROBLEM, place=self.place(line + 1))
 
-    def pieces(self, parse: Callable[..., Chunk], width: int, quoted: bool, first: bytes = b"") -> Iterator[Piece]:
-        """`parse` takes `first` and a block, with LF at the end of each line; the lines before it; and any hints."""
+    def blocks(self, split: Callable[..., Chunk], width: int, quoted: bool, first: bytes = b"") -> Iterator[Block]:
+        """`split` takes `first` and a block, with LF at the end of each line; the lines before it; and any hints."""
         usual_line = len(self.start) // (self.start.count(self._end) + 1)
-        size, span = min(BLOCK_BYTES, self._ask.most_rows(width) * max(usual_line, width)), self._ask.span
+        size, span = min(BLOCK_BYTES, self._request.max_rows(width) * max(usual_line, width)), self._request.span
         if span is None:
-            blocks = self._blocks(self._rest(size), size, quoted, self._line)
+            blocks = self._cut(self._rest(size), size, quoted, self._line)
         else:
-            blocks = self._blocks(self._stream.reads_of(span, min(size, READ_BYTES)), size, quoted, span.lines_before)
+            blocks = self._cut(self._stream.reads_of(span, min(size, READ_BYTES)), size, quoted, span.lines_before)
 
-        def parsed(parts: list[bytes], line: int, hints: Hints = NO_HINTS) -> Chunk:
-            return parse(self._with_line_feeds(b"".join([first, *parts])), line, hints)
+        def chunk(parts: list[bytes], line: int, hints: Hints = NO_HINTS) -> Chunk:
+            return split(self._with_line_feeds(b"".join([first, *parts])), line, hints)
 
         for block in blocks:
-            yield Piece(partial(parsed, *block), self._stream.newly_read())
+            yield Block(partial(chunk, *block), self._stream.newly_read())
 
     def numbered(self) -> Iterator[tuple[int, str]]:
         """Each line that is left, without its end."""
-        for parts, line in self._blocks(self._rest(READ_BYTES), READ_BYTES, False, self._line):
+        for parts, line in self._cut(self._rest(READ_BYTES), READ_BYTES, False, self._line):
             text = self.decoded(self._with_line_feeds(b"".join(parts)), line)
             yield from enumerate(text.split("\n")[:-1], line + 1)
 
@@ -159,6 +162,6 @@ class Lines:
         if not (self._is_utf8 and self._stream.is_seekable):
             return [None]
         spans, start = list[Span | None](), self._offset
-        for parts, line in self._blocks(self._rest(size), size, quoted, self._line):
+        for parts, line in self._cut(self._rest(size), size, quoted, self._line):
             spans.append(Span(start, start := start + sum(map(len, parts)), line))
         return spans

@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
+from fastclf.io.formats import refuse_table_format
+
 STANDARD_STREAM = "-"
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -19,9 +21,20 @@ def expand(path: str) -> list[str]:
         matches, depth = map(Path, glob.glob(path, recursive=True)), len(_root(path).parts)  # noqa: PTH207  # it may be absolute
         roots = [match for match in matches if not any(map(_is_skipped, match.parts[depth:]))]
     found = {str(file) for root in roots for file in _files_under(root)}
+    for folder in _folders_above(found):
+        refuse_table_format(folder)
     if not found:
         raise FileNotFoundError(errno.ENOENT, "There are no data files here", path)
     return sorted(found, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
+
+
+def _folders_above(files: set[str]) -> list[Path]:
+    """Return the files' folders and, above any partition folders or Iceberg's data folder, those of their tables."""
+    folders = {Path(file).absolute().parent for file in files}
+    for folder in list(folders):
+        while ("=" in folder.name or folder.name == "data") and (folder := folder.parent) not in folders:
+            folders.add(folder)
+    return sorted(folders)
 
 
 def is_pattern(path: str) -> bool:
@@ -34,7 +47,8 @@ def _root(given: str) -> Path:
 
 
 def _is_skipped(name: str) -> bool:
-    return name.startswith((".", "_", "~$"))
+    is_partition = name.startswith("_") and "=" in name
+    return name.startswith((".", "_", "~$")) and not is_partition
 
 
 def _files_under(path: Path) -> list[Path]:

@@ -9,9 +9,9 @@ import numpy as np
 
 from fastclf.arrays import Floats
 from fastclf.data.images import Image, grey, resized, size_text
+from fastclf.data.source_rows import locating
 from fastclf.errors import DataError, DataWarning, ParameterError, listing
 from fastclf.io.atomic import replacing
-from fastclf.io.chunks import placing
 from fastclf.io.paths import expand
 
 
@@ -29,7 +29,7 @@ def picture_files(path: str) -> list[str]:
 
 
 def read_grey(file: str) -> Floats:
-    with placing(file):
+    with locating(file):
         return grey(file)
 
 

@@ -4,8 +4,10 @@ import bz2
 import gzip
 import lzma
 import os
+import re
 import stat
 import sys
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,7 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fastclf.errors import DataError
+from fastclf.errors import DataError, listing
 from fastclf.io.chunks import Span
 from fastclf.io.paths import STANDARD_STREAM
 
@@ -30,6 +32,11 @@ _COMPRESSIONS: dict[str, tuple[tuple[bytes, ...], Any]] = {
     "bzip2": (tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)), bz2.open),
     "xz": ((b"\xfd7zXZ\0",), lzma.open),
 }
+
+_DAMAGE = EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile
+
+_ZIP_MARK = b"PK\x03\x04"
+_HIDDEN_MEMBER = re.compile(r"(^|/)(\.|__MACOSX/)")
 
 
 class _Peeked:
@@ -61,12 +68,35 @@ class Stream:
         self.start: bytes = self._content.start
         self.is_seekable = bool(self._size) and not self._compression
         self._share_read = 0.0
+        self._copy: Path | None = None
+        if self.start.startswith(_ZIP_MARK):
+            self._open_zip_member()
+
+    def _open_zip_member(self) -> None:
+        """Read the one file in a zip archive instead of the archive. A workbook is such an archive too, and stays."""
+        try:
+            archive = self._stack.enter_context(zipfile.ZipFile(self._file if self.is_seekable else self.on_disk()))
+        except (*_DAMAGE, NotImplementedError, ValueError):
+            return  # the reader of workbooks says what may be wrong
+        names = [name for name in archive.namelist() if not (name.endswith("/") or _HIDDEN_MEMBER.search(name))]
+        if any(name in ("[Content_Types].xml", "mimetype") or name.startswith("xl/") for name in names):
+            return
+        if len(names) != 1:
+            problem = f"this zip file holds {len(names):,} files ({listing(names, most=3)}), but must hold one."
+            raise DataError(f"{problem} Unpack it, and name the file or the folder to read.", place=self.name)
+        self._compression, self.is_seekable, self._copy = "zip", False, None
+        try:
+            with self._decompressing():
+                self._content = _Peeked(self._stack.enter_context(archive.open(names[0])))
+        except RuntimeError:
+            raise DataError("this zip file has a password or a rare compression. Unpack it.", place=self.name) from None
+        self.start = self._content.start
 
     @contextmanager
     def _decompressing(self) -> Iterator[None]:
         try:
             yield
-        except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        except _DAMAGE as error:
             if getattr(error, "errno", None):
                 raise
             raise DataError(f"the {self._compression} data is damaged or cut short.", place=self.name) from None
@@ -96,10 +126,11 @@ class Stream:
         """For formats that are read from the end. A pipe, or compressed content, is copied first."""
         if self.is_seekable:
             return Path(self.name).absolute()
-        copy = Path(self._stack.enter_context(TemporaryDirectory()), "input")
-        with copy.open("wb") as file:
-            file.writelines(self.reads(1 << 20))
-        return copy
+        if self._copy is None:
+            self._copy = Path(self._stack.enter_context(TemporaryDirectory()), "input")
+            with self._copy.open("wb") as file:
+                file.writelines(self.reads(1 << 20))
+        return self._copy
 
 
 def name_of(path: str) -> str:

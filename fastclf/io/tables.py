@@ -1,8 +1,8 @@
 """Read a file, a folder or a pattern of files as one table. The content tells each file's format."""
 
 import glob
-import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,18 +12,19 @@ from typing import NamedTuple
 
 import polars as pl
 
+from fastclf.data.frames import is_stored_index
+from fastclf.data.scan import Scan
 from fastclf.data.spelling import Lookup
-from fastclf.errors import DataError, ParameterError, listing, quote, suggestion
+from fastclf.errors import DataError, ParameterError, listing
 from fastclf.io import workbook
-from fastclf.io.cells import DATES, NUMBERS
-from fastclf.io.chunks import NO_HINTS, Ask, Chunk, Dialect, Hints, Piece, Reader, Span, checked_encoding
+from fastclf.io.chunks import NO_HINTS, Block, Chunk, EmptyFileError, Hints, Reader, ReadRequest, Span
 from fastclf.io.delimited import read_delimited
+from fastclf.io.formats import refuse_other_binary_format
 from fastclf.io.header import is_nameless
 from fastclf.io.json_lines import read_json_lines
 from fastclf.io.lines import Lines
 from fastclf.io.paths import STANDARD_STREAM, expand, is_pattern, partition_columns
 from fastclf.io.streams import Stream, name_of
-from fastclf.parameters import choice
 
 
 class Part(NamedTuple):
@@ -37,40 +38,30 @@ class Part(NamedTuple):
 class Header:
     """The columns of a table: those of its first file."""
 
-    name: str
     names: Sequence[str]
-    typed: frozenset[str] = frozenset()
-    """The columns whose format tells text from numbers and from gaps."""
-    ask: Ask = field(default_factory=lambda: Ask((), Dialect()))
+    request: ReadRequest
     """How it was found, and so how to find that of any other file."""
+    partition_values: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    """The distinct values of each column that folders such as ``year=2024`` give."""
 
     @cached_property
     def positions(self) -> Mapping[str, int]:
         return {name: j for j, name in enumerate(self.names)}
 
-    def columns(self, given: Sequence[str], purpose: str) -> list[str]:
-        """Commas separate names, unless a column is called just that."""
-        names = (name for each in given for name in ([each] if each in self.positions else each.split(",")) if name)
-        return list(dict.fromkeys(self.column(name, purpose) for name in names))
-
-    def column(self, name: str, purpose: str) -> str:
-        """The table's own spelling of a column's name."""
-        position = self.positions[name] if name in self.positions else Lookup(self.names).find(name)
-        if position is None:
-            problem = f"there is no column {quote(name)} {purpose}. {suggestion(name, self.names)}"
-            raise DataError(problem, place=self.name)
-        return self.names[position]
-
 
 @dataclass(frozen=True)
 class Files:
-    """Where a table is, and how to read it. `fastclf.scan` makes one."""
+    """The files that a scan of a path stands for."""
 
-    path: str
-    dialect: Dialect = field(default_factory=Dialect)
-    rejects: str | None = None
-    """Where to write the rows that cannot be used; without it, the first is an error."""
-    drop: Sequence[str] = ()
+    scan: Scan
+
+    @classmethod
+    def of(cls, X: object) -> "Files":
+        return cls(Scan.of(X))
+
+    @property
+    def path(self) -> str:
+        return self.scan.source
 
     @property
     def name(self) -> str:
@@ -81,127 +72,102 @@ class Files:
         if self.path == STANDARD_STREAM:
             raise ParameterError("Workers cannot read standard input. Give a path that they all can see.")
         folder = glob.escape(str(Path.cwd())) if is_pattern(self.path) else Path.cwd()
-        return replace(self, path=str(Path(folder, self.path)))
+        return Files(replace(self.scan, source=str(Path(folder, self.path))))
 
     @contextmanager
-    def open(self, wanted: Sequence[str], result_width: int = 1) -> Iterator[tuple[Header, Iterator[Piece]]]:
-        """The pieces can be read once. In text, the header is the line with the `wanted` names."""
-        first, *others = paths = expand(self.path)
-        sizes = [Path(path).stat().st_size for path in paths] if others else [1]
-        ask = Ask(wanted, self.dialect, None, result_width)
-        with self._reader(first, ask) as reader:
-            header = Header(self.name, reader.names, reader.typed, ask)
+    def open(self, wanted: Sequence[str], result_width: int = 1) -> Iterator[tuple[Header, Iterator[Block]]]:
+        """The blocks can be read once. In text, the header is the line with the `wanted` names."""
+        paths = expand(self.path)
+        sizes = [Path(path).stat().st_size for path in paths] if len(paths) > 1 else [1]
+        request = ReadRequest(wanted, self.scan.options, None, result_width)
+        for first, path in enumerate(paths):
+            with self._reader(path, request) as reader:
+                if reader is not None:
+                    header = Header(reader.names, request, self._partition_values(paths, reader.names))
+                    yield header, self._all_blocks(reader, header, paths[first:], sizes[first:])
+                    return
+        raise EmptyFileError("the file is empty." if len(paths) == 1 else "every file is empty.", place=self.name)
 
-            def pieces() -> Iterator[Piece]:
-                total = sum(sizes)
-                for i, path in enumerate(paths):
-                    weight = sizes[i] / total
-                    for parse, share in self.pieces(Part(path), header) if i else _aligned(reader, header, path):
-                        yield Piece(parse, None if share is None else share * weight)
+    def _all_blocks(self, first: Reader, header: Header, paths: list[str], sizes: list[int]) -> Iterator[Block]:
+        total = sum(sizes)
+        for i, path in enumerate(paths):
+            for split, fraction in self.blocks(Part(path), header) if i else _aligned(first, header, path):
+                yield Block(split, None if fraction is None else fraction * sizes[i] / total)
 
-            yield header, pieces()
+    def _partition_values(self, paths: list[str], names: Sequence[str]) -> dict[str, Sequence[str | None]]:
+        values = defaultdict[str, dict[str | None, None]](dict)
+        for path in paths:
+            for name, text in partition_columns(path, self.path).items():
+                values[name][text] = None
+        return {name: list(values[name]) for name in names if name in values}
 
     def parts(self, header: Header, n_bytes: int) -> list[Part]:
-        """The table in parts of about this size, which `pieces` can read apart."""
+        """The table in parts of about this size, which `blocks` can read apart."""
         parts = []
         for path in expand(self.path):
-            with self._reader(path, header.ask) as reader:
-                parts += [Part(path, span) for span in reader.spans(n_bytes)]
+            with self._reader(path, header.request) as reader:
+                parts += [Part(path, span) for span in (reader.spans(n_bytes) if reader else ())]
         return parts
 
-    def pieces(self, part: Part, header: Header) -> Iterator[Piece]:
-        with self._reader(part.path, header.ask._replace(span=part.span)) as reader:
-            yield from _aligned(reader, header, part.path)
+    def blocks(self, part: Part, header: Header) -> Iterator[Block]:
+        with self._reader(part.path, header.request._replace(span=part.span)) as reader:
+            yield from _aligned(reader, header, part.path) if reader else ()
 
     @contextmanager
-    def _reader(self, path: str, ask: Ask) -> Iterator[Reader]:
+    def _reader(self, path: str, request: ReadRequest) -> Iterator[Reader | None]:
+        """Open one file, with the columns that its folders give it. None stands for an empty file."""
         with ExitStack() as stack:
-            reader = _read(Stream(path, stack), ask)
-            columns = {
-                name: text for name, text in partition_columns(path, self.path).items() if name not in reader.names
-            }
-            pieces = (piece._replace(parse=partial(_with_columns, piece, columns)) for piece in reader.pieces)
-            yield reader._replace(names=[*reader.names, *columns], pieces=pieces) if columns else reader
+            try:
+                reader = _open_reader(Stream(path, stack), request)
+            except EmptyFileError:
+                reader = None
+            if reader is not None:
+                partitions = partition_columns(path, self.path)
+                if added := {name: text for name, text in partitions.items() if name not in reader.names}:
+                    blocks = (block._replace(split=partial(_with_columns, block, added)) for block in reader.blocks)
+                    reader = reader._replace(names=[*reader.names, *added], blocks=blocks)
+            yield reader
 
 
-def scan(
-    path: str | os.PathLike[str],
-    *,
-    drop: Sequence[str] = (),
-    rejects: str | os.PathLike[str] | None = None,
-    encoding: str = "utf-8",
-    quoted: bool = True,
-    decimal: str | None = None,
-    dates: str | None = None,
-    sheet: str | None = None,
-    rename_duplicates: bool = False,
-) -> Files:
-    """A table in files, to pass as `X`. Nothing is read yet. Where the defaults will do, pass the path itself.
-
-    Parameters
-    ----------
-    path : file, folder or pattern
-    drop : list of names
-        Columns not to learn from.
-    rejects : path, optional
-        Where to write the rows that cannot be read. Without it, the first is an error.
-    encoding, quoted, decimal, dates, sheet, rename_duplicates
-        As the command line's options of those names.
-
-    Examples
-    --------
-    >>> import fastclf, pathlib, tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     _ = pathlib.Path(folder, "a.csv").write_text("id;size;kind\\n1;0,5;small\\n2;9,5;large\\n")
-    ...     model = fastclf.LogisticRegression().fit(fastclf.scan(folder, drop=["id"]), "kind")
-    >>> model.predict([[1]]).tolist()
-    ['small']
-    """
-    decimal = decimal and choice("decimal", decimal, NUMBERS.readings)
-    dates = dates and choice("dates", dates, DATES.readings)
-    dialect = Dialect(checked_encoding(encoding), quoted, decimal, dates, sheet, rename_duplicates)
-    names = [drop] if isinstance(drop, str) else drop
-    return Files(os.fspath(path), dialect, None if rejects is None else os.fspath(rejects), tuple(names))
-
-
-def _read(stream: Stream, ask: Ask) -> Reader:
+def _open_reader(stream: Stream, request: ReadRequest) -> Reader:
     if stream.start.startswith((b"PAR1", b"ARROW1\0", b"\xff\xff\xff\xff")):
         from fastclf.io.columnar import read_columnar  # only now, as PyArrow would slow every start
 
-        return read_columnar(stream, ask)
+        return read_columnar(stream, request)
     if stream.start.startswith(workbook.MARKS):
-        return workbook.read_workbook(stream, ask)
-    text = Lines(stream, ask)
-    return (read_json_lines if re.match(rb'[\s\[]*\{\s*["}]', text.start) else read_delimited)(text, ask)
+        return workbook.read_workbook(stream, request)
+    refuse_other_binary_format(stream.start, stream.name)
+    text = Lines(stream, request)
+    return (read_json_lines if re.match(rb'[\s\[]*\{\s*["}]', text.start) else read_delimited)(text, request)
 
 
-def _with_columns(piece: Piece, columns: Mapping[str, str | None], hints: Hints = NO_HINTS) -> Chunk:
+def _with_columns(block: Block, columns: Mapping[str, str | None], hints: Hints = NO_HINTS) -> Chunk:
     values = [pl.lit(text, pl.String).alias(name) for name, text in columns.items()]
-    chunk = piece.parse(hints)
-    return replace(chunk, frame=chunk.frame.with_columns(values))
+    chunk = block.split(hints)
+    return replace(chunk, cells=chunk.cells.with_columns(values))
 
 
-def _aligned(reader: Reader, header: Header, path: str) -> Iterator[Piece]:
-    """Pieces whose chunks have the header's columns, by its spelling, and perhaps others."""
-    if list(reader.names) == list(header.names) and not reader.omits_gaps:
-        return reader.pieces
+def _aligned(reader: Reader, header: Header, path: str) -> Iterator[Block]:
+    """Return blocks whose chunks have the header's columns, by its spelling, and perhaps others."""
+    if list(reader.names) == list(header.names) and not reader.omits_missing_values:
+        return reader.blocks
     lookup, own = Lookup(header.names), set(reader.names)
     found = {name: header.names[j] for name in reader.names if (j := lookup.find(name)) is not None}
     renames = {name: spelled for name, spelled in found.items() if spelled not in own}
-    missing = [name for name in header.names if not (name in own or name in renames.values() or is_nameless(name))]
-    if len(set(renames.values())) < len(renames) or (missing and not (reader.omits_gaps and 2 * len(found) > len(own))):
+    present = own.union(renames.values())
+    missing = [name for name in header.names if not (name in present or is_nameless(name) or is_stored_index(name))]
+    may_lack_columns = reader.omits_missing_values and 2 * len(found) > len(own)
+    if len(set(renames.values())) < len(renames) or (missing and not may_lack_columns):
         problem = f"its columns are not those of the first file: {listing(missing or renames)}."
         raise DataError(
             f"{problem} Choose files that belong together, with a pattern such as 'folder/*.csv'.", place=path
         )
 
-    def parse(piece: Piece, hints: Hints = NO_HINTS) -> Chunk:
-        chunk = piece.parse(hints)
-        frame = chunk.frame.rename(renames, strict=False)
-        present = set(frame.columns)
-        gaps = [
-            pl.Series(n, dtype=pl.String).extend_constant(None, frame.height) for n in header.names if n not in present
-        ]
-        return replace(chunk, frame=frame.with_columns(gaps))
+    def split(block: Block, hints: Hints = NO_HINTS) -> Chunk:
+        chunk = block.split(hints).renamed(renames)
+        present = set(chunk.cells.columns)
+        absent = [name for name in header.names if name not in present]
+        nulls = [pl.Series(name, dtype=pl.String).extend_constant(None, chunk.cells.height) for name in absent]
+        return replace(chunk, cells=chunk.cells.with_columns(nulls), absent_columns=absent)
 
-    return (piece._replace(parse=partial(parse, piece)) for piece in reader.pieces)
+    return (block._replace(split=partial(split, block)) for block in reader.blocks)

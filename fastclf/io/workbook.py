@@ -1,5 +1,6 @@
-"""A sheet of an Excel workbook. Its cells are read as text, so that they get the kinds that CSV's would."""
+"""A sheet of an Excel workbook. Its cells are read as text, so that they get the types that a CSV file's would."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -12,47 +13,58 @@ from fastclf.data.spelling import Lookup
 from fastclf.errors import DataError, quote, suggestion
 from fastclf.extras import needing
 from fastclf.io import header
-from fastclf.io.chunks import Ask, Chunk, Piece, Places, Reader, parsed
+from fastclf.io.chunks import Block, Chunk, EmptyFileError, Locations, Reader, ReadRequest
 from fastclf.io.streams import Stream
 
 MARKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 """The first bytes of xlsx and of the older xls."""
 
 
-def read_workbook(stream: Stream, ask: Ask) -> Reader:
-    """The sheet that is named, or else the first with the most wanted names."""
+def read_workbook(stream: Stream, request: ReadRequest) -> Reader:
+    sheet, best, head = _choose_sheet(stream, request)
+    if request.options.header is False:
+        header_row, names = head[0][0] - 1, header.numbered_names(best.width)
+    else:
+        header_row, location = best.line, f"{stream.name}, row {best.line}"
+        header.refuse_data_as_header(best, head, request, location)
+        names = header.column_names(best.names, request.options.rename_duplicates, location)
+
+    def blocks() -> Iterator[Block]:
+        rows, previous = _rows_below(sheet, header_row), header_row
+        while some := list(islice(rows, request.max_rows(len(names)))):
+            yield Block.of(_chunk(stream.name, names, some, previous), len(some) / sheet.height)
+            previous = some[-1][0]
+
+    return Reader(names, blocks())
+
+
+def _choose_sheet(stream: Stream, request: ReadRequest) -> tuple[Any, header.Candidate, list[header.Row]]:
+    """Return the sheet that is named, or else the first with the most wanted names; its header; and its first rows."""
     with needing("xlsx", "Reading a workbook"):
         from python_calamine import CalamineWorkbook
 
     with _parsing(stream.name), stream.on_disk().open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
-    titles, found = book.sheet_names, []
-    if ask.dialect.sheet is not None:
-        if (position := Lookup(titles).find(ask.dialect.sheet)) is None:
-            problem = f"there is no sheet {quote(ask.dialect.sheet)}. {suggestion(ask.dialect.sheet, titles)}"
-            raise DataError(problem, place=stream.name)
+    titles, named = book.sheet_names, request.options.sheet
+    if named is not None:
+        if (position := Lookup(titles).find(named)) is None:
+            raise DataError(f"there is no sheet {quote(named)}. {suggestion(named, titles)}", place=stream.name)
         titles = [titles[position]]
+    found = []
     for title in titles:
         with _parsing(stream.name):
             sheet = book.get_sheet_by_name(title)
-            if head := list(islice(_rows(sheet), header.HEADER_ROWS)):
-                found.append((header.best_header(head, ask.wanted), sheet))
+            rows = enumerate(sheet.iter_rows() if sheet.height else (), 1)
+            filled = ((number, list(map(_text, row))) for number, row in rows if _is_filled(row))
+            if head := list(islice(filled, header.HEADER_ROWS)):
+                found.append((sheet, header.best_header(head, request.wanted), head))
     if not found:
-        raise DataError("the file is empty.", place=stream.name)
-    best, sheet = max(found, key=lambda pair: pair[0][:2])
-    if ask.wanted and len(rivals := [other.name for each, other in found if each.found == len(set(ask.wanted))]) > 1:
+        raise EmptyFileError("the file is empty.", place=stream.name)
+    rivals = [sheet.name for sheet, best, _ in found if best.n_found == len(set(request.wanted))]
+    if request.wanted and len(rivals) > 1:
         problem = f"sheets {quote(rivals[0])} and {quote(rivals[1])} both have the columns. Pass --sheet."
         raise DataError(problem, place=stream.name)
-    names = header.column_names(best.names, ask.dialect.rename_duplicates, f"{stream.name}, row {best.line}")
-
-    def pieces() -> Iterator[Piece]:
-        rows = (row for row in _rows(sheet) if row[0] > best.line)
-        while some := list(islice(rows, ask.most_rows(len(names)))):
-            frame = pl.DataFrame([cells for _, cells in some], dict.fromkeys(names, pl.String), orient="row")
-            places = Places(stream.name, "row", np.array([number for number, _ in some]))
-            yield Piece(parsed(Chunk(frame.select(pl.all().replace("", None)), places)), len(some) / sheet.height)
-
-    return Reader(names, pieces())
+    return max(found, key=lambda each: each[1][:2])
 
 
 @contextmanager
@@ -62,17 +74,43 @@ def _parsing(file: str) -> Iterator[None]:
     try:
         yield
     except CalamineError:
-        problem = "this is a zip file, or a workbook that is damaged or has a password. Save the table as xlsx or CSV."
+        problem = "this is a zip file or a workbook that is damaged, or has a password. Save the table as xlsx or CSV."
         raise DataError(problem, place=file) from None
 
 
-def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
-    """Those that are not blank, with their numbers."""
-    for number, row in enumerate(sheet.iter_rows() if sheet.height else (), 1):
-        cells = [str(cell).removesuffix(".0") if isinstance(cell, float) else _text(cell) for cell in row]
-        if any(map(str.strip, cells)):
-            yield number, cells
+def _rows_below(sheet: Any, header_row: int) -> Iterator[tuple[int, list[Any]]]:
+    """Yield the rows that are not blank, with their numbers. Each cell of a merged range has the range's value."""
+    first_column, starting = sheet.start[1], defaultdict(list)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if top >= header_row and 0 <= left - first_column < sheet.width:
+            starting[top].append((bottom, range(left - first_column, min(right - first_column + 1, sheet.width))))
+    merged: list[tuple[int, range, Any]] = []
+    for index, row in islice(enumerate(sheet.iter_rows()), header_row, None):
+        merged = [each for each in merged if each[0] >= index]
+        merged += [(bottom, columns, row[columns.start]) for bottom, columns in starting.get(index, ())]
+        for _, columns, value in merged:
+            row[columns.start : columns.stop] = [value] * len(columns)
+        if _is_filled(row):
+            yield index + 1, row
+
+
+def _chunk(file: str, names: list[str], rows: list[tuple[int, list[Any]]], previous_row: int) -> Chunk:
+    numbers = np.array([number for number, _ in rows])
+    columns = dict(zip(names, zip(*(cells for _, cells in rows), strict=True), strict=True))
+    text = {name: [_text(cell) or None for cell in cells] for name, cells in columns.items()}
+    return Chunk(
+        pl.DataFrame(text, dict.fromkeys(names, pl.String)),
+        Locations(file, "row", numbers),
+        blank_rows=np.setdiff1d(np.arange(previous_row + 1, numbers[-1]), numbers).tolist(),
+        typed_numbers={name: np.array([type(cell) is float for cell in cells]) for name, cells in columns.items()},
+    )
+
+
+def _is_filled(row: list[Any]) -> bool:
+    return any(not isinstance(cell, str) or cell.strip() for cell in row)
 
 
 def _text(cell: object) -> str:
+    if isinstance(cell, float):
+        return str(cell).removesuffix(".0")
     return str(cell).lower() if isinstance(cell, bool) else str(cell)

@@ -2,18 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Floats, Rows
+from fastclf.arrays import Array, Floats, Rows
+from fastclf.data.column import Column
 from fastclf.data.labels import find_class
 from fastclf.data.schema import Schema, warn_of_unseen
 from fastclf.data.table import Table
-from fastclf.errors import DataError, ModelFileError, ParameterError
+from fastclf.errors import ModelFileError, ParameterError
 from fastclf.metrics.decision import Decision
 from fastclf.metrics.scorecard import LEAST_PROBABILITY, Scorecard
 from fastclf.models.explanation import Explanation, Question, Reasons
@@ -28,19 +30,18 @@ NO_COLUMNS = Schema((), named=False)
 
 
 @dataclass(frozen=True)
-class Training:
+class Dataset:
     """Checked training rows. Those of weight 0 are gone, with any class or level that only they had."""
 
     schema: Schema
     classes: Array
     source: Source
-    kept: Booleans | None = None
-    """Which rows of the user's table these are; None if all."""
-
-    def __post_init__(self) -> None:
-        for text in self.schema.texts:
-            if not text.levels:
-                raise DataError("it is to be read as text, but holds no words. Drop it.", text.name)
+    n_source_rows: int | None = None
+    """The rows of the user's table, if some may have been left out."""
+    roles: Mapping[str, Column] = field(default_factory=dict)
+    """As in `Fitted`."""
+    locating: Callable[[], AbstractContextManager[None]] = nullcontext
+    """Within its block, an error about a stored row gives its file and line."""
 
     @cached_property
     def rows(self) -> Batch:
@@ -53,6 +54,8 @@ class Model(ABC):
     """A family's fitted state, which is all that is saved: arrays, plain values, and records of those."""
 
     applies_to: ClassVar[str] = "tables"
+    takes_offsets: ClassVar[bool] = False
+    """Whether `probabilities` and `expectations` have a second argument for them."""
 
     def admit(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
         """Encoded rows as the model takes them. A family may refuse values, change them, or count them unseen."""
@@ -100,6 +103,19 @@ class Fitted:
     target: str | None = None
     """The name of the column that held the labels."""
     decision: Decision = field(default_factory=Decision)
+    roles: Mapping[str, Column] | None = None
+    """The columns that the arguments "y", "sample_weight" and "offset" named in training, with their parse rules.
+
+    The levels of "y" are the file's spellings of labels that print otherwise once they are typed, such as +1.
+    """
+
+    def role(self, argument: str) -> Column | None:
+        return (self.roles or {}).get(argument)
+
+    def outputs(self, table: Table, offsets: Floats | None = None) -> Floats:
+        """Return each row's probabilities or, from a regression, its mean."""
+        score: Any = self.model.probabilities if len(self.classes) else self.model.expectations
+        return score(table) if offsets is None else score(table, offsets)
 
     def encode(self, X: Rows, unseen: Counter[str] | None = None) -> Table:
         """Rows for the model. Unseen categories are counted into `unseen` by column, or else warned of."""

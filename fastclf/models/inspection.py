@@ -3,23 +3,22 @@
 import operator
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers, Rows
-from fastclf.data.column import Column
-from fastclf.data.frames import Frame, without_column
-from fastclf.data.labels import as_vector, encode_labels
+from fastclf.arrays import Array, Floats, Integers
+from fastclf.data.column import NO_RULES, Column
+from fastclf.data.parse_rules import ParseRules
 from fastclf.data.schema import Schema
 from fastclf.data.table import FIRST_LEVEL, MISSING
 from fastclf.data.values import Kind
-from fastclf.errors import DataError, quote
-from fastclf.models.base import NO_CLASSES
-from fastclf.models.sources import Batch, InMemory, Source
+from fastclf.errors import quote
+from fastclf.models.base import Dataset
+from fastclf.models.sources import Batch
 from fastclf.models.survey import Survey, level_starts
 from fastclf.summary import Section, Summarised, Summary, for_json
 
@@ -49,6 +48,8 @@ class ColumnFacts(NamedTuple):
     looks_like_identifier: bool = False
     gives_away_target: bool = False
     looks_like_text: bool = False
+    rules: ParseRules = NO_RULES
+    """How its text is read."""
 
     @property
     def warning(self) -> str | None:
@@ -94,44 +95,26 @@ class Inspection(Summarised):
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
-        columns = [column._asdict() for column in self.columns]
+        columns = [column._asdict() | {"rules": asdict(column.rules)} for column in self.columns]
         return for_json({"rows": self.rows, "columns": columns, "classes": self.classes, "warnings": self.warnings})
 
     def summary(self) -> Summary:
         rows = [[c.name, c.kind, c.gaps, "" if c.levels is None else c.levels, c.values()] for c in self.columns]
-        sections = [Section("", ["column", "kind", "gaps", "levels", "values"], rows)]
+        header = ["column", "kind", "gaps", "levels", "values"]
+        if any(rules := [column.rules.describe() for column in self.columns]):
+            header.insert(-1, "parse rules")
+            rows = [[*row[:-1], own, row[-1]] for row, own in zip(rows, rules, strict=True)]
+        sections = [Section("", header, rows)]
         if self.classes:
             shares = [[str(label), rows, f"{rows / self.rows:.1%}"] for label, rows in self.classes]
             sections.append(Section("", ["class", "rows", "share"], shares))
         return Summary(f"{self.rows:,} rows, {len(self.columns):,} columns", sections, notes=self.warnings)
 
 
-def inspect(X: Rows, y: Any = None, *, categorical_features: Any = None, text_features: Any = None) -> Inspection:
-    """Each column's kind, gaps and levels, as a fit would read them.
-
-    Its `warnings` name any column that looks like an identifier or, given the labels `y`, gives them away.
-
-    Examples
-    --------
-    >>> inspect([[1.5, "red"], [None, "red"], [4, "blue"]])
-    3 rows, 2 columns
-    <BLANKLINE>
-    column  kind      gaps  levels  values
-    x0      number       1          1.5 to 4
-    x1      category     0       2  "red" (2), "blue" (1)
-    """
-    X, y = without_column(X, y, "y")
-    frame = Frame.of(X)
-    if frame.is_sparse:
-        raise DataError("X is sparse, so its columns are numbers with no gaps, and there is nothing to inspect.")
-    schema, table = Schema.learn(frame, categorical_features, text_features)
-    no_labels = NO_CLASSES, np.zeros(len(table), np.int32)
-    classes, labels = no_labels if y is None else encode_labels(as_vector(y, "y", len(table)))
-    return inspection(InMemory([Batch(table, labels)]), schema, classes)
-
-
-def inspection(source: Source, schema: Schema, classes: Array) -> Inspection:
-    survey, facts = Survey.of(source, schema), {}
+def inspection(dataset: Dataset) -> Inspection:
+    """Count rows, whatever their weights."""
+    source, schema, classes = dataset.source, dataset.schema, dataset.classes
+    survey, facts = Survey.of(source, schema, weighted=False), {}
     wanted = np.clip(SAMPLE_CELLS // schema.width, *SAMPLE_ROWS)
     counters, leaks = source.sample(wanted / survey.rows, seed=0).together(partial(_suspects, schema, survey))
     for j, column in enumerate(schema.numbers):
@@ -155,9 +138,8 @@ def inspection(source: Source, schema: Schema, classes: Array) -> Inspection:
         commonest = _commonest(text, survey.sparse[0, span].astype(int))
         facts[text.name] = ColumnFacts(text.name, "text", int(gaps), len(text.levels), commonest)
     sizes = source.class_totals(len(classes), weighted=False).astype(int).tolist()
-    return Inspection(
-        survey.rows, [facts[name] for name in schema.positions], [*zip(classes.tolist(), sizes, strict=False)]
-    )
+    columns = [facts[name]._replace(rules=schema.column(name).rules) for name in schema.positions]
+    return Inspection(survey.rows, columns, list(zip(classes.tolist(), sizes, strict=False)))
 
 
 def _commonest(column: Column, counts: Integers) -> list[tuple[Any, int]]:

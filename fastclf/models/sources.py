@@ -26,7 +26,9 @@ class Batch:
     offsets: Floats | None = None
     """``offsets[score, row]``"""
     start: int = 0
-    """How many of the source's rows come before these."""
+    """How many rows the earlier batches have."""
+    source_rows: Integers | None = None
+    """Each row's number in the user's table. None if no row of that was left out."""
 
     @classmethod
     def joined(cls, batches: Iterable["Batch"]) -> "Batch":
@@ -40,7 +42,7 @@ class Batch:
             return None if parts[0] is None else np.concatenate(parts, axis=-1)
 
         table = Table.joined([batch.table for batch in (first, *others)])
-        return cls(table, join("targets"), join("weights"), join("offsets"), first.start)
+        return cls(table, join("targets"), join("weights"), join("offsets"), first.start, join("source_rows"))
 
     def __len__(self) -> int:
         return len(self.table)
@@ -48,7 +50,8 @@ class Batch:
     def __getitem__(self, rows: slice | Integers) -> "Batch":
         weights = None if self.weights is None else self.weights[rows]
         offsets = None if self.offsets is None else self.offsets[:, rows]
-        return Batch(self.table[rows], self.targets[rows], weights, offsets, self.start)
+        source_rows = None if self.source_rows is None else self.source_rows[rows]
+        return Batch(self.table[rows], self.targets[rows], weights, offsets, self.start, source_rows)
 
     def total(self, values: Array | None = None) -> float:
         """The weighted sum of a value per row, or else the total weight."""
@@ -95,12 +98,13 @@ class Source(ABC):
 
     def sample(self, share: float, seed: int) -> "Source":
         """About this share of the rows. How they are cut into batches changes nothing."""
+        return self.transformed(lambda batch: batch[sampled_rows(batch.start, len(batch), share, seed)])
 
-        def pick(batch: Batch) -> Batch:
-            draws = np.random.Generator(np.random.PCG64(seed).advance(batch.start)).random(len(batch))
-            return batch[np.flatnonzero(draws < share)]
 
-        return self.transformed(pick)
+def sampled_rows(start: int, n_rows: int, fraction: float, seed: int) -> Integers:
+    """Draw about this fraction of some rows, which follow `start` others. A row's draw depends only on its index."""
+    draws = np.random.Generator(np.random.PCG64(seed).advance(start)).random(n_rows)
+    return np.flatnonzero(draws < fraction)
 
 
 @dataclass(frozen=True)

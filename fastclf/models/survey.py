@@ -1,5 +1,6 @@
 """What one pass finds out about the columns, before any fit."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -37,10 +38,11 @@ class Survey(NamedTuple):
     """Three rows: each sparse column's weighted sum, its sum of squares, and its largest magnitude."""
 
     @classmethod
-    def of(cls, source: Source, schema: Schema) -> "Survey":
+    def of(cls, source: Source, schema: Schema, weighted: bool = True) -> "Survey":
         starts = level_starts(schema)
 
         def survey(batch: Batch) -> Survey:
+            batch = batch if weighted else replace(batch, weights=None)
             table, weights = batch.table, batch.weights
             sparse = (
                 np.zeros((3, 0)) if table.sparse is None else sparse_totals(*table.csr, schema.sparse_width, weights)

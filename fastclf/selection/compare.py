@@ -48,7 +48,7 @@ def compare(
 
     Parameters
     ----------
-    X : array or table
+    X : array, table, path or `fastclf.scan`
     y : array, series, or the name of a column of `X`
     models : list or dict, optional
         Families by name ("logistic", "knn", "lda", "qda", "naive-bayes", "tree"), with the command line's
@@ -64,7 +64,7 @@ def compare(
     seed : int, default=0
     positive, loss : optional
         As in `set_decision`. The best estimator keeps them.
-    sample_weight : array, optional
+    sample_weight : array, series or column name, optional
         For both fitting and scoring.
     categorical_features, text_features : list, optional
         Passed to each model. With text, the default models are those that read it.
@@ -91,7 +91,7 @@ def compare(
         trials[name] = Trial(name, estimator)
     if not trials:
         raise ParameterError("models is empty.")
-    split = Folds.of(X, y, sample_weight, folds, groups, time, seed)
+    split = Folds.of(X, y, sample_weight, folds, groups, time, seed, kinds)
     split.warn_of_suspects(kinds)
     decision = Decision.of(split.classes.tolist(), positive, loss=loss)
     return run_trials(list(trials.values()), split, decision, [score, "accuracy", "auc", "log_loss"], progress)

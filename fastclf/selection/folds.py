@@ -1,9 +1,10 @@
 """Split labelled rows into those to learn from and those to hold out."""
 
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -13,13 +14,21 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, Stratified
 from sklearn.utils import _safe_indexing
 
 from fastclf.arrays import Array, Floats, Integers, Rows
-from fastclf.data.frames import Frame, without_column
+from fastclf.batch.inspecting import inspect
+from fastclf.data.column import Column
+from fastclf.data.conversion import convert
+from fastclf.data.frames import Frame
+from fastclf.data.inference import infer_type, with_string_types
 from fastclf.data.labels import as_vector, encode_labels, row_weights
-from fastclf.data.values import Kind, Values, as_numbers, factorize, kind_of
+from fastclf.data.native import as_native
+from fastclf.data.roles import split_columns
+from fastclf.data.scan import NO_OPTIONS
+from fastclf.data.source_rows import renumbering
+from fastclf.data.values import Kind, Values, as_days, factorize
 from fastclf.errors import DataError, DataWarning, ParameterError, listing
-from fastclf.estimators.base import users_rows
+from fastclf.estimators.base import Estimator
+from fastclf.estimators.out_of_core import is_out_of_core, with_series_as_columns
 from fastclf.limits import refuse_many_classes
-from fastclf.models.inspection import inspect
 from fastclf.parameters import count
 
 MOST_BALANCED_GROUPS = 2_000
@@ -29,26 +38,43 @@ Split = tuple[Integers, Integers]
 
 
 class Part(NamedTuple):
-    """Some of the rows, as they were given."""
+    """Some of the rows, parsed but not yet encoded, so that each fold learns its own levels."""
 
-    X: Rows
-    y: Values
+    frame: Frame
+    y: Array
     truth: Integers
     """Each label's index among all the classes."""
     weights: Floats | None
+    all_native_rows: Callable[[], Rows]
+    """Gives the whole table in a form that other libraries take."""
     rows: Integers | None = None
     """Where these are among all."""
 
     def take(self, rows: Integers) -> "Part":
         weights = None if self.weights is None else self.weights[rows]
+        return Part(self.frame.take(rows), self.y[rows], self.truth[rows], weights, self.all_native_rows, rows)
+
+    def rows_for(self, estimator: Any) -> Rows:
+        """Return the rows as an estimator takes them. Another library's, or a user's basis, gets the user's table."""
+        basis = getattr(estimator, "basis", None)
+        if isinstance(estimator, Estimator) and (basis is None or isinstance(basis, Estimator)):
+            return self.frame
+        X = self.all_native_rows()
+        if self.rows is None:
+            return X
         # scikit-learn indexes a PyArrow table only from version 1.7 on.
-        X = self.X.take(rows) if nw.dependencies.is_pyarrow_table(self.X) else _safe_indexing(self.X, rows)
-        return Part(X, self.y[rows], self.truth[rows], weights, rows)
+        return X.take(self.rows) if nw.dependencies.is_pyarrow_table(X) else _safe_indexing(X, self.rows)
 
     def fit(self, estimator: Any) -> Any:
-        y = self.y.to_native() if isinstance(self.y, nw.Series) else self.y
-        with users_rows(self.rows):
-            return estimator.fit(self.X, y, **({} if self.weights is None else {"sample_weight": self.weights}))
+        weights = {} if self.weights is None else {"sample_weight": self.weights}
+        with self.reporting_rows():
+            return estimator.fit(self.rows_for(estimator), self.y, **weights)
+
+    @contextmanager
+    def reporting_rows(self) -> Iterator[None]:
+        """Within the block, an error about one of these rows gives its line, or its number among all the rows."""
+        with renumbering(self.rows), self.frame.locating():
+            yield
 
 
 class Fold(NamedTuple):
@@ -63,28 +89,54 @@ class Folds:
     classes: Array
     splits: list[Split]
     description: str
+    frame: Frame
+    """The rows as they were given."""
 
     @classmethod
-    def of(cls, X: Rows, y: Any, sample_weight: Any, folds: Any, groups: Any, time: Any, seed: int) -> Self:
-        """With the arguments of `compare`."""
-        frame = Frame.of(X)
-        X = frame.content.tocsr() if frame.is_sparse else X if frame.names else frame.content
-        X = X.collect() if nw.dependencies.is_polars_lazyframe(X) else X
+    def of(
+        cls,
+        X: Rows,
+        y: Any,
+        sample_weight: Any,
+        folds: Any,
+        groups: Any,
+        time: Any,
+        seed: int,
+        kinds: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """With the arguments of `compare`. `kinds` has its `categorical_features` and `text_features`."""
         if groups is not None and time is not None:
             raise ParameterError("Folds go by groups or by time, but not by both.")
-        X, labels = _column(X, y, "y", keeps_name=True)
-        X, keys = _column(X, time, "time") if groups is None else _column(X, groups, "groups")
-        classes, truth = encode_labels(as_vector(labels, "y", len(frame)))
+        arguments = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
+        frame, values = split_columns(_in_memory(X, arguments, kinds or {}), arguments)
+        with frame.locating():
+            return cls._of_frame(frame, values, folds, seed)
+
+    @classmethod
+    def _of_frame(cls, frame: Frame, values: Mapping[str, Any], folds: Any, seed: int) -> Self:
+        groups, time = values["groups"], values["time"]
+        keys: Any = None
+        if groups is not None or time is not None:
+            keys = as_vector(*((time, "time") if groups is None else (groups, "groups")), len(frame))
+        classes, truth = encode_labels(as_vector(values["y"], "y", len(frame)))
         refuse_many_classes(len(classes), "y")
         if len(classes) < 2:
             raise DataError("y has fewer than two classes, so there is nothing to choose between.")
+        native = _NativeRows(frame)
         if time is not None and not isinstance(folds, Integral):
             raise ParameterError("With time, folds is a number. A splitter would take the rows in their given order.")
         if isinstance(folds, list | tuple | Iterator):
             splits = [(np.asarray(train), np.asarray(test)) for train, test in folds]
             description = f"{len(splits)} given folds"
         elif hasattr(folds, "split"):
-            splits, description = list(folds.split(X, truth, keys)), type(folds).__name__
+            splits, description = (
+                list(
+                    folds.split(
+                        native(), truth, keys if keys is None or isinstance(keys, np.ndarray) else keys.to_numpy()
+                    )
+                ),
+                type(folds).__name__,
+            )
         else:
             n_folds, seed = count("folds", folds, least=2), count("seed", seed, least=0)
             if time is not None:
@@ -94,13 +146,15 @@ class Folds:
             else:
                 splits, kind = _stratified(truth, classes, n_folds, seed), "stratified folds"
             description = f"{n_folds} {kind}"
-        whole = Part(X, _indexable(labels), truth, row_weights(sample_weight, len(truth)))
-        return cls(whole, classes, splits, description)
+        weights = row_weights(values["sample_weight"], len(truth))
+        return cls(
+            Part(with_string_types(frame), classes[truth], truth, weights, native), classes, splits, description, frame
+        )
 
     def warn_of_suspects(self, kinds: Mapping[str, Any]) -> None:
         """Of columns that would make every model look better than it is."""
         with suppress(DataError):  # each model will say what it cannot read
-            for message in inspect(self.whole.X, self.whole.truth, **kinds).warnings:
+            for message in inspect(self.frame, self.whole.truth, **kinds).warnings:
                 warnings.warn(message, DataWarning, stacklevel=3)
 
     def __iter__(self) -> Iterator[Fold]:
@@ -109,16 +163,30 @@ class Folds:
             yield Fold(self.whole.take(train), self.whole.take(test), self.classes)
 
 
-def _indexable(y: Any) -> Any:
-    """A series keeps its name, which a model file records."""
-    is_series = nw.dependencies.is_into_series(y) and not isinstance(y, np.ndarray)
-    return nw.from_native(y, series_only=True) if is_series else as_vector(y, "y")
+class _NativeRows:
+    """Gives a frame's rows for other libraries. They are made at the first call, as most comparisons need none."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+
+    @cached_property
+    def _rows(self) -> Rows:
+        return self._frame.content.tocsr() if self._frame.is_sparse else as_native(self._frame)
+
+    def __call__(self) -> Rows:
+        return self._rows
 
 
-def _column(X: Rows, given: Any, argument: str, keeps_name: bool = False) -> tuple[Rows, Any]:
-    """The table without a column that is named, and that column; or else both as they were given."""
-    X, given = without_column(X, given, argument)
-    return X, given if given is None or keeps_name else as_vector(given, argument, np.shape(X)[0])
+def _in_memory(X: Rows, arguments: dict[str, Any], kinds: Mapping[str, Any]) -> Rows:
+    """Read files or a Dask data frame into memory. Arguments that are Dask series become names."""
+    if not is_out_of_core(X):
+        return X
+    from fastclf.batch.column_roles import ColumnRequest
+    from fastclf.batch.training import read_frame
+
+    X, named = with_series_as_columns(X, arguments)
+    arguments.update(named)
+    return read_frame(X, ColumnRequest.of(named, schema_options=lambda *_: kinds, requires_memory="Cross-validation"))
 
 
 def _stratified(truth: Integers, classes: Array, n_folds: int, seed: int) -> list[Split]:
@@ -151,8 +219,8 @@ def _by_group(groups: Values, truth: Integers, n_folds: int, seed: int) -> list[
 
 def _by_time(times: Values, n_folds: int) -> list[Split]:
     """Each fold learns from all the periods before its own. Rows of one time are never parted."""
-    kind = kind_of(times, "time")
-    moments = as_numbers(times, "time", Kind.NUMBER if kind is Kind.NUMBER else Kind.DATE)
+    kind = Kind.NUMBER if infer_type(times, "time", NO_OPTIONS).kind is Kind.NUMBER else Kind.DATE
+    moments = as_days(convert(times, Column("time", kind))[0])
     for row in np.flatnonzero(np.isnan(moments))[:1]:
         raise DataError("This row has no time. Give it one, or drop it.", row=int(row))
     _, ranks, sizes = np.unique(moments, return_inverse=True, return_counts=True)

@@ -11,7 +11,6 @@ from sklearn.base import clone
 from fastclf.arrays import Floats, Integers
 from fastclf.data.table import Table
 from fastclf.errors import ParameterError
-from fastclf.estimators.base import users_rows
 from fastclf.estimators.knn import KNeighborsClassifier
 from fastclf.estimators.logistic import LogisticRegression
 from fastclf.estimators.tree import DecisionTreeClassifier
@@ -43,8 +42,8 @@ class Sweep:
 
     def _score(self, settings: Settings) -> tuple[Any, Floats]:
         model = self.fold.train.fit(self.estimator.set_params(**settings))
-        with users_rows(self.fold.test.rows):
-            return model, model.predict_proba(self.fold.test.X)
+        with self.fold.test.reporting_rows():
+            return model, model.predict_proba(self.fold.test.rows_for(model))
 
     def _value(self, settings: Settings, name: str) -> Any:
         return settings.get(name, getattr(self.estimator, name))
@@ -74,9 +73,9 @@ class OneSearch(Sweep):
         for settings in self.candidates:
             with suppress(ParameterError):  # it fails in its own turn
                 ks.append(count("n_neighbors", self._value(settings, "n_neighbors")))
-        with limit_threads(model.n_jobs), users_rows(self.fold.test.rows):
+        with limit_threads(model.n_jobs), self.fold.test.reporting_rows():
             longest = max(k for k in ks if k <= len(model._model.labels))
-            return model, *model._model.nearest(model._encode(self.fold.test.X), longest)
+            return model, *model._model.nearest(model._encode(self.fold.test.rows_for(model)), longest)
 
     def _score(self, settings: Settings) -> tuple[Any, Floats]:
         (model, distances, rows), rule = self._found, self._value(settings, "weights")
@@ -96,8 +95,8 @@ class OneTree(Sweep):
     @cached_property
     def _grown(self) -> tuple[Any, Table, Floats]:
         model = self.fold.train.fit(clone(self.estimator).set_params(ccp_alpha=0.0))
-        with users_rows(self.fold.test.rows):
-            return model, model._encode(self.fold.test.X), model._model.weakest_links()
+        with self.fold.test.reporting_rows():
+            return model, model._encode(self.fold.test.rows_for(model)), model._model.weakest_links()
 
     def _score(self, settings: Settings) -> tuple[Any, Floats]:
         model, table, links = self._grown

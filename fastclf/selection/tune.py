@@ -101,7 +101,7 @@ def tune(
     if grid is None and type(estimator).__module__.startswith("fastclf."):
         grid = GRIDS.get(type(estimator).__name__)
     trials = [Trial(name, estimator, settings) for settings in _candidates(estimator, grid)]
-    split = Folds.of(X, y, sample_weight, folds, groups, time, seed)
+    split = Folds.of(X, y, sample_weight, folds, groups, time, seed, kinds)
     split.warn_of_suspects(kinds)
     decision = Decision.of(split.classes.tolist(), positive, loss=loss)
     return run_trials(trials, split, decision, [score, "log_loss"], progress)

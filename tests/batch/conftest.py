@@ -1,7 +1,7 @@
 import pytest
 
 from fastclf import spool
-from fastclf.batch import decoding
+from fastclf.batch import head
 from fastclf.io import chunks, lines
 
 
@@ -10,6 +10,6 @@ def small_chunks(monkeypatch, tmp_path):
     """Some dozens of rows each, which wait on disk, in a fresh folder."""
     monkeypatch.setattr(lines, "BLOCK_BYTES", 4000)
     monkeypatch.setattr(chunks, "CHUNK_CELLS", 1000)
-    monkeypatch.setattr(decoding, "HEAD_ROWS", 50)
+    monkeypatch.setattr(head, "HEAD_ROWS", 50)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 5000)
     monkeypatch.chdir(tmp_path)

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 import fastclf
 from fastclf import limits
-from fastclf.batch import training
+from fastclf.batch import first_pass
 from fastclf.errors import DataError, DataWarning, FitError, ParameterError
 from tests.samples import STREAMING, scores_of, sorted_table
 
@@ -79,7 +79,7 @@ def test_a_column_that_starts_empty_takes_the_kind_of_its_later_cells():
 
 
 def test_two_decimal_marks_far_apart_are_an_error():
-    with pytest.raises(DataError, match=r'"comma" way below here, but "point" below rows.csv.*--decimal'):
+    with pytest.raises(DataError, match=r'line 2003.*"2,5" has a decimal comma.*"1.5" .rows.csv, line 1002.*--decimal'):
         rows(*["1"] * 1000, "1.5", *["1"] * 1000, '"2,5"')
 
 
@@ -104,7 +104,7 @@ def test_limits_stop_the_reading(monkeypatch):
 @pytest.mark.quick_sample(every=2)
 @pytest.mark.parametrize("family", ["knn", "tree"])
 def test_a_family_that_holds_its_rows_offers_a_sample(cli, monkeypatch, family):
-    monkeypatch.setattr(training, "memory_bytes", lambda: 50_000)
+    monkeypatch.setattr(first_pass, "memory_bytes", lambda: 50_000)
     TABLE.write_csv("rows.csv")
     fit = "fit", "rows.csv", "--target", "grade", "-o", "model.fclf"
     assert "needs the rows in memory" in (refusal := cli(*fit, "--model", family, code=5).err)

@@ -10,7 +10,7 @@ import pytest
 import xlsxwriter
 
 import fastclf
-from fastclf.batch import decoding
+from fastclf.batch import head
 from fastclf.io import lines
 from tests.versions import needs
 
@@ -21,7 +21,7 @@ FIT = "fit", "rows.csv", "--target", "y", "--drop", "id", "--model", "naive-baye
 @pytest.fixture(autouse=True)
 def trained(cli, monkeypatch):
     monkeypatch.setattr(lines, "BLOCK_BYTES", 500)
-    monkeypatch.setattr(decoding, "HEAD_ROWS", 50)
+    monkeypatch.setattr(head, "HEAD_ROWS", 50)
     write(GOOD)
     cli(*FIT)
 
@@ -91,10 +91,11 @@ def test_rejects_replace_no_other_file(cli, rejects):
     cli(*COMMANDS[1], "--rejects", rejects, code=2)
 
 
-def test_a_typing_error_is_not_made_a_category_in_parquet_either(cli):
+def test_strings_in_parquet_are_a_category_with_a_warning_unless_they_are_forced(cli):
     pl.DataFrame({"x": ["1.5"] * 30 + ["4O"], "zip": "01234", "y": ["a", "b"] * 15 + ["a"]}).write_parquet("rows.csv")
-    assert 'row 31, column "x": "4O" is not a number' in cli("inspect", "rows.csv", code=3).err
-    assert "zip     category" in cli("inspect", "rows.csv", "--rejects", "bad.csv").out
+    assert 'column "x": "4O" is not a number, though much of the column is' in cli("inspect", "rows.csv").err
+    assert 'row 31, column "x": "4O" is not a number' in cli("inspect", "rows.csv", "--numeric", "x", code=3).err
+    assert "zip     category" in cli("inspect", "rows.csv", "--numeric", "x", "--rejects", "bad.csv").out
 
 
 def test_json_lines_may_leave_out_keys_but_not_break_off(cli):
@@ -157,7 +158,7 @@ def test_joined_files_and_blank_rows_give_the_clean_rows_and_the_blank_are_count
     write([*GOOD[:200], "\ufeffid,x,note,y", *GOOD[200:204], ",,,", *GOOD[204:], ",,,", ""])
     assert cli("predict", "model.fclf", "rows.csv")[1:] == (
         clean,
-        "warning: rows.csv: skipped 1 blank row(s) between others.\n",
+        "warning: rows.csv: skipped 2 blank row(s).\n",
     )
     assert "on 400 rows" in cli(*FIT).err
 

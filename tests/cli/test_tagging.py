@@ -127,3 +127,12 @@ def test_the_english_web_treebank(cli, public_data, monkeypatch):
     assert result["accuracy"] >= 0.946
     found = words_and_tags(cli("tagger", "predict", "t.fclf", "-", stdin="Bob hit the ball\nThe movie was a hit").out)
     assert [tag for word, tag in found if word == "hit"] == ["VERB", "NOUN"]
+
+
+def test_a_word_may_lack_its_xpos_but_not_every_word(tmp_path):
+    path = tmp_path / "t.conllu"
+    path.write_text("1\tGo\tgo\tVERB\tVB\t_\t0\troot\t_\t_\n2\t!\t!\tPUNCT\t_\t_\t1\tpunct\t_\t_\n")
+    assert fastclf.read_conllu(path, "xpos") == ([["Go", "!"]], [["VB", "_"]])
+    path.write_text(path.read_text().replace("VB", "_"))
+    with pytest.raises(fastclf.errors.DataError, match="no word has an XPOS tag"):
+        fastclf.read_conllu(path, "xpos")

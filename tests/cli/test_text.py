@@ -7,7 +7,7 @@ import pytest
 
 import fastclf
 from fastclf import limits
-from fastclf.batch import decoding
+from fastclf.batch import head
 from fastclf.estimators.presets import preset
 from fastclf.io import lines
 from tests.samples import messages
@@ -21,7 +21,7 @@ FIT = "fit", "--target", "kind", "--text", "Subject,body", "-o", "m.fclf"
 def rows(cli, monkeypatch):
     """In several chunks, of which the first have no body at all."""
     monkeypatch.setattr(lines, "BLOCK_BYTES", 2000)
-    monkeypatch.setattr(decoding, "HEAD_ROWS", 50)
+    monkeypatch.setattr(head, "HEAD_ROWS", 50)
     X.with_columns(kind=y).write_csv("rows.csv")
     X.with_columns(pl.col("subject").cast(pl.Categorical), kind=y).write_parquet("rows.parquet", row_group_size=90)
 

@@ -136,3 +136,10 @@ def test_bad_input_is_named(monkeypatch, options, sentences, tags, message):
 @pytest.mark.parametrize("wrap", [pa.array, pl.Series, lambda lists: list(map(pa.array, lists))])
 def test_a_column_of_lists_holds_sentences(wrap):
     assert SequenceTagger().fit(wrap(SENTENCES), wrap(TAGS)).predict(wrap(SENTENCES)) == TAGS
+
+
+def test_numbers_in_a_list_of_features_go_by_position():
+    sentences, tags = [[0.9, 0.1, 0.8, 0.2]] * 5, [["high", "low", "high", "low"]] * 5
+    tagger = fastclf.SequenceTagger(lambda tokens, i: [tokens[i], 1 - tokens[i], "bias"]).fit(sentences, tags)
+    assert sorted(tagger.fitted_.model.names) == ["[0]", "[1]", "bias"]
+    assert tagger.predict([[0.95], [0.05]]) == [["high"], ["low"]]

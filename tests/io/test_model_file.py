@@ -1,4 +1,6 @@
 import json
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -12,6 +14,8 @@ import fastclf
 from fastclf import KNeighborsClassifier, LogisticRegression, PolynomialBasis, RBFBasis
 from fastclf.errors import ModelFileError
 from fastclf.io.model_file import checksum
+from fastclf.io.model_state import StateReader, StateWriter
+from fastclf.models.base import Model
 from tests.samples import mixed_table
 
 X, y = mixed_table(n_rows=60)
@@ -69,11 +73,19 @@ def test_an_array_of_another_shape_or_type_is_refused(path, spoil):
             fastclf.load(rewritten(path, lambda _, arrays, name=name: arrays.update({name: spoil(arrays[name])})))
 
 
+def without_last_level(description, arrays):
+    name = description["schema"]["columns"][1]["levels"]["tensor"]
+    arrays[name] = np.frombuffer(json.dumps(json.loads(arrays[name].tobytes())[:-1]).encode(), np.uint8)
+
+
 @pytest.mark.parametrize(
     "change",
     [
         lambda description, _: description["schema"]["columns"].pop(),
-        lambda description, _: description["schema"]["columns"][1]["levels"].pop(),
+        without_last_level,
+        lambda description, _: description["schema"]["columns"][0]["rules"].update(decimal="dot"),
+        lambda description, _: description["schema"]["columns"][0]["rules"].update(na_values=[1]),
+        lambda description, _: description["schema"]["columns"][0]["rules"].update(surprise=1),
         lambda description, _: description["classes"]["values"].pop(),
         lambda description, _: description.update(estimator="load"),
         lambda description, _: description["parameters"].update(surprise=1),
@@ -127,3 +139,46 @@ def test_a_model_with_a_users_function_refuses_to_save_and_leaves_the_old_file(p
     with pytest.raises(ModelFileError, match="weights holds a function of your own"):
         KNeighborsClassifier(weights=np.exp).fit(X, y).save(path)
     assert path.read_bytes() == before
+
+
+def test_levels_and_vocabularies_are_tensors_so_the_header_stays_small(tmp_path):
+    words = [f"词{i}x" for i in range(3000)]
+    rows = {"level": [*words[:-1], "half a pair \ud800"], "text": words, "y": [0, 1] * 1500}
+    models = {
+        "table": fastclf.NaiveBayes(text_features=["text"]).fit(rows, "y"),
+        "bag": fastclf.BagOfWords(words).fit([]),
+        "tagger": fastclf.SequenceTagger().fit([words], [rows["y"]]),
+    }
+    for name, model in models.items():
+        model.save(tmp_path / name)
+        assert len(contents(tmp_path / name)[0]["description"]) < 2000
+    assert fastclf.load(tmp_path / "table").fitted_.schema == models["table"].fitted_.schema
+    bag = fastclf.load(tmp_path / "bag")
+    assert (bag.vocabulary, bag.vocabulary_) == (words, models["bag"].vocabulary_)
+    assert fastclf.load(tmp_path / "tagger").predict([words[:9]]) == models["tagger"].predict([words[:9]])
+
+
+class Member(NamedTuple):
+    values: np.ndarray
+    name: str
+
+
+@dataclass
+class Ensemble:
+    members: list[Member]
+    models: list[Model]
+
+
+def test_the_format_holds_lists_of_records():
+    tree = fastclf.DecisionTreeClassifier().fit(X, y).fitted_
+    ensemble = Ensemble(
+        [Member(np.arange(i), f"m{i}") for i in range(12)], [tree.model, replace(tree.model, smoothing=1)]
+    )
+    writer = StateWriter()
+    state = json.loads(json.dumps(writer.record(ensemble)))
+    found = StateReader(writer.tensors).record(Ensemble, state)
+    assert [(each.values.tolist(), each.name) for each in found.members] == [
+        (list(range(i)), f"m{i}") for i in range(12)
+    ]
+    for model, expected in zip(found.models, ensemble.models, strict=True):
+        np.testing.assert_array_equal(model.probabilities(tree.encode(X)), expected.probabilities(tree.encode(X)))

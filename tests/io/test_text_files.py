@@ -2,16 +2,18 @@
 
 import datetime as dt
 import gzip
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from fastclf.batch.request import Request
-from fastclf.batch.training import read_files
+from fastclf import scan
+from fastclf.batch.column_roles import ColumnRequest
+from fastclf.batch.training import read_frame
+from fastclf.data.native import as_native
 from fastclf.errors import DataError, DataWarning
 from fastclf.io import header, lines
-from fastclf.io.tables import scan
 from tests.versions import needs
 
 CLEAN = "size,day,colour,y\n1234.5,2024-03-25,red,a\n,2024-01-02,,b\n-0.25,,green,a\n"
@@ -32,7 +34,8 @@ def read(request, tmp_path, monkeypatch):
 
     def read(content, categorical=(), **dialect):
         (tmp_path / "t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_files(scan("t.csv", **dialect), Request("y", categorical=categorical)).in_memory()
+        table = as_native(read_frame(scan("t.csv", **dialect), ColumnRequest({"y": "y"}, categorical=categorical)))
+        return SimpleNamespace(X=table[:, :-1], y=table[:, -1])
 
     return read
 
@@ -121,7 +124,7 @@ ROWS = 'x,note,y\n1,"two\nlines, quoted",a\n\n2,,b\n3,,a\n4,,b\n'
         (ROWS + "5,b\n6,,a\n", "t.csv, line 8: the row has 2 cell"),
         (ROWS + "5,,b,7\n", "t.csv, line 8: the row has 4 cell"),
         ("Title\n" + ROWS + "4O,,a\n", 't.csv, line 9, column "x": "4O" is not a number'),
-        ("x,y\n$5,a\n$7,b\n", 'line 2, column "x": "\\$5" is not a number'),
+        ("x,y\n$5,a\n$6,a\n€7,b\n", 'line 4, column "x": "€7" has another unit.*--numeric "x"'),
         ("x,y\n2024-01-01,a\n2024-02-30,a\n2024-03-01,b\n", 'line 3, column "x": "2024-02-30" is not a date'),
         ("x,x,y\n1,2,a\n", 'line 1, column "x": appears twice'),
         ("x,z\n1,a\n", 'no column "y".*Choose from "x", "z"'),

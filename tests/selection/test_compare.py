@@ -57,7 +57,7 @@ def test_a_group_is_never_on_both_sides_and_is_not_learned_from():
     assert sorted(np.concatenate([test for _, test in folds.splits])) == list(range(len(y)))
     for fold in folds:
         assert not set(fold.train.rows % 23) & set(fold.test.rows % 23)
-        assert "patient" not in fold.train.X
+        assert "patient" not in fold.train.frame.names
 
 
 def test_folds_by_time_learn_only_from_the_past():

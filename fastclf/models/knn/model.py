@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Floats, Integers
+from fastclf.arrays import Array, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.data.table import MISSING, Table
 from fastclf.errors import ParameterError
 from fastclf.kernels.columns import Moments
 from fastclf.kernels.threads import blocks, map_blocks
-from fastclf.models.base import Model, Training, expect, expect_array
+from fastclf.models.base import Dataset, Model, expect, expect_array, expect_indices
 from fastclf.models.explanation import Neighbour, Question, Reasons
 from fastclf.models.knn.index import Index
 from fastclf.models.knn.metric import METRICS, kernel_metric, learn_columns, settle_name
@@ -36,8 +36,8 @@ class Neighbours(Model):
     codes: Integers
     labels: Integers
     row_weights: Floats | None
-    kept: Booleans | None
-    """Which rows of the user's table these are, if some had weight 0."""
+    source_rows: Integers | None
+    """Which rows of the user's table these are, if some were left out."""
     n_classes: int
     k: int
     votes: Votes
@@ -46,11 +46,18 @@ class Neighbours(Model):
     scales: Floats
     means: Floats
     use_tree: bool | None
+    n_source_rows: int | None = None
+
+    def __post_init__(self) -> None:
+        """Model format 1 and its pickles have a boolean for each row of the user's table."""
+        if self.source_rows is not None and self.source_rows.dtype == bool and self.source_rows.ndim == 1:
+            object.__setattr__(self, "n_source_rows", len(self.source_rows))
+            object.__setattr__(self, "source_rows", np.flatnonzero(self.source_rows))
 
     @classmethod
     def fit(
         cls,
-        training: Training,
+        training: Dataset,
         k: int,
         votes: Votes,
         metric: str,
@@ -65,14 +72,29 @@ class Neighbours(Model):
         numbers = np.empty_like(rows.table.numbers)
         map_blocks(lambda block: np.copyto(numbers[block], rows.table.numbers[block]), *numbers.shape)
         moments = source.fold(lambda batch: batch.table.moments(), Moments.merge)
-        columns = learn_columns(metric, training.schema, moments, feature_weights, scale)
-        held = numbers, rows.table.codes, rows.targets, rows.weights, training.kept
-        return cls(*held, len(training.classes), count("n_neighbors", k), votes, metric, *columns, use_tree)
+        weights, scales, means = learn_columns(metric, training.schema, moments, feature_weights, scale)
+        is_whole = rows.source_rows is None or len(rows) == training.n_source_rows
+        return cls(
+            numbers=numbers,
+            codes=rows.table.codes,
+            labels=rows.targets,
+            row_weights=rows.weights,
+            source_rows=None if is_whole else np.asarray(rows.source_rows, np.int64),
+            n_classes=len(training.classes),
+            k=count("n_neighbors", k),
+            votes=votes,
+            metric=metric,
+            column_weights=weights,
+            scales=scales,
+            means=means,
+            use_tree=use_tree,
+            n_source_rows=None if is_whole else training.n_source_rows,
+        )
 
     @property
     def n_rows(self) -> int:
-        """Those of weight 0 included."""
-        return len(self.labels if self.kept is None else self.kept)
+        """Those that were left out included."""
+        return self.n_source_rows or len(self.labels)
 
     @cached_property
     def _index(self) -> Index:
@@ -89,7 +111,7 @@ class Neighbours(Model):
 
     def _chunks(self, queries: Table | None, k: int) -> tuple[int, list[slice]]:
         refuse_too_many(k, len(self.labels) - (queries is None))
-        if queries is None and self.kept is not None:
+        if queries is None and self.source_rows is not None and self.row_weights is not None:
             raise ParameterError("Training rows of weight 0 were not kept, so pass the rows to look up as X.")
         n_queries = len(self.labels if queries is None else queries)
         return n_queries, blocks(n_queries, max(256, CHUNK_NEIGHBOURS // k))
@@ -103,8 +125,8 @@ class Neighbours(Model):
         return distances, neighbours
 
     def users_rows(self, neighbours: Integers) -> Integers:
-        """Row numbers that count the rows of weight 0 too."""
-        return neighbours if self.kept is None else np.flatnonzero(self.kept)[neighbours]
+        """Row numbers that also count the rows that were left out, such as those of weight 0."""
+        return neighbours if self.source_rows is None else self.source_rows[neighbours]
 
     def probabilities(self, table: Table | None) -> Floats:
         n_queries, chunks = self._chunks(table, self.k)
@@ -156,8 +178,11 @@ class Neighbours(Model):
         expect_array(self.means, (n_numbers,), "list of means")
         if self.row_weights is not None:
             expect_array(self.row_weights, (n,), "list of row weights")
-        if self.kept is not None:
-            expect(self.kept.ndim == 1 and np.count_nonzero(self.kept) == n, "list of kept rows")
+        expect((self.source_rows is None) == (self.n_source_rows is None), "number of rows")
+        if self.n_source_rows is not None:
+            expect(type(self.n_source_rows) is int, "number of rows")
+            expect_array(self.source_rows, (n,), "list of row numbers", np.int64)
+            expect_indices(self.source_rows, self.n_source_rows, "list of row numbers")
         expect(n > 0 and n_numbers + n_codes > 0 and not (schema.matrix_width or schema.texts), "size")
         expect(not np.isinf(self.numbers).any() and np.isfinite(self.means).all(), "block of numbers")
         highest = [column.n_codes - 1 for column in schema.categories]

@@ -40,7 +40,8 @@ class Search:
         model = replace(self.settings, numbers=shard.table.numbers, codes=shard.table.codes, labels=shard.targets)
         distances, rows = model.nearest(queries, min(self.k, len(shard)))
         weights = np.ones(rows.shape) if shard.weights is None else shard.weights[rows]
-        return Nearest(distances, rows + shard.start, shard.targets[rows], weights)
+        source_rows = rows + shard.start if shard.source_rows is None else shard.source_rows[rows].astype(np.int64)
+        return Nearest(distances, source_rows, shard.targets[rows], weights)
 
     def merge(self, first: Nearest, second: Nearest) -> Nearest:
         return Nearest._make(nearest_of([first, second], self.k))
@@ -75,10 +76,10 @@ class ShardedNeighbours(Model):
 
     @property
     def n_rows(self) -> int:
-        return int(self.class_sizes.sum())
+        return self.settings.n_rows
 
     def search(self, k: int) -> Search:
-        refuse_too_many(k, self.n_rows)
+        refuse_too_many(k, int(self.class_sizes.sum()))
         return Search(self.settings, self.class_totals / self.class_totals.sum(), k)
 
     def _nearest(self, search: Search, queries: Table | None) -> Nearest:

@@ -37,6 +37,8 @@ def check_offsets(offsets: Floats, family: families.Family) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Linear(Model):
+    takes_offsets = True
+
     family_name: str
     basis: Polynomial | Radial | None
     terms: Terms
@@ -71,8 +73,8 @@ class Linear(Model):
             [score(self.basis.expand(table[rows]), None if offsets is None else offsets[:, rows]) for rows in parts]
         )
 
-    def probabilities(self, table: Table) -> Floats:
-        return self.scores(table, form=PROBABILITIES)
+    def probabilities(self, table: Table, offsets: Floats | None = None) -> Floats:
+        return self.scores(table, offsets, PROBABILITIES)
 
     def log_probabilities(self, table: Table) -> Floats:
         return self.scores(table, form=LOG_PROBABILITIES)

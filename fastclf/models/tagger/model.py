@@ -40,6 +40,8 @@ class Tagger(Model):
     weights: Floats
     """At those places, which ascend, in the matrix of features by tags."""
     iterations: int
+    numbers_by_position: bool = False
+    """How `function`'s numbers are read. A tagger pickled by the first release took them for names."""
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -58,7 +60,8 @@ class Tagger(Model):
         """``scores[token, tag]``, for some sentences at a time."""
         cuts = np.flatnonzero(np.diff(sentences.starts[:-1] * len(self.transitions) // BLOCK_SCORES, prepend=-1))
         for first, stop in pairwise([*cuts.tolist(), len(sentences.starts) - 1]):
-            names, tokens, bundles = features_of(part := sentences.part(first, stop), self.function)
+            part = sentences.part(first, stop)
+            names, tokens, bundles = features_of(part, self.function, numbers_by_position=self.numbers_by_position)
             known = np.fromiter(map(self._positions.get, names, repeat(len(self.names))), np.intp, len(names))
             yield sparse_product(tokens, sparse_product(bundles, self.matrix[known].toarray())), Groups.of(part.starts)
 

@@ -10,7 +10,7 @@ from fastclf.arrays import Booleans, Floats, Integers
 from fastclf.kernels.threads import parallel_map
 from fastclf.kernels.tree.splitter import Splitter
 from fastclf.kernels.tree.words import partition
-from fastclf.models.base import Training
+from fastclf.models.base import Dataset
 from fastclf.models.tree.columns import SortedColumns
 from fastclf.models.tree.nodes import LEAF, Nodes, impurities
 
@@ -72,7 +72,7 @@ class Division(NamedTuple):
     """A line for each level that goes left: its node, and its code."""
 
 
-def grow(training: Training, limits: Limits) -> Nodes:
+def grow(training: Dataset, limits: Limits) -> Nodes:
     grower = _Grower(training, limits)
     splits = grower.first_splits()
     if limits.leaves is None:
@@ -92,7 +92,7 @@ def grow(training: Training, limits: Limits) -> Nodes:
 
 
 class _Grower:
-    def __init__(self, training: Training, limits: Limits) -> None:
+    def __init__(self, training: Dataset, limits: Limits) -> None:
         rows, n_classes = training.rows, len(training.classes)
         self.limits, self.table, self.rng = limits, rows.table, np.random.default_rng(limits.seed)
         self.columns = SortedColumns(training.schema, rows.table, rows.targets, n_classes)

@@ -1,0 +1,287 @@
+"""From a chunk's cells to a frame of typed columns, each by its own parse rules."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fastclf.arrays import Integers
+from fastclf.batch import head, suspect_rows
+from fastclf.batch.read_stats import ChunkStats, ConventionUse
+from fastclf.data.column import Column, without_markers
+from fastclf.data.conversion import convert, without_numeric_markers
+from fastclf.data.frames import Frame
+from fastclf.data.parse_rules import POINT, Inferred
+from fastclf.data.parsing.column_parser import ColumnParser, read_together
+from fastclf.data.parsing.readings import HAS_POINT, Readings, read_categories
+from fastclf.data.scan import ReadOptions
+from fastclf.data.source_rows import LineIndex, SourceRows, locating
+from fastclf.data.values import Kind, Values, factorize, missing_rows
+from fastclf.errors import DataError, quote
+from fastclf.io.chunks import BadRow, Block, Chunk, Hints
+from fastclf.io.tables import Files, Header
+
+Problems = dict[int, tuple[str, str]]
+"""For each bad row of a chunk, the first column at fault and what is wrong with its cell."""
+
+
+@dataclass
+class ChunkParser:
+    """Parses the chunks of one table, on any thread or worker."""
+
+    header: Header
+    options: ReadOptions
+    columns: dict[str, Column]
+    """The columns to read, by the table's names for them."""
+    untyped: Sequence[str]
+    """Those that have no value in the first rows. Each chunk infers their types."""
+    inferred: frozenset[str]
+    """The columns whose type the user can overrule."""
+    target: str | None
+    sets_aside: bool
+    """Whether a bad row is noted, and not raised."""
+    warnings: dict[str, str] = field(default_factory=dict)
+    """From inference, by column."""
+    first_file: str | None = None
+    first_file_conventions: dict[str, str] = field(default_factory=dict)
+    """By column, the decimal mark or date order that the first rows show. The rest of their file must keep to it."""
+    hints: Hints = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        files: Files,
+        header: Header,
+        blocks: Iterator[Block],
+        wanted: Mapping[str, Column | Kind | None],
+        target: str | None,
+        verbatim: Collection[str] = (),
+    ) -> tuple["ChunkParser", Iterator[Block]]:
+        """Look at the first rows, and return the parser and all the blocks.
+
+        Each column that is `wanted` comes with the model's column, with its type, or with None to infer the type.
+        A chunk will keep the text of the `verbatim` columns.
+        """
+        chunks, has_more, blocks = head.read_head(blocks)
+        with locating(files.name):
+            options = files.scan.options.for_columns(header.names)
+            columns = {}
+            for name, given in wanted.items():
+                if isinstance(given, Column):
+                    columns[name] = replace(
+                        given, name=name, rules=options.override(given.rules, name, given.value_type)
+                    )
+                elif kind := options.forced_type(name) or given:
+                    columns[name] = Column(name, kind, rules=head.base_rules(header, name, options, kind))
+            inferred = head.infer_types(chunks, [name for name in wanted if name not in columns], header, options)
+        columns |= _inferred_columns(inferred, options)
+        parser = cls(
+            header,
+            options,
+            {name: columns[name] for name in wanted},
+            untyped=[name for name, found in inferred.items() if found.kind is None],
+            inferred=frozenset(inferred),
+            target=target,
+            sets_aside=files.scan.rejects is not None,
+            warnings=_inference_warnings(inferred, files.name),
+        )
+        if has_more or len(chunks) > 1:
+            parser._learn_conventions(chunks)
+        if has_more and not parser.sets_aside:  # a row that is set aside must keep its text
+            parser.hints = parser._hints(chunks[-1], verbatim)
+        return parser, blocks
+
+    def _learn_conventions(self, chunks: Sequence[Chunk]) -> None:
+        """Let the first chunks decide together, as one of them may be ambiguous alone."""
+        parsers, texts, typed_numbers = [], [], []
+        for name, column in self.columns.items():
+            parts = [chunk for chunk in chunks if chunk.cells.get_column(name).dtype == pl.String]
+            if parts and name not in self.untyped and column.value_type in (Kind.NUMBER, Kind.DATE):
+                parsers.append(ColumnParser.of(name, column.value_type, column.rules, self.options))
+                texts.append(pl.concat([chunk.cells.get_column(name) for chunk in parts]))
+                masks = [chunk.typed_numbers.get(name, np.zeros(chunk.cells.height, bool)) for chunk in parts]
+                typed_numbers.append(np.concatenate(masks))
+        if len({chunk.locations.file for chunk in chunks}) == 1:
+            self.first_file = chunks[0].locations.file
+        for j, readings in read_together(parsers, texts):
+            parser = parsers[j]
+            _keep_typed_numbers(parser, readings, typed_numbers[j])
+            with suppress(DataError):  # the chunk that has the cell will raise it, with its line
+                parsed = parser.parse(texts[j], readings, chunks[0].separator)
+                if parsed.convention and parser.expected is None:
+                    self.columns[parser.name] = replace(self.columns[parser.name], rules=parsed.rules)
+                if parsed.convention and parser.expected in (None, parsed.convention.name):
+                    self.first_file_conventions[parser.name] = parsed.convention.name
+
+    def _hints(self, chunk: Chunk, verbatim: Collection[str]) -> Hints:
+        """Numbers cost least if they are read as the row is split. A whole number is the same with either mark."""
+        hints: dict[str, type[pl.DataType]] = {}
+        for name, column in self.columns.items():
+            cells = chunk.cells.get_column(name)
+            is_number = column.value_type is Kind.NUMBER and name not in self.untyped
+            if is_number and name not in verbatim and head.is_text(chunk, cells):
+                dtype = pl.Float64 if column.rules.decimal == POINT else pl.Int64
+                if cells.cast(dtype, strict=False).null_count() == cells.null_count():
+                    hints[name] = dtype
+        return hints
+
+    def parse(self, block: Block) -> tuple[Frame, Chunk, ChunkStats]:
+        """Return the rows that can be used, with typed columns; the same rows as cells; and what became of the rest."""
+        chunk = block.split(self.hints)
+        file = chunk.locations.file
+        stats = ChunkStats(file, chunk.cells.height, chunk.n_source_rows, column_warnings=dict(self.warnings))
+        with locating(file, chunk.locations):
+            columns = self._columns_of(chunk, stats)
+            values, problems = self._parse_columns(chunk, columns, stats)
+
+        unlabelled = np.empty(0, np.intp)
+        if self.target is not None:
+            bad_labels = [row for row, (name, _) in problems.items() if name == self.target]
+            unlabelled = np.setdiff1d(np.flatnonzero(missing_rows(values[self.target])), bad_labels)
+            problems = {row: problems[row] for row in np.setdiff1d(list(problems), unlabelled).astype(int).tolist()}
+        stats.bad_rows = self._bad_rows(chunk, problems)
+        stats.n_unlabelled = len(unlabelled)
+
+        rows, source_rows, used = np.arange(chunk.cells.height), chunk.source_rows, chunk
+        index = LineIndex.of(file, chunk.locations.unit, source_rows, chunk.locations.numbers)
+        if len(unlabelled) or problems:
+            rows = np.delete(rows, [*unlabelled, *problems])
+            values = {name: own[rows] for name, own in values.items()}
+            source_rows, used = source_rows[rows], Chunk(chunk.cells[rows], chunk.locations[rows])
+        self._count_rows(stats, chunk, rows)
+        if len(rows) and self.target is None and not self.inferred and not chunk.typed_columns:
+            stats.first_row_warning = suspect_rows.units_warning(chunk, int(rows[0]), columns, values)
+        origin = SourceRows(source_rows, chunk.n_source_rows, file, index)
+        return Frame.of_columns(values, parsed=columns, source_rows=origin), used, stats
+
+    def _columns_of(self, chunk: Chunk, stats: ChunkStats) -> dict[str, Column]:
+        """Return the type and rules of every column that is read, for this chunk."""
+        inferred = head.infer_types([chunk], self.untyped, self.header, self.options)
+        stats.column_warnings |= _inference_warnings(inferred, chunk.locations.file)
+        return self.columns | _inferred_columns(inferred, self.options)
+
+    def _parse_columns(
+        self, chunk: Chunk, columns: dict[str, Column], stats: ChunkStats
+    ) -> tuple[dict[str, Values], Problems]:
+        """Return each column's values, and the bad rows. The columns get the rules that their cells show."""
+        values: dict[str, Values] = {}
+        parsers, texts = list[ColumnParser](), list[pl.Series]()
+        for name, column in columns.items():
+            cells = chunk.cells.get_column(name)
+            if column.value_type not in (Kind.NUMBER, Kind.DATE):
+                values[name] = self._categories(chunk, cells, column)
+                if head.is_text(chunk, cells) and not (column.rules.from_text or column.levels):
+                    columns[name] = replace(column, rules=replace(column.rules, from_text=True))
+            elif cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+                parsers.append(self._column_parser(column, chunk.locations.file))
+                texts.append(cells.cast(pl.String))
+            else:
+                values[name], _ = convert(head.typed_values(cells), column)
+                if name in self.hints and not chunk.typed_columns:
+                    stats.conventions = [*stats.conventions, *self._hinted_convention(chunk, name, values[name])]
+
+        bad_cells: dict[str, dict[int, str]] = {}
+        for j, readings in read_together(parsers, texts):
+            parser, name = parsers[j], parsers[j].name
+            _keep_typed_numbers(parser, readings, chunk.typed_numbers.get(name))
+            parsed = parser.parse(texts[j], readings, chunk.separator)
+            values[name] = without_numeric_markers(parsed.values, parsed.rules)
+            columns[name] = replace(columns[name], rules=replace(parsed.rules, from_text=True))
+            if used := parsed.convention:
+                use = ConventionUse(name, used.name, used.is_certain, texts[j][used.row], chunk.locations(used.row))
+                stats.conventions = [*stats.conventions, use]
+            for row, message in parsed.warnings:
+                stats.column_warnings.setdefault(name, f"{chunk.locations(row)}, column {quote(name)}: {message}")
+            bad_cells[name] = {row: parser.problem(texts[j], readings, row, used) for row in parsed.bad_rows.tolist()}
+
+        problems: Problems = {}
+        for name in sorted(columns, key=lambda name: name != self.target):
+            for row, problem in (bad_cells.get(name, {}) | _infinities(values[name], chunk, name)).items():
+                problems.setdefault(row, (name, problem))
+        return {name: values[name] for name in columns}, problems
+
+    def _column_parser(self, column: Column, file: str) -> ColumnParser:
+        parser = ColumnParser.of(column.name, column.value_type, column.rules, self.options)
+        if parser.required is None and file == self.first_file:
+            return replace(parser, required=self.first_file_conventions.get(column.name))
+        return parser
+
+    def _hinted_convention(self, chunk: Chunk, name: str, values: Any) -> list[ConventionUse]:
+        """Numbers that were read as the row was split had a decimal point, if they had any mark."""
+        if values.dtype.kind != "f" or (
+            chunk.locations.file == self.first_file and name in self.first_file_conventions
+        ):
+            return []
+        rows = np.flatnonzero(np.floor(values) < values)[:1].tolist()
+        return [ConventionUse(name, POINT, True, str(values[row]), chunk.locations(row)) for row in rows]
+
+    def _categories(self, chunk: Chunk, cells: pl.Series, column: Column) -> Values:
+        """Return a category with None for its missing values, or a text as it is."""
+        if column.kind is Kind.TEXT:
+            return head.typed_values(cells)
+        given = self.options.na_values
+        markers = column.markers if given is None else frozenset(("", *given))
+        if head.is_text(chunk, cells):
+            return read_categories(cells, markers)
+        if given is None and not column.levels:  # at fit: such a format has nulls, so "NA" is a level
+            markers = frozenset([""])
+        return without_markers(factorize(head.typed_values(cells)), markers)
+
+    def _bad_rows(self, chunk: Chunk, problems: Problems) -> list[BadRow]:
+        """Return all of the chunk's, in order. Unless they are to be set aside, raise an error at the first."""
+        rows = sorted(problems)[: None if self.sets_aside else 1]
+        bad_rows = [*chunk.bad_rows, *(chunk.bad_row(row, *problems[row]) for row in rows)]
+        bad_rows.sort(key=lambda row: row.number)
+        if bad_rows and not self.sets_aside:
+            file, unit, number, column, problem, _ = bad_rows[0]
+            remedies = ["Correct it"]
+            if column is not None and "is not a" in problem and "others are written" not in problem:
+                remedies.append("list it in --na-values")
+            if column in self.inferred:
+                remedies.append(f"pass --categorical {quote(column)}")
+            advice = f"{', '.join(remedies)}, or set such rows aside with --rejects FILE."
+            if column is not None and suspect_rows.could_be_units(chunk, rows[0]):
+                advice += " If it is a row of units, delete it."
+            raise DataError(f"{problem} {advice}", column, place=f"{file}, {unit} {number}")
+        return bad_rows
+
+    def _count_rows(self, stats: ChunkStats, chunk: Chunk, used_rows: Integers) -> None:
+        last_line = chunk.locations.numbers[-1] if chunk.cells.height else 0
+        stats.n_rows = len(used_rows)
+        stats.n_trailing_empty_lines = sum(int(line > last_line) for line in chunk.empty_lines)
+        stats.n_blank = len(chunk.blank_rows) + len(chunk.empty_lines) - stats.n_trailing_empty_lines
+        stats.extra_columns = [name for name in chunk.cells.columns if name not in self.header.positions]
+        stats.absent_columns = [name for name in chunk.absent_columns if name in self.columns]
+        if not chunk.typed_columns:
+            stats.last_row_warning = suspect_rows.total_warning(chunk, used_rows)
+
+
+def _inferred_columns(inferred: Mapping[str, Inferred], options: ReadOptions) -> dict[str, Column]:
+    """A column that has only missing values is read as numbers."""
+    return {
+        name: Column(name, kind or Kind.NUMBER, rules=options.override(rules, name, kind))
+        for name, (kind, rules, _, _) in inferred.items()
+    }
+
+
+def _inference_warnings(inferred: Mapping[str, Inferred], table: str) -> dict[str, str]:
+    return {
+        name: f"{table}, column {quote(name)}: {found.warning}" for name, found in inferred.items() if found.warning
+    }
+
+
+def _keep_typed_numbers(parser: ColumnParser, readings: Readings, is_typed: Any) -> None:
+    """Give the numbers that their format has typed the same value under both decimal marks."""
+    if is_typed is not None and parser.kind is Kind.NUMBER:
+        np.copyto(readings.second, readings.first, where=is_typed)
+        readings.flags[is_typed] &= ~np.uint8(HAS_POINT)
+
+
+def _infinities(values: Values, chunk: Chunk, name: str) -> dict[int, str]:
+    if not (isinstance(values, np.ndarray) and values.dtype.kind == "f"):
+        return {}
+    rows = np.flatnonzero(np.isinf(values)).tolist()
+    return {row: f"{chunk.cells.get_column(name)[row]} is not a finite number." for row in rows}

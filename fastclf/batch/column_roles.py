@@ -1,0 +1,96 @@
+"""Which columns of a table a fit reads, and what for."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastclf.data.frames import Frame, is_stored_index
+from fastclf.data.inference import requested_types
+from fastclf.data.scan import Scan
+from fastclf.data.spelling import find_column, find_columns
+from fastclf.data.values import Kind
+from fastclf.errors import DataError, ParameterError, quote
+from fastclf.io.header import is_nameless
+
+_PURPOSES = {
+    "y": "to use as the target",
+    "sample_weight": "of weights",
+    "offset": "of offsets",
+    "groups": "for the folds",
+    "time": "for the folds",
+}
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    """A request, by the table's own names."""
+
+    features: Sequence[str]
+    named: Mapping[str, str]
+    """The column that each argument, such as "y", names."""
+    types: Mapping[str, Kind | None]
+    """Of every column to read. None where it is to be inferred."""
+    categorical: frozenset[str]
+    """The columns that the user made categories. Their spellings stay apart."""
+    schema_options: Mapping[str, Any]
+    """For `infer_columns`, given the features."""
+
+    @property
+    def target(self) -> str | None:
+        return self.named.get("y")
+
+
+@dataclass(frozen=True)
+class ColumnRequest:
+    """What a fit asks of a table, by the user's names for its columns."""
+
+    named: Mapping[str, str] = field(default_factory=dict)
+    """The column that each argument names: "y", "sample_weight", "offset", "groups" or "time"."""
+    is_regression: bool = False
+    categorical: Sequence[str] = ()
+    text: Sequence[str] = ()
+    schema_options: Callable[[Frame, set[int]], Mapping[str, Any]] = lambda frame, text: {"text_features": text}
+    """For `infer_columns`, given the columns to learn from and where the `text` is among them."""
+    requires_memory: str | None = None
+    """What will need all the rows in memory, if anything."""
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any], **details: Any) -> "ColumnRequest":
+        """Make a request from the arguments that go with a file. Each must be a column's name, or None."""
+        for argument, given in arguments.items():
+            if given is not None and not isinstance(given, str):
+                raise ParameterError(
+                    f"With a file or a Dask data frame as X, {argument} is the name of one of its columns."
+                )
+        return cls({argument: name for argument, name in arguments.items() if name is not None}, **details)
+
+    def roles(self, names: Sequence[str], scan: Scan) -> ColumnRoles:
+        named = {argument: find_column(name, names, _PURPOSES[argument]) for argument, name in self.named.items()}
+        left_out = {*named.values(), *find_columns(scan.drop, names, "to drop")}
+        features = [name for name in names if not (name in left_out or is_nameless(name) or is_stored_index(name))]
+        if not features:
+            raise DataError("there is no column to learn from besides the target.")
+        categorical = set(find_columns(self.categorical, names, "to make categorical"))
+        text = find_columns(self.text, names, "of text")
+        for name in text:
+            if name not in features:
+                raise ParameterError(f"Column {quote(name)} is to be read as text, but is the target or is dropped.")
+
+        frame = Frame.named(features, scan.options.for_columns(names))
+        options = dict(self.schema_options(frame, set(map(features.index, text))))
+        chosen = frame.select(options.get("categorical_features"), "categorical_features")
+        options["categorical_features"] = chosen | {j for j, name in enumerate(features) if name in categorical}
+        requested = requested_types(frame, options["categorical_features"], options.get("text_features"))
+        categorical.update(features[j] for j in chosen)
+
+        types = {name: requested.get(j) for j, name in enumerate(features)}
+        of_arguments = {
+            "y": Kind.NUMBER if self.is_regression else Kind.CATEGORY,
+            "groups": Kind.CATEGORY,
+            "time": None,
+        }
+        for argument, name in named.items():
+            types.setdefault(name, of_arguments.get(argument, Kind.NUMBER))
+        if "groups" in named:
+            categorical.add(named["groups"])
+        return ColumnRoles(features, named, types, frozenset(categorical), options)

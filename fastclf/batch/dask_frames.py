@@ -1,0 +1,114 @@
+"""The first pass over a Dask data frame. Its values are read as those of any data frame."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastclf.batch import cluster, head
+from fastclf.batch.chunk_summary import frame_bytes
+from fastclf.batch.column_roles import ColumnRequest, ColumnRoles
+from fastclf.batch.first_pass import ChunkResult, TableSummary, prepare, refuse_too_large
+from fastclf.batch.stores import Store
+from fastclf.data.column import NO_RULES, Column, without_markers
+from fastclf.data.conversion import convert
+from fastclf.data.frames import Frame
+from fastclf.data.inference import could_be_parsed, infer_column, infer_type
+from fastclf.data.scan import ReadOptions, Scan
+from fastclf.data.source_rows import LineIndex, SourceRows, locating
+from fastclf.data.values import Kind, factorize, missing_rows
+from fastclf.errors import DataError, DataWarning, quote
+from fastclf.io import chunks
+from fastclf.kernels.threads import blocks
+
+NAME = "the Dask data frame"
+
+
+def parse_dask_frame(
+    scan: Scan, request: ColumnRequest, is_streamed: bool
+) -> tuple[Store[Frame], TableSummary, ColumnRoles]:
+    table = scan.source.rename(columns=str)
+    with locating(NAME):
+        roles = request.roles(list(table.columns), scan)
+        options = scan.options.for_columns(list(table.columns))
+    table = table[list(roles.types)]
+    known = _infer_string_columns(table, roles, options)
+
+    def read(i: int, partition: Any) -> list[ChunkResult]:
+        results = []
+        for rows in blocks(len(partition), max(1, chunks.CHUNK_CELLS // len(roles.types))):
+            numbers, name = np.arange(rows.stop - rows.start), f"partition {i}"
+            index = LineIndex(name, "row", np.zeros(1, int), np.array([rows.start]))
+            origin = SourceRows(numbers, len(numbers), name, index)
+            frame = replace(Frame.of(partition.iloc[rows]), options=options, parsed=known, source_rows=origin)
+            results.append(prepare(_parsed(frame, roles), roles, is_streamed))
+        return results
+
+    summary = TableSummary()
+    store = cluster.OnCluster[ChunkResult](cluster.tasks(read, enumerate(table.to_delayed())))
+    for result in store.each(lambda result: result._replace(frames=[])):
+        summary.add_chunk(result, roles.target)
+        refuse_too_large(request.requires_memory, summary.n_bytes)
+    return store.expanded(lambda result: result.frames, frame_bytes), summary, roles
+
+
+def _infer_string_columns(table: Any, roles: ColumnRoles, options: ReadOptions) -> dict[str, Column]:
+    """Infer the types of the columns of strings once, because one partition may lack the "?" that another has."""
+    names = [
+        name
+        for name, dtype in table.dtypes.items()
+        if roles.types[name] is None and dtype.kind in "OU" and dtype.name != "category"
+    ]
+    if not names:
+        return {}
+
+    def first_strings(partition: Any) -> dict[str, list[Any]]:
+        distinct = {name: partition[name].iloc[: head.HEAD_ROWS].dropna().tolist() for name in names}
+        return {name: list(dict.fromkeys(cells)) for name, cells in distinct.items() if set(map(type, cells)) == {str}}
+
+    rules, columns = options.override(NO_RULES, "", None), {}
+    for name, strings in cluster.run(first_strings, table.to_delayed()[0]).items():
+        if could_be_parsed(strings, rules):
+            is_marker = table[name].str.strip().isin(list(rules.markers(Kind.NUMBER)))
+            strings += table[name][is_marker].unique().compute().tolist()
+        values = np.array(strings, object)
+        kind, found, warning, _ = infer_type(values, name, options)
+        if warning:
+            warnings.warn(f"column {quote(name)}: {warning}", DataWarning, stacklevel=2)
+        if kind in (Kind.NUMBER, Kind.DATE):
+            try:
+                _, found = convert(values, Column(name, kind, rules=found), options)
+            except DataError as error:  # its row is that of a distinct string
+                raise DataError(error.problem, name, place=NAME) from None
+        columns[name] = Column(name, kind or Kind.CATEGORY, rules=found)
+    return columns
+
+
+def _parsed(frame: Frame, roles: ColumnRoles) -> Frame:
+    """Return part of a partition with every column typed, as `ChunkParser` gives a file's."""
+    columns: dict[str, Column] = {}
+    values: dict[str, Any] = {}
+    with frame.locating():
+        for j, name in enumerate(frame.all_names):
+            kind = roles.types[name]
+            column = (
+                Column(name, kind, rules=frame.options.override(NO_RULES, name, kind))
+                if kind
+                else infer_column(frame, j)
+            )
+            values[name] = frame.values(j)
+            if column.kind in (Kind.NUMBER, Kind.DATE):
+                values[name], rules = convert(values[name], column, frame.options)
+                column = replace(column, rules=rules)
+            elif column.kind is Kind.CATEGORY:
+                values[name] = without_markers(factorize(values[name]), {"", *(frame.options.na_values or ())})
+            columns[name] = column
+        _refuse_missing_label(values, roles.target)
+    return Frame.of_columns(values, parsed=columns, source_rows=frame.source_rows)
+
+
+def _refuse_missing_label(values: Mapping[str, Any], target: str | None) -> None:
+    if target is not None and (is_missing := missing_rows(values[target])).any():
+        raise DataError("has no label here. Drop such rows.", target, int(is_missing.argmax()))

@@ -1,0 +1,203 @@
+"""Parse the files of a training table once, into frames that wait in a store."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from fastclf.batch.chunk_parser import ChunkParser
+from fastclf.batch.chunk_summary import ChunkSummary, frame_bytes
+from fastclf.batch.column_roles import ColumnRequest, ColumnRoles
+from fastclf.batch.read_stats import ChunkStats, Progress, ReadStats, collecting_stats
+from fastclf.batch.stores import OnDisk, Store
+from fastclf.data.frames import Frame
+from fastclf.data.inference import infer_columns
+from fastclf.data.labels import finite_numbers, row_weights
+from fastclf.data.schema import corpus_of
+from fastclf.data.source_rows import SourceRows, TableIndex, locating
+from fastclf.data.values import Factors, Kind, factorize
+from fastclf.errors import DataWarning, FitError, listing, quote
+from fastclf.io.chunks import Block
+from fastclf.io.header import is_nameless
+from fastclf.io.tables import Files, Header, Part
+from fastclf.kernels.threads import stream_map
+from fastclf.limits import memory_bytes
+
+MEMORY_FACTOR = 5
+"""A fit that holds its rows takes about so many times their size."""
+
+
+class ChunkResult(NamedTuple):
+    """What the first pass makes of one chunk."""
+
+    frames: list[Frame]
+    """The chunk's frame, unless no row is left."""
+    summary: ChunkSummary
+    origin: SourceRows
+    """Without the rows' numbers."""
+    stats: ChunkStats | None = None
+    fraction: float | None = None
+
+
+@dataclass
+class TableSummary(ChunkSummary):
+    """The summaries of all chunks so far, and where each chunk starts."""
+
+    n_source_rows: int = 0
+    starts: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """By `chunk_key`: how many source rows, and how many rows that were kept, come before the chunk."""
+    index: TableIndex = field(default_factory=TableIndex)
+
+    def add_chunk(self, result: ChunkResult, target: str | None) -> None:
+        if result.summary.n_rows:
+            self.starts[chunk_key(result.origin)] = self.n_source_rows, self.n_rows
+            self.index.starts.append(self.n_source_rows)
+            self.index.chunks.append(result.origin.locate_number)
+        self.n_source_rows += result.origin.total
+        self.add(result.summary, target)
+
+
+def chunk_key(rows: SourceRows) -> str:
+    """Return the location of a chunk's first row, which tells it from all others."""
+    return rows.locate(0)
+
+
+def prepare(frame: Frame, roles: ColumnRoles, is_streamed: bool) -> ChunkResult:
+    """Check a parsed chunk's weights and offsets, and count its levels.
+
+    For a streamed fit, its rows of weight 0 go, its features get the estimator's types, and its texts are counted.
+    """
+    with frame.locating():
+        weights = None
+        for argument, name in roles.named.items():
+            values = frame.values(frame.position(name, argument))
+            if argument == "sample_weight":
+                weights = row_weights(values, len(frame))
+            elif argument == "offset" or (argument == "y" and roles.types[name] is Kind.NUMBER):
+                finite_numbers(values, quote(name), len(frame))
+    if is_streamed and weights is not None and not weights.all():
+        frame = frame.take(np.flatnonzero(weights))
+    rows: Any = frame.source_rows
+    origin = rows[np.arange(min(1, len(frame)))]
+    if not len(frame):
+        return ChunkResult([], ChunkSummary(), origin)
+
+    columns = dict(frame.parsed)
+    values_of: dict[str, Any] = {name: frame.values(j) for j, name in enumerate(frame.all_names)}
+    if is_streamed:
+        features = Frame.of_columns(
+            {name: values_of[name] for name in roles.features}, parsed=frame.parsed, options=frame.options
+        )
+        with frame.locating():
+            inferred, features = infer_columns(features, **roles.schema_options)
+            for j, column in enumerate(inferred):
+                columns[column.name] = column
+                values_of[column.name] = corpus_of(features, j) if column.kind is Kind.TEXT else features.values(j)
+    if roles.target and roles.types[roles.target] is Kind.CATEGORY:
+        values_of[roles.target] = factorize(values_of[roles.target])
+    for name, values in values_of.items():
+        if isinstance(values, Factors):
+            values_of[name] = Factors(values.distinct, values.indices.astype(np.min_scalar_type(len(values.distinct))))
+    frame = Frame.of_columns(values_of, parsed=columns, source_rows=rows)
+    return ChunkResult([frame], ChunkSummary.of(frame, rows, roles.target), origin)
+
+
+@dataclass(frozen=True)
+class _BlockReader:
+    """Turns the blocks of one table into results, on any thread or worker."""
+
+    parser: ChunkParser
+    roles: ColumnRoles
+    is_streamed: bool
+
+    @classmethod
+    def of(
+        cls, files: Files, request: ColumnRequest, is_streamed: bool, header: Header, blocks: Iterator[Block]
+    ) -> tuple["_BlockReader", Iterator[Block]]:
+        with locating(files.name):
+            roles = request.roles(header.names, files.scan)
+        parser, blocks = ChunkParser.of(files, header, blocks, roles.types, roles.target)
+        return cls(parser, roles, is_streamed), blocks
+
+    def read(self, block: Block) -> ChunkResult:
+        frame, chunk, stats = self.parser.parse(block)
+        nameless = filter(is_nameless, chunk.cells.columns)
+        filled = [name for name in nameless if (chunk.cells[name].cast(pl.String).str.strip_chars() != "").any()]
+        stats.extra_columns = [*filled, *(name for name in stats.extra_columns if not is_nameless(name))]
+        return prepare(frame, self.roles, self.is_streamed)._replace(stats=stats, fraction=block.fraction)
+
+
+def parse_files(
+    files: Files, request: ColumnRequest, is_streamed: bool, part_bytes: int | None, progress: Progress | None
+) -> tuple[Store[Frame], TableSummary, ColumnRoles]:
+    """Given `part_bytes`, Dask's workers read the files, in parts of that size, and keep the frames."""
+    summary, target = TableSummary(), request.named.get("y")
+    with collecting_stats(files, target, progress) as stats:
+
+        def count(result: ChunkResult, roles: ColumnRoles) -> list[Frame]:
+            assert result.stats is not None
+            stats.add(result.stats)
+            stats.advance(result.stats.n_rows, result.fraction)
+            with locating(files.name):
+                summary.add_chunk(result, roles.target)
+            refuse_too_large(request.requires_memory, summary.n_bytes / (stats.fraction_done or 1))
+            return result.frames
+
+        if part_bytes:
+            frames, roles = _parse_on_cluster(files, request, is_streamed, part_bytes, count)
+        else:
+            with files.open(list(request.named.values())) as opened:
+                reader, blocks = _BlockReader.of(files, request, is_streamed, *opened)
+                roles, results = reader.roles, stream_map(reader.read, blocks)
+                frames = OnDisk((frame for result in results for frame in count(result, roles)), frame_bytes)
+    _report_extra_columns(files.name, stats)
+    return frames, summary, roles
+
+
+def _parse_on_cluster(
+    files: Files,
+    request: ColumnRequest,
+    is_streamed: bool,
+    part_bytes: int,
+    count: Callable[[ChunkResult, ColumnRoles], object],
+) -> tuple[Store[Frame], ColumnRoles]:
+    from fastclf.batch import cluster
+
+    files = files.for_workers()
+
+    def plan() -> tuple[_BlockReader, list[Part]]:
+        with files.open(list(request.named.values())) as (header, blocks):
+            return _BlockReader.of(files, request, is_streamed, header, blocks)[0], files.parts(header, part_bytes)
+
+    reader, parts = cluster.run(plan)
+    if not parts:
+        return OnDisk([], frame_bytes), reader.roles
+
+    def read(part: Part) -> list[ChunkResult]:
+        results = list(stream_map(reader.read, files.blocks(part, reader.parser.header)))
+        return [result._replace(fraction=1 / len(parts) / len(results)) for result in results]
+
+    store = cluster.OnCluster[ChunkResult](cluster.tasks(read, zip(parts)))
+    for result in store.each(lambda result: result._replace(frames=[])):
+        count(result, reader.roles)
+    return store.expanded(lambda result: result.frames, frame_bytes), reader.roles
+
+
+def refuse_too_large(requires_memory: str | None, n_bytes: float) -> None:
+    if requires_memory and MEMORY_FACTOR * n_bytes > memory_bytes():
+        raise FitError(
+            f"{requires_memory} needs the rows in memory: about {MEMORY_FACTOR * n_bytes / 1e9:.2g} GB, where there is "
+            f"{memory_bytes() / 1e9:.2g} GB. Pass --sample ROWS. "
+            "Logistic regression, LDA, QDA and naive Bayes fit a table of any size."
+        )
+
+
+def _report_extra_columns(name: str, stats: ReadStats) -> None:
+    nameless = [int(column) for column in stats.extra_columns if is_nameless(column)]
+    late = [column for column in stats.extra_columns if not is_nameless(column)]
+    for columns, reason in ((nameless, "have no name"), (late, "the first rows lack")):
+        if columns:
+            warnings.warn(f"{name}: left out column(s) {listing(columns)}, which {reason}.", DataWarning, stacklevel=3)

@@ -1,0 +1,72 @@
+"""Point out rows that a spreadsheet's author added for human readers: units below the header, and totals at the end."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from fastclf.arrays import Integers
+from fastclf.data.column import Column
+from fastclf.data.parse_rules import NUMBER_MARKERS
+from fastclf.data.table import FIRST_LEVEL
+from fastclf.data.values import Factors, Kind, Values
+from fastclf.errors import listing, quote
+from fastclf.io.chunks import Chunk
+
+N_LAST_ROWS = 3
+"""A total may be followed by an average or two."""
+
+_is_total = re.compile(
+    r"(?i)\W*((grand|sub|overall)[ -]?)?(totals?|totale|totaal|sum|summe|gesamt|average|mean|合计|合計)\W*"
+    r"(\s(of|for|all|général)\b.*|\s*\(?\d.*)?"
+).fullmatch
+
+_is_unit = re.compile(r"(?i)[(\[].*[)\]]|.*[%°/].*|[kmcµ]?[gmsl]|years?|days?|units?|text|code|usd|eur").fullmatch
+
+
+def total_warning(chunk: Chunk, rows: Integers) -> str | None:
+    """Return a warning if one of the last of these rows has a word such as "Total" that its column otherwise lacks."""
+    last_rows = rows[-N_LAST_ROWS:].tolist()
+    for row in last_rows if len(rows) else ():
+        for j, cell in enumerate(chunk.cells.row(row)):
+            if isinstance(cell, str) and len(cell) < 50 and _is_total(cell):
+                column = chunk.cells.to_series(j)
+                if (column.cast(pl.String) == cell).sum() == 1:
+                    return (
+                        f"{chunk.locations(row)}: this row has {quote(cell.strip())} in column {quote(column.name)}, "
+                        "and was used like any other. If it is a row of totals, delete it."
+                    )
+    return None
+
+
+def _words(chunk: Chunk, row: int) -> list[str]:
+    cells = [str(cell).strip() for cell in chunk.cells.row(row) if cell is not None]
+    return [cell for cell in cells if cell not in NUMBER_MARKERS]
+
+
+def could_be_units(chunk: Chunk, row: int) -> bool:
+    """Tell whether a row is the first of its chunk, and has words but no number."""
+    words = _words(chunk, row) if row == 0 else []
+    return bool(words) and not any(word.lstrip("+-$(.")[:1].isdigit() for word in words)
+
+
+def units_warning(chunk: Chunk, row: int, columns: Mapping[str, Column], values: Mapping[str, Values]) -> str | None:
+    """Return a warning if a row has text, but no number and no level that the model knows.
+
+    `row` is the chunk's first that was used, and so the first of the `values`.
+    """
+    for name, column in columns.items():
+        own = values[name]
+        if isinstance(own, Factors) and column.levels:
+            if column.code(own.distinct[own.indices[0]]) >= FIRST_LEVEL:
+                return None
+        elif column.kind is Kind.TEXT or (isinstance(own, np.ndarray) and own.dtype.kind != "O" and own[0] == own[0]):
+            return None
+    words = _words(chunk, row)
+    if not (could_be_units(chunk, row) and (len(words) > 1 or _is_unit(words[0]))):
+        return None
+    return (
+        f"{chunk.locations(row)}: this row ({listing(words, most=4)}) has no value that the model knows, "
+        "and was scored like any other. If it is a row of units, delete it."
+    )

@@ -1,0 +1,140 @@
+"""How the text of one column is read. The rules are learned at fit, and stored with the model."""
+
+import datetime as dt
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fastclf.data.values import Kind
+from fastclf.errors import listing
+
+POINT, COMMA = DECIMAL_MARKS = "point", "comma"
+DAY_FIRST, MONTH_FIRST = DATE_ORDERS = "day-first", "month-first"
+
+BOOLEAN_UNIT = "true/false"
+"""The unit of a number column whose 1 and 0 may be written as true and false."""
+
+POINT_CURRENCIES = "$", "£", "¥", "₹", "US$", "USD", "GBP", "JPY", "INR"
+"""Amounts in these are written with a decimal point, so $1,200 is not ambiguous."""
+
+CURRENCIES = *POINT_CURRENCIES, "€", "EUR", "CHF", "R$", "₩", "₽", "₺", "₪", "฿", "zł", "kr", "Kč"
+
+UNITS = "", "%", BOOLEAN_UNIT, *CURRENCIES
+
+DEFAULT_CENTURY_START = 1970
+
+YEARS = range(100, 9901)
+"""Those at which a century may start."""
+
+
+def is_date_format(format: Any) -> bool:
+    """Tell whether `strptime` can read dates in this format."""
+    try:
+        example = dt.datetime(2001, 2, 3, tzinfo=dt.UTC).strftime(format)
+        dt.datetime.strptime(example, format)
+    except (TypeError, ValueError, re.error):
+        return False
+    return "%" in format
+
+
+def _in_any_case(*markers: str) -> frozenset[str]:
+    return frozenset(spell(marker) for marker in markers for spell in (str, str.lower, str.upper, str.title))
+
+
+_SPREADSHEET_ERRORS = "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"
+
+DEFAULT_MARKERS = _in_any_case("", "?", "NA", "N/A", "NaN", "null", "<NA>", "\\N", *_SPREADSHEET_ERRORS)
+"""These stand for a missing value in any column."""
+
+NUMBER_MARKERS = DEFAULT_MARKERS | _in_any_case(
+    "-", "--", "---", "\u2013", "\u2014", ".", "..", "none", "nil", "missing", "unknown", "n.a.", "NaT", "(null)", "#NA"
+)
+"""These stand for a missing value among numbers or dates. Among words, the added ones could be a real category."""
+
+
+@dataclass(frozen=True)
+class ParseRules:
+    """The rules for one column. Where a field is None, the cells of each new table decide."""
+
+    from_text: bool = False
+    """Whether the training values were text that had to be parsed, as in a CSV file."""
+    value_type: str | None = None
+    """For a category whose levels are parsed values, as under the Hamming metric: "number" or "date"."""
+    decimal: str | None = None
+    has_thousands_separators: bool = False
+    unit: str | None = None
+    """A currency sign, "%" or BOOLEAN_UNIT. It is dropped from the cell, so 12% is 12."""
+    ignores_units: bool = False
+    """Whether the user asked for numbers, so that any unit is dropped."""
+    date_order: str | None = None
+    date_format: str | None = None
+    """A `strptime` format that the user gave."""
+    century_start: int | None = None
+    """The earliest year that a two-digit year can mean, if the user gave it."""
+    na_values: tuple[str, ...] | None = None
+    """The markers of a missing value, if the user replaced the default ones."""
+    markers_found: tuple[str, ...] = ()
+    """The markers that the first training rows held. They are shown to the user, and change no reading."""
+
+    def markers(self, kind: Kind | None) -> frozenset[str]:
+        """Return the cells that stand for a missing value in a column of this type. An empty cell always does."""
+        if self.na_values is not None:
+            return frozenset(("", *self.na_values))
+        return DEFAULT_MARKERS if kind is Kind.CATEGORY else NUMBER_MARKERS
+
+    @property
+    def numeric_markers(self) -> list[float]:
+        """The markers that are numbers, such as -999. They also apply to values that are typed as numbers."""
+        numbers = []
+        for marker in self.na_values or ():
+            with suppress(ValueError):
+                numbers.append(float(marker))
+        return numbers
+
+    def is_valid(self) -> bool:
+        """Check rules that come from a model file."""
+        flags = self.from_text, self.has_thousands_separators, self.ignores_units
+        marker_lists = self.markers_found, () if self.na_values is None else self.na_values
+        return (
+            all(isinstance(flag, bool) for flag in flags)
+            and self.value_type in (None, Kind.NUMBER, Kind.DATE)
+            and self.decimal in (None, *DECIMAL_MARKS)
+            and self.unit in (None, *UNITS[1:])
+            and self.date_order in (None, *DATE_ORDERS)
+            and (self.date_format is None or is_date_format(self.date_format))
+            and (self.century_start is None or (type(self.century_start) is int and self.century_start in YEARS))
+            and all(isinstance(each, tuple) and set(map(type, each)) <= {str} for each in marker_lists)
+        )
+
+    def describe(self) -> str:
+        """Return the rules as a short phrase, which is empty where there is nothing to parse."""
+        parts = []
+        if self.decimal:
+            parts.append(f"decimal {self.decimal}")
+        if self.has_thousands_separators:
+            parts.append("thousands separators")
+        if self.unit == "%":
+            parts.append("percent (12% is 12)")
+        elif self.unit:
+            parts.append("true is 1" if self.unit == BOOLEAN_UNIT else f"in {self.unit}")
+        if self.ignores_units:
+            parts.append("units ignored")
+        if self.date_format or self.date_order:
+            parts.append(str(self.date_format or self.date_order))
+        if self.century_start is not None:
+            parts.append(f"two-digit years from {self.century_start}")
+        if markers := self.na_values or self.markers_found:
+            parts.append(f"missing: {listing(markers, most=4)}")
+        return "; ".join(parts)
+
+
+class Inferred(NamedTuple):
+    """What inference finds out about one column."""
+
+    kind: Kind | None
+    """None if every value is missing."""
+    rules: ParseRules
+    warning: str | None = None
+    is_mixture: bool = False
+    """Whether it is a category only because some cells are not the numbers or dates that the others are."""

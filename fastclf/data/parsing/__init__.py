@@ -1,0 +1,1 @@
+"""From text to numbers and dates, for every source of rows. Importing its modules imports Polars."""

@@ -1,0 +1,176 @@
+"""Infer whether a column of text holds numbers, dates or categories."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from fastclf.arrays import Booleans, Floats
+from fastclf.data.parse_rules import BOOLEAN_UNIT, CURRENCIES, UNITS, Inferred, ParseRules
+from fastclf.data.parsing.dates import read_dates
+from fastclf.data.parsing.numbers import read_numbers
+from fastclf.data.parsing.readings import MISSING, Readings, matches
+from fastclf.data.values import ONE_VALUE_EXPECTED, Kind
+from fastclf.errors import DataError, quote
+
+MAX_TYPO_FRACTION = 0.1
+"""A column with no more than this fraction of other cells among its numbers or dates has typing errors."""
+
+MAX_CODES = 20
+"""Up to so many distinct whole numbers, or cells such as "5 kg", are plausibly meant as categories."""
+
+MIN_IDENTIFIERS = 1_000
+"""So many whole numbers that nearly fill their range are identifiers."""
+
+_AS_CATEGORY = "The column was read as a category; --categorical (categorical_features in Python) confirms that."
+
+_LEADING_ZERO = r"^\s*0[0-9]+\s*$"
+_WHOLE = r"^\s*[0-9]+\s*$"
+_NEARLY_NUMBER = r"^\s*(?:[<>≤≥~≈]=?|\p{Sc})?\s*[+-]?[0-9][0-9,]*(?:\.[0-9]+)?\s*(?:[+*%]|[\p{L}°/²³]{1,6})?\s*$"
+"""Such as <5, $56.7M and 12 kg."""
+_NEARLY_DATE = r"(?i)^\s*(?:[0-9]{1,4}[/-][0-9]{1,2}[/-][0-9]{2,4}|[0-9]{1,2}[ .-]+\p{L}{3,9}[ .-]+[0-9]{4})\b"
+_VERSION = r"^\s*[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{2}\s*$"
+_PADDED_VERSION = r"^\s*[0-9]{2}\.[0-9]{2}\.[0-9]{2}\s*$"
+_LIST_OF_NUMBERS = r"^\s*\[\s*[-+0-9.eE]+(?:[,\s]+[-+0-9.eE]+){2,}\s*\]\s*$"
+"""Three or more, because two could be an interval."""
+
+
+def infer_text_type(
+    name: str, cells: pl.Series, numbers: Readings, rules: ParseRules, has_date_order: bool
+) -> Inferred:
+    """Infer the type of a column of a text file, given its readings as numbers.
+
+    It is a number or a date if nearly every cell is one, so that a typing error does not make it a category. The
+    unit BOOLEAN_UNIT marks a category of true and false. `has_date_order` tells whether the user gave one.
+    """
+    is_filled = ~numbers.has(MISSING)
+    n_filled = int(np.count_nonzero(is_filled))
+    if not n_filled:
+        has_levels = not cells.drop_nulls().str.strip_chars().is_in(list(rules.markers(Kind.CATEGORY))).all()
+        return Inferred(Kind.CATEGORY if has_levels else None, rules)
+    is_boolean = numbers.units == UNITS.index(BOOLEAN_UNIT)
+    if np.count_nonzero(is_boolean) == n_filled:
+        return Inferred(Kind.CATEGORY, replace(rules, unit=BOOLEAN_UNIT))
+
+    n_needed = n_filled - min(max(1, MAX_TYPO_FRACTION * n_filled), (n_filled - 1) // 2)
+    is_number = numbers.is_readable & ~is_boolean
+    if np.count_nonzero(is_number) >= n_needed:
+        return _numbers_or_codes(name, cells, numbers, is_number, rules)
+    has_digit = matches(cells, "[0-9]")
+    if not has_digit.any():
+        return Inferred(Kind.CATEGORY, rules)
+    if matches(cells, _LIST_OF_NUMBERS)[is_filled].all():
+        raise DataError(f"holds lists, {ONE_VALUE_EXPECTED}", name)
+
+    dates = read_dates(cells, rules.markers(Kind.DATE), rules, any_iso_form=False)
+    if not has_date_order and _are_versions(cells, is_filled):
+        could_be_dates = not np.isnan(dates.first[is_filled]).any()
+        advice = f"could be a version or a date. {_AS_CATEGORY} For dates, pass --dates day-first or --date-format."
+        return Inferred(Kind.CATEGORY, rules, _about(cells, is_filled, advice) if could_be_dates else None)
+    if np.count_nonzero(dates.is_readable) >= n_needed:
+        return Inferred(Kind.DATE, rules)
+    warning = _mixture_warning(name, cells, is_filled, is_number, dates.is_readable)
+    return Inferred(Kind.CATEGORY, rules, warning, is_mixture=warning is not None)
+
+
+def infer_string_type(name: str, cells: pl.Series, rules: ParseRules, may_parse: bool) -> Inferred:
+    """Infer the type of strings from a source that has types of its own, such as a data frame or Parquet.
+
+    They are a category. With `may_parse`, there is one exception: numbers among markers of missing values, which is
+    how pandas leaves a column that holds "?". Where a text file would have been read otherwise, there is a warning.
+    """
+    numbers = read_numbers(cells, rules.markers(Kind.NUMBER))
+    as_text = infer_text_type(name, cells, numbers, rules, has_date_order=False)
+    if as_text.kind not in (Kind.NUMBER, Kind.DATE):
+        return Inferred(Kind.CATEGORY, rules, as_text.warning if as_text.is_mixture else None)
+    is_filled = ~numbers.has(MISSING)
+    if as_text.kind is Kind.DATE:
+        advice = f"is a date held as a string. {_AS_CATEGORY} For dates, pass --date-format {quote(name + '=FORMAT')}."
+        return Inferred(Kind.CATEGORY, rules, _about(cells, is_filled, advice))
+    is_bad = is_filled & ~numbers.is_readable
+    has_markers = np.count_nonzero(~is_filled) > cells.null_count()
+    if may_parse and has_markers and not is_bad.any():
+        return as_text
+    if is_bad.any():
+        return Inferred(Kind.CATEGORY, rules, _about(cells, is_bad, _not_a_number(name)))
+    if matches(cells, _WHOLE)[is_filled].all() and _are_codes(cells.filter(is_filled), numbers.first[is_filled]):
+        return Inferred(Kind.CATEGORY, rules)
+    advice = f"is a number held as a string. {_AS_CATEGORY} For numbers, pass --numeric {quote(name)}."
+    return Inferred(Kind.CATEGORY, rules, _about(cells, is_filled, advice))
+
+
+def _are_codes(digits: pl.Series, values: Floats) -> bool:
+    """Tell whether whole numbers are plainly no measurements: few, all of one width, or a long count of rows."""
+    n_distinct = digits.n_unique()
+    is_count = n_distinct >= MIN_IDENTIFIERS and np.ptp(values) < 2 * n_distinct
+    return bool(n_distinct <= MAX_CODES or is_count or digits.str.len_bytes().n_unique() == 1)
+
+
+def _about(cells: pl.Series, is_example: Booleans, statement: str) -> str:
+    return f"{quote(cells[int(is_example.argmax())].strip())} {statement}"
+
+
+def _not_a_number(name: str) -> str:
+    return (
+        f"is not a number, though much of the column is. {_AS_CATEGORY} For numbers, correct such cells or list them "
+        f"in --na-values, and pass --numeric {quote(name)}."
+    )
+
+
+def _numbers_or_codes(
+    name: str, cells: pl.Series, numbers: Readings, is_number: Booleans, rules: ParseRules
+) -> Inferred:
+    """Tell numbers from codes such as postcodes, which leading zeros give away, and find the unit."""
+    has_leading_zero = matches(cells, _LEADING_ZERO)
+    if has_leading_zero.any():
+        if not matches(cells, _WHOLE)[is_number].all():
+            advice = f"has a leading zero, but was read as a number. For codes, pass --categorical {quote(name)}."
+            return Inferred(Kind.NUMBER, rules, _about(cells, has_leading_zero, advice))
+        has_one_width = cells.filter(is_number).str.strip_chars().str.len_bytes().n_unique() == 1
+        advice = f"has a leading zero, as a code does. {_AS_CATEGORY} For numbers, pass --numeric {quote(name)}."
+        return Inferred(Kind.CATEGORY, rules, None if has_one_width else _about(cells, has_leading_zero, advice))
+    unit = _commonest_unit(numbers)
+    is_bare = is_number & (numbers.units == 0) & (numbers.first != 0)
+    if unit == "%" and is_bare.any():
+        advice = 'has no percent sign, unlike most of the column, and was read as it stands: 12 and "12%" are equal.'
+        return Inferred(Kind.NUMBER, replace(rules, unit=unit), _about(cells, is_bare, advice))
+    return Inferred(Kind.NUMBER, replace(rules, unit=unit))
+
+
+def _commonest_unit(numbers: Readings) -> str | None:
+    """Return the unit of a column. A percent sign or a boolean counts only if half of the numbers have it."""
+    if not numbers.units.any():
+        return None
+    counts = np.bincount(numbers.units[numbers.is_readable & (numbers.first != 0)], minlength=len(UNITS))
+    index = 1 + int(counts[1:].argmax())
+    is_common = counts[index] >= (1 if UNITS[index] in CURRENCIES else max(1, counts[0]))
+    return UNITS[index] if is_common else None
+
+
+def _are_versions(cells: pl.Series, is_filled: Booleans) -> bool:
+    """Dates with dots and a two-digit year are written 01.02.10. Without the zeros, they are more likely versions."""
+    return bool(matches(cells, _VERSION)[is_filled].all() and not matches(cells, _PADDED_VERSION)[is_filled].all())
+
+
+def _mixture_warning(
+    name: str, cells: pl.Series, is_filled: Booleans, is_number: Booleans, is_date: Booleans
+) -> str | None:
+    """Warn of a category of which half or more, by rows or by distinct values, looks like numbers or dates."""
+    is_first = cells.is_first_distinct().to_numpy() & is_filled
+
+    def is_most(is_like: Booleans) -> bool:
+        return any(2 * np.count_nonzero(is_like & among) >= np.count_nonzero(among) for among in (is_filled, is_first))
+
+    if is_most(is_date | matches(cells, _NEARLY_DATE)):
+        advice = (
+            f"is not a date that fastclf can read, though much of the column looks like one. {_AS_CATEGORY} "
+            f"For dates, list such cells in --na-values, or pass --date-format {quote(name + '=FORMAT')}."
+        )
+        return _about(cells, is_filled & ~is_date, advice)
+    if matches(cells, _LEADING_ZERO).any():  # they are codes, of which some have letters
+        return None
+    is_nearly_number = is_number | matches(cells, _NEARLY_NUMBER)
+    has_measurements = is_number.any() or matches(cells, r"\p{Sc}|[0-9]\.[0-9]")[is_nearly_number].any()
+    if is_most(is_nearly_number) and (has_measurements or np.count_nonzero(is_first) > MAX_CODES):
+        return _about(cells, is_filled & ~is_number, _not_a_number(name))
+    return None

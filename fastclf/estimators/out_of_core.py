@@ -1,0 +1,74 @@
+"""Out-of-core input: files, and Dask data frames."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import wraps
+from inspect import signature
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from sklearn.base import is_classifier
+
+from fastclf.data.frames import is_dask
+from fastclf.data.scan import Scan, is_in_files
+from fastclf.errors import ParameterError
+
+if TYPE_CHECKING:  # Polars is imported only if there is something to read
+    from fastclf.batch.column_roles import ColumnRequest
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def is_out_of_core(X: Any) -> bool:
+    return is_dask(X) or is_in_files(X)
+
+
+def column_request(estimator: Any, arguments: Mapping[str, Any], is_on_dask: bool = False) -> "ColumnRequest":
+    """Return what an estimator asks of a table whose columns the arguments name."""
+    from fastclf.batch.column_roles import ColumnRequest
+
+    requires_memory = estimator._memory_need(is_on_dask)
+    if arguments.get("y") is None:
+        raise ParameterError("With a file or a Dask data frame as X, y is the name of one of its columns.")
+    if arguments.get("offset") is not None and "offset" not in signature(estimator.fit).parameters:
+        raise ParameterError(f"A {type(estimator).__name__} takes no offsets. Only the linear models do.")
+    return ColumnRequest.of(
+        arguments,
+        is_regression=not is_classifier(estimator),
+        schema_options=estimator._options,
+        requires_memory=requires_memory,
+    )
+
+
+def with_series_as_columns(X: Any, arguments: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Add any arguments that are Dask series to a Dask data frame, and return their names in their place."""
+    if not is_dask(X):
+        return X, dict(arguments)
+    scan, named = Scan.of(X), dict(arguments)
+    table = scan.source
+    for argument, given in arguments.items():
+        if is_dask(given) and given.ndim == 1:
+            is_free = isinstance(given.name, str) and given.name not in table.columns
+            named[argument] = given.name if is_free else f"({argument})"
+            table = table.assign(**{named[argument]: given})
+    return replace(scan, source=table), named
+
+
+def computed(X: Any) -> Any:
+    """Return a Dask data frame or series in memory, and anything else as it is."""
+    if not is_dask(X):
+        return X
+    return replace(X, source=X.source.compute()) if isinstance(X, Scan) else X.compute()
+
+
+def over_partitions(method: Method) -> Method:
+    """Let a method that scores rows take a Dask data frame, and give a lazy series or data frame with its index."""
+
+    @wraps(method)
+    def score(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        if not is_dask(X):
+            return method(self, X, *args, **kwargs)
+        from fastclf.estimators.partitions import scored
+
+        return scored(self, method.__name__, X, [*args, *kwargs.values()])
+
+    return cast(Method, score)

@@ -1,0 +1,134 @@
+"""Infer the layout of delimited text from its first lines: the separator, the header and the columns."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from fastclf.data.scan import WHITESPACE, ReadOptions
+from fastclf.errors import DataError
+from fastclf.io import header
+from fastclf.io.chunks import EmptyFileError, ReadRequest
+from fastclf.io.formats import refuse_other_text_format
+from fastclf.io.header import Candidate, Row
+from fastclf.io.lines import ENCODING_ADVICE, Lines
+from fastclf.io.quoting import with_doubled_quotes, with_single_spaces
+
+SEPARATORS = ",;\t|"
+
+ROW_NAMES = "__index_level_0__"
+"""R's row names get the name of a stored pandas index, and so are no feature either."""
+
+
+class Layout(NamedTuple):
+    separator: str
+    n_lines_above_rows: int
+    header: list[str]
+    """The cells of the header, which joined files repeat."""
+    names: list[str]
+    """One for each cell of a row."""
+
+
+def infer_layout(text: Lines, request: ReadRequest) -> Layout:
+    options = request.options
+    head = _head(text, options)
+    separators = [options.separator] if options.separator else [*SEPARATORS, WHITESPACE]
+    tables = {separator: rows for separator in separators if (rows := _filled_rows(head, separator, options.quoted))}
+    if options.header is False:
+        separator = max(tables, key=lambda each: _regularity(tables[each], each))
+        [(width, _)] = Counter(len(cells) for _, cells in tables[separator]).most_common(1)
+        names = header.column_names(header.numbered_names(width), False, text.name)
+        return Layout(separator, 0, names, names)
+
+    candidates = {separator: header.best_header(rows, request.wanted) for separator, rows in tables.items()}
+    if len(candidates) > 1 and not _is_between_spaces(candidates, tables):
+        candidates.pop(WHITESPACE, None)
+    separator = max(candidates, key=lambda each: candidates[each][:-1])
+    best, location = candidates[separator], text.place(candidates[separator].line)
+    header.refuse_data_as_header(best, tables[separator], request, location)
+    below = [(line, cells) for line, cells in tables[separator] if line > best.line]
+    cells = _fitted_to_rows(best.names, below, head, separator)
+    return Layout(separator, best.line, cells, header.column_names(cells, options.rename_duplicates, location))
+
+
+def _head(text: Lines, options: ReadOptions) -> list[str]:
+    head, n_filled = list[str](), 0
+    has_content = re.compile(rf'[^{re.escape(options.separator or SEPARATORS)}"\s]').search
+    for line in text.head():
+        if "\0" in line:
+            problem = f"there is a NUL byte, so this is not {options.encoding} text. If it is text, {ENCODING_ADVICE}"
+            raise DataError(problem, place=text.place(len(head) + 1))
+        head.append(line)
+        n_filled += bool(has_content(line))
+        if n_filled == header.HEADER_ROWS:
+            break
+    if not n_filled:
+        raise EmptyFileError("the file is empty.", place=text.name)
+    if not options.separator:
+        refuse_other_text_format(text.start, text.name)
+    if options.quoted:
+        return [line.decode() for line in with_doubled_quotes(line.encode() for line in head)]
+    return head
+
+
+def is_filled(cells: Sequence[str]) -> bool:
+    return any(map(str.strip, cells))
+
+
+def records(text: Iterable[str], separator: str, quoted: bool) -> Iterator[tuple[int, int, list[str]]]:
+    """Yield the first line, last line and cells of each row. Lines count from 1."""
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader, first = csv.reader(text, delimiter=separator, quoting=quoting, skipinitialspace=True), 1
+    for cells in reader:
+        yield first, reader.line_num, cells
+        first = reader.line_num + 1
+
+
+def _filled_rows(head: list[str], separator: str, quoted: bool) -> list[Row]:
+    if separator == WHITESPACE:
+        head = with_single_spaces("".join(head).encode(), quoted).decode().split("\n")[:-1]
+        head = [line + "\n" for line in head]
+    return [(last, cells) for _, last, cells in records(head, separator, quoted) if is_filled(cells)]
+
+
+def _regularity(rows: list[Row], separator: str) -> tuple[float, int]:
+    """Rank a separator for a file with no header. Commas and spaces lose ties, as they also occur within cells."""
+    [(width, n_rows)] = Counter(len(cells) for _, cells in rows).most_common(1)
+    fraction = n_rows / len(rows)
+    if width == 1 or (separator == WHITESPACE and fraction < 1):
+        return 0, separator != WHITESPACE
+    return round(fraction + 0.05, 1) - (separator == WHITESPACE) / 4, separator != ","
+
+
+def _is_between_spaces(candidates: dict[str, Candidate], tables: dict[str, list[Row]]) -> bool:
+    """Spaces also occur within cells, so they separate columns only if they do so evenly and nothing else does."""
+    if WHITESPACE not in candidates:
+        return False
+    spaced = candidates[WHITESPACE]
+    widths = {len(cells) for line, cells in tables[WHITESPACE] if line > spaced.line}
+    if spaced.width < 2 or widths not in ({spaced.width}, {spaced.width + 1}):
+        return False
+    rivals = [candidate for separator, candidate in candidates.items() if separator != WHITESPACE]
+    return all(rival.n_found < spaced.n_found or rival.width == 1 or rival.line > spaced.line for rival in rivals)
+
+
+def _fitted_to_rows(names: list[str], rows: list[Row], head: list[str], separator: str) -> list[str]:
+    """Return a header with as many cells as the rows have, where all of them differ from it in one known way."""
+    widths = {len(cells) for _, cells in rows}
+    if widths == {len(names) - 1} and not names[-1]:
+        return names[:-1]
+    if widths != {len(names) + 1}:
+        return names
+    if not any(cells[-1].strip() for _, cells in rows):
+        return [*names, ""]
+    return [ROW_NAMES, *names] if _start_with_row_names(rows, head, separator) else names
+
+
+def _start_with_row_names(rows: list[Row], head: list[str], separator: str) -> bool:
+    """Between commas, the extra cell could be half of a number such as 1,5. So there it must be quoted, or count."""
+    firsts = [cells[0].strip() for _, cells in rows]
+    if len(set(firsts)) < len(firsts):
+        return False
+    is_count = any(firsts == [str(start + i) for i in range(len(rows))] for start in (0, 1))
+    return separator != "," or (is_count and len(rows) > 2) or head[rows[0][0] - 1].startswith('"')
