@@ -11,9 +11,8 @@ import polars as pl
 from fastclf.data.column import NO_RULES
 from fastclf.data.inference import infer_type
 from fastclf.data.parse_rules import NUMBER_MARKERS, Inferred, ParseRules
-from fastclf.data.parsing.column_parser import ColumnParser, read_together
 from fastclf.data.parsing.readings import MISSING, Readings
-from fastclf.data.parsing.text_types import infer_text_type
+from fastclf.data.parsing.text_types import infer_text_type, read_for_inference
 from fastclf.data.scan import ReadOptions
 from fastclf.data.values import ONE_VALUE_EXPECTED, Kind, Values, plain
 from fastclf.errors import DataError
@@ -75,9 +74,8 @@ def infer_types(
         else:
             inferred[name] = Inferred(None, base_rules(header, name, options))
 
-    parsers = [ColumnParser(name, Kind.NUMBER, base_rules(header, name, options)) for name in texts]
-    for j, numbers in read_together(parsers, list(texts.values())):
-        name, rules = parsers[j].name, replace(parsers[j].rules, from_text=True)
+    all_rules = [replace(base_rules(header, name, options), from_text=True) for name in texts]
+    for name, rules, numbers in zip(texts, all_rules, read_for_inference(list(texts.values()), all_rules), strict=True):
         found = infer_text_type(name, texts[name], numbers, rules, has_date_order=options.dates is not None)
         if name in header.partition_values and NUMBER_MARKERS.intersection(texts[name]) - rules.markers(None):
             found = Inferred(Kind.CATEGORY, rules)

@@ -34,14 +34,19 @@ def infer_layout(text: Lines, request: ReadRequest) -> Layout:
     options = request.options
     head = _head(text, options)
     separators = [options.separator] if options.separator else [*SEPARATORS, WHITESPACE]
-    tables = {separator: rows for separator in separators if (rows := _filled_rows(head, separator, options.quoted))}
+    all_tables = ((each, rows) for each in separators if (rows := _filled_rows(head, each, options.quoted)))
     if options.header is False:
-        separator = max(tables, key=lambda each: _regularity(tables[each], each))
-        [(width, _)] = Counter(len(cells) for _, cells in tables[separator]).most_common(1)
+        separator, rows = max(all_tables, key=lambda table: _regularity(*table))
+        [(width, _)] = Counter(len(cells) for _, cells in rows).most_common(1)
         names = header.column_names(header.numbered_names(width), False, text.name)
         return Layout(separator, 0, names, names)
 
-    candidates = {separator: header.best_header(rows, request.wanted) for separator, rows in tables.items()}
+    tables, candidates = dict[str, list[Row]](), dict[str, Candidate]()
+    for separator, rows in all_tables:
+        found = header.best_header(rows, request.wanted)
+        tables[separator], candidates[separator] = rows, found
+        if request.wanted and found[:4] == (len(set(request.wanted)), True, True, -1):
+            break  # the first line has every wanted name, which no other separator can better
     if len(candidates) > 1 and not _is_between_spaces(candidates, tables):
         candidates.pop(WHITESPACE, None)
     separator = max(candidates, key=lambda each: candidates[each][:-1])
@@ -92,7 +97,7 @@ def _filled_rows(head: list[str], separator: str, quoted: bool) -> list[Row]:
     return [(last, cells) for _, last, cells in records(head, separator, quoted) if is_filled(cells)]
 
 
-def _regularity(rows: list[Row], separator: str) -> tuple[float, int]:
+def _regularity(separator: str, rows: list[Row]) -> tuple[float, int]:
     """Rank a separator for a file with no header. Commas and spaces lose ties, as they also occur within cells."""
     [(width, n_rows)] = Counter(len(cells) for _, cells in rows).most_common(1)
     fraction = n_rows / len(rows)

@@ -31,6 +31,9 @@ from fastclf.errors import DataError, quote
 MAX_YEAR_SPAN = 50
 """Two-digit years that span more than this may well belong to another century."""
 
+_IS_CURRENCY = np.isin(UNITS, CURRENCIES)
+_IS_POINT_CURRENCY = np.isin(UNITS, POINT_CURRENCIES)
+
 
 class Convention(NamedTuple):
     """The decimal mark or date order by which some cells were read, and one cell for which it mattered."""
@@ -146,8 +149,8 @@ class ColumnParser:
     @staticmethod
     def _usually_have_decimal_point(readings: Readings, separator: str | None) -> Booleans:
         """Tell which ambiguous numbers nearly everyone means with a decimal point: 1.250 and $1,250."""
-        is_point_currency = np.isin(UNITS, POINT_CURRENCIES)[readings.units]
-        is_other_currency = np.isin(UNITS, CURRENCIES)[readings.units] & ~is_point_currency
+        is_point_currency = _IS_POINT_CURRENCY[readings.units]
+        is_other_currency = _IS_CURRENCY[readings.units] & ~is_point_currency
         return np.where(readings.has(HAS_COMMA), is_point_currency, ~is_other_currency & (separator != ";"))
 
     def _refuse_contradiction(
@@ -163,9 +166,11 @@ class ColumnParser:
         if self.expected is not None:
             is_contradiction = shown.name != self.expected
             reason = ", unlike the training rows"
+        elif shown.name != COMMA:
+            return
         else:
             usual = is_ambiguous & self._usually_have_decimal_point(readings, separator)
-            is_contradiction = shown.name == COMMA and n_showing < int(np.count_nonzero(usual))
+            is_contradiction = n_showing < int(np.count_nonzero(usual))
             reason = ", unlike most of the column"
         if is_contradiction:
             ambiguity = self._ambiguity(cells, readings, _first(is_ambiguous))

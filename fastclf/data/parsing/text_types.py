@@ -1,5 +1,6 @@
 """Infer whether a column of text holds numbers, dates or categories."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,9 +8,9 @@ import polars as pl
 
 from fastclf.arrays import Booleans, Floats
 from fastclf.data.parse_rules import BOOLEAN_UNIT, CURRENCIES, UNITS, Inferred, ParseRules
+from fastclf.data.parsing.column_parser import ColumnParser, read_together
 from fastclf.data.parsing.dates import read_dates
-from fastclf.data.parsing.numbers import read_numbers
-from fastclf.data.parsing.readings import MISSING, Readings, matches
+from fastclf.data.parsing.readings import HAS_LEADING_ZERO, MISSING, Readings, matches
 from fastclf.data.values import ONE_VALUE_EXPECTED, Kind
 from fastclf.errors import DataError, quote
 
@@ -35,10 +36,21 @@ _LIST_OF_NUMBERS = r"^\s*\[\s*[-+0-9.eE]+(?:[,\s]+[-+0-9.eE]+){2,}\s*\]\s*$"
 """Three or more, because two could be an interval."""
 
 
+def read_for_inference(columns: Sequence[pl.Series], rules: Sequence[ParseRules]) -> list[Readings]:
+    """Read columns as numbers, and flag the leading zeros. All are read at once, so a wide table costs no more."""
+    if not columns:
+        return []
+    found = dict(read_together([ColumnParser("", Kind.NUMBER, own) for own in rules], columns))
+    has_leading_zero = matches(pl.concat(columns, rechunk=True), _LEADING_ZERO)
+    for j, own in enumerate(np.split(has_leading_zero, np.cumsum([len(column) for column in columns])[:-1])):
+        found[j].set_flag(HAS_LEADING_ZERO, own)
+    return [found[j] for j in range(len(columns))]
+
+
 def infer_text_type(
     name: str, cells: pl.Series, numbers: Readings, rules: ParseRules, has_date_order: bool
 ) -> Inferred:
-    """Infer the type of a column of a text file, given its readings as numbers.
+    """Infer the type of a column of a text file, given what `read_for_inference` found.
 
     It is a number or a date if nearly every cell is one, so that a typing error does not make it a category. The
     unit BOOLEAN_UNIT marks a category of true and false. `has_date_order` tells whether the user gave one.
@@ -79,7 +91,7 @@ def infer_string_type(name: str, cells: pl.Series, rules: ParseRules, may_parse:
     They are a category. With `may_parse`, there is one exception: numbers among markers of missing values, which is
     how pandas leaves a column that holds "?". Where a text file would have been read otherwise, there is a warning.
     """
-    numbers = read_numbers(cells, rules.markers(Kind.NUMBER))
+    [numbers] = read_for_inference([cells], [rules])
     as_text = infer_text_type(name, cells, numbers, rules, has_date_order=False)
     if as_text.kind not in (Kind.NUMBER, Kind.DATE):
         return Inferred(Kind.CATEGORY, rules, as_text.warning if as_text.is_mixture else None)
@@ -121,7 +133,7 @@ def _numbers_or_codes(
     name: str, cells: pl.Series, numbers: Readings, is_number: Booleans, rules: ParseRules
 ) -> Inferred:
     """Tell numbers from codes such as postcodes, which leading zeros give away, and find the unit."""
-    has_leading_zero = matches(cells, _LEADING_ZERO)
+    has_leading_zero = numbers.has(HAS_LEADING_ZERO)
     if has_leading_zero.any():
         if not matches(cells, _WHOLE)[is_number].all():
             advice = f"has a leading zero, but was read as a number. For codes, pass --categorical {quote(name)}."
