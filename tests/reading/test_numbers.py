@@ -251,3 +251,7 @@ def test_an_option_cannot_change_a_fitted_columns_type():
             model.predict(fastclf.scan(source, numeric=["x"]))
     with pytest.raises(ParameterError, match="both a number and a category"):
         fit(fastclf.scan("t.csv", numeric=["x"]), categorical_features=["x"])
+
+
+def test_identifiers_of_which_some_have_letters_get_no_warning():
+    assert column(fit(write([*range(1000, 1090), *(f"PC {i}" for i in range(30))]))).kind == "category"

@@ -182,6 +182,8 @@ def _mixture_warning(
     if matches(cells, _LEADING_ZERO).any():  # they are codes, of which some have letters
         return None
     is_nearly_number = is_number | matches(cells, _NEARLY_NUMBER)
+    if np.count_nonzero(is_first & ~is_nearly_number) > MAX_CODES:  # too many for notes, so these are identifiers
+        return None
     has_measurements = is_number.any() or matches(cells, r"\p{Sc}|[0-9]\.[0-9]")[is_nearly_number].any()
     if is_most(is_nearly_number) and (has_measurements or np.count_nonzero(is_first) > MAX_CODES):
         return _about(cells, is_filled & ~is_number, _not_a_number(name))
