@@ -112,10 +112,11 @@ class ChunkParser:
             _keep_typed_numbers(parser, readings, typed_numbers[j])
             with suppress(DataError):  # the chunk that has the cell will raise it, with its line
                 parsed = parser.parse(texts[j], readings, chunks[0].separator)
-                if parsed.convention and parser.expected is None:
+                shown = parsed.convention
+                if shown and parser.expected is None:
                     self.columns[parser.name] = replace(self.columns[parser.name], rules=parsed.rules)
-                if parsed.convention and parser.expected in (None, parsed.convention.name):
-                    self.first_file_conventions[parser.name] = parsed.convention.name
+                if shown and (parser.expected in (None, shown.name) or shown.outweighs_training):
+                    self.first_file_conventions[parser.name] = shown.name
 
     def _hints(self, chunk: Chunk, verbatim: Collection[str]) -> Hints:
         """Numbers cost least if they are read as the row is split. A whole number is the same with either mark."""
@@ -192,7 +193,7 @@ class ChunkParser:
             values[name] = without_numeric_markers(parsed.values, parsed.rules)
             columns[name] = replace(columns[name], rules=replace(parsed.rules, from_text=True))
             if used := parsed.convention:
-                use = ConventionUse(name, used.name, used.is_certain, texts[j][used.row], chunk.locations(used.row))
+                use = ConventionUse(name, used.name, used.n_certain > 0, texts[j][used.row], chunk.locations(used.row))
                 stats.conventions = [*stats.conventions, use]
             for row, message in parsed.warnings:
                 stats.column_warnings.setdefault(name, f"{chunk.locations(row)}, column {quote(name)}: {message}")

@@ -221,7 +221,7 @@ def test_dask_works_without_a_scheduler_and_says_what_is_wrong():
     with pytest.raises(ParameterError, match="tree needs the rows in memory"):
         fastclf.DecisionTreeClassifier().fit(frame, "grade")
     with pytest.raises(DataError, match=r"X\.compute"):
-        fastclf.inspect(frame)
+        fastclf.pairwise_distances(frame)
 
 
 def test_workers_count_the_words_of_their_own_rows(address, cli):

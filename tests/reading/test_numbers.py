@@ -116,6 +116,13 @@ def test_a_later_files_cells_win_where_they_leave_no_doubt_and_the_rule_decides_
     assert seen(with_points, fastclf.scan("t.csv", decimal="comma"))[-2:] == [1.25, 2.5]
 
 
+@pytest.mark.usefixtures("any_chunks")
+def test_a_column_that_is_plainly_written_another_way_wins_with_a_warning():
+    model = fit(write(["7.25", "7.925"]))
+    with pytest.warns(DataWarning, match=r'line 42, column "x": "7,925".*decimal comma.*--decimal'):
+        assert seen(model, write(["7,25"] * 40 + ["7,925"], separator=";"))[-1] == 7.925
+
+
 def test_semicolons_cast_doubt_on_thousands_separators_that_training_never_had():
     model = fit(write(["1.5", "2.25"]))
     with pytest.raises(DataError, match=r'"1,250" could be 1250.0 or 1.25. Pass --decimal'):

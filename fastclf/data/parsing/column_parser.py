@@ -28,6 +28,8 @@ from fastclf.data.scan import ReadOptions
 from fastclf.data.values import Kind
 from fastclf.errors import DataError, quote
 
+MIN_CELLS_TO_OVERRULE = 10
+
 MAX_YEAR_SPAN = 50
 """Two-digit years that span more than this may well belong to another century."""
 
@@ -39,9 +41,15 @@ class Convention(NamedTuple):
     """The decimal mark or date order by which some cells were read, and one cell for which it mattered."""
 
     name: str
-    is_certain: bool
-    """Whether only this convention can read the cell. Otherwise the cell is ambiguous."""
     row: int
+    n_certain: int
+    """How many cells only this convention can read. The row is one of them or, if there are none, is ambiguous."""
+    n_ambiguous: int
+
+    @property
+    def outweighs_training(self) -> bool:
+        """Whether so many cells show it that they cannot be slips in a table that is written as in training."""
+        return self.n_certain >= MIN_CELLS_TO_OVERRULE and self.n_certain > self.n_ambiguous
 
 
 @dataclass
@@ -108,6 +116,8 @@ class ColumnParser:
         if not self.rules.ignores_units and readings.units.any():
             is_bad |= self._has_other_unit(readings)
         parsed = ParsedColumn(values, np.flatnonzero(is_bad), convention, self._learned_rules(readings, name))
+        if convention and convention.n_ambiguous and self.expected not in (None, convention.name):
+            parsed.warnings.append(self._change_warning(cells, readings, convention.name))
         if self.kind is Kind.DATE and self.rules.century_start is None:
             parsed.warnings += self._century_warnings(cells, readings, values)
         return parsed
@@ -119,18 +129,20 @@ class ColumnParser:
         is_ambiguous = (readings.first != readings.second) & ~(lacks_first | lacks_second)
         counts = {name: int(np.count_nonzero(rows)) for name, rows in needs.items()}
         name = self.required or max(counts, key=lambda each: (counts[each], each == self.expected))
+        n_ambiguous = int(np.count_nonzero(is_ambiguous))
         if counts[name]:
-            convention = Convention(name, True, _first(needs[name]))
-            if not self.required and is_ambiguous.any():
-                self._refuse_contradiction(cells, readings, is_ambiguous, convention, counts[name], separator)
+            convention = Convention(name, _first(needs[name]), counts[name], n_ambiguous)
+            is_unanimous = counts[name] == sum(counts.values())
+            if n_ambiguous and not self.required and not (is_unanimous and convention.outweighs_training):
+                self._refuse_contradiction(cells, readings, is_ambiguous, convention, separator)
             return convention
-        if not is_ambiguous.any():
+        if not n_ambiguous:
             return None
         assumed = self.required or self._assumption(readings, is_ambiguous, separator)
         if assumed is None:
             row = _first(is_ambiguous)
             raise DataError(f"{self._ambiguity(cells, readings, row)}. Pass {flag_choices(self.kind)}.", self.name, row)
-        return Convention(assumed, False, _first(is_ambiguous))
+        return Convention(assumed, _first(is_ambiguous), 0, n_ambiguous)
 
     def _assumption(self, readings: Readings, is_ambiguous: Booleans, separator: str | None) -> str | None:
         """Return the convention for ambiguous cells when no other cell shows one, or None if it would be a guess."""
@@ -159,7 +171,6 @@ class ColumnParser:
         readings: Readings,
         is_ambiguous: Booleans,
         shown: Convention,
-        n_showing: int,
         separator: str | None,
     ) -> None:
         """Keep a few odd cells from changing what all the ambiguous ones mean."""
@@ -170,12 +181,20 @@ class ColumnParser:
             return
         else:
             usual = is_ambiguous & self._usually_have_decimal_point(readings, separator)
-            is_contradiction = n_showing < int(np.count_nonzero(usual))
+            is_contradiction = shown.n_certain < int(np.count_nonzero(usual))
             reason = ", unlike most of the column"
         if is_contradiction:
             ambiguity = self._ambiguity(cells, readings, _first(is_ambiguous))
             problem = f"{quote(cells[shown.row])} {written_as(shown.name)}{reason}, and {ambiguity}."
             raise DataError(f"{problem} Correct it, or pass {flag_choices(self.kind)}.", self.name, shown.row)
+
+    def _change_warning(self, cells: pl.Series, readings: Readings, convention: str) -> tuple[int, str]:
+        row = _first((readings.first != readings.second) & ~np.isnan(readings.first) & ~np.isnan(readings.second))
+        message = (
+            f"{self._ambiguity(cells, readings, row)}. It was read as if it {written_as(convention)}, like the rest of "
+            f"its column but unlike the training rows. To be sure, pass {flag_choices(self.kind)}."
+        )
+        return row, message
 
     @staticmethod
     def _ambiguity(cells: pl.Series, readings: Readings, row: int) -> str:
