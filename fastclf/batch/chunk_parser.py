@@ -89,12 +89,12 @@ class ChunkParser:
             warnings=_inference_warnings(inferred, files.name),
         )
         if has_more or len(chunks) > 1:
-            parser._learn_conventions(chunks)
+            parser._learn_conventions(chunks, files.name)
         if has_more and not parser.sets_aside:  # a row that is set aside must keep its text
             parser.hints = parser._hints(chunks[-1], verbatim)
         return parser, blocks
 
-    def _learn_conventions(self, chunks: Sequence[Chunk]) -> None:
+    def _learn_conventions(self, chunks: Sequence[Chunk], table: str) -> None:
         """Let the first chunks decide together, as one of them may be ambiguous alone."""
         parsers, texts, typed_numbers = [], [], []
         for name, column in self.columns.items():
@@ -114,6 +114,8 @@ class ChunkParser:
                 parsed = parser.parse(texts[j], readings, chunks[0].separator)
                 shown = parsed.convention
                 if shown and parser.expected is None:
+                    for _, message in parsed.warnings:
+                        self.warnings.setdefault(parser.name, f"{table}, column {quote(parser.name)}: {message}")
                     self.columns[parser.name] = replace(self.columns[parser.name], rules=parsed.rules)
                 if shown and (parser.expected in (None, shown.name) or shown.outweighs_training):
                     self.first_file_conventions[parser.name] = shown.name

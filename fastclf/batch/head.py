@@ -14,7 +14,7 @@ from fastclf.data.parse_rules import NUMBER_MARKERS, Inferred, ParseRules
 from fastclf.data.parsing.readings import MISSING, Readings
 from fastclf.data.parsing.text_types import infer_text_type, read_for_inference
 from fastclf.data.scan import ReadOptions
-from fastclf.data.values import ONE_VALUE_EXPECTED, Kind, Values, plain
+from fastclf.data.values import AS_LEVELS_ADVICE, ONE_VALUE_EXPECTED, Kind, Values, plain
 from fastclf.errors import DataError
 from fastclf.io.chunks import Block, Chunk
 from fastclf.io.tables import Header
@@ -62,7 +62,7 @@ def infer_types(
     inferred, texts = dict[str, Inferred](), dict[str, pl.Series]()
     for name in names:
         if any(name in chunk.list_columns for chunk in chunks):
-            raise DataError(f"holds lists, {ONE_VALUE_EXPECTED}", name)
+            raise DataError(f"holds lists, {ONE_VALUE_EXPECTED} {AS_LEVELS_ADVICE}", name)
         columns = [(chunk, chunk.cells.get_column(name)) for chunk in chunks]
         filled = [(chunk, column) for chunk, column in columns if column.null_count() < len(column)]
         if name in header.partition_values and all(is_text(*each) for each in filled):

@@ -14,12 +14,12 @@ from fastclf.data.values import Factors, Kind, Values
 from fastclf.errors import listing, quote
 from fastclf.io.chunks import Chunk
 
-N_LAST_ROWS = 3
-"""A total may be followed by an average or two."""
+N_LAST_ROWS = 6
+"""A total may be followed by an average, or by footnotes."""
 
 _is_total = re.compile(
     r"(?i)\W*((grand|sub|overall)[ -]?)?(totals?|totale|totaal|sum|summe|gesamt|average|mean|合计|合計)\W*"
-    r"(\s(of|for|all|général)\b.*|\s*\(?\d.*)?"
+    r"(\s(of|for|all|général)\b.*|\s*\(?\d.*)?|total( \w+){1,2}:?|all"
 ).fullmatch
 
 _is_unit = re.compile(r"(?i)[(\[].*[)\]]|.*[%°/].*|[kmcµ]?[gmsl]|years?|days?|units?|text|code|usd|eur").fullmatch

@@ -20,7 +20,7 @@ from fastclf.data.frames import Frame
 from fastclf.data.parse_rules import BOOLEAN_UNIT, NUMBER_MARKERS, Inferred, ParseRules
 from fastclf.data.records import is_scalar
 from fastclf.data.scan import NO_OPTIONS, ReadOptions
-from fastclf.data.values import ONE_VALUE_EXPECTED, Factors, Kind, Values, factorize, is_missing
+from fastclf.data.values import AS_LEVELS_ADVICE, ONE_VALUE_EXPECTED, Factors, Kind, Values, factorize, is_missing
 from fastclf.errors import DataError, DataWarning, ParameterError, quote
 from fastclf.kernels.threads import BLOCK_CELLS, parallel_map
 
@@ -185,7 +185,7 @@ def _infer_objects(cells: list[Any], name: str, rules: ParseRules, may_parse: bo
     for cell in examples.values():
         if not is_scalar(cell):
             row = next(row for row, each in enumerate(cells) if each is cell)
-            raise DataError(f"the cell is a {type(cell).__name__}, {ONE_VALUE_EXPECTED}", name, row)
+            raise DataError(f"the cell is a {type(cell).__name__}, {ONE_VALUE_EXPECTED} {AS_LEVELS_ADVICE}", name, row)
     if examples and all(isinstance(cell, bool | np.bool_) for cell in examples.values()):
         return Inferred(Kind.CATEGORY, replace(rules, unit=BOOLEAN_UNIT))
     kinds: Mapping[Kind, Any] = {_type_of_cell(cell): cell for cell in examples.values()}

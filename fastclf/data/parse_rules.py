@@ -15,7 +15,7 @@ DAY_FIRST, MONTH_FIRST = DATE_ORDERS = "day-first", "month-first"
 BOOLEAN_UNIT = "true/false"
 """The unit of a number column whose 1 and 0 may be written as true and false."""
 
-POINT_CURRENCIES = "$", "£", "¥", "₹", "US$", "USD", "GBP", "JPY", "INR"
+POINT_CURRENCIES = "$", "£", "¥", "₹", "US$", "A$", "C$", "NZ$", "HK$", "S$", "USD", "AUD", "CAD", "GBP", "JPY", "INR"
 """Amounts in these are written with a decimal point, so $1,200 is not ambiguous."""
 
 CURRENCIES = *POINT_CURRENCIES, "€", "EUR", "CHF", "R$", "₩", "₽", "₺", "₪", "฿", "zł", "kr", "Kč"

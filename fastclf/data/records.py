@@ -9,6 +9,7 @@ import narwhals as nw
 import numpy as np
 
 from fastclf.arrays import Array
+from fastclf.data.spelling import fold
 from fastclf.data.values import Values, plain
 from fastclf.errors import DataError, quote
 
@@ -45,14 +46,27 @@ def columns_of_dict(table: Mapping[Any, Any]) -> dict[str, Values]:
 
 
 def columns_of_records(records: Sequence[Any]) -> dict[str, Values]:
-    """Return the columns of a list of dicts. A key that a record lacks is a missing value."""
+    """Return the columns of a list of dicts. A key that a record lacks is a missing value.
+
+    Keys that differ only in case are one column, unless a record has both.
+    """
     for row, record in enumerate(records):
         if not isinstance(record, Mapping):
             raise DataError(f"this is a {type(record).__name__}, but the first row is a dict.", row=row)
     keys = dict.fromkeys(chain.from_iterable(records))
     if not keys:
         raise DataError("X has no columns: its dicts are all empty.")
-    return {str(key): _as_array([record.get(key) for record in records]) for key in keys}
+    columns: dict[str, list[Any]] = {}
+    first_spellings: dict[str, Any] = {}
+    for key in keys:
+        cells, first = [record.get(key) for record in records], first_spellings.setdefault(fold(str(key)), key)
+        if first == key or any(first in record and key in record for record in records):
+            columns[str(key)] = cells
+        else:
+            columns[str(first)] = [
+                own if cell is None else cell for own, cell in zip(columns[str(first)], cells, strict=True)
+            ]
+    return {name: _as_array(cells) for name, cells in columns.items()}
 
 
 def _column(values: Any, name: str) -> Values:

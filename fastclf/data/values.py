@@ -48,6 +48,7 @@ Values: TypeAlias = Array | nw.Series[Any] | Factors
 DATE_TYPE = np.dtype("datetime64[us]")
 
 ONE_VALUE_EXPECTED = "where one number or category is expected. Give each item a column of its own, or drop it."
+AS_LEVELS_ADVICE = "To make each cell a level, pass --categorical (categorical_features in Python)."
 
 _EPOCH, _DAY = np.datetime64(0, "D"), np.timedelta64(1, "D")
 

@@ -1,5 +1,6 @@
 """What every estimator of tables shares: checking input, and encoding columns."""
 
+import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -10,12 +11,13 @@ from sklearn.base import is_classifier
 from fastclf.arrays import Array, Floats, Integers, Rows
 from fastclf.data.frames import Frame, is_dask
 from fastclf.data.labels import row_offsets, row_weights
+from fastclf.data.parse_rules import DEFAULT_MARKERS
 from fastclf.data.roles import split_columns
 from fastclf.data.scan import is_in_files
 from fastclf.data.schema import Schema
 from fastclf.data.source_rows import renumbering
 from fastclf.data.table import Table
-from fastclf.errors import DataError, ParameterError, quote
+from fastclf.errors import DataError, DataWarning, ParameterError, quote
 from fastclf.estimators.out_of_core import column_request, with_series_as_columns
 from fastclf.estimators.saving import Saveable
 from fastclf.estimators.targets import Targets
@@ -46,9 +48,20 @@ def input_names(schema: Schema, input_features: Any) -> dict[str, str]:
     return dict(zip(own, given, strict=True))
 
 
+def _warn_of_marker_as_class(labels: list[Any]) -> None:
+    """pandas leaves a column of 0, 1 and "?" as strings, where a path would leave out the rows with no label."""
+    markers = [label for label in labels if isinstance(label, str) and label.strip() in DEFAULT_MARKERS]
+    if markers and len(labels) > 2 and all(label in markers or str(label).lstrip("+-").isdecimal() for label in labels):
+        message = (
+            f"y has {quote(markers[0])} among numbers, and it became a class. If it means no label, drop those rows."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
+
+
 def _check_learnable(dataset: Dataset) -> None:
     if len(dataset.classes) == 1:
         raise DataError(f"y has only one class, {quote(dataset.classes.tolist()[0])}; a classifier needs two or more.")
+    _warn_of_marker_as_class(dataset.classes.tolist())
     for text in dataset.schema.texts:
         if not text.levels:
             raise DataError("it is to be read as text, but holds no words. Drop it.", text.name)

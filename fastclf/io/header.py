@@ -24,6 +24,8 @@ _is_number_or_date = re.compile(
     r"[+-]?[0-9.,]*[0-9][0-9.,]*([eE][+-]?[0-9]+)?|[0-9]{1,4}[-/][0-9]{1,2}[-/][0-9].*"
 ).fullmatch
 
+_is_like_a_name = re.compile(r"[^\W\d]+( [^\W\d]+)?").fullmatch
+
 
 class Candidate(NamedTuple):
     """A row that might be the header. The greatest is."""
@@ -61,7 +63,7 @@ def _fits(names: list[str], following: list[str]) -> bool:
     """Tell whether a header suits the next row, which may differ by a row name or by a separator at the end."""
     if len(following) == len(names) + 1:
         return not following[-1].strip() or any(_is_number_or_date(cell.strip()) for cell in following)
-    return len(following) == len(names) or (len(following) == len(names) - 1 and not names[-1])
+    return len(following) == len(names) or (len(following) == len(names) - 1 and (names[0] == "#" or not names[-1]))
 
 
 def refuse_data_as_header(header: Candidate, rows: Sequence[Row], request: ReadRequest, location: str) -> None:
@@ -92,7 +94,7 @@ def _looks_like_data(names: list[str], rows: list[list[str]], wanted: Sequence[s
             evidence += 1 if len(name) > 1 else 0.5  # a column called y may well hold y and n
         elif lookup.find(name) is not None:
             return False
-        elif 2 * len(set(filled)) <= len(filled):
+        elif 2 * len(set(filled)) <= len(filled) or _is_like_a_name(name):
             evidence -= 1
     return evidence >= 1
 

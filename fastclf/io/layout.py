@@ -2,12 +2,13 @@
 
 import csv
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fastclf.data.scan import WHITESPACE, ReadOptions
-from fastclf.errors import DataError
+from fastclf.errors import DataError, DataWarning, quote
 from fastclf.io import header
 from fastclf.io.chunks import EmptyFileError, ReadRequest
 from fastclf.io.formats import refuse_other_text_format
@@ -19,6 +20,8 @@ SEPARATORS = ",;\t|"
 
 ROW_NAMES = "__index_level_0__"
 """R's row names get the name of a stored pandas index, and so are no feature either."""
+
+_IDENTIFIER_NAME = re.compile(r"(?i)(.*[\W_])?(id|no|nr|index|row|key|name)")
 
 
 class Layout(NamedTuple):
@@ -53,7 +56,7 @@ def infer_layout(text: Lines, request: ReadRequest) -> Layout:
     best, location = candidates[separator], text.place(candidates[separator].line)
     header.refuse_data_as_header(best, tables[separator], request, location)
     below = [(line, cells) for line, cells in tables[separator] if line > best.line]
-    cells = _fitted_to_rows(best.names, below, head, separator)
+    cells = _fitted_to_rows(best, below, head, separator, location)
     return Layout(separator, best.line, cells, header.column_names(cells, options.rename_duplicates, location))
 
 
@@ -112,28 +115,36 @@ def _is_between_spaces(candidates: dict[str, Candidate], tables: dict[str, list[
         return False
     spaced = candidates[WHITESPACE]
     widths = {len(cells) for line, cells in tables[WHITESPACE] if line > spaced.line}
-    if spaced.width < 2 or widths not in ({spaced.width}, {spaced.width + 1}):
+    if spaced.width < 2 or widths not in ({spaced.width - (spaced.names[0] == "#")}, {spaced.width + 1}):
         return False
     rivals = [candidate for separator, candidate in candidates.items() if separator != WHITESPACE]
     return all(rival.n_found < spaced.n_found or rival.width == 1 or rival.line > spaced.line for rival in rivals)
 
 
-def _fitted_to_rows(names: list[str], rows: list[Row], head: list[str], separator: str) -> list[str]:
+def _fitted_to_rows(best: Candidate, rows: list[Row], head: list[str], separator: str, location: str) -> list[str]:
     """Return a header with as many cells as the rows have, where all of them differ from it in one known way."""
-    widths = {len(cells) for _, cells in rows}
+    names, widths = best.names, {len(cells) for _, cells in rows}
     if widths == {len(names) - 1} and not names[-1]:
         return names[:-1]
+    if widths == {len(names) - 1} and names[0] == "#":  # as NumPy writes it
+        return names[1:]
     if widths != {len(names) + 1}:
         return names
-    if not any(cells[-1].strip() for _, cells in rows):
-        return [*names, ""]
-    return [ROW_NAMES, *names] if _start_with_row_names(rows, head, separator) else names
 
-
-def _start_with_row_names(rows: list[Row], head: list[str], separator: str) -> bool:
-    """Between commas, the extra cell could be half of a number such as 1,5. So there it must be quoted, or count."""
+    # The extra cell may be a row name, but also a note or half of a number such as 1,5. Row names need evidence.
     firsts = [cells[0].strip() for _, cells in rows]
-    if len(set(firsts)) < len(firsts):
-        return False
+    could_be_names = len(set(firsts)) == len(firsts) and not _IDENTIFIER_NAME.fullmatch(names[0])
     is_count = any(firsts == [str(start + i) for i in range(len(rows))] for start in (0, 1))
-    return separator != "," or (is_count and len(rows) > 2) or head[rows[0][0] - 1].startswith('"')
+    is_quoted = all(head[line - 1].lstrip().startswith('"') for line in (best.line, rows[0][0]))
+    if not any(cells[-1].strip() for _, cells in rows) and not (could_be_names and is_count and is_quoted):
+        return [*names, ""]
+    if len(set(firsts)) == len(firsts) and is_quoted and (is_count or could_be_names):
+        return [ROW_NAMES, *names]
+    if could_be_names and len(rows) > 2 and (is_count or separator == "\t"):
+        if not is_count:
+            message = f"the header is one cell short, so each row's first cell, such as {quote(firsts[0])}, was taken"
+            warnings.warn(
+                f"{location}: {message} for a row name. If not, add the missing name.", DataWarning, stacklevel=2
+            )
+        return [ROW_NAMES, *names]
+    return names

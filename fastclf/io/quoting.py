@@ -9,13 +9,13 @@ _LINE_WITH_BACKSLASH_QUOTE = re.compile(rb'(?m)^.*\\".*')
 _ESCAPE = re.compile(rb'\\[\\"]')
 
 
-def _line_pattern(inside_quotes: bytes) -> re.Pattern[bytes]:
+def _line_pattern(inside_quotes: bytes, after_quotes: bytes) -> re.Pattern[bytes]:
     """Match a line whose quotes open and close only at the edges of cells."""
-    return re.compile(rb'(?:[^"]*+(?<![^,;\t| ])"(?:%b)*+"(?![^,;\t| \r]))*+[^"]*+' % inside_quotes)
+    return re.compile(rb'(?:[^"]*+(?<![^,;\t| ])"(?:%b)*+"(?=%b|$))*+[^"]*+' % (inside_quotes, after_quotes))
 
 
-_STANDARD_LINE = _line_pattern(rb'[^"]++|""')
-_ESCAPED_LINE = _line_pattern(rb'[^"\\]++|\\.')
+_STANDARD_LINE = _line_pattern(rb'[^"]++|""', rb" *(?:[,;\t|\r]|$)")
+_ESCAPED_LINE = _line_pattern(rb'[^"\\]++|\\.', rb"[,;\t|\r ]")  # R separates its cells by spaces
 
 
 def with_doubled_quotes(parts: Iterable[bytes]) -> Iterator[bytes]:
@@ -26,13 +26,19 @@ def with_doubled_quotes(parts: Iterable[bytes]) -> Iterator[bytes]:
     uses_backslashes = False
     for part in _whole_lines(parts):
         if b"\\" in part and b'\\"' in part:
-            uses_backslashes = uses_backslashes or any(
-                _ESCAPED_LINE.fullmatch(line) and not _STANDARD_LINE.fullmatch(line)
-                for line in _LINE_WITH_BACKSLASH_QUOTE.findall(part)
-            )
+            uses_backslashes = uses_backslashes or any(map(_needs_escapes, _LINE_WITH_BACKSLASH_QUOTE.findall(part)))
             if uses_backslashes:
                 part = _ESCAPE.sub(lambda escape: b'""' if escape[0] == b'\\"' else escape[0], part)
         yield part
+
+
+def _needs_escapes(line: bytes) -> bool:
+    """Tell whether a line is valid only with backslash escapes. A quoted cell may start above it, or end below."""
+    if _STANDARD_LINE.fullmatch(line):
+        return False
+    pieces = [line + b'x"', b'"x' + line, b'"x' + line + b'x"']
+    is_escaped_piece = any(map(_ESCAPED_LINE.fullmatch, pieces)) and not any(map(_STANDARD_LINE.fullmatch, pieces))
+    return is_escaped_piece or bool(_ESCAPED_LINE.fullmatch(line))
 
 
 def _whole_lines(parts: Iterable[bytes]) -> Iterator[bytes]:

@@ -87,7 +87,16 @@ def test_the_century_of_birth_dates_is_a_guess_until_it_is_given():
     assert read(["140252", "271191"], century_start=1925, date_formats={"x": "%d%m%y"}) == ["1952-02-14", "1991-11-27"]
 
 
-@pytest.mark.parametrize("cells", [["1.2.10", "2.14.11"], ["1.0.12", "10.15.11"], ["3.11.7", "3.12.1"]])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1.2.10", "2.14.11"],
+        ["1.0.12", "10.15.11"],
+        ["3.11.7", "3.12.1"],
+        ["10.11.12", "10.14.10"],
+        ["1.2.10", "2.14.11", "1.2.3", "3.0.1"],
+    ],
+)
 def test_versions_are_a_category(cells):
     assert read(cells) == cells
 

@@ -75,10 +75,43 @@ def test_a_backslash_before_a_closing_quote_is_text():
     assert seen(fit("t.csv"), "t.csv") == paths
 
 
-def test_a_decimal_comma_between_commas_is_not_taken_for_a_row_name():
-    Path("t.csv").write_text("x,y\n1,5,a\n7,25,b\n3,5,a\n")
-    with pytest.raises(DataError, match="line 2: the row has 3 cell"):
+@pytest.mark.parametrize(
+    "content",
+    [
+        "x,y\n1,5,a\n7,25,b\n3,5,a\n",
+        "id,y,x\n1,p,0,5\n2,q,1,5\n3,p,2,5\n",
+        "id\ty\tx\n100\tp\t0\tnote\n101\tq\t1\tnote\n102\tp\t2\tnote\n",
+        'who,x,y\n"n0",0,p,0\n"n1",1,q,0\n"n2",1,q,0\n',
+        "who;y\nn1;1;5\n",
+    ],
+)
+def test_an_extra_cell_is_not_taken_for_a_row_name_without_evidence(content):
+    Path("t.csv").write_text(content)
+    with pytest.raises(DataError, match=r"line 2: the row has . cell"):
         fit("t.csv")
+
+
+def test_unquoted_row_names_between_tabs_get_a_warning():
+    Path("t.csv").write_text("x\ty\nTP53\t1\ta\nEGFR\t2\tb\nMYC\t3\ta\n")
+    with pytest.warns(DataWarning, match='such as "TP53", was taken for a row name'):
+        assert seen(fit("t.csv"), "t.csv") == [1, 2, 3]
+
+
+def test_numpys_header_is_read():
+    np.savetxt("t.csv", [[1.5, 0], [2.5, 1]], header="x y")
+    assert (seen(fit("t.csv"), "t.csv"), fit("t.csv").classes_.tolist()) == ([1.5, 2.5], [0, 1])
+
+
+@pytest.mark.parametrize("cell", ['a "b"\nc', '5" disk\nnew', 'new\n5" disk'])
+def test_sparks_quotes_in_a_cell_of_several_lines(cell):
+    Path("t.csv").write_text('x,y\n"' + cell.replace('"', '\\"') + '",p\nplain,q\n')
+    assert seen(fit("t.csv"), "t.csv") == [cell, "plain"]
+
+
+@pytest.mark.parametrize("name", ["text", "first name"])
+def test_the_targets_name_may_be_one_of_its_labels(name):
+    Path("t.csv").write_text(f"{name},spam\nAnn,spam\nBo,ham\nCy,spam\n")
+    assert fit("t.csv", "spam").classes_.tolist() == ["ham", "spam"]
 
 
 def test_a_single_column_may_hold_spaces():
@@ -146,7 +179,7 @@ def test_blank_rows_are_counted_but_empty_lines_at_the_end_are_not(cli, ending, 
     assert cli("predict", "m", "t.csv").err == (f"warning: t.csv: skipped {n_blank} blank row(s).\n" if n_blank else "")
 
 
-@pytest.mark.parametrize("word", ["Total", "TOTALS:", "Grand Total", "Sum", "Average"])
+@pytest.mark.parametrize("word", ["Total", "TOTALS:", "Grand Total", "Sum", "Average", "Total sales", "All"])
 def test_a_row_of_totals_is_pointed_out(word):
     table = TABLE.with_columns(id=pl.lit("r"))
     Path("t.csv").write_text(table.write_csv() + f"124,,,{word}\n\n")
@@ -204,11 +237,12 @@ def test_cells_that_hold_several_values_are_refused(cell):
             fit(source)
 
 
-def test_lists_in_files_are_refused():
+def test_lists_in_files_get_a_message():
     pl.DataFrame({"x": [[0.5, 1], [2, 3]], "y": [0, 1]}, strict=False).write_ndjson("t.jsonl")
-    for path in ("t.jsonl", write(["[0.1, 0.2, 0.3]", "[1 2 3]"])):
-        with pytest.raises(DataError, match='column "x": holds lists'):
-            fit(path)
+    with pytest.raises(DataError, match='column "x": holds lists'):
+        fit("t.jsonl")
+    with pytest.warns(DataWarning, match='column "x": .* is a list'):
+        fit(write(["[0.1, 0.2, 0.3]", "[1 2 3]"]))
 
 
 @pytest.mark.parametrize(

@@ -208,7 +208,11 @@ def test_postcodes_are_a_category_also_where_pandas_drops_their_zeros():
 
 @pytest.mark.parametrize(
     ("cells", "kind", "flag"),
-    [(["07", "123", "5"], "category", "--numeric"), (["042", "3.1"], "number", "--categorical")],
+    [
+        (["07", "123", "5"], "category", "--numeric"),
+        (["042", "3.1"], "number", "--categorical"),
+        (["00", "23"], "number", "--categorical"),
+    ],
 )
 def test_a_leading_zero_that_proves_nothing_gets_a_warning(cells, kind, flag):
     with pytest.warns(DataWarning, match=f'"{cells[0]}" has a leading zero.*{flag} "x"'):
@@ -252,7 +256,7 @@ def test_large_codes_stay_apart_in_a_list_of_rows():
 
 
 def test_an_option_cannot_change_a_fitted_columns_type():
-    model = fit(write(["01", "02"]))
+    model = fit(write(["001", "002"]))
     for source in ("t.csv", {"x": ["01"]}):
         with pytest.raises(ParameterError, match="was a category in training"):
             model.predict(fastclf.scan(source, numeric=["x"]))
@@ -262,3 +266,22 @@ def test_an_option_cannot_change_a_fitted_columns_type():
 
 def test_identifiers_of_which_some_have_letters_get_no_warning():
     assert column(fit(write([*range(1000, 1090), *(f"PC {i}" for i in range(30))]))).kind == "category"
+
+
+@pytest.mark.usefixtures("any_chunks")
+@pytest.mark.parametrize(("cell", "odd"), [("{},200", "1,25"), ("{}/11/2024", "11/13/2024")])
+def test_one_cell_that_decides_for_many_at_fit_is_named(cell, odd):
+    with pytest.warns(DataWarning, match=f'only because of 1 cell.*"{odd}".*pass --d'):
+        fit(write([*map(cell.format, range(1, 13)), odd]))
+
+
+def test_fractions_in_a_column_of_percentages_get_a_warning():
+    model = fit(write(["12%", "50%"]))
+    with pytest.warns(DataWarning, match='line 2, column "x": training read 12% as 12.*"0.12"'):
+        model.predict(write([0.12, 0.5]))
+    assert seen(model, write([0.5, 40])) == [0.5, 40]
+
+
+def test_numbers_that_lose_digits_get_a_warning():
+    with pytest.warns(DataWarning, match="more digits than a number keeps.*--categorical"):
+        fit(write([2**53, 2**53 + 1]))

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastclf
-from fastclf.errors import DataError
+from fastclf.errors import DataError, DataWarning
 from tests.reading.tables import fit, seen, write
 from tests.reading.test_sources import SOURCES
 from tests.samples import seeds
@@ -135,7 +135,7 @@ def test_every_way_of_writing_gives_the_same_model_or_names_the_ambiguity():
         path = write_as_text(table, rng, "t.csv")
         try:
             model = fit(path)
-        except DataError as error:
+        except (DataError, DataWarning) as error:  # the tests turn warnings into errors
             outcomes.append(str(error))
             return
         assert_same_model(model, table)

@@ -265,3 +265,17 @@ def test_what_is_left_out_of_a_file_is_still_counted():
         assert fastclf.KNeighborsClassifier(1).fit(write([1, 2, 3], y=["a", "", "b"]), "y").kneighbors()[
             1
         ].tolist() == [[2], [0]]
+
+
+def test_codes_among_empty_strings_stay_a_category():
+    assert column(fit({"x": ["10001", "94110", "", "60601"], "y": [0, 1, 0, 1]})).levels == ("10001", "60601", "94110")
+    assert column(fit({"x": ["1.5", "", "2.5"], "y": [0, 1, 0]})).kind == "number"
+
+
+def test_a_marker_among_a_frames_numeric_labels_gets_a_warning():
+    with pytest.warns(DataWarning, match='y has "[?]" among numbers'):
+        fit(pd.read_csv(write([1, 2, 3], y=[0, 1, "?"])))
+
+
+def test_records_may_spell_a_key_in_another_case():
+    assert seen(fit(write([1, 2])), [{"x": 1}, {"X": 19}, {}]) == [1, 19, None]

@@ -14,3 +14,7 @@ def token_features(tokens, i):
 
 def thumbnail(patch):
     return patch[::4, ::4]
+
+
+def token_length(tokens, i):
+    return [len(tokens[i])]

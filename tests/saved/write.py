@@ -36,6 +36,8 @@ def answers(model, rows):
     found = {
         name: getattr(model, name)(rows) for name in ("predict", "predict_proba", "transform") if hasattr(model, name)
     }
+    if hasattr(model, "kneighbors"):
+        found["kneighbors"] = model.kneighbors(rows, return_distance=False)
     dense = {name: each.toarray() if hasattr(each, "toarray") else each for name, each in found.items()}
     return {name: np.concatenate([np.ravel(row) for row in each]).tolist() for name, each in dense.items()}
 
@@ -60,6 +62,7 @@ def fitted_models():
         "rbf-basis": fastclf.RBFBasis(3, scale=True),
     }
     yield from ((name, model.fit(X, y), table) for name, model in of_tables.items())
+    yield "knn-zero-weights", fastclf.KNeighborsClassifier(3).fit(X, y, np.arange(40) % 3), table
     yield "threshold", fastclf.LogisticRegression().fit(X, y == "a").set_decision(threshold=0.2), table
     yield "least-loss", fastclf.GaussianNB().fit(X, y).set_decision(loss={("a", "b"): 9}), table
     yield "poisson", fastclf.GeneralizedLinearModel("poisson").fit(X, np.arange(40) % 5), table
@@ -104,6 +107,8 @@ def models_with_own_functions():
     yield "own-basis", fastclf.LogisticRegression(basis=own_functions.with_squares).fit(X, y), {"lists": X[:6].tolist()}
     tagger = fastclf.SequenceTagger(own_functions.token_features).fit(*toy_treebank(0, 12))
     yield "own-tagger", tagger, {"lists": [["Bob", "hit", "a", "wall"], ["Eve"]]}
+    tagger = fastclf.SequenceTagger(own_functions.token_length).fit(*toy_treebank(0, 12))
+    yield "own-tagger-numbers", tagger, {"lists": [["Bob", "hit", "a", "wall"], ["Eve"]]}
     patches, labels = arrow_patches(n_each=15)
     detector = fastclf.SlidingWindowDetector(fastclf.LogisticRegression(), features=own_functions.thumbnail)
     yield "own-detector", detector.fit(patches, labels), {"patches": np.rint(255 * patches[::25]).astype(int).tolist()}

@@ -29,6 +29,10 @@ from fastclf.data.values import Kind
 from fastclf.errors import DataError, quote
 
 MIN_CELLS_TO_OVERRULE = 10
+"""Fewer cells than this could all be slips."""
+
+MAX_AMBIGUOUS_PER_CERTAIN = 5
+"""Where each of so few cells decides for this many ambiguous ones, there is a warning."""
 
 MAX_YEAR_SPAN = 50
 """Two-digit years that span more than this may well belong to another century."""
@@ -116,8 +120,10 @@ class ColumnParser:
         if not self.rules.ignores_units and readings.units.any():
             is_bad |= self._has_other_unit(readings)
         parsed = ParsedColumn(values, np.flatnonzero(is_bad), convention, self._learned_rules(readings, name))
-        if convention and convention.n_ambiguous and self.expected not in (None, convention.name):
-            parsed.warnings.append(self._change_warning(cells, readings, convention.name))
+        if convention and convention.n_ambiguous:
+            parsed.warnings += self._convention_warnings(cells, readings, convention, separator)
+        if self.rules.unit == "%" and not self.rules.ignores_units:
+            parsed.warnings += self._fraction_warnings(cells, readings, values)
         if self.kind is Kind.DATE and self.rules.century_start is None:
             parsed.warnings += self._century_warnings(cells, readings, values)
         return parsed
@@ -188,13 +194,37 @@ class ColumnParser:
             problem = f"{quote(cells[shown.row])} {written_as(shown.name)}{reason}, and {ambiguity}."
             raise DataError(f"{problem} Correct it, or pass {flag_choices(self.kind)}.", self.name, shown.row)
 
-    def _change_warning(self, cells: pl.Series, readings: Readings, convention: str) -> tuple[int, str]:
-        row = _first((readings.first != readings.second) & ~np.isnan(readings.first) & ~np.isnan(readings.second))
+    def _convention_warnings(
+        self, cells: pl.Series, readings: Readings, used: Convention, separator: str | None
+    ) -> list[tuple[int, str]]:
+        """Warn where ambiguous cells were read against the training rule, or on the word of very few others."""
+        is_thin = 0 < used.n_certain < min(MIN_CELLS_TO_OVERRULE, 1 + used.n_ambiguous // MAX_AMBIGUOUS_PER_CERTAIN)
+        if self.expected == used.name or (self.expected is None and not is_thin):
+            return []
+        is_ambiguous = (readings.first != readings.second) & ~np.isnan(readings.first) & ~np.isnan(readings.second)
+        if self.expected is not None:
+            reason = "like the rest of its column but unlike the training rows"
+        elif (used.name == POINT and self._usually_have_decimal_point(readings, separator)[is_ambiguous].all()) or (
+            used.name == COMMA and separator == ";"
+        ):
+            return []
+        else:
+            reason = f"only because of {used.n_certain} cell(s) such as {quote(cells[used.row])}"
+        row = _first(is_ambiguous)
+        outcome = f"It was read as if it {written_as(used.name)}, {reason}. To be sure, pass {flag_choices(self.kind)}."
+        return [(row, f"{self._ambiguity(cells, readings, row)}. {outcome}")]
+
+    def _fraction_warnings(self, cells: pl.Series, readings: Readings, values: Array) -> list[tuple[int, str]]:
+        """A spreadsheet shows 12% and stores 0.12."""
+        is_fraction = (np.abs(values) < 1) & (values != 0)
+        if readings.units.any() or not is_fraction.any() or (np.abs(values) > 1).any():
+            return []
+        row = _first(is_fraction)
         message = (
-            f"{self._ambiguity(cells, readings, row)}. It was read as if it {written_as(convention)}, like the rest of "
-            f"its column but unlike the training rows. To be sure, pass {flag_choices(self.kind)}."
+            f"training read 12% as 12, but this column has only fractions such as {quote(cells[row])}, which were read "
+            f"as they stand. Multiply them by 100 or, if they are right, pass --numeric {quote(self.name)}."
         )
-        return row, message
+        return [(row, message)]
 
     @staticmethod
     def _ambiguity(cells: pl.Series, readings: Readings, row: int) -> str:

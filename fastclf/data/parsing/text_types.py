@@ -11,8 +11,9 @@ from fastclf.data.parse_rules import BOOLEAN_UNIT, CURRENCIES, UNITS, Inferred, 
 from fastclf.data.parsing.column_parser import ColumnParser, read_together
 from fastclf.data.parsing.dates import read_dates
 from fastclf.data.parsing.readings import HAS_LEADING_ZERO, MISSING, Readings, matches
-from fastclf.data.values import ONE_VALUE_EXPECTED, Kind
-from fastclf.errors import DataError, quote
+from fastclf.data.records import MAX_EXACT_FLOAT
+from fastclf.data.values import Kind
+from fastclf.errors import quote
 
 MAX_TYPO_FRACTION = 0.1
 """A column with no more than this fraction of other cells among its numbers or dates has typing errors."""
@@ -30,7 +31,7 @@ _WHOLE = r"^\s*[0-9]+\s*$"
 _NEARLY_NUMBER = r"^\s*(?:[<>≤≥~≈]=?|\p{Sc})?\s*[+-]?[0-9][0-9,]*(?:\.[0-9]+)?\s*(?:[+*%]|[\p{L}°/²³]{1,6})?\s*$"
 """Such as <5, $56.7M and 12 kg."""
 _NEARLY_DATE = r"(?i)^\s*(?:[0-9]{1,4}[/-][0-9]{1,2}[/-][0-9]{2,4}|[0-9]{1,2}[ .-]+\p{L}{3,9}[ .-]+[0-9]{4})\b"
-_VERSION = r"^\s*[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{2}\s*$"
+_VERSION = r"^\s*[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3}\s*$"
 _PADDED_VERSION = r"^\s*[0-9]{2}\.[0-9]{2}\.[0-9]{2}\s*$"
 _LIST_OF_NUMBERS = r"^\s*\[\s*[-+0-9.eE]+(?:[,\s]+[-+0-9.eE]+){2,}\s*\]\s*$"
 """Three or more, because two could be an interval."""
@@ -72,11 +73,12 @@ def infer_text_type(
     if not has_digit.any():
         return Inferred(Kind.CATEGORY, rules)
     if matches(cells, _LIST_OF_NUMBERS)[is_filled].all():
-        raise DataError(f"holds lists, {ONE_VALUE_EXPECTED}", name)
+        advice = f"is a list. {_AS_CATEGORY} For numbers, give each item a column of its own."
+        return Inferred(Kind.CATEGORY, rules, _about(cells, is_filled, advice), is_mixture=True)
 
     dates = read_dates(cells, rules.markers(Kind.DATE), rules, any_iso_form=False)
-    if not has_date_order and _are_versions(cells, is_filled):
-        could_be_dates = not np.isnan(dates.first[is_filled]).any()
+    could_be_dates = not np.isnan(dates.first[is_filled]).any()
+    if _are_versions(cells, is_filled, could_be_dates) and not (has_date_order and dates.is_readable[is_filled].all()):
         advice = f"could be a version or a date. {_AS_CATEGORY} For dates, pass --dates day-first or --date-format."
         return Inferred(Kind.CATEGORY, rules, _about(cells, is_filled, advice) if could_be_dates else None)
     if np.count_nonzero(dates.is_readable) >= n_needed:
@@ -101,11 +103,16 @@ def infer_string_type(name: str, cells: pl.Series, rules: ParseRules, may_parse:
         return Inferred(Kind.CATEGORY, rules, _about(cells, is_filled, advice))
     is_bad = is_filled & ~numbers.is_readable
     has_markers = np.count_nonzero(~is_filled) > cells.null_count()
-    if may_parse and has_markers and not is_bad.any():
-        return as_text
     if is_bad.any():
         return Inferred(Kind.CATEGORY, rules, _about(cells, is_bad, _not_a_number(name)))
-    if matches(cells, _WHOLE)[is_filled].all() and _are_codes(cells.filter(is_filled), numbers.first[is_filled]):
+    are_codes = matches(cells, _WHOLE)[is_filled].all() and _are_codes(
+        cells.filter(is_filled), numbers.first[is_filled]
+    )
+    # pandas would have read numbers among empty cells as numbers, so such strings of digits were meant as codes.
+    has_written_markers = matches(cells, ".")[~is_filled].any()
+    if may_parse and has_markers and (has_written_markers or not are_codes):
+        return as_text
+    if are_codes:
         return Inferred(Kind.CATEGORY, rules)
     advice = f"is a number held as a string. {_AS_CATEGORY} For numbers, pass --numeric {quote(name)}."
     return Inferred(Kind.CATEGORY, rules, _about(cells, is_filled, advice))
@@ -135,12 +142,17 @@ def _numbers_or_codes(
     """Tell numbers from codes such as postcodes, which leading zeros give away, and find the unit."""
     has_leading_zero = numbers.has(HAS_LEADING_ZERO)
     if has_leading_zero.any():
-        if not matches(cells, _WHOLE)[is_number].all():
+        are_short = not matches(cells, "[0-9]{3}").any()  # as hours and months are
+        if are_short or not matches(cells, _WHOLE)[is_number].all():
             advice = f"has a leading zero, but was read as a number. For codes, pass --categorical {quote(name)}."
             return Inferred(Kind.NUMBER, rules, _about(cells, has_leading_zero, advice))
         has_one_width = cells.filter(is_number).str.strip_chars().str.len_bytes().n_unique() == 1
         advice = f"has a leading zero, as a code does. {_AS_CATEGORY} For numbers, pass --numeric {quote(name)}."
         return Inferred(Kind.CATEGORY, rules, None if has_one_width else _about(cells, has_leading_zero, advice))
+    is_rounded = np.abs(numbers.first) >= MAX_EXACT_FLOAT
+    if is_rounded.any() and matches(cells, _WHOLE)[is_number].all():
+        advice = f"has more digits than a number keeps. For codes, pass --categorical {quote(name)}."
+        return Inferred(Kind.NUMBER, rules, _about(cells, is_rounded, advice))
     unit = _commonest_unit(numbers)
     is_bare = is_number & (numbers.units == 0) & (numbers.first != 0)
     if unit == "%" and is_bare.any():
@@ -159,9 +171,12 @@ def _commonest_unit(numbers: Readings) -> str | None:
     return UNITS[index] if is_common else None
 
 
-def _are_versions(cells: pl.Series, is_filled: Booleans) -> bool:
-    """Dates with dots and a two-digit year are written 01.02.10. Without the zeros, they are more likely versions."""
-    return bool(matches(cells, _VERSION)[is_filled].all() and not matches(cells, _PADDED_VERSION)[is_filled].all())
+def _are_versions(cells: pl.Series, is_filled: Booleans, could_be_day_first: bool) -> bool:
+    """Dates with dots and a two-digit year are written 01.02.10: with zeros, and nearly always day first."""
+    if not matches(cells, _VERSION)[is_filled].all():
+        return False
+    has_zeros = matches(cells, r"\b0[0-9]\.").any()
+    return not (matches(cells, _PADDED_VERSION)[is_filled].all() and (could_be_day_first or has_zeros))
 
 
 def _mixture_warning(
