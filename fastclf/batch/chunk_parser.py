@@ -101,7 +101,7 @@ class ChunkParser:
             parts = [chunk for chunk in chunks if chunk.cells.get_column(name).dtype == pl.String]
             if parts and name not in self.untyped and column.value_type in (Kind.NUMBER, Kind.DATE):
                 parsers.append(ColumnParser.of(name, column.value_type, column.rules, self.options))
-                n_rows = None if parsers[-1].expected is None else head.HEAD_ROWS  # it is then only a check
+                n_rows = None if name in self.inferred else head.HEAD_ROWS  # no thread works until this ends
                 texts.append(pl.concat([chunk.cells.get_column(name) for chunk in parts])[:n_rows])
                 masks = [chunk.typed_numbers.get(name, np.zeros(chunk.cells.height, bool)) for chunk in parts]
                 typed_numbers.append(np.concatenate(masks)[:n_rows])

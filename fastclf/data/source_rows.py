@@ -63,6 +63,8 @@ class LineIndex:
 
     @classmethod
     def of(cls, file: str, unit: str, rows: Integers, lines: Integers) -> "LineIndex":
+        if len(rows) and lines[-1] - lines[0] == rows[-1] - rows[0]:  # an offset never falls, so all are equal
+            rows, lines = rows[:1], lines[:1]
         offsets = lines - rows
         changes = np.flatnonzero(np.diff(offsets, prepend=-1))
         return cls(file, unit, rows[changes], offsets[changes])
