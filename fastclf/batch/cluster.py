@@ -10,15 +10,21 @@ from typing import Any
 
 import numpy as np
 
+import fastclf
+from fastclf.batch.chunk_summary import frame_bytes
 from fastclf.batch.stores import Item, Result, Store
+from fastclf.data.frames import Frame
+from fastclf.data.table import Table
 from fastclf.errors import FitError, ParameterError
 from fastclf.extras import needing
 from fastclf.kernels.threads import blocks, serial_blas
+from fastclf.models.sources import Batch
 
 with needing("dask", "Work on a cluster"):
     import cloudpickle
     import dask
     import distributed
+    from dask.sizeof import sizeof
 
 WAIT_SECONDS = 30
 """For the scheduler, and then for its first worker."""
@@ -39,6 +45,7 @@ def connected(address: str) -> Iterator[None]:
             client.wait_for_workers(1, timeout=WAIT_SECONDS)
         except TimeoutError:
             raise OSError(f"The scheduler at {address} has no workers. Start one: dask worker {address}") from None
+        _check_workers(client)
         yield
     except distributed.KilledWorker:
         raise FitError("One task killed each worker that ran it. Give them more memory, or lower --part-mb.") from None
@@ -46,6 +53,35 @@ def connected(address: str) -> Iterator[None]:
         raise OSError(f"The scheduler at {address} went away. Run the command again.") from None
     finally:
         client.close()
+
+
+def _check_workers(client: Any) -> None:
+    """Refuse workers with other code, which could score rows differently or fail to load their tasks."""
+
+    def installed() -> tuple[str, str] | None:  # a nested function is sent as code, so any worker can run it
+        import hashlib
+        import importlib.util
+        from pathlib import Path
+
+        if importlib.util.find_spec("fastclf") is None:
+            return None
+        package = importlib.import_module("fastclf")
+        sources = sorted(Path(package.__path__[0]).rglob("*.py"), key=Path.as_posix)
+        return package.__version__, hashlib.sha256(
+            "".join(path.read_text("utf-8") for path in sources).encode()
+        ).hexdigest()
+
+    own = installed()
+    for address, found in client.run(installed).items():
+        if found is None:
+            raise OSError(f"The worker at {address} has no fastclf. Install version {fastclf.__version__} there.")
+        if found != own:
+            raise _other_version(f"The worker at {address}", found[0], fastclf.__version__)
+
+
+def _other_version(worker: str, its_version: str, own_version: str) -> OSError:
+    has = f"another build of fastclf {its_version}" if its_version == own_version else f"fastclf {its_version}"
+    return OSError(f"{worker} has {has}, but this machine has {own_version}. Install the same one on every machine.")
 
 
 class _Sealed:
@@ -58,6 +94,13 @@ class _Sealed:
     def __init__(self, value: Any, pickled: tuple[bytes, list[Any]] | None = None) -> None:
         self.value = value
         self._pickled = pickled
+
+    @property
+    def n_bytes(self) -> int:
+        if self._pickled is None:
+            return sizeof(self.value)
+        header, buffers = self._pickled
+        return len(header) + sum(memoryview(buffer).nbytes for buffer in buffers)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._pickled is None:
@@ -72,7 +115,16 @@ def _unpickle_sealed(header: bytes, buffers: list[Any]) -> _Sealed:
     return _Sealed(pickle.loads(header, buffers=buffers), (header, buffers))
 
 
-def _call(function: _Sealed, errors: _Sealed, *arguments: Any) -> Any:
+# Dask spills to disk by these sizes. Without them it counts about a hundred bytes for any of our objects.
+sizeof.register(Frame, frame_bytes)
+sizeof.register(Table, lambda table: sizeof([table.numbers, table.codes, *table.csr]))
+sizeof.register(Batch, lambda batch: sizeof(list(vars(batch).values())))
+sizeof.register(_Sealed, lambda sealed: sealed.n_bytes)
+
+
+def _call(function: _Sealed, errors: _Sealed, client_version: str, *arguments: Any) -> Any:
+    if fastclf.__version__ != client_version:  # a worker may have joined since the job began
+        raise _other_version("A worker", fastclf.__version__, client_version)
     with np.errstate(**errors.value), serial_blas:
         return function.value(*(each.value if isinstance(each, _Sealed) else each for each in arguments))
 
@@ -90,7 +142,7 @@ def shared(value: Any) -> Any:
 
 def tasks(function: Callable[..., Any], arguments: Iterable[Sequence[Any]]) -> list[Any]:
     """A call for each list of arguments. Any of those may be a task, or `shared`."""
-    common = _node(function), _Sealed(np.geterr())
+    common = _node(function), _Sealed(np.geterr()), fastclf.__version__
     call = dask.delayed(_call, pure=False, name=getattr(function, "__name__", "fastclf").strip("<_>"))
     return [
         call(*common, *(each if dask.is_dask_collection(each) else _Sealed(each) for each in own)) for own in arguments

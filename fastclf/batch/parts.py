@@ -6,24 +6,28 @@ receipts still hold, and removes all others, so a folder never mixes two runs.
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+import fastclf
 from fastclf.batch import cluster
 from fastclf.batch.read_stats import ChunkStats, Progress, collecting_stats
 from fastclf.batch.scoring import Scorer, scorer_for
 from fastclf.errors import ParameterError
 from fastclf.io.atomic import replacing
 from fastclf.io.chunks import Block, Chunk, Locations
-from fastclf.io.model_file import digest
+from fastclf.io.model_file import digest, model_checksum
 from fastclf.io.output import Format, warn_of_guarded, writing
+from fastclf.io.overwriting import would_harm
+from fastclf.io.paths import refuse_change
 from fastclf.io.tables import Files, Part
 from fastclf.kernels.threads import stream_map
 from fastclf.models.base import Fitted
@@ -69,21 +73,27 @@ def _plan(
     """Cut the input into parts, and leave in the folder only what is finished for them."""
     if folder.is_file() or (folder.is_dir() and any(folder.iterdir()) and not (folder / RECEIPTS).is_dir()):
         raise ParameterError(f"With --scheduler the output is a folder of parts, and {folder} holds something else.")
+    earlier = [folder / SUCCESS, *folder.glob("part-*"), *folder.glob(f"{RECEIPTS}/part-*")]
+    if would_harm(files.path, map(str, [folder / _part_name(0, format), *earlier])):
+        raise ParameterError(f"The parts in {folder} are inputs of this command, or would be. Choose another folder.")
     with scorer_for(fitted, files, keep, {"offset": offset}) as (scorer, _):
         parser = scorer.parser
     reading = [asdict(parser.options), [asdict(column.rules) for column in parser.columns.values()], parser.sets_aside]
     job = [digest(fitted), reading, scorer.named, scorer.kept, asdict(format)]
     work = []
     for i, part in enumerate(files.parts(parser.header, part_bytes)):
-        status = Path(part.path).stat()
-        stamp = hashlib.sha256(json.dumps([job, part, status.st_size, status.st_mtime_ns]).encode()).hexdigest()
-        work.append((part, Output(folder / f"part-{i:05}.{format.name}{format.compression}", stamp)))
+        stamp = hashlib.sha256(json.dumps([job, part]).encode()).hexdigest()
+        work.append((part, Output(folder / _part_name(i, format), stamp)))
     (folder / RECEIPTS).mkdir(parents=True, exist_ok=True)
     finished = {output.path.name for _, output in work if output.receipt()}
-    for path in [folder / SUCCESS, *folder.glob("part-*"), *folder.glob(f"{RECEIPTS}/part-*")]:
+    for path in earlier:
         if path.name.removesuffix(".json") not in finished:
             path.unlink(missing_ok=True)
     return scorer, work
+
+
+def _part_name(index: int, format: Format) -> str:
+    return f"part-{index:05}.{format.name}{format.compression}"
 
 
 def _score(files: Files, scorer: Scorer, format: Format, fitted: Fitted, part: Part, output: Output) -> Receipt:
@@ -104,10 +114,34 @@ def _score(files: Files, scorer: Scorer, format: Format, fitted: Fitted, part: P
     return output.sign(chunks, writer.n_guarded)
 
 
-def _finish(folder: Path) -> None:
+def _finish(fitted: Fitted, folder: Path, work: list[tuple[Part, Output]]) -> None:
+    """Check that every input is unchanged and every part is there, and only then record the job as a success."""
+    inputs: dict[str, dict[str, Any]] = {}
+    parts, rows = [], Counter[str]()
+    for part, output in work:
+        refuse_change(part.path, part.state)
+        if (receipt := output.receipt()) is None:
+            raise OSError(f"{output.path} was changed or removed during the job. Run the command again.")
+        counts = {
+            "read": sum(chunk.n_source_rows for chunk in receipt.chunks),
+            "written": sum(chunk.n_rows for chunk in receipt.chunks),
+            "rejected": sum(len(chunk.bad_rows) for chunk in receipt.chunks),
+        }
+        rows.update(counts, blank=counts["read"] - counts["written"] - counts["rejected"])
+        own = inputs.setdefault(part.path, {"path": part.path, "bytes": part.state and part.state.size, "rows": 0})
+        own["rows"] += counts["read"]
+        parts.append({"name": output.path.name, "rows": counts["written"]})
     for left_by_a_kill in folder.rglob(".part-*.partial"):
         left_by_a_kill.unlink(missing_ok=True)
-    (folder / SUCCESS).touch()
+    record = {
+        "fastclf_version": fastclf.__version__,
+        "model_checksum": model_checksum(fitted),
+        "rows": rows,
+        "inputs": list(inputs.values()),
+        "parts": parts,
+    }
+    with replacing(folder / SUCCESS) as stream:
+        stream.write(json.dumps(record, indent=2).encode())
 
 
 def write_parts(
@@ -131,6 +165,6 @@ def write_parts(
                 stats.add(chunk)
             stats.advance(sum(chunk.n_rows for chunk in receipt.chunks), 1 / len(work))
             n_guarded, n_earlier = n_guarded + receipt.n_guarded, n_earlier + receipt.is_earlier
-    cluster.run(_finish, folder)
+    cluster.run(_finish, model, folder, work)
     warn_of_guarded(n_guarded)
     return stats.n_rows, len(work), n_earlier

@@ -10,7 +10,7 @@ from typer import Exit, Option, Typer
 
 import fastclf
 from fastclf.cli import detecting, learning, preparing, tagging, using
-from fastclf.cli.console import plain_messages, write_redirected_output_as_utf8
+from fastclf.cli.console import plain_messages, replace_closed_streams, write_redirected_output_as_utf8
 from fastclf.cli.groups import with_groups
 
 app = Typer(
@@ -58,8 +58,12 @@ def overview(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a kill, too, removes a partial file
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     gc.set_threshold(100_000)  # a fifth of the start, and of the exit, would go to scanning what imports made
     atexit.register(gc.freeze)
+    replace_closed_streams()
     write_redirected_output_as_utf8()
     # On Windows, Typer would expand a pattern such as "parts/*.csv" into many arguments. fastclf expands it itself.
-    app(prog_name="fastclf", windows_expand_args=False)
+    with plain_messages():  # for --help and --version
+        app(prog_name="fastclf", windows_expand_args=False)

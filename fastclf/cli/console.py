@@ -31,8 +31,24 @@ def write_redirected_output_as_utf8() -> None:
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
 
 
+def replace_closed_streams() -> None:
+    """Stand in for any standard stream that is closed. Using one for data then fails, and messages go nowhere."""
+    for name, flags, mode in (("stdin", os.O_WRONLY, "r"), ("stdout", os.O_RDONLY, "w"), ("stderr", os.O_WRONLY, "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, flags), mode))
+
+
+def _discard(stream: Any) -> None:
+    """Send what a broken stream still holds to nowhere, or Python would fail to flush it and exit with 120."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def say(message: str) -> None:
-    print(message, file=sys.stderr)
+    """Print to standard error. A message that cannot be shown does not stop the work."""
+    try:
+        print(message, file=sys.stderr, flush=True)
+    except OSError:
+        _discard(sys.stderr)
 
 
 def show(result: Any, as_json: bool) -> None:
@@ -50,10 +66,14 @@ def plain_messages() -> Iterator[None]:
             yield
             sys.stdout.flush()
         except BrokenPipeError:  # the reader has all that it wants, as with `| head`
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _discard(sys.stdout)
             raise SystemExit(EXIT_CODES[OSError]) from None
         except tuple(EXIT_CODES) as error:
             say(f"error: {_sentence(error)}")
+            try:
+                sys.stdout.flush()
+            except OSError:
+                _discard(sys.stdout)
             raise SystemExit(next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind))) from None
 
 

@@ -245,12 +245,11 @@ class Folding:
 
 def protect_inputs(output: str | None, *inputs: str | None) -> None:
     """Refuse to write over a file that the command reads, or among the files of a folder or pattern that it reads."""
-    from fastclf.io.paths import would_read
+    from fastclf.io.overwriting import would_harm
 
-    if output and any(would_read(path, output) for path in filter(None, inputs)):
-        raise ParameterError(
-            f"{output} is an input of this command, or among them. Choose another name for the output."
-        )
+    if output and any(would_harm(path, [output]) for path in filter(None, inputs)):
+        name = "Standard output" if output == "-" else output
+        raise ParameterError(f"{name} is an input of this command, or among them. Choose another name for the output.")
 
 
 _USES = {

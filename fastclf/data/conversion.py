@@ -15,6 +15,7 @@ from fastclf.data.parse_rules import ParseRules
 from fastclf.data.scan import NO_OPTIONS, ReadOptions
 from fastclf.data.values import Kind, Values, as_dates, as_numbers, factorize
 from fastclf.errors import DataError, DataWarning, quote
+from fastclf.forking import claim_polars
 
 
 def converted(frame: Frame, columns: Mapping[int, Column]) -> Frame:
@@ -87,6 +88,7 @@ def as_series(text: Iterable[str | None]) -> Any:
     """Return strings as a Polars series. Polars is imported only when there is something to parse."""
     import polars as pl
 
+    claim_polars()
     return pl.Series([cell and str(cell).encode(errors="replace").decode() for cell in text], dtype=pl.String)
 
 

@@ -13,34 +13,34 @@ from fastclf.batch import cluster
 from fastclf.data.frames import is_dask
 from fastclf.data.scan import Scan
 from fastclf.errors import ParameterError
+from fastclf.estimators.out_of_core import with_series_as_columns
 from fastclf.models.base import Fitted
 from fastclf.models.knn.shards import ShardedNeighbours
 
 
 def scored(estimator: Any, method: str, X: Any, more: Sequence[Any]) -> Any:
     """`more` are the method's other arguments: offsets, as a name or a Dask series with the same partitions."""
-    scan = Scan.of(X)
-    X, names = scan.source, [each for each in more if isinstance(each, str)]
-    series = [each for each in more if each is not None and not isinstance(each, str)]
-    if not all(is_dask(each) and each.npartitions == X.npartitions for each in series):
-        raise ParameterError(
-            "With a Dask data frame as X, offset is a name, or a Dask series with the same partitions."
-        )
+    offset = next((each for each in more if each is not None), None)
+    n_partitions = Scan.of(X).source.npartitions
+    if not (offset is None or isinstance(offset, str) or (is_dask(offset) and offset.npartitions == n_partitions)):
+        raise ParameterError("With a Dask data frame as X, offset is a name, or a series with the same partitions.")
+    # Dask's optimiser may merge partitions, and would merge those of a frame and of a series differently.
+    scan, named = with_series_as_columns(Scan.of(X), {"offset": offset})
+    X, names = scan.source.optimize(), [] if offset is None else [named["offset"]]
     fitted, partitions = estimator._fitted, X.to_delayed()
     labelled, template = partial(_labelled, fitted.classes), replace(scan, source=None)
 
     def scanned(rows: Any) -> Scan:
         return replace(template, source=rows)
 
-    def score(estimator: Any, rows: Any, *offsets: Any) -> Array:
-        return getattr(estimator, method)(scanned(rows), *offsets, *names)
+    def score(estimator: Any, rows: Any) -> Array:
+        return getattr(estimator, method)(scanned(rows), *names)
 
     if isinstance(fitted.model, ShardedNeighbours):
         meta, results = _on_shards(fitted, method, X._meta, cluster.tasks(scanned, zip(partitions)))
     else:
-        model, columns = cluster.shared(estimator), [each.to_delayed() for each in series]
-        meta = score(estimator, X._meta, *(each._meta for each in series))
-        results = cluster.tasks(score, ([model, *own] for own in zip(partitions, *columns, strict=True)))
+        model, meta = cluster.shared(estimator), score(estimator, X._meta)
+        results = cluster.tasks(score, ([model, partition] for partition in partitions))
     parts = cluster.tasks(labelled, zip(partitions, results, strict=True))
     return dd.from_delayed(parts, meta=labelled(X._meta, meta), divisions=X.divisions, verify_meta=False)
 

@@ -1,6 +1,7 @@
 """Write a file so that its name never holds half of one."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -8,10 +9,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+_STANDARD_DESCRIPTORS = {"/dev/stdout": 1, "/dev/stderr": 2}
+
+
+def _open_descriptor(path: str | os.PathLike[str]) -> int | None:
+    """Return the file descriptor that a name such as /dev/stdout or /dev/fd/3 stands for."""
+    name = os.path.normpath(path)
+    numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", name)
+    return int(numbered[1]) if numbered else _STANDARD_DESCRIPTORS.get(name)
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Write under a temporary name, and rename when the block ends well. An earlier file stays until then."""
+    if (descriptor := _open_descriptor(path)) is not None:  # the shell has opened it, perhaps to append
+        with os.fdopen(os.dup(descriptor), "wb") as stream:
+            yield stream
+        return
     if Path(path).exists() and not Path(path).is_file():  # a device or a pipe cannot be replaced
         with Path(path).open("wb") as stream:
             yield stream

@@ -80,6 +80,8 @@ class _ArrowStream:
 def _parsing(file: str, format: str) -> Iterator[None]:
     try:
         yield
+    except MemoryError:  # PyArrow's is an ArrowException too
+        raise
     except (pa.ArrowException, OSError, UnicodeError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise DataError(f"the {format} data is damaged or cut short.", place=file) from None
 

@@ -70,13 +70,23 @@ class Lines:
     def _skip_bytes(self, size: int) -> None:
         self._unread, self._offset = self._unread[size:], self._offset + size
 
+    def _read_to_line_end(self, start: int) -> None:
+        """Read on until the line that starts here has ended. Its parts are joined once, however long it is."""
+        parts, length = [self._unread], len(self._unread) - start
+        while length <= LONGEST_ROW and (more := next(self._reads, b"")):
+            parts.append(more)
+            length += len(more)
+            if self._end in more:
+                break
+        self._unread = b"".join(parts)
+        self._refuse_long(self._unread[start:], self._unread.count(self._end, 0, start))
+
     def _raw_head(self) -> Iterator[bytes]:
         start = 0
         while True:
-            while not (stop := self._unread.find(self._end, start) + 1):
-                self._refuse_long(self._unread[start:], self._unread.count(self._end, 0, start))
-                if not self._read_more():
-                    break
+            if self._unread.find(self._end, start) < 0:
+                self._read_to_line_end(start)
+            stop = self._unread.find(self._end, start) + 1
             if not (line := self._unread[start : stop or None]):
                 return
             yield line

@@ -93,6 +93,11 @@ def digest(fitted: Fitted) -> str:
     return found.hexdigest()
 
 
+def model_checksum(fitted: Fitted) -> str:
+    """Return the checksum that the model's file has, if this version saves it."""
+    return checksum(*_contents(fitted))
+
+
 def write_model(fitted: Fitted, path: str | PathLike[str]) -> None:
     description, arrays = _contents(fitted)
     metadata = {

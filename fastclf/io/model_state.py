@@ -1,14 +1,14 @@
 """Turn a model's fields into JSON and tensors, and back."""
 
 import json
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import fields, is_dataclass
 from typing import Any, NamedTuple, get_args, get_type_hints
 
 import numpy as np
 
 from fastclf.arrays import Array
-from fastclf.errors import ModelFileError, quote
+from fastclf.errors import ModelFileError
 from fastclf.models.base import Model, expect
 from fastclf.models.families import family_class, family_of
 
@@ -86,9 +86,9 @@ class StateWriter:
             return {"pairs": [[self.plain(key, argument), self.plain(item, argument)] for key, item in value.items()]}
         if isinstance(value, Set):  # it has no order of its own
             value = sorted(value, key=repr)
-        if np.iterable(value):
+        if isinstance(value, Iterable):
             return [self.plain(item, argument) for item in value]
-        what = "a function of your own" if callable(value) else f"{quote(value)}, a {type(value).__name__}"
+        what = "a function of your own" if callable(value) else f"a {type(value).__name__}"
         raise ModelFileError(
             f"This model cannot be saved: {argument} holds {what}, and a model file holds only data, never code. "
             "Use a built-in choice, or pickle the estimator."

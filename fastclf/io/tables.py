@@ -16,6 +16,7 @@ from fastclf.data.frames import is_stored_index
 from fastclf.data.scan import Scan
 from fastclf.data.spelling import Lookup
 from fastclf.errors import DataError, ParameterError, listing
+from fastclf.forking import claim_polars
 from fastclf.io import workbook
 from fastclf.io.chunks import NO_HINTS, Block, Chunk, EmptyFileError, Hints, Reader, ReadRequest, Span
 from fastclf.io.delimited import read_delimited
@@ -23,7 +24,7 @@ from fastclf.io.formats import refuse_other_binary_format
 from fastclf.io.header import is_nameless
 from fastclf.io.json_lines import read_json_lines
 from fastclf.io.lines import Lines
-from fastclf.io.paths import STANDARD_STREAM, expand, is_pattern, partition_columns
+from fastclf.io.paths import STANDARD_STREAM, FileState, expand, is_pattern, partition_columns, refuse_change
 from fastclf.io.streams import Stream, name_of
 
 
@@ -31,6 +32,8 @@ class Part(NamedTuple):
     """A file, or a span of one."""
 
     path: str
+    state: FileState | None
+    """As the file was when the job began."""
     span: Span | None = None
 
 
@@ -78,21 +81,24 @@ class Files:
     def open(self, wanted: Sequence[str], result_width: int = 1) -> Iterator[tuple[Header, Iterator[Block]]]:
         """The blocks can be read once. In text, the header is the line with the `wanted` names."""
         paths = expand(self.path)
-        sizes = [Path(path).stat().st_size for path in paths] if len(paths) > 1 else [1]
+        files = [Part(path, FileState.of(path)) for path in paths]
         request = ReadRequest(wanted, self.scan.options, None, result_width)
         for first, path in enumerate(paths):
             with self._reader(path, request) as reader:
                 if reader is not None:
                     header = Header(reader.names, request, self._partition_values(paths, reader.names))
-                    yield header, self._all_blocks(reader, header, paths[first:], sizes[first:])
+                    yield header, self._all_blocks(reader, header, files[first:])
                     return
         raise EmptyFileError("the file is empty." if len(paths) == 1 else "every file is empty.", place=self.name)
 
-    def _all_blocks(self, first: Reader, header: Header, paths: list[str], sizes: list[int]) -> Iterator[Block]:
+    def _all_blocks(self, first: Reader, header: Header, files: list[Part]) -> Iterator[Block]:
+        sizes = [file.state.size if file.state else 1 for file in files]
         total = sum(sizes)
-        for i, path in enumerate(paths):
-            for split, fraction in self.blocks(Part(path), header) if i else _aligned(first, header, path):
+        for i, file in enumerate(files):
+            for split, fraction in self.blocks(file, header) if i else _aligned(first, header, file.path):
                 yield Block(split, None if fraction is None else fraction * sizes[i] / total)
+        for file in files:
+            refuse_change(file.path, file.state)
 
     def _partition_values(self, paths: list[str], names: Sequence[str]) -> dict[str, Sequence[str | None]]:
         values = defaultdict[str, dict[str | None, None]](dict)
@@ -105,17 +111,21 @@ class Files:
         """The table in parts of about this size, which `blocks` can read apart."""
         parts = []
         for path in expand(self.path):
+            state = FileState.of(path)
             with self._reader(path, header.request) as reader:
-                parts += [Part(path, span) for span in (reader.spans(n_bytes) if reader else ())]
+                parts += [Part(path, state, span) for span in (reader.spans(n_bytes) if reader else ())]
         return parts
 
     def blocks(self, part: Part, header: Header) -> Iterator[Block]:
+        refuse_change(part.path, part.state)
         with self._reader(part.path, header.request._replace(span=part.span)) as reader:
             yield from _aligned(reader, header, part.path) if reader else ()
+        refuse_change(part.path, part.state)
 
     @contextmanager
     def _reader(self, path: str, request: ReadRequest) -> Iterator[Reader | None]:
         """Open one file, with the columns that its folders give it. None stands for an empty file."""
+        claim_polars()
         with ExitStack() as stack:
             try:
                 reader = _open_reader(Stream(path, stack), request)

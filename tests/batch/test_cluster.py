@@ -1,5 +1,6 @@
 """A real scheduler and two real workers, on loopback, give what one machine gives."""
 
+import json
 import os
 import signal
 import subprocess
@@ -14,12 +15,17 @@ import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
+from dask.sizeof import sizeof
 from distributed import Client, futures_of
+from safetensors import safe_open
 from sklearn.base import clone
 
 import fastclf
 from bench.cluster import local_cluster
 from fastclf.batch import cluster as batch_cluster
+from fastclf.batch.column_roles import ColumnRequest
+from fastclf.batch.dask_frames import parse_dask_frame
+from fastclf.batch.training import read_dataset
 from fastclf.errors import DataError, ModelFileError, ParameterError
 from tests.samples import STREAMING, messages, scores_of, sorted_table
 
@@ -244,3 +250,66 @@ def test_workers_count_the_words_of_their_own_rows(address, cli):
     cli("predict", "m", "mail.csv", "-o", "scored", *on_cluster)
     expected = fastclf.NaiveBayes(text_features=["subject", "body"]).fit(rows, labels).predict_proba(rows)
     np.testing.assert_allclose(joined("scored")["p_1"], expected[:, 1], atol=1e-9)
+
+
+@pytest.mark.parametrize("data", ["out/*.csv", "out", "out/part-00001.csv", "**/part-*.csv", "link.csv"])
+def test_earlier_parts_that_are_the_input_are_not_deleted(cli, on_cluster, data):
+    cli(*FIT, "-o", "model.fclf")
+    cli("predict", "model.fclf", "rows.csv", "--keep", ",".join(X.columns), "-o", "out", *on_cluster)
+    Path("link.csv").symlink_to("out/part-00002.csv")
+    before = {path: path.read_bytes() for path in Path("out").rglob("*.*")}
+    cli("predict", "model.fclf", data, "-o", "out", *on_cluster, code=2)
+    assert {path: path.read_bytes() for path in Path("out").rglob("*.*")} == before
+
+
+def test_success_accounts_for_every_row(cli, on_cluster):
+    cli(*FIT, "-o", "model.fclf")
+    Path("rows.csv").write_text(ROWS.write_csv() + "too,short\n" + "," * (ROWS.width - 1) + "\n")
+    cli("predict", "model.fclf", "rows.csv", "-o", "out", "--rejects", "bad.csv", *on_cluster)
+    record = json.loads(Path("out/_SUCCESS").read_text())
+    assert record["rows"] == {"read": 902, "written": 900, "rejected": 1, "blank": 1}
+    assert record["inputs"] == [
+        {"path": str(Path.cwd() / "rows.csv"), "bytes": Path("rows.csv").stat().st_size, "rows": 902}
+    ]
+    assert record["parts"] == [
+        {"name": path.name, "rows": pl.read_csv(path).height} for path in sorted(Path("out").glob("part-*"))
+    ]
+    with safe_open("model.fclf", "numpy") as file:
+        assert record["model_checksum"] == file.metadata()["checksum"]
+
+
+@pytest.mark.parametrize(
+    "command", [(*FIT, "-o", "out"), ("predict", "model.fclf", "rows.csv", "-o", "out")], ids=["fit", "predict"]
+)
+def test_an_input_that_is_replaced_after_planning_fails_the_job(cli, on_cluster, monkeypatch, command):
+    cli(*FIT, "-o", "model.fclf")
+    run = batch_cluster.run
+    monkeypatch.setattr(batch_cluster, "run", lambda *given: (run(*given), ROWS[:180].write_csv("rows.csv"))[0])
+    assert "rows.csv: the file changed" in cli(*command, *on_cluster, code=3).err
+    assert not Path("out").is_file()
+    assert not Path("out/_SUCCESS").exists()
+
+
+def test_a_worker_with_another_version_fails_the_job(cli, on_cluster, client, monkeypatch):
+    monkeypatch.setattr(fastclf, "__version__", "99.0")
+    assert "but this machine has 99.0" in cli(*FIT, "-o", "model.fclf", *on_cluster, code=7).err
+    with client.as_current(), pytest.raises(OSError, match=r"A worker has fastclf .* this machine has 99\.0"):
+        client.compute(batch_cluster.tasks(len, [["abc"]])[0]).result()
+
+
+def test_dask_knows_the_size_of_the_rows_that_it_holds():
+    frame = dd.from_pandas(pl.DataFrame({"x": np.arange(100_000) / 3, "y": np.arange(100_000) % 2}).to_pandas(), 1)
+    request = ColumnRequest({"y": "y"})
+    stores = parse_dask_frame(fastclf.scan(frame), request, True)[0], read_dataset(frame, request).source.store
+    for store in stores:
+        assert 800_000 < sizeof(store.partitions[0].compute()) < 2_500_000
+
+
+def test_offsets_may_be_a_column_of_a_frame_whose_partitions_dask_merges(tmp_path):
+    on_dask(TABLE, 12).to_parquet(tmp_path / "rows")
+    frame = dd.read_parquet(tmp_path / "rows")
+    model = fastclf.GeneralizedLinearModel("poisson").fit(X, TABLE["visits"], offset=TABLE["exposure"])
+    for rows in (frame, frame[X.columns]):
+        np.testing.assert_allclose(
+            model.predict(rows, frame["exposure"]).compute(), model.predict(X, TABLE["exposure"])
+        )

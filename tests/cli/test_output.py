@@ -1,14 +1,17 @@
 """Every format of output, and what is left when writing is cut off."""
 
+import os
 import signal
 import subprocess
 import sys
 import time
+from decimal import Decimal
 from pathlib import Path
 
 import polars as pl
 import pytest
 
+from fastclf.batch.read_stats import ReadStats
 from fastclf.io import lines
 from fastclf.io.streams import zstd
 
@@ -62,12 +65,15 @@ def command(*arguments):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@pytest.mark.parametrize("signal_name", ["SIGTERM", "SIGKILL", "SIGINT"])
+@pytest.mark.parametrize("signal_name", ["SIGTERM", "SIGKILL", "SIGINT", "SIGHUP"])
 def test_a_kill_leaves_the_earlier_file(signal_name):
     how = getattr(signal, signal_name)
     Path("out.csv").write_text("earlier")
     with subprocess.Popen(
-        command("predict", "model.fclf", "-", "-o", "out.csv"), stdin=subprocess.PIPE, bufsize=0
+        command("predict", "model.fclf", "-", "-o", "out.csv"),
+        stdin=subprocess.PIPE,
+        bufsize=0,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # the tests may run under nohup
     ) as process:
         process.stdin.write(b"x\n")
         while not any(path.stat().st_size for path in Path().glob(".out.csv.*")):
@@ -106,3 +112,139 @@ def test_a_closed_pipe_ends_quietly():
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 7)
     assert not list(Path().glob("*bad.csv*"))
+
+
+@pytest.mark.parametrize(
+    ("data", "output"),
+    [
+        ("d/**/*.csv", "d/x.csv"),
+        ("d/**/*.csv", "d/new.csv"),
+        ("d/**/*.csv", "d/a/b/new.csv"),
+        ("d/*", "d/a/new.csv"),
+        ("d/*.csv", "d/a/../x.csv"),
+        ("d", "hard-link.csv"),
+        ("d/*.csv", "hard-link.csv"),
+    ],
+)
+def test_no_output_replaces_or_joins_the_inputs(cli, data, output):
+    Path("d/a/b").mkdir(parents=True)
+    Path("d/x.csv").write_text(ROWS)
+    os.link("d/x.csv", "hard-link.csv")
+    for flag in ("-o", "--rejects"):
+        assert "is an input" in cli("predict", "model.fclf", data, flag, output, code=2).err
+    assert (Path("d/x.csv").read_text(), len(list(Path("d").rglob("*.csv")))) == (ROWS, 1)
+    cli("predict", "model.fclf", "d/*.csv", "-o", "d/a/beside.csv")
+
+
+def shell(line):
+    return subprocess.run(["sh", "-c", f'"$0" -m fastclf {line}', sys.executable], capture_output=True, text=True)
+
+
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs a shell, and the devices of Linux")
+
+
+@pytest.mark.slow
+@needs_linux
+@pytest.mark.parametrize(
+    "line",
+    [
+        "predict model.fclf - -o rows.csv < rows.csv",
+        "predict model.fclf rows.csv >> rows.csv",
+        "fit - --target y -o rows.csv < rows.csv",
+    ],
+)
+def test_a_redirected_stream_is_compared_too(line):
+    assert (shell(line).returncode, Path("rows.csv").read_text()) == (2, ROWS)
+
+
+@pytest.mark.slow
+@needs_linux
+@pytest.mark.parametrize("output", ["/dev/stdout >> job.log", "/dev/fd/3 3>> job.log"])
+def test_a_descriptor_that_the_shell_opened_is_appended_to(cli, output):
+    Path("job.log").write_text("earlier\n")
+    assert shell(f"predict model.fclf rows.csv -o {output}").returncode == 0
+    assert Path("job.log").read_text() == "earlier\n" + cli("predict", "model.fclf", "rows.csv").out
+
+
+@pytest.mark.slow
+@needs_linux
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        ("describe model.fclf > /dev/full", 7),
+        ("--version > /dev/full", 7),
+        ("predict model.fclf rows.csv > /dev/full", 7),
+        ("describe model.fclf >&-", 7),
+        ("predict model.fclf rows.csv >&-", 7),
+        ("predict model.fclf - <&-", 7),
+        ("predict model.fclf rows.csv -o out.csv >&-", 0),
+        ("predict model.fclf rows.csv -o out.csv 2>&-", 0),
+        ("predict model.fclf rows.csv -o out.csv 2> /dev/full", 0),
+        ("describe rows.csv 2> /dev/full", 4),
+    ],
+)
+def test_a_closed_or_full_stream_gives_a_documented_code(line, code):
+    result = shell(line)
+    assert (result.returncode, result.stdout, Path("out.csv").exists()) == (code, "", code == 0)
+    assert result.stderr.count("\n") <= 1
+
+
+@pytest.mark.parametrize("change", [lambda path: path.write_text(ROWS + "1,2,a\n"), lambda path: path.unlink()])
+def test_an_input_that_changes_fails_the_job(cli, monkeypatch, change):
+    monkeypatch.setattr("fastclf.batch.head.HEAD_ROWS", 10)
+    add, changes = ReadStats.add, [change]
+    monkeypatch.setattr(ReadStats, "add", lambda *given: (add(*given), changes and changes.pop()(Path("rows.csv"))))
+    assert "rows.csv: the file changed" in cli(*PREDICT, "-o", "out.csv", code=3).err
+    assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "kept"),
+    [
+        ([5], ["007"], None),
+        ([5], [1.5], None),
+        ([0.5], [2**53 + 1], None),
+        (["007"], [5], ["007", "5"]),
+        ([5], [None], [5, None]),
+    ],
+)
+def test_a_kept_column_keeps_its_values_across_files_or_is_an_error(cli, first, later, kept):
+    Path("in").mkdir()
+    for name, ids in (("1", first), ("2", later)):
+        pl.DataFrame({"id": ids, "x": [1]}).write_parquet(f"in/{name}.parquet")
+    result = cli("predict", "model.fclf", "in", "--keep", "id", "-o", "out.parquet", code=0 if kept else 3)
+    assert pl.read_parquet("out.parquet")["id"].to_list() == kept if kept else 'column "id"' in result.err
+
+
+def test_a_sheet_gets_numbers_that_it_would_round_as_text(cli):
+    amounts = [Decimal("12345678901234.5678"), Decimal("1.5000")]
+    pl.DataFrame({"id": [2**62 + 1, 7], "amount": amounts, "x": [1, 2]}).write_parquet("in.parquet")
+    cli("predict", "model.fclf", "in.parquet", "--keep", "id,amount", "-o", "out.xlsx")
+    from python_calamine import CalamineWorkbook
+
+    _, *rows = CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0).to_python()
+    assert [row[:2] for row in rows] == [[str(2**62 + 1), str(amounts[0])], [7, 1.5]]
+
+
+FORKING = """
+import multiprocessing, fastclf
+
+def outcome(X):
+    try:
+        return len(model.predict(X))
+    except fastclf.errors.ParameterError as error:
+        return "spawn" in str(error)
+
+model = fastclf.load("model.fclf")
+inputs = ["rows.csv", {"x": "$1,200"}, {"x": 1.5}]
+for _ in range(2):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        print(pool.map_async(outcome, inputs).get(60))
+    model.predict("rows.csv")
+"""
+
+
+@pytest.mark.slow
+@needs_linux
+def test_a_forked_child_reads_or_says_at_once_why_it_cannot(python):
+    assert python("-c", FORKING) == "[300, 1, 1]\n[True, True, 1]\n"

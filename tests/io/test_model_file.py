@@ -9,6 +9,9 @@ from hypothesis import strategies as st
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fastclf
 from fastclf import KNeighborsClassifier, LogisticRegression, PolynomialBasis, RBFBasis
@@ -182,3 +185,22 @@ def test_the_format_holds_lists_of_records():
     ]
     for model, expected in zip(found.models, ensemble.models, strict=True):
         np.testing.assert_array_equal(model.probabilities(tree.encode(X)), expected.probabilities(tree.encode(X)))
+
+
+@pytest.mark.parametrize(
+    "basis", [make_column_transformer((StandardScaler(), [0])), make_pipeline(StandardScaler()), StandardScaler()]
+)
+def test_a_model_with_another_librarys_transformer_refuses_to_save(tmp_path, basis):
+    with pytest.raises(ModelFileError, match=f"basis holds a {type(basis).__name__}"):
+        LogisticRegression(basis=basis).fit(X[["count"]], y).save(tmp_path / "model")
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS[3:7], ids=repr)
+def test_a_generative_model_whose_classes_all_weigh_nothing_is_refused(tmp_path, estimator):
+    def without_weight(_, arrays):
+        [name] = [name for name in arrays if name in ("tallies.weights", "scatter.weights")]
+        arrays[name] = np.zeros_like(arrays[name])
+
+    clone(estimator).fit(X, y).save(tmp_path / "model")
+    with pytest.raises(ModelFileError, match="damaged"):
+        fastclf.load(rewritten(tmp_path / "model", without_weight))

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastclf.arrays import Floats, kernel_ready
 from fastclf.kernels.generative.statistics import class_shifts, cross_products
-from fastclf.models.base import expect_array
+from fastclf.models.base import expect, expect_array
 from fastclf.models.linear.terms import Terms
 from fastclf.models.sources import Batch, Source
 
@@ -65,6 +65,7 @@ class Scatter(NamedTuple):
     def check(self, n_classes: int, n_terms: int) -> None:
         """As `Model.check`."""
         expect_array(self.weights, (n_classes,), "list of class weights")
+        expect((self.weights >= 0).all() and 0 < self.weights.sum() < np.inf, "list of class weights")
         expect_array(self.means, (n_classes, n_terms), "list of means")
         expect_array(self.squares, (1 if len(self.squares) == 1 else n_classes, n_terms, n_terms), "scatter")
 

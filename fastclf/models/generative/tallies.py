@@ -78,3 +78,4 @@ class Tallies(NamedTuple):
         for field, width in zip(self, widths, strict=True):
             expect_array(field, (n_classes, *width), "tally")
             expect(np.isfinite(field).all() and (field is self.means or (field >= 0).all()), "tally")
+        expect(0 < self.weights.sum() < np.inf, "list of class weights")
