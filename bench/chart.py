@@ -20,7 +20,7 @@ def draw(run, path):
     for place, row in enumerate(rows):
         label = f"{row['ratio']:.{2 if row['ratio'] < 100 else 3}g}× {row['fastest_peer']}"
         ax.annotate(label, (max(row["ratio"], 1), place), (4, 0), textcoords="offset points", va="center", size=8)
-    ax.set(xscale="log", xlim=(min(0.25, 0.9 * min(ratios)), 12 * max(ratios)), ylim=(-0.6, len(rows) - 0.4))
+    ax.set(xscale="log", xlim=(min(0.25, 0.9 * min(ratios)), 20 * max(ratios)), ylim=(-0.6, len(rows) - 0.4))
     ax.set_xticks([0.3, 1, 3, 10, 30, 100], ["0.3×", "1×", "3×", "10×", "30×", "100×"])
     ax.set_title("Times as fast as the fastest peer, on two cores. Red is a loss.", loc="left", size=11)
     ax.axvline(1, color="0.3", linewidth=0.8)

@@ -8,13 +8,16 @@ _first_user: int | None = None
 """The process that started Polars' threads for fastclf."""
 
 
+def can_use_polars() -> bool:
+    return _first_user in (None, os.getpid())
+
+
 def claim_polars() -> None:
     """Call this before any work that Polars does."""
     global _first_user
-    if _first_user is None:
-        _first_user = os.getpid()
-    elif _first_user != os.getpid():
+    if not can_use_polars():
         raise ParameterError(
             "This process was forked after its parent had read a file or parsed text, and Polars cannot work in such "
             'a child. Start it with multiprocessing.get_context("spawn"), or fork before the first reading.'
         )
+    _first_user = os.getpid()

@@ -12,10 +12,11 @@ from fastclf.arrays import Array, Integers
 from fastclf.data.column import Column
 from fastclf.data.frames import Frame
 from fastclf.data.parse_rules import ParseRules
+from fastclf.data.plain_text import plain_value
 from fastclf.data.scan import NO_OPTIONS, ReadOptions
 from fastclf.data.values import Kind, Values, as_dates, as_numbers, factorize
 from fastclf.errors import DataError, DataWarning, quote
-from fastclf.forking import claim_polars
+from fastclf.forking import can_use_polars, claim_polars
 
 
 def converted(frame: Frame, columns: Mapping[int, Column]) -> Frame:
@@ -44,6 +45,10 @@ def convert(values: Values, column: Column, options: ReadOptions = NO_OPTIONS) -
     text = [_text(cell, has_date_format=rules.date_format is not None) for cell in cells.tolist()]
     text_rows = np.flatnonzero([cell is not None for cell in text])
     cells[text_rows] = None
+    if not can_use_polars():  # a forked worker can still read what is written plainly
+        own = replace(column, rules=rules)
+        cells[text_rows] = [plain_value(str(text[row]), own) for row in text_rows]
+        text_rows = text_rows[[cell is None for cell in cells[text_rows]]] if len(text_rows) else text_rows
     array = as_typed(cells, column.name)
     if len(text_rows):
         parsed, rules = _parse(text, replace(column, rules=rules), options)

@@ -22,6 +22,7 @@ from fastclf.data.records import is_scalar
 from fastclf.data.scan import NO_OPTIONS, ReadOptions
 from fastclf.data.values import AS_LEVELS_ADVICE, ONE_VALUE_EXPECTED, Factors, Kind, Values, factorize, is_missing
 from fastclf.errors import DataError, DataWarning, ParameterError, quote
+from fastclf.forking import can_use_polars
 from fastclf.kernels.threads import BLOCK_CELLS, parallel_map
 
 _COULD_BE_PARSED = re.compile(r"\s*(\W{0,3}|[A-Z]{3} |[A-Z]{1,2}\$ ?)\d|\s*[A-Za-z]{3,9}\W+\w+\W+\w*\W*\d\d")
@@ -173,6 +174,9 @@ def _infer_strings(distinct: Collection[Any], name: str, rules: ParseRules, may_
         return Inferred(None, rules)
     if not could_be_parsed(distinct, rules):
         return Inferred(Kind.CATEGORY, rules)
+    if not can_use_polars():
+        warning = "its strings look like numbers or dates, but a forked process cannot check, so it is a category."
+        return Inferred(Kind.CATEGORY, rules, f"{warning} Convert the column, or name it in categorical_features.")
     from fastclf.data.parsing.text_types import infer_string_type
 
     return infer_string_type(name, as_series(distinct), rules, may_parse)

@@ -2,18 +2,15 @@
 
 import datetime as dt
 import math
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from fastclf.data.column import Column
+from fastclf.data.plain_text import plain_value
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table
 from fastclf.data.values import Kind, as_days, as_moment
-
-_UNAMBIGUOUS_NUMBER = re.compile(r"-?[0-9]{1,15}(\.([0-9]{1,2}|[0-9]{4,17}))?")
-_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,6})?Z?)?")
 
 
 class _NeedsFrameError(Exception):
@@ -52,16 +49,14 @@ def _is_nan(value: Any) -> bool:
 
 
 def _number(value: Any, column: Column) -> float:
-    if value is None or _is_nan(value) or (type(value) is str and value in column.markers):
+    if type(value) is str and (value := plain_value(value, column)) is None:
+        raise _NeedsFrameError
+    if value is None or _is_nan(value):
         return math.nan
     if column.kind is Kind.DATE:
-        if type(value) is str and _ISO_DATE.fullmatch(value) and not column.rules.date_format:
-            value = dt.datetime.fromisoformat(value)
         if isinstance(value, dt.date):
             return float(as_days(np.array(as_moment(value))))
-    elif isinstance(value, int | float | np.integer | np.floating) or (
-        type(value) is str and _UNAMBIGUOUS_NUMBER.fullmatch(value)
-    ):
+    elif isinstance(value, int | float | np.integer | np.floating):
         number = float(value)
         if math.isfinite(number) and number not in column.rules.numeric_markers:
             return number

@@ -235,11 +235,14 @@ def outcome(X):
     except fastclf.errors.ParameterError as error:
         return "spawn" in str(error)
 
+def n_levels():
+    return len(fastclf.NaiveBayes().fit({"code": ["1", "2"], "y": [0, 1]}, "y").fitted_.schema.columns[0].levels)
+
 model = fastclf.load("model.fclf")
-inputs = ["rows.csv", {"x": "$1,200"}, {"x": 1.5}]
+inputs = ["rows.csv", {"x": "$1,200"}, {"x": 1.5}, {"x": ["1.250", "?"]}]
 for _ in range(2):
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        print(pool.map_async(outcome, inputs).get(60))
+        print(pool.map_async(outcome, inputs).get(60), pool.apply_async(n_levels).get(60))
     model.predict("rows.csv")
 """
 
@@ -247,4 +250,4 @@ for _ in range(2):
 @pytest.mark.slow
 @needs_linux
 def test_a_forked_child_reads_or_says_at_once_why_it_cannot(python):
-    assert python("-c", FORKING) == "[300, 1, 1]\n[True, True, 1]\n"
+    assert python("-c", FORKING) == "[300, 1, 1, 2] 2\n[True, True, 1, 2] 2\n"
