@@ -110,8 +110,9 @@ class Lines:
         """0 if there is none. `n_quotes` counts from the start of a row up to the end of the data."""
         cut = data.rfind(self._end) + 1
         n_quotes -= data.count(b'"', cut) if n_quotes else 0
-        while cut and n_quotes % 2:
-            cut, stop = data.rfind(self._end, 0, cut - 1) + 1, cut
+        while cut and n_quotes % 2:  # the line ends within quotes, as does every line back to the one with a quote
+            last_quote = max(0, data.rfind(b'"', 0, cut))
+            cut, stop = data.rfind(self._end, 0, last_quote) + 1, cut
             n_quotes -= data.count(b'"', cut, stop)
         return cut
 
