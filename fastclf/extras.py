@@ -1,7 +1,9 @@
 """Packages that only some features need."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from fastclf.errors import MissingExtraError
 
@@ -16,3 +18,11 @@ def needing(extra: str, feature: str) -> Iterator[None]:
             f'{feature} needs {error.name}, which comes with the "{extra}" extra. '
             f'In the fastclf folder, run: pip install ".[{extra}]"'
         ) from error
+
+
+def if_imported(module: str, name: str) -> Any:
+    """Return a module's attribute without importing it, which would slow every start.
+
+    The result is None if the module is not imported, or if another thread is only part of the way through it.
+    """
+    return getattr(sys.modules.get(module), name, None)

@@ -1,6 +1,5 @@
 """One interface to the columns of arrays, lists, dicts, sparse matrices, and pandas, Polars and PyArrow tables."""
 
-import sys
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -19,6 +18,7 @@ from fastclf.data.source_rows import SourceRows, locating
 from fastclf.data.spelling import Lookup, find_columns
 from fastclf.data.values import Factors, Values, as_days, as_level, plain
 from fastclf.errors import DataError, ParameterError, quote, suggestion
+from fastclf.extras import if_imported
 from fastclf.kernels.threads import map_blocks
 
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
@@ -30,8 +30,8 @@ def is_stored_index(name: str) -> bool:
 
 
 def is_sparse(X: Rows) -> bool:
-    sparse = sys.modules.get("scipy.sparse")  # not imported here, as it would slow every start
-    return sparse is not None and sparse.issparse(X)
+    issparse = if_imported("scipy.sparse", "issparse")
+    return issparse is not None and issparse(X)
 
 
 def is_block(X: Rows) -> bool:
@@ -41,8 +41,10 @@ def is_block(X: Rows) -> bool:
 
 def is_dask(X: Rows) -> bool:
     """Whether it is a Dask data frame or series, or a scan of one."""
-    dask = sys.modules.get("dask.dataframe")
-    return dask is not None and isinstance(X.source if type(X) is Scan else X, (dask.DataFrame, dask.Series))
+    frame_type, series_type = if_imported("dask.dataframe", "DataFrame"), if_imported("dask.dataframe", "Series")
+    if frame_type is None or series_type is None:
+        return False
+    return isinstance(X.source if type(X) is Scan else X, (frame_type, series_type))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ A column is a one-dimensional NumPy array, a Narwhals series of pandas, Polars o
 """
 
 import datetime as dt
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ import numpy as np
 
 from fastclf.arrays import Array, Booleans, Integers
 from fastclf.errors import DataError, quote
+from fastclf.extras import if_imported
 from fastclf.kernels.strings import distinct_strings
 from fastclf.kernels.threads import blocks
 
@@ -80,8 +80,7 @@ def plain(values: Values) -> Values:
 
 
 def is_missing(value: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return value is None or (pandas is not None and value is pandas.NA) or bool(value != value)
+    return value is None or value is if_imported("pandas", "NA") or bool(value != value)
 
 
 def as_numbers(array: Array, name: str) -> Array:

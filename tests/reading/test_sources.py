@@ -2,7 +2,10 @@
 
 import io
 import json
+import sys
+from decimal import Decimal
 from pathlib import Path
+from types import ModuleType
 
 import dask.dataframe as dd
 import numpy as np
@@ -279,3 +282,10 @@ def test_a_marker_among_a_frames_numeric_labels_gets_a_warning():
 
 def test_records_may_spell_a_key_in_another_case():
     assert seen(fit(write([1, 2])), [{"x": 1}, {"X": 19}, {}]) == [1, 19, None]
+
+
+@pytest.mark.parametrize("module", ["dask.dataframe", "scipy.sparse", "pandas"])
+def test_a_module_that_another_thread_is_still_importing_does_no_harm(monkeypatch, module):
+    model = fit({"x": [1, 2], "y": [0, 1]})
+    monkeypatch.setitem(sys.modules, module, ModuleType(module))
+    assert model.predict({"x": [Decimal(1), 2]}).tolist() == [0, 1]
