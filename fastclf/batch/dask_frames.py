@@ -103,7 +103,7 @@ def _parsed(frame: Frame, roles: ColumnRoles) -> Frame:
                 values[name], rules = convert(values[name], column, frame.options)
                 column = replace(column, rules=rules)
             elif column.kind is Kind.CATEGORY:
-                values[name] = without_markers(factorize(values[name]), {"", *(frame.options.na_values or ())})
+                values[name] = without_markers(factorize(values[name]), frame.options.typed_markers)
             columns[name] = column
         _refuse_missing_label(values, roles.target)
     return Frame.of_columns(values, parsed=columns, source_rows=frame.source_rows)

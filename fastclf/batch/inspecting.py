@@ -38,7 +38,7 @@ def inspect(X: Rows, y: Any = None, *, categorical_features: Any = None, text_fe
         return inspection(read_dataset(X, ColumnRequest.of({"y": y}, schema_options=lambda *_: options)))
     frame, given = split_columns(X, {"y": y})
     if frame.is_sparse:
-        raise DataError("X is sparse, so its columns are numbers with no gaps, and there is nothing to inspect.")
+        raise DataError("X is sparse, so it has only numbers and no missing values. There is nothing to inspect.")
     with frame.locating():
         schema, table = Schema.learn(frame, **options)
         labels: Integers

@@ -115,7 +115,7 @@ class ReadStats:
         self._absent_columns[chunk.file] = [name for name in absent_so_far if name in chunk.absent_columns]
 
     def _check_convention(self, use: ConventionUse, file: str) -> None:
-        """Two files may differ where their cells leave no doubt. An ambiguous cell must have no rival anywhere."""
+        """Two files may differ in their conventions, unless an ambiguous cell was read by one of them."""
         earlier_uses = self._conventions[use.column]
         for earlier_file, earlier in earlier_uses.values():
             if earlier.name != use.name and (earlier_file == file or not (earlier.is_certain and use.is_certain)):

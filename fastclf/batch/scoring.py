@@ -27,7 +27,7 @@ from fastclf.io.output import Format, Rendered, warn_of_guarded, writing
 from fastclf.io.tables import Files, Header
 from fastclf.kernels.threads import stream_map
 from fastclf.metrics.scorecard import Scorecard
-from fastclf.models.base import Fitted
+from fastclf.models.base import Fitted, offsets_not_supported
 
 Advance = Callable[[int, float | None], None]
 """As `ReadStats.advance`."""
@@ -125,7 +125,7 @@ def scorer_for(
     """
     schema, named = fitted.schema, named or {}
     if named.get("offset") and not fitted.model.takes_offsets:
-        raise ParameterError(f"A {fitted.estimator} takes no offsets. Only the linear models do.")
+        raise offsets_not_supported(fitted.estimator)
     with files.open([*schema.positions, *filter(None, named.values())], len(fitted.classes)) as (header, blocks):
         with locating(files.name):
             positions = schema.locate(header.names, len(header.names))

@@ -53,14 +53,13 @@ def _warn_of_suspects(found: "Inspection") -> None:
 
 def _column_types(columns: Columns, all_names: Sequence[str], named: Mapping[str, str | None]) -> dict[str, Any]:
     """Return the estimator's arguments for --categorical and --text, by the table's own names."""
-    from fastclf.data.spelling import Lookup
+    from fastclf.data.spelling import Lookup, split_names
 
     lookup = Lookup(all_names)
     roles = {lookup.find(name) for name in named.values() if name}
 
     def features(given: list[str] | None) -> list[str] | None:
-        names = [name for each in given or () for name in ([each] if each in all_names else each.split(","))]
-        positions = {lookup.find(name) for name in names} - roles
+        positions = {lookup.find(name) for name in split_names(given or (), all_names)} - roles
         return [name for j, name in enumerate(all_names) if j in positions] or None
 
     return {"categorical_features": features(columns.categorical), "text_features": features(columns.text)}
@@ -128,16 +127,18 @@ def fit(
             fitted, n_rows = _fit_in_memory(estimator, frame, named, columns, rule, rate, folding), len(frame)
         else:
             dataset = _read_dataset(files, request, part_bytes)
-            fitted, n_rows = rule.applied_to(_fit_streamed(estimator, dataset, columns)), dataset.source.n_rows
+            fitted, n_rows = _fit_streamed(estimator, dataset, columns, rule)
     _save(fitted, model, n_rows, output)
 
 
-def _fit_streamed(estimator: Any, dataset: "Dataset", columns: Columns) -> "Fitted":
+def _fit_streamed(estimator: Any, dataset: "Dataset", columns: Columns, rule: Rule) -> tuple["Fitted", int]:
+    """Return the model and the number of rows, which the inspection has counted already."""
     from fastclf.models.inspection import inspection
 
-    _warn_of_suspects(inspection(dataset))
+    found = inspection(dataset)
+    _warn_of_suspects(found)
     _set_column_types(estimator, _column_types(columns, list(dataset.schema.positions), {}))
-    return estimator.fit(dataset, None).fitted_
+    return rule.applied_to(estimator.fit(dataset, None).fitted_), found.rows
 
 
 def _fit_in_memory(

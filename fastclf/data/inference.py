@@ -17,7 +17,7 @@ import numpy as np
 from fastclf.data.column import NO_RULES, Column, levels_present, without_markers
 from fastclf.data.conversion import as_series, convert
 from fastclf.data.frames import Frame
-from fastclf.data.parse_rules import BOOLEAN_UNIT, NUMBER_MARKERS, Inferred, ParseRules
+from fastclf.data.parse_rules import BOOLEAN_UNIT, Inferred, ParseRules
 from fastclf.data.records import is_scalar
 from fastclf.data.scan import NO_OPTIONS, ReadOptions
 from fastclf.data.values import AS_LEVELS_ADVICE, ONE_VALUE_EXPECTED, Factors, Kind, Values, factorize, is_missing
@@ -65,7 +65,7 @@ def infer_columns(
 
     frame = frame.with_values(converted)
     categories = factorized(frame, [j for j, column in enumerate(columns) if column.kind is Kind.CATEGORY])
-    markers = {"", *(frame.options.na_values or ())}  # typed strings have nulls, so "NA" is a level
+    markers = frame.options.typed_markers
     return columns, frame.with_values({j: without_markers(own, markers) for j, own in categories.items()})
 
 
@@ -163,7 +163,7 @@ def _are_plain_strings(values: Values) -> bool:
 
 def could_be_parsed(strings: Collection[Any], rules: ParseRules) -> bool:
     """Screen distinct strings quickly, so that ordinary categories need neither Polars nor its patterns."""
-    markers = NUMBER_MARKERS if rules.na_values is None else rules.markers(Kind.NUMBER)
+    markers = rules.markers(Kind.NUMBER)
     spread = islice(strings, 0, None, 1 + len(strings) // _N_SCREENED)
     screened = [cell for cell in spread if cell.strip() not in markers]
     return 2 * sum(map(bool, map(_COULD_BE_PARSED.match, screened))) >= max(1, len(screened))

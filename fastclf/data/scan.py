@@ -44,6 +44,11 @@ class ReadOptions:
                 raise ParameterError(f"Column {quote(name)} cannot be both a number and a date.")
         return replace(self, numeric=numeric, date_formats=formats)
 
+    @property
+    def typed_markers(self) -> frozenset[str]:
+        """The markers of a missing value among typed strings. Their source has nulls, so "NA" is a level there."""
+        return frozenset(("", *(self.na_values or ())))
+
     def forced_type(self, name: str) -> Kind | None:
         if name in self.date_formats:
             return Kind.DATE

@@ -146,7 +146,7 @@ class Schema(PicklesFieldsOnly):
         frame = converted(frame, {positions[column.name]: column for column in self._parsed_columns})
         factors = list(factorized(frame, [positions[column.name] for column in self.categories]).values())
         if frame.options.na_values is not None:
-            factors = [without_markers(own, {"", *frame.options.na_values}) for own in factors]
+            factors = [without_markers(own, frame.options.typed_markers) for own in factors]
         corpora = [corpus_of(frame, positions[text.name]) for text in self.texts]
         table = self._table(frame, positions, factors, corpora)
         if table.numbers.size and not all_finite(table.numbers):

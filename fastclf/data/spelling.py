@@ -94,7 +94,11 @@ def find_column(name: str, names: Sequence[str], purpose: str) -> str:
     return names[position]
 
 
+def split_names(given: Iterable[str], names: Sequence[str]) -> list[str]:
+    """Split arguments into names. Commas separate them, unless one of the table's columns is called just that."""
+    return [name for each in given for name in ([each] if each in names else each.split(",")) if name]
+
+
 def find_columns(given: Iterable[str], names: Sequence[str], purpose: str) -> list[str]:
-    """Return the table's spelling of several names. Commas separate names, unless a column is called just that."""
-    split = [name for each in given for name in ([each] if each in names else each.split(",")) if name]
-    return list(dict.fromkeys(find_column(name, names, purpose) for name in split))
+    """Return the table's spelling of several names."""
+    return list(dict.fromkeys(find_column(name, names, purpose) for name in split_names(given, names)))

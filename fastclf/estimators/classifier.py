@@ -18,7 +18,7 @@ from fastclf.metrics.decision import Decision, wanted_rate
 from fastclf.metrics.evaluation import Evaluation
 from fastclf.metrics.names import ScoreName
 from fastclf.metrics.scorecard import Scorecard
-from fastclf.models.base import Dataset
+from fastclf.models.base import Dataset, offsets_not_supported
 from fastclf.models.explanation import Explanation
 from fastclf.models.sources import Source
 from fastclf.parameters import count
@@ -137,7 +137,7 @@ class Classifier(ClassifierMixin, Estimator):
     def _scorecard(self, X: Rows, y: Any, sample_weight: Any, offset: Any, positive: Any) -> Scorecard:
         arguments = {"y": y, "sample_weight": sample_weight, "offset": offset}
         if offset is not None and not self._fitted.model.takes_offsets:
-            raise ParameterError(f"A {type(self).__name__} takes no offsets. Only the linear models do.")
+            raise offsets_not_supported(type(self).__name__)
         if is_in_files(X) and isinstance(y, str):
             from fastclf.batch.column_roles import ColumnRequest
             from fastclf.batch.scoring import scorecard

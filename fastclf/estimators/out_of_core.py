@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 from fastclf.data.frames import is_dask
 from fastclf.data.scan import Scan, is_in_files
 from fastclf.errors import ParameterError
+from fastclf.models.base import offsets_not_supported
 
 if TYPE_CHECKING:  # Polars is imported only if there is something to read
     from fastclf.batch.column_roles import ColumnRequest
@@ -30,7 +31,7 @@ def column_request(estimator: Any, arguments: Mapping[str, Any], is_on_dask: boo
     if arguments.get("y") is None:
         raise ParameterError("With a file or a Dask data frame as X, y is the name of one of its columns.")
     if arguments.get("offset") is not None and "offset" not in signature(estimator.fit).parameters:
-        raise ParameterError(f"A {type(estimator).__name__} takes no offsets. Only the linear models do.")
+        raise offsets_not_supported(type(estimator).__name__)
     return ColumnRequest.of(
         arguments,
         is_regression=not is_classifier(estimator),

@@ -162,6 +162,10 @@ class Fitted:
         )
 
 
+def offsets_not_supported(estimator: str) -> ParameterError:
+    return ParameterError(f"A {estimator} takes no offsets. Only the linear models do.")
+
+
 def expect(holds: bool | np.bool_, what: str) -> None:
     """One step of `Model.check`."""
     if not holds:
