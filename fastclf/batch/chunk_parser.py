@@ -19,10 +19,11 @@ from fastclf.data.parsing.column_parser import ColumnParser, read_together
 from fastclf.data.parsing.readings import HAS_POINT, Readings, read_categories
 from fastclf.data.scan import ReadOptions
 from fastclf.data.source_rows import LineIndex, SourceRows, locating
-from fastclf.data.values import Kind, Values, factorize, missing_rows
+from fastclf.data.values import Factors, Kind, Values, factorize, missing_rows
 from fastclf.errors import DataError, quote
-from fastclf.io.chunks import BadRow, Block, Chunk, Hints
-from fastclf.io.tables import Files, Header
+from fastclf.io.chunks import ALL_COLUMNS, NO_HINTS, BadRow, Block, Chunk, Columns, Hints
+from fastclf.io.header import is_nameless
+from fastclf.io.tables import Files, Header, ReadBlocks
 
 Problems = dict[int, tuple[str, str]]
 """For each bad row of a chunk, the first column at fault and what is wrong with its cell."""
@@ -48,14 +49,16 @@ class ChunkParser:
     first_file: str | None = None
     first_file_conventions: dict[str, str] = field(default_factory=dict)
     """By column, the decimal mark or date order that the first rows show. The rest of their file must keep to it."""
-    hints: Hints = field(default_factory=dict)
+    selection: Columns = ALL_COLUMNS
+    """What to ask of a reader."""
+    hints: Hints = NO_HINTS
 
     @classmethod
     def of(
         cls,
         files: Files,
         header: Header,
-        blocks: Iterator[Block],
+        read_blocks: ReadBlocks,
         wanted: Mapping[str, Column | Kind | None],
         target: str | None,
         verbatim: Collection[str] = (),
@@ -65,7 +68,11 @@ class ChunkParser:
         Each column that is `wanted` comes with the model's column, with its type, or with None to infer the type.
         A chunk will keep the text of the `verbatim` columns.
         """
-        chunks, has_more, blocks = head.read_head(blocks)
+        sets_aside = files.scan.rejects is not None  # such a row is written out whole
+        needed = {*wanted, *verbatim}
+        skipped = {name for name in header.names if not (sets_aside or name in needed or is_nameless(name))}
+        selection = Columns(skipped, verbatim)
+        chunks, has_more, blocks = head.read_head(read_blocks(selection))
         with locating(files.name):
             options = files.scan.options.for_columns(header.names)
             columns = {}
@@ -85,7 +92,8 @@ class ChunkParser:
             untyped=[name for name, found in inferred.items() if found.kind is None],
             inferred=frozenset(inferred),
             target=target,
-            sets_aside=files.scan.rejects is not None,
+            sets_aside=sets_aside,
+            selection=selection,
             warnings=_inference_warnings(inferred, files.name),
         )
         if has_more or len(chunks) > 1:
@@ -122,15 +130,16 @@ class ChunkParser:
 
     def _hints(self, chunk: Chunk, verbatim: Collection[str]) -> Hints:
         """Numbers cost least if they are read as the row is split. A whole number is the same with either mark."""
-        hints: dict[str, type[pl.DataType]] = {}
+        number_types: dict[str, type[pl.DataType]] = {}
         for name, column in self.columns.items():
             cells = chunk.cells.get_column(name)
             is_number = column.value_type is Kind.NUMBER and name not in self.untyped
             if is_number and name not in verbatim and head.is_text(chunk, cells):
                 dtype = pl.Float64 if column.rules.decimal == POINT else pl.Int64
                 if cells.cast(dtype, strict=False).null_count() == cells.null_count():
-                    hints[name] = dtype
-        return hints
+                    number_types[name] = dtype
+        categories = {name for name, column in self.columns.items() if column.value_type is Kind.CATEGORY}
+        return Hints(number_types, categories.difference(verbatim))
 
     def parse(self, block: Block) -> tuple[Frame, Chunk, ChunkStats]:
         """Return the rows that can be used, with typed columns; the same rows as cells; and what became of the rest."""
@@ -154,7 +163,7 @@ class ChunkParser:
         if len(unlabelled) or problems:
             rows = np.delete(rows, [*unlabelled, *problems])
             values = {name: own[rows] for name, own in values.items()}
-            source_rows, used = source_rows[rows], Chunk(chunk.cells[rows], chunk.locations[rows])
+            source_rows, used = source_rows[rows], chunk.take(rows)
         self._count_rows(stats, chunk, rows)
         if len(rows) and self.target is None and not self.inferred and not chunk.typed_columns:
             stats.first_row_warning = suspect_rows.units_warning(chunk, int(rows[0]), columns, values)
@@ -184,7 +193,7 @@ class ChunkParser:
                 texts.append(cells.cast(pl.String))
             else:
                 values[name], _ = convert(head.typed_values(cells), column)
-                if name in self.hints and not chunk.typed_columns:
+                if name in self.hints.number_types and not chunk.typed_columns:
                     stats.conventions = [*stats.conventions, *self._hinted_convention(chunk, name, values[name])]
 
         bad_cells: dict[str, dict[int, str]] = {}
@@ -232,6 +241,8 @@ class ChunkParser:
             return read_categories(cells, markers)
         if given is None and not column.levels:  # at fit: such a format has nulls, so "NA" is a level
             markers = frozenset([""])
+        if cells.name in chunk.dictionaries:
+            return without_markers(Factors(list(chunk.dictionaries[cells.name]), cells.to_numpy()), markers)
         return without_markers(factorize(head.typed_values(cells)), markers)
 
     def _bad_rows(self, chunk: Chunk, problems: Problems) -> list[BadRow]:

@@ -12,7 +12,7 @@ import numpy as np
 
 import fastclf
 from fastclf.batch.chunk_summary import frame_bytes
-from fastclf.batch.stores import Item, Result, Store
+from fastclf.batch.stores import Item, Result, Store, packed
 from fastclf.data.frames import Frame
 from fastclf.data.table import Table
 from fastclf.errors import FitError, ParameterError
@@ -189,8 +189,16 @@ class OnCluster(Store[Item]):
         for results in in_order(self._mapped(lambda items: list(map(function, items)))):
             yield from results
 
-    def expanded(self, function: Callable[[Item], Iterable[Result]], size_of: Callable[[Result], int]) -> Store[Result]:
-        return OnCluster(self._mapped(lambda items: [result for item in items for result in function(item)]))
+    def expanded(
+        self,
+        function: Callable[[Item], Iterable[Result]],
+        size_of: Callable[[Result], int],
+        join: Callable[[list[Result]], Result] | None = None,
+    ) -> Store[Result]:
+        def of_partition(items: list[Item]) -> list[Result]:
+            return list(packed((result for item in items for result in function(item)), size_of, join))
+
+        return OnCluster(self._mapped(of_partition))
 
     def folding(self, function: Callable[..., Result], merge: Callable[[Result, Result], Result], *more: Any) -> Any:
         """A task for a list of `fold`'s one result. The function gets `more` after each item."""

@@ -22,7 +22,7 @@ from fastclf.data.values import Factors, Kind, factorize
 from fastclf.errors import DataWarning, FitError, listing, quote
 from fastclf.io.chunks import Block
 from fastclf.io.header import is_nameless
-from fastclf.io.tables import Files, Header, Part
+from fastclf.io.tables import Files, Header, Part, ReadBlocks
 from fastclf.kernels.threads import stream_map
 from fastclf.limits import memory_bytes
 
@@ -115,11 +115,11 @@ class _BlockReader:
 
     @classmethod
     def of(
-        cls, files: Files, request: ColumnRequest, is_streamed: bool, header: Header, blocks: Iterator[Block]
+        cls, files: Files, request: ColumnRequest, is_streamed: bool, header: Header, read_blocks: ReadBlocks
     ) -> tuple["_BlockReader", Iterator[Block]]:
         with locating(files.name):
             roles = request.roles(header.names, files.scan)
-        parser, blocks = ChunkParser.of(files, header, blocks, roles.types, roles.target)
+        parser, blocks = ChunkParser.of(files, header, read_blocks, roles.types, roles.target)
         return cls(parser, roles, is_streamed), blocks
 
     def read(self, block: Block) -> ChunkResult:
@@ -169,15 +169,15 @@ def _parse_on_cluster(
     files = files.for_workers()
 
     def plan() -> tuple[_BlockReader, list[Part]]:
-        with files.open(list(request.named.values())) as (header, blocks):
-            return _BlockReader.of(files, request, is_streamed, header, blocks)[0], files.parts(header, part_bytes)
+        with files.open(list(request.named.values())) as (header, read_blocks):
+            return _BlockReader.of(files, request, is_streamed, header, read_blocks)[0], files.parts(header, part_bytes)
 
     reader, parts = cluster.run(plan)
     if not parts:
         return OnDisk([], frame_bytes), reader.roles
 
     def read(part: Part) -> list[ChunkResult]:
-        results = list(stream_map(reader.read, files.blocks(part, reader.parser.header)))
+        results = list(stream_map(reader.read, files.blocks(part, reader.parser.header, reader.parser.selection)))
         return [result._replace(fraction=1 / len(parts) / len(results)) for result in results]
 
     store = cluster.OnCluster[ChunkResult](cluster.tasks(read, zip(parts)))

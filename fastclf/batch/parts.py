@@ -102,7 +102,7 @@ def _score(files: Files, scorer: Scorer, format: Format, fitted: Fitted, part: P
     header, chunks = scorer.parser.header, []
     render = partial(scorer.rendered, fitted, format, lambda *_: None)
     with writing(str(output.path), format) as writer:
-        for rows, stats in stream_map(render, files.blocks(part, header)):
+        for rows, stats in stream_map(render, files.blocks(part, header, scorer.parser.selection)):
             writer.write(rows)
             chunks.append(stats)
         if not chunks:

@@ -98,7 +98,8 @@ class Scorer:
             columns = [predictions, *map(pl.Series, probability_names, outputs.T)]
         else:
             columns = [pl.Series("prediction", outputs)]
-        return format.render(pl.DataFrame([*map(chunk.cells.get_column, self.kept), *columns])), stats
+        rows = format.render(pl.DataFrame([*map(chunk.cells.get_column, self.kept), *columns]))
+        return rows._replace(arrow_columns=chunk.arrow_columns), stats
 
 
 def _labels(fitted: Fitted, as_spelled: bool) -> pl.Series:
@@ -126,7 +127,8 @@ def scorer_for(
     schema, named = fitted.schema, named or {}
     if named.get("offset") and not fitted.model.takes_offsets:
         raise offsets_not_supported(fitted.estimator)
-    with files.open([*schema.positions, *filter(None, named.values())], len(fitted.classes)) as (header, blocks):
+    names = [*schema.positions, *filter(None, named.values())]
+    with files.open(names, len(fitted.classes)) as (header, read_blocks):
         with locating(files.name):
             positions = schema.locate(header.names, len(header.names))
             schema.check_forced_types(files.scan.options.for_columns(header.names), header.names, positions)
@@ -138,7 +140,7 @@ def scorer_for(
         model_names = {header.names[position]: name for name, position in positions.items()}
         wanted = {own: _role_column(fitted, argument) for argument, own in own_names.items()}
         wanted |= {own: schema.column(name) for own, name in model_names.items()}
-        parser, blocks = ChunkParser.of(files, header, blocks, wanted, own_names.get("y"), verbatim=kept)
+        parser, blocks = ChunkParser.of(files, header, read_blocks, wanted, own_names.get("y"), verbatim=kept)
         yield Scorer(parser, model_names, own_names, kept), blocks
 
 

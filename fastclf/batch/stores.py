@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
+from itertools import chain, islice
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from fastclf.arrays import Array
 from fastclf.data.source_rows import renumbering
 from fastclf.data.table import Table
+from fastclf.io import chunks
 from fastclf.kernels.threads import blocks, stream_map
 from fastclf.models.sources import Batch, Source
 from fastclf.spool import Spool
@@ -33,9 +35,12 @@ class Store(ABC, Generic[Item]):
 
     @abstractmethod
     def expanded(
-        self, function: Callable[[Item], Iterable[Result]], size_of: Callable[[Result], int]
+        self,
+        function: Callable[[Item], Iterable[Result]],
+        size_of: Callable[[Result], int],
+        join: Callable[[list[Result]], Result] | None = None,
     ) -> "Store[Result]":
-        """A store of all that the function gives for each item. `size_of` gives the bytes of one of those."""
+        """A store of all that the function gives for each item. The other arguments are those of `packed`."""
 
     def fold(self, function: Callable[[Item], Result], merge: Callable[[Result, Result], Result]) -> Result:
         return reduce(merge, self.each(function))
@@ -43,6 +48,21 @@ class Store(ABC, Generic[Item]):
     def together(self, function: Callable[[list[Item]], Result]) -> Result:
         """For a store that fits one machine's memory."""
         return function(list(self))
+
+
+def packed(
+    items: Iterable[Item], size_of: Callable[[Item], int], join: Callable[[list[Item]], Item] | None
+) -> Iterator[Item]:
+    """Join runs of small items, since every pass spends some time on an item however few bytes it has."""
+    run, n_bytes = list[Item](), 0
+    for item in items:
+        run.append(item)
+        n_bytes += size_of(item)
+        if join is None or n_bytes >= chunks.CHUNK_CELLS:  # a full chunk takes at least a byte for each cell
+            yield join(run) if join and len(run) > 1 else item
+            run, n_bytes = [], 0
+    if run and join:
+        yield join(run)
 
 
 class OnDisk(Store[Item]):
@@ -58,8 +78,18 @@ class OnDisk(Store[Item]):
         apply = map if len(self._spool) == 1 else stream_map
         return apply(lambda i: function(self._spool[i]), range(len(self._spool)))
 
-    def expanded(self, function: Callable[[Item], Iterable[Result]], size_of: Callable[[Result], int]) -> Store[Result]:
-        return OnDisk((result for item in self for result in function(item)), size_of)
+    def expanded(
+        self,
+        function: Callable[[Item], Iterable[Result]],
+        size_of: Callable[[Result], int],
+        join: Callable[[list[Result]], Result] | None = None,
+    ) -> Store[Result]:
+        def started(item: Item) -> Iterator[Result]:
+            """Make the first result, which is usually the only one, on this thread. Others could fill the memory."""
+            results = iter(function(item))
+            return chain(list(islice(results, 1)), results)
+
+        return OnDisk(packed(chain.from_iterable(self.each(started)), size_of, join), size_of)
 
 
 _StoredBatch: TypeAlias = tuple[Batch, Any, Any]
@@ -71,7 +101,8 @@ def _narrowed(array: Array) -> Array:
         return array.astype(np.min_scalar_type(array.max(initial=0)))
     with np.errstate(over="ignore", under="ignore"):
         narrow = array.astype(np.float32)
-    return narrow if np.array_equal(narrow, array, equal_nan=True) else array
+    differs = narrow != array
+    return narrow if not differs.any() or np.array_equal(differs, np.isnan(array)) else array
 
 
 def _narrow(batch: Batch) -> _StoredBatch:
@@ -81,11 +112,16 @@ def _narrow(batch: Batch) -> _StoredBatch:
     return narrow, batch.table.numbers.dtype, batch.targets.dtype
 
 
-def _widen(stored: _StoredBatch) -> Batch:
+def _widen(stored: _StoredBatch, widens_numbers: bool = True) -> Batch:
     batch, number_type, target_type = stored
-    numbers, codes = batch.table.numbers.astype(number_type, copy=False), batch.table.codes.astype(np.int32)
+    numbers = batch.table.numbers.astype(number_type, copy=False) if widens_numbers else batch.table.numbers
+    codes = batch.table.codes.astype(np.int32)
     targets = batch.targets.astype(target_type, copy=False)
     return replace(batch, table=Table(numbers, codes, batch.table.sparse), targets=targets)
+
+
+def _joined(items: list[_StoredBatch]) -> _StoredBatch:
+    return _narrow(Batch.joined(map(_widen, items)))
 
 
 def _size_of(stored: _StoredBatch) -> int:
@@ -100,29 +136,34 @@ class StoredBatches(Source):
     """The batches of a store. An error about a row counts it among the rows of the user's table."""
 
     store: Store[_StoredBatch]
+    widens_numbers: bool = True
 
     @classmethod
     def of(cls, store: Store[Item], to_batches: Callable[[Item], Iterable[Batch]]) -> "StoredBatches":
-        return cls(store.expanded(lambda item: map(_narrow, to_batches(item)), _size_of))
+        return cls(store.expanded(lambda item: map(_narrow, to_batches(item)), _size_of, _joined))
 
     def __iter__(self) -> Iterator[Batch]:
         return map(_widen, self.store)
 
     @staticmethod
-    def on_stored(function: Callable[..., Result]) -> Callable[..., Result]:
+    def on_stored(function: Callable[..., Result], widens_numbers: bool = True) -> Callable[..., Result]:
         """Turn a function of a batch, and of any further arguments, into one of an item of the store."""
 
         def apply(stored: _StoredBatch, *more: Any) -> Result:
             with renumbering(stored[0].source_rows):
-                return function(_widen(stored), *more)
+                return function(_widen(stored, widens_numbers), *more)
 
         return apply
 
     def fold(self, function: Callable[[Batch], Result], merge: Callable[[Result, Result], Result]) -> Result:
-        return self.store.fold(self.on_stored(function), merge)
+        return self.store.fold(self.on_stored(function, self.widens_numbers), merge)
 
     def transformed(self, function: Callable[[Batch], Batch], growth: float = 1) -> "StoredBatches":
-        return StoredBatches.of(self.store, partial(_transform, function, growth))
+        batches = StoredBatches.of(self.store, partial(_transform, function, growth, self.widens_numbers))
+        return replace(batches, widens_numbers=self.widens_numbers)
+
+    def in_any_precision(self) -> "StoredBatches":
+        return replace(self, widens_numbers=False)
 
     def together(self, function: Callable[[Batch], Result]) -> Result:
         return self.store.together(lambda items: function(Batch.joined(map(_widen, items))))
@@ -140,8 +181,10 @@ class StoredBatches(Source):
         return next(self.store.each(lambda stored: _widen(stored)[np.empty(0, np.intp)]))
 
 
-def _transform(function: Callable[[Batch], Batch], growth: float, stored: _StoredBatch) -> Iterator[Batch]:
-    batch = _widen(stored)
+def _transform(
+    function: Callable[[Batch], Batch], growth: float, widens_numbers: bool, stored: _StoredBatch
+) -> Iterator[Batch]:
+    batch = _widen(stored, widens_numbers)
     for rows in blocks(len(batch), max(1, int(len(batch) / max(1, growth)))):
         part = replace(batch[rows], start=batch.start + rows.start)
         with renumbering(part.source_rows):

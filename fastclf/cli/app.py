@@ -1,8 +1,10 @@
 """The program. Each command imports the library only when it runs, so that --help is quick."""
 
 import atexit
+import ctypes
 import gc
 import signal
+import sys
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -56,12 +58,21 @@ def overview(
     """Fast, exact classifiers for tables as you have them."""
 
 
+def _reuse_freed_memory() -> None:
+    """Keep the GNU allocator from giving back each chunk's arrays, whose pages the next chunk would fault in again."""
+    trim_threshold, mmap_threshold = -1, -3  # the numbers of these settings in malloc.h
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(trim_threshold, 64 << 20)
+        mallopt(mmap_threshold, 32 << 20)
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a kill, too, removes a partial file
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     gc.set_threshold(100_000)  # a fifth of the start, and of the exit, would go to scanning what imports made
     atexit.register(gc.freeze)
+    _reuse_freed_memory()
     replace_closed_streams()
     write_redirected_output_as_utf8()
     # On Windows, Typer would expand a pattern such as "parts/*.csv" into many arguments. fastclf expands it itself.

@@ -19,9 +19,13 @@ from fastclf.data.spelling import Lookup, find_columns
 from fastclf.data.values import Factors, Values, as_days, as_level, plain
 from fastclf.errors import DataError, ParameterError, quote, suggestion
 from fastclf.extras import if_imported
+from fastclf.kernels.interleave import interleave
 from fastclf.kernels.threads import map_blocks
 
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+
+MAX_INTERLEAVE_WIDTH = 64
+"""A wider table is cut into blocks of rows as if it were this wide, since each block slices every column in Python."""
 
 
 def is_stored_index(name: str) -> bool:
@@ -275,31 +279,38 @@ class Frame:
         )
         return list(transposed)
 
+    def are_integers(self, positions: Sequence[int]) -> bool:
+        """Tell whether these columns, which are arrays, all have types without NaN or infinity."""
+        return all(np.asarray(self.values(position)).dtype.kind in "biu" for position in positions)
+
     def numbers(self, positions: Sequence[int]) -> Floats:
         """Return arrays of numbers or dates as one C-ordered block: float32 if that loses nothing, a copy if needed."""
-        matrix = self.content
-        pieces: list[tuple[Any, Array, Any]]
         if self._is_in_matrix(positions):
-            chosen = slice(None) if list(positions) == list(range(self.width)) else list(positions)
-            if isinstance(chosen, slice) and is_block(matrix):
-                return matrix
-            dtype = _float_type([matrix.dtype])
-            pieces = [(slice(None), matrix, chosen)]
-        else:
-            columns = [as_days(np.asarray(self.values(position))) for position in positions]
-            dtype = _float_type([column.dtype for column in columns])
-            pieces = [(j, column, ...) for j, column in enumerate(columns)]
-        block = np.empty((len(self), len(positions)), dtype)
-
-        def copy(rows: slice) -> None:  # by blocks of rows, so that scattered writes stay in the cache
-            for destination, source, selection in pieces:
-                block[rows, destination] = source[rows, selection]
-
-        map_blocks(copy, len(block), min(4 * block.shape[1], 512))
+            return _chosen_columns(self.content, list(positions))
+        columns = [as_days(np.asarray(self.values(position))) for position in positions]
+        block = np.empty((len(self), len(columns)), _float_type({column.dtype for column in columns}))
+        map_blocks(
+            lambda rows: interleave([column[rows] for column in columns], block[rows]),
+            len(block),
+            min(len(columns), MAX_INTERLEAVE_WIDTH),
+        )
         return block
 
 
-def _float_type(dtypes: Sequence[np.dtype[Any]]) -> type[np.floating[Any]]:
+def _chosen_columns(matrix: Array, positions: list[int]) -> Floats:
+    chosen = slice(None) if positions == list(range(matrix.shape[1])) else positions
+    if isinstance(chosen, slice) and is_block(matrix):
+        return matrix
+    block = np.empty((len(matrix), len(positions)), _float_type([matrix.dtype]))
+
+    def copy(rows: slice) -> None:  # by blocks of rows, so that scattered writes stay in the cache
+        block[rows] = matrix[rows, chosen]
+
+    map_blocks(copy, len(block), min(4 * block.shape[1], 512))
+    return block
+
+
+def _float_type(dtypes: Collection[np.dtype[Any]]) -> type[np.floating[Any]]:
     return np.float32 if dtypes and all(np.can_cast(dtype, np.float32) for dtype in dtypes) else np.float64
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from fastclf.arrays import Floats, Integers, Rows, kernel_ready
 from fastclf.data.column import Column, levels_present, without_markers
 from fastclf.data.conversion import converted
-from fastclf.data.frames import Frame, is_block
+from fastclf.data.frames import MAX_INTERLEAVE_WIDTH, Frame, is_block
 from fastclf.data.inference import factorized, infer_columns, requested_types
 from fastclf.data.matrices import sparse_table
 from fastclf.data.record_encoder import RecordEncoder
@@ -24,6 +24,7 @@ from fastclf.data.text import Corpus, TermCounts, as_documents, side_by_side
 from fastclf.data.values import ONE_VALUE_EXPECTED, Factors, Kind, factorize
 from fastclf.errors import DataError, DataWarning, ParameterError, UnseenCategoryWarning, listing, quote
 from fastclf.kernels.columns import all_finite
+from fastclf.kernels.interleave import interleave_codes
 from fastclf.kernels.threads import map_blocks
 from fastclf.limits import refuse_many_levels, refuse_many_words
 from fastclf.pickling import PicklesFieldsOnly
@@ -149,7 +150,9 @@ class Schema(PicklesFieldsOnly):
             factors = [without_markers(own, frame.options.typed_markers) for own in factors]
         corpora = [corpus_of(frame, positions[text.name]) for text in self.texts]
         table = self._table(frame, positions, factors, corpora)
-        if table.numbers.size and not all_finite(table.numbers):
+        if not frame.are_integers([positions[column.name] for column in self.numbers]) and not all_finite(
+            table.numbers
+        ):
             self._refuse_infinity(table.numbers)
         if table.codes.size and table.codes.min() == UNSEEN:
             self._refuse_collections(frame, positions, table.codes)
@@ -223,17 +226,16 @@ class Schema(PicklesFieldsOnly):
         numbers = frame.numbers([positions[column.name] for column in self.numbers])
         markers = None if frame.options.na_values is None else ()  # the user's own have been applied already
         codes = np.empty((len(frame), len(factors)), np.int32)
-        recodings = [
-            (np.array([column.code(value, markers) for value in own.distinct], np.int32), own.indices)
+        code_tables = [
+            np.array([column.code(value, markers) for value in own.distinct], np.int32)
             for column, own in zip(self.categories, factors, strict=True)
         ]
 
         def recode(rows: slice) -> None:
-            for j, (code_of, indices) in enumerate(recodings):
-                codes[rows, j] = code_of.take(indices[rows])
+            interleave_codes([own.indices[rows] for own in factors], code_tables, codes[rows])
 
-        if recodings:
-            map_blocks(recode, len(codes), min(4 * codes.shape[1], 512))
+        if factors:
+            map_blocks(recode, len(codes), min(len(factors), MAX_INTERLEAVE_WIDTH))
         counts = [corpus.over(text.vocabulary) for text, corpus in zip(self.texts, corpora, strict=True)]
         return Table(numbers, codes, side_by_side(counts))
 

@@ -11,7 +11,8 @@ import polars as pl
 from scipy.sparse import csr_array
 
 import fastclf
-from fastclf.arrays import Floats
+from fastclf.arrays import Floats, kernel_ready
+from fastclf.kernels.columns import code_minima
 from fastclf.kernels.hog import Layout, hog
 from fastclf.models.knn import pruning
 from fastclf.models.knn.metric import METRICS
@@ -49,6 +50,9 @@ def _linear(dtype: type) -> None:
             _use(fastclf.LogisticRegression(**kinds, **settings), X, n_classes)
         for family in () if "text_features" in kinds else GLM_FAMILIES:
             fastclf.GeneralizedLinearModel(family, **kinds).fit(X, _numbers(float)[::-1, 0] / 3).predict(X)
+    code_minima(
+        kernel_ready(np.zeros((1, 1), np.int32)), kernel_ready(np.zeros(1, np.int64)), np.ones(1)
+    )  # for many rows
     _use(fastclf.LogisticRegression(basis=fastclf.RBFBasis(3)), _numbers(dtype))
 
 

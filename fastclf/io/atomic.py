@@ -3,13 +3,38 @@
 import os
 import re
 import shutil
+import threading
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 _STANDARD_DESCRIPTORS = {"/dev/stdout": 1, "/dev/stderr": 2}
+
+SYNC_SECONDS = 0.1
+"""Between the times that a file is flushed to the disk while it is written."""
+
+
+@contextmanager
+def _syncing(stream: BinaryIO) -> Iterator[None]:
+    """Make sure that a file is on the disk when the block ends. Another thread gets most of it there meanwhile."""
+    has_ended = threading.Event()
+
+    def sync_until_the_end() -> None:
+        while not has_ended.wait(SYNC_SECONDS):
+            os.fsync(stream.fileno())
+
+    with ThreadPoolExecutor(1) as pool:
+        syncs = pool.submit(sync_until_the_end)
+        try:
+            yield
+        finally:
+            has_ended.set()
+    syncs.result()  # the system reports a failed write to only one call of fsync
+    stream.flush()
+    os.fsync(stream.fileno())
 
 
 def _open_descriptor(path: str | os.PathLike[str]) -> int | None:
@@ -33,12 +58,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     final = Path(path).resolve()
     partial = final.with_name(f".{final.name[:100]}.{uuid.uuid4().hex[:8]}.partial")
     try:
-        with partial.open("xb") as stream:
+        with partial.open("xb") as stream, _syncing(stream):
             if final.exists():
                 shutil.copymode(final, partial)
             yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
         partial.replace(final)
     except OSError as error:
         if error.filename == str(partial):

@@ -2,9 +2,9 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -15,6 +15,9 @@ from fastclf.errors import DataError
 
 CHUNK_CELLS = 1 << 21
 """A chunk has about so many cells at most, counting those of its results."""
+
+CHUNK_BYTES = 1 << 25
+"""A chunk of Parquet or Arrow has about so many bytes at most, once it is decoded."""
 
 
 class EmptyFileError(DataError):
@@ -95,6 +98,10 @@ class Chunk:
     """The columns whose text stands for JSON arrays."""
     absent_columns: Sequence[str] = ()
     """The table's columns that no row of this chunk has, as JSON allows. They are filled with missing values."""
+    dictionaries: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    """The columns whose cells are indices into these lists. There are none unless `Hints.categories` allowed it."""
+    arrow_columns: Mapping[str, Any] = field(default_factory=dict)
+    """The columns of `Columns.kept` as a Parquet or Arrow file has them. Polars lacks some of their types."""
 
     @property
     def n_source_rows(self) -> int:
@@ -114,7 +121,14 @@ class Chunk:
             typed_columns=frozenset(names.get(name, name) for name in self.typed_columns),
             typed_numbers={names.get(name, name): rows for name, rows in self.typed_numbers.items()},
             list_columns=frozenset(names.get(name, name) for name in self.list_columns),
+            dictionaries={names.get(name, name): own for name, own in self.dictionaries.items()},
+            arrow_columns={names.get(name, name): own for name, own in self.arrow_columns.items()},
         )
+
+    def take(self, rows: Integers) -> "Chunk":
+        """Return the cells of some rows, and their locations."""
+        arrow_columns = {name: column.take(rows) for name, column in self.arrow_columns.items()}
+        return Chunk(self.cells[rows], self.locations[rows], arrow_columns=arrow_columns)
 
     def bad_row(self, row: int, column: str, problem: str) -> BadRow:
         text = io.StringIO()
@@ -123,10 +137,28 @@ class Chunk:
         return BadRow(file, unit, number, column, problem, text.getvalue().removesuffix("\r\n"))
 
 
-Hints = Mapping[str, type[pl.DataType]]
-"""Types that some columns of text probably have. A reader may give those, if every cell fits."""
+class Columns(NamedTuple):
+    """What is known of the columns before any row is read. Only Parquet and Arrow files can make use of it."""
 
-NO_HINTS: Hints = {}
+    skipped: Collection[str] = ()
+    """These are not needed, and a chunk may lack them."""
+    kept: Collection[str] = ()
+    """These will be copied to the output."""
+
+
+ALL_COLUMNS = Columns()
+
+
+class Hints(NamedTuple):
+    """What the first rows have shown of the columns. A reader may use it to save work."""
+
+    number_types: Mapping[str, type[pl.DataType]] = {}
+    """Columns of text that may be given as numbers of these types, if every cell fits."""
+    categories: Collection[str] = ()
+    """Columns of strings that may be given as indices into a dictionary."""
+
+
+NO_HINTS = Hints()
 
 
 class Split(Protocol):
@@ -150,7 +182,7 @@ class Reader(NamedTuple):
     """One open file. Either its blocks or its spans can be read, once."""
 
     names: Sequence[str]
-    blocks: Iterator[Block]
+    blocks: Callable[[Columns], Iterator[Block]]
     spans: Callable[[int], Sequence[Span | None]] = lambda n_bytes: [None]
     """Cuts it into parts of about so many bytes, which can be read apart. None is all of it."""
     omits_missing_values: bool = False

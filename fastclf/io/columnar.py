@@ -3,77 +3,41 @@
 PyArrow reads them, as it checks what it reads: a damaged file can make Polars abort the process.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from pyarrow import parquet
 
+from fastclf.arrays import Integers
 from fastclf.errors import DataError
-from fastclf.io.chunks import NO_HINTS, Block, Chunk, EmptyFileError, Hints, Locations, Reader, ReadRequest, Span
+from fastclf.io import chunks
+from fastclf.io.chunks import (
+    NO_HINTS,
+    Block,
+    Chunk,
+    Columns,
+    EmptyFileError,
+    Hints,
+    Locations,
+    Reader,
+    ReadRequest,
+    Span,
+)
+from fastclf.io.columnar_files import ArrowFile, ArrowStream, ColumnarFile, ParquetFile, is_string
 from fastclf.io.header import column_names
 from fastclf.io.streams import Stream
-from fastclf.kernels.threads import thread_count
 
 MAX_DECIMAL128_DIGITS = 38
 
+SHORT_STRING_BYTES = 64
+"""A dictionary whose strings are shorter on average is taken to make no chunk much larger than its cells suggest."""
 
-class _Parquet:
-    """Its groups are row groups."""
-
-    name = "Parquet"
-
-    def __init__(self, file: Any) -> None:
-        self._file = parquet.ParquetFile(
-            file,
-            buffer_size=1 << 20,
-            pre_buffer=False,
-            page_checksum_verification=True,
-            coerce_int96_timestamp_unit="us",  # in nanoseconds, Spark's 9999-12-31 would overflow
-        )
-        self.schema, self.n_rows = self._file.schema_arrow, self._file.metadata.num_rows
-
-    def group_sizes(self) -> list[int]:
-        return [self._file.metadata.row_group(i).num_rows for i in range(self._file.num_row_groups)]
-
-    def batches(self, span: Span | None, size: int) -> Iterable[Any]:
-        return self._file.iter_batches(size, span and range(span.start, span.stop), use_threads=thread_count() > 1)
-
-
-class _ArrowFile:
-    """Its groups are record batches."""
-
-    name = "Arrow"
-
-    def __init__(self, file: Any) -> None:
-        self._file = pa.ipc.open_file(file)
-        self.schema, self.n_rows = self._file.schema, None
-
-    def group_sizes(self) -> list[int]:
-        return [batch.num_rows for batch in self.batches(None, 0)]
-
-    def batches(self, span: Span | None, size: int) -> Iterable[Any]:
-        return map(self._file.get_batch, range(*span[:2]) if span else range(self._file.num_record_batches))
-
-
-class _ArrowStream:
-    """It can be read only from its start."""
-
-    name = "Arrow"
-
-    def __init__(self, file: Any) -> None:
-        self._file = pa.ipc.open_stream(file)
-        self.schema, self.n_rows = self._file.schema, None
-
-    def group_sizes(self) -> None:
-        return None
-
-    def batches(self, span: Span | None, size: int) -> Iterable[Any]:
-        return self._file
+_FORMATS: dict[bytes, type[ColumnarFile]] = {b"PAR1": ParquetFile, b"ARRO": ArrowFile}
 
 
 @contextmanager
@@ -110,39 +74,27 @@ def _type_for_polars(dtype: Any) -> Any:
 
 
 def read_columnar(stream: Stream, request: ReadRequest) -> Reader:
-    kind: Any = {b"PAR1": _Parquet, b"ARRO": _ArrowFile}.get(stream.start[:4], _ArrowStream)
-    parsing, path = partial(_parsing, stream.name, kind.name), stream.on_disk()
+    format = _FORMATS.get(stream.start[:4], ArrowStream)
+    parsing, path = partial(_parsing, stream.name, format.name), stream.on_disk()
     with parsing():
-        file = kind(stream.keep_open(pa.OSFile(str(path))))
+        file = format(stream.keep_open(pa.OSFile(str(path))))
         header, types = file.schema.names, file.schema.types
     if not header:
         raise EmptyFileError("the file is empty.", place=stream.name)
     names = column_names(header, request.options.rename_duplicates, stream.name)
-    # Decimals that are too wide for Polars arrive as their digits, and are parsed as numbers.
-    decimals = [name for name, dtype in zip(names, types, strict=True) if pa.types.is_decimal(dtype)]
-    as_text = [name for name in decimals if _type_for_polars(types[names.index(name)]) == pa.string()]
-    typed_columns = frozenset(names).difference(as_text)
-    size = request.max_rows(len(names))
 
-    def chunk(batch: Any, start: int, hints: Hints = NO_HINTS) -> Chunk:
-        with parsing():
-            batch.validate(full=True)
-            columns = [_readable_by_polars(column) for column in batch.columns]
-            frame = pl.DataFrame(pl.from_arrow(pa.RecordBatch.from_arrays(columns, names)))
-        return Chunk(
-            frame,
-            Locations(stream.name, "row", np.arange(frame.height) + (start + 1)),
-            typed_columns=typed_columns,
-            typed_numbers={name: np.ones(frame.height, bool) for name in as_text},
-        )
-
-    def blocks() -> Iterator[Block]:
+    def blocks(columns: Columns) -> Iterator[Block]:
+        positions = [j for j, name in enumerate(names) if name not in columns.skipped] or [0]
+        splitter = _Splitter(stream.name, format.name, {names[j]: types[j] for j in positions}, columns.kept)
         start = request.span.lines_before if request.span else 0
+        max_rows = request.max_rows(len(positions))
         with parsing():
-            for batch in file.batches(request.span, size):
+            for batch in file.batches(request.span, positions, max_rows):
                 batch.validate()
+                size = _rows_per_chunk(batch, max_rows)
                 for part in (batch.slice(i, size) for i in range(0, batch.num_rows, size)):
-                    yield Block(partial(chunk, part, start), part.num_rows / file.n_rows if file.n_rows else None)
+                    fraction = part.num_rows / file.n_rows if file.n_rows else None
+                    yield Block(partial(splitter.chunk, part, start), fraction)
                     start += part.num_rows
 
     def spans(n_bytes: int) -> Sequence[Span | None]:
@@ -150,7 +102,97 @@ def read_columnar(stream: Stream, request: ReadRequest) -> Reader:
             sizes = file.group_sizes()
         return [None] if sizes is None else _spans(sizes, n_bytes / (8 * max(1, len(names))))
 
-    return Reader(names, blocks(), spans)
+    return Reader(names, blocks, spans)
+
+
+def _rows_per_chunk(batch: Any, max_rows: int) -> int:
+    """Return how many of a batch's rows fit a chunk, once their strings have been looked up in any dictionaries."""
+    n_bytes = batch.get_total_buffer_size()
+    for column in filter(_has_coded_strings, batch.columns):
+        dictionary = column.dictionary
+        if dictionary.get_total_buffer_size() > SHORT_STRING_BYTES * len(dictionary):
+            dictionary.validate(full=True)
+            lengths = pl.Series(dictionary).str.len_bytes().fill_null(0).to_numpy()
+            n_bytes += int(np.append(lengths, 0)[_indices(column)].sum())
+    if n_bytes <= 2 * chunks.CHUNK_BYTES:
+        return max_rows
+    return max(1, min(max_rows, batch.num_rows * chunks.CHUNK_BYTES // n_bytes))
+
+
+@dataclass(frozen=True)
+class _Splitter:
+    """Turns the record batches of one file into chunks."""
+
+    file: str
+    format: str
+    types: Mapping[str, Any]
+    """Of the columns that are read, as the file declares them."""
+    kept: Collection[str]
+
+    def chunk(self, batch: Any, start: int, hints: Hints = NO_HINTS) -> Chunk:
+        cells, dictionaries, originals, as_text = [], {}, {}, []
+        with _parsing(self.file, self.format):
+            for (name, dtype), column in zip(self.types.items(), batch.columns, strict=True):
+                is_coded = _has_coded_strings(column)
+                (column.dictionary if is_coded else column).validate(full=True)
+                indices = _indices(column) if is_coded else None
+                if name in self.kept:
+                    originals[name] = _as_declared(column, dtype)
+                if is_coded and name in hints.categories and len(column.dictionary) <= len(column):
+                    dictionaries[name] = column.dictionary.to_pylist() + ([None] if column.null_count else [])
+                    column = pl.Series(indices)
+                elif is_coded and is_string(dtype):
+                    column = pl.Series(column.dictionary).gather(pl.Series(column.indices))
+                else:
+                    column = _readable_by_polars(column)
+                    if pa.types.is_decimal(dtype) and is_string(column.type):  # its digits are parsed as numbers
+                        as_text.append(name)
+                cells.append(column)
+            frame = _frame(list(self.types), cells)
+        return Chunk(
+            frame,
+            Locations(self.file, "row", np.arange(start + 1, start + 1 + frame.height)),
+            typed_columns=frozenset(self.types).difference(as_text),
+            typed_numbers={name: np.ones(frame.height, bool) for name in as_text},
+            dictionaries=dictionaries,
+            arrow_columns=originals,
+        )
+
+
+def _has_coded_strings(column: Any) -> bool:
+    return isinstance(column, pa.DictionaryArray) and is_string(column.type.value_type)
+
+
+def _as_declared(column: Any, dtype: Any) -> Any:
+    """Return a column without the dictionary that Parquet stored its strings in."""
+    return column if column.type == dtype else column.dictionary_decode().cast(dtype)
+
+
+def _indices(column: Any) -> Integers:
+    """Check each row's index into its dictionary, far sooner than PyArrow would. A null gets the one after the last."""
+    validity, data = column.indices.buffers()
+    n_values, rows = len(column.dictionary), slice(column.offset, column.offset + len(column))
+    stored = np.frombuffer(data, f"u{column.type.index_type.byte_width}", rows.stop)[rows]
+    indices, null_rows = stored, np.empty(0, np.intp)
+    if column.null_count:
+        indices = stored.astype(np.min_scalar_type(n_values))
+        is_valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=rows.stop, bitorder="little")[rows]
+        null_rows = np.flatnonzero(~is_valid.view(bool))
+        indices[null_rows] = n_values
+    if stored.max(initial=0) >= n_values and (np.delete(stored, null_rows) >= n_values).any():
+        raise pa.ArrowInvalid("An index is outside its dictionary.")
+    return indices
+
+
+def _frame(names: list[str], columns: list[Any]) -> pl.DataFrame:
+    """Make a frame of Polars series and Arrow arrays. One call for all the arrays is far quicker than one for each."""
+    arrays = {name: column for name, column in zip(names, columns, strict=True) if not isinstance(column, pl.Series)}
+    frame = pl.DataFrame(pl.from_arrow(pa.RecordBatch.from_pydict(arrays))) if arrays else pl.DataFrame()
+    if len(arrays) == len(names):
+        return frame
+    return pl.DataFrame(
+        [frame[name] if name in arrays else column.alias(name) for name, column in zip(names, columns, strict=True)]
+    )
 
 
 def _spans(group_sizes: list[int], n_rows: float) -> list[Span]:

@@ -31,7 +31,7 @@ def read_delimited(text: Lines, request: ReadRequest) -> Reader:
     first = layout.separator.join(f"c{j}" for j in range(len(layout.names))).encode() + b"\n"
     splitter = _Splitter(text, layout.header, layout.names, layout.separator, quoted)
     blocks = text.blocks(splitter.chunk, len(layout.names), quoted, first)
-    return Reader(layout.names, blocks, partial(text.spans, quoted=quoted))
+    return Reader(layout.names, lambda columns: blocks, partial(text.spans, quoted=quoted))
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class _Splitter:
         lines_before -= 1
         original = block
         frame = self._split(block, has_quotes, hints)
-        if frame is None and hints:
+        if frame is None and hints.number_types:
             frame = self._split(block, has_quotes)
         if has_quotes and (frame is None or self._has_padded_quotes(frame)):
             block = self._unpadded(block)
@@ -108,7 +108,7 @@ class _Splitter:
 
     def _split(self, block: bytes, has_quotes: bool, hints: Hints = NO_HINTS) -> pl.DataFrame | None:
         """A row for each record, blank or short ones too. None if Polars refuses the block."""
-        schema = {f"c{j}": hints.get(name, pl.String) for j, name in enumerate(self.names)}
+        schema = {f"c{j}": hints.number_types.get(name, pl.String) for j, name in enumerate(self.names)}
         try:
             return pl.read_csv(block, separator=self.separator, quote_char='"' if has_quotes else None, schema=schema)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):

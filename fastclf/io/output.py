@@ -4,7 +4,7 @@ import gzip
 import io
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +17,7 @@ from fastclf.errors import DataError, DataWarning, ParameterError
 from fastclf.extras import needing
 from fastclf.io.atomic import replacing
 from fastclf.io.paths import STANDARD_STREAM
-from fastclf.io.sinks import columnar_sink, sheet_sink
+from fastclf.io.sheet_sink import sheet_sink
 from fastclf.io.streams import zstd
 
 FORMATS = {
@@ -45,10 +45,13 @@ TYPES_WITHOUT_TEXT = pl.Binary, pl.Duration, getattr(pl, "BaseExtension", pl.Obj
 class Rendered(NamedTuple):
     """Some rows, ready to be written."""
 
-    data: bytes | pl.DataFrame
+    data: Any
+    """Bytes for a text format, and otherwise a Polars frame."""
     n_rows: int
     n_guarded: int
     names: list[str]
+    arrow_columns: Mapping[str, Any] = {}
+    """A Parquet or Arrow file gets these in the place of the frame's columns of the same names."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ class Writer:
     """Its counts are of all that it has written."""
 
     format: Format
-    put: Callable[[Any], object]
+    put: Callable[[Rendered], object]
     n_parts: int = 0
     n_rows: int = 0
     n_guarded: int = 0
@@ -107,9 +110,9 @@ class Writer:
     def write(self, rows: Rendered) -> None:
         if not self.n_parts and self.format.name in ("csv", "tsv"):
             header = self.format.render(pl.DataFrame([rows.names], orient="row"))
-            self.put(header.data)
+            self.put(header)
             self.n_guarded += header.n_guarded
-        self.put(rows.data)
+        self.put(rows)
         self.n_parts, self.n_rows = self.n_parts + 1, self.n_rows + rows.n_rows
         self.n_guarded += rows.n_guarded
 
@@ -129,10 +132,15 @@ def writing(path: str, format: Format) -> Iterator[Writer]:
     """The file gets its name when the block ends well, after one write or more. An earlier one stays until then."""
     with _stream(path) as stream:
         if format.is_text:
-            yield Writer(format, stream.write)
-            return
-        with sheet_sink(stream) if format.name == "xlsx" else columnar_sink(stream, format.name) as put:
-            yield Writer(format, put)
+            yield Writer(format, lambda rows: stream.write(rows.data))
+        elif format.name == "xlsx":
+            with sheet_sink(stream) as put:
+                yield Writer(format, lambda rows: put(rows.data))
+        else:
+            from fastclf.io.columnar_sink import ColumnarSink  # only now, as PyArrow would slow every start
+
+            with ColumnarSink(stream, format.name) as sink:
+                yield Writer(format, lambda rows: sink.put(rows.data, rows.arrow_columns))
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import glob
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -18,7 +18,18 @@ from fastclf.data.spelling import Lookup
 from fastclf.errors import DataError, ParameterError, listing
 from fastclf.forking import claim_polars
 from fastclf.io import workbook
-from fastclf.io.chunks import NO_HINTS, Block, Chunk, EmptyFileError, Hints, Reader, ReadRequest, Span
+from fastclf.io.chunks import (
+    ALL_COLUMNS,
+    NO_HINTS,
+    Block,
+    Chunk,
+    Columns,
+    EmptyFileError,
+    Hints,
+    Reader,
+    ReadRequest,
+    Span,
+)
 from fastclf.io.delimited import read_delimited
 from fastclf.io.formats import refuse_other_binary_format
 from fastclf.io.header import is_nameless
@@ -26,6 +37,8 @@ from fastclf.io.json_lines import read_json_lines
 from fastclf.io.lines import Lines
 from fastclf.io.paths import STANDARD_STREAM, FileState, expand, is_pattern, partition_columns, refuse_change
 from fastclf.io.streams import Stream, name_of
+
+ReadBlocks = Callable[[Columns], Iterator[Block]]
 
 
 class Part(NamedTuple):
@@ -78,8 +91,8 @@ class Files:
         return Files(replace(self.scan, source=str(Path(folder, self.path))))
 
     @contextmanager
-    def open(self, wanted: Sequence[str], result_width: int = 1) -> Iterator[tuple[Header, Iterator[Block]]]:
-        """The blocks can be read once. In text, the header is the line with the `wanted` names."""
+    def open(self, wanted: Sequence[str], result_width: int = 1) -> Iterator[tuple[Header, ReadBlocks]]:
+        """Give the header, and a function to read the blocks once. A header of text has the `wanted` names."""
         paths = expand(self.path)
         files = [Part(path, FileState.of(path)) for path in paths]
         request = ReadRequest(wanted, self.scan.options, None, result_width)
@@ -87,15 +100,16 @@ class Files:
             with self._reader(path, request) as reader:
                 if reader is not None:
                     header = Header(reader.names, request, self._partition_values(paths, reader.names))
-                    yield header, self._all_blocks(reader, header, files[first:])
+                    yield header, partial(self._all_blocks, reader, header, files[first:])
                     return
         raise EmptyFileError("the file is empty." if len(paths) == 1 else "every file is empty.", place=self.name)
 
-    def _all_blocks(self, first: Reader, header: Header, files: list[Part]) -> Iterator[Block]:
+    def _all_blocks(self, first: Reader, header: Header, files: list[Part], columns: Columns) -> Iterator[Block]:
         sizes = [file.state.size if file.state else 1 for file in files]
         total = sum(sizes)
         for i, file in enumerate(files):
-            for split, fraction in self.blocks(file, header) if i else _aligned(first, header, file.path):
+            blocks = self.blocks(file, header, columns) if i else _aligned(first, header, file.path, columns)
+            for split, fraction in blocks:
                 yield Block(split, None if fraction is None else fraction * sizes[i] / total)
         for file in files:
             refuse_change(file.path, file.state)
@@ -116,10 +130,10 @@ class Files:
                 parts += [Part(path, state, span) for span in (reader.spans(n_bytes) if reader else ())]
         return parts
 
-    def blocks(self, part: Part, header: Header) -> Iterator[Block]:
+    def blocks(self, part: Part, header: Header, columns: Columns = ALL_COLUMNS) -> Iterator[Block]:
         refuse_change(part.path, part.state)
         with self._reader(part.path, header.request._replace(span=part.span)) as reader:
-            yield from _aligned(reader, header, part.path) if reader else ()
+            yield from _aligned(reader, header, part.path, columns) if reader else ()
         refuse_change(part.path, part.state)
 
     @contextmanager
@@ -134,8 +148,7 @@ class Files:
             if reader is not None:
                 partitions = partition_columns(path, self.path)
                 if added := {name: text for name, text in partitions.items() if name not in reader.names}:
-                    blocks = (block._replace(split=partial(_with_columns, block, added)) for block in reader.blocks)
-                    reader = reader._replace(names=[*reader.names, *added], blocks=blocks)
+                    reader = _with_constant_columns(reader, added)
             yield reader
 
 
@@ -151,16 +164,23 @@ def _open_reader(stream: Stream, request: ReadRequest) -> Reader:
     return (read_json_lines if re.match(rb'[\s\[]*\{\s*["}]', text.start) else read_delimited)(text, request)
 
 
-def _with_columns(block: Block, columns: Mapping[str, str | None], hints: Hints = NO_HINTS) -> Chunk:
-    values = [pl.lit(text, pl.String).alias(name) for name, text in columns.items()]
-    chunk = block.split(hints)
-    return replace(chunk, cells=chunk.cells.with_columns(values))
+def _with_constant_columns(reader: Reader, constants: Mapping[str, str | None]) -> Reader:
+    values = [pl.lit(text, pl.String).alias(name) for name, text in constants.items()]
+
+    def split(block: Block, hints: Hints = NO_HINTS) -> Chunk:
+        chunk = block.split(hints)
+        return replace(chunk, cells=chunk.cells.with_columns(values))
+
+    def blocks(columns: Columns) -> Iterator[Block]:
+        return (block._replace(split=partial(split, block)) for block in reader.blocks(columns))
+
+    return reader._replace(names=[*reader.names, *constants], blocks=blocks)
 
 
-def _aligned(reader: Reader, header: Header, path: str) -> Iterator[Block]:
+def _aligned(reader: Reader, header: Header, path: str, columns: Columns) -> Iterator[Block]:
     """Return blocks whose chunks have the header's columns, by its spelling, and perhaps others."""
     if list(reader.names) == list(header.names) and not reader.omits_missing_values:
-        return reader.blocks
+        return reader.blocks(columns)
     lookup, own = Lookup(header.names), set(reader.names)
     found = {name: header.names[j] for name in reader.names if (j := lookup.find(name)) is not None}
     renames = {name: spelled for name, spelled in found.items() if spelled not in own}
@@ -173,11 +193,14 @@ def _aligned(reader: Reader, header: Header, path: str) -> Iterator[Block]:
             f"{problem} Choose files that belong together, with a pattern such as 'folder/*.csv'.", place=path
         )
 
+    spellings = {spelled: name for name, spelled in renames.items()}
+    own_columns = Columns(*({spellings.get(name, name) for name in names} for names in columns))
+
     def split(block: Block, hints: Hints = NO_HINTS) -> Chunk:
         chunk = block.split(hints).renamed(renames)
-        present = set(chunk.cells.columns)
+        present = {*chunk.cells.columns, *columns.skipped}
         absent = [name for name in header.names if name not in present]
         nulls = [pl.Series(name, dtype=pl.String).extend_constant(None, chunk.cells.height) for name in absent]
         return replace(chunk, cells=chunk.cells.with_columns(nulls), absent_columns=absent)
 
-    return (block._replace(split=partial(split, block)) for block in reader.blocks)
+    return (block._replace(split=partial(split, block)) for block in reader.blocks(own_columns))

@@ -35,7 +35,7 @@ def read_workbook(stream: Stream, request: ReadRequest) -> Reader:
             yield Block.of(_chunk(stream.name, names, some, previous), len(some) / sheet.height)
             previous = some[-1][0]
 
-    return Reader(names, blocks())
+    return Reader(names, lambda columns: blocks())
 
 
 def _choose_sheet(stream: Stream, request: ReadRequest) -> tuple[Any, header.Candidate, list[header.Row]]:

@@ -113,6 +113,22 @@ def _code_totals(codes: Integers, starts: Integers, weights: Floats, totals: Flo
             totals[starts[j] + codes[i, j]] += weights[i] if len(weights) else 1.0
 
 
+def code_minima(codes: Integers, starts: Integers, values: Floats) -> Floats:
+    """For each row, the least of the values of its codes. A column's values begin at its start."""
+    minima = np.empty(len(codes))
+    _code_minima(codes, starts, values, minima)
+    return minima
+
+
+@kernel
+def _code_minima(codes: Integers, starts: Integers, values: Floats, minima: Floats) -> None:
+    for i in range(len(codes)):
+        least = np.inf
+        for j in range(codes.shape[1]):
+            least = min(least, values[starts[j] + codes[i, j]])
+        minima[i] = least
+
+
 def sparse_totals(
     values: Floats, columns: Integers, row_starts: Integers, width: int, weights: Floats | None
 ) -> Floats:

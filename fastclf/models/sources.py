@@ -73,6 +73,10 @@ class Source(ABC):
     def fold(self, function: Callable[[Batch], Result], merge: Callable[[Result, Result], Result]) -> Result:
         return reduce(merge, map(function, self))
 
+    def in_any_precision(self) -> "Source":
+        """Return the same rows for a reader that computes in float64. Numbers may be float32 if that is exact."""
+        return self
+
     def together(self, function: Callable[[Batch], Result]) -> Result:
         """A function of all the rows at once, which must fit one machine's memory."""
         return function(Batch.joined(self))
@@ -101,10 +105,10 @@ class Source(ABC):
         return self.transformed(lambda batch: batch[sampled_rows(batch.start, len(batch), share, seed)])
 
 
-def sampled_rows(start: int, n_rows: int, fraction: float, seed: int) -> Integers:
-    """Draw about this fraction of some rows, which follow `start` others. A row's draw depends only on its index."""
+def sampled_rows(start: int, n_rows: int, chances: Floats | float, seed: int) -> Integers:
+    """Draw from some rows, which follow `start` others. A row's draw depends only on its index."""
     draws = np.random.Generator(np.random.PCG64(seed).advance(start)).random(n_rows)
-    return np.flatnonzero(draws < fraction)
+    return np.flatnonzero(draws < chances)
 
 
 @dataclass(frozen=True)

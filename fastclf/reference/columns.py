@@ -18,6 +18,11 @@ def code_totals(codes: Sequence[int], n_codes: int, weights: Sequence[float]) ->
     return [sum(weight for code, weight in zip(codes, weights, strict=True) if code == k) for k in range(n_codes)]
 
 
+def code_minima(rows: Sequence[Sequence[int]], values: Sequence[Sequence[float]]) -> list[float]:
+    """For each row, the least of the values that its codes have in their columns."""
+    return [min((own[code] for code, own in zip(row, values, strict=True)), default=math.inf) for row in rows]
+
+
 def sparse_totals(column: Sequence[float], weights: Sequence[float]) -> tuple[float, float, float]:
     """The weighted sum, the weighted sum of squares, and the largest magnitude."""
     pairs = list(zip(column, weights, strict=True))
@@ -32,3 +37,13 @@ def distinct_strings(cells: Sequence[str | None]) -> tuple[list[int], list[int]]
     """The first row of each distinct value, and each row's index among those."""
     firsts = [row for row, cell in enumerate(cells) if cell not in cells[:row]]
     return firsts, [firsts.index(cells.index(cell)) for cell in cells]
+
+
+def interleave(columns: Sequence[Sequence[float]]) -> list[list[float]]:
+    """The rows of a table that is given by its columns."""
+    return [[float(value) for value in row] for row in zip(*columns, strict=True)]
+
+
+def interleave_codes(indices: Sequence[Sequence[int]], tables: Sequence[Sequence[int]]) -> list[list[int]]:
+    """The same, with each index replaced by its entry in its column's table."""
+    return [[table[index] for index, table in zip(row, tables, strict=True)] for row in zip(*indices, strict=True)]

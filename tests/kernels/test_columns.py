@@ -60,3 +60,14 @@ def test_all_finite_matches_the_oracle(seed, n_rows, value):
     X = rng.normal(size=(n_rows, 3)).astype(np.float32)
     X.flat[rng.integers(X.size)] = value
     assert columns.all_finite(kernel_ready(X)) == oracle.all_finite(X.tolist())
+
+
+@given(st.integers(0, 40), st.lists(st.integers(1, 9), max_size=5), st.integers(0, 99))
+def test_code_minima_match_the_oracle(n_rows, sizes, seed):
+    rng = np.random.default_rng(seed)
+    codes = (rng.random((n_rows, len(sizes))) * sizes).astype(np.int32)
+    values = [rng.random(size).tolist() for size in sizes]
+    found = columns.code_minima(
+        kernel_ready(codes), kernel_ready(np.cumsum([0, *sizes])), np.concatenate([*values, []])
+    )
+    assert found.tolist() == oracle.code_minima(codes.tolist(), values)

@@ -58,7 +58,7 @@ def fit(source: Source, schema: Schema, settings: Settings, earlier: Linear | No
     source = _expanded(source, basis)
     terms = Terms.of(_survey(source, schema, basis), schema, settings.has_intercept)
     with serial_blas:
-        objective = _objective(source, schema, terms, settings)
+        objective = _objective(source.in_any_precision(), schema, terms, settings)
         wants_inference = _wants_inference(objective, settings)
         start = None
         if earlier is not None and earlier.has_terms_like(terms, settings.family):

@@ -15,7 +15,7 @@ from fastclf.models.linear.families import Softmax
 from fastclf.models.linear.newton import Planner, minimise
 from fastclf.models.linear.objective import Objective, Penalty
 from fastclf.models.linear.terms import Terms
-from fastclf.models.sources import Batch, Source
+from fastclf.models.sources import Batch, Source, sampled_rows
 
 SHARE = 1 / 16
 LEAST_ROWS, ROWS_PER_COEFFICIENT, ROWS_PER_LEVEL = 1_500, 20, 50
@@ -52,8 +52,7 @@ def draw(objective: Objective) -> Objective | None:
                 chances *= class_boosts.take(batch.targets[rows])
             if batch.weights is not None:
                 chances *= batch.weights[rows] * (n_rows / objective.weight)
-            rng = np.random.default_rng([n_rows, batch.start + rows.start])
-            picked = np.flatnonzero(rng.random(len(chances), np.float32) < chances)
+            picked = sampled_rows(batch.start + rows.start, len(chances), chances, seed=n_rows)
             return rows.start + picked, np.minimum(chances[picked], 1)
 
         picked, chances = map(np.concatenate, zip(*map_blocks(of_block, len(batch), 8), strict=True))

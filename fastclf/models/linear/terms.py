@@ -13,6 +13,7 @@ import numpy as np
 from fastclf.arrays import Booleans, Floats, Integers, kernel_ready
 from fastclf.data.schema import Schema
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table
+from fastclf.kernels.columns import code_minima
 from fastclf.kernels.linear.design import Design, float_pair
 from fastclf.kernels.simd import LANES, aligned_zeros, round_up
 from fastclf.kernels.strips import Scaling
@@ -160,12 +161,11 @@ class Terms(PicklesFieldsOnly):
 
     def rarity(self, codes: Integers, share: float) -> Floats:
         """For each row, its rarest level's share over `share`, or 1 if that is less."""
-        rarity = np.ones(len(codes))
-        for j, levels in enumerate(self.categories):
-            ratios = np.where(self.shares[levels] > 0, self.shares[levels] / share, 1)
-            if ratios.min() < 1:
-                np.minimum(rarity, ratios.take(codes[:, j]), out=rarity)
-        return rarity
+        shares = self.shares[self.first_level :]
+        ratios = np.where(shares > 0, np.minimum(shares / share, 1), 1)
+        if ratios.min(initial=1) == 1:
+            return np.ones(len(codes))
+        return code_minima(kernel_ready(codes), kernel_ready(self.level_starts), ratios)
 
     def in_input_units(self, coefs: Floats) -> Floats:
         """The coefficients of x that give the same scores as these of z."""

@@ -1,7 +1,7 @@
-"""Append frames to a file of a format that is not text."""
+"""Append frames to an Excel workbook."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from decimal import Decimal
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
@@ -14,47 +14,6 @@ Sink = Callable[[pl.DataFrame], None]
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_LENGTH = 1_048_576, 16_384, 32_767
 SHEET_DIGITS = 15
-
-
-@contextmanager
-def columnar_sink(stream: BinaryIO, format: str) -> Iterator[Sink]:
-    """Parquet or Arrow, with the types of the first frame."""
-    import pyarrow as pa
-    from pyarrow import parquet
-
-    opened: list[Any] = []
-
-    def put(frame: pl.DataFrame) -> None:
-        table = frame.cast({pl.selectors.enum() | pl.selectors.categorical(): pl.String}).to_arrow()
-        if not opened:
-            start = parquet.ParquetWriter if format == "parquet" else pa.ipc.new_file
-            opened.extend([start(stream, table.schema), table.schema])
-        columns = [_exactly_as(column, field) for column, field in zip(table.columns, opened[1], strict=True)]
-        opened[0].write_table(pa.Table.from_arrays(columns, schema=opened[1]))
-
-    try:
-        yield put
-    except BaseException:
-        with suppress(Exception):  # or it would close itself later, and complain
-            opened[0].close()
-        raise
-    opened[0].close()
-
-
-def _exactly_as(column: Any, field: Any) -> Any:
-    """Return an Arrow column in a field's type, provided that casting it back gives the same values."""
-    import pyarrow as pa
-
-    if column.type == field.type:
-        return column
-    if column.null_count == len(column):
-        return pa.nulls(len(column), field.type)
-    with suppress(pa.ArrowException):
-        cast = column.cast(field.type)
-        if pl.Series(cast.cast(column.type)).equals(pl.Series(column)):
-            return cast
-    problem = f"it is {field.type} in the first file and {column.type} in a later one, so its values would change."
-    raise DataError(f"{problem} Write a .csv file.", field.name)
 
 
 def _as_sheet_cell(cell: Any) -> Any:

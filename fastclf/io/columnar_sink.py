@@ -1,0 +1,97 @@
+"""Append frames to a Parquet or Arrow file."""
+
+import base64
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, BinaryIO, Self
+
+import polars as pl
+import pyarrow as pa
+from pyarrow import parquet
+
+from fastclf.errors import DataError
+
+N_SAMPLED_ROWS = 4096
+MAX_DISTINCT_FRACTION = 0.5
+"""A dictionary costs a lookup for each value, so floats get one only if the first rows repeat this much."""
+
+
+class ColumnarSink:
+    """The file has the types of the first frame. A Polars `Enum` stands for strings."""
+
+    def __init__(self, stream: BinaryIO, format: str) -> None:
+        self._stream = stream
+        self._is_parquet = format == "parquet"
+        self._writer: Any = None
+        self._schema: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type | None, *_: object) -> None:
+        if error_type is None:
+            self._writer.close()
+        elif self._writer is not None:
+            with suppress(Exception):  # or it would close itself later, and complain
+                self._writer.close()
+
+    def put(self, frame: pl.DataFrame, arrow_columns: Mapping[str, Any]) -> None:
+        """Write a frame, with the `arrow_columns` in the place of its own of the same names."""
+        columns = [self._column(column, arrow_columns.get(column.name)) for column in frame]
+        if self._writer is None:
+            self._schema = pa.schema(zip(frame.columns, (column.type for column in columns), strict=True))
+            enums = [column.name for column in frame if column.dtype == pl.Enum and column.name not in arrow_columns]
+            if self._is_parquet:
+                self._writer = _parquet_writer(self._stream, self._schema, frame, enums)
+            else:
+                self._writer = pa.ipc.new_file(self._stream, self._schema)
+        columns = [_exactly_as(column, field) for column, field in zip(columns, self._schema, strict=True)]
+        self._writer.write_table(pa.Table.from_arrays(columns, schema=self._schema))
+
+    def _column(self, column: pl.Series, original: Any) -> Any:
+        array = column.to_arrow() if original is None else original
+        if pa.types.is_dictionary(array.type) and not self._is_parquet:
+            return array.dictionary_decode()  # in an Arrow file, the dictionary could not change between batches
+        return array
+
+
+def _parquet_writer(stream: BinaryIO, schema: Any, first: pl.DataFrame, enums: list[str]) -> Any:
+    """Start a file in which the `enums`, though they are written from their codes, are plain strings to a reader."""
+    sample = first.head(N_SAMPLED_ROWS)
+    varied = {
+        column.name
+        for column in sample
+        if column.dtype.is_float() and column.n_unique() > MAX_DISTINCT_FRACTION * len(column)
+    }
+    with_dictionary = [name for name in schema.names if name not in varied]
+    writer = parquet.ParquetWriter(
+        stream,
+        schema,
+        use_dictionary=with_dictionary,
+        write_statistics=[name for name in with_dictionary if name not in enums],  # unordered scores gain nothing
+        store_schema=False,
+    )
+    for_readers = pa.schema(field.with_type(pa.large_string()) if field.name in enums else field for field in schema)
+    writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(for_readers.serialize())})
+    return writer
+
+
+def _exactly_as(column: Any, field: Any) -> Any:
+    """Return an Arrow column in a field's type, provided that casting it back gives the same values."""
+    if column.type == field.type:
+        return column
+    if column.null_count == len(column):
+        return pa.nulls(len(column), field.type)
+    values = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    is_dictionary = pa.types.is_dictionary(field.type)
+    with suppress(pa.ArrowException):
+        cast = values.cast(field.type.value_type if is_dictionary else field.type)
+        if _are_equal(cast.cast(values.type), values):
+            return cast.dictionary_encode().cast(field.type) if is_dictionary else cast
+    problem = f"it is {field.type} in the first file and {column.type} in a later one, so its values would change."
+    raise DataError(f"{problem} Write a .csv file.", field.name)
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    """To PyArrow, NaN differs from itself."""
+    return pl.Series(first).equals(pl.Series(second)) if pa.types.is_floating(first.type) else first.equals(second)
