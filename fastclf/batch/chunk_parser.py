@@ -1,27 +1,27 @@
 """From a chunk's cells to a frame of typed columns, each by its own parse rules."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fastclf.arrays import Integers
+from fastclf.arrays import Booleans, Integers
 from fastclf.batch import head, suspect_rows
 from fastclf.batch.read_stats import ChunkStats, ConventionUse
 from fastclf.data.column import Column, without_markers
 from fastclf.data.conversion import convert, without_numeric_markers
 from fastclf.data.frames import Frame
 from fastclf.data.parse_rules import POINT, Inferred
-from fastclf.data.parsing.column_parser import ColumnParser, read_together
-from fastclf.data.parsing.readings import HAS_POINT, Readings, read_categories
+from fastclf.data.parsing.column_parser import ColumnParser
+from fastclf.data.parsing.many_columns import parse_together
+from fastclf.data.parsing.readings import read_categories
 from fastclf.data.scan import ReadOptions
-from fastclf.data.source_rows import LineIndex, SourceRows, locating
+from fastclf.data.source_rows import SourceRows, locating
 from fastclf.data.values import Factors, Kind, Values, factorize, missing_rows
 from fastclf.errors import DataError, quote
-from fastclf.io.chunks import ALL_COLUMNS, NO_HINTS, BadRow, Block, Chunk, Columns, Hints
+from fastclf.io.chunks import ALL_COLUMNS, NO_HINTS, BadRow, Block, Chunk, Columns, Hints, IrregularFilesError
 from fastclf.io.header import is_nameless
 from fastclf.io.tables import Files, Header, ReadBlocks
 
@@ -78,9 +78,8 @@ class ChunkParser:
             columns = {}
             for name, given in wanted.items():
                 if isinstance(given, Column):
-                    columns[name] = replace(
-                        given, name=name, rules=options.override(given.rules, name, given.value_type)
-                    )
+                    rules = options.override(given.rules, name, given.value_type)
+                    columns[name] = Column(name, given.kind, given.levels, rules)
                 elif kind := options.forced_type(name) or given:
                     columns[name] = Column(name, kind, rules=head.base_rules(header, name, options, kind))
             inferred = head.infer_types(chunks, [name for name in wanted if name not in columns], header, options)
@@ -96,7 +95,7 @@ class ChunkParser:
             selection=selection,
             warnings=_inference_warnings(inferred, files.name),
         )
-        if has_more or len(chunks) > 1:
+        if has_more or len(chunks) > 1 or any(chunk.locations.joined_files for chunk in chunks):
             parser._learn_conventions(chunks, files.name)
         if has_more and not parser.sets_aside:  # a row that is set aside must keep its text
             parser.hints = parser._hints(chunks[-1], verbatim)
@@ -106,33 +105,30 @@ class ChunkParser:
         """Let the first chunks decide together, as one of them may be ambiguous alone."""
         parsers, texts, typed_numbers = [], [], []
         for name, column in self.columns.items():
-            parts = [chunk for chunk in chunks if chunk.cells.get_column(name).dtype == pl.String]
+            parts = [chunk for chunk in chunks if chunk.columns[name].dtype == pl.String]
             if parts and name not in self.untyped and column.value_type in (Kind.NUMBER, Kind.DATE):
                 parsers.append(ColumnParser.of(name, column.value_type, column.rules, self.options))
                 n_rows = None if name in self.inferred else head.HEAD_ROWS  # no thread works until this ends
-                texts.append(pl.concat([chunk.cells.get_column(name) for chunk in parts])[:n_rows])
-                masks = [chunk.typed_numbers.get(name, np.zeros(chunk.cells.height, bool)) for chunk in parts]
-                typed_numbers.append(np.concatenate(masks)[:n_rows])
-        if len({chunk.locations.file for chunk in chunks}) == 1:
+                cells = pl.concat([chunk.columns[name] for chunk in parts]) if parts[1:] else parts[0].columns[name]
+                texts.append(cells if n_rows is None or len(cells) <= n_rows else cells[:n_rows])
+                typed_numbers.append(_typed_numbers(parts, name, n_rows))
+        if len({file for chunk in chunks for file in chunk.locations.joined_files or [chunk.locations.file]}) == 1:
             self.first_file = chunks[0].locations.file
-        for j, readings in read_together(parsers, texts):
-            parser = parsers[j]
-            _keep_typed_numbers(parser, readings, typed_numbers[j])
-            with suppress(DataError):  # the chunk that has the cell will raise it, with its line
-                parsed = parser.parse(texts[j], readings, chunks[0].separator)
-                shown = parsed.convention
-                if shown and parser.expected is None:
-                    for _, message in parsed.warnings:
-                        self.warnings.setdefault(parser.name, f"{table}, column {quote(parser.name)}: {message}")
-                    self.columns[parser.name] = replace(self.columns[parser.name], rules=parsed.rules)
-                if shown and (parser.expected in (None, shown.name) or shown.outweighs_training):
-                    self.first_file_conventions[parser.name] = shown.name
+        # The chunk that has a bad cell will raise the error, with its line.
+        for j, parsed in parse_together(parsers, texts, typed_numbers, chunks[0].separator, skips_errors=True):
+            parser, shown = parsers[j], parsed.convention
+            if shown and parser.expected is None:
+                for _, message in parsed.warnings:
+                    self.warnings.setdefault(parser.name, f"{table}, column {quote(parser.name)}: {message}")
+                self.columns[parser.name] = self.columns[parser.name].with_rules(parsed.rules)
+            if shown and (parser.expected in (None, shown.name) or shown.outweighs_training):
+                self.first_file_conventions[parser.name] = shown.name
 
     def _hints(self, chunk: Chunk, verbatim: Collection[str]) -> Hints:
         """Numbers cost least if they are read as the row is split. A whole number is the same with either mark."""
         number_types: dict[str, type[pl.DataType]] = {}
         for name, column in self.columns.items():
-            cells = chunk.cells.get_column(name)
+            cells = chunk.columns[name]
             is_number = column.value_type is Kind.NUMBER and name not in self.untyped
             if is_number and name not in verbatim and head.is_text(chunk, cells):
                 dtype = pl.Float64 if column.rules.decimal == POINT else pl.Int64
@@ -155,20 +151,36 @@ class ChunkParser:
             bad_labels = [row for row, (name, _) in problems.items() if name == self.target]
             unlabelled = np.setdiff1d(np.flatnonzero(missing_rows(values[self.target])), bad_labels)
             problems = {row: problems[row] for row in np.setdiff1d(list(problems), unlabelled).astype(int).tolist()}
+        if chunk.locations.joined_files and (problems or self._has_suspect_rows(chunk, columns, values)):
+            raise IrregularFilesError
         stats.bad_rows = self._bad_rows(chunk, problems)
         stats.n_unlabelled = len(unlabelled)
 
         rows, source_rows, used = np.arange(chunk.cells.height), chunk.source_rows, chunk
-        index = LineIndex.of(file, chunk.locations.unit, source_rows, chunk.locations.numbers)
+        index = chunk.locations.index(source_rows)
         if len(unlabelled) or problems:
             rows = np.delete(rows, [*unlabelled, *problems])
             values = {name: own[rows] for name, own in values.items()}
             source_rows, used = source_rows[rows], chunk.take(rows)
         self._count_rows(stats, chunk, rows)
-        if len(rows) and self.target is None and not self.inferred and not chunk.typed_columns:
+        if len(rows) and self._looks_for_units and not chunk.typed_columns:
             stats.first_row_warning = suspect_rows.units_warning(chunk, int(rows[0]), columns, values)
         origin = SourceRows(source_rows, chunk.n_source_rows, file, index)
         return Frame.of_columns(values, parsed=columns, source_rows=origin), used, stats
+
+    def _has_suspect_rows(self, chunk: Chunk, columns: Mapping[str, Column], values: Mapping[str, Values]) -> bool:
+        """Tell whether any of some joined files might start with units or end with totals."""
+        if chunk.typed_columns:
+            return False
+        file_rows = chunk.locations.file_rows
+        return suspect_rows.may_have_totals(chunk, file_rows) or (
+            self._looks_for_units
+            and not all(suspect_rows.has_known_value(rows[0], columns, values) for rows in file_rows)
+        )
+
+    @property
+    def _looks_for_units(self) -> bool:
+        return self.target is None and not self.inferred
 
     def _columns_of(self, chunk: Chunk, stats: ChunkStats) -> dict[str, Column]:
         """Return the type and rules of every column that is read, for this chunk."""
@@ -183,32 +195,33 @@ class ChunkParser:
         values: dict[str, Values] = {}
         parsers, texts = list[ColumnParser](), list[pl.Series]()
         for name, column in columns.items():
-            cells = chunk.cells.get_column(name)
+            cells = chunk.columns[name]
             if column.value_type not in (Kind.NUMBER, Kind.DATE):
                 values[name] = self._categories(chunk, cells, column)
                 if head.is_text(chunk, cells) and not (column.rules.from_text or column.levels):
-                    columns[name] = replace(column, rules=replace(column.rules, from_text=True))
-            elif cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+                    columns[name] = column.with_rules(column.rules.of_text())
+            elif isinstance(dtype := cells.dtype, pl.String | pl.Categorical | pl.Enum):
                 parsers.append(self._column_parser(column, chunk.locations.file))
-                texts.append(cells.cast(pl.String))
+                texts.append(cells if isinstance(dtype, pl.String) else cells.cast(pl.String))
             else:
                 values[name], _ = convert(head.typed_values(cells), column)
                 if name in self.hints.number_types and not chunk.typed_columns:
-                    stats.conventions = [*stats.conventions, *self._hinted_convention(chunk, name, values[name])]
+                    stats.conventions += self._hinted_convention(chunk, name, values[name])
 
         bad_cells: dict[str, dict[int, str]] = {}
-        for j, readings in read_together(parsers, texts):
-            parser, name = parsers[j], parsers[j].name
-            _keep_typed_numbers(parser, readings, chunk.typed_numbers.get(name))
-            parsed = parser.parse(texts[j], readings, chunk.separator)
+        typed_numbers = [chunk.typed_numbers.get(parser.name) for parser in parsers]
+        for j, parsed in parse_together(parsers, texts, typed_numbers, chunk.separator):
+            name = parsers[j].name
+            if chunk.locations.joined_files and parsers[j].may_differ_by_file(parsed):
+                raise IrregularFilesError
             values[name] = without_numeric_markers(parsed.values, parsed.rules)
-            columns[name] = replace(columns[name], rules=replace(parsed.rules, from_text=True))
+            columns[name] = columns[name].with_rules(parsed.rules.of_text())
             if used := parsed.convention:
-                use = ConventionUse(name, used.name, used.n_certain > 0, texts[j][used.row], chunk.locations(used.row))
-                stats.conventions = [*stats.conventions, use]
+                use = ConventionUse(name, used.name, used.n_certain > 0, used.cell, chunk.locations(used.row))
+                stats.conventions.append(use)
             for row, message in parsed.warnings:
                 stats.column_warnings.setdefault(name, f"{chunk.locations(row)}, column {quote(name)}: {message}")
-            bad_cells[name] = {row: parser.problem(texts[j], readings, row, used) for row in parsed.bad_rows.tolist()}
+            bad_cells[name] = parsed.problems
 
         problems: Problems = {}
         for name in sorted(columns, key=lambda name: name != self.target):
@@ -269,6 +282,7 @@ class ChunkParser:
         stats.n_trailing_empty_lines = sum(int(line > last_line) for line in chunk.empty_lines)
         stats.n_blank = len(chunk.blank_rows) + len(chunk.empty_lines) - stats.n_trailing_empty_lines
         stats.extra_columns = [name for name in chunk.cells.columns if name not in self.header.positions]
+        stats.joined_files = chunk.locations.joined_files
         stats.absent_columns = [name for name in chunk.absent_columns if name in self.columns]
         if not chunk.typed_columns:
             stats.last_row_warning = suspect_rows.total_warning(chunk, used_rows)
@@ -288,15 +302,15 @@ def _inference_warnings(inferred: Mapping[str, Inferred], table: str) -> dict[st
     }
 
 
-def _keep_typed_numbers(parser: ColumnParser, readings: Readings, is_typed: Any) -> None:
-    """Give the numbers that their format has typed the same value under both decimal marks."""
-    if is_typed is not None and parser.kind is Kind.NUMBER:
-        np.copyto(readings.second, readings.first, where=is_typed)
-        readings.flags[is_typed] &= ~np.uint8(HAS_POINT)
+def _typed_numbers(chunks: Sequence[Chunk], name: str, n_rows: int | None) -> Booleans | None:
+    if not any(name in chunk.typed_numbers for chunk in chunks):
+        return None
+    masks = [chunk.typed_numbers.get(name, np.zeros(chunk.cells.height, bool)) for chunk in chunks]
+    return np.concatenate(masks)[:n_rows]
 
 
 def _infinities(values: Values, chunk: Chunk, name: str) -> dict[int, str]:
     if not (isinstance(values, np.ndarray) and values.dtype.kind == "f"):
         return {}
-    rows = np.flatnonzero(np.isinf(values)).tolist()
-    return {row: f"{chunk.cells.get_column(name)[row]} is not a finite number." for row in rows}
+    rows = np.isinf(values).nonzero()[0].tolist()
+    return {row: f"{chunk.columns[name][row]} is not a finite number." for row in rows}

@@ -22,8 +22,8 @@ from fastclf.data.values import Factors, Kind, factorize
 from fastclf.errors import DataWarning, FitError, listing, quote
 from fastclf.io.chunks import Block
 from fastclf.io.header import is_nameless
+from fastclf.io.small_files import stream_blocks
 from fastclf.io.tables import Files, Header, Part, ReadBlocks
-from fastclf.kernels.threads import stream_map
 from fastclf.limits import memory_bytes
 
 MEMORY_FACTOR = 5
@@ -151,7 +151,7 @@ def parse_files(
         else:
             with files.open(list(request.named.values())) as opened:
                 reader, blocks = _BlockReader.of(files, request, is_streamed, *opened)
-                roles, results = reader.roles, stream_map(reader.read, blocks)
+                roles, results = reader.roles, stream_blocks(reader.read, blocks)
                 frames = OnDisk((frame for result in results for frame in count(result, roles)), frame_bytes)
     _report_extra_columns(files.name, stats)
     return frames, summary, roles
@@ -177,7 +177,7 @@ def _parse_on_cluster(
         return OnDisk([], frame_bytes), reader.roles
 
     def read(part: Part) -> list[ChunkResult]:
-        results = list(stream_map(reader.read, files.blocks(part, reader.parser.header, reader.parser.selection)))
+        results = list(stream_blocks(reader.read, files.blocks(part, reader.parser.header, reader.parser.selection)))
         return [result._replace(fraction=1 / len(parts) / len(results)) for result in results]
 
     store = cluster.OnCluster[ChunkResult](cluster.tasks(read, zip(parts)))

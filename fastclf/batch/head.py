@@ -1,6 +1,7 @@
 """Infer the types of a file's columns from its first rows."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -17,25 +18,35 @@ from fastclf.data.scan import ReadOptions
 from fastclf.data.values import AS_LEVELS_ADVICE, ONE_VALUE_EXPECTED, Kind, Values, plain
 from fastclf.errors import DataError
 from fastclf.io.chunks import Block, Chunk
+from fastclf.io.small_files import attempts
 from fastclf.io.tables import Header
 
 HEAD_ROWS = 20_000
 """The first rows are the chunks up to the one that has this row."""
+
+HEAD_BYTES = 1 << 26
+"""Or they end with the chunk that takes them past this size, since they are all held at once."""
 
 MAX_MARKERS_SHOWN = 8
 
 
 def read_head(blocks: Iterator[Block]) -> tuple[list[Chunk], bool, Iterator[Block]]:
     """Return the first chunks, whether more follow, and all the blocks again."""
-    chunks, again = list[Chunk](), list[Block]()
-    n_rows = 0
+    chunks, again = list[Chunk](), deque[Block]()
+    n_rows = n_bytes = 0
+    has_more = False
     for block in blocks:
-        if n_rows >= HEAD_ROWS:
-            return chunks, True, chain(again, [block], blocks)
-        chunks.append(block.split())
-        again.append(Block.of(chunks[-1], block.fraction))
-        n_rows += chunks[-1].cells.height
-    return chunks, False, iter(again)
+        has_more = n_rows >= HEAD_ROWS or n_bytes >= HEAD_BYTES
+        if has_more:
+            again.append(block)
+            break
+        for part, chunk in attempts(lambda part: part.split(), block):
+            chunks.append(chunk)
+            again.append(Block.of(chunk, part.fraction, part.parts))
+            n_rows += chunk.cells.height
+            n_bytes += 8 * chunk.cells.height * chunk.cells.width + int(chunk.cells.estimated_size())
+    # Each is dropped from the queue as it is read, which frees its memory.
+    return chunks, has_more, chain((again.popleft() for _ in range(len(again))), blocks)
 
 
 def is_text(chunk: Chunk, column: pl.Series) -> bool:
@@ -44,7 +55,8 @@ def is_text(chunk: Chunk, column: pl.Series) -> bool:
 
 
 def typed_values(column: pl.Series) -> Values:
-    if column.dtype.is_float() or (column.dtype.is_integer() and not column.has_nulls()):
+    dtype = column.dtype
+    if dtype.is_float() or (dtype.is_integer() and not column.has_nulls()):
         return column.to_numpy()
     return plain(nw.from_native(column, series_only=True))
 
@@ -60,10 +72,12 @@ def infer_types(
 ) -> dict[str, Inferred]:
     """Infer each column's type from its own cells in these chunks."""
     inferred, texts = dict[str, Inferred](), dict[str, pl.Series]()
+    all_cells = [chunk.columns for chunk in chunks] if names else []
+    list_columns = frozenset[str]().union(*(chunk.list_columns for chunk in chunks))
     for name in names:
-        if any(name in chunk.list_columns for chunk in chunks):
+        if name in list_columns:
             raise DataError(f"holds lists, {ONE_VALUE_EXPECTED} {AS_LEVELS_ADVICE}", name)
-        columns = [(chunk, chunk.cells.get_column(name)) for chunk in chunks]
+        columns = [(chunk, cells[name]) for chunk, cells in zip(chunks, all_cells, strict=True)]
         filled = [(chunk, column) for chunk, column in columns if column.null_count() < len(column)]
         if name in header.partition_values and all(is_text(*each) for each in filled):
             texts[name] = pl.Series(header.partition_values[name], dtype=pl.String)
@@ -73,15 +87,23 @@ def infer_types(
             inferred[name] = infer_type(typed_values(filled[0][1]), name, options, may_parse=False)
         else:
             inferred[name] = Inferred(None, base_rules(header, name, options))
+    return inferred | _infer_text_types(texts, header, options)
 
-    all_rules = [replace(base_rules(header, name, options), from_text=True) for name in texts]
-    for name, rules, numbers in zip(texts, all_rules, read_for_inference(list(texts.values()), all_rules), strict=True):
-        found = infer_text_type(name, texts[name], numbers, rules, has_date_order=options.dates is not None)
+
+def _infer_text_types(texts: Mapping[str, pl.Series], header: Header, options: ReadOptions) -> dict[str, Inferred]:
+    names, inferred = list(texts), dict[str, Inferred]()
+    all_rules = [base_rules(header, name, options).of_text() for name in names]
+    for j, numbers, is_plain in read_for_inference(list(texts.values()), all_rules):
+        name, rules = names[j], all_rules[j]
+        found = Inferred(Kind.NUMBER, rules)
+        if not is_plain:
+            found = infer_text_type(name, texts[name], numbers, rules, has_date_order=options.dates is not None)
         if name in header.partition_values and NUMBER_MARKERS.intersection(texts[name]) - rules.markers(None):
             found = Inferred(Kind.CATEGORY, rules)
-        markers = _markers_found(texts[name], numbers, rules.markers(found.kind))
-        inferred[name] = found._replace(rules=replace(found.rules, markers_found=markers))
-    return inferred
+        if markers := _markers_found(texts[name], numbers, rules.markers(found.kind)):
+            found = found._replace(rules=replace(found.rules, markers_found=markers))
+        inferred[name] = found
+    return {name: inferred[name] for name in names}
 
 
 def _markers_found(cells: pl.Series, numbers: Readings, markers: frozenset[str]) -> tuple[str, ...]:

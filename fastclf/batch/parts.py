@@ -28,8 +28,8 @@ from fastclf.io.model_file import digest, model_checksum
 from fastclf.io.output import Format, warn_of_guarded, writing
 from fastclf.io.overwriting import would_harm
 from fastclf.io.paths import refuse_change
+from fastclf.io.small_files import stream_blocks
 from fastclf.io.tables import Files, Part
-from fastclf.kernels.threads import stream_map
 from fastclf.models.base import Fitted
 
 RECEIPTS, SUCCESS = "_receipts", "_SUCCESS"
@@ -102,7 +102,7 @@ def _score(files: Files, scorer: Scorer, format: Format, fitted: Fitted, part: P
     header, chunks = scorer.parser.header, []
     render = partial(scorer.rendered, fitted, format, lambda *_: None)
     with writing(str(output.path), format) as writer:
-        for rows, stats in stream_map(render, files.blocks(part, header, scorer.parser.selection)):
+        for rows, stats in stream_blocks(render, files.blocks(part, header, scorer.parser.selection)):
             writer.write(rows)
             chunks.append(stats)
         if not chunks:

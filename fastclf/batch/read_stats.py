@@ -51,7 +51,9 @@ class ChunkStats:
     extra_columns: Sequence[str] = ()
     """Columns that the first file lacks."""
     absent_columns: Sequence[str] = ()
-    conventions: Sequence[ConventionUse] = ()
+    joined_files: Sequence[str] = ()
+    """As in `Locations`."""
+    conventions: list[ConventionUse] = field(default_factory=list)
     column_warnings: dict[str, str] = field(default_factory=dict)
     first_row_warning: str | None = None
     """It applies if this chunk starts its file."""
@@ -111,8 +113,9 @@ class ReadStats:
     def _note_rows(self, chunk: ChunkStats) -> None:
         self._warnings.setdefault(("first row", chunk.file), chunk.first_row_warning)
         self._warnings["last row", chunk.file] = chunk.last_row_warning
-        absent_so_far = self._absent_columns.get(chunk.file, chunk.absent_columns)
-        self._absent_columns[chunk.file] = [name for name in absent_so_far if name in chunk.absent_columns]
+        for file in chunk.joined_files or [chunk.file]:
+            absent_so_far = self._absent_columns.get(file, chunk.absent_columns)
+            self._absent_columns[file] = [name for name in absent_so_far if name in chunk.absent_columns]
 
     def _check_convention(self, use: ConventionUse, file: str) -> None:
         """Two files may differ in their conventions, unless an ambiguous cell was read by one of them."""

@@ -24,8 +24,8 @@ from fastclf.data.values import Kind, Values
 from fastclf.errors import ParameterError, quote
 from fastclf.io.chunks import Block, Chunk
 from fastclf.io.output import Format, Rendered, warn_of_guarded, writing
+from fastclf.io.small_files import stream_blocks
 from fastclf.io.tables import Files, Header
-from fastclf.kernels.threads import stream_map
 from fastclf.metrics.scorecard import Scorecard
 from fastclf.models.base import Fitted, offsets_not_supported
 
@@ -176,7 +176,7 @@ def write_predictions(
         writing(path, format) as writer,
         collecting_stats(files, None, progress) as stats,
     ):
-        for rows, chunk_stats in stream_map(partial(scorer.rendered, fitted, format, stats.advance), blocks):
+        for rows, chunk_stats in stream_blocks(partial(scorer.rendered, fitted, format, stats.advance), blocks):
             stats.add(chunk_stats)
             if rows.n_rows:
                 writer.write(rows)
@@ -193,7 +193,9 @@ def scorecard(
         scorer_for(fitted, files, named=named) as (scorer, blocks),
         collecting_stats(files, named["y"], progress) as stats,
     ):
-        for frame, _, chunk_stats, outputs in stream_map(partial(scorer.score, fitted, advance=stats.advance), blocks):
+        for frame, _, chunk_stats, outputs in stream_blocks(
+            partial(scorer.score, fitted, advance=stats.advance), blocks
+        ):
             stats.add(chunk_stats)
             if len(outputs):
                 with frame.locating():
@@ -209,7 +211,7 @@ def encoded(fitted: Fitted, files: Files, named: Mapping[str, str]) -> tuple[Tab
         scorer_for(fitted, files, named=named) as (scorer, blocks),
         collecting_stats(files, named.get("y"), None) as stats,
     ):
-        for table, frame, _, chunk_stats in stream_map(partial(scorer.encode, fitted), blocks):
+        for table, frame, _, chunk_stats in stream_blocks(partial(scorer.encode, fitted), blocks):
             stats.add(chunk_stats)
             tables.append(table)
             for argument, own in parts.items():
@@ -221,7 +223,7 @@ def encoded(fitted: Fitted, files: Files, named: Mapping[str, str]) -> tuple[Tab
 def row_at(fitted: Fitted, files: Files, row: int, first: int = 0) -> Table:
     """Return one encoded row. Rows count from `first`, and those that cannot be used count too."""
     with scorer_for(fitted, files) as (scorer, blocks), collecting_stats(files, None, None) as stats:
-        for table, frame, _, chunk_stats in stream_map(partial(scorer.encode, fitted), blocks):
+        for table, frame, _, chunk_stats in stream_blocks(partial(scorer.encode, fitted), blocks):
             number = row - first - stats.n_source_rows
             stats.add(chunk_stats)
             stats.unseen.clear()

@@ -1,7 +1,7 @@
 """Point out rows that a spreadsheet's author added for human readers: units below the header, and totals at the end."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -40,6 +40,13 @@ def total_warning(chunk: Chunk, rows: Integers) -> str | None:
     return None
 
 
+def may_have_totals(chunk: Chunk, file_rows: Sequence[range]) -> bool:
+    """Tell whether a word such as "Total" is among the last rows of any of some joined files."""
+    last_rows = chunk.cells[[row for rows in file_rows for row in rows[-N_LAST_ROWS:]]]
+    words = {cell for column in last_rows if column.dtype == pl.String for cell in column.to_list() if cell}
+    return any(map(_is_total, words))
+
+
 def _words(chunk: Chunk, row: int) -> list[str]:
     cells = [str(cell).strip() for cell in chunk.cells.row(row) if cell is not None]
     return [cell for cell in cells if cell not in NUMBER_MARKERS]
@@ -51,18 +58,27 @@ def could_be_units(chunk: Chunk, row: int) -> bool:
     return bool(words) and not any(word.lstrip("+-$(.")[:1].isdigit() for word in words)
 
 
+def has_known_value(row: int, columns: Mapping[str, Column], values: Mapping[str, Values]) -> bool:
+    """Tell whether a row has a number, a date, a text or a level that the model knows."""
+    for name, column in columns.items():
+        own = values[name]
+        if isinstance(own, Factors) and column.levels:
+            if column.code(own.distinct[own.indices[row]]) >= FIRST_LEVEL:
+                return True
+        elif column.kind is Kind.TEXT or (
+            isinstance(own, np.ndarray) and own.dtype.kind != "O" and own[row] == own[row]
+        ):
+            return True
+    return False
+
+
 def units_warning(chunk: Chunk, row: int, columns: Mapping[str, Column], values: Mapping[str, Values]) -> str | None:
     """Return a warning if a row has text, but no number and no level that the model knows.
 
     `row` is the chunk's first that was used, and so the first of the `values`.
     """
-    for name, column in columns.items():
-        own = values[name]
-        if isinstance(own, Factors) and column.levels:
-            if column.code(own.distinct[own.indices[0]]) >= FIRST_LEVEL:
-                return None
-        elif column.kind is Kind.TEXT or (isinstance(own, np.ndarray) and own.dtype.kind != "O" and own[0] == own[0]):
-            return None
+    if has_known_value(0, columns, values):
+        return None
     words = _words(chunk, row)
     if not (could_be_units(chunk, row) and (len(words) > 1 or _is_unit(words[0]))):
         return None

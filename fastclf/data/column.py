@@ -35,7 +35,10 @@ class Column(PicklesFieldsOnly):
     @property
     def value_type(self) -> Kind:
         """The type as which its text is parsed."""
-        return Kind(self.rules.value_type or self.kind)
+        return self.kind if self.rules.value_type is None else Kind(self.rules.value_type)
+
+    def with_rules(self, rules: ParseRules) -> "Column":
+        return self if rules is self.rules else Column(self.name, self.kind, self.levels, rules)
 
     @cached_property
     def vocabulary(self) -> Mapping[Level, int]:

@@ -35,6 +35,8 @@ def convert(values: Values, column: Column, options: ReadOptions = NO_OPTIONS) -
     """Return the values as an array of the column's value type, and its rules with what the strings showed."""
     kind = column.value_type
     rules = column.rules if options is NO_OPTIONS else options.override(column.rules, column.name, kind)
+    if kind is Kind.NUMBER and type(values) is np.ndarray and values.dtype.kind in "biuf" and not rules.date_format:
+        return without_numeric_markers(values, rules), rules
     as_typed = as_dates if kind is Kind.DATE else as_numbers
     if isinstance(values, nw.Series) and (values.dtype.is_integer() or values.dtype == nw.Boolean):
         values = (values.cast(nw.Float64) if values.null_count() else values).to_numpy()
@@ -79,11 +81,10 @@ def _parse(text: list[str | None], column: Column, options: ReadOptions) -> tupl
     from fastclf.data.parsing.column_parser import ColumnParser
 
     parser, cells = ColumnParser.of(column.name, column.value_type, column.rules, options), as_series(text)
-    readings = parser.read(cells)
-    parsed = parser.parse(cells, readings)
-    if len(parsed.bad_rows):
-        row = int(parsed.bad_rows[0])
-        raise DataError(parser.problem(cells, readings, row, parsed.convention), column.name, row)
+    parsed = parser.parse(cells, parser.read(cells))
+    if parsed.problems:
+        row = min(parsed.problems)
+        raise DataError(parsed.problems[row], column.name, row)
     for row, message in parsed.warnings:
         warnings.warn(f"row {row}, column {quote(column.name)}: {message}", DataWarning, stacklevel=2)
     return parsed.values, replace(parsed.rules, from_text=True)

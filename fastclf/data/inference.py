@@ -60,7 +60,7 @@ def infer_columns(
             column = replace(column, kind=Kind.NUMBER if is_number else Kind.CATEGORY, rules=rules)
         if column.value_type in (Kind.NUMBER, Kind.DATE):
             converted[j], rules = convert(frame.values(j), column, frame.options)
-            column = replace(column, rules=rules)
+            column = column.with_rules(rules)
         columns.append(column)
 
     frame = frame.with_values(converted)

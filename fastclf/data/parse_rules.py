@@ -3,7 +3,8 @@
 import datetime as dt
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from fastclf.data.values import Kind
@@ -77,6 +78,10 @@ class ParseRules:
     markers_found: tuple[str, ...] = ()
     """The markers that the first training rows held. They are shown to the user, and change no reading."""
 
+    def of_text(self) -> "ParseRules":
+        """Return the rules of a column whose values were text."""
+        return self if self.from_text else _of_text(self)
+
     def markers(self, kind: Kind | None) -> frozenset[str]:
         """Return the cells that stand for a missing value in a column of this type. An empty cell always does."""
         if self.na_values is not None:
@@ -127,6 +132,11 @@ class ParseRules:
         if markers := self.na_values or self.markers_found:
             parts.append(f"missing: {listing(markers, most=4)}")
         return "; ".join(parts)
+
+
+@lru_cache
+def _of_text(rules: ParseRules) -> ParseRules:
+    return replace(rules, from_text=True)
 
 
 class Inferred(NamedTuple):

@@ -2,8 +2,10 @@
 
 import csv
 import io
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,6 +13,7 @@ import polars as pl
 
 from fastclf.arrays import Booleans, Integers
 from fastclf.data.scan import ReadOptions
+from fastclf.data.source_rows import LineIndex, TableIndex
 from fastclf.errors import DataError
 
 CHUNK_CELLS = 1 << 21
@@ -19,9 +22,21 @@ CHUNK_CELLS = 1 << 21
 CHUNK_BYTES = 1 << 25
 """A chunk of Parquet or Arrow has about so many bytes at most, once it is decoded."""
 
+WIDE_COLUMNS, MAX_CHUNK_SCALE = 4096, 4
+
+MAX_SMALL_FILE_SIZE = 0.25
+"""As a fraction of a chunk."""
+
 
 class EmptyFileError(DataError):
     """A file has neither rows nor column names. Among other files, it is skipped."""
+
+
+class IrregularFilesError(DataError):
+    """Small files that were joined must be read one by one after all. A user never sees this error."""
+
+    def __init__(self) -> None:
+        super().__init__("The files cannot be read as one.")
 
 
 class Span(NamedTuple):
@@ -43,7 +58,12 @@ class ReadRequest(NamedTuple):
     """How many cells will be made for each row."""
 
     def max_rows(self, width: int) -> int:
-        return max(1, CHUNK_CELLS // max(width, self.result_width, 1))
+        return max(1, int(chunk_scale(width) * CHUNK_CELLS) // max(width, self.result_width, 1))
+
+
+def chunk_scale(width: int) -> float:
+    """Return how many times larger than usual the chunks of a table are. Each column of each chunk takes time."""
+    return min(max(1, width / WIDE_COLUMNS), MAX_CHUNK_SCALE)
 
 
 @dataclass(frozen=True)
@@ -54,15 +74,41 @@ class Locations:
     unit: str
     """Whether `numbers` count lines or rows."""
     numbers: Integers
+    joined_files: Sequence[str] = ()
+    """All the files, if the rows come from several. `file` is then the first."""
+    file_indices: Integers | None = None
+    """Each row's index among those."""
+
+    @classmethod
+    def of_joined(cls, files: Sequence["SmallFile"], unit: str) -> "Locations":
+        names = [file.name for file in files]
+        numbers = np.concatenate([np.arange(file.first_number, file.first_number + file.n_rows) for file in files])
+        return cls(names[0], unit, numbers, names, np.arange(len(files)).repeat([file.n_rows for file in files]))
 
     def __call__(self, row: int) -> str:
-        return f"{self.file}, {self.unit} {self.numbers[row]}"
+        file = self.file if self.file_indices is None else self.joined_files[self.file_indices[row]]
+        return f"{file}, {self.unit} {self.numbers[row]}"
+
+    @property
+    def file_rows(self) -> list[range]:
+        """The rows of each file."""
+        starts = [] if self.file_indices is None else (np.flatnonzero(np.diff(self.file_indices)) + 1).tolist()
+        return [range(*ends) for ends in pairwise([0, *starts, len(self)])]
+
+    def index(self, source_rows: Integers) -> Callable[[int], str]:
+        """Return a function from a source row's number to its location, which holds little memory."""
+        indices = [
+            LineIndex.of(file, self.unit, source_rows[: len(rows)], self.numbers[rows.start : rows.stop])
+            for file, rows in zip(self.joined_files or [self.file], self.file_rows, strict=True)
+        ]
+        return TableIndex([rows.start for rows in self.file_rows], list(indices)) if self.joined_files else indices[0]
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, rows: slice | Integers) -> "Locations":
-        return replace(self, numbers=self.numbers[rows])
+        file_indices = None if self.file_indices is None else self.file_indices[rows]
+        return replace(self, numbers=self.numbers[rows], file_indices=file_indices)
 
 
 class BadRow(NamedTuple):
@@ -102,6 +148,11 @@ class Chunk:
     """The columns whose cells are indices into these lists. There are none unless `Hints.categories` allowed it."""
     arrow_columns: Mapping[str, Any] = field(default_factory=dict)
     """The columns of `Columns.kept` as a Parquet or Arrow file has them. Polars lacks some of their types."""
+
+    @cached_property
+    def columns(self) -> Mapping[str, pl.Series]:
+        """The cells by column. Polars takes longer to look up each."""
+        return dict(zip(self.cells.columns, self.cells.get_columns(), strict=True))
 
     @property
     def n_source_rows(self) -> int:
@@ -165,17 +216,46 @@ class Split(Protocol):
     def __call__(self, hints: Hints = ...) -> Chunk: ...
 
 
+class SmallFile(NamedTuple):
+    """All the rows of a file, which may be split together with those of others."""
+
+    name: str
+    content: Any
+    first_number: int
+    """That of its first row's line, or of the row itself."""
+    n_rows: int
+    size: float
+    """As a fraction of a chunk."""
+    layout: Hashable
+    """Equal for files that `split_joined` can take together."""
+    split_joined: Callable[[Sequence["SmallFile"], Hints], Chunk]
+
+
 class Block(NamedTuple):
     """Some bytes of a file. Reading a file takes one thread, but any thread may split a block into cells."""
 
     split: Split
     fraction: float | None
     """Of the whole input; None from a pipe."""
+    small_file: SmallFile | None = None
+    parts: Sequence["Block"] = ()
+    """The small files that it joins, if any."""
+
+    def then(self, change: Callable[[Chunk], Chunk], layout: Hashable) -> "Block":
+        """Return the block with a change to its chunk. Files with an equal `layout` must need the same change."""
+        changed = self._replace(split=lambda hints=NO_HINTS: change(self.split(hints)))
+        if (file := self.small_file) is None:
+            return changed
+
+        def split_joined(files: Sequence[SmallFile], hints: Hints) -> Chunk:
+            return change(file.split_joined(files, hints))
+
+        return changed._replace(small_file=file._replace(layout=(file.layout, layout), split_joined=split_joined))
 
     @classmethod
-    def of(cls, chunk: Chunk, fraction: float | None) -> "Block":
+    def of(cls, chunk: Chunk, fraction: float | None, parts: Sequence["Block"] = ()) -> "Block":
         """Return a block that has been split already."""
-        return cls(lambda hints=NO_HINTS: chunk, fraction)
+        return cls(lambda hints=NO_HINTS: chunk, fraction, parts=parts)
 
 
 class Reader(NamedTuple):

@@ -5,7 +5,7 @@ PyArrow reads them, as it checks what it reads: a damaged file can make Polars a
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from fastclf.arrays import Integers
 from fastclf.errors import DataError
 from fastclf.io import chunks
 from fastclf.io.chunks import (
+    MAX_SMALL_FILE_SIZE,
     NO_HINTS,
     Block,
     Chunk,
@@ -26,6 +27,7 @@ from fastclf.io.chunks import (
     Locations,
     Reader,
     ReadRequest,
+    SmallFile,
     Span,
 )
 from fastclf.io.columnar_files import ArrowFile, ArrowStream, ColumnarFile, ParquetFile, is_string
@@ -94,7 +96,9 @@ def read_columnar(stream: Stream, request: ReadRequest) -> Reader:
                 size = _rows_per_chunk(batch, max_rows)
                 for part in (batch.slice(i, size) for i in range(0, batch.num_rows, size)):
                     fraction = part.num_rows / file.n_rows if file.n_rows else None
-                    yield Block(partial(splitter.chunk, part, start), fraction)
+                    is_whole_file = part.num_rows == file.n_rows and not request.span
+                    small_file = splitter.small_file(part, size) if is_whole_file else None
+                    yield Block(partial(splitter.chunk, part, start), fraction, small_file)
                     start += part.num_rows
 
     def spans(n_bytes: int) -> Sequence[Span | None]:
@@ -128,6 +132,21 @@ class _Splitter:
     types: Mapping[str, Any]
     """Of the columns that are read, as the file declares them."""
     kept: Collection[str]
+
+    def small_file(self, batch: Any, max_rows: int) -> SmallFile | None:
+        """Describe the only batch of a file, if others may be joined to it."""
+        size = max(batch.num_rows / max_rows, batch.get_total_buffer_size() / chunks.CHUNK_BYTES)
+        if size > MAX_SMALL_FILE_SIZE:
+            return None
+        layout = tuple(self.types.items()), batch.schema.remove_metadata()
+        return SmallFile(self.file, batch, 1, batch.num_rows, size, layout, self._split_joined)
+
+    def _split_joined(self, files: Sequence[SmallFile], hints: Hints) -> Chunk:
+        with _parsing(self.file, self.format):
+            table = pa.Table.from_batches([file.content for file in files])
+            table.validate(full=True)  # joining trusts the offsets and indices
+            [batch] = table.combine_chunks().to_batches()
+        return replace(self.chunk(batch, 0, hints), locations=Locations.of_joined(files, "row"))
 
     def chunk(self, batch: Any, start: int, hints: Hints = NO_HINTS) -> Chunk:
         cells, dictionaries, originals, as_text = [], {}, {}, []

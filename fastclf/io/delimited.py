@@ -30,7 +30,7 @@ def read_delimited(text: Lines, request: ReadRequest) -> Reader:
     # Below a header of ours, Polars does not take a block's first row, or its first bytes, as a sign of anything.
     first = layout.separator.join(f"c{j}" for j in range(len(layout.names))).encode() + b"\n"
     splitter = _Splitter(text, layout.header, layout.names, layout.separator, quoted)
-    blocks = text.blocks(splitter.chunk, len(layout.names), quoted, first)
+    blocks = text.blocks(splitter.chunk, layout.names, quoted, first, (layout.separator, tuple(layout.header)))
     return Reader(layout.names, lambda columns: blocks, partial(text.spans, quoted=quoted))
 
 

@@ -36,7 +36,7 @@ def read_json_lines(text: Lines, request: ReadRequest) -> Reader:
     if not names:
         raise DataError("JSON must have one whole object on each line. Save it as JSON Lines.", place=text.name)
     refuse_many_columns(len(names), text.name)
-    blocks = text.blocks(partial(_respelled, text, list(names)), len(names), quoted=False)
+    blocks = text.blocks(partial(_respelled, text, list(names)), list(names), quoted=False)
     return Reader(list(names), lambda columns: blocks, partial(text.spans, quoted=False), omits_missing_values=True)
 
 

@@ -1,14 +1,27 @@
 """Text as UTF-8 blocks of whole rows, which can be parsed in any order."""
 
 import codecs
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
 import numpy as np
 
 from fastclf.errors import DataError
-from fastclf.io.chunks import NO_HINTS, Block, Chunk, Hints, ReadRequest, Span
+from fastclf.io.chunks import (
+    MAX_SMALL_FILE_SIZE,
+    NO_HINTS,
+    Block,
+    Chunk,
+    Hints,
+    IrregularFilesError,
+    Locations,
+    ReadRequest,
+    SmallFile,
+    Span,
+    chunk_scale,
+)
 from fastclf.io.quoting import with_doubled_quotes
 from fastclf.io.streams import Stream
 
@@ -37,6 +50,7 @@ class Lines:
         reads = stream.reads(min(BLOCK_BYTES, READ_BYTES))
         self._reads = reads if self._is_utf8 else self._transcoded(reads)
         self._unread, self._offset, self._line = b"", 0, 0
+        self._has_ended = False
         while len(self._unread) < len(stream.start) and self._read_more():
             pass
         if self._unread.startswith(codecs.BOM_UTF8):
@@ -134,6 +148,7 @@ class Lines:
             n_lines += count(part, self._end)
             if length > size + LONGEST_ROW:
                 raise self._endless(b"".join(parts), quoted, line)
+        self._has_ended = True
         if length:
             yield parts, line
 
@@ -144,10 +159,16 @@ class Lines:
         self._refuse_long(data[cut:], line)
         return DataError(QUOTE_PROBLEM, place=self.place(line + 1))
 
-    def blocks(self, split: Callable[..., Chunk], width: int, quoted: bool, first: bytes = b"") -> Iterator[Block]:
-        """`split` takes `first` and a block, with LF at the end of each line; the lines before it; and any hints."""
+    def blocks(
+        self, split: Callable[..., Chunk], names: Sequence[str], quoted: bool, first: bytes = b"", layout: Hashable = ()
+    ) -> Iterator[Block]:
+        """`split` takes `first` and a block, with LF at the end of each line; the lines before it; and any hints.
+
+        `layout` is all that it depends on, besides the names.
+        """
+        width, span = len(names), self._request.span
         usual_line = len(self.start) // (self.start.count(self._end) + 1)
-        size, span = min(BLOCK_BYTES, self._request.max_rows(width) * max(usual_line, width)), self._request.span
+        size = min(int(chunk_scale(width) * BLOCK_BYTES), self._request.max_rows(width) * max(usual_line, width))
         if span is None:
             blocks = self._cut(self._rest(size), size, quoted, self._line)
         else:
@@ -156,8 +177,23 @@ class Lines:
         def chunk(parts: list[bytes], line: int, hints: Hints = NO_HINTS) -> Chunk:
             return split(self._with_line_feeds(b"".join([first, *parts])), line, hints)
 
-        for block in blocks:
-            yield Block(partial(chunk, *block), self._stream.newly_read())
+        def split_joined(files: Sequence[SmallFile], hints: Hints) -> Chunk:
+            locations = Locations.of_joined(files, "line")
+            joined = split(b"".join([first, *(file.content for file in files)]), 0, hints)
+            if joined.cells.height != len(locations):  # some line is not one row
+                raise IrregularFilesError
+            return replace(joined, locations=locations)
+
+        for parts, line in blocks:
+            small_file = None
+            is_whole_file = span is None and line == self._line and self._has_ended
+            if is_whole_file and sum(map(len, parts)) <= MAX_SMALL_FILE_SIZE * size:
+                content, key = self._with_line_feeds(b"".join(parts)), (layout, tuple(names))
+                if width > 1 and content.strip(b"\n"):  # empty lines at the end are then no rows
+                    content = content.rstrip(b"\n") + b"\n"
+                n_lines = content.count(b"\n")
+                small_file = SmallFile(self.name, content, line + 1, n_lines, len(content) / size, key, split_joined)
+            yield Block(partial(chunk, parts, line), self._stream.newly_read(), small_file)
 
     def numbered(self) -> Iterator[tuple[int, str]]:
         """Each line that is left, without its end."""

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from fastclf.data.frames import is_stored_index
@@ -17,15 +18,13 @@ from fastclf.data.scan import Scan
 from fastclf.data.spelling import Lookup
 from fastclf.errors import DataError, ParameterError, listing
 from fastclf.forking import claim_polars
-from fastclf.io import workbook
+from fastclf.io import small_files, workbook
 from fastclf.io.chunks import (
     ALL_COLUMNS,
-    NO_HINTS,
     Block,
     Chunk,
     Columns,
     EmptyFileError,
-    Hints,
     Reader,
     ReadRequest,
     Span,
@@ -107,10 +106,13 @@ class Files:
     def _all_blocks(self, first: Reader, header: Header, files: list[Part], columns: Columns) -> Iterator[Block]:
         sizes = [file.state.size if file.state else 1 for file in files]
         total = sum(sizes)
-        for i, file in enumerate(files):
-            blocks = self.blocks(file, header, columns) if i else _aligned(first, header, file.path, columns)
-            for split, fraction in blocks:
-                yield Block(split, None if fraction is None else fraction * sizes[i] / total)
+
+        def of_each_file() -> Iterator[Block]:
+            for i, file in enumerate(files):
+                for block in self.blocks(file, header, columns) if i else _aligned(first, header, file.path, columns):
+                    yield block._replace(fraction=block.fraction and block.fraction * sizes[i] / total)
+
+        yield from small_files.joined(of_each_file())
         for file in files:
             refuse_change(file.path, file.state)
 
@@ -145,10 +147,8 @@ class Files:
                 reader = _open_reader(Stream(path, stack), request)
             except EmptyFileError:
                 reader = None
-            if reader is not None:
-                partitions = partition_columns(path, self.path)
-                if added := {name: text for name, text in partitions.items() if name not in reader.names}:
-                    reader = _with_constant_columns(reader, added)
+            if reader and (added := [name for name in partition_columns(path, self.path) if name not in reader.names]):
+                reader = _with_partition_columns(reader, added, self.path)
             yield reader
 
 
@@ -164,17 +164,18 @@ def _open_reader(stream: Stream, request: ReadRequest) -> Reader:
     return (read_json_lines if re.match(rb'[\s\[]*\{\s*["}]', text.start) else read_delimited)(text, request)
 
 
-def _with_constant_columns(reader: Reader, constants: Mapping[str, str | None]) -> Reader:
-    values = [pl.lit(text, pl.String).alias(name) for name, text in constants.items()]
-
-    def split(block: Block, hints: Hints = NO_HINTS) -> Chunk:
-        chunk = block.split(hints)
-        return replace(chunk, cells=chunk.cells.with_columns(values))
+def _with_partition_columns(reader: Reader, names: list[str], given: str) -> Reader:
+    def add_columns(chunk: Chunk) -> Chunk:
+        locations = chunk.locations
+        by_file = [partition_columns(file, given) for file in locations.joined_files or [locations.file]]
+        files = np.zeros(len(locations), np.uint32) if locations.file_indices is None else locations.file_indices
+        columns = [pl.Series(name, [own[name] for own in by_file], pl.String).gather(files) for name in names]
+        return replace(chunk, cells=chunk.cells.with_columns(columns))
 
     def blocks(columns: Columns) -> Iterator[Block]:
-        return (block._replace(split=partial(split, block)) for block in reader.blocks(columns))
+        return (block.then(add_columns, tuple(names)) for block in reader.blocks(columns))
 
-    return reader._replace(names=[*reader.names, *constants], blocks=blocks)
+    return reader._replace(names=[*reader.names, *names], blocks=blocks)
 
 
 def _aligned(reader: Reader, header: Header, path: str, columns: Columns) -> Iterator[Block]:
@@ -196,11 +197,11 @@ def _aligned(reader: Reader, header: Header, path: str, columns: Columns) -> Ite
     spellings = {spelled: name for name, spelled in renames.items()}
     own_columns = Columns(*({spellings.get(name, name) for name in names} for names in columns))
 
-    def split(block: Block, hints: Hints = NO_HINTS) -> Chunk:
-        chunk = block.split(hints).renamed(renames)
+    def align(chunk: Chunk) -> Chunk:
+        chunk = chunk.renamed(renames)
         present = {*chunk.cells.columns, *columns.skipped}
         absent = [name for name in header.names if name not in present]
         nulls = [pl.Series(name, dtype=pl.String).extend_constant(None, chunk.cells.height) for name in absent]
         return replace(chunk, cells=chunk.cells.with_columns(nulls), absent_columns=absent)
 
-    return (block._replace(split=partial(split, block)) for block in reader.blocks(own_columns))
+    return (block.then(align, "aligned") for block in reader.blocks(own_columns))

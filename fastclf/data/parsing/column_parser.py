@@ -1,15 +1,13 @@
 """Parse one column of text as numbers or dates, by its rules and its own cells. No other column has a say."""
 
 import datetime as dt
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from fastclf.arrays import Array, Booleans, Integers
+from fastclf.arrays import Array, Booleans
 from fastclf.data.parse_rules import (
     BOOLEAN_UNIT,
     COMMA,
@@ -46,6 +44,7 @@ class Convention(NamedTuple):
 
     name: str
     row: int
+    cell: str
     n_certain: int
     """How many cells only this convention can read. The row is one of them or, if there are none, is ambiguous."""
     n_ambiguous: int
@@ -60,7 +59,8 @@ class Convention(NamedTuple):
 class ParsedColumn:
     values: Array
     """float64 or datetime64, with NaN or NaT for a missing value and for a cell that could not be read."""
-    bad_rows: Integers
+    problems: dict[int, str]
+    """Why each bad cell could not be read, by its row."""
     convention: Convention | None
     rules: ParseRules
     """The parser's rules, with what these cells show."""
@@ -119,7 +119,8 @@ class ColumnParser:
         is_bad = np.isnan(values) & ~readings.has(MISSING)
         if not self.rules.ignores_units and readings.units.any():
             is_bad |= self._has_other_unit(readings)
-        parsed = ParsedColumn(values, np.flatnonzero(is_bad), convention, self._learned_rules(readings, name))
+        problems = {row: self._problem(cells, readings, row, convention) for row in np.flatnonzero(is_bad).tolist()}
+        parsed = ParsedColumn(values, problems, convention, self._learned_rules(readings, name))
         if convention and convention.n_ambiguous:
             parsed.warnings += self._convention_warnings(cells, readings, convention, separator)
         if self.rules.unit == "%" and not self.rules.ignores_units:
@@ -127,6 +128,12 @@ class ColumnParser:
         if self.kind is Kind.DATE and self.rules.century_start is None:
             parsed.warnings += self._century_warnings(cells, readings, values)
         return parsed
+
+    def may_differ_by_file(self, parsed: ParsedColumn) -> bool:
+        """Tell whether cells of several files might get other values, or a warning, in their own files alone."""
+        used = parsed.convention
+        is_borrowed = used is not None and used.n_ambiguous > 0 and used.name != self.expected
+        return is_borrowed or bool(parsed.warnings) or self.rules.unit == "%"
 
     def _convention(self, cells: pl.Series, readings: Readings, separator: str | None) -> Convention | None:
         """Choose the convention. Return None if both give the same values."""
@@ -137,7 +144,8 @@ class ColumnParser:
         name = self.required or max(counts, key=lambda each: (counts[each], each == self.expected))
         n_ambiguous = int(np.count_nonzero(is_ambiguous))
         if counts[name]:
-            convention = Convention(name, _first(needs[name]), counts[name], n_ambiguous)
+            row = _first(needs[name])
+            convention = Convention(name, row, cells[row], counts[name], n_ambiguous)
             is_unanimous = counts[name] == sum(counts.values())
             if n_ambiguous and not self.required and not (is_unanimous and convention.outweighs_training):
                 self._refuse_contradiction(cells, readings, is_ambiguous, convention, separator)
@@ -145,10 +153,10 @@ class ColumnParser:
         if not n_ambiguous:
             return None
         assumed = self.required or self._assumption(readings, is_ambiguous, separator)
+        row = _first(is_ambiguous)
         if assumed is None:
-            row = _first(is_ambiguous)
             raise DataError(f"{self._ambiguity(cells, readings, row)}. Pass {flag_choices(self.kind)}.", self.name, row)
-        return Convention(assumed, _first(is_ambiguous), 0, n_ambiguous)
+        return Convention(assumed, row, cells[row], 0, n_ambiguous)
 
     def _assumption(self, readings: Readings, is_ambiguous: Booleans, separator: str | None) -> str | None:
         """Return the convention for ambiguous cells when no other cell shows one, or None if it would be a guess."""
@@ -191,7 +199,7 @@ class ColumnParser:
             reason = ", unlike most of the column"
         if is_contradiction:
             ambiguity = self._ambiguity(cells, readings, _first(is_ambiguous))
-            problem = f"{quote(cells[shown.row])} {written_as(shown.name)}{reason}, and {ambiguity}."
+            problem = f"{quote(shown.cell)} {written_as(shown.name)}{reason}, and {ambiguity}."
             raise DataError(f"{problem} Correct it, or pass {flag_choices(self.kind)}.", self.name, shown.row)
 
     def _convention_warnings(
@@ -209,7 +217,7 @@ class ColumnParser:
         ):
             return []
         else:
-            reason = f"only because of {used.n_certain} cell(s) such as {quote(cells[used.row])}"
+            reason = f"only because of {used.n_certain} cell(s) such as {quote(used.cell)}"
         row = _first(is_ambiguous)
         outcome = f"It was read as if it {written_as(used.name)}, {reason}. To be sure, pass {flag_choices(self.kind)}."
         return [(row, f"{self._ambiguity(cells, readings, row)}. {outcome}")]
@@ -263,7 +271,7 @@ class ColumnParser:
         )
         return [(row, message)]
 
-    def problem(self, cells: pl.Series, readings: Readings, row: int, convention: Convention | None) -> str:
+    def _problem(self, cells: pl.Series, readings: Readings, row: int, convention: Convention | None) -> str:
         """Say why a bad cell could not be read. `convention` is the one that `parse` chose."""
         cell = quote(cells[row].strip())
         readers = [
@@ -280,17 +288,3 @@ class ColumnParser:
         if UNITS[readings.units[row]] == BOOLEAN_UNIT:
             return f"{cell} is not a number."
         return f"{cell} has another unit than the column. To ignore units, pass --numeric {quote(self.name)}."
-
-
-def read_together(parsers: Sequence[ColumnParser], columns: Sequence[pl.Series]) -> Iterator[tuple[int, Readings]]:
-    """Yield each column's index and readings. Those that are read alike are joined, so a wide table costs no more."""
-    groups = defaultdict(list)
-    for j, parser in enumerate(parsers):
-        groups[parser.kind, parser.rules.na_values, parser.rules.date_format, parser.rules.century_start].append(j)
-    for group in groups.values():
-        readings = parsers[group[0]].read(pl.concat([columns[j] for j in group], rechunk=True))
-        start = 0
-        for j in group:
-            stop = start + len(columns[j])
-            yield j, readings[start:stop]
-            start = stop

@@ -36,12 +36,16 @@ class Readings:
         nothing = np.full(n_cells, np.nan).astype(dtype)
         return cls(nothing, nothing.copy(), np.zeros(n_cells, np.uint8), np.zeros(n_cells, np.uint8))
 
-    def __getitem__(self, rows: slice | Integers) -> "Readings":
+    def __getitem__(self, rows: int | slice | Integers) -> "Readings":
         return Readings(self.first[rows], self.second[rows], self.flags[rows], self.units[rows])
 
     def __setitem__(self, rows: Integers, other: "Readings") -> None:
         for field in fields(self):
             getattr(self, field.name)[rows] = getattr(other, field.name)
+
+    def in_rows(self, n_rows: int) -> "Readings":
+        """Return the same readings as so many rows of equal length."""
+        return Readings(*(getattr(self, field.name).reshape(n_rows, -1) for field in fields(self)))
 
     def has(self, flag: int) -> Booleans:
         return (self.flags & flag).astype(bool)

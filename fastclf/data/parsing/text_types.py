@@ -1,6 +1,6 @@
 """Infer whether a column of text holds numbers, dates or categories."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +8,9 @@ import polars as pl
 
 from fastclf.arrays import Booleans, Floats
 from fastclf.data.parse_rules import BOOLEAN_UNIT, CURRENCIES, UNITS, Inferred, ParseRules
-from fastclf.data.parsing.column_parser import ColumnParser, read_together
+from fastclf.data.parsing.column_parser import ColumnParser
 from fastclf.data.parsing.dates import read_dates
+from fastclf.data.parsing.many_columns import are_plain, read_in_groups
 from fastclf.data.parsing.readings import HAS_LEADING_ZERO, MISSING, Readings, matches
 from fastclf.data.records import MAX_EXACT_FLOAT
 from fastclf.data.values import Kind
@@ -37,15 +38,19 @@ _LIST_OF_NUMBERS = r"^\s*\[\s*[-+0-9.eE]+(?:[,\s]+[-+0-9.eE]+){2,}\s*\]\s*$"
 """Three or more, because two could be an interval."""
 
 
-def read_for_inference(columns: Sequence[pl.Series], rules: Sequence[ParseRules]) -> list[Readings]:
-    """Read columns as numbers, and flag the leading zeros. All are read at once, so a wide table costs no more."""
-    if not columns:
-        return []
-    found = dict(read_together([ColumnParser("", Kind.NUMBER, own) for own in rules], columns))
-    has_leading_zero = matches(pl.concat(columns, rechunk=True), _LEADING_ZERO)
-    for j, own in enumerate(np.split(has_leading_zero, np.cumsum([len(column) for column in columns])[:-1])):
-        found[j].set_flag(HAS_LEADING_ZERO, own)
-    return [found[j] for j in range(len(columns))]
+def read_for_inference(
+    columns: Sequence[pl.Series], rules: Sequence[ParseRules]
+) -> Iterator[tuple[int, Readings, bool]]:
+    """Read columns as numbers, and flag the leading zeros.
+
+    Yield each one's index, its readings, and whether it plainly holds numbers, so that nothing is left to infer.
+    """
+    for group, cells, readings in read_in_groups([ColumnParser("", Kind.NUMBER, own) for own in rules], columns):
+        readings.set_flag(HAS_LEADING_ZERO, matches(cells, _LEADING_ZERO).reshape(readings.flags.shape))
+        is_exact = np.abs(readings.first) < MAX_EXACT_FLOAT
+        is_plain = are_plain(readings) & is_exact.any(axis=1) & (is_exact | readings.has(MISSING)).all(axis=1)
+        for i, j in enumerate(group):
+            yield j, readings[i], bool(is_plain[i])
 
 
 def infer_text_type(
@@ -93,7 +98,7 @@ def infer_string_type(name: str, cells: pl.Series, rules: ParseRules, may_parse:
     They are a category. With `may_parse`, there is one exception: numbers among markers of missing values, which is
     how pandas leaves a column that holds "?". Where a text file would have been read otherwise, there is a warning.
     """
-    [numbers] = read_for_inference([cells], [rules])
+    [(_, numbers, _)] = read_for_inference([cells], [rules])
     as_text = infer_text_type(name, cells, numbers, rules, has_date_order=False)
     if as_text.kind not in (Kind.NUMBER, Kind.DATE):
         return Inferred(Kind.CATEGORY, rules, as_text.warning if as_text.is_mixture else None)
