@@ -52,6 +52,10 @@ class ModelFileError(FastclfError, ValueError):
     """A model file cannot be written, or is not one that this version can read."""
 
 
+class StorageError(FastclfError, OSError):
+    """A file at a URL could not be listed, read or written."""
+
+
 class FitError(FastclfError, RuntimeError):
     """The rows and the arguments are valid, but no model could be fitted to them."""
 

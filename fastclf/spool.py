@@ -17,7 +17,9 @@ MEMORY_BYTES = 1 << 27
 class Spool(Generic[Item]):
     """Items that can be read again and again. Past MEMORY_BYTES they go to a nameless file in TMPDIR."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory_fraction: float = 1) -> None:
+        """It keeps this fraction of the usual bytes in memory."""
+        self._memory_bytes = memory_fraction * MEMORY_BYTES
         self._held: list[Item] = []
         self._offsets: list[int] = []
         self._bytes, self._lock = 0, threading.Lock()
@@ -30,7 +32,7 @@ class Spool(Generic[Item]):
 
     def append(self, item: Item, n_bytes: int) -> None:
         self._bytes += n_bytes
-        if self._bytes <= MEMORY_BYTES:
+        if self._bytes <= self._memory_bytes:
             self._held.append(item)
         else:
             self._offsets.append(self._file.seek(0, 2))

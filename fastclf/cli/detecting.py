@@ -135,8 +135,9 @@ def predict(
 
 def _drawings(picture: str, images: str, files: list[str]) -> dict[str, str]:
     """Where each picture's drawing goes. In a folder, it keeps its own name and place."""
-    from fastclf.io.pictures import picture_format
+    from fastclf.io.pictures import picture_format, refuse_url
 
+    refuse_url(picture)
     is_folder = Path(picture).is_dir() or picture.endswith(("/", os.sep))
     if files == [images] and not is_folder:
         picture_format(picture)

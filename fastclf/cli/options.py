@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
@@ -13,6 +12,7 @@ import fastclf
 from fastclf.cli.settings import build_date_formats, build_loss
 from fastclf.errors import GateError, ParameterError
 from fastclf.estimators.presets import PRESETS
+from fastclf.io.paths import name_of
 from fastclf.kernels.threads import limit_threads
 
 if TYPE_CHECKING:
@@ -126,12 +126,11 @@ class Reading:
     @contextmanager
     def files(self, path: str, *others: str | None, drop: Sequence[str] | None = None) -> Iterator["Files"]:
         """`others` are the command's other files, which the rejects must not replace."""
+        from fastclf.io.overwriting import is_same_name
         from fastclf.io.tables import Files
 
         protect_inputs(self.rejects, path)
-        if self.rejects and any(
-            Path(self.rejects).resolve() == Path(other).resolve() for other in filter(None, others)
-        ):
+        if self.rejects and any(is_same_name(self.rejects, other) for other in filter(None, others)):
             raise ParameterError("--rejects needs a file of its own.")
         scan = fastclf.scan(
             path,
@@ -248,7 +247,7 @@ def protect_inputs(output: str | None, *inputs: str | None) -> None:
     from fastclf.io.overwriting import would_harm
 
     if output and any(would_harm(path, [output]) for path in filter(None, inputs)):
-        name = "Standard output" if output == "-" else output
+        name = "Standard output" if output == "-" else name_of(output)
         raise ParameterError(f"{name} is an input of this command, or among them. Choose another name for the output.")
 
 
@@ -265,7 +264,8 @@ def read_model_for(path: str, subject: str) -> "Fitted":
 
     fitted = read_model(path)
     if (own := fitted.model.applies_to) != subject:
-        raise ParameterError(f"{path} holds a {fitted.estimator}, which is for {own}, not {subject}. Use {_USES[own]}.")
+        problem = f"{name_of(path)} holds a {fitted.estimator}, which is for {own}, not {subject}."
+        raise ParameterError(f"{problem} Use {_USES[own]}.")
     return fitted
 
 

@@ -12,7 +12,7 @@ from fastclf.cli import options
 from fastclf.cli.console import progress_bar, say, show
 from fastclf.cli.settings import with_settings
 from fastclf.errors import DataError, ParameterError, listing, quote
-from fastclf.io.paths import STANDARD_STREAM
+from fastclf.io.paths import STANDARD_STREAM, name_of
 from fastclf.kernels.threads import limit_threads
 
 if TYPE_CHECKING:
@@ -47,7 +47,6 @@ def fit(
     from fastclf.data.source_rows import locating
     from fastclf.io.conllu import tag_field
     from fastclf.io.model_file import write_model
-    from fastclf.io.streams import name_of
 
     options.protect_inputs(output, data)
     tagger = with_settings(fastclf.SequenceTagger(), "tagger", settings)
@@ -86,7 +85,9 @@ def predict(
     field, names, n_words = tag_field(column or fitted.target or "upos"), list(map(str, fitted.classes.tolist())), 0
     for name in names:
         if not name.strip() or not name.isprintable():
-            raise ParameterError(f"{model} has the tag {quote(name)}, which CoNLL-U cannot hold. Use it from Python.")
+            raise ParameterError(
+                f"{name_of(model)} has the tag {quote(name)}, which CoNLL-U cannot hold. Use it from Python."
+            )
     tokenise = str.split if format == "tokens" else partial(tokens_of, knows=tagger.knows)
     with limit_threads(threads), writing_text(output) as write:
         for batch in _batches(read_sentences(data, encoding, tokenise, format)):
@@ -119,7 +120,6 @@ def evaluate(
     from fastclf.data.sentences import Sentences
     from fastclf.data.source_rows import locating
     from fastclf.io.conllu import read_sentences, tag_field
-    from fastclf.io.streams import name_of
     from fastclf.models.tagger.model import evaluation_of
 
     gate, fitted = options.gate(require), options.read_model_for(model, "sentences")

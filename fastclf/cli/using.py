@@ -11,7 +11,7 @@ from fastclf.cli import options
 from fastclf.cli.console import progress_bar, say, show
 from fastclf.cli.options import Cluster, Reading, Rule, Wants
 from fastclf.errors import ParameterError
-from fastclf.io.paths import STANDARD_STREAM
+from fastclf.io.paths import STANDARD_STREAM, name_of
 
 if TYPE_CHECKING:
     from fastclf.io.tables import Files
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def _read_classifier(model: str) -> "Fitted":
     fitted = options.read_model_for(model, "tables")
     if not len(fitted.classes):
-        raise ParameterError(f"{model} holds a {fitted.estimator}, and this command is for classifiers only.")
+        raise ParameterError(f"{name_of(model)} holds a {fitted.estimator}, and this command is for classifiers only.")
     return fitted
 
 
@@ -113,7 +113,7 @@ def evaluate(
     with reading.files(data, model, report) as files:
         result = _scored(fitted, files, target, weight, offset, rule.positive).result()
     if report:  # first, as a closed pipe ends the command
-        write_report(report, result, fitted, title=f"{Path(model).name} on {Path(data).name}")
+        write_report(report, result, fitted, title=f"{Path(name_of(model)).name} on {Path(name_of(data)).name}")
         say(f"Wrote the report to {report}.")
     show(result, as_json)
     gate(result)

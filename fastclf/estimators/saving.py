@@ -15,6 +15,7 @@ from fastclf.data.schema import Schema
 from fastclf.errors import ModelFileError, quote
 from fastclf.io.model_file import read_model, write_model
 from fastclf.io.model_state import Recipe
+from fastclf.io.paths import name_of
 from fastclf.models.base import NO_CLASSES, NO_COLUMNS, Fitted, Model
 from fastclf.summary import Summary
 
@@ -71,16 +72,16 @@ def load(path: str | PathLike[str]) -> Any:
     ...     fastclf.load(path).predict([[2]]).tolist()
     ['small']
     """
-    fitted = read_model(path)
+    fitted, file = read_model(path), name_of(path)
 
     def build(recipe: Recipe) -> Saveable:
         kind = getattr(fastclf, recipe.estimator, None)
         if not (isinstance(kind, type) and issubclass(kind, Saveable)):
-            raise ModelFileError(f"{path} holds a {quote(recipe.estimator)}, which is not one of fastclf's estimators.")
+            raise ModelFileError(f"{file} holds a {quote(recipe.estimator)}, which is not one of fastclf's estimators.")
         try:
             return kind(**{name: build(v) if isinstance(v, Recipe) else v for name, v in recipe.parameters.items()})
         except TypeError as error:
-            raise ModelFileError(f"{path} has parameters that this fastclf does not know: {error}.") from None
+            raise ModelFileError(f"{file} has parameters that this fastclf does not know: {error}.") from None
 
     estimator = build(Recipe(fitted.estimator, fitted.parameters))
     estimator.fitted_ = replace(fitted, parameters=estimator.get_params(deep=False))

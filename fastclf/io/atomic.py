@@ -11,6 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from fastclf.io.paths import as_path
+from fastclf.io.remote import is_url, uploading
+
 _STANDARD_DESCRIPTORS = {"/dev/stdout": 1, "/dev/stderr": 2}
 
 SYNC_SECONDS = 0.1
@@ -47,6 +50,11 @@ def _open_descriptor(path: str | os.PathLike[str]) -> int | None:
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Write under a temporary name, and rename when the block ends well. An earlier file stays until then."""
+    path = as_path(path)
+    if is_url(path):
+        with uploading(path) as stream:
+            yield stream
+        return
     if (descriptor := _open_descriptor(path)) is not None:  # the shell has opened it, perhaps to append
         with os.fdopen(os.dup(descriptor), "wb") as stream:
             yield stream
@@ -65,7 +73,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         partial.replace(final)
     except OSError as error:
         if error.filename == str(partial):
-            error.filename = os.fspath(path)
+            error.filename = path
         raise
     finally:
         partial.unlink(missing_ok=True)

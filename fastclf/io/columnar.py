@@ -14,7 +14,7 @@ import polars as pl
 import pyarrow as pa
 
 from fastclf.arrays import Integers
-from fastclf.errors import DataError
+from fastclf.errors import DataError, StorageError
 from fastclf.io import chunks
 from fastclf.io.chunks import (
     MAX_SMALL_FILE_SIZE,
@@ -32,6 +32,7 @@ from fastclf.io.chunks import (
 )
 from fastclf.io.columnar_files import ArrowFile, ArrowStream, ColumnarFile, ParquetFile, is_string
 from fastclf.io.header import column_names
+from fastclf.io.remote import RemoteFile
 from fastclf.io.streams import Stream
 
 MAX_DECIMAL128_DIGITS = 38
@@ -46,7 +47,7 @@ _FORMATS: dict[bytes, type[ColumnarFile]] = {b"PAR1": ParquetFile, b"ARRO": Arro
 def _parsing(file: str, format: str) -> Iterator[None]:
     try:
         yield
-    except MemoryError:  # PyArrow's is an ArrowException too
+    except (MemoryError, StorageError, FileNotFoundError):  # PyArrow's MemoryError is an ArrowException too
         raise
     except (pa.ArrowException, OSError, UnicodeError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise DataError(f"the {format} data is damaged or cut short.", place=file) from None
@@ -77,9 +78,9 @@ def _type_for_polars(dtype: Any) -> Any:
 
 def read_columnar(stream: Stream, request: ReadRequest) -> Reader:
     format = _FORMATS.get(stream.start[:4], ArrowStream)
-    parsing, path = partial(_parsing, stream.name, format.name), stream.on_disk()
+    parsing, source = partial(_parsing, stream.name, format.name), stream.random_access()
     with parsing():
-        file = format(stream.keep_open(pa.OSFile(str(path))))
+        file = format(source if isinstance(source, RemoteFile) else stream.keep_open(pa.OSFile(str(source))))
         header, types = file.schema.names, file.schema.types
     if not header:
         raise EmptyFileError("the file is empty.", place=stream.name)

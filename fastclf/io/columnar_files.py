@@ -9,6 +9,7 @@ from pyarrow import parquet
 
 from fastclf.io import chunks
 from fastclf.io.chunks import Span
+from fastclf.io.remote import RemoteFile
 from fastclf.kernels.threads import thread_count
 
 MAX_BYTES_PER_CODE, MAX_DICTIONARY_BYTES = 3, 1 << 21
@@ -16,6 +17,12 @@ MAX_BYTES_PER_CODE, MAX_DICTIONARY_BYTES = 3, 1 << 21
 
 N_PROBED_ROWS = 256
 """So many rows are read ahead to measure their size, where a dictionary hides it."""
+
+
+MAX_PREFETCHED_BYTES = 1 << 28
+
+MAX_PADDING_BYTES = 100
+"""PyArrow reads so much past a column chunk, for the sake of old files."""
 
 
 class ColumnarFile(Protocol):
@@ -38,6 +45,7 @@ class ParquetFile:
     name = "Parquet"
 
     def __init__(self, file: Any) -> None:
+        self._remote = file if isinstance(file, RemoteFile) else None
         self._open = partial(
             parquet.ParquetFile,
             file,
@@ -62,22 +70,43 @@ class ParquetFile:
             chosen = names  # the name "a.b" also brings the field b of a struct a
         groups = range(span.start, span.stop) if span else range(metadata.num_row_groups)
         if metadata.num_rows <= N_PROBED_ROWS:
+            self._prefetch(groups, names)
             yield from (batch.select(chosen) for batch in self._file.iter_batches(max_rows, groups, names, False))
             return
         leaves = self._leaves_of_unknown_size(names)
         for run in _runs(groups, metadata, max_rows):
+            self._prefetch(run, names)
             file, bytes_per_row = self._reader_of(run, names, leaves)
             size = max(1, min(max_rows, int(chunks.CHUNK_BYTES / max(1, bytes_per_row))))
-            yield from (batch.select(chosen) for batch in file.iter_batches(size, run, names, thread_count() > 1))
+            # PyArrow's threads must not call Python, as one might then outlive the interpreter.
+            use_threads = thread_count() > 1 and self._remote is None
+            yield from (batch.select(chosen) for batch in file.iter_batches(size, run, names, use_threads))
+
+    def _prefetch(self, groups: Sequence[int], names: Sequence[str]) -> None:
+        """Fetch these columns of a remote file with a few requests at once, unless they are too large to hold."""
+        if self._remote is None:
+            return
+        ranges, leaves = [], self._leaves(names)
+        for group in map(self._file.metadata.row_group, groups):
+            for part in map(group.column, leaves):
+                start = min(filter(None, (part.dictionary_page_offset, part.data_page_offset)), default=0)
+                ranges.append((start, start + part.total_compressed_size + MAX_PADDING_BYTES))
+        if sum(stop - start for start, stop in ranges) <= MAX_PREFETCHED_BYTES:
+            self._remote.prefetch(ranges)
+
+    def _leaves(self, names: Sequence[str]) -> dict[int, Any]:
+        """Return the stored columns that make up these ones, by their indices."""
+        wanted = set(names)
+        leaves = enumerate(self._file.schema)
+        return {i: leaf for i, leaf in leaves if leaf.path in wanted or leaf.path.partition(".")[0] in wanted}
 
     def _leaves_of_unknown_size(self, names: Sequence[str]) -> dict[int, str]:
         """Return the index and path of each stored column that has strings or lists."""
-        wanted, leaves = set(names), {}
-        for index, leaf in enumerate(self._file.schema):
-            is_read = leaf.path in wanted or leaf.path.partition(".")[0] in wanted
-            if is_read and (leaf.physical_type.endswith("BYTE_ARRAY") or leaf.max_repetition_level):
-                leaves[index] = leaf.path
-        return leaves
+        return {
+            index: leaf.path
+            for index, leaf in self._leaves(names).items()
+            if leaf.physical_type.endswith("BYTE_ARRAY") or leaf.max_repetition_level
+        }
 
     def _reader_of(self, groups: Sequence[int], names: Sequence[str], leaves: dict[int, str]) -> tuple[Any, float]:
         """Return the file, set to keep the dictionaries of these row groups, and the bytes that a row then takes."""

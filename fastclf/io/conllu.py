@@ -12,8 +12,8 @@ from fastclf.data.sentences import too_long
 from fastclf.errors import DataError, quote
 from fastclf.io.chunks import ReadRequest
 from fastclf.io.lines import ENCODING_ADVICE, Lines
-from fastclf.io.paths import expand
-from fastclf.io.streams import Stream, name_of
+from fastclf.io.paths import expand, name_of
+from fastclf.io.streams import Stream
 from fastclf.limits import LONGEST_SENTENCE
 from fastclf.parameters import choice
 

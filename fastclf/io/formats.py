@@ -1,7 +1,7 @@
 """Refuse formats that fastclf does not read, by name and with a remedy, where they would otherwise be misread."""
 
 import re
-from pathlib import Path
+from collections.abc import Callable
 
 from fastclf.errors import DataError
 
@@ -43,9 +43,9 @@ def refuse_other_text_format(start: bytes, file: str) -> None:
         raise DataError(f"{problem}, and pass the sparse matrix to the library.", place=file)
 
 
-def refuse_table_format(folder: Path) -> None:
+def refuse_table_format(folder: str, has_match: Callable[[str], bool]) -> None:
     """Refuse a folder whose log says which of its data files are current. The others hold deleted rows."""
     for pattern, (format, reader) in _TABLE_FORMATS.items():
-        if any(folder.glob(pattern)):
+        if has_match(pattern):
             problem = f"this is {format} table, whose data files may hold deleted or outdated rows."
-            raise DataError(f"{problem} Read it with {reader}, and {_SAVE_AGAIN}", place=str(folder))
+            raise DataError(f"{problem} Read it with {reader}, and {_SAVE_AGAIN}", place=folder)

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ from fastclf.data.values import Kind
 from fastclf.errors import ModelFileError
 from fastclf.io.atomic import replacing
 from fastclf.io.model_state import StateReader, StateWriter
+from fastclf.io.paths import as_path, name_of
+from fastclf.io.remote import is_url, storage
 from fastclf.metrics.decision import Decision
 from fastclf.models.base import Fitted, expect
 from fastclf.models.families import FAMILIES, family_class, family_of
@@ -112,15 +115,25 @@ def write_model(fitted: Fitted, path: str | PathLike[str]) -> None:
 
 def read_model(path: str | PathLike[str]) -> Fitted:
     """Read and check a model file. One that cannot be opened at all raises `OSError`."""
-    Path(path).open("rb").close()  # the usual errors, with the file's name; safetensors' own lack it
+    path = as_path(path)
+    if not is_url(path):
+        Path(path).open("rb").close()  # the usual errors, with the file's name; safetensors' own lack it
+        return _read(path, path)
+    with TemporaryDirectory() as folder:
+        with storage(path) as (file_system, inner):
+            file_system.get_file(inner, copy := str(Path(folder, "model")))
+        return _read(copy, name_of(path))
+
+
+def _read(path: str, name: str) -> Fitted:
     try:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
             if metadata.get("format") != "fastclf":
                 raise ModelFileError("it was not written by fastclf")
             newer = int(metadata["format_version"]) > FORMAT_VERSION
-            names = [] if newer else file.keys()
-            arrays = {name: file.get_tensor(name) for name in names}
+            keys = [] if newer else file.keys()
+            arrays = {key: file.get_tensor(key) for key in keys}
         if not newer:
             expect(metadata["checksum"] == checksum(metadata["description"], arrays), "checksum")
             description = json.loads(metadata["description"])
@@ -138,8 +151,8 @@ def read_model(path: str | PathLike[str]) -> Fitted:
         OverflowError,
     ) as error:
         reason = error if isinstance(error, ModelFileError) else "its layout is not valid"
-        raise ModelFileError(f"{path} is damaged or is not a model file: {reason}. Fit the model again.") from error
-    raise ModelFileError(f"{path} was saved by a newer fastclf than {fastclf.__version__}. Upgrade to open it.")
+        raise ModelFileError(f"{name} is damaged or is not a model file: {reason}. Fit the model again.") from error
+    raise ModelFileError(f"{name} was saved by a newer fastclf than {fastclf.__version__}. Upgrade to open it.")
 
 
 def checksum(description: str, arrays: Mapping[str, Array]) -> str:

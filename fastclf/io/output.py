@@ -16,7 +16,7 @@ import polars as pl
 from fastclf.errors import DataError, DataWarning, ParameterError
 from fastclf.extras import needing
 from fastclf.io.atomic import replacing
-from fastclf.io.paths import STANDARD_STREAM
+from fastclf.io.paths import STANDARD_STREAM, name_of
 from fastclf.io.sheet_sink import sheet_sink
 from fastclf.io.streams import zstd
 
@@ -69,7 +69,7 @@ class Format:
         format = cls(FORMATS.get(suffix, "csv"), compression, verbatim)
         if suffix in _UNWRITTEN or (compression and not format.is_text):
             names = ".csv, .tsv or .jsonl, each also with .gz or .zst; .parquet, .arrow or .xlsx"
-            raise ParameterError(f"fastclf cannot write {path}. End its name in {names}.")
+            raise ParameterError(f"fastclf cannot write {name_of(path)}. End its name in {names}.")
         if format.name == "xlsx":
             with needing("xlsx", "Writing a workbook"):
                 import xlsxwriter  # noqa: F401  # now, so that its absence costs no wait
@@ -121,7 +121,7 @@ class Writer:
 def _stream(path: str) -> Iterator[Any]:
     with ExitStack() as stack:
         stream: Any = sys.stdout.buffer if path == STANDARD_STREAM else stack.enter_context(replacing(path))
-        if isinstance(stream, io.RawIOBase):  # under python -u, where one write may take only some of the bytes
+        if isinstance(stream, io.FileIO):  # under python -u, where one write may take only some of the bytes
             stream = stack.enter_context(io.BufferedWriter(io.FileIO(stream.fileno(), "w", closefd=False)))
         stack.callback(stream.flush)
         yield stream
@@ -147,7 +147,9 @@ def writing(path: str, format: Format) -> Iterator[Writer]:
 def writing_text(path: str) -> Iterator[Callable[[str], object]]:
     """As `writing`, for UTF-8 that is no table."""
     if Path(path.lower()).suffix in (*_UNWRITTEN, *FORMATS.keys() - {".tsv", ".tab"}):
-        raise ParameterError(f"The output is text, and no table, so it cannot be {path}. Give it another ending.")
+        raise ParameterError(
+            f"The output is text, and no table, so it cannot be {name_of(path)}. Give it another ending."
+        )
     compress = COMPRESSIONS.get(Path(path.lower()).suffix, bytes)
     with _stream(path) as stream:
         yield lambda text: stream.write(compress(text.encode()))

@@ -3,25 +3,35 @@
 import os
 import stat
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from fnmatch import fnmatch
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from fastclf.errors import DataError
-from fastclf.io.paths import STANDARD_STREAM, expand, is_pattern, is_skipped, root_of
+from fastclf.io import remote
+from fastclf.io.paths import STANDARD_STREAM, as_path, expand, is_included, is_pattern, root_of
+from fastclf.io.remote import is_url
 
 
 def would_harm(given: str, outputs: Iterable[str]) -> bool:
     """Tell whether a file, folder or pattern stands for any of the outputs, or would once they exist."""
-    outputs = list(outputs)
+    given = as_path(given)
+    outputs = [output for output in map(as_path, outputs) if is_url(output) == is_url(given)]
+    if is_url(given):
+        return bool(outputs) and _would_include_url(given, outputs)
     if any(_would_include(given, output) for output in outputs):
         return True
     existing = {_identity(output, sys.stdout) for output in outputs} - {None}
     with suppress(OSError, DataError):  # reading the input will report it
         return bool(existing) and any(_identity(path, sys.stdin) in existing for path in expand(given))
     return False
+
+
+def is_same_name(first: str, second: str) -> bool:
+    """Tell whether two paths or URLs name one file, which need not exist yet."""
+    paths = as_path(first), as_path(second)
+    return len({remote.canonical(path) if is_url(path) else Path(path).resolve() for path in paths}) == 1
 
 
 def _identity(path: str, standard_stream: Any) -> tuple[int, int] | None:
@@ -36,17 +46,14 @@ def _identity(path: str, standard_stream: Any) -> tuple[int, int] | None:
 def _would_include(given: str, output: str) -> bool:
     if STANDARD_STREAM in (given, output) or not (is_pattern(given) or Path(given).is_dir()):
         return False
-    root, path = root_of(given), Path(output).resolve()
+    root, path = Path(root_of(given)), Path(output).resolve()
     if not path.is_relative_to(root.resolve()):
         return False
-    names = path.relative_to(root.resolve()).parts
-    return not any(map(is_skipped, names)) and _matches(names, Path(given).parts[len(root.parts) :])
+    return is_included(path.relative_to(root.resolve()).parts, Path(given).parts[len(root.parts) :])
 
 
-def _matches(names: Sequence[str], pattern: Sequence[str]) -> bool:
-    """Match a path as `glob` does. A folder that matches stands for everything in it."""
-    if not pattern:
-        return True
-    if pattern[0] == "**":
-        return any(_matches(names[depth:], pattern[1:]) for depth in range(len(names) + 1))
-    return bool(names) and fnmatch(names[0], pattern[0]) and _matches(names[1:], pattern[1:])
+def _would_include_url(given: str, outputs: list[str]) -> bool:
+    root = root_of(given)
+    folder, pattern = PurePosixPath(remote.canonical(root)), PurePosixPath(given[len(root) :]).parts
+    paths = (PurePosixPath(remote.canonical(output)) for output in outputs)
+    return any(path.is_relative_to(folder) and is_included(path.relative_to(folder).parts, pattern) for path in paths)

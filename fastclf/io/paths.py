@@ -1,76 +1,105 @@
-"""From a file, a folder or a pattern to the files that it stands for."""
+"""From a file, a folder or a pattern, here or at a URL, to the files that it stands for."""
 
 import errno
 import glob
+import os
 import re
 import stat
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from fastclf.errors import DataError
+from fastclf.io import remote
 from fastclf.io.formats import refuse_table_format
+from fastclf.io.remote import is_url
 
 STANDARD_STREAM = "-"
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-class FileState(NamedTuple):
-    """What shows that a file has changed, on any machine that mounts it."""
+def as_path(given: str | os.PathLike[str]) -> str:
+    """Return a local path for a file:// URL, so that it is compared and written as any other local file is."""
+    path = os.fspath(given)
+    if is_url(path):
+        remote.refuse_password(path)
+    if re.match(r"(?i)(file|local)://", path):
+        from fsspec.core import strip_protocol
 
-    size: int
-    modified_ns: int
+        return strip_protocol("file:" + path.partition(":")[2])
+    return path
+
+
+def name_of(path: str | os.PathLike[str]) -> str:
+    """Return what a message calls a file."""
+    return "standard input" if path == STANDARD_STREAM else remote.without_query(os.fspath(path))
+
+
+class FileState(NamedTuple):
+    """What shows that a file has changed, on any machine that can see it."""
+
+    size: int | None
+    version: int | str
+    """The time of its last change, or the storage's own tag."""
 
     @classmethod
     def of(cls, path: str) -> "FileState | None":
-        """Return None for a pipe or a device."""
-        status = None if path == STANDARD_STREAM else Path(path).stat()
+        """Return None for a folder, a pipe or a device."""
+        if is_url(path):
+            details = remote.details_of(path)
+            return details and cls(*details)
+        status = None if path == STANDARD_STREAM else os.stat(path)  # noqa: PTH116  # far quicker for many files
         return cls(status.st_size, status.st_mtime_ns) if status and stat.S_ISREG(status.st_mode) else None
 
 
-def refuse_change(path: str, state: FileState | None) -> None:
-    """Raise an error if a file is not as it was, since rows may then have been missed or read twice."""
-    if state is not None and not (Path(path).exists() and FileState.of(path) == state):
-        raise DataError("the file changed while it was being read. Run the command again once it is whole.", place=path)
+def refuse_changes(states: Mapping[str, FileState | None], given: str | None = None) -> None:
+    """Raise an error if a file is not as it was, since rows may then have been missed or read twice.
+
+    `given` is the folder or pattern that they came from. One listing of that saves a request for each URL.
+    """
+    listed: Mapping[str, FileState | None] = {}
+    if given is not None and is_url(given) and len(states) > 1:
+        with suppress(FileNotFoundError):
+            listed = file_states(given)
+    for path, state in states.items():
+        with suppress(FileNotFoundError):
+            if state is None or state == (listed.get(path) or FileState.of(path)):
+                continue
+        problem = "the file changed while it was being read. Run the command again once it is whole."
+        raise DataError(problem, place=name_of(path))
 
 
 def expand(path: str) -> list[str]:
     """In natural order, so that part 2 comes before part 10. Hidden files and the likes of _SUCCESS are no parts."""
+    path = as_path(path)
+    return list(file_states(path)) if is_url(path) else _expand_local(path)
+
+
+def file_states(path: str) -> dict[str, FileState | None]:
+    """As `expand`, with the state of each file."""
+    path = as_path(path)
+    return _expand_url(path) if is_url(path) else {file: FileState.of(file) for file in _expand_local(path)}
+
+
+def _expand_local(path: str) -> list[str]:
     if path == STANDARD_STREAM or not (Path(path).is_dir() or is_pattern(path)):
         return [path]
     roots = [Path(path)]
     if is_pattern(path):
-        matches, depth = map(Path, glob.glob(path, recursive=True)), len(root_of(path).parts)  # noqa: PTH207  # it may be absolute
+        matches, depth = map(Path, glob.glob(path, recursive=True)), len(Path(root_of(path)).parts)  # noqa: PTH207  # it may be absolute
         roots = [match for match in matches if not any(map(is_skipped, match.parts[depth:]))]
-    found = {str(file) for root in roots for file in _files_under(root)}
-    for folder in _folders_above(found):
-        refuse_table_format(folder)
-    if not found:
-        raise FileNotFoundError(errno.ENOENT, "There are no data files here", path)
-    return sorted(found, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
+    found = {file for root in roots for file in _files_under(root)}
+    for folder in _folders_above(folder.absolute().as_posix() for folder in {file.parent for file in found}):
+        refuse_table_format(folder, partial(_has_match, Path(folder)))
+    return _in_natural_order(map(str, found), path)
 
 
-def _folders_above(files: set[str]) -> list[Path]:
-    """Return the files' folders and, above any partition folders or Iceberg's data folder, those of their tables."""
-    folders = {Path(file).absolute().parent for file in files}
-    for folder in list(folders):
-        while ("=" in folder.name or folder.name == "data") and (folder := folder.parent) not in folders:
-            folders.add(folder)
-    return sorted(folders)
-
-
-def is_pattern(path: str) -> bool:
-    return glob.has_magic(path) and not Path(path).exists()
-
-
-def root_of(given: str) -> Path:
-    """Of a pattern, the folder before its first wildcard."""
-    return Path(re.split(r"[^/\\]*[*?[]", given)[0] if is_pattern(given) else given)
-
-
-def is_skipped(name: str) -> bool:
-    is_partition = name.startswith("_") and "=" in name
-    return name.startswith((".", "_", "~$")) and not is_partition
+def _has_match(folder: Path, pattern: str) -> bool:
+    return any(folder.glob(pattern))
 
 
 def _files_under(path: Path) -> list[Path]:
@@ -79,7 +108,81 @@ def _files_under(path: Path) -> list[Path]:
     return [file for entry in path.iterdir() if not is_skipped(entry.name) for file in _files_under(entry)]
 
 
-def partition_columns(file: str, given: str) -> dict[str, str | None]:
-    """The values that folders such as ``year=2024`` give a file, below the folder or pattern that was given."""
-    pairs = (folder.partition("=") for folder in Path(file).parts[len(root_of(given).parts) : -1])
+def _expand_url(url: str) -> dict[str, FileState | None]:
+    root = root_of(url).rstrip("/")
+    state = None if root != url else FileState.of(url)
+    if state and (state.size != 0 or remote.is_web_address(url)):  # some programs mark a folder with an empty file
+        return {url: state}
+    below, pattern = remote.files_below(root), PurePosixPath(url[len(root) :].lstrip("/")).parts
+    if state and not below:
+        return {url: state}
+    found = {f"{root}/{name}": FileState(*below[name]) for name in below if is_included(name.split("/"), pattern)}
+    # The listing shows which folders within the root could hold a table's log. Only the others need a request.
+    with_logs = {f"{root}/{name}"[: log.start() + len(root)] for name in below if (log := _LOG.search(f"/{name}"))}
+    for folder in _folders_above({file.rpartition("/")[0] for file in found}):
+        if folder in with_logs or len(folder) < len(root):
+            refuse_table_format(folder, partial(remote.has_match, folder))
+    return {file: found[file] for file in _in_natural_order(found, url)}
+
+
+_LOG = re.compile(r"/([._][^/=]*|metadata)/")
+
+
+def _in_natural_order(files: Iterable[str], given: str) -> list[str]:
+    ordered = sorted(files, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
+    if not ordered:
+        raise FileNotFoundError(errno.ENOENT, "There are no data files here", given)
+    return ordered
+
+
+def _folders_above(own_folders: Iterable[str]) -> list[str]:
+    """Return these folders and, above any partition folders or Iceberg's data folder, those of their tables."""
+    folders = set(own_folders)
+    for folder in list(folders):
+        parent, _, name = folder.rpartition("/")
+        while ("=" in name or name == "data") and parent and not parent.endswith(":/") and parent not in folders:
+            folders.add(parent)
+            parent, _, name = parent.rpartition("/")
+    return sorted(folders)
+
+
+def is_pattern(path: str) -> bool:
+    if not glob.has_magic(path) or remote.is_web_address(path):
+        return False
+    if not is_url(path):
+        return not Path(path).exists()
+    with remote.storage(path) as (file_system, inner):
+        return not file_system.exists(inner)
+
+
+def root_of(given: str) -> str:
+    """Of a pattern, the folder before its first wildcard."""
+    return re.split(r"[^/\\]*[*?[]", given)[0] if is_pattern(given) else given
+
+
+def is_skipped(name: str) -> bool:
+    is_partition = name.startswith("_") and "=" in name
+    return name.startswith((".", "_", "~$")) and not is_partition
+
+
+def is_included(names: Sequence[str], pattern: Sequence[str]) -> bool:
+    """Tell whether a pattern stands for a file. Both are given by their parts below the pattern's root."""
+    return not any(map(is_skipped, names)) and _matches(names, pattern)
+
+
+def _matches(names: Sequence[str], pattern: Sequence[str]) -> bool:
+    """Match a path as `glob` does. A folder that matches stands for everything in it."""
+    if not pattern:
+        return True
+    if pattern[0] == "**":
+        return any(_matches(names[depth:], pattern[1:]) for depth in range(len(names) + 1))
+    is_match = bool(names) and fnmatchcase(os.path.normcase(names[0]), os.path.normcase(pattern[0]))
+    return is_match and _matches(names[1:], pattern[1:])
+
+
+def partition_columns(file: str, root: str) -> dict[str, str | None]:
+    """The values that folders such as ``year=2024`` give a file, below the root of what was given."""
+    if "=" not in file:
+        return {}
+    pairs = (folder.partition("=") for folder in Path(file).parts[len(Path(root).parts) : -1])
     return {unquote(key): None if text == _NO_PARTITION else unquote(text) for key, mark, text in pairs if key and mark}

@@ -12,11 +12,18 @@ from fastclf.data.images import Image, grey, resized, size_text
 from fastclf.data.source_rows import locating
 from fastclf.errors import DataError, DataWarning, ParameterError, listing
 from fastclf.io.atomic import replacing
-from fastclf.io.paths import expand
+from fastclf.io.paths import as_path, expand, name_of
+from fastclf.io.remote import is_url
+
+
+def refuse_url(path: str) -> None:
+    if is_url(as_path(path)):
+        raise ParameterError(f"Pictures must be local files, and {name_of(path)} is a URL. Use a folder here.")
 
 
 def picture_files(path: str) -> list[str]:
     """Of a file, a folder or a pattern. Among several, those not named as pictures are left out, with a warning."""
+    refuse_url(path)
     if (files := expand(path)) == [path]:
         return files
     suffixes = {suffix for suffix, format in Image.registered_extensions().items() if format in Image.OPEN}

@@ -15,9 +15,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fastclf.errors import DataError, listing
+from fastclf.errors import DataError, StorageError, listing
 from fastclf.io.chunks import Span
-from fastclf.io.paths import STANDARD_STREAM
+from fastclf.io.paths import STANDARD_STREAM, FileState, name_of
+from fastclf.io.remote import RemoteFile, is_url
 
 if sys.version_info >= (3, 14):
     from compression import zstd as zstd
@@ -52,12 +53,22 @@ class _Peeked:
 
 
 class Stream:
-    def __init__(self, path: str, stack: ExitStack) -> None:
-        """What is opened lasts as long as the stack."""
+    def __init__(
+        self, path: str, stack: ExitStack, state: FileState | None = None, content: bytes | None = None
+    ) -> None:
+        """What is opened lasts as long as the stack. A URL's `state` and `content`, if known, save requests."""
         self.name, self._stack = name_of(path), stack
-        self._file = sys.stdin.buffer if path == STANDARD_STREAM else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
-        status = None if path == STANDARD_STREAM else os.fstat(self._file.fileno())
-        self._size = status.st_size if status and stat.S_ISREG(status.st_mode) else 0
+        self._file: Any
+        if path == STANDARD_STREAM:
+            self._file, self._size = sys.stdin.buffer, 0
+        elif is_url(path):
+            state = state or FileState.of(path)
+            self._file = RemoteFile(path, state and state.size, content)
+            self._size = self._file.size
+        else:
+            self._file = stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
+            status = os.fstat(self._file.fileno())
+            self._size = status.st_size if stat.S_ISREG(status.st_mode) else 0
         self._content = _Peeked(self._file)
         self._compression = next(
             (name for name, (marks, _) in _COMPRESSIONS.items() if self._content.start.startswith(marks)), None
@@ -76,6 +87,8 @@ class Stream:
         """Read the one file in a zip archive instead of the archive. A workbook is such an archive too, and stays."""
         try:
             archive = self._stack.enter_context(zipfile.ZipFile(self._file if self.is_seekable else self.on_disk()))
+        except StorageError:
+            raise
         except (*_DAMAGE, NotImplementedError, ValueError):
             return  # the reader of workbooks says what may be wrong
         names = [name for name in archive.namelist() if not (name.endswith("/") or _HIDDEN_MEMBER.search(name))]
@@ -122,16 +135,21 @@ class Stream:
         """Close another file with this one."""
         return self._stack.enter_context(file)
 
+    def random_access(self) -> Path | RemoteFile:
+        """For formats of which only parts are read."""
+        if self.is_seekable and isinstance(self._file, RemoteFile):
+            self._file.seek(0)
+            return self._file
+        return self.on_disk()
+
     def on_disk(self) -> Path:
-        """For formats that are read from the end. A pipe, or compressed content, is copied first."""
-        if self.is_seekable:
+        """For formats that are read from the end. A pipe, a URL or compressed content is copied first."""
+        if self.is_seekable and not isinstance(self._file, RemoteFile):
             return Path(self.name).absolute()
         if self._copy is None:
             self._copy = Path(self._stack.enter_context(TemporaryDirectory()), "input")
             with self._copy.open("wb") as file:
-                file.writelines(self.reads(1 << 20))
+                file.writelines(
+                    self.reads_of(Span(0, self._size), 1 << 20) if self.is_seekable else self.reads(1 << 20)
+                )
         return self._copy
-
-
-def name_of(path: str) -> str:
-    return "standard input" if path == STANDARD_STREAM else path

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from fastclf.data.scan import Scan
 from fastclf.data.spelling import Lookup
 from fastclf.errors import DataError, ParameterError, listing
 from fastclf.forking import claim_polars
-from fastclf.io import small_files, workbook
+from fastclf.io import remote, small_files, workbook
 from fastclf.io.chunks import (
     ALL_COLUMNS,
     Block,
@@ -34,8 +35,21 @@ from fastclf.io.formats import refuse_other_binary_format
 from fastclf.io.header import is_nameless
 from fastclf.io.json_lines import read_json_lines
 from fastclf.io.lines import Lines
-from fastclf.io.paths import STANDARD_STREAM, FileState, expand, is_pattern, partition_columns, refuse_change
-from fastclf.io.streams import Stream, name_of
+from fastclf.io.paths import (
+    STANDARD_STREAM,
+    FileState,
+    as_path,
+    file_states,
+    is_pattern,
+    name_of,
+    partition_columns,
+    refuse_changes,
+    root_of,
+)
+from fastclf.io.streams import Stream
+from fastclf.pickling import PicklesFieldsOnly
+
+N_FETCHED_FILES, MAX_FETCHED_BYTES = 64, 1 << 20
 
 ReadBlocks = Callable[[Columns], Iterator[Block]]
 
@@ -65,7 +79,7 @@ class Header:
 
 
 @dataclass(frozen=True)
-class Files:
+class Files(PicklesFieldsOnly):
     """The files that a scan of a path stands for."""
 
     scan: Scan
@@ -74,9 +88,13 @@ class Files:
     def of(cls, X: object) -> "Files":
         return cls(Scan.of(X))
 
-    @property
+    @cached_property
     def path(self) -> str:
-        return self.scan.source
+        return as_path(self.scan.source)
+
+    @cached_property
+    def _root(self) -> str:
+        return root_of(self.path)
 
     @property
     def name(self) -> str:
@@ -86,17 +104,19 @@ class Files:
         """Other processes have another working folder, and no standard input of ours."""
         if self.path == STANDARD_STREAM:
             raise ParameterError("Workers cannot read standard input. Give a path that they all can see.")
+        if remote.is_url(self.path):
+            return self
         folder = glob.escape(str(Path.cwd())) if is_pattern(self.path) else Path.cwd()
         return Files(replace(self.scan, source=str(Path(folder, self.path))))
 
     @contextmanager
     def open(self, wanted: Sequence[str], result_width: int = 1) -> Iterator[tuple[Header, ReadBlocks]]:
         """Give the header, and a function to read the blocks once. A header of text has the `wanted` names."""
-        paths = expand(self.path)
-        files = [Part(path, FileState.of(path)) for path in paths]
+        files = [Part(*each) for each in file_states(self.path).items()]
+        paths = [file.path for file in files]
         request = ReadRequest(wanted, self.scan.options, None, result_width)
-        for first, path in enumerate(paths):
-            with self._reader(path, request) as reader:
+        for first, file in enumerate(files):
+            with self._reader(file, request) as reader:
                 if reader is not None:
                     header = Header(reader.names, request, self._partition_values(paths, reader.names))
                     yield header, partial(self._all_blocks, reader, header, files[first:])
@@ -104,52 +124,78 @@ class Files:
         raise EmptyFileError("the file is empty." if len(paths) == 1 else "every file is empty.", place=self.name)
 
     def _all_blocks(self, first: Reader, header: Header, files: list[Part], columns: Columns) -> Iterator[Block]:
-        sizes = [file.state.size if file.state else 1 for file in files]
+        sizes = [(file.state and file.state.size) or 1 for file in files]
         total = sum(sizes)
 
         def of_each_file() -> Iterator[Block]:
-            for i, file in enumerate(files):
-                for block in self.blocks(file, header, columns) if i else _aligned(first, header, file.path, columns):
-                    yield block._replace(fraction=block.fraction and block.fraction * sizes[i] / total)
+            later = (self._blocks(file, header, columns, content) for file, content in _with_contents(files[1:]))
+            for size, blocks in zip(
+                sizes, chain([_aligned(first, header, files[0].path, columns)], later), strict=True
+            ):
+                for block in blocks:
+                    yield block._replace(fraction=block.fraction and block.fraction * size / total)
 
-        yield from small_files.joined(of_each_file())
-        for file in files:
-            refuse_change(file.path, file.state)
+        with _refusing_changes(files, self.path):
+            yield from small_files.joined(of_each_file())
 
     def _partition_values(self, paths: list[str], names: Sequence[str]) -> dict[str, Sequence[str | None]]:
         values = defaultdict[str, dict[str | None, None]](dict)
         for path in paths:
-            for name, text in partition_columns(path, self.path).items():
+            for name, text in partition_columns(path, self._root).items():
                 values[name][text] = None
         return {name: list(values[name]) for name in names if name in values}
 
     def parts(self, header: Header, n_bytes: int) -> list[Part]:
         """The table in parts of about this size, which `blocks` can read apart."""
         parts = []
-        for path in expand(self.path):
-            state = FileState.of(path)
-            with self._reader(path, header.request) as reader:
+        for path, state in file_states(self.path).items():
+            with self._reader(Part(path, state), header.request) as reader:
                 parts += [Part(path, state, span) for span in (reader.spans(n_bytes) if reader else ())]
         return parts
 
     def blocks(self, part: Part, header: Header, columns: Columns = ALL_COLUMNS) -> Iterator[Block]:
-        refuse_change(part.path, part.state)
-        with self._reader(part.path, header.request._replace(span=part.span)) as reader:
+        refuse_changes({part.path: part.state})
+        with _refusing_changes([part]):
+            yield from self._blocks(part, header, columns)
+
+    def _blocks(self, part: Part, header: Header, columns: Columns, content: bytes | None = None) -> Iterator[Block]:
+        with self._reader(part, header.request._replace(span=part.span), content) as reader:
             yield from _aligned(reader, header, part.path, columns) if reader else ()
-        refuse_change(part.path, part.state)
 
     @contextmanager
-    def _reader(self, path: str, request: ReadRequest) -> Iterator[Reader | None]:
+    def _reader(self, file: Part, request: ReadRequest, content: bytes | None = None) -> Iterator[Reader | None]:
         """Open one file, with the columns that its folders give it. None stands for an empty file."""
         claim_polars()
         with ExitStack() as stack:
             try:
-                reader = _open_reader(Stream(path, stack), request)
+                reader = _open_reader(Stream(file.path, stack, file.state, content), request)
             except EmptyFileError:
                 reader = None
-            if reader and (added := [name for name in partition_columns(path, self.path) if name not in reader.names]):
-                reader = _with_partition_columns(reader, added, self.path)
+            partitions = partition_columns(file.path, self._root)
+            if reader and (added := [name for name in partitions if name not in reader.names]):
+                reader = _with_partition_columns(reader, added, self._root)
             yield reader
+
+
+@contextmanager
+def _refusing_changes(files: Sequence[Part], given: str | None = None) -> Iterator[None]:
+    """Check the files at the end of the block. A change also explains a file that seems damaged or is gone."""
+    states = {file.path: file.state for file in files}
+    try:
+        yield
+    except (DataError, FileNotFoundError):
+        refuse_changes(states, given)
+        raise
+    refuse_changes(states, given)
+
+
+def _with_contents(files: Sequence[Part]) -> Iterator[tuple[Part, bytes | None]]:
+    """Yield each file, with its content if it is small and at a URL. Several such are fetched at the same time."""
+    for start in range(0, len(files), N_FETCHED_FILES):
+        some = files[start : start + N_FETCHED_FILES]
+        sizes = {path: state.size for path, state, _ in some if remote.is_url(path) and state and state.size}
+        contents = remote.contents({url: size for url, size in sizes.items() if size <= MAX_FETCHED_BYTES})
+        yield from ((file, contents.pop(file.path, None)) for file in some)
 
 
 def _open_reader(stream: Stream, request: ReadRequest) -> Reader:
@@ -164,10 +210,10 @@ def _open_reader(stream: Stream, request: ReadRequest) -> Reader:
     return (read_json_lines if re.match(rb'[\s\[]*\{\s*["}]', text.start) else read_delimited)(text, request)
 
 
-def _with_partition_columns(reader: Reader, names: list[str], given: str) -> Reader:
+def _with_partition_columns(reader: Reader, names: list[str], root: str) -> Reader:
     def add_columns(chunk: Chunk) -> Chunk:
         locations = chunk.locations
-        by_file = [partition_columns(file, given) for file in locations.joined_files or [locations.file]]
+        by_file = [partition_columns(file, root) for file in locations.joined_files or [locations.file]]
         files = np.zeros(len(locations), np.uint32) if locations.file_indices is None else locations.file_indices
         columns = [pl.Series(name, [own[name] for own in by_file], pl.String).gather(files) for name in names]
         return replace(chunk, cells=chunk.cells.with_columns(columns))
@@ -191,7 +237,7 @@ def _aligned(reader: Reader, header: Header, path: str, columns: Columns) -> Ite
     if len(set(renames.values())) < len(renames) or (missing and not may_lack_columns):
         problem = f"its columns are not those of the first file: {listing(missing or renames)}."
         raise DataError(
-            f"{problem} Choose files that belong together, with a pattern such as 'folder/*.csv'.", place=path
+            f"{problem} Choose files that belong together, with a pattern such as 'folder/*.csv'.", place=name_of(path)
         )
 
     spellings = {spelled: name for name, spelled in renames.items()}

@@ -155,7 +155,7 @@ def roc_curve(
     kept = np.ones(len(tp), bool)
     if drop_intermediate:
         kept[1:-1] = np.logical_or(np.diff(tp, 2), np.diff(fp, 2))
-    fpr, tpr = ratio(np.r_[0, fp[kept]], ranking.negatives.total), ratio(np.r_[0, tp[kept]], ranking.positives.total)
+    fpr, tpr = ratio(np.r_[0, fp[kept]], ranking.negative_weight), ratio(np.r_[0, tp[kept]], ranking.positive_weight)
     noted(fpr[0] + tpr[0], "The ROC curve", _ONE_CLASS)
     return RocCurve(fpr, tpr, np.r_[np.inf, thresholds[kept]])
 
@@ -172,7 +172,7 @@ def precision_recall_curve(
     """
     ranking = _ranking(y_true, scores, positive, sample_weight)
     thresholds, tp, fp = (each[::-1] for each in ranking.cuts())
-    recall = noted(ratio(np.r_[tp, 0], ranking.positives.total), "Recall", "no row is positive")
+    recall = noted(ratio(np.r_[tp, 0], ranking.positive_weight), "Recall", "no row is positive")
     return PrecisionRecallCurve(np.r_[tp / (tp + fp), 1], recall, thresholds)
 
 
@@ -187,6 +187,6 @@ def calibration_curve(
     [0.0, 0.67]
     """
     ranking = _ranking(y_true, probabilities, positive, sample_weight)
-    if any(((side.scores < 0) | (side.scores > 1)).any() for side in (ranking.positives, ranking.negatives)):
+    if any(((side.scores < 0) | (side.scores > 1)).any() for band in ranking.bands for side in band):
         raise DataError("probabilities must lie between 0 and 1.")
     return ranking.calibration(count("n_bins", n_bins))

@@ -147,19 +147,27 @@ def threshold_reaching(ranking: Ranking, name: str, wanted: float) -> tuple[floa
 
     With it come all the WANTS there.
     """
-    positives, negatives = ranking.positives.total, ranking.negatives.total
+    positives, negatives = ranking.positive_weight, ranking.negative_weight
     if not (positives and negatives):
         raise FitError("A threshold can only be chosen on rows of which some are positive and some are not.")
-    thresholds, tp, fp = ranking.cuts()
-    rates = {want: RATES[rate](tp, fp, positives - tp, negatives - fp) for want, rate in WANTS.items()}
-    reaching = np.flatnonzero(rates[name] >= wanted)
-    if not len(reaching):
-        raise FitError(f"No threshold reaches a {name} of {wanted:g} here; the most is {rates[name].max():.4g}.")
-    chosen = reaching[0 if name == "sensitivity" else tp[reaching].argmax()]
-    if fp[chosen] == negatives and tp[chosen] == positives:
+
+    def rate(want: str, tp: Any, fp: Any) -> Any:
+        return RATES[WANTS[want]](tp, fp, positives - tp, negatives - fp)
+
+    candidates, highest_rate = [], -np.inf
+    for thresholds, tp, fp in (cuts for cuts in ranking.cuts_by_band() if len(cuts.thresholds)):
+        rates = rate(name, tp, fp)
+        highest_rate = max(highest_rate, rates.max())
+        if len(reaching := np.flatnonzero(rates >= wanted)):
+            best = reaching[0 if name == "sensitivity" else tp[reaching].argmax()]
+            candidates.append((thresholds[best], tp[best], fp[best]))
+    if not candidates:
+        raise FitError(f"No threshold reaches a {name} of {wanted:g} here; the most is {highest_rate:.4g}.")
+    threshold, tp, fp = candidates[0] if name == "sensitivity" else max(candidates, key=lambda each: each[1])
+    if fp == negatives and tp == positives:
         message = (
             f"Only a threshold that calls every row positive reaches a {name} of {wanted:g}. "
             "Finer probabilities may help: a larger K, a smaller or smoothed tree, or another family."
         )
         warnings.warn(message, FitWarning, stacklevel=4)
-    return float(thresholds[chosen]), {want: float(values[chosen]) for want, values in rates.items()}
+    return float(threshold), {want: float(rate(want, tp, fp)) for want in WANTS}

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from fastclf.limits import refuse_many_classes
 from fastclf.metrics.confusion import RATES, Confusion, tally, with_both_classes
 from fastclf.metrics.decision import Decision, threshold_reaching
 from fastclf.metrics.evaluation import Curves, Evaluation
+from fastclf.metrics.external_sort import ScoredRows, rank
 from fastclf.metrics.names import AREAS, BY_CLASS, OVERALL, ScoreName
 from fastclf.metrics.ranking import Ranking
 from fastclf.metrics.ratios import class_mean, ratio
@@ -40,7 +41,7 @@ class Scorecard:
         self._counts: Array = np.zeros((len(classes), len(classes)), np.int64)
         self._rows = 0
         self._log_loss = self._brier = np.longdouble(0)  # so that where the chunks end does not show
-        self._parts: list[tuple[Integers, Floats | None]] = []
+        self._parts = Spool[tuple[Integers, Floats | None]](memory_fraction=1 / 8)
         self._columns = Spool[Floats]()
 
     def add(
@@ -67,7 +68,8 @@ class Scorecard:
         self._log_loss += np.sum(losses if weights is None else losses * weights, dtype=np.longdouble)
         self._brier += np.sum(squares if weights is None else squares * weights, dtype=np.longdouble)
         self._rows += n_rows
-        self._parts.append((truth.astype(np.min_scalar_type(len(self.labels))), weights))
+        truth = truth.astype(np.min_scalar_type(len(self.labels)))
+        self._parts.append((truth, weights), truth.nbytes + (0 if weights is None else weights.nbytes))
         for column in probabilities.T:
             self._columns.append(column, column.nbytes)
 
@@ -77,13 +79,12 @@ class Scorecard:
 
     def ranking(self, k: int) -> Ranking:
         """Of one class against the rest."""
-        scores, start = np.empty(self._rows), 0
-        for i, (truth, _) in enumerate(self._parts):
-            scores[start : start + len(truth)] = self._columns[i * len(self.classes) + k]
-            start += len(truth)
-        weights = [weights for _, weights in self._parts if weights is not None]
-        is_positive = np.concatenate([truth == k for truth, _ in self._parts])
-        return Ranking.of(is_positive, scores, np.concatenate(weights) if weights else None)
+
+        def parts() -> Iterator[ScoredRows]:
+            for i, (truth, weights) in enumerate(self._parts):
+                yield ScoredRows(truth == k, self._columns[i * len(self.classes) + k], weights)
+
+        return rank(parts, self._rows)
 
     def decision_reaching(self, name: str, wanted: float) -> tuple[Decision, dict[str, float]]:
         """As `threshold_reaching`, on these rows."""

@@ -1,0 +1,95 @@
+"""An S3 server on loopback, with dummy keys, and a relay in front of it that can fail."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+ACCESS_KEY, SECRET_KEY = "dummy-access-key", "dummy-secret-key"
+
+
+def environment_for(port):
+    """Settings under which a client reaches this port and nothing else."""
+    return {
+        "AWS_ACCESS_KEY_ID": ACCESS_KEY,
+        "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{port}",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "AWS_MAX_ATTEMPTS": "1",
+        "NO_PROXY": "127.0.0.1",
+        "no_proxy": "127.0.0.1",
+    }
+
+
+@contextmanager
+def s3_server(**settings):
+    """Give the port and the process of moto's server."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=os.environ | environment_for(port) | settings, **quiet) as process:
+        try:
+            while not _answers(port):
+                assert process.poll() is None, "the S3 server did not start"
+                time.sleep(0.1)
+            yield port, process
+        finally:
+            process.kill()
+
+
+def _answers(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
+    return False
+
+
+class Relay:
+    """Passes connections on to a port. Once `fails_at` is true of some bytes of a request, it drops every one."""
+
+    def __init__(self, port):
+        self.fails_at = lambda data: False
+        self.is_down = False
+        self.requests = []
+        self.n_bytes_returned = 0
+        self._target = port
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def restore(self):
+        self.fails_at, self.is_down = (lambda data: False), False
+
+    def close(self):
+        with suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                server = socket.create_connection(("127.0.0.1", self._target))
+                for ends in ((client, server, True), (server, client, False)):
+                    threading.Thread(target=self._copy, args=ends, daemon=True).start()
+
+    def _copy(self, source, destination, is_request):
+        with source, suppress(OSError):
+            try:
+                while data := source.recv(1 << 16):
+                    if is_request and data.startswith((b"GET ", b"PUT ", b"HEAD ", b"POST ", b"DELETE ")):
+                        self.requests.append(data.partition(b"\r")[0].decode())
+                    self.n_bytes_returned += 0 if is_request else len(data)
+                    self.is_down = self.is_down or (is_request and self.fails_at(data))
+                    if self.is_down:
+                        break
+                    destination.sendall(data)
+            finally:
+                destination.shutdown(socket.SHUT_RDWR)
