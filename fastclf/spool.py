@@ -3,6 +3,7 @@
 import pickle
 import threading
 import weakref
+from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
 from tempfile import TemporaryFile
@@ -15,14 +16,18 @@ MEMORY_BYTES = 1 << 27
 
 
 class Spool(Generic[Item]):
-    """Items that can be read again and again. Past MEMORY_BYTES they go to a nameless file in TMPDIR."""
+    """Items that can be read again and again. Once they exceed MEMORY_BYTES, all go to a nameless file in TMPDIR.
+
+    To keep the first ones in memory would spare a large table little, and they would pin the heap around them.
+    """
 
     def __init__(self, memory_fraction: float = 1) -> None:
-        """It keeps this fraction of the usual bytes in memory."""
-        self._memory_bytes = memory_fraction * MEMORY_BYTES
-        self._held: list[Item] = []
+        """It holds up to this fraction of the usual bytes in memory."""
+        self.n_bytes = 0
+        self._max_held_bytes = memory_fraction * MEMORY_BYTES
+        self._held = deque[Item]()
         self._offsets: list[int] = []
-        self._bytes, self._lock = 0, threading.Lock()
+        self._lock = threading.Lock()
 
     @cached_property
     def _file(self) -> IO[bytes]:
@@ -31,21 +36,20 @@ class Spool(Generic[Item]):
         return file
 
     def append(self, item: Item, n_bytes: int) -> None:
-        self._bytes += n_bytes
-        if self._bytes <= self._memory_bytes:
-            self._held.append(item)
-        else:
+        self.n_bytes += n_bytes
+        self._held.append(item)
+        while self.n_bytes > self._max_held_bytes and self._held:
             self._offsets.append(self._file.seek(0, 2))
-            pickle.dump(item, self._file, protocol=5)
+            pickle.dump(self._held.popleft(), self._file, protocol=5)
 
     def __len__(self) -> int:
         return len(self._held) + len(self._offsets)
 
     def __getitem__(self, index: int) -> Item:
-        if index < len(self._held):
+        if self._held:
             return self._held[index]
         with self._lock:
-            self._file.seek(self._offsets[index - len(self._held)])
+            self._file.seek(self._offsets[index])
             return pickle.load(self._file)
 
     def __iter__(self) -> Iterator[Item]:

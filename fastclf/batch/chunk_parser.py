@@ -14,14 +14,24 @@ from fastclf.data.column import Column, without_markers
 from fastclf.data.conversion import convert, without_numeric_markers
 from fastclf.data.frames import Frame
 from fastclf.data.parse_rules import POINT, Inferred
-from fastclf.data.parsing.column_parser import ColumnParser
+from fastclf.data.parsing.column_parser import ColumnParser, ParsedColumn
 from fastclf.data.parsing.many_columns import parse_together
 from fastclf.data.parsing.readings import read_categories
 from fastclf.data.scan import ReadOptions
 from fastclf.data.source_rows import SourceRows, locating
 from fastclf.data.values import Factors, Kind, Values, factorize, missing_rows
 from fastclf.errors import DataError, quote
-from fastclf.io.chunks import ALL_COLUMNS, NO_HINTS, BadRow, Block, Chunk, Columns, Hints, IrregularFilesError
+from fastclf.io.chunks import (
+    ALL_COLUMNS,
+    NO_HINTS,
+    BadRow,
+    Block,
+    Chunk,
+    Columns,
+    Hints,
+    IrregularFilesError,
+    Locations,
+)
 from fastclf.io.header import is_nameless
 from fastclf.io.tables import Files, Header, ReadBlocks
 
@@ -216,9 +226,7 @@ class ChunkParser:
                 raise IrregularFilesError
             values[name] = without_numeric_markers(parsed.values, parsed.rules)
             columns[name] = columns[name].with_rules(parsed.rules.of_text())
-            if used := parsed.convention:
-                use = ConventionUse(name, used.name, used.n_certain > 0, used.cell, chunk.locations(used.row))
-                stats.conventions.append(use)
+            stats.conventions += _convention_uses(name, parsed, texts[j], chunk.locations)
             for row, message in parsed.warnings:
                 stats.column_warnings.setdefault(name, f"{chunk.locations(row)}, column {quote(name)}: {message}")
             bad_cells[name] = parsed.problems
@@ -300,6 +308,17 @@ def _inference_warnings(inferred: Mapping[str, Inferred], table: str) -> dict[st
     return {
         name: f"{table}, column {quote(name)}: {found.warning}" for name, found in inferred.items() if found.warning
     }
+
+
+def _convention_uses(name: str, parsed: ParsedColumn, cells: pl.Series, locations: Locations) -> list[ConventionUse]:
+    """Among joined files, one whose cells are all ambiguous counts apart, as it would alone."""
+    if (used := parsed.convention) is None:
+        return []
+    uses = [ConventionUse(name, used.name, used.n_certain > 0, used.cell, locations(used.row))]
+    if locations.file_indices is not None and used.n_certain and used.n_ambiguous:
+        row = parsed.first_unvouched_row(locations.file_indices)
+        uses += [] if row is None else [ConventionUse(name, used.name, False, cells[row], locations(row))]
+    return uses
 
 
 def _typed_numbers(chunks: Sequence[Chunk], name: str, n_rows: int | None) -> Booleans | None:

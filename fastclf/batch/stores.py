@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
+from fastclf import spool
 from fastclf.arrays import Array
 from fastclf.data.source_rows import renumbering
 from fastclf.data.table import Table
@@ -66,8 +67,8 @@ def packed(
 
 
 class OnDisk(Store[Item]):
-    def __init__(self, items: Iterable[Item], size_of: Callable[[Item], int]) -> None:
-        self._spool = Spool[Item]()
+    def __init__(self, items: Iterable[Item], size_of: Callable[[Item], int], memory_fraction: float = 1) -> None:
+        self._spool = Spool[Item](memory_fraction)
         for item in items:
             self._spool.append(item, size_of(item))
 
@@ -89,7 +90,9 @@ class OnDisk(Store[Item]):
             results = iter(function(item))
             return chain(list(islice(results, 1)), results)
 
-        return OnDisk(packed(chain.from_iterable(self.each(started)), size_of, join), size_of)
+        is_large = self._spool.n_bytes > 16 * spool.MEMORY_BYTES  # so that the results would hardly stay in memory
+        results = packed(chain.from_iterable(self.each(started)), size_of, join)
+        return OnDisk(results, size_of, memory_fraction=0 if is_large else 1)
 
 
 _StoredBatch: TypeAlias = tuple[Batch, Any, Any]

@@ -18,7 +18,6 @@ from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Dataset
 from fastclf.models.tree.growth import Limits, grow
 from fastclf.models.tree.model import Tree, code_counts
-from fastclf.models.tree.nodes import impurities
 from fastclf.models.tree.rules import graphviz, rule_lines
 from fastclf.parameters import choice, count, positive, share
 
@@ -234,7 +233,7 @@ class DecisionTreeClassifier(Classifier):
     def tree_(self) -> Any:
         """The nodes as scikit-learn's arrays. A split on a category has the threshold NaN."""
         tree, nodes = self._model, self._model.nodes
-        weights, features = nodes.counts.sum(axis=1), np.full(len(nodes.rows), _NO_SPLIT)
+        weights, features = nodes.counts.totals, np.full(len(nodes.rows), _NO_SPLIT)
         features[nodes.splits] = tree.positions(self._fitted.schema)
         thresholds = np.where(nodes.columns < tree.n_numbers, nodes.thresholds, np.nan)
         return Bunch(
@@ -246,8 +245,8 @@ class DecisionTreeClassifier(Classifier):
             feature=features,
             threshold=np.where(features == _NO_SPLIT, _NO_SPLIT, thresholds),
             missing_go_to_left=nodes.gaps_go_left.astype(np.uint8),
-            impurity=impurities(nodes.counts, tree.criterion),
+            impurity=nodes.impurities(tree.criterion),
             n_node_samples=nodes.rows.copy(),
             weighted_n_node_samples=weights,
-            value=(nodes.counts / weights[:, None])[:, None],
+            value=(nodes.counts.dense() / weights[:, None])[:, None],
         )

@@ -1,7 +1,8 @@
 """Parquet files, Arrow files and Arrow streams, each as a series of record batches."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, Protocol
 
 import pyarrow as pa
@@ -10,7 +11,8 @@ from pyarrow import parquet
 from fastclf.io import chunks
 from fastclf.io.chunks import Span
 from fastclf.io.remote import RemoteFile
-from fastclf.kernels.threads import thread_count
+from fastclf.kernels.threads import blocks, thread_count
+from fastclf.spool import Spool
 
 MAX_BYTES_PER_CODE, MAX_DICTIONARY_BYTES = 3, 1 << 21
 """A column chunk that is larger than these allow has mostly plain values, which PyArrow would have to hash."""
@@ -19,7 +21,13 @@ N_PROBED_ROWS = 256
 """So many rows are read ahead to measure their size, where a dictionary hides it."""
 
 
-MAX_PREFETCHED_BYTES = 1 << 28
+MAX_OPEN_BYTES = 1 << 28
+"""For the pages of all the columns that are being read. The columns of a wider table pass through a temporary file."""
+
+PAGE_COPIES, MAX_OPEN_COLUMN_BYTES = 3, 3 << 20
+"""A page is held as it is stored, decompressed and decoded. Writers keep pages and dictionaries to about 1 MB."""
+
+MAX_PREFETCHED_BYTES = 1 << 27
 
 MAX_PADDING_BYTES = 100
 """PyArrow reads so much past a column chunk, for the sake of old files."""
@@ -49,7 +57,7 @@ class ParquetFile:
         self._open = partial(
             parquet.ParquetFile,
             file,
-            buffer_size=1 << 20,
+            buffer_size=1 << 16,
             pre_buffer=False,
             page_checksum_verification=True,
             coerce_int96_timestamp_unit="us",  # in nanoseconds, Spark's 9999-12-31 would overflow
@@ -80,7 +88,21 @@ class ParquetFile:
             size = max(1, min(max_rows, int(chunks.CHUNK_BYTES / max(1, bytes_per_row))))
             # PyArrow's threads must not call Python, as one might then outlive the interpreter.
             use_threads = thread_count() > 1 and self._remote is None
-            yield from (batch.select(chosen) for batch in file.iter_batches(size, run, names, use_threads))
+            read = partial(file.iter_batches, size, run, use_threads=use_threads)
+            first, *others = self._column_groups(run, names)
+            batches = _side_by_side(read, [first, *others]) if others else read(names)
+            yield from (batch.select(chosen) for batch in batches)
+
+    def _column_groups(self, groups: Sequence[int], names: list[str]) -> list[list[str]]:
+        """Split columns into groups that can be read together. Each open column holds a page and its dictionary."""
+        if len(names) * MAX_OPEN_COLUMN_BYTES <= MAX_OPEN_BYTES or len(set(names)) < len(names):
+            return [names]
+        stored, leaves = list(map(self._file.metadata.row_group, groups)), self._leaves(names)
+        sizes = (max(group.column(index).total_uncompressed_size for group in stored) for index in leaves)
+        n_bytes = sum(min(PAGE_COPIES * size, MAX_OPEN_COLUMN_BYTES) for size in sizes)
+        if n_bytes <= MAX_OPEN_BYTES:
+            return [names]
+        return [names[some] for some in blocks(len(names), max(1, len(names) * MAX_OPEN_BYTES // (4 * n_bytes)))]
 
     def _prefetch(self, groups: Sequence[int], names: Sequence[str]) -> None:
         """Fetch these columns of a remote file with a few requests at once, unless they are too large to hold."""
@@ -125,6 +147,27 @@ class ParquetFile:
             probe = next(self._file.iter_batches(N_PROBED_ROWS, groups, hidden, use_threads=False))
             bytes_per_row = max(bytes_per_row, probe.nbytes / probe.num_rows)
         return self._open(metadata=self._file.metadata, read_dictionary=coded) if coded else self._file, bytes_per_row
+
+
+def _side_by_side(read: Callable[[list[str]], Iterable[Any]], column_groups: list[list[str]]) -> Iterator[Any]:
+    """Read each group of columns in turn into a temporary file, and then yield the batches with all their columns."""
+    spool, starts = Spool[Any](memory_fraction=0), [0]
+    for names in column_groups:
+        for batch in read(names):
+            batch, sink = batch.select(names), pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, batch.schema) as writer:  # far quicker than to pickle each column
+                writer.write_batch(batch)
+            spool.append(sink.getvalue(), 1 + batch.get_total_buffer_size())
+        starts.append(len(spool))
+
+    # PyArrow ends a batch early where a dictionary changes, so the groups' batches may differ in length.
+    groups = [(pa.ipc.open_stream(spool[i]).read_next_batch() for i in range(*ends)) for ends in pairwise(starts)]
+    all_names = [name for names in column_groups for name in names]
+    parts: list[Any] = [next(group, None) for group in groups]
+    while all(part is not None for part in parts):
+        n_rows = min(map(len, parts))
+        yield pa.RecordBatch.from_arrays([column for part in parts for column in part[:n_rows].columns], all_names)
+        parts = [part[n_rows:] or next(group, None) for part, group in zip(parts, groups, strict=True)]
 
 
 def _runs(groups: range, metadata: Any, min_rows: int) -> Iterator[range]:

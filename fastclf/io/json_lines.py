@@ -1,6 +1,7 @@
 """JSON Lines: an object on each line. Its values are read as text, so that they get the types of a CSV file's."""
 
 import json
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ import polars as pl
 from fastclf.arrays import Booleans
 from fastclf.data.spelling import Lookup, fold
 from fastclf.errors import DataError
-from fastclf.io.chunks import BadRow, Chunk, Hints, Locations, Reader, ReadRequest
+from fastclf.io.chunks import BadRow, Block, Chunk, Columns, Hints, Locations, Reader, ReadRequest
 from fastclf.io.lines import Lines, count
 from fastclf.limits import refuse_many_columns
 
@@ -36,8 +37,11 @@ def read_json_lines(text: Lines, request: ReadRequest) -> Reader:
     if not names:
         raise DataError("JSON must have one whole object on each line. Save it as JSON Lines.", place=text.name)
     refuse_many_columns(len(names), text.name)
-    blocks = text.blocks(partial(_respelled, text, list(names)), list(names), quoted=False)
-    return Reader(list(names), lambda columns: blocks, partial(text.spans, quoted=False), omits_missing_values=True)
+
+    def blocks(columns: Columns) -> Iterator[Block]:
+        return text.blocks(partial(_respelled, text, list(names), columns.kept), list(names), quoted=False)
+
+    return Reader(list(names), blocks, partial(text.spans, quoted=False), omits_missing_values=True)
 
 
 def _object(line: str) -> dict[str, object] | None:
@@ -50,8 +54,12 @@ def _object(line: str) -> dict[str, object] | None:
     return None
 
 
-def _respelled(text: Lines, names: list[str], block: bytes, lines_before: int, hints: Hints) -> Chunk:
+def _respelled(
+    text: Lines, names: list[str], kept: Collection[str], block: bytes, lines_before: int, hints: Hints
+) -> Chunk:
     chunk, lookup = _chunk(text, block, lines_before), Lookup(names)
+    if not set(map(fold, kept)).isdisjoint(fold(name) for name, rows in chunk.typed_numbers.items() if rows.any()):
+        chunk = _chunk_by_lines(text, block, lines_before)  # Polars would respell 1.50, and round a long number
     columns: dict[str, pl.Series] = {}
     typed_numbers: dict[str, Booleans] = {}
     for column in chunk.cells:

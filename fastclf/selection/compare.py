@@ -1,17 +1,20 @@
 """Every family on the same folds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sklearn.base import clone
 
 from fastclf.arrays import Rows
-from fastclf.errors import ParameterError, quote
+from fastclf.errors import FitError, ParameterError, quote
 from fastclf.estimators.presets import PRESETS, preset
 from fastclf.metrics.decision import Decision
+from fastclf.models.inspection import ColumnFacts
 from fastclf.selection.folds import Folds
 from fastclf.selection.leaderboard import BASELINE, Leaderboard, Trial
 from fastclf.selection.trials import Progress, run_trials
+
+MAX_IDENTIFIER_LEVELS = 500
 
 
 def candidate(model: Any, kinds: Mapping[str, Any]) -> tuple[str, Any]:
@@ -23,6 +26,17 @@ def candidate(model: Any, kinds: Mapping[str, Any]) -> tuple[str, Any]:
     estimator.set_params(**{k: v for k, v in kinds.items() if v is not None and k in estimator.get_params()})
     is_ours = type(estimator).__module__.startswith("fastclf.")
     return next((name for name, (own, _) in PRESETS.items() if is_ours and own == kind), kind), estimator
+
+
+def _skip_covariances_of_identifiers(trials: Mapping[str, Trial], columns: Sequence[ColumnFacts]) -> None:
+    """LDA and QDA take time with the cube of the levels, and could learn nothing from an identifier's."""
+    for column in columns:
+        if column.looks_like_identifier and (column.levels or 0) > MAX_IDENTIFIER_LEVELS:
+            for name in trials.keys() & {"lda", "qda"}:
+                trials[name].failure = FitError(
+                    f"The {column.levels:,} levels of {quote(column.name)} would make it slow, so it was not tried. "
+                    f"Drop that column or, to try it anyway, ask for {name} by name."
+                )
 
 
 def compare(
@@ -92,6 +106,8 @@ def compare(
     if not trials:
         raise ParameterError("models is empty.")
     split = Folds.of(X, y, sample_weight, folds, groups, time, seed, kinds)
-    split.warn_of_suspects(kinds)
+    columns = split.warn_of_suspects(kinds)
+    if models is None:
+        _skip_covariances_of_identifiers(trials, columns)
     decision = Decision.of(split.classes.tolist(), positive, loss=loss)
     return run_trials(list(trials.values()), split, decision, [score, "accuracy", "auc", "log_loss"], progress)

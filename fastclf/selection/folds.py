@@ -1,7 +1,7 @@
 """Split labelled rows into those to learn from and those to hold out."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,6 +29,7 @@ from fastclf.errors import DataError, DataWarning, ParameterError, listing
 from fastclf.estimators.base import Estimator
 from fastclf.estimators.out_of_core import is_out_of_core, with_series_as_columns
 from fastclf.limits import refuse_many_classes
+from fastclf.models.inspection import ColumnFacts
 from fastclf.parameters import count
 
 MOST_BALANCED_GROUPS = 2_000
@@ -151,11 +152,14 @@ class Folds:
             Part(with_string_types(frame), classes[truth], truth, weights, native), classes, splits, description, frame
         )
 
-    def warn_of_suspects(self, kinds: Mapping[str, Any]) -> None:
-        """Of columns that would make every model look better than it is."""
+    def warn_of_suspects(self, kinds: Mapping[str, Any]) -> Sequence[ColumnFacts]:
+        """Warn of columns that would make every model look better than it is, and return what is known of all."""
         with suppress(DataError):  # each model will say what it cannot read
-            for message in inspect(self.frame, self.whole.truth, **kinds).warnings:
+            found = inspect(self.frame, self.whole.truth, **kinds)
+            for message in found.warnings:
                 warnings.warn(message, DataWarning, stacklevel=3)
+            return found.columns
+        return []
 
     def __iter__(self) -> Iterator[Fold]:
         """A fold's rows are copied only when its turn comes."""

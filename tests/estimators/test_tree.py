@@ -232,3 +232,18 @@ def test_the_command_line_fits_describes_and_draws_a_tree(cli):
 def test_a_bad_parameter_is_named(options):
     with pytest.raises(ParameterError, match=next(iter(options))):
         DecisionTreeClassifier(**options).fit(*numeric_table())
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.5])
+def test_a_tree_of_many_classes_is_the_same_when_few_counts_may_be_dense(monkeypatch, smoothing):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(size=(1500, 3)), rng.integers(300, size=1500), rng.random(1500)
+    whole = DecisionTreeClassifier(smoothing=smoothing).fit(X, y, weights)
+    expected = whole.export_text(), whole.predict_proba(X).tolist(), whole.feature_importances_.tolist()
+    monkeypatch.setattr("fastclf.models.tree.class_counts.MAX_DENSE_CELLS", 2000)
+    in_parts = DecisionTreeClassifier(smoothing=smoothing).fit(X, y, weights)
+    assert (
+        in_parts.export_text(),
+        in_parts.predict_proba(X).tolist(),
+        in_parts.feature_importances_.tolist(),
+    ) == expected

@@ -120,7 +120,9 @@ def test_a_knn_value_out_of_range_is_refused(tmp_path, name, value):
         ("thresholds", 0, np.nan),
         *(("level_starts", 1, value) for value in (-1, 10**6)),
         *(("levels", 0, value) for value in (-1, 99)),
-        ("counts", 0, -1),
+        *(("counts.weights", 0, value) for value in (-1, np.nan)),
+        *(("counts.classes", 0, value) for value in (-1, 3)),
+        *(("counts.starts", 1, value) for value in (0, 10**6)),
     ],
 )
 def test_a_tree_that_points_out_of_range_or_in_a_cycle_is_refused(tmp_path, name, place, value):

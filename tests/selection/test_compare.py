@@ -89,3 +89,14 @@ def test_a_class_that_a_fold_never_learns_is_warned_of_and_still_scored():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises((ParameterError, DataError), match=message):
         fastclf.compare(*mixed_table(), **arguments)
+
+
+def test_an_identifier_keeps_lda_and_qda_out_unless_they_are_named():
+    rng = np.random.default_rng(0)
+    X = {"id": [f"c{i}" for i in range(510)], "x": rng.normal(size=510)}
+    with pytest.warns(DataWarning, match="identifier"):
+        board = fastclf.compare(X, np.arange(510) % 2, folds=2)
+    assert {trial.name for trial in board.trials if trial.failure} == {"lda", "qda"}
+    assert 'The 510 levels of "id"' in str(board)
+    with pytest.warns(DataWarning, match="identifier"):
+        assert fastclf.compare(X, np.arange(510) % 2, ["lda"], folds=2).trials[0].failure is None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fastclf.arrays import Array, Booleans
+from fastclf.arrays import Array, Booleans, Integers
 from fastclf.data.parse_rules import (
     BOOLEAN_UNIT,
     COMMA,
@@ -64,8 +64,16 @@ class ParsedColumn:
     convention: Convention | None
     rules: ParseRules
     """The parser's rules, with what these cells show."""
+    readings: Readings = field(compare=False)
     warnings: list[tuple[int, str]] = field(default_factory=list)
     """Each with the row that it is about."""
+
+    def first_unvouched_row(self, file_indices: Integers) -> int | None:
+        """Return the first ambiguous cell whose own file has no cell that only one convention can read."""
+        lacks_first, lacks_second = np.isnan(self.readings.first), np.isnan(self.readings.second)
+        is_ambiguous = (self.readings.first != self.readings.second) & ~(lacks_first | lacks_second)
+        is_unvouched = is_ambiguous & ~np.isin(file_indices, file_indices[lacks_first != lacks_second])
+        return _first(is_unvouched) if is_unvouched.any() else None
 
 
 def flag_choices(kind: Kind) -> str:
@@ -120,7 +128,7 @@ class ColumnParser:
         if not self.rules.ignores_units and readings.units.any():
             is_bad |= self._has_other_unit(readings)
         problems = {row: self._problem(cells, readings, row, convention) for row in np.flatnonzero(is_bad).tolist()}
-        parsed = ParsedColumn(values, problems, convention, self._learned_rules(readings, name))
+        parsed = ParsedColumn(values, problems, convention, self._learned_rules(readings, name), readings)
         if convention and convention.n_ambiguous:
             parsed.warnings += self._convention_warnings(cells, readings, convention, separator)
         if self.rules.unit == "%" and not self.rules.ignores_units:

@@ -60,7 +60,8 @@ def parse_together(
                 # `parse` could only choose the decimal point, and would have no bad cell and no warning.
                 has_point = plain[i] is not None or parser.required == POINT
                 rules = _with_decimal_point(parser.rules) if has_point else parser.rules
-                yield j, ParsedColumn(readings.first[i], {}, plain[i], rules)
+                own = readings[i]
+                yield j, ParsedColumn(own.first, {}, plain[i], rules, own)
                 continue
             try:
                 parsed = parser.parse(columns[j], readings[i], separator)

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.arrays import Booleans, Floats, Integers
-from fastclf.kernels.threads import parallel_map
+from fastclf.kernels.threads import blocks, parallel_map
 from fastclf.kernels.tree.splitter import Splitter
 from fastclf.kernels.tree.words import partition
 from fastclf.models.base import Dataset
+from fastclf.models.tree import class_counts
+from fastclf.models.tree.class_counts import ClassCounts
 from fastclf.models.tree.columns import SortedColumns
 from fastclf.models.tree.nodes import LEAF, Nodes, impurities
 
@@ -58,6 +60,9 @@ class Splits(NamedTuple):
     columns: Integers
     gains: Floats
 
+    def only(self, which: slice) -> "Splits":
+        return Splits(self.nodes.only(which), self.columns[which], self.gains[which])
+
 
 class Division(NamedTuple):
     """How some nodes were divided."""
@@ -76,15 +81,19 @@ def grow(training: Dataset, limits: Limits) -> Nodes:
     grower = _Grower(training, limits)
     splits = grower.first_splits()
     if limits.leaves is None:
-        while len(splits.columns):
-            splits = grower.divide(splits)
+        pending, max_nodes = [splits], max(1, class_counts.MAX_DENSE_CELLS // len(training.classes) // 2)
+        while pending:
+            splits = pending.pop()
+            if len(splits.columns) > max_nodes:  # their children's counts would take too much memory
+                pending += [splits.only(some) for some in blocks(len(splits.columns), max_nodes)]
+            elif len(splits.columns):
+                pending.append(grower.divide(splits))
         return grower.nodes()
     waiting: list[tuple[float, int, Splits]] = []
     for _ in range(limits.leaves - 1):
         for i, (gain, node) in enumerate(zip(splits.gains.tolist(), splits.nodes.ids.tolist(), strict=True)):
-            one = slice(i, i + 1)
             key = -float(f"{gain:.11e}")  # so that of gains equal but for rounding, the earlier node's wins
-            heapq.heappush(waiting, (key, node, Splits(splits.nodes.only(one), splits.columns[one], splits.gains[one])))
+            heapq.heappush(waiting, (key, node, splits.only(slice(i, i + 1))))
         if not waiting:
             break
         splits = grower.divide(heapq.heappop(waiting)[2])
@@ -114,7 +123,7 @@ class _Grower:
         )
         self.goes_right = np.zeros(len(rows) // 64 + 1, np.uint64)
         self.n_nodes = 0
-        self.made: list[tuple[Floats, Integers]] = []
+        self.made: list[tuple[ClassCounts, Integers]] = []
         self.divided: list[tuple[Any, ...]] = []
 
     def first_splits(self) -> Splits:
@@ -138,7 +147,7 @@ class _Grower:
     def _make(self, starts: Integers, stops: Integers, depths: Integers, counts: Floats) -> Frontier:
         ids, criterion, weights = np.arange(len(starts)) + self.n_nodes, self.limits.criterion, counts.sum(axis=1)
         self.n_nodes += len(ids)
-        self.made.append((counts, stops - starts))
+        self.made.append((ClassCounts.of(counts * self.unit), stops - starts))
         costs = impurities(counts, criterion) * weights * COSTS_PER_IMPURITY[criterion]
         # Gini's cost is a sum of positive terms, but entropy's is a difference of terms about as large as the weight.
         return Frontier(
@@ -192,7 +201,8 @@ class _Grower:
         return np.ascontiguousarray(lots <= last, np.uint8)
 
     def nodes(self) -> Nodes:
-        counts, rows = map(np.concatenate, zip(*self.made, strict=True))
+        counts = ClassCounts.joined([counts for counts, _ in self.made])
+        rows = np.concatenate([rows for _, rows in self.made])
         lefts, columns = np.full((2, self.n_nodes), LEAF)
         thresholds, gaps = np.zeros(self.n_nodes), np.zeros((self.n_nodes, 2), bool)
         listed = np.empty((0, 2), np.int64)
@@ -202,7 +212,7 @@ class _Grower:
             ids, neighbours = ids[neighbours[:, 0] >= 0], neighbours[neighbours[:, 0] >= 0]
             thresholds[ids] = _between(*self.table.numbers[neighbours, columns[ids, None]].astype(np.float64).T)
         rights = np.where(lefts == LEAF, LEAF, lefts + 1)
-        return Nodes.in_order(lefts, rights, columns, thresholds, gaps, listed, counts * self.unit, rows)
+        return Nodes.in_order(lefts, rights, columns, thresholds, gaps, listed, counts, rows)
 
 
 def _between(below: Floats, above: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from fastclf.kernels.threads import map_blocks
 from fastclf.kernels.tree.walk import STEP, find_leaves
 from fastclf.models.base import Model, expect, expect_array
 from fastclf.models.explanation import Question, Reasons, Step
+from fastclf.models.tree import class_counts
+from fastclf.models.tree.class_counts import ClassCounts
 from fastclf.models.tree.nodes import LEAF, Nodes
 from fastclf.models.tree.rules import node_tests, rule_lines
 from fastclf.summary import Section, Summary
@@ -32,6 +35,11 @@ class Tree(Model):
     criterion: str
     smoothing: float
 
+    def __post_init__(self) -> None:
+        counts: Any = self.nodes.counts
+        if isinstance(counts, np.ndarray):  # as in a file of format 1, or a pickle of its time
+            object.__setattr__(self, "nodes", self.nodes._replace(counts=ClassCounts.of(counts)))
+
     @property
     def n_numbers(self) -> int:
         return int(np.count_nonzero(self.code_counts == 0))
@@ -45,10 +53,16 @@ class Tree(Model):
         steps["children"] = np.where(nodes.rights == LEAF, np.arange(len(steps)), [nodes.lefts, nodes.rights]).T
         return steps
 
-    @cached_property
-    def _shares(self) -> Floats:
-        counts = self.nodes.counts + self.smoothing
+    def _probabilities_at(self, nodes: Integers | None) -> Floats:
+        counts = self.nodes.counts.dense(nodes) + self.smoothing
         return counts / counts.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def _probabilities_by_node(self) -> Floats | None:
+        """None if there are so many classes that these would take far more memory than the tree."""
+        counts = self.nodes.counts
+        is_small = counts.n_nodes * counts.n_classes <= max(class_counts.MAX_DENSE_CELLS, 16 * len(counts.weights))
+        return self._probabilities_at(None) if is_small else None
 
     def weakest_links(self) -> Floats:
         """The `ccp_alpha` at which each node becomes a leaf."""
@@ -73,8 +87,15 @@ class Tree(Model):
         return np.concatenate([np.empty(0, np.int64), *parts])
 
     def probabilities(self, table: Table) -> Floats:
-        shares, out = self._shares, np.empty((len(table), self.nodes.counts.shape[1]))
-        map_blocks(lambda rows: shares.take(self._leaves(table, rows), 0, out[rows], "clip"), len(table), ROW_WORK)
+        by_node, out = self._probabilities_by_node, np.empty((len(table), self.nodes.counts.n_classes))
+
+        def fill(rows: slice) -> None:
+            if by_node is None:
+                out[rows] = self._probabilities_at(self._leaves(table, rows))
+            else:
+                by_node.take(self._leaves(table, rows), 0, out[rows], "clip")
+
+        map_blocks(fill, len(table), max(ROW_WORK, out.shape[1]))
         return out
 
     def paths(self, leaves: Integers) -> tuple[Integers, Integers]:
@@ -88,7 +109,7 @@ class Tree(Model):
 
     def reasons(self, question: Question) -> Reasons:
         (path, _), tests = self.paths(self.leaves(question.row)), node_tests(self.nodes, question.schema)
-        rows, shares = self.nodes.rows[path].tolist(), self._shares[path, question.favoured].tolist()
+        rows, shares = self.nodes.rows[path].tolist(), self._probabilities_at(path)[:, question.favoured].tolist()
         return Reasons(path=list(map(Step, [tests[node] for node in path], rows, shares)))
 
     def positions(self, schema: Schema) -> Integers:

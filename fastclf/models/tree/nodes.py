@@ -9,6 +9,7 @@ from fastclf.arrays import Booleans, Floats, Integers
 from fastclf.data.table import FIRST_LEVEL
 from fastclf.kernels.tree.walk import depth_first
 from fastclf.models.base import expect, expect_array
+from fastclf.models.tree.class_counts import ClassCounts
 
 LEAF = -1
 
@@ -35,8 +36,7 @@ class Nodes(NamedTuple):
     level_starts: Integers
     levels: Integers
     """Each node's codes that go left, sorted. Any other goes right, a gap and an unseen level among them."""
-    counts: Floats
-    """The weight of each class."""
+    counts: ClassCounts
     rows: Integers
 
     @classmethod
@@ -48,7 +48,7 @@ class Nodes(NamedTuple):
         thresholds: Floats,
         gaps: Booleans,
         listed: Integers,
-        counts: Floats,
+        counts: ClassCounts,
         rows: Integers,
     ) -> "Nodes":
         """From nodes in any order, less those cut off from the root. `listed` has lines of a node and a code."""
@@ -65,7 +65,7 @@ class Nodes(NamedTuple):
             gaps[order, 1] & splits,
             np.r_[0, np.bincount(owners, minlength=len(order)).cumsum()],
             listed[np.lexsort([listed[:, 1], owners]), 1].astype(np.int32),
-            counts[order],
+            counts.take(order),
             rows[order],
         )
 
@@ -88,9 +88,13 @@ class Nodes(NamedTuple):
     def depths(self) -> Integers:
         return depth_first(self.lefts, self.rights)[1]
 
+    def impurities(self, criterion: str) -> Floats:
+        return self.counts.each(lambda counts: impurities(counts, criterion))
+
     def risks(self, criterion: str) -> Floats:
         """Each node's impurity, times its share of the weight."""
-        return impurities(self.counts, criterion) * (self.counts.sum(axis=1) / self.counts[0].sum())
+        totals = self.counts.totals
+        return self.impurities(criterion) * (totals / totals[0])
 
     def gains(self, criterion: str) -> Floats:
         """The fall in risk at each of the `splits`."""
@@ -131,8 +135,8 @@ class Nodes(NamedTuple):
         expect_array(self.thresholds, (n,), "list of thresholds")
         for flags in (self.gaps_go_left, self.has_gaps):
             expect_array(flags, (n,), "list of directions", bool)
-        expect_array(self.counts, (n, n_classes), "list of counts")
-        expect(n > 0 and ((self.counts >= 0) & (self.counts < np.inf)).all() and self.counts.any(axis=1).all(), "count")
+        expect(n > 0, "list of nodes")
+        self.counts.check(n, n_classes)
         # Every node but the root is one node's child, and comes after it. So there is no cycle.
         splits = self.splits
         children = np.sort(np.r_[splits + 1, self.rights[splits]])

@@ -50,8 +50,9 @@ def _label(text: str) -> str:
 
 
 def _outcomes(nodes: Nodes, classes: list[Any]) -> list[str]:
-    counts = nodes.counts
-    parts = zip(counts.max(axis=1).tolist(), counts.sum(axis=1).tolist(), counts.argmax(axis=1).tolist(), strict=True)
+    weights = nodes.counts.each(lambda counts: counts.max(axis=1))
+    commonest = nodes.counts.each(lambda counts: counts.argmax(axis=1))
+    parts = zip(weights.tolist(), nodes.counts.totals.tolist(), commonest.tolist(), strict=True)
     return [f"{most:.10g}/{total:.10g} {classes[k]}" for most, total, k in parts]
 
 
