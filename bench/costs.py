@@ -2,31 +2,20 @@
 
 import statistics
 import sys
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 import numpy as np
 from sklearn import linear_model
 
 import fastclf
-from bench import adult
+from bench import adult, shapes
+from bench.cost import Cost
 from bench.sweep import made
 from bench.timing import median_seconds, peak_bytes, process
 from fastclf.estimators.presets import PRESETS, preset
 from fastclf.kernels.threads import thread_count
-
-
-class Cost(NamedTuple):
-    name: str
-    description: str
-    measure: Callable[[], float]
-    unit: str
-    floor: float
-    goal: float
-    """The better side of the floor is that of the goal."""
 
 
 def _work(family, case, n_jobs=None):
@@ -111,4 +100,5 @@ COSTS = [
         1000,
         400,
     ),
+    *shapes.COSTS,
 ]

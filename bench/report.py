@@ -11,7 +11,7 @@ from typing import Any
 
 from cpuinfo import get_cpu_info
 
-from bench.costs import Cost
+from bench.cost import Cost
 from bench.race import Race
 from bench.tables import markdown
 from bench.workload import OURS, Workload

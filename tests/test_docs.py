@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from bench.cluster import local_cluster
+from tests.batch.s3 import client_of, s3_server, use_server
 from tests.cli.test_tagging import TREEBANK
 from tests.samples import ARROW, arrow_patches, messages
 
@@ -37,7 +38,15 @@ def write_the_files_that_a_reader_would_have():
         Image.fromarray(np.rint(255 * greys).astype(np.uint8)).save(name)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
+def bucket(monkeypatch):
+    with s3_server() as (port, _):
+        use_server(port, monkeypatch)
+        client_of(port).mkdir("lake")
+        yield
+
+
+@pytest.fixture
 def address():
     with local_cluster(n_workers=1) as (address, _):
         yield address
@@ -47,6 +56,8 @@ def address():
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_the_examples_run(page, cli, request):
     write_the_files_that_a_reader_would_have()
+    if any("s3://" in code for _, code in examples(page)):
+        request.getfixturevalue("bucket")  # before any cluster, whose workers then get its address
     names = {"__name__": __name__}
     for language, code in examples(page):
         code = code.replace(SCHEDULER, request.getfixturevalue("address")) if SCHEDULER in code else code

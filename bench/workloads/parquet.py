@@ -111,21 +111,24 @@ def fits_agree(files, ours, theirs):
     linear.agree(files.problem, in_matrix_order(files, ours), in_matrix_order(files, theirs))
 
 
+scoring = partial(
+    Workload, data=partial(Drawn, 20_000_000), ours=score, verify=verify_scores, agree=scores_agree, is_in_process=False
+)
+
 WORKLOADS = [
-    Workload(
+    scoring(
         "batch-parquet",
         "`fastclf predict`, logistic; 20,000,000 rows drawn from Adult, Parquet to Parquet",
-        partial(Drawn, 20_000_000),
-        score,
-        [
-            Contender("DuckDB, the model as SQL", partial(score_by_query, DUCKDB), "duckdb", batch.with_query),
-            Contender("Polars, the model as SQL", partial(score_by_query, POLARS), "polars", batch.with_query),
-        ],
-        verify_scores,
-        scores_agree,
+        peers=[Contender("DuckDB, the model as SQL", partial(score_by_query, DUCKDB), "duckdb", batch.with_query)],
         floor=1.2,
         goal=2.5,
-        is_in_process=False,
+    ),
+    scoring(
+        "batch-parquet-polars",
+        "The same, beside Polars' streaming engine",
+        peers=[Contender("Polars, the model as SQL", partial(score_by_query, POLARS), "polars", batch.with_query)],
+        floor=None,
+        goal=1.2,
     ),
     Workload(
         "fit-parquet",

@@ -8,6 +8,8 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 
+from s3fs import S3FileSystem
+
 ACCESS_KEY, SECRET_KEY = "dummy-access-key", "dummy-secret-key"
 
 
@@ -26,6 +28,20 @@ def environment_for(port):
         "NO_PROXY": "127.0.0.1",
         "no_proxy": "127.0.0.1",
     }
+
+
+def use_server(port, monkeypatch):
+    """Send every s3:// URL of this process, and of those that it starts, to this port."""
+    for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+        monkeypatch.delenv(name)
+    for name, value in environment_for(port).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(S3FileSystem, "retries", 1)
+    S3FileSystem.clear_instance_cache()
+
+
+def client_of(port):
+    return S3FileSystem(endpoint_url=f"http://127.0.0.1:{port}", use_listings_cache=False, skip_instance_cache=True)
 
 
 @contextmanager

@@ -24,7 +24,7 @@ from bench.cluster import local_cluster
 from fastclf.errors import StorageError
 from fastclf.io import chunks, remote
 from fastclf.io.atomic import replacing
-from tests.batch.s3 import ACCESS_KEY, SECRET_KEY, Relay, environment_for, s3_server
+from tests.batch.s3 import ACCESS_KEY, SECRET_KEY, Relay, client_of, s3_server, use_server
 from tests.samples import sorted_table
 
 pytestmark = pytest.mark.slow
@@ -36,19 +36,6 @@ ROWS = sorted_table(900).drop("visits", "weight", "exposure").with_row_index("id
 def port():
     with s3_server() as (port, _):
         yield port
-
-
-def use_server(port, monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
-        monkeypatch.delenv(name)
-    for name, value in environment_for(port).items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.setattr(S3FileSystem, "retries", 1)
-    S3FileSystem.clear_instance_cache()
-
-
-def client_of(port):
-    return S3FileSystem(endpoint_url=f"http://127.0.0.1:{port}", use_listings_cache=False, skip_instance_cache=True)
 
 
 @pytest.fixture
