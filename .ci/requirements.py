@@ -5,7 +5,7 @@ import re
 import tomllib
 from pathlib import Path
 
-USERS_EXTRAS = "plot", "xlsx", "image", "dask"
+USERS_EXTRAS = "plot", "xlsx", "image", "dask", "s3"
 REQUIREMENT = re.compile(r"(?P<name>[\w.-]+)(\[.*\])?>=(?P<lowest>[\d.]+)[^;]*(?P<marker>;.*)?")
 
 parser = argparse.ArgumentParser(description=__doc__)

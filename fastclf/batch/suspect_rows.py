@@ -30,7 +30,7 @@ def total_warning(chunk: Chunk, rows: Integers) -> str | None:
     last_rows = rows[-N_LAST_ROWS:].tolist()
     for row in last_rows if len(rows) else ():
         for j, cell in enumerate(chunk.cells.row(row)):
-            if isinstance(cell, str) and len(cell) < 50 and _is_total(cell):
+            if isinstance(cell, str) and len(cell) < 50 and cell.strip("-.0123456789") and _is_total(cell):
                 column = chunk.cells.to_series(j)
                 if (column.cast(pl.String) == cell).sum() == 1:
                     return (

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.arrays import Array, Booleans, Floats, Integers
 from fastclf.data.column import NO_RULES, Column
 from fastclf.data.parse_rules import ParseRules
 from fastclf.data.schema import Schema
@@ -154,10 +154,24 @@ def _suspects(schema: Schema, survey: Survey, sample: Batch) -> tuple[set[str], 
     """The numbers that count rows, and the columns that give away the target."""
     sample = sample[np.random.default_rng(0).permutation(len(sample))]  # or ties would follow a sorted file's order
     present, _, _, _, low, high = survey.moments
-    numbers = list(zip(schema.numbers, sample.table.numbers.T, strict=True))
-    counters = {c.name for j, (c, x) in enumerate(numbers) if _counts_rows(c, x, high[j] <= low[j] + 2 * present[j])}
-    columns = [*numbers, *zip(schema.categories, sample.table.codes.T, strict=True)]
-    return counters, {c.name for c, x in columns if _gives_away(x, sample.targets, c.kind is not Kind.CATEGORY)}
+    numbers, labels = sample.table.numbers, sample.targets
+    could_be_whole = ~(numbers[:LEAST_EVIDENCE] % 1 > 0).any(axis=0)
+    counters = {
+        schema.numbers[j].name
+        for j in np.flatnonzero(could_be_whole)
+        if _counts_rows(schema.numbers[j], numbers[:, j], high[j] <= low[j] + 2 * present[j])
+    }
+    columns = [(schema.numbers[j], numbers[:, j]) for j in np.flatnonzero(_could_give_away(numbers, labels))]
+    columns += zip(schema.categories, sample.table.codes.T, strict=True)
+    return counters, {c.name for c, x in columns if _gives_away(x, labels, c.kind is not Kind.CATEGORY)}
+
+
+def _could_give_away(numbers: Floats, labels: Integers) -> Booleans:
+    """Screen all the number columns at once. The class changes no more often among some rows than among all."""
+    order = np.ascontiguousarray(numbers[: len(labels) // 4].T).argsort(axis=1, kind="stable")
+    changes = np.count_nonzero(np.diff(labels[order], axis=1), axis=1)
+    shares = np.bincount(labels) / len(labels)
+    return changes <= LEAK * len(labels) * (1 - shares @ shares) + np.count_nonzero(shares)
 
 
 def _counts_rows(column: Column, values: Floats, is_dense: bool) -> bool:
