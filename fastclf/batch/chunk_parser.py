@@ -222,7 +222,7 @@ class ChunkParser:
         typed_numbers = [chunk.typed_numbers.get(parser.name) for parser in parsers]
         for j, parsed in parse_together(parsers, texts, typed_numbers, chunk.separator):
             name = parsers[j].name
-            if chunk.locations.joined_files and parsers[j].may_differ_by_file(parsed):
+            if chunk.locations.joined_files and parsers[j].may_differ_by_file(parsed, chunk.separator):
                 raise IrregularFilesError
             values[name] = without_numeric_markers(parsed.values, parsed.rules)
             columns[name] = columns[name].with_rules(parsed.rules.of_text())

@@ -25,7 +25,7 @@ from fastclf.errors import ParameterError
 from fastclf.io.chunks import Block, Chunk, Locations
 from fastclf.io.folders import Folder
 from fastclf.io.model_file import digest, model_checksum
-from fastclf.io.output import Format, warn_of_guarded, writing
+from fastclf.io.output import Format, Rendered, warn_of_guarded, writing
 from fastclf.io.overwriting import would_harm
 from fastclf.io.paths import name_of, refuse_changes
 from fastclf.io.small_files import stream_blocks
@@ -83,16 +83,17 @@ def _plan(
     folder: Folder,
     format: Format,
     part_bytes: int,
-) -> tuple[Scorer, list[tuple[Part, Output]]]:
+) -> tuple[Scorer, Rendered, list[tuple[Part, Output]]]:
     """Cut the input into parts, and leave in the folder only what is finished for them."""
     earlier = _earlier_files(folder)
     if would_harm(files.path, [folder / name for name in (_part_name(0, format), SUCCESS, *earlier)]):
         problem = f"The parts in {folder.path} are inputs of this command, or would be."
         raise ParameterError(f"{problem} Choose another folder.")
-    with scorer_for(fitted, files, keep, {"offset": offset}) as (scorer, _):
-        parser = scorer.parser
+    with scorer_for(fitted, files, keep, {"offset": offset}) as (scorer, blocks):
+        parser, no_rows = scorer.parser, _no_rows(fitted, scorer, format, next(blocks, None))
     reading = [asdict(parser.options), [asdict(column.rules) for column in parser.columns.values()], parser.sets_aside]
-    job = [digest(fitted), reading, scorer.named, scorer.kept, asdict(format)]
+    kept_types = [str(column.type) for column in no_rows.arrow_columns.values()]
+    job = [digest(fitted), reading, kept_types, scorer.named, scorer.kept, asdict(format)]
     work = []
     for i, part in enumerate(files.parts(parser.header, part_bytes)):
         stamp = hashlib.sha256(json.dumps([job, name_of(part.path), part.state, part.span]).encode()).hexdigest()
@@ -103,7 +104,19 @@ def _plan(
     stale = earlier - {name for output in finished for name in (output.name, output.receipt_name)}
     for name in sorted(stale, key=lambda name: name != SUCCESS):
         folder.remove(name)
-    return scorer, work
+    return scorer, no_rows, work
+
+
+def _no_rows(fitted: Fitted, scorer: Scorer, format: Format, first: Block | None) -> Rendered:
+    """Return an empty output with the types that the table's first rows give. Every part starts with it."""
+    no_rows = np.empty(0, np.intp)
+    if first is None:
+        cells = pl.DataFrame(schema=dict.fromkeys(scorer.parser.header.names, pl.String))
+        chunk = Chunk(cells, Locations("", "", no_rows))
+    else:
+        chunk = first.split()
+        chunk = Chunk(chunk.cells[no_rows], Locations("", "", no_rows), arrow_columns=chunk.take(no_rows).arrow_columns)
+    return scorer.rendered(fitted, format, lambda *_: None, Block.of(chunk, None))[0]
 
 
 def _earlier_files(folder: Folder) -> set[str]:
@@ -120,21 +133,18 @@ def _part_name(index: int, format: Format) -> str:
     return f"part-{index:05}.{format.name}{format.compression}"
 
 
-def _score(files: Files, scorer: Scorer, format: Format, fitted: Fitted, part: Part, output: Output) -> Receipt:
+def _score(
+    files: Files, scorer: Scorer, format: Format, no_rows: Rendered, fitted: Fitted, part: Part, output: Output
+) -> Receipt:
     if receipt := output.receipt():
         return receipt
     header, chunks = scorer.parser.header, []
     render = partial(scorer.rendered, fitted, format, lambda *_: None)
     with writing(output.path, format) as writer:
+        writer.write(no_rows)
         for rows, stats in stream_blocks(render, files.blocks(part, header, scorer.parser.selection)):
             writer.write(rows)
             chunks.append(stats)
-        if not chunks:
-            nothing = (
-                pl.DataFrame(schema=dict.fromkeys(header.names, pl.String)),
-                Locations(name_of(part.path), "", np.empty(0, int)),
-            )
-            writer.write(render(Block.of(Chunk(*nothing), None))[0])
     return output.sign(chunks, writer.n_guarded)
 
 
@@ -182,10 +192,10 @@ def write_parts(
 ) -> tuple[int, int, int]:
     """Gives the number of rows, of parts, and of the parts that an earlier run had finished."""
     model, folder, remote = cluster.shared(fitted), Folder.of(path), files.for_workers()
-    scorer, work = cluster.run(_plan, model, remote, keep, offset, folder, format, part_bytes)
+    scorer, no_rows, work = cluster.run(_plan, model, remote, keep, offset, folder, format, part_bytes)
     n_guarded = n_earlier = 0
     with collecting_stats(files, None, progress) as stats:
-        scoring = cluster.tasks(partial(_score, remote, scorer, format), ([model, *each] for each in work))
+        scoring = cluster.tasks(partial(_score, remote, scorer, format, no_rows), ([model, *each] for each in work))
         for receipt in cluster.in_order(scoring):
             for chunk in receipt.chunks:
                 stats.add(chunk)

@@ -35,8 +35,8 @@ class EmptyFileError(DataError):
 class IrregularFilesError(DataError):
     """Small files that were joined must be read one by one after all. A user never sees this error."""
 
-    def __init__(self) -> None:
-        super().__init__("The files cannot be read as one.")
+    def __init__(self, problem: str = "The files cannot be read as one.", *details: Any) -> None:
+        super().__init__(problem, *details)
 
 
 class Span(NamedTuple):

@@ -156,7 +156,7 @@ class _Splitter:
                 is_coded = _has_coded_strings(column)
                 (column.dictionary if is_coded else column).validate(full=True)
                 indices = _indices(column) if is_coded else None
-                if name in self.kept:
+                if name in self.kept and "_view" not in str(dtype):  # PyArrow cannot take or slice every such type
                     originals[name] = _as_declared(column, dtype)
                 if is_coded and name in hints.categories and len(column.dictionary) <= len(column):
                     dictionaries[name] = column.dictionary.to_pylist() + ([None] if column.null_count else [])
@@ -168,7 +168,7 @@ class _Splitter:
                     if pa.types.is_decimal(dtype) and is_string(column.type):  # its digits are parsed as numbers
                         as_text.append(name)
                 cells.append(column)
-            frame = _frame(list(self.types), cells)
+        frame = self._frame(cells)
         return Chunk(
             frame,
             Locations(self.file, "row", np.arange(start + 1, start + 1 + frame.height)),
@@ -178,14 +178,39 @@ class _Splitter:
             arrow_columns=originals,
         )
 
+    def _frame(self, columns: list[Any]) -> pl.DataFrame:
+        """Join Polars series and Arrow arrays. One call for all the arrays is far quicker than one for each."""
+        by_name = dict(zip(self.types, columns, strict=True))
+        arrays = {name: column for name, column in by_name.items() if not isinstance(column, pl.Series)}
+        if (frame := _from_arrow(arrays)) is None:
+            name = next((name for name, array in arrays.items() if _from_arrow({name: array}) is None), None)
+            dtype = "its type" if name is None else f"the type {self.types[name]}"
+            raise DataError(f"fastclf cannot read {dtype}. Leave the column out, or convert it.", name, place=self.file)
+        if len(arrays) == len(columns):
+            return frame
+        return pl.DataFrame([frame[name] if name in arrays else own.alias(name) for name, own in by_name.items()])
+
+
+def _from_arrow(arrays: Mapping[str, Any]) -> pl.DataFrame | None:
+    """Return None if Polars lacks one of the types."""
+    try:
+        return pl.DataFrame(pl.from_arrow(pa.RecordBatch.from_pydict(arrays))) if arrays else pl.DataFrame()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, pa.ArrowNotImplementedError, TypeError):
+        return None
+
 
 def _has_coded_strings(column: Any) -> bool:
     return isinstance(column, pa.DictionaryArray) and is_string(column.type.value_type)
 
 
 def _as_declared(column: Any, dtype: Any) -> Any:
-    """Return a column without the dictionary that Parquet stored its strings in."""
-    return column if column.type == dtype else column.dictionary_decode().cast(dtype)
+    """Return a column without the dictionary that Parquet stored its strings in. A categorical keeps its own."""
+    if not pa.types.is_dictionary(dtype):
+        return column if column.type == dtype else column.dictionary_decode().cast(dtype)
+    if column.dictionary.null_count or pa.types.is_nested(dtype.value_type):  # Parquet could not hold it
+        return column.dictionary_decode()
+    # The width of the indices depends on the number of levels, and so differs between the files of one table.
+    return pa.DictionaryArray.from_arrays(column.indices.cast(pa.int32()), column.dictionary, ordered=dtype.ordered)
 
 
 def _indices(column: Any) -> Integers:
@@ -202,17 +227,6 @@ def _indices(column: Any) -> Integers:
     if stored.max(initial=0) >= n_values and (np.delete(stored, null_rows) >= n_values).any():
         raise pa.ArrowInvalid("An index is outside its dictionary.")
     return indices
-
-
-def _frame(names: list[str], columns: list[Any]) -> pl.DataFrame:
-    """Make a frame of Polars series and Arrow arrays. One call for all the arrays is far quicker than one for each."""
-    arrays = {name: column for name, column in zip(names, columns, strict=True) if not isinstance(column, pl.Series)}
-    frame = pl.DataFrame(pl.from_arrow(pa.RecordBatch.from_pydict(arrays))) if arrays else pl.DataFrame()
-    if len(arrays) == len(names):
-        return frame
-    return pl.DataFrame(
-        [frame[name] if name in arrays else column.alias(name) for name, column in zip(names, columns, strict=True)]
-    )
 
 
 def _spans(group_sizes: list[int], n_rows: float) -> list[Span]:

@@ -17,19 +17,21 @@ MAX_DISTINCT_FRACTION = 0.5
 
 
 class ColumnarSink:
-    """The file has the types of the first frame. A Polars `Enum` stands for strings."""
+    """The file has the types of the first frame, which may have no rows. A Polars `Enum` stands for strings."""
 
     def __init__(self, stream: BinaryIO, format: str) -> None:
         self._stream = stream
         self._is_parquet = format == "parquet"
         self._writer: Any = None
         self._schema: Any = None
+        self._enums: list[str] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error_type: type | None, *_: object) -> None:
         if error_type is None:
+            self._start(pl.DataFrame())
             self._writer.close()
         elif self._writer is not None:
             with suppress(Exception):  # or it would close itself later, and complain
@@ -38,15 +40,19 @@ class ColumnarSink:
     def put(self, frame: pl.DataFrame, arrow_columns: Mapping[str, Any]) -> None:
         """Write a frame, with the `arrow_columns` in the place of its own of the same names."""
         columns = [self._column(column, arrow_columns.get(column.name)) for column in frame]
-        if self._writer is None:
+        if self._schema is None:
             self._schema = pa.schema(zip(frame.columns, (column.type for column in columns), strict=True))
-            enums = [column.name for column in frame if column.dtype == pl.Enum and column.name not in arrow_columns]
-            if self._is_parquet:
-                self._writer = _parquet_writer(self._stream, self._schema, frame, enums)
-            else:
-                self._writer = pa.ipc.new_file(self._stream, self._schema)
-        columns = [_exactly_as(column, field) for column, field in zip(columns, self._schema, strict=True)]
-        self._writer.write_table(pa.Table.from_arrays(columns, schema=self._schema))
+            self._enums = [each.name for each in frame if each.dtype == pl.Enum and each.name not in arrow_columns]
+        if frame.height:
+            self._start(frame)
+            columns = [_exactly_as(column, field) for column, field in zip(columns, self._schema, strict=True)]
+            self._writer.write_table(pa.Table.from_arrays(columns, schema=self._schema))
+
+    def _start(self, first_rows: pl.DataFrame) -> None:
+        if self._writer is None and self._is_parquet:
+            self._writer = _parquet_writer(self._stream, self._schema, first_rows, self._enums)
+        elif self._writer is None:
+            self._writer = pa.ipc.new_file(self._stream, self._schema)
 
     def _column(self, column: pl.Series, original: Any) -> Any:
         array = column.to_arrow() if original is None else original
@@ -94,4 +100,5 @@ def _exactly_as(column: Any, field: Any) -> Any:
 
 def _are_equal(first: Any, second: Any) -> bool:
     """To PyArrow, NaN differs from itself."""
-    return pl.Series(first).equals(pl.Series(second)) if pa.types.is_floating(first.type) else first.equals(second)
+    has_floats = "float" in str(first.type) or "double" in str(first.type)
+    return first.equals(second) or (has_floats and pl.Series(first).equals(pl.Series(second)))

@@ -10,7 +10,7 @@ from typing import Any
 
 from fastclf.errors import DataError
 from fastclf.io import remote
-from fastclf.io.paths import STANDARD_STREAM, as_path, expand, is_included, is_pattern, root_of
+from fastclf.io.paths import STANDARD_STREAM, as_path, expand, is_included, is_pattern, root_of, url_pattern
 from fastclf.io.remote import is_url
 
 
@@ -54,6 +54,6 @@ def _would_include(given: str, output: str) -> bool:
 
 def _would_include_url(given: str, outputs: list[str]) -> bool:
     root = root_of(given)
-    folder, pattern = PurePosixPath(remote.canonical(root)), PurePosixPath(given[len(root) :]).parts
+    folder, pattern = PurePosixPath(remote.canonical(root)), url_pattern(given, root)
     paths = (PurePosixPath(remote.canonical(output)) for output in outputs)
     return any(path.is_relative_to(folder) and is_included(path.relative_to(folder).parts, pattern) for path in paths)

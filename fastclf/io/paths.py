@@ -26,7 +26,7 @@ def as_path(given: str | os.PathLike[str]) -> str:
     """Return a local path for a file:// URL, so that it is compared and written as any other local file is."""
     path = os.fspath(given)
     if is_url(path):
-        remote.refuse_password(path)
+        remote.check_url(path)
     if re.match(r"(?i)(file|local)://", path):
         from fsspec.core import strip_protocol
 
@@ -113,7 +113,7 @@ def _expand_url(url: str) -> dict[str, FileState | None]:
     state = None if root != url else FileState.of(url)
     if state and (state.size != 0 or remote.is_web_address(url)):  # some programs mark a folder with an empty file
         return {url: state}
-    below, pattern = remote.files_below(root), PurePosixPath(url[len(root) :].lstrip("/")).parts
+    below, pattern = remote.files_below(root), url_pattern(url, root)
     if state and not below:
         return {url: state}
     found = {f"{root}/{name}": FileState(*below[name]) for name in below if is_included(name.split("/"), pattern)}
@@ -158,6 +158,12 @@ def is_pattern(path: str) -> bool:
 def root_of(given: str) -> str:
     """Of a pattern, the folder before its first wildcard."""
     return re.split(r"[^/\\]*[*?[]", given)[0] if is_pattern(given) else given
+
+
+def url_pattern(url: str, root: str) -> Sequence[str]:
+    """Return the parts of a pattern below its root. With a slash at its end, it matches only folders."""
+    parts = PurePosixPath(url[len(root) :].lstrip("/")).parts
+    return (*parts, "*") if parts and url.endswith("/") else parts
 
 
 def is_skipped(name: str) -> bool:

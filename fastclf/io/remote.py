@@ -32,7 +32,7 @@ def is_url(path: str) -> bool:
 
 def is_web_address(path: str) -> bool:
     """Such a URL is one file, and its query may be a signature."""
-    return re.search(r"(?i)(^|::)https?://", path) is not None
+    return re.match(r"(?i)https?://", path) is not None
 
 
 def is_object_store(url: str) -> bool:
@@ -40,7 +40,9 @@ def is_object_store(url: str) -> bool:
     return _protocol(url) in ("s3", "s3a", "gs", "gcs", "memory")
 
 
-def refuse_password(url: str) -> None:
+def check_url(url: str) -> None:
+    if re.match(r"[\w+.-]+::", url):  # which file it names could not be told, nor an input kept from being replaced
+        raise ParameterError(f"fastclf takes no chain of URLs, such as {_protocol(url)}::. Give the file's own URL.")
     if _PASSWORD.search(url):
         raise ParameterError(
             "A URL must not hold a password or a key, since names of files are shown and stored. "
@@ -80,7 +82,7 @@ def storage(url: str) -> Iterator[tuple[Any, str]]:
     """Give a URL's fsspec file system, with nothing cached from earlier, and its path there."""
     import fsspec
 
-    refuse_password(url)
+    check_url(url)
     protocol = _protocol(url)
     if protocol in ("s3", "s3a"):
         with needing("s3", "A file on S3"):
@@ -92,9 +94,10 @@ def storage(url: str) -> Iterator[tuple[Any, str]]:
     except ValueError:
         raise ParameterError(f"{protocol}:// is no known kind of URL. For object storage, try s3://.") from None
     with _reporting(url):
-        file_system, path = fsspec.core.url_to_fs(protocol + url[len(protocol) :])
+        url = protocol + url[len(protocol) :]
+        file_system, _ = fsspec.core.url_to_fs(url.partition("::")[0])  # it would take the rest for another URL
         file_system.invalidate_cache()
-        yield file_system, path
+        yield file_system, fsspec.core.strip_protocol(url)
 
 
 def canonical(url: str) -> str:

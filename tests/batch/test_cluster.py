@@ -86,6 +86,15 @@ def test_a_folder_of_mixed_formats_is_cut_where_it_can_be(cli, on_cluster):
     np.testing.assert_array_equal(joined("out.parquet", "parquet")[:, 2:], fastclf.load("model.fclf").predict_proba(X))
 
 
+def test_every_part_has_the_kept_types_of_the_first_file(cli, on_cluster):
+    Path("in").mkdir()
+    for i, (rows, dtype) in enumerate([(ROWS[:300], pl.Int64), (ROWS[:0], pl.Int64), (ROWS[300:], pl.Int16)]):
+        rows.cast({"id": dtype}).write_parquet(f"in/{i}.parquet")
+    cli(*FIT, "-o", "model.fclf")
+    cli("predict", "model.fclf", "in", "--keep", "id", "-o", "out.parquet", *on_cluster)
+    assert pl.read_parquet("out.parquet/part-*")["id"].equals(pl.Series(range(900)), check_dtypes=True)
+
+
 def test_a_rerun_does_only_what_is_missing_or_outdated(cli, on_cluster):
     cli(*FIT, "-o", "model.fclf")
     predict = "predict", "model.fclf", "rows.csv", "-o", "out", *on_cluster

@@ -121,14 +121,30 @@ def test_a_whole_job_needs_no_local_file(cli, s3, bucket):
 
 @pytest.mark.parametrize(
     ("pattern", "n_rows"),
-    [("data/", 900), ("data/*", 900), ("data/**/*.parquet", 900), ("d?ta/*/part-0.*", 400), ("data/colour=r*", None)],
+    [
+        ("data/", 900),
+        ("data/*", 900),
+        ("data/*/", 900),
+        ("data/**/*.parquet", 900),
+        ("d?ta/*/part-0.*", 400),
+        ("data/colour=r*", None),
+    ],
 )
 def test_a_pattern_stands_for_the_same_files_as_a_local_one(cli, s3, bucket, pattern, n_rows):
     put_partitioned(s3, f"{bucket}/data")
+    if pattern.endswith("*/"):
+        s3.pipe(f"{bucket}/data/no-folder.csv", as_bytes(ROWS, "csv"))
     s3.get(f"{bucket}/data", "data", recursive=True)
     there, here = (cli("predict", "model.fclf", each, "--keep", "id").out for each in (f"{bucket}/{pattern}", pattern))
     assert there == here
     assert there.count("\n") - 1 == (n_rows or (ROWS["colour"] == "red").sum())
+
+
+def test_odd_characters_in_keys_are_part_of_their_names(cli, s3, bucket):
+    names = ["a::b", "a b", "100%", "a#b", "a?b", "é"]
+    s3.pipe({f"{bucket}/odd/k={name}/1.csv": as_bytes(ROWS[:1], "csv") for name in names})
+    scored = pl.read_csv(io.StringIO(cli("predict", "model.fclf", f"{bucket}/odd", "--keep", "k").out))
+    assert scored["k"].to_list() == sorted(names)
 
 
 def test_a_listing_of_several_pages_loses_no_file(cli, s3, bucket, relay):
@@ -284,7 +300,7 @@ def test_a_cluster_gives_the_result_of_one_machine_and_resumes_after_an_outage(c
         assert read_parts(s3, folder).equals(pl.read_parquet("here.parquet"))
         assert json.loads(s3.cat(f"{folder}/_SUCCESS"))["rows"]["written"] == 900
 
-        assert "holds something else" in cli(*predict[:-1], data, *on_cluster(address), code=2).err
+        assert "holds something else" in cli(*predict[:-1], bucket, *on_cluster(address), code=2).err
         assert "are inputs" in cli(*predict[:2], folder, "-o", folder, *on_cluster(address), code=2).err
         cli("fit", data, "--target", "grade", "--drop", "id", "-o", f"{bucket}/model.fclf", *on_cluster(address))
     there, here = (fastclf.load(each).predict_proba(ROWS) for each in (f"{bucket}/model.fclf", "model.fclf"))

@@ -234,14 +234,16 @@ def test_a_bad_parameter_is_named(options):
         DecisionTreeClassifier(**options).fit(*numeric_table())
 
 
-@pytest.mark.parametrize("smoothing", [0, 0.5])
-def test_a_tree_of_many_classes_is_the_same_when_few_counts_may_be_dense(monkeypatch, smoothing):
+@pytest.mark.parametrize(
+    "options", [{}, {"smoothing": 0.5, "max_features": 2, "criterion": "entropy", "random_state": 0}]
+)
+def test_a_tree_of_many_classes_is_the_same_when_few_counts_may_be_dense(monkeypatch, options):
     rng = np.random.default_rng(0)
     X, y, weights = rng.normal(size=(1500, 3)), rng.integers(300, size=1500), rng.random(1500)
-    whole = DecisionTreeClassifier(smoothing=smoothing).fit(X, y, weights)
+    whole = DecisionTreeClassifier(**options).fit(X, y, weights)
     expected = whole.export_text(), whole.predict_proba(X).tolist(), whole.feature_importances_.tolist()
     monkeypatch.setattr("fastclf.models.tree.class_counts.MAX_DENSE_CELLS", 2000)
-    in_parts = DecisionTreeClassifier(smoothing=smoothing).fit(X, y, weights)
+    in_parts = DecisionTreeClassifier(**options).fit(X, y, weights)
     assert (
         in_parts.export_text(),
         in_parts.predict_proba(X).tolist(),

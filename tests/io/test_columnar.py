@@ -149,7 +149,43 @@ def test_a_kept_column_has_its_type_and_its_values(cli, model, name):
         cli("predict", "model.fclf", "rows", "--keep", "kept", "-o", output)
         kept = read(output)["kept"]
         assert kept.to_pylist() == original.to_pylist()
-        assert kept.type == (pa.string() if (name, output) == ("categorical", "out.arrow") else original.type)
+        categorical = pa.dictionary(pa.int32(), pa.string(), ordered=True) if output == "out.parquet" else pa.string()
+        assert kept.type == (categorical if name == "categorical" else original.type)
+
+
+@pytest.mark.parametrize("output", ["out.parquet", "out.arrow"])
+def test_columns_that_polars_wrote_as_views_are_kept_beside_a_rejected_row(cli, model, output):
+    rows = pl.from_arrow(ROWS).with_columns(a="grade", b=pl.col("grade").cast(pl.Categorical), c=pl.struct("grade"))
+    rows.with_columns(rows["size"].clone().scatter(2999, np.inf)).write_ipc("rows")
+    cli("predict", "model.fclf", "rows", "--keep", "a,b,c", "--rejects", "bad.csv", "-o", output)
+    written = (pl.read_parquet if output == "out.parquet" else pl.read_ipc)(output)
+    assert written.select("a", "b", "c").rows() == rows.select("a", "b", "c")[:2999].rows()
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (pa.array(pd.Categorical(["a"] * 300)), pa.array(pd.Categorical(map(str, range(300))))),
+        (pa.array([[1.0]] * 300), pa.array([[np.nan]] * 300, pa.large_list(pa.float64()))),
+        (pa.DictionaryArray.from_arrays([0, 1] * 150, ["a", None]), pa.array(["b"] * 300)),
+        (pa.DictionaryArray.from_arrays([0] * 300, [{"left": 1}]), pa.array([{"left": 2}] * 300)),
+    ],
+)
+def test_kept_types_that_differ_between_files_but_hold_the_same_values_are_joined(cli, model, first, second):
+    Path("in").mkdir()
+    for i, kept in enumerate([first, second]):
+        feather.write_feather(ROWS[:300].append_column("kept", kept), f"in/{i}")
+    cli("predict", "model.fclf", "in", "--keep", "kept", "-o", "out.parquet")
+    assert repr(parquet.read_table("out.parquet")["kept"].to_pylist()) == repr(first.to_pylist() + second.to_pylist())
+
+
+def test_a_type_that_cannot_be_read_is_named_and_is_not_called_damage(cli, model):
+    feather.write_feather(ROWS.append_column("runs", pa.RunEndEncodedArray.from_arrays([3000], [1])), "rows")
+    cli("predict", "model.fclf", "rows")
+    assert (
+        'column "runs": fastclf cannot read the type'
+        in cli("predict", "model.fclf", "rows", "--keep", "runs", code=3).err
+    )
 
 
 def test_predictions_are_plain_strings_to_any_reader(cli, model):

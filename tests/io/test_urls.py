@@ -70,6 +70,11 @@ def test_a_password_in_a_url_is_refused_and_not_shown(cli, memory, url):
         assert "s3cr3t" not in said
 
 
+def test_a_chain_of_urls_is_refused_as_it_could_hide_an_input(cli, memory):
+    url = f"simplecache::{Path('rows.csv').absolute().as_uri()}"
+    assert "no chain of URLs" in cli("predict", "model.fclf", url, "-o", "rows.csv", code=2).err
+
+
 def test_a_kind_of_url_that_is_unknown_or_lacks_its_package_says_so(cli, memory, monkeypatch):
     assert "s4:// is no known kind" in cli("predict", "model.fclf", "rows.csv", "-o", "s4://b/a.csv", code=2).err
     monkeypatch.setitem(sys.modules, "s3fs", None)

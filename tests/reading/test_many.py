@@ -104,6 +104,22 @@ def test_a_file_whose_cells_are_all_ambiguous_is_not_vouched_for_by_those_joined
     assert '"2,5" has a decimal comma, but "1.250"' in cli("predict", "model.fclf", "in", code=3).err
 
 
+@pytest.mark.parametrize(
+    ("separator", "first", "second"),
+    [(",", "5%", "0.07"), (",", "13/04/2024", "03/04/2024"), (";", "0.5", "1,234"), (";", "0,5", "1.234")],
+)
+@pytest.mark.parametrize("is_trained_on_first", [False, True])
+def test_cells_that_need_a_decision_get_it_in_their_own_file(
+    cli, monkeypatch, separator, first, second, is_trained_on_first
+):
+    Path("train.csv").write_text("x\ty\n" + "".join(f"{first if is_trained_on_first else 0.5}\t{y}\n" for y in "abab"))
+    cli("fit", "train.csv", "--target", "y", "-o", "model.fclf")
+    write_folder(["id,x,y\nz,#,a\nw,#,b\n".replace(",", separator).replace("#", cell) for cell in (first, second)])
+    together = outcomes(cli)
+    monkeypatch.setattr(small_files, "MAX_JOINED_FILES", 1)
+    assert together == outcomes(cli)
+
+
 @pytest.mark.parametrize("format", ["csv", "parquet", "ndjson"])
 def test_small_files_of_a_format_are_one_chunk_that_knows_each_rows_file(cli, monkeypatch, format):
     def save(path, content):

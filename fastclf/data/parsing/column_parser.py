@@ -70,9 +70,8 @@ class ParsedColumn:
 
     def first_unvouched_row(self, file_indices: Integers) -> int | None:
         """Return the first ambiguous cell whose own file has no cell that only one convention can read."""
-        lacks_first, lacks_second = np.isnan(self.readings.first), np.isnan(self.readings.second)
-        is_ambiguous = (self.readings.first != self.readings.second) & ~(lacks_first | lacks_second)
-        is_unvouched = is_ambiguous & ~np.isin(file_indices, file_indices[lacks_first != lacks_second])
+        is_certain = np.isnan(self.readings.first) != np.isnan(self.readings.second)
+        is_unvouched = self.readings.is_ambiguous & ~np.isin(file_indices, file_indices[is_certain])
         return _first(is_unvouched) if is_unvouched.any() else None
 
 
@@ -137,11 +136,15 @@ class ColumnParser:
             parsed.warnings += self._century_warnings(cells, readings, values)
         return parsed
 
-    def may_differ_by_file(self, parsed: ParsedColumn) -> bool:
-        """Tell whether cells of several files might get other values, or a warning, in their own files alone."""
+    def may_differ_by_file(self, parsed: ParsedColumn, separator: str | None) -> bool:
+        """Tell whether cells of several files might get other values, or a message, in their own files alone."""
+        if parsed.warnings or self.rules.unit == "%":
+            return True
         used = parsed.convention
-        is_borrowed = used is not None and used.n_ambiguous > 0 and used.name != self.expected
-        return is_borrowed or bool(parsed.warnings) or self.rules.unit == "%"
+        if used is None or not used.n_ambiguous or self.required:
+            return False
+        readings = parsed.readings
+        return not used.name == self.expected == self._assumption(readings, readings.is_ambiguous, separator)
 
     def _convention(self, cells: pl.Series, readings: Readings, separator: str | None) -> Convention | None:
         """Choose the convention. Return None if both give the same values."""
@@ -217,7 +220,7 @@ class ColumnParser:
         is_thin = 0 < used.n_certain < min(MIN_CELLS_TO_OVERRULE, 1 + used.n_ambiguous // MAX_AMBIGUOUS_PER_CERTAIN)
         if self.expected == used.name or (self.expected is None and not is_thin):
             return []
-        is_ambiguous = (readings.first != readings.second) & ~np.isnan(readings.first) & ~np.isnan(readings.second)
+        is_ambiguous = readings.is_ambiguous
         if self.expected is not None:
             reason = "like the rest of its column but unlike the training rows"
         elif (used.name == POINT and self._usually_have_decimal_point(readings, separator)[is_ambiguous].all()) or (

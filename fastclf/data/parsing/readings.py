@@ -54,6 +54,10 @@ class Readings:
         self.flags |= where.view(np.uint8) * np.uint8(flag)
 
     @property
+    def is_ambiguous(self) -> Booleans:
+        return (self.first != self.second) & ~(np.isnan(self.first) | np.isnan(self.second))
+
+    @property
     def is_readable(self) -> Booleans:
         return ~(np.isnan(self.first) & np.isnan(self.second))
 

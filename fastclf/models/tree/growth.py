@@ -1,6 +1,7 @@
 """Grow a tree: a whole level at a time or, under a limit on the leaves, the best node first."""
 
 import heapq
+from collections import deque
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -63,6 +64,9 @@ class Splits(NamedTuple):
     def only(self, which: slice) -> "Splits":
         return Splits(self.nodes.only(which), self.columns[which], self.gains[which])
 
+    def with_counts(self, counts: Floats) -> "Splits":
+        return self._replace(nodes=self.nodes._replace(counts=counts))
+
 
 class Division(NamedTuple):
     """How some nodes were divided."""
@@ -81,13 +85,7 @@ def grow(training: Dataset, limits: Limits) -> Nodes:
     grower = _Grower(training, limits)
     splits = grower.first_splits()
     if limits.leaves is None:
-        pending, max_nodes = [splits], max(1, class_counts.MAX_DENSE_CELLS // len(training.classes) // 2)
-        while pending:
-            splits = pending.pop()
-            if len(splits.columns) > max_nodes:  # their children's counts would take too much memory
-                pending += [splits.only(some) for some in blocks(len(splits.columns), max_nodes)]
-            elif len(splits.columns):
-                pending.append(grower.divide(splits))
+        _grow_by_levels(grower, splits, max(1, class_counts.MAX_DENSE_CELLS // len(training.classes) // 2))
         return grower.nodes()
     waiting: list[tuple[float, int, Splits]] = []
     for _ in range(limits.leaves - 1):
@@ -98,6 +96,18 @@ def grow(training: Dataset, limits: Limits) -> Nodes:
             break
         splits = grower.divide(heapq.heappop(waiting)[2])
     return grower.nodes()
+
+
+def _grow_by_levels(grower: "_Grower", splits: Splits, max_nodes: int) -> None:
+    """Divide the nodes in the order in which they were made, up to so many at once. The others' counts wait sparse."""
+    waiting = deque[tuple[Splits, ClassCounts]]()
+    while len(splits.columns) or waiting:
+        if waiting or len(splits.columns) > max_nodes:
+            for part in map(splits.only, blocks(len(splits.columns), max_nodes)):
+                waiting.append((part.with_counts(np.empty(0)), ClassCounts.of(part.nodes.counts)))
+            splits, counts = waiting.popleft()
+            splits = splits.with_counts(counts.dense())
+        splits = grower.divide(splits)
 
 
 class _Grower:
