@@ -6,7 +6,7 @@ SOURCES := pyproject.toml setup.py $(shell find fastclf -name '*.pyx' -o -name '
 # cache the bytecode of those that are.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench bench-avx2 bench-sweep bench-scaling test-install clean
+.PHONY: demo docs test test-all lint bench bench-avx2 bench-sweep bench-scaling test-install clean
 .NOTPARALLEL:
 
 demo: .venv/.demo
@@ -20,6 +20,10 @@ test: .venv/.dev
 
 test-all: .venv/.dev
 	$(PYTEST)
+
+docs: .venv/.dev
+	$(BIN)/sphinx-build --fail-on-warning --quiet --builder html --doctree-dir build/doctrees docs build/site
+	@echo "Open build/site/index.html"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -52,7 +56,7 @@ bench-scaling: .venv/.dev
 	$(BIN)/python -m bench.scaling
 
 clean:
-	rm -rf .venv build demo bench/results *.egg-info
+	rm -rf .venv build demo bench/results *.egg-info docs/generated
 	find fastclf \( -name '*.so' -o -name '*.nbc' \) -delete
 
 $(BIN)/python:

@@ -14,8 +14,9 @@ from bench import adult, shapes
 from bench.cost import Cost
 from bench.sweep import made
 from bench.timing import median_seconds, peak_bytes, process
-from fastclf.estimators.presets import PRESETS, preset
+from fastclf.estimators.presets import preset
 from fastclf.kernels.threads import thread_count
+from fastclf.registry import PRESETS
 
 
 def _work(family, case, n_jobs=None):

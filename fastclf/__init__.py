@@ -4,9 +4,12 @@ Names are imported on first use, so that the command line starts without scikit-
 """
 
 from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
+from fastclf.registry import ESTIMATORS, class_path
+
+if TYPE_CHECKING:  # for editors and type checkers alone
     from fastclf import distributions as distributions
     from fastclf import errors as errors
     from fastclf import metrics as metrics
@@ -39,47 +42,30 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_HOMES = {
-    "BagOfWords": "estimators.bag",
-    "BernoulliNB": "estimators.naive_bayes_presets",
-    "CategoricalNB": "estimators.naive_bayes_presets",
-    "DecisionTreeClassifier": "estimators.tree",
-    "GaussianNB": "estimators.naive_bayes_presets",
-    "GeneralizedLinearModel": "estimators.glm",
-    "KNeighborsClassifier": "estimators.knn",
-    "LinearDiscriminantAnalysis": "estimators.discriminant",
-    "LinearRegression": "estimators.glm",
-    "LogisticRegression": "estimators.logistic",
-    "MultinomialNB": "estimators.naive_bayes_presets",
-    "NaiveBayes": "estimators.naive_bayes",
-    "PolynomialBasis": "estimators.bases",
-    "QuadraticDiscriminantAnalysis": "estimators.discriminant",
-    "RBFBasis": "estimators.bases",
-    "SequenceTagger": "estimators.tagger",
-    "SlidingWindowDetector": "estimators.detector",
-    "compare": "selection.compare",
-    "inspect": "batch.inspecting",
-    "load": "estimators.saving",
-    "pairwise_distances": "models.knn.pairwise",
-    "read_conllu": "io.conllu",
-    "scan": "data.scan",
-    "tune": "selection.tune",
-    "warmup": "estimators.warmup",
+_PATHS = {name: class_path(entry.estimator) for name, entry in ESTIMATORS.items()} | {
+    "compare": "fastclf.selection.compare:compare",
+    "inspect": "fastclf.batch.inspecting:inspect",
+    "load": "fastclf.estimators.saving:load",
+    "pairwise_distances": "fastclf.models.knn.pairwise:pairwise_distances",
+    "read_conllu": "fastclf.io.conllu:read_conllu",
+    "scan": "fastclf.data.scan:scan",
+    "tune": "fastclf.selection.tune:tune",
+    "warmup": "fastclf.estimators.warmup:warmup",
 }
 _MODULES = ("distributions", "errors", "metrics", "report")
 
-_OF_EXTRAS = "SlidingWindowDetector", "report"
+_NEEDING_EXTRAS = "SlidingWindowDetector", "report"
 
-__all__ = [name for name in (*_HOMES, *_MODULES) if name not in _OF_EXTRAS]  # or `import *` would need them
+__all__ = [name for name in (*_PATHS, *_MODULES) if name not in _NEEDING_EXTRAS]  # or `import *` would need them
 
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return import_module(f"{__name__}.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in _PATHS:
+        return resolve_name(_PATHS[name])
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, *_MODULES, "__version__"]
+    return [*_PATHS, *_MODULES, "__version__"]

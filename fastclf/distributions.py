@@ -279,7 +279,7 @@ class MultivariateGaussian(Distribution):
         except (np.linalg.LinAlgError, FloatingPointError):
             is_valid = False
         if not is_valid:
-            raise ParameterError("covariance must be symmetric and positive definite: no column constant or redundant.")
+            raise ParameterError("covariance must be symmetric and positive definite: no column constant or collinear.")
 
     @classmethod
     def fit(cls, x: ArrayLike, weights: Any = None) -> Self:

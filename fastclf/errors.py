@@ -5,6 +5,9 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import Self
 
+MIN_TYPO_SIMILARITY = 0.7
+"""A name that is less like a known one is another thing, as negative_binomial is to binomial, and no typing error."""
+
 
 class FastclfError(Exception):
     """The base of every error that fastclf raises on purpose."""
@@ -97,7 +100,7 @@ class SeparationWarning(FitWarning):
 
 
 class RedundancyWarning(FitWarning):
-    """Some columns add nothing to the others, and were left out."""
+    """Some columns are constant or collinear with others, and were left out."""
 
 
 class SingularCovarianceWarning(FitWarning):
@@ -125,5 +128,6 @@ def listing(values: Iterable[object], most: int = 8) -> str:
 def suggestion(name: object, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to a mistyped one, or else lists them."""
     known = list(known)
-    nearest = get_close_matches(str(name), known, n=1)
-    return f"Did you mean {quote(nearest[0])}?" if nearest else f"Choose from {listing(known, most=15)}."
+    folded = {each.casefold(): each for each in known}
+    nearest = get_close_matches(str(name).casefold(), folded, n=1, cutoff=MIN_TYPO_SIMILARITY)
+    return f"Did you mean {quote(folded[nearest[0]])}?" if nearest else f"Choose from {listing(known, most=15)}."

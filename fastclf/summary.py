@@ -20,19 +20,26 @@ class Section(NamedTuple):
 
     title: str
     header: Sequence[str]
+    """The name of each column in JSON. Programs rely on these, so they never change."""
     rows: Sequence[Sequence[Any]]
+    labels: Sequence[str] | None = None
+    """The name of each column as people see it, if that differs."""
+
+    @property
+    def shown_header(self) -> Sequence[str]:
+        return self.labels or self.header
 
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """Print it, leave it as a notebook cell's value, or take `as_dict`.
+    """Tables and notes about a model or a result. Print it, show it in a notebook, or call `as_dict`.
 
     Examples
     --------
-    >>> Summary("Coin", [Section("", ["side", "share"], [["heads", 2 / 3]])], {"rows": 3000})
+    >>> Summary("Coin", [Section("", ["side", "rate"], [["heads", 2 / 3]])], {"rows": 3000})
     Coin
     <BLANKLINE>
-    side      share
+    side       rate
     heads  0.666667
     <BLANKLINE>
     rows  3,000
@@ -46,10 +53,10 @@ class Summary:
     """Lines whose indentation matters."""
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain values for JSON, in which a number that is not finite is None."""
+        """Return plain values for JSON. A number that is not finite becomes None."""
         tables = [
-            {"title": title, "rows": [dict(zip(header, row, strict=True)) for row in rows]}
-            for title, header, rows in self.sections
+            {"title": section.title, "rows": [dict(zip(section.header, row, strict=True)) for row in section.rows]}
+            for section in self.sections
         ]
         return for_json(
             {"model": self.title, "tables": tables, "facts": self.facts, "notes": self.notes, "rules": self.rules}
@@ -57,22 +64,24 @@ class Summary:
 
     def __repr__(self) -> str:
         parts = [printable(self.title), "\n".join(self.rules)]
-        for title, header, rows in self.sections:
-            table = text_table(header, [list(map(_shown, row)) for row in rows])
-            parts.append(f"{printable(title)}\n{table}" if title else table)
+        for section in self.sections:
+            table = text_table(section.shown_header, [list(map(_shown, row)) for row in section.rows])
+            parts.append(f"{printable(section.title)}\n{table}" if section.title else table)
         if facts := [[name, _shown(value, 7)] for name, value in self.facts.items()]:
             parts.append(text_table(facts[0], facts[1:]))
         parts += (textwrap.fill(printable(note), 100, break_on_hyphens=False) for note in self.notes)
         return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
-        parts = [f"<h4>{escape(self.title)}</h4>" * bool(self.title)]
+        parts = [f"<h4>{escape(self.title)}</h4>"] if self.title else []
         if self.rules:
             lines = "".join(f"{escape(rule)}\n" for rule in self.rules[:NOTEBOOK_ROWS])
             parts.append(f"<pre>{lines}</pre>{_rest(self.rules)}")
-        for title, header, rows in self.sections:
-            parts.append(f"<p>{escape(title)}</p>" * bool(title))
-            parts.append(_html_table(header, [list(map(_shown, row)) for row in rows[:NOTEBOOK_ROWS]]) + _rest(rows))
+        for section in self.sections:
+            if section.title:
+                parts.append(f"<p>{escape(section.title)}</p>")
+            rows = [list(map(_shown, row)) for row in section.rows[:NOTEBOOK_ROWS]]
+            parts.append(_html_table(section.shown_header, rows) + _rest(section.rows))
         if self.facts:
             parts.append(_html_table([], [[name, _shown(value, 7)] for name, value in self.facts.items()]))
         parts += [f"<p>{escape(note)}</p>" for note in self.notes]
@@ -101,18 +110,19 @@ def _html_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
             ["<tr>", *(f'<{tag} style="text-align: {s}">{escape(str(c))}</{tag}>' for s, c in pairs), "</tr>"]
         )
 
-    head = f"<thead>{line(header, 'th')}</thead>" * bool(header)
+    head = f"<thead>{line(header, 'th')}</thead>" if header else ""
     return f"<table>{head}<tbody>{''.join(line(row, 'td') for row in rows)}</tbody></table>"
 
 
 def _rest(lines: Sequence[Any]) -> str:
-    return f"<p>{len(lines) - NOTEBOOK_ROWS:,} more lines; print the summary to see all.</p>" * (
-        len(lines) > NOTEBOOK_ROWS
-    )
+    """Return a paragraph that counts the lines that a notebook leaves out, if there are any."""
+    if len(lines) <= NOTEBOOK_ROWS:
+        return ""
+    return f"<p>{len(lines) - NOTEBOOK_ROWS:,} more lines; print the summary to see all.</p>"
 
 
 def for_json(value: Any) -> Any:
-    """With None for every number that is not finite."""
+    """Return plain values with None in the place of every number that is not finite."""
     if isinstance(value, Mapping):
         return {key: for_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,15 +1,22 @@
-"""The manual's examples run, its links lead somewhere, and its reference says what the docstrings do."""
+"""The examples of the manual and of the help run, and the manual's links lead somewhere."""
 
+import io
 import re
 import runpy
 import shlex
+from contextlib import redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from PIL import Image
+from typer.main import get_command
 
+import fastclf
 from bench.cluster import local_cluster
+from fastclf import registry
+from fastclf.cli.app import app
 from tests.batch.s3 import client_of, s3_server, use_server
 from tests.cli.test_tagging import TREEBANK
 from tests.samples import ARROW, arrow_patches, messages
@@ -22,7 +29,14 @@ SCHEDULER = "tcp://head:8786"
 
 
 def examples(page):
-    return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+    """Return each example's language, its code, and the output that the page shows for it, if any."""
+    pattern = r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?"
+    return re.findall(pattern, page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def without_times(output):
+    """The last column of a leaderboard has its seconds."""
+    return re.sub(r"(?m)^(\d+ .*\S) +\d+\.\d{3}$", r"\1", output).strip()
 
 
 def write_the_files_that_a_reader_would_have():
@@ -36,6 +50,13 @@ def write_the_files_that_a_reader_would_have():
     for name, greys in (pictures | {"photo.jpg": np.pad(ARROW, 20), "landscapes/1.png": np.eye(40)}).items():
         Path(name).parent.mkdir(exist_ok=True)
         Image.fromarray(np.rint(255 * greys).astype(np.uint8)).save(name)
+
+
+@pytest.fixture
+def own_registry():
+    """What an example registers is forgotten afterwards."""
+    with patch.dict(registry.ESTIMATORS), patch.dict(registry.FAMILIES), patch.dict(registry.PRESETS):
+        yield
 
 
 @pytest.fixture
@@ -54,18 +75,43 @@ def address():
 
 @pytest.mark.filterwarnings("ignore::fastclf.errors.DataWarning")
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_the_examples_run(page, cli, request):
+def test_the_examples_run_and_print_what_is_shown(page, cli, request, own_registry):
     write_the_files_that_a_reader_would_have()
-    if any("s3://" in code for _, code in examples(page)):
+    if any("s3://" in code for _, code, _ in examples(page)):
         request.getfixturevalue("bucket")  # before any cluster, whose workers then get its address
     names = {"__name__": __name__}
-    for language, code in examples(page):
+    for language, code, shown in examples(page):
         code = code.replace(SCHEDULER, request.getfixturevalue("address")) if SCHEDULER in code else code
         if language == "python":
-            exec(compile(code, str(page), "exec"), names)
-            continue
-        for piped, command in re.findall(r'^(?:echo "(.*)" \| )?fastclf (.*)', code, re.MULTILINE):
-            cli(*shlex.split(command, comments=True), stdin=piped)
+            with redirect_stdout(io.StringIO()) as stream:
+                exec(compile(code, str(page), "exec"), names)
+            output = stream.getvalue()
+        else:
+            commands = re.findall(r'^(?:echo "(.*)" \| )?fastclf (.*)', code, re.MULTILINE)
+            output = "".join(cli(*shlex.split(command, comments=True), stdin=piped).out for piped, command in commands)
+        if shown:
+            assert without_times(output) == without_times(shown)
+
+
+def all_commands(command, names=()):
+    yield names, command
+    for name, subcommand in getattr(command, "commands", {}).items():
+        yield from all_commands(subcommand, (*names, name))
+
+
+def test_the_help_shows_no_python_types_and_each_commands_example_runs(cli, monkeypatch):
+    write_the_files_that_a_reader_would_have()
+    for name in ("train.csv", "test.csv"):
+        Path("demo", name).rename(name)
+    monkeypatch.setattr(fastclf, "warmup", lambda progress: None)  # it takes minutes, and has a test of its own
+    for names, command in all_commands(get_command(app)):
+        assert not re.search(
+            r"<[a-z]|\b(TEXT|INTEGER|FLOAT|BOOLEAN)\b", cli(*names, "--help").out.partition("Options")[2]
+        )
+        assert "<str>" not in cli(*names, "--help").out
+        if not hasattr(command, "commands"):
+            assert command.epilog.startswith(f"Example: fastclf {' '.join(names)}")
+            cli(*shlex.split(command.epilog)[2:])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -75,12 +121,12 @@ def test_the_links_lead_somewhere(page):
         assert not heading or f"# {heading.replace('-', ' ')}\n" in (page.parent / target).read_text("utf-8").lower()
 
 
-def test_the_readme_lists_every_page():
-    assert set(re.findall(r"\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text("utf-8"))) == {
-        page.name for page in PAGES[1:]
-    }
+def test_the_readme_and_the_site_list_every_page():
+    pages = {page.stem for page in PAGES[1:]} - {"index"}
+    assert set(re.findall(r"\| \[.*?\]\(docs/(.*?)\.md\)", PAGES[0].read_text("utf-8"))) == pages
+    assert set(re.findall(r"(?m)^[a-z-]+$", (ROOT / "docs/index.md").read_text("utf-8"))) == pages
 
 
-def test_the_reference_is_up_to_date():
-    writer = runpy.run_path(str(ROOT / "docs/write_api.py"))
-    assert writer["PAGE"].read_text("utf-8") == writer["page"](), "Run: python docs/write_api.py"
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"(?m)^   (\w+)$", (ROOT / "docs/api.md").read_text("utf-8"))
+    assert sorted(listed) == sorted(set(dir(fastclf)) - {"__version__"})

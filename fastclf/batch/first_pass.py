@@ -190,7 +190,7 @@ def refuse_too_large(requires_memory: str | None, n_bytes: float) -> None:
     if requires_memory and MEMORY_FACTOR * n_bytes > memory_bytes():
         raise FitError(
             f"{requires_memory} needs the rows in memory: about {MEMORY_FACTOR * n_bytes / 1e9:.2g} GB, where there is "
-            f"{memory_bytes() / 1e9:.2g} GB. Pass --sample ROWS. "
+            f"{memory_bytes() / 1e9:.2g} GB. Pass --sample N. "
             "Logistic regression, LDA, QDA and naive Bayes fit a table of any size."
         )
 

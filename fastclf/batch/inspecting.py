@@ -19,16 +19,16 @@ from fastclf.models.sources import Batch, InMemory
 def inspect(X: Rows, y: Any = None, *, categorical_features: Any = None, text_features: Any = None) -> Inspection:
     """Show each column's type, missing values, levels and parse rules, as a fit would read them.
 
-    Its `warnings` name any column that looks like an identifier or, given the labels `y`, gives them away.
+    Its `warnings` name any column that looks like an identifier or, given the labels `y`, like target leakage.
 
     Examples
     --------
     >>> inspect([[1.5, "red"], [None, "red"], [4, "blue"]])
     3 rows, 2 columns
     <BLANKLINE>
-    column  kind      gaps  levels  values
-    x0      number       1          1.5 to 4
-    x1      category     0       2  "red" (2), "blue" (1)
+    column  type      missing  levels  values
+    x0      number          1          1.5 to 4
+    x1      category        0       2  "red" (2), "blue" (1)
     """
     options = {"categorical_features": categorical_features, "text_features": text_features}
     if is_in_files(X) or is_dask(X):

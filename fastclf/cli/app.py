@@ -5,43 +5,73 @@ import ctypes
 import gc
 import signal
 import sys
-from collections.abc import Callable
 from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
 
 import fastclf
-from fastclf.cli import detecting, learning, preparing, tagging, using
+from fastclf.cli import detector, saved_models, tagger, training, warmup
 from fastclf.cli.console import plain_messages, replace_closed_streams, write_redirected_output_as_utf8
 from fastclf.cli.groups import with_groups
+from fastclf.cli.help import Command, Group
 
 app = Typer(
+    cls=Group,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-PANELS: dict[str, list[Any]] = {
-    "From labelled rows to a model": [learning.inspect, learning.compare, learning.tune, learning.fit],
-    "With a model": [using.predict, using.evaluate, using.decide, using.explain, using.describe],
-    "Installation": [preparing.warmup],
+Examples = dict[Any, str]
+"""Commands, each with the arguments of an example for its help."""
+
+PANELS: dict[str, Examples] = {
+    "From labelled rows to a model": {
+        training.inspect: "train.csv --target species",
+        training.compare: "train.csv --target species --drop year -o model.fclf",
+        training.tune: "train.csv --target species --model knn --grid n_neighbors=1..30",
+        training.fit: "train.csv --target species --set class_weight=balanced -o model.fclf",
+    },
+    "With a model": {
+        saved_models.predict: "model.fclf test.csv --keep island -o scored.csv",
+        saved_models.evaluate: "model.fclf test.csv --report report.html",
+        saved_models.decide: "model.fclf test.csv --positive Gentoo --recall 0.9 -o model.fclf",
+        saved_models.explain: "model.fclf test.csv --row 12",
+        saved_models.describe: "model.fclf",
+    },
+    "Installation": {warmup.warmup: ""},
 }
-GROUPS: dict[str, tuple[str, list[Callable[..., None]]]] = {
-    "tagger": ("Tag the words of sentences.", [tagging.fit, tagging.predict, tagging.evaluate]),
-    "detector": ("Find objects in pictures.", [detecting.fit, detecting.predict]),
+GROUPS: dict[str, tuple[str, Examples]] = {
+    "tagger": (
+        "Tag the words of sentences, as with parts of speech.",
+        {
+            tagger.fit: "train.conllu -o tagger.fclf",
+            tagger.predict: "tagger.fclf test.conllu -o tagged.conllu",
+            tagger.evaluate: "tagger.fclf test.conllu",
+        },
+    ),
+    "detector": (
+        "Find objects in pictures.",
+        {
+            detector.fit: "faces/ others/ -o face.fclf",
+            detector.predict: "face.fclf photo.jpg --picture found.png",
+        },
+    ),
 }
 
 
-def _add(typer: Typer, commands: list[Callable[..., None]], panel: str | None = None) -> None:
-    for command in commands:
-        typer.command(rich_help_panel=panel)(plain_messages()(with_groups(command)))
+def _add(typer: Typer, prefix: str, commands: Examples, panel: str | None = None) -> None:
+    for command, arguments in commands.items():
+        example = f"Example: {prefix} {command.__name__} {arguments}".rstrip()
+        typer.command(cls=Command, rich_help_panel=panel, epilog=example)(plain_messages()(with_groups(command)))
 
 
 for panel, commands in PANELS.items():
-    _add(app, commands, panel)
+    _add(app, "fastclf", commands, panel)
 for name, (purpose, commands) in GROUPS.items():
-    _add(group := Typer(no_args_is_help=True), commands)
+    group = Typer(cls=Group, no_args_is_help=True)
+    _add(group, f"fastclf {name}", commands)
     app.add_typer(group, name=name, help=purpose, rich_help_panel="Beyond tables")
 
 
@@ -55,7 +85,7 @@ def _show_version(wanted: bool) -> None:
 def overview(
     version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Fast, exact classifiers for tables as you have them."""
+    """Fast, exact classifiers for tables with numbers, categories, dates, text and missing values."""
 
 
 def _reuse_freed_memory() -> None:

@@ -11,9 +11,9 @@ from typer import Argument, Option
 import fastclf
 from fastclf.cli.settings import build_date_formats, build_loss
 from fastclf.errors import GateError, ParameterError
-from fastclf.estimators.presets import PRESETS
 from fastclf.io.paths import name_of
 from fastclf.kernels.threads import limit_threads
+from fastclf.registry import PRESETS
 
 if TYPE_CHECKING:
     from fastclf.batch.column_roles import ColumnRequest
@@ -21,7 +21,10 @@ if TYPE_CHECKING:
     from fastclf.metrics.evaluation import Evaluation
     from fastclf.models.base import Fitted
 
-_READING, _DECIDING, _FOLDING, _CLUSTER = "Reading files", "The decision", "Held-out rows", "Many machines"
+_READING = "Reading files"
+_DECIDING = "Decision threshold and costs"
+_FOLDING = "Cross-validation"
+_CLUSTER = "Dask cluster"
 
 
 def _limit_polars(threads: int | None) -> int | None:
@@ -34,41 +37,57 @@ DataPath = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A CSV, Parquet, Arrow, JSON Lines or xlsx file; a folder or a pattern of them; or - for standard input.",
+        help="A CSV, Parquet, Arrow, JSON Lines or xlsx file, a folder, a pattern in quotes or a URL; "
+        "or - for standard input.",
     ),
 ]
-ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file from fit.")]
-ModelOutput = Annotated[str, Option("--output", "-o", help="The model file to write.")]
-Threads = Annotated[int | None, Option(min=1, callback=_limit_polars, help="Cores to use. All, by default.")]
-Encoding = Annotated[str, Option(help="Such as cp1252 or utf-16.", rich_help_panel=_READING)]
-Require = Annotated[list[str] | None, Option(metavar="'auc>=0.9'", help="Exit with 6 unless this holds. Repeatable.")]
+ModelPath = Annotated[str, Argument(metavar="MODEL", help="A saved model file, or its URL.")]
+ModelOutput = Annotated[str, Option("--output", "-o", metavar="FILE", help="The model file to write.")]
+Threads = Annotated[
+    int | None, Option(min=1, metavar="N", callback=_limit_polars, help="The number of cores to use. By default, all.")
+]
+Encoding = Annotated[
+    str, Option(metavar="NAME", help="The text encoding, such as cp1252 or utf-16.", rich_help_panel=_READING)
+]
+Require = Annotated[
+    list[str] | None,
+    Option(metavar="CONDITION", help="Exit with code 6 unless a condition such as 'auc>=0.9' holds. Repeatable."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
-Target = Annotated[str, Option(help="The column that holds the labels.")]
-KnownTarget = Annotated[str | None, Option(help="The column of true labels. By default, as in training.")]
-Weight = Annotated[str | None, Option(metavar="COLUMN", help="A column of row weights.")]
+Target = Annotated[str, Option(metavar="COLUMN", help="The column that holds the class labels.")]
+KnownTarget = Annotated[
+    str | None, Option(metavar="COLUMN", help="The column of true labels. By default, the same as in training.")
+]
+Weight = Annotated[str | None, Option(metavar="COLUMN", help="A column of sample weights.")]
 Offset = Annotated[
     str | None, Option(metavar="COLUMN", help="A column that a linear model adds to its score, such as a log exposure.")
 ]
 KnownOffset = Annotated[
-    str | None, Option(metavar="COLUMN", help="The column of a linear model's offsets. By default, as in training.")
+    str | None,
+    Option(metavar="COLUMN", help="The column of a linear model's offsets. By default, the same as in training."),
 ]
-Family = Annotated[str, Option(help=f"One of: {', '.join(PRESETS)}.")]
-Settings = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter. Repeatable.")]
+ModelName = Annotated[str, Option(metavar="NAME", help=f"The type of model: {', '.join(PRESETS)}.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Set a hyperparameter, as in class_weight=balanced. Repeatable."),
+]
 Positive = Annotated[
-    str | None, Option(help="The positive class. By default, the second of two.", rich_help_panel=_DECIDING)
+    str | None,
+    Option(metavar="CLASS", help="The positive class. By default, the second of two.", rich_help_panel=_DECIDING),
 ]
 Loss = Annotated[
     list[str] | None,
     Option(
         metavar="MISTAKE=COST",
-        help="Predict the class of least expected loss: fn=5, fp=2 or TRUE:PREDICTED=5. Others cost 1. Repeatable.",
+        help="Predict the class of least expected cost. Give the cost of a false negative (fn=5), of a false positive "
+        "(fp=2), or of TRUE:PREDICTED=5. Other mistakes cost 1. Repeatable.",
         rich_help_panel=_DECIDING,
     ),
 ]
 
 
-def _share(help: str) -> Any:
-    return Option(min=0, max=1, help=help, rich_help_panel=_DECIDING)
+def _fraction(*flags: str, help: str) -> Any:
+    return Option(*flags, min=0, max=1, metavar="P", help=help, rich_help_panel=_DECIDING)
 
 
 def _reading(metavar: str, help: str) -> Any:
@@ -81,9 +100,11 @@ class Reading:
 
     threads: Threads = None
     encoding: Encoding = "utf-8"
-    no_quote: Annotated[bool, Option("--no-quote", help='Take " as plain text.', rich_help_panel=_READING)] = False
+    no_quote: Annotated[
+        bool, Option("--no-quote", help="Read quotation marks as plain text.", rich_help_panel=_READING)
+    ] = False
     separator: Annotated[
-        str | None, _reading("CHAR", "A character, tab or whitespace. By default, the first lines show it.")
+        str | None, _reading("CHAR", "One character, tab or whitespace. By default it is detected.")
     ] = None
     header: Annotated[
         bool | None,
@@ -106,21 +127,32 @@ class Reading:
     ] = None
     decimal: Annotated[
         Literal["point", "comma"] | None,
-        Option(help="The decimal mark, where a cell such as 1,234 is ambiguous.", rich_help_panel=_READING),
+        Option(
+            metavar="point|comma",
+            help="The decimal mark, where a cell such as 1,234 is ambiguous.",
+            rich_help_panel=_READING,
+        ),
     ] = None
     dates: Annotated[
         Literal["day-first", "month-first"] | None,
-        Option(help="The order, where a cell such as 03/04/2024 is ambiguous.", rich_help_panel=_READING),
+        Option(
+            metavar="day-first|month-first",
+            help="The order of day and month, where a cell such as 03/04/2024 is ambiguous.",
+            rich_help_panel=_READING,
+        ),
     ] = None
     sheet: Annotated[
-        str | None, Option(help="Of a workbook. By default, the one with the columns.", rich_help_panel=_READING)
+        str | None, _reading("NAME", "The sheet of a workbook. By default, the one that has the columns.")
     ] = None
     rename_duplicates: Annotated[
         bool,
         Option("--rename-duplicates", help="Rename duplicate column names: x, x_2, x_3.", rich_help_panel=_READING),
     ] = False
     rejects: Annotated[
-        str | None, Option(metavar="FILE", help="Set rows that cannot be read aside here.", rich_help_panel=_READING)
+        str | None,
+        Option(
+            metavar="FILE", help="Write rows that cannot be read to this file, and go on.", rich_help_panel=_READING
+        ),
     ] = None
 
     @contextmanager
@@ -162,12 +194,13 @@ class Cluster:
         Option(metavar="ADDRESS", help="A Dask scheduler, whose workers can see the files.", rich_help_panel=_CLUSTER),
     ] = None
     part_mb: Annotated[
-        float, Option(min=0.001, max=4096, help="Megabytes of input for one task.", rich_help_panel=_CLUSTER)
+        float,
+        Option(min=0.001, max=4096, metavar="MB", help="Megabytes of input for one task.", rich_help_panel=_CLUSTER),
     ] = 64
 
     @contextmanager
     def connected(self) -> Iterator[int | None]:
-        """The bytes of a part; None if the work is done here."""
+        """Connect to any scheduler, and give the bytes of input for one task; or None if there is no cluster."""
         if self.scheduler is None:
             yield None
             return
@@ -181,29 +214,36 @@ class Cluster:
 class Columns:
     """Which columns to learn from, and as what."""
 
-    drop: Annotated[list[str] | None, Option(help="Columns to leave out, such as an id.")] = None
-    categorical: Annotated[list[str] | None, Option(help="Columns whose numbers are categories.")] = None
+    drop: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Leave out a column, such as an ID. Repeatable.")
+    ] = None
+    categorical: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Treat a column of numbers as categories. Repeatable.")
+    ] = None
     text: Annotated[
-        list[str] | None, Option(help="Columns of free text, read as words. For logistic and naive-bayes.")
+        list[str] | None,
+        Option(
+            metavar="COLUMN", help="Treat a column as free text, and count its words. For logistic and naive-bayes."
+        ),
     ] = None
-    sample: Annotated[
-        int | None, Option(min=1, metavar="ROWS", help="Learn from about so many rows, drawn at random.")
-    ] = None
+    sample: Annotated[int | None, Option(min=1, metavar="N", help="Use a random sample of about N rows.")] = None
 
     def applied_to(self, request: "ColumnRequest") -> "ColumnRequest":
         return replace(request, categorical=self.categorical or (), text=self.text or ())
 
 
 @dataclass(frozen=True)
-class Rule:
+class DecisionRule:
     """How probabilities become a class."""
 
     positive: Positive = None
-    threshold: Annotated[float | None, _share("Predict the positive class from this probability up.")] = None
+    threshold: Annotated[float | None, _fraction(help="Predict the positive class at this probability or above.")] = (
+        None
+    )
     loss: Loss = None
 
     def applied_to(self, fitted: "Fitted") -> "Fitted":
-        """The model with this rule. Where none is given, it keeps its own."""
+        """Return the model with this rule. Where none is given, it keeps its own."""
         from fastclf.metrics.decision import Decision
 
         classes, own = fitted.classes.tolist(), fitted.decision
@@ -214,32 +254,53 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Wants:
-    """A rate for which to choose the threshold."""
+class TargetRate:
+    """The recall, specificity or precision for which to choose the threshold."""
 
-    sensitivity: Annotated[float | None, _share("Choose the threshold that finds this share of the positives.")] = None
-    specificity: Annotated[float | None, _share("Choose the threshold that clears this share of the others.")] = None
-    precision: Annotated[float | None, _share("Choose the threshold at which this share of calls is right.")] = None
+    sensitivity: Annotated[
+        float | None, _fraction("--recall", "--sensitivity", help="Choose the threshold that reaches this recall.")
+    ] = None
+    specificity: Annotated[float | None, _fraction(help="Choose the threshold that reaches this specificity.")] = None
+    precision: Annotated[float | None, _fraction(help="Choose the threshold that reaches this precision.")] = None
 
-    def rate(self, rule: Rule) -> tuple[str, float] | None:
+    def rate(self, rule: DecisionRule) -> tuple[str, float] | None:
         given = [(name, value) for name, value in vars(self).items() if value is not None]
         if len(given) + (rule.threshold is not None) + bool(rule.loss) > 1:
-            raise ParameterError("Give only one of --threshold, --loss, --sensitivity, --specificity and --precision.")
+            raise ParameterError("Give only one of --threshold, --loss, --recall, --specificity and --precision.")
         return given[0] if given else None
 
 
 @dataclass(frozen=True)
-class Folding:
-    """Which rows are held out together."""
+class CrossValidation:
+    """How to split the rows into folds."""
 
-    folds: Annotated[int, Option(min=2, help="How many times to hold rows out.", rich_help_panel=_FOLDING)] = 5
+    folds: Annotated[
+        int, Option(min=2, metavar="N", help="The number of cross-validation folds.", rich_help_panel=_FOLDING)
+    ] = 5
     group: Annotated[
-        str | None, Option(help="A column, such as a patient, whose rows stay together.", rich_help_panel=_FOLDING)
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="Keep the rows of each group, such as a patient, in one fold.",
+            rich_help_panel=_FOLDING,
+        ),
     ] = None
     time: Annotated[
-        str | None, Option(help="A column of times: learn from the past, test on the future.", rich_help_panel=_FOLDING)
+        str | None,
+        Option(
+            metavar="COLUMN", help="Split by time: train on the past and test on the future.", rich_help_panel=_FOLDING
+        ),
     ] = None
-    seed: Annotated[int, Option(min=0, max=2**32 - 1, help="For the shuffle.", rich_help_panel=_FOLDING)] = 0
+    seed: Annotated[
+        int,
+        Option(
+            min=0,
+            max=2**32 - 1,
+            metavar="N",
+            help="The random seed for the folds and for --sample.",
+            rich_help_panel=_FOLDING,
+        ),
+    ] = 0
 
 
 def protect_inputs(output: str | None, *inputs: str | None) -> None:
@@ -269,8 +330,8 @@ def read_model_for(path: str, subject: str) -> "Fitted":
     return fitted
 
 
-def gate(requirements: Sequence[str] | None) -> Callable[["Evaluation"], None]:
-    """A check of ``--require``. Its spelling is checked now, so that a slip costs no wait."""
+def requirement_check(requirements: Sequence[str] | None) -> Callable[["Evaluation"], None]:
+    """Return the check for ``--require``. The conditions are parsed now, so that a typing error costs no wait."""
     from fastclf.metrics.names import Requirement
 
     for text in requirements or ():

@@ -48,7 +48,7 @@ def encode_labels(y: Values, argument: str = "y") -> tuple[Array, Integers]:
         if value is None or (isinstance(value, float) and not value.is_integer()):
             row = int(np.argmax(indices == i))
             if value is None:
-                raise DataError(f"{argument} has no label here (a gap or NaN). Drop such rows.", row=row)
+                raise DataError(f"{argument} has no label here: the value is missing.", row=row)
             raise DataError(f"Unknown label type: {argument} holds the continuous value {value}, not a class.", row=row)
     if isinstance(y, np.ndarray):
         examples = y[rows[present]]
@@ -107,7 +107,9 @@ def finite_numbers(values: Any, argument: str, n_rows: int) -> Floats:
         raise DataError(f"{argument} must hold numbers only: {error.problem}", row=error.row) from None
     if not np.isfinite(numbers).all():
         row = int(np.isfinite(numbers).argmin())
-        raise DataError(f"{argument} is {numbers[row]}, but must be a finite number: not NaN, a gap or inf.", row=row)
+        raise DataError(
+            f"{argument} is {numbers[row]}, but must be a finite number: not missing, NaN or infinite.", row=row
+        )
     return numbers
 
 

@@ -260,7 +260,7 @@ class Schema(PicklesFieldsOnly):
             )
 
         for row, j in filter(None, map_blocks(check, *numbers.shape)):
-            problem = f"{numbers[row, j]} is not a finite number. Correct it, or leave a gap."
+            problem = f"{numbers[row, j]} is not a finite number. Correct it, or make it a missing value."
             raise DataError(problem, self.numbers[j].name, row)
 
 

@@ -75,7 +75,7 @@ class Estimator(Saveable):
     n_jobs: int | None
     _requires_memory: str | None = None
     """What to call a family that needs all its rows in memory."""
-    _reads_text = False
+    accepts_text = False
 
     def _schema_options(self, frame: Frame) -> Mapping[str, Any]:
         """What this family asks of `Schema.learn`."""
@@ -122,7 +122,7 @@ class Estimator(Saveable):
 
     def _options(self, frame: Frame, more_text: Collection[int] = ()) -> Mapping[str, Any]:
         text = frame.select(self.text_features, "text_features").union(more_text)
-        if text and not self._reads_text:
+        if text and not self.accepts_text:
             raise ParameterError(
                 f"{type(self).__name__} cannot learn from text. Use logistic regression or naive Bayes, or drop it."
             )
@@ -199,6 +199,13 @@ class Estimator(Saveable):
             return table, {**arguments, **values}
         X, values = self._without_named(X, arguments)
         return self._encode(X), values
+
+    def _rows(self, X: Rows, offset: Any) -> tuple[Table, Floats | None]:
+        """Encode rows to score, and return their offsets too."""
+        if offset is None:
+            return self._encode(X), None
+        table, values = self._encode_with(X, {"offset": offset})
+        return table, row_offsets(values["offset"], len(table))
 
     def _without_named(self, X: Rows, arguments: Mapping[str, Any]) -> tuple[Rows, dict[str, Any]]:
         """Return rows to score without the columns that the arguments name, and each argument's values."""

@@ -13,6 +13,7 @@ from fastclf.errors import ParameterError
 from fastclf.estimators.base import Estimator
 from fastclf.estimators.out_of_core import computed, over_partitions
 from fastclf.estimators.targets import Targets, declared_classes, labelled, required
+from fastclf.kernels.strips import LOG_PROBABILITIES
 from fastclf.kernels.threads import limit_threads
 from fastclf.metrics.decision import Decision, wanted_rate
 from fastclf.metrics.evaluation import Evaluation
@@ -216,3 +217,24 @@ class Classifier(ClassifierMixin, Estimator):
     def classes_(self) -> Array:
         """The labels seen in training, sorted."""
         return self._fitted.classes
+
+
+class SoftmaxClassifier(Classifier):
+    """A classifier whose probabilities are the softmax of its model's `scores`."""
+
+    def _scores(self, X: Rows, offset: Any, form: int) -> Floats:
+        """Return the scores of some rows, in a form of `write_scores`."""
+        model: Any = self._fitted.model
+        if offset is not None and not model.takes_offsets:
+            raise offsets_not_supported(type(self).__name__)
+        with limit_threads(self.n_jobs):
+            if offset is None:
+                return model.scores(self._encode(X), form=form)
+            return model.scores(*self._rows(X, offset), form=form)
+
+    def predict_log_proba(self, X: Rows, offset: Any = None) -> Floats:
+        """Return the logarithm of `predict_proba`, which stays exact where that would underflow.
+
+        Only logistic regression takes an `offset`.
+        """
+        return self._scores(X, offset, LOG_PROBABILITIES)

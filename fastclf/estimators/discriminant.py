@@ -59,7 +59,7 @@ class DiscriminantAnalysis(GenerativeClassifier):
 
     def decision_function(self, X: Rows) -> Floats:
         """The log-odds of the second class or, with three or more, scores whose softmax is `predict_proba`."""
-        scores = self._scores(X, RAW)
+        scores = self._scores(X, None, RAW)
         return scores[:, 0] if scores.shape[1] == 1 else np.diff(scores)[:, 0] if scores.shape[1] == 2 else scores
 
     @property
@@ -185,8 +185,9 @@ class LinearDiscriminantAnalysis(TransformerMixin, DiscriminantAnalysis):
         rows. It has no other effect.
     n_components : int, optional
         The directions that `transform` keeps: by default all, up to one fewer than the classes.
-    shrinkage, priors, store_covariance, tol, covariance_estimator, rule, reg_param, scale, categorical_features,
-    text_features, class_weight, n_jobs
+    shrinkage, priors, store_covariance, tol, covariance_estimator, rule, reg_param, scale
+        As in `QuadraticDiscriminantAnalysis`.
+    categorical_features, text_features, class_weight, n_jobs
         As in `QuadraticDiscriminantAnalysis`.
 
     Attributes

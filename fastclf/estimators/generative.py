@@ -8,14 +8,13 @@ import numpy as np
 from fastclf.arrays import Array, Floats, Rows
 from fastclf.data.labels import find_class
 from fastclf.errors import FitWarning, ParameterError, listing
-from fastclf.estimators.classifier import Classifier
-from fastclf.kernels.strips import LOG_PROBABILITIES
+from fastclf.estimators.classifier import SoftmaxClassifier
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.generative.base import RULES, Belief, Generative
 from fastclf.parameters import choice
 
 
-class GenerativeClassifier(Classifier):
+class GenerativeClassifier(SoftmaxClassifier):
     """A subclass implements `_update_model`, from which one fit is the first step."""
 
     rule: str
@@ -46,14 +45,6 @@ class GenerativeClassifier(Classifier):
         The first call settles the columns and their levels, and needs all the `classes`.
         """
         return self._partial_fit(X, y, self._declared(classes), sample_weight)
-
-    def _scores(self, X: Rows, form: int) -> Floats:
-        with limit_threads(self.n_jobs):
-            return cast(Generative, self._fitted.model).scores(self._encode(X), form)
-
-    def predict_log_proba(self, X: Rows) -> Floats:
-        """The logarithm of `predict_proba`, which stays exact where that would underflow."""
-        return self._scores(X, LOG_PROBABILITIES)
 
     def log_density(self, X: Rows) -> Floats:
         """log p(row | class), with a column for each class. Columns that the model left out do not count."""

@@ -103,7 +103,8 @@ class GeneralizedLinearModel(Regression):
         share of successes, and its `sample_weight` the number of trials.
     C : float, default=inf
         The inverse of the penalty's strength.
-    l1_ratio, fit_intercept, scale, basis, solver, tol, max_iter, learning_rate, schedule, warm_start,
+    l1_ratio, fit_intercept, scale, basis, solver, tol, max_iter, learning_rate, schedule, warm_start
+        As in `LogisticRegression`.
     inference, categorical_features, random_state, n_jobs
         As in `LogisticRegression`.
 

@@ -13,7 +13,6 @@ from sklearn import exceptions
 from fastclf import errors
 from fastclf.arrays import Array, Floats, Rows
 from fastclf.data.frames import Frame
-from fastclf.data.labels import row_offsets
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
 from fastclf.data.values import Factors
@@ -140,12 +139,6 @@ class LinearEstimator(Estimator):
 
     def _encode(self, X: Rows) -> Table:
         return super()._encode(self._own_basis(X) if self._own_basis else X)
-
-    def _rows(self, X: Rows, offset: Any) -> tuple[Table, Floats | None]:
-        if offset is None:
-            return self._encode(X), None
-        table, values = self._encode_with(X, {"offset": offset})
-        return table, row_offsets(values["offset"], len(table))
 
     @property
     def _input_schema(self) -> Schema:

@@ -9,10 +9,10 @@ import numpy as np
 from fastclf.arrays import Array, Floats, Integers, Rows
 from fastclf.data.labels import find_class
 from fastclf.errors import ParameterError
-from fastclf.estimators.classifier import Classifier
+from fastclf.estimators.classifier import SoftmaxClassifier
 from fastclf.estimators.linear import LinearEstimator
 from fastclf.estimators.out_of_core import over_partitions
-from fastclf.kernels.strips import LOG_PROBABILITIES, PROBABILITIES, RAW
+from fastclf.kernels.strips import PROBABILITIES, RAW
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Dataset, Fitted, Model
 from fastclf.models.linear.families import Family, for_classes
@@ -33,7 +33,7 @@ class Boundary(NamedTuple):
         return float(-self.intercept / self.coef[0]) if self.coef[0] else np.nan
 
 
-class LogisticRegression(LinearEstimator, Classifier):
+class LogisticRegression(LinearEstimator, SoftmaxClassifier):
     """Logistic regression for two classes, and softmax regression for more.
 
     Minimises ``C · Σ weight · loss + l1_ratio · ‖w‖₁ + (1 - l1_ratio) · ‖w‖² / 2``, as scikit-learn
@@ -101,7 +101,7 @@ class LogisticRegression(LinearEstimator, Classifier):
     2020.5
     """
 
-    _reads_text = True
+    accepts_text = True
 
     def __init__(
         self,
@@ -204,10 +204,6 @@ class LogisticRegression(LinearEstimator, Classifier):
         """Take stochastic steps over more rows. The first call settles the columns, and needs all the `classes`."""
         return self._partial_fit(X, y, self._declared(classes), sample_weight, offset)
 
-    def _scores(self, X: Rows, offset: Any, form: int) -> Floats:
-        with limit_threads(self.n_jobs):
-            return self._model.scores(*self._rows(X, offset), form)
-
     def decision_function(self, X: Rows, offset: Any = None) -> Floats:
         """The log-odds of the second class or, with three or more, a score for each; over the temperature."""
         scores = self._scores(X, offset, RAW)
@@ -218,10 +214,6 @@ class LogisticRegression(LinearEstimator, Classifier):
     def predict_proba(self, X: Rows, offset: Any = None) -> Floats:
         """The probability of each class, in the order of `classes_`, for each row."""
         return self._scores(X, offset, PROBABILITIES)
-
-    def predict_log_proba(self, X: Rows, offset: Any = None) -> Floats:
-        """The logarithm of `predict_proba`, which stays exact where that would underflow."""
-        return self._scores(X, offset, LOG_PROBABILITIES)
 
     @over_partitions
     def predict(self, X: Rows, offset: Any = None) -> Array:

@@ -26,7 +26,7 @@ class NaiveEstimator(GenerativeClassifier):
 
     alpha: Any = 1.0
     var_smoothing: float = 1e-9
-    _reads_text = True
+    accepts_text = True
 
     def _columns(self, training: Dataset, frame: Frame) -> Columns:
         raise NotImplementedError
@@ -231,7 +231,7 @@ class NaiveBayes(NaiveEstimator):
             given = dict(enumerate(given))
         return {
             frame.position(column, "families"): choice(
-                "A family", name.lower() if isinstance(name, str) else name, FAMILIES
+                "A distribution in families", name.lower() if isinstance(name, str) else name, FAMILIES
             )
             for column, name in given.items()
         }

@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_html_repr
 
-import fastclf
 from fastclf.arrays import Array
 from fastclf.data.schema import Schema
 from fastclf.errors import ModelFileError, quote
@@ -17,6 +16,7 @@ from fastclf.io.model_file import read_model, write_model
 from fastclf.io.model_state import Recipe
 from fastclf.io.paths import name_of
 from fastclf.models.base import NO_CLASSES, NO_COLUMNS, Fitted, Model
+from fastclf.registry import ESTIMATORS
 from fastclf.summary import Summary
 
 
@@ -75,11 +75,11 @@ def load(path: str | PathLike[str]) -> Any:
     fitted, file = read_model(path), name_of(path)
 
     def build(recipe: Recipe) -> Saveable:
-        kind = getattr(fastclf, recipe.estimator, None)
-        if not (isinstance(kind, type) and issubclass(kind, Saveable)):
+        if recipe.estimator not in ESTIMATORS:
             raise ModelFileError(f"{file} holds a {quote(recipe.estimator)}, which is not one of fastclf's estimators.")
+        parameters = {name: build(v) if isinstance(v, Recipe) else v for name, v in recipe.parameters.items()}
         try:
-            return kind(**{name: build(v) if isinstance(v, Recipe) else v for name, v in recipe.parameters.items()})
+            return ESTIMATORS[recipe.estimator].estimator_class()(**parameters)
         except TypeError as error:
             raise ModelFileError(f"{file} has parameters that this fastclf does not know: {error}.") from None
 

@@ -82,7 +82,7 @@ class SequenceTagger(Saveable):
         if not has_converged:
             message = f"The tagger was still improving after {max_iter:,} iterations. Raise max_iter, or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        transitions, weights = np.split(point.weights, [len(classes) ** 2])
+        transitions, weights = np.split(point.coefs, [len(classes) ** 2])
         state = features.names, transitions.reshape(len(classes), -1), objective.places, weights, iterations
         return self._keep(Tagger(self.features, *state, numbers_by_position=True), classes=classes)
 

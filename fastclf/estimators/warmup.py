@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from fastclf.kernels.hog import Layout, hog
 from fastclf.models.knn import pruning
 from fastclf.models.knn.metric import METRICS
 from fastclf.models.linear.families import GLM_FAMILIES
+from fastclf.registry import ESTIMATORS
 
 N_ROWS = 500
 
@@ -44,7 +46,7 @@ def _use(model: Any, X: Any, n_classes: int = 2) -> None:
         model.fit(X, y, weights).evaluate(X, y, weights)
 
 
-def _linear(dtype: type) -> None:
+def linear_models(dtype: type) -> None:
     for (X, kinds), n_classes in product([*_tables(dtype), *_texts(dtype), (csr_array(_numbers(dtype)), {})], (2, 3)):
         for settings in ({}, {"C": np.inf}, {"l1_ratio": 1}, {"solver": "sgd", "max_iter": 2}):
             _use(fastclf.LogisticRegression(**kinds, **settings), X, n_classes)
@@ -56,7 +58,7 @@ def _linear(dtype: type) -> None:
     _use(fastclf.LogisticRegression(basis=fastclf.RBFBasis(3)), _numbers(dtype))
 
 
-def _generative(dtype: type) -> None:
+def generative_models(dtype: type) -> None:
     counters = fastclf.MultinomialNB, fastclf.BernoulliNB
     others = fastclf.LinearDiscriminantAnalysis, fastclf.QuadraticDiscriminantAnalysis, fastclf.CategoricalNB
     for (X, kinds), kind in product(_tables(dtype), (*counters, *others, fastclf.NaiveBayes)):
@@ -69,7 +71,7 @@ def _generative(dtype: type) -> None:
     _use(fastclf.LinearDiscriminantAnalysis(shrinkage="auto"), _numbers(dtype))
 
 
-def _knn(dtype: type) -> None:
+def nearest_neighbours(dtype: type) -> None:
     numbers, y = _numbers(dtype), np.arange(N_ROWS) % 2
     far = np.vstack([numbers[:1], 1e30 * numbers[:1]])  # the second is passed on to every finer sketch
     for metric, algorithm in product(METRICS, ("brute", "kd_tree")):
@@ -82,7 +84,7 @@ def _knn(dtype: type) -> None:
     fastclf.KNeighborsClassifier(1).fit(wide, np.arange(len(wide)) % 2).predict(wide)
 
 
-def _tree(dtype: type) -> None:
+def decision_trees(dtype: type) -> None:
     for X, kinds in _tables(dtype):
         _use(fastclf.DecisionTreeClassifier(max_depth=2, **kinds), X)
 
@@ -98,10 +100,10 @@ def warmup(progress: Callable[[str, float], None] | None = None) -> None:
 
     It takes a minute or two. `progress` is called with a description and the share that is done.
     """
-    families = {"linear models": _linear, "generative models": _generative, "KNN": _knn, "the tree": _tree}
+    functions = map(resolve_name, dict.fromkeys(entry.warmup for entry in ESTIMATORS.values() if entry.warmup))
     steps: dict[str, Callable[[], None]] = {
-        f"{name}, {dtype.__name__}": partial(use, dtype)
-        for (name, use), dtype in product(families.items(), (np.float64, np.float32))
+        f"{use.__name__.replace('_', ' ')}, {dtype.__name__}": partial(use, dtype)
+        for use, dtype in product(functions, (np.float64, np.float32))
     }
     steps["the tagger and the detector"] = _sentences_and_images
     with warnings.catch_warnings(action="ignore"):

@@ -25,12 +25,12 @@ from fastclf.data.schema import Schema
 from fastclf.data.values import Kind
 from fastclf.errors import ModelFileError
 from fastclf.io.atomic import replacing
-from fastclf.io.model_state import StateReader, StateWriter
+from fastclf.io.model_state import StateReader, StateWriter, family_of
 from fastclf.io.paths import as_path, name_of
 from fastclf.io.remote import is_url, storage
 from fastclf.metrics.decision import Decision
 from fastclf.models.base import Fitted, expect
-from fastclf.models.families import FAMILIES, family_class, family_of
+from fastclf.registry import FAMILIES
 
 FORMAT_VERSION = 2
 
@@ -152,7 +152,10 @@ def _read(path: str, name: str) -> Fitted:
     ) as error:
         reason = error if isinstance(error, ModelFileError) else "its layout is not valid"
         raise ModelFileError(f"{name} is damaged or is not a model file: {reason}. Fit the model again.") from error
-    raise ModelFileError(f"{name} was saved by a newer fastclf than {fastclf.__version__}. Upgrade to open it.")
+    raise ModelFileError(
+        f"{name} was saved by a newer fastclf than {fastclf.__version__}, or holds a model of your own. "
+        "Upgrade fastclf, or register that model, to open it."
+    )
 
 
 def checksum(description: str, arrays: Mapping[str, Array]) -> str:
@@ -173,7 +176,7 @@ def _rebuild(description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Fit
     expect(all(isinstance(level, str) for column in roles.values() for level in column.levels), "list of labels")
     classes = np.array(description["classes"]["values"], description["classes"]["dtype"])
     expect(classes.ndim == 1, "list of classes")
-    model = reader.record(family_class(description["family"]), description["state"])
+    model = reader.record(FAMILIES[description["family"]].model_class(), description["state"])
     model.check(schema, len(classes))
     parameters = reader.parameters(description["parameters"])
     decision = _decision(description["decision"], len(classes))

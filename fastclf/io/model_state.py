@@ -10,7 +10,7 @@ import numpy as np
 from fastclf.arrays import Array
 from fastclf.errors import ModelFileError
 from fastclf.models.base import Model, expect
-from fastclf.models.families import family_class, family_of
+from fastclf.registry import FAMILIES, class_path
 
 MAX_INLINE_ITEMS = 100
 """A parameter with more items, such as a vocabulary, goes into a tensor. The header is limited to 100 MB."""
@@ -25,6 +25,16 @@ class Recipe(NamedTuple):
 
 def _is_record(value: Any) -> bool:
     return is_dataclass(value) or hasattr(value, "_fields")
+
+
+def family_of(model: Model) -> str:
+    """Return what a model file calls this model's class."""
+    for family, entry in FAMILIES.items():
+        if class_path(entry.model) == class_path(type(model)):
+            return family
+    if model.is_on_cluster:
+        raise ModelFileError("This model's rows are spread over a cluster, so no one file can hold it.")
+    raise ModelFileError(f"A {type(model).__name__} cannot be saved until it is in fastclf.registry. Register it.")
 
 
 class StateWriter:
@@ -122,7 +132,7 @@ class StateReader:
 
     def _inner_record(self, declared: Any, saved: Mapping[str, Any], path: str) -> Any:
         if declared is Model:
-            return self.record(family_class(saved["record"]), saved["state"], path)
+            return self.record(FAMILIES[saved["record"]].model_class(), saved["state"], path)
         by_name = {each.__name__: each for each in get_args(declared) or [declared]}
         return self.record(by_name[saved["record"]], saved["state"], path)
 

@@ -1,5 +1,6 @@
 """One-pass summaries of a table's columns. Among numbers, NaN is a gap."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -32,13 +33,31 @@ class Moments(NamedTuple):
         return np.where(varies, np.sqrt(self.squares / np.where(varies, self.present, 1)), 0.0)
 
     def merge(self, other: "Moments") -> "Moments":
-        """The moments of both sets of rows (Chan, Golub and LeVeque's update)."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            present, shift = self.present + other.present, other.mean - self.mean
-            share = other.present / np.where(present > 0, present, 1)
-            squares = self.squares + other.squares + shift * (shift * (self.present * share))
-            low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-            return Moments(present, self.absent + other.absent, self.mean + shift * share, squares, low, high)
+        """Return the moments of both sets of rows."""
+        mean, squares = merge_moments(self.present, self.mean, self.squares, other.present, other.mean, other.squares)
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return Moments(self.present + other.present, self.absent + other.absent, mean, squares, low, high)
+
+
+def merge_moments(
+    weight: Floats,
+    mean: Floats,
+    squares: Floats,
+    other_weight: Floats,
+    other_mean: Floats,
+    other_squares: Floats,
+    product: Callable[[Floats, Floats], Floats] = np.multiply,
+) -> tuple[Floats, Floats]:
+    """Return the mean and the sum of squared deviations of two sets of rows, by Chan, Golub and LeVeque's update.
+
+    With an outer product as `product`, the squares are scatter matrices.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        total = weight + other_weight
+        fraction = other_weight / np.where(total > 0, total, 1)
+        shift = other_mean - mean
+        merged_mean = np.where(fraction == 1, other_mean, mean + shift * fraction)
+        return merged_mean, squares + other_squares + product(shift, shift * (weight * fraction))
 
 
 def block_weights(weights: Floats | None, rows: slice) -> Floats:

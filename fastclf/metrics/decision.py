@@ -166,8 +166,8 @@ def threshold_reaching(ranking: Ranking, name: str, wanted: float) -> tuple[floa
     threshold, tp, fp = candidates[0] if name == "sensitivity" else max(candidates, key=lambda each: each[1])
     if fp == negatives and tp == positives:
         message = (
-            f"Only a threshold that calls every row positive reaches a {name} of {wanted:g}. "
-            "Finer probabilities may help: a larger K, a smaller or smoothed tree, or another family."
+            f"Only a threshold that predicts every row as positive reaches a {name} of {wanted:g}. "
+            "Finer probabilities may help: a larger K, a smaller or smoothed tree, or another model."
         )
         warnings.warn(message, FitWarning, stacklevel=4)
     return float(threshold), {want: float(rate(want, tp, fp)) for want in WANTS}

@@ -1,6 +1,7 @@
 """Every score of a classifier on some rows, to read, print or plot."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from fastclf.data.labels import find_class
 from fastclf.errors import ParameterError, quote
 from fastclf.metrics.confusion import AVERAGES, Confusion
 from fastclf.metrics.decision import Decision
-from fastclf.metrics.names import BY_CLASS, OVERALL, TITLES, Requirement, ScoreName
+from fastclf.metrics.names import BY_CLASS, LABELS, LONG_LABELS, OVERALL, TABLE_KEYS, Requirement, ScoreName
 from fastclf.metrics.ranking import Calibration, Cuts
 from fastclf.summary import Section, Summarised, Summary, for_json
 
@@ -101,11 +102,11 @@ class Evaluation(Summarised):
         decision |= {"positive": self.classes[decision["positive"]]} if "positive" in decision else {}
         return for_json({"rows": self.rows, **self.scores, **binary, **rest, "decision": decision})
 
-    def headline(self) -> dict[str, str]:
-        """The scores of all the classes together, and of the positive one, as they are shown."""
+    def headline(self, labels: Mapping[str, str] = TABLE_KEYS) -> dict[str, str]:
+        """Return the overall scores and those of the positive class, as text. `labels` renames them."""
         names = [name for name in OVERALL if name != "loss" or self.decision.losses is not None]
         names += BY_CLASS if self.auc_interval else ()
-        return {TITLES.get(name, name): figure(self.scores[name]) for name in names}
+        return {labels.get(name, name): figure(self.scores[name]) for name in names}
 
     def class_section(self) -> Section:
         supports = zip(self.classes, self.table.support.tolist(), strict=True)
@@ -115,7 +116,8 @@ class Evaluation(Summarised):
         ]
         for average in AVERAGES[:2]:
             rows.append([f"({average} average)", "", *(figure(self.scores[f"{average}_{name}"]) for name in BY_CLASS)])
-        return Section("", ["class", self.unit, *(TITLES.get(name, name) for name in BY_CLASS)], rows)
+        keys, labels = (["class", self.unit, *map(names.get, BY_CLASS, BY_CLASS)] for names in (TABLE_KEYS, LABELS))
+        return Section("", keys, rows, labels)
 
     def notes(self) -> list[str]:
         rule = self.decision.describe(self.classes[: len(self.curves)])
@@ -124,7 +126,7 @@ class Evaluation(Summarised):
             notes.append("AUC lies between {:.4f} and {:.4f}, with 95% confidence (DeLong).".format(*self.auc_interval))
         if any(map(math.isnan, (value for values in self.by_class.values() for value in values))):
             notes.append(
-                "A score is undefined where it would divide by no rows. So is its average, if that class has rows."
+                "A score is undefined where it would divide by zero. So is its average, unless that class has no rows."
             )
         return notes
 
@@ -132,7 +134,7 @@ class Evaluation(Summarised):
         title = f"{self.rows:,} {self.unit}" + (
             f"; the positive class is {quote(self.positive)}" if self.auc_interval else ""
         )
-        sections, notes = [Section("", ["score", "value"], list(self.headline().items()))], self.notes()
+        sections, notes = [Section("", ["score", "value"], list(self.headline(LONG_LABELS).items()))], self.notes()
         if len(self.classes) <= MOST_PRINTED_CLASSES:
             sections.append(self.table.section())
         else:

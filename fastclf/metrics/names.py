@@ -13,7 +13,7 @@ AREAS = "auc", "average_precision"
 BY_CLASS = *RATES, *AREAS
 LOWER_IS_BETTER = "error", "log_loss", "brier", "loss"
 
-TITLES = {
+TABLE_KEYS = {
     "log_loss": "log-loss",
     "brier": "Brier score",
     "matthews": "Matthews",
@@ -21,6 +21,21 @@ TITLES = {
     "average_precision": "avg. precision",
     **{name: name.upper() for name in ("auc", "ppv", "npv", "f1")},
 }
+"""The keys of scores in the JSON of a summary, where they differ from the scores' names. They never change."""
+
+LABELS = TABLE_KEYS | {"sensitivity": "recall", "ppv": "precision", "matthews": "MCC"}
+"""What a column of a table calls each score."""
+
+LONG_LABELS = LABELS | {
+    "sensitivity": "recall (sensitivity)",
+    "ppv": "precision (PPV)",
+    "npv": "negative predictive value",
+    "matthews": "Matthews correlation",
+    "error": "error rate",
+    "auc": "ROC AUC",
+    "average_precision": "average precision",
+}
+"""The same, where there is room."""
 
 _ALIASES = {
     "recall": "sensitivity",
@@ -69,7 +84,7 @@ class Requirement(NamedTuple):
     def parse(cls, text: str) -> "Requirement":
         parts = re.fullmatch(r"(.+?)(>=|<=|>|<)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(%?)\s*", text, re.I)
         if parts is None:
-            raise ParameterError(f"{quote(text)} is no requirement. Write one as 'auc>=0.9', in quotes.")
+            raise ParameterError(f"{quote(text)} is not a valid requirement. Write one as 'auc>=0.9', in quotes.")
         return cls(ScoreName.parse(parts[1]), parts[2], float(parts[3]) / (100 if parts[4] else 1))
 
     def is_met_by(self, value: float) -> bool:

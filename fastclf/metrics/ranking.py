@@ -102,7 +102,7 @@ class Band(NamedTuple):
             orders = (rows[scores[rows].argsort(kind="stable")] for rows in chosen)
             sides = [Side(scores[order], weights[order], len(order)) for order in orders]
         if any(np.isnan(side.scores[-1:]).any() for side in sides):
-            raise DataError("scores must be numbers, with no gaps.", row=int(np.isnan(scores).argmax()))
+            raise DataError("scores must be numbers, with no missing values.", row=int(np.isnan(scores).argmax()))
         return cls(*sides)
 
     def cuts(self, positive_scores: Array, negative_scores: Array) -> Cuts:

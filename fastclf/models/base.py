@@ -54,6 +54,7 @@ class Model(ABC):
     """A family's fitted state, which is all that is saved: arrays, plain values, and records of those."""
 
     applies_to: ClassVar[str] = "tables"
+    is_on_cluster: ClassVar[bool] = False
     takes_offsets: ClassVar[bool] = False
     """Whether `probabilities` and `expectations` have a second argument for them."""
 

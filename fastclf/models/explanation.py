@@ -80,8 +80,13 @@ class Explanation(Summarised):
     """How the class was chosen, unless it is simply the most probable."""
 
     @property
+    def contributions(self) -> Mapping[str, float]:
+        """Each column's contribution to the log-odds, largest first. `shares` is another name for it."""
+        return self.shares
+
+    @property
     def log_odds(self) -> float | None:
-        """The sum of `baseline` and `shares`, for a model that has them."""
+        """The sum of `baseline` and `contributions`, for a model that has them."""
         return float(np.sum([*self.baseline.values(), *self.shares.values()])) if self.baseline else None
 
     def as_dict(self) -> dict[str, Any]:
@@ -89,7 +94,7 @@ class Explanation(Summarised):
         found = {"row": self.row, "prediction": self.prediction, "values": self.values}
         found["probabilities"] = {str(label): p for label, p in self.probabilities.items()}
         if self.baseline:
-            names = "favoured", "against", "log_odds", "baseline", "shares"
+            names = "favoured", "against", "log_odds", "baseline", "shares", "contributions"
             found |= {name: getattr(self, name) for name in names}
         if self.neighbours:
             found["neighbours"] = [each._asdict() for each in self.neighbours]
@@ -106,7 +111,8 @@ class Explanation(Summarised):
             rows.append([f"({len(rest):,} more)", "", sum(rest)])
         rows += [[f"({name})", "", share] for name, share in [*self.baseline.items(), ("total", self.log_odds)]]
         title = f"The log-odds of {quote(self.favoured)} against {quote(self.against)}"
-        return Section(title, ["column", "value", "share"], [[*row[:2], f"{row[2] + 0.0:+.4f}"] for row in rows])
+        shown = [[name, value, f"{contribution + 0.0:+.4f}"] for name, value, contribution in rows]  # 0.0 for -0.0
+        return Section(title, ["column", "value", "share"], shown, labels=["column", "value", "contribution"])
 
     def _shown_neighbours(self) -> Section:
         names = list(self.values)[:8]
@@ -123,8 +129,11 @@ class Explanation(Summarised):
         shown = self._shown_shares if self.baseline else self._shown_path if self.path else self._shown_neighbours
         title = f"Row {self.row}: {quote(self.prediction)}, with probability {self.probabilities[self.prediction]:.4f}"
         notes = [f"Predictions are {self.rule}."] if self.rule else []
-        if self.path and (gaps := [name for name, value in self.values.items() if value is None]):
-            notes.append(f"The row has no {listing(gaps)}. Where training had no such gap, it goes with the most rows.")
+        if self.path and (missing := [name for name, value in self.values.items() if value is None]):
+            notes.append(
+                f"The row has no {listing(missing)}. At a split where no training value was missing, "
+                "a missing value takes the larger branch."
+            )
         return Summary(title, [shown()], notes=notes)
 
 
@@ -144,7 +153,8 @@ def by_column(owners: Sequence[str], parts: Array) -> dict[str, float]:
 
 def notes_on_words(schema: Schema, n_listed: int, attribute: str) -> list[str]:
     return [
-        f"Of the {len(text.levels):,} words of {quote(text.name)}, these tell most. {attribute} has them all."
+        f"Only the most informative of the {len(text.levels):,} words of {quote(text.name)} are shown. "
+        f"{attribute} has them all."
         for text in schema.texts
         if len(text.levels) > n_listed
     ]

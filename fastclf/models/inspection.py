@@ -52,6 +52,16 @@ class ColumnFacts(NamedTuple):
     """How its text is read."""
 
     @property
+    def type(self) -> str:
+        """One of "number", "date", "category" and "text". `kind` is another name for it."""
+        return self.kind
+
+    @property
+    def n_missing(self) -> int:
+        """The number of missing values. `gaps` is another name for it."""
+        return self.gaps
+
+    @property
     def warning(self) -> str | None:
         if self.looks_like_text:
             return (
@@ -62,12 +72,12 @@ class ColumnFacts(NamedTuple):
             how = (
                 f"it has {self.levels:,} levels, most of them in one row"
                 if self.levels
-                else "hardly any two rows share a value"
+                else "nearly all its values differ"
             )
             return f"Column {quote(self.name)} looks like an identifier: {how}. Drop it, unless it means something."
         if self.gives_away_target:
             return (
-                f"Column {quote(self.name)} gives away the target: alone, it tells the class of nearly every row. "
+                f"Column {quote(self.name)} predicts the target almost perfectly, which usually means leakage. "
                 "Drop it, unless it will be known when you predict."
             )
         return None
@@ -95,7 +105,10 @@ class Inspection(Summarised):
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
-        columns = [column._asdict() | {"rules": asdict(column.rules)} for column in self.columns]
+        columns = [
+            column._asdict() | {"type": column.type, "n_missing": column.n_missing, "rules": asdict(column.rules)}
+            for column in self.columns
+        ]
         return for_json({"rows": self.rows, "columns": columns, "classes": self.classes, "warnings": self.warnings})
 
     def summary(self) -> Summary:
@@ -104,10 +117,11 @@ class Inspection(Summarised):
         if any(rules := [column.rules.describe() for column in self.columns]):
             header.insert(-1, "parse rules")
             rows = [[*row[:-1], own, row[-1]] for row, own in zip(rows, rules, strict=True)]
-        sections = [Section("", header, rows)]
+        labels = [{"kind": "type", "gaps": "missing"}.get(key, key) for key in header]
+        sections = [Section("", header, rows, labels)]
         if self.classes:
-            shares = [[str(label), rows, f"{rows / self.rows:.1%}"] for label, rows in self.classes]
-            sections.append(Section("", ["class", "rows", "share"], shares))
+            counts = [[str(label), rows, f"{rows / self.rows:.1%}"] for label, rows in self.classes]
+            sections.append(Section("", ["class", "rows", "share"], counts, labels=["class", "rows", "percent"]))
         return Summary(f"{self.rows:,} rows, {len(self.columns):,} columns", sections, notes=self.warnings)
 
 

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 import fastclf
 from fastclf.io.atomic import replacing
 from fastclf.metrics.evaluation import Evaluation
+from fastclf.metrics.names import LONG_LABELS
 from fastclf.report import scores
 from fastclf.summary import Summary
 
@@ -27,12 +28,12 @@ _STYLE = {
 }
 
 _CURVES = [
-    (scores.plot_roc, "ROC", "What each threshold finds, against its false alarms. The dotted line is chance."),
-    (scores.plot_precision_recall, "Precision and recall", "How many calls are right as more rows are found."),
+    (scores.plot_roc, "ROC", "The true and false positive rates at every threshold. The dotted line is chance."),
+    (scores.plot_precision_recall, "Precision and recall", "Precision against recall at every threshold."),
     (
         scores.plot_calibration,
         "Calibration",
-        "On the dotted line, probabilities mean what they say. A dot's area is its rows.",
+        "Well-calibrated probabilities lie on the dotted line. A dot's area shows its number of rows.",
     ),
     (
         scores.plot_loss,
@@ -68,7 +69,7 @@ def write_report(
     page = template.render(
         title=title,
         subtitle=evaluation.summary().title,
-        headline=evaluation.headline(),
+        headline=evaluation.headline(LONG_LABELS),
         notes=evaluation.notes(),
         confusion=_picture(scores.plot_confusion, evaluation, (9, 8.5) if is_wide else (4.8, 4)),
         is_wide=is_wide,

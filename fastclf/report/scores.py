@@ -74,16 +74,16 @@ def _mark_decision(ax: Axes, x: float, y: float, colour: Any) -> None:
 
 
 def plot_roc(evaluation: Evaluation, ax: Axes | None = None, *, label: str | None = None) -> Axes:
-    """Sensitivity against 1 - specificity. Give each model a `label` to draw several on one `ax`.
+    """Plot the ROC curve. Give each model a `label` to draw several on one `ax`.
 
     Examples
     --------
     >>> from matplotlib.figure import Figure
     >>> from fastclf.metrics import evaluate
     >>> plot_roc(evaluate([0, 0, 1], [0.1, 0.6, 0.8]), Figure().add_subplot()).get_ylabel()
-    'sensitivity'
+    'true positive rate (recall)'
     """
-    ax = _start(evaluation, ax, "ROC", "1 - specificity", "sensitivity")
+    ax = _start(evaluation, ax, "ROC", "false positive rate (1 - specificity)", "true positive rate (recall)")
 
     def line(k: int) -> tuple[Floats, Floats]:
         _, tp, fp = evaluation.curves[k].cuts
@@ -99,7 +99,7 @@ def plot_roc(evaluation: Evaluation, ax: Axes | None = None, *, label: str | Non
 
 
 def plot_precision_recall(evaluation: Evaluation, ax: Axes | None = None, *, label: str | None = None) -> Axes:
-    """Precision against recall, in the steps whose area is the average precision. Arguments as in `plot_roc`."""
+    """Plot precision against recall, in steps whose area is the average precision. Arguments as in `plot_roc`."""
     ax = _start(evaluation, ax, "Precision and recall", "recall (sensitivity)", "precision (PPV)")
 
     def line(k: int) -> tuple[Floats, Floats]:
@@ -117,8 +117,8 @@ def plot_precision_recall(evaluation: Evaluation, ax: Axes | None = None, *, lab
 
 
 def plot_calibration(evaluation: Evaluation, ax: Axes | None = None, *, label: str | None = None) -> Axes:
-    """The observed share against the predicted, in ten bins. A dot's area is its rows. Arguments as in `plot_roc`."""
-    ax = _start(evaluation, ax, "Calibration", "", "observed share")
+    """Plot the observed frequency against the predicted probability, in ten bins. Arguments as in `plot_roc`."""
+    ax = _start(evaluation, ax, "Calibration", "", "observed frequency")
     ax.set_xlabel(f"predicted probability of {_subject(evaluation)}", **PLAIN)
     k = evaluation.positive_index
     chosen = evaluation.curves if k is None else [evaluation.curves[k]]
@@ -138,7 +138,7 @@ def plot_calibration(evaluation: Evaluation, ax: Axes | None = None, *, label: s
 
 
 def plot_loss(evaluation: Evaluation, ax: Axes | None = None, *, label: str | None = None) -> Axes:
-    """The mean loss that each threshold would have on these rows. Arguments as in `plot_roc`.
+    """Plot the mean loss that each threshold would have on these rows. Arguments as in `plot_roc`.
 
     For two classes it uses the evaluation's loss matrix, if there is one. Otherwise each mistake costs 1.
     """
@@ -171,7 +171,7 @@ def plot_loss(evaluation: Evaluation, ax: Axes | None = None, *, label: str | No
 
 
 def plot_confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
-    """The confusion matrix, each cell shaded by its share of the true class."""
+    """Plot the confusion matrix, with each cell shaded by its fraction of the true class."""
     ax = _start(evaluation, ax, "Confusion matrix", "predicted class", "true class")
     counts, labels = evaluation.table.counts, [short(label, 18) for label in evaluation.classes]
     shares, size = np.nan_to_num(ratio(counts, counts.sum(axis=1, keepdims=True))), len(labels)

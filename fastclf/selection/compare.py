@@ -7,9 +7,10 @@ from sklearn.base import clone
 
 from fastclf.arrays import Rows
 from fastclf.errors import FitError, ParameterError, quote
-from fastclf.estimators.presets import PRESETS, preset
+from fastclf.estimators.presets import preset
 from fastclf.metrics.decision import Decision
 from fastclf.models.inspection import ColumnFacts
+from fastclf.registry import PRESETS, entry_of
 from fastclf.selection.folds import Folds
 from fastclf.selection.leaderboard import BASELINE, Leaderboard, Trial
 from fastclf.selection.trials import Progress, run_trials
@@ -21,11 +22,11 @@ def candidate(model: Any, kinds: Mapping[str, Any]) -> tuple[str, Any]:
     """A name and an unfitted estimator, from a family's name or an estimator. It gets those `kinds` that it takes."""
     estimator = preset(model) if isinstance(model, str) else model
     if not (hasattr(estimator, "predict_proba") and hasattr(estimator, "get_params")) or isinstance(estimator, type):
-        raise ParameterError(f"{quote(model)} is neither a family's name nor a classifier that gives probabilities.")
-    estimator, kind = clone(estimator), type(estimator).__name__
+        raise ParameterError(f"{quote(model)} is neither a model's name nor a classifier that gives probabilities.")
+    estimator = clone(estimator)
     estimator.set_params(**{k: v for k, v in kinds.items() if v is not None and k in estimator.get_params()})
-    is_ours = type(estimator).__module__.startswith("fastclf.")
-    return next((name for name, (own, _) in PRESETS.items() if is_ours and own == kind), kind), estimator
+    entry = entry_of(estimator)
+    return (entry and entry.short_name) or type(estimator).__name__, estimator
 
 
 def _skip_covariances_of_identifiers(trials: Mapping[str, Trial], columns: Sequence[ColumnFacts]) -> None:
@@ -95,7 +96,7 @@ def compare(
     [0]
     """
     kinds = {"categorical_features": categorical_features, "text_features": text_features}
-    able = [name for name in PRESETS if text_features is None or preset(name)._reads_text]
+    able = [name for name in PRESETS if text_features is None or preset(name).accepts_text]
     given = able if models is None else [models] if isinstance(models, str) else models
     trials: dict[str, Trial] = {}
     for key, model in given.items() if isinstance(given, Mapping) else ((None, model) for model in given):

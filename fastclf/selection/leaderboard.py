@@ -13,7 +13,7 @@ from sklearn.base import clone
 from fastclf.errors import FitError, FitWarning, quote
 from fastclf.metrics.decision import Decision
 from fastclf.metrics.evaluation import figure
-from fastclf.metrics.names import LOWER_IS_BETTER, TITLES, ScoreName
+from fastclf.metrics.names import LABELS, LOWER_IS_BETTER, TABLE_KEYS, ScoreName
 from fastclf.selection.folds import Folds
 from fastclf.summary import Section, Summarised, Summary, for_json
 
@@ -118,6 +118,7 @@ class Leaderboard(Summarised):
                 "model": trial.name,
                 "settings": trial.settings,
                 "mean": trial.mean(score),
+                "std": trial.spread(score),
                 "spread": trial.spread(score),
                 "seconds": trial.seconds,
                 "folds": None if trial.failure else trial.scores[score],
@@ -141,18 +142,21 @@ class Leaderboard(Summarised):
             figures = [trial.mean(score), trial.spread(score), *map(trial.mean, others)]
             cells = ["-"] * (len(figures) + 1) if trial.failure else [*map(figure, figures), f"{trial.seconds:.3f}"]
             rows.append([str(rank or "-"), trial.name, *(str(trial.settings.get(s, "")) for s in settings), *cells])
-        header = ["rank", "model", *settings, TITLES.get(score, score), "spread", *map(TITLES.get, others, others)]
-        title = f"{self.folds.description} of {len(self.folds.whole.truth):,} rows"
+        columns = [score, "spread", *others, "seconds"]
+        keys = ["rank", "model", *settings, *map(TABLE_KEYS.get, columns, columns)]
+        labels = ["rank", "model", *settings, *map((LABELS | {"spread": "std. dev."}).get, columns, columns)]
+        title = f"Cross-validation on {self.folds.description} of {len(self.folds.whole.truth):,} rows"
         title += "" if self.positive is None else f"; the positive class is {quote(self.positive)}"
-        return Summary(title, [Section("", [*header, "seconds"], rows)], notes=self._notes([t for _, t in shown]))
+        return Summary(title, [Section("", keys, rows, labels)], notes=self._notes([t for _, t in shown]))
 
     def _notes(self, shown: list[Trial]) -> list[str]:
+        baseline = "most frequent class" if self.decision.is_plain else "class of least expected loss"
         notes = [
-            "Scores are means over the folds, and the spread is their standard deviation. Seconds are for one fold. "
-            f"The baseline always answers with the {'commonest' if self.decision.is_plain else 'cheapest'} class."
-            + f" {len(self.trials) - len(shown):,} more settings were tried."
-            * (len(shown) < len(self.trials))
+            f"Scores are means over the folds, with the standard deviation of the first beside it. "
+            f"Seconds are for one fold. The baseline always predicts the {baseline}."
         ]
+        if len(shown) < len(self.trials):
+            notes[0] += f" {len(self.trials) - len(shown):,} more settings were tried."
         if self.ranked[0].estimator is None:
             notes.append("No model beats the baseline.")
         if ranks := [i for i, trial in enumerate(self.ranked, 1) if trial.n_undefined(str(self.score))]:
@@ -162,6 +166,7 @@ class Leaderboard(Summarised):
         failures = {trial.name: trial for trial in reversed(self.trials) if trial.failure}
         for trial in reversed(failures.values()):
             settings = ", ".join(f"{name}={value}" for name, value in trial.settings.items())
-            notes.append(f"{trial.name} failed{f' with {settings}' * bool(settings)}: {trial.reason}")
+            subject = f"{trial.name} failed with {settings}" if settings else f"{trial.name} failed"
+            notes.append(f"{subject}: {trial.reason}")
         warned = {trial.name: trial.warnings[0] for trial in reversed(shown) if trial.warnings and not trial.failure}
         return notes + [f"{name} warned: {warning}" for name, warning in reversed(warned.items())]

@@ -33,14 +33,14 @@ class Sweep:
 
     def probabilities(self, settings: Settings) -> Floats:
         """With a column for each of the fold's classes, even one that its training rows lack."""
-        model, found = self._score(settings)
+        model, found = self.fit_and_score(settings)
         if len(model.classes_) == len(self.fold.classes):
             return found
         probabilities = np.zeros((len(found), len(self.fold.classes)))
         probabilities[:, self.fold.classes.searchsorted(model.classes_)] = found
         return probabilities
 
-    def _score(self, settings: Settings) -> tuple[Any, Floats]:
+    def fit_and_score(self, settings: Settings) -> tuple[Any, Floats]:
         model = self.fold.train.fit(self.estimator.set_params(**settings))
         with self.fold.test.reporting_rows():
             return model, model.predict_proba(self.fold.test.rows_for(model))
@@ -54,8 +54,8 @@ class WarmStarts(Sweep):
 
     shared = "C", "l1_ratio"
 
-    def _score(self, settings: Settings) -> tuple[Any, Floats]:
-        return super()._score({**settings, "warm_start": True})
+    def fit_and_score(self, settings: Settings) -> tuple[Any, Floats]:
+        return super().fit_and_score({**settings, "warm_start": True})
 
 
 class OneSearch(Sweep):
@@ -74,16 +74,16 @@ class OneSearch(Sweep):
             with suppress(ParameterError):  # it fails in its own turn
                 ks.append(count("n_neighbors", self._value(settings, "n_neighbors")))
         with limit_threads(model.n_jobs), self.fold.test.reporting_rows():
-            longest = max(k for k in ks if k <= len(model._model.labels))
-            return model, *model._model.nearest(model._encode(self.fold.test.rows_for(model)), longest)
+            longest = max(k for k in ks if k <= len(model.fitted_.model.labels))
+            return model, *model.fitted_.model.nearest(model.fitted_.encode(self.fold.test.rows_for(model)), longest)
 
-    def _score(self, settings: Settings) -> tuple[Any, Floats]:
+    def fit_and_score(self, settings: Settings) -> tuple[Any, Floats]:
         (model, distances, rows), rule = self._found, self._value(settings, "weights")
         k = count("n_neighbors", self._value(settings, "n_neighbors"))
         if k > rows.shape[1] or rule not in ("uniform", "distance"):
-            return Sweep(self.estimator, [settings], self.fold)._score(settings)
+            return Sweep(self.estimator, [settings], self.fold).fit_and_score(settings)
         if rule not in self._ballots:
-            self._ballots[rule] = model._model.ballot(distances, rows, rule)
+            self._ballots[rule] = model.fitted_.model.ballot(distances, rows, rule)
         return model, self._ballots[rule].shares(k)
 
 
@@ -96,12 +96,12 @@ class OneTree(Sweep):
     def _grown(self) -> tuple[Any, Table, Floats]:
         model = self.fold.train.fit(clone(self.estimator).set_params(ccp_alpha=0.0))
         with self.fold.test.reporting_rows():
-            return model, model._encode(self.fold.test.rows_for(model)), model._model.weakest_links()
+            return model, model.fitted_.encode(self.fold.test.rows_for(model)), model.fitted_.model.weakest_links()
 
-    def _score(self, settings: Settings) -> tuple[Any, Floats]:
+    def fit_and_score(self, settings: Settings) -> tuple[Any, Floats]:
         model, table, links = self._grown
         alpha = positive("ccp_alpha", self._value(settings, "ccp_alpha"), or_zero=True)
-        return model, model._model.pruned(alpha, links).probabilities(table)
+        return model, model.fitted_.model.pruned(alpha, links).probabilities(table)
 
 
 def sweep_for(estimator: Any) -> type[Sweep]:

@@ -1,7 +1,7 @@
 """One family's settings on the same folds."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
@@ -10,35 +10,13 @@ import numpy as np
 from fastclf.arrays import Rows
 from fastclf.errors import ParameterError, quote, suggestion
 from fastclf.metrics.decision import Decision
+from fastclf.registry import entry_of
 from fastclf.selection.compare import candidate
 from fastclf.selection.folds import Folds
 from fastclf.selection.leaderboard import Leaderboard, Trial
 from fastclf.selection.trials import Progress, run_trials
 
 MOST_SETTINGS = 100_000
-
-
-def _steps(first: int, last: int, digits: Sequence[int]) -> list[float]:
-    """Round numbers from one power of ten to another."""
-    return [*(float(f"{digit}e{power}") for power in range(first, last) for digit in digits), 10.0**last]
-
-
-_ALPHAS, _FLOORS = {"alpha": [1.0, 0.01, 0.1, 0.3, 3.0, 10.0]}, {"var_smoothing": [1e-9, 1e-6, 1e-4, 0.01, 0.1, 1.0]}
-
-GRIDS: Mapping[str, Mapping[str, Sequence[Any]]] = {
-    "LogisticRegression": {"C": _steps(-3, 3, [1, 3])},
-    "KNeighborsClassifier": {"weights": ["uniform", "distance"], "n_neighbors": range(1, 51)},
-    "LinearDiscriminantAnalysis": {"shrinkage": [0.0, 0.001, 0.01, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8]},
-    "QuadraticDiscriminantAnalysis": {"reg_param": [0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8]},
-    "NaiveBayes": _ALPHAS | _FLOORS,
-    "GaussianNB": _FLOORS,
-    **dict.fromkeys(["BernoulliNB", "CategoricalNB", "MultinomialNB"], _ALPHAS),
-    "DecisionTreeClassifier": {
-        "criterion": ["gini", "entropy"],
-        "ccp_alpha": [*_steps(-5, -1, [1, 2, 3, 5])[::-1], 0.0],
-    },
-}
-"""By the estimator's class."""
 
 
 def _candidates(estimator: Any, grid: Any) -> list[dict[str, Any]]:
@@ -98,8 +76,8 @@ def tune(
     """
     kinds = {"categorical_features": categorical_features, "text_features": text_features}
     name, estimator = candidate(model, kinds)
-    if grid is None and type(estimator).__module__.startswith("fastclf."):
-        grid = GRIDS.get(type(estimator).__name__)
+    if grid is None and (entry := entry_of(estimator)):
+        grid = entry.grid
     trials = [Trial(name, estimator, settings) for settings in _candidates(estimator, grid)]
     split = Folds.of(X, y, sample_weight, folds, groups, time, seed, kinds)
     split.warn_of_suspects(kinds)

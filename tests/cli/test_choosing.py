@@ -62,7 +62,7 @@ def test_predict_obeys_a_decision_whether_it_is_saved_or_given(cli, rule):
 
 
 def test_a_threshold_is_chosen_on_held_out_rows(cli):
-    assert "held-out rows: sensitivity 0.9" in cli("fit", *ROWS, "--sensitivity", 0.9, "-o", "m.fclf").err
+    assert "validation rows: recall 0.9" in cli("fit", *ROWS, "--sensitivity", 0.9, "-o", "m.fclf").err
     assert fastclf.load("m.fclf").threshold_ < 0.45
     cli("decide", "m.fclf", "rows.csv", "--precision", 0.9, "--positive", "A", "-o", "m.fclf")
     assert (evaluation(cli)["positive"], evaluation(cli)["ppv"] >= 0.9) == ("a", True)
@@ -88,7 +88,7 @@ def test_inspect_and_fit_warn_of_an_identifier_and_a_leak(cli, rows):
     rows.assign(id=range(len(rows)), verdict=rows["grade"] + "!").to_csv("rows.csv", index=False)
     for said in (cli("inspect", *ROWS).out, cli("fit", *ROWS, "-o", "m.fclf").err):
         assert '"id" looks like an identifier' in said
-        assert '"verdict" gives away the target' in said
+        assert '"verdict" predicts the target almost perfectly' in said
     assert "warning" not in cli("fit", *ROWS, "--drop", "id,verdict", "-o", "m.fclf").err
     assert len(json.loads(cli("inspect", "rows.csv", "--json").out)["columns"]) == 7
 

@@ -9,9 +9,9 @@ from hypothesis import given
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from fastclf.estimators.presets import PRESETS
 from fastclf.io import lines
 from fastclf.io.model_file import checksum
+from fastclf.registry import PRESETS
 from tests.cli.test_saved_forms import FORMS, text
 from tests.samples import seeds, sorted_table
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import fastclf
-from fastclf.cli import tagging
+from fastclf.cli import tagger as tagger_commands
 from fastclf.data.tokens import tokens_of
 from fastclf.io import lines
 from tests.samples import toy_treebank
@@ -24,7 +24,7 @@ TREEBANK = "".join(
 @pytest.fixture(autouse=True)
 def tagger(cli, monkeypatch):
     monkeypatch.setattr(lines, "READ_BYTES", 100)
-    monkeypatch.setattr(tagging, "BATCH_WORDS", 50)
+    monkeypatch.setattr(tagger_commands, "BATCH_WORDS", 50)
     Path("a.conllu").write_text(TREEBANK, "utf-8")
     cli("tagger", "fit", "a.conllu", "-o", "t.fclf")
 
@@ -120,7 +120,7 @@ def test_what_cannot_be_done_is_named(cli):
 
 def test_the_english_web_treebank(cli, public_data, monkeypatch):
     monkeypatch.setattr(lines, "READ_BYTES", 1 << 19)
-    monkeypatch.setattr(tagging, "BATCH_WORDS", 10_000)
+    monkeypatch.setattr(tagger_commands, "BATCH_WORDS", 10_000)
     cli("tagger", "fit", public_data / "en_ewt-ud-train.conllu.gz", "-o", "t.fclf")
     result = json.loads(cli("tagger", "evaluate", "t.fclf", public_data / "en_ewt-ud-test.conllu.gz", "--json").out)
     assert result["rows"] == 25_094

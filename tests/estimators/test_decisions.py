@@ -3,7 +3,8 @@ import pytest
 
 import fastclf
 from fastclf.errors import FitError, ParameterError
-from fastclf.estimators.presets import PRESETS, preset
+from fastclf.estimators.presets import preset
+from fastclf.registry import PRESETS
 from tests.samples import mixed_table
 
 

@@ -10,10 +10,11 @@ from skimage import data as samples
 import fastclf
 from fastclf import LogisticRegression, SlidingWindowDetector
 from fastclf.errors import DataError, DataWarning, ModelFileError, ParameterError
-from fastclf.estimators.presets import PRESETS, preset
+from fastclf.estimators.presets import preset
 from fastclf.metrics import roc_auc
 from fastclf.models.detector import scan
 from fastclf.models.detector.boxes import Box, suppress
+from fastclf.registry import PRESETS
 from tests.samples import ARROW, arrow_patches, seeds
 
 PATCHES, LABELS = arrow_patches()

@@ -57,7 +57,7 @@ def test_a_label_that_the_model_lacks_counts_as_an_error():
 def test_an_undefined_score_is_shown_as_such_and_meets_no_requirement():
     result = metrics.evaluate(["no", "yes"], [0.1, 0.2])
     assert math.isnan(result.ppv)
-    assert ["PPV", "undefined"] in [line.split() for line in str(result).splitlines()]
+    assert ["precision", "(PPV)", "undefined"] in [line.split() for line in str(result).splitlines()]
     assert json.loads(json.dumps(result.as_dict(), allow_nan=False))["ppv"] is None
     assert result.shortfalls("precision>=0", "auc >= 90%") == ["ppv >= 0 is not met: it is undefined"]
 

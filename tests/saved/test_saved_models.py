@@ -7,7 +7,8 @@ import pytest
 
 import fastclf
 from fastclf.io.model_file import FORMAT_VERSION, read_model
-from fastclf.models.families import FAMILIES, family_of
+from fastclf.io.model_state import family_of
+from fastclf.registry import FAMILIES
 from tests.saved.write import HERE, answers, rows_of
 
 

@@ -9,7 +9,8 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import fastclf
 from fastclf.errors import DataError, DataWarning, ParameterError
-from fastclf.estimators.presets import PRESETS, preset
+from fastclf.estimators.presets import preset
+from fastclf.registry import PRESETS
 from fastclf.selection.folds import Folds
 from tests.samples import mixed_table
 

@@ -56,12 +56,12 @@ def test_the_printed_threshold_is_the_threshold():
 
 def test_a_threshold_that_calls_every_row_positive_is_pointed_out():
     model = fastclf.KNeighborsClassifier(1).fit([[0], [9]], [0, 1])
-    with pytest.warns(FitWarning, match="every row positive"):
+    with pytest.warns(FitWarning, match="every row as positive"):
         model.choose_threshold([[0], [1], [9]], [0, 1, 1], sensitivity=1)
 
 
 def test_compare_warns_of_a_leak_and_of_costs_that_it_cannot_keep():
-    with pytest.warns(DataWarning, match='"copy" gives away'):
+    with pytest.warns(DataWarning, match='"copy" predicts the target'):
         fastclf.compare(X.assign(copy=y), y, ["tree"])
     board = fastclf.compare(X[["count"]], y, [DecisionTreeClassifier()], loss={"fn": 3})
     with pytest.warns(FitWarning, match="ignores the loss"):

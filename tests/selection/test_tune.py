@@ -4,8 +4,8 @@ from sklearn.base import clone
 
 import fastclf
 from fastclf.errors import ParameterError
-from fastclf.estimators.presets import PRESETS
 from fastclf.models.knn.model import Neighbours
+from fastclf.registry import PRESETS
 from tests.samples import mixed_table
 
 

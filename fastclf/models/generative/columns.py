@@ -155,7 +155,9 @@ class Columns(PicklesFieldsOnly):
 
     def _refusal(self, value: float, j: int, name: str, row: int) -> DataError:
         problem = _REFUSALS[self.families[j]].format(f"{value:.15g}")
-        return DataError(f"{problem} Correct it, or give the column another family.", name, row)
+        return DataError(
+            f"{problem} Correct it, or choose another distribution for the column in `families`.", name, row
+        )
 
     def check(self, schema: Schema) -> None:
         """As `Model.check`."""

@@ -252,7 +252,10 @@ class Naive(Generative):
                 lines = [(_RATES[family] + "(1)" * (family == "bernoulli"), rates[:, j])]
             rows += [[name, family, parameter, *values.tolist()] for parameter, values in lines]
         header = ["column", "family", "parameter", *map(str, classes.tolist())]
-        sections = [self._class_section(classes.tolist()), Section("", header, rows)]
+        sections = [
+            self._class_section(classes.tolist()),
+            Section("", header, rows, ["column", "distribution", *header[2:]]),
+        ]
         notes = notes_on_words(schema, TELLING_WORDS * len(classes), "feature_log_prob_")
         return Summary("Naive Bayes", sections, {"rule": self.rule, "alpha": self.smoothing.alpha}, notes)
 

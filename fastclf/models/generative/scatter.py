@@ -1,10 +1,12 @@
 """Each class's weight, mean and scatter over a design's terms: all that discriminant analysis needs."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fastclf.arrays import Floats, kernel_ready
+from fastclf.kernels.columns import merge_moments
 from fastclf.kernels.generative.statistics import class_shifts, cross_products
 from fastclf.models.base import expect, expect_array
 from fastclf.models.linear.terms import Terms
@@ -35,12 +37,17 @@ class Scatter(NamedTuple):
         return source.fold(of_batch, cls.merge)
 
     def merge(self, other: "Scatter") -> "Scatter":
-        """As `Moments.merge`."""
-        weights, shifts = self.weights + other.weights, other.means - self.means
-        shares = (other.weights / np.where(weights > 0, weights, 1))[:, None]
-        between = _outer(shifts, shifts * shares * self.weights[:, None], len(self.squares) == 1)
-        means = np.where(shares == 1, other.means, self.means + shifts * shares)
-        return Scatter(weights, means, self.squares + other.squares + between)
+        """Return the statistics of both sets of rows."""
+        means, squares = merge_moments(
+            self.weights[:, None],
+            self.means,
+            self.squares,
+            other.weights[:, None],
+            other.means,
+            other.squares,
+            product=partial(_outer, pooled=len(self.squares) == 1),
+        )
+        return Scatter(self.weights + other.weights, means, squares)
 
     def centre(self, shares: Floats) -> Floats:
         """The classes' means, averaged by these shares; exact where they are equal."""

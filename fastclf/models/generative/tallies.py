@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.arrays import Floats, Integers, kernel_ready
-from fastclf.kernels.columns import code_totals
+from fastclf.kernels.columns import code_totals, merge_moments
 from fastclf.kernels.generative.statistics import class_shifts, column_sums, term_totals
 from fastclf.kernels.linear.design import Levels, Sparse
 from fastclf.models.base import expect, expect_array
@@ -47,14 +47,18 @@ class Tallies(NamedTuple):
         return cls(code_totals(labels[:, None], np.array([0, n_classes]), weights), *moments, totals.copy(), levels)
 
     def merge(self, other: "Tallies") -> "Tallies":
-        """As `Moments.merge`."""
-        present, shifts = self.present + other.present, other.means - self.means
-        shares = other.present / np.where(present > 0, present, 1)
-        with np.errstate(over="ignore", invalid="ignore"):
-            squares = self.squares + other.squares + shifts * (shifts * (self.present * shares))
-        means = np.where(shares == 1, other.means, self.means + shifts * shares)
-        weights, totals, levels = self.weights + other.weights, self.totals + other.totals, self.levels + other.levels
-        return Tallies(weights, present, means, squares, totals, levels)
+        """Return the statistics of both sets of rows."""
+        means, squares = merge_moments(
+            self.present, self.means, self.squares, other.present, other.means, other.squares
+        )
+        return Tallies(
+            weights=self.weights + other.weights,
+            present=self.present + other.present,
+            means=means,
+            squares=squares,
+            totals=self.totals + other.totals,
+            levels=self.levels + other.levels,
+        )
 
     def widened(self, old_starts: Integers, new_starts: Integers) -> "Tallies":
         """With zeros for the levels that categorical numbers have gained."""

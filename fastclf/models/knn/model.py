@@ -162,7 +162,12 @@ class Neighbours(Model):
         columns = zip((*schema.numbers, *schema.categories), self.column_weights.tolist(), strict=True)
         counts = zip(classes.tolist(), sizes.tolist(), strict=True)
         sections = [
-            Section("", ["column", "kind", "weight"], [(c.name, str(c.kind), weight) for c, weight in columns]),
+            Section(
+                "",
+                ["column", "kind", "weight"],
+                [(c.name, str(c.kind), weight) for c, weight in columns],
+                labels=["column", "type", "weight"],
+            ),
             Section("", ["class", "rows"], list(counts)),
         ]
         votes = "a function" if callable(self.votes) else self.votes

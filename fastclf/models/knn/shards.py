@@ -53,6 +53,8 @@ class Search:
 
 @dataclass(frozen=True, eq=False)
 class ShardedNeighbours(Model):
+    is_on_cluster = True
+
     source: Source
     settings: Neighbours
     class_sizes: Integers

@@ -118,7 +118,7 @@ def measure(
     products, (n_terms, n_scores) = Products(objective, coefs, shape.coupled, expected), coefs.shape
     grams, squares = products.grams(shape.size, rows_per_term)
     if not np.isfinite(squares).all():
-        raise FitError("The curvature of the loss overflowed. Divide the largest numbers by a constant.")
+        raise FitError("The Hessian of the loss overflowed. Divide the largest numbers by a constant.")
     is_joint = shape.coupled and n_scores > 1
     # members[score, weight] is 1 or -1 where the weight bears on the score.
     members = np.eye(n_scores)[:, products.pairs[:, 0]] - is_joint * np.eye(n_scores)[:, products.pairs[:, 1]]

@@ -9,9 +9,10 @@ import numpy as np
 from fastclf.arrays import Floats
 from fastclf.errors import FitError
 from fastclf.kernels.threads import blocks
+from fastclf.models.lbfgs import dot
 from fastclf.models.linear.curvature import ladder
 from fastclf.models.linear.newton import Planner
-from fastclf.models.linear.objective import Objective, Point, dot
+from fastclf.models.linear.objective import Objective, Point
 from fastclf.models.linear.progress import Solution, error_after, first_point, step_size, tolerance
 from fastclf.models.linear.report import Pace
 from fastclf.models.linear.steps import least_curvature, propose, steepest
@@ -111,7 +112,7 @@ def descend(objective: Objective, coefs: Floats, rates: Rates, tol: float, max_i
         if k >= next_check or k == max_iter:
             planner.passes, next_check = k, 1.3 * k + 2
             curvature = planner.measure(point.coefs, least_curvature(objective, point))
-            size = step_size(objective, point, *propose(objective, point, curvature, ()), curvature)
+            size = step_size(objective, point, *propose(objective, point, curvature), curvature)
             if (error := error_after(size, None, curvature)) <= goal:
                 return Solution(point.coefs, point.loss, k, 0.0)
     return Solution(point.coefs, point.loss, max_iter, error)

@@ -20,6 +20,7 @@ from fastclf.models.explanation import Question, Reasons, by_column
 from fastclf.models.linear import families
 from fastclf.models.linear.objective import offsets_for_kernel
 from fastclf.models.linear.report import Report
+from fastclf.models.linear.summary import summarise
 from fastclf.models.linear.terms import Terms
 from fastclf.summary import Summary
 
@@ -112,8 +113,6 @@ class Linear(Model):
         )
 
     def summary(self, schema: Schema, classes: Array) -> Summary:
-        from fastclf.models.linear.summary import summarise
-
         return summarise(self, schema, classes.tolist())
 
     def check(self, schema: Schema, n_classes: int) -> None:

@@ -5,19 +5,20 @@ long as that is expected to take fewer passes than measuring a better one. Gradi
 so the curvature sets only the speed, never the optimum.
 """
 
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fastclf.arrays import Floats
 from fastclf.kernels.linear.design import Design
 from fastclf.kernels.linear.gradient import pass_work
+from fastclf.models.lbfgs import History
 from fastclf.models.linear import curvature as curvatures
 from fastclf.models.linear.curvature import Curvature, Shape
-from fastclf.models.linear.objective import Objective
+from fastclf.models.linear.objective import Objective, Point
 from fastclf.models.linear.progress import (
     ROUNDING_SIZE,
     Progress,
@@ -28,7 +29,7 @@ from fastclf.models.linear.progress import (
     step_size,
     tolerance,
 )
-from fastclf.models.linear.steps import Pair, least_curvature, line_search, moved, propose
+from fastclf.models.linear.steps import least_curvature, line_search, moved, propose
 
 HISTORY, LONG_HISTORY = 12, 50
 """Steps that L-BFGS remembers: at least, and where they are small beside the table.
@@ -47,6 +48,8 @@ SHORT, DRIFT = 0.02, 4.0
 
 NEGLIGIBLE = 1e-7
 """A step this small ends even a slide down a tail. The rows on it have a loss of 1e-14."""
+
+MAX_LINE_SEARCH_TRIES = 40
 
 GOOD_RATE = 0.03
 """How fast steps shrink under a good curvature."""
@@ -128,55 +131,154 @@ class Planner:
 def minimise(
     planner: Planner, coefs: Floats, tol: float, max_iter: int, curvature: Curvature | None = None
 ) -> Solution:
-    """Go from these coefficients, and perhaps a curvature near them, to within `tol` standard errors."""
-    objective = planner.objective
-    point, goal = first_point(objective, coefs), tolerance(objective, tol)
-    history: deque[Pair] = deque(maxlen=planner.memory)
-    progress, is_fresh, error = Progress(), False, np.inf
-    negligible = NEGLIGIBLE * min(1, objective.weight / objective.n_rows) ** 0.5
-
-    def reach(step: Floats) -> float:
-        """How far from where the loss is known to be quadratic."""
-        return 0.0 if objective.family.is_quadratic else objective.terms.reach(step)
-
-    while len(progress.sizes) < max_iter:
-        if curvature is None:
-            curvature, is_fresh = planner.measure(point.coefs, least_curvature(objective, point)), True
-            if curvature.is_whole:
-                history.clear()
-        is_newton = curvature.is_exact and (is_fresh or objective.family.is_quadratic)
-        step, slope = propose(objective, point, curvature, () if is_newton else history)
-        size = step_size(objective, point, step, slope, curvature)
-        rate = progress.rate(size, 1 if curvature.is_whole else HISTORY)
-        error = size if is_newton or planner.is_eager else error_after(size, rate, curvature)
-        is_near, iterations = error <= goal or progress.is_rounding(size, is_newton), len(progress.sizes) + 1
-        if not (is_fresh or is_newton):
-            is_outdated = is_near and reach(point.coefs - curvature.coefs) > planner.drift
-            if is_outdated or (not is_near and progress.sizes and planner.would_pay(rate or 0, error / goal)):
-                curvature = None
-                continue
-        if is_near and reach(step) < SHORT:
-            return Solution(moved(objective, point, step, curvature), point.loss, iterations, 0.0, curvature)
-        if is_near and (size < negligible or progress.is_rounding(size, is_newton=False)):
-            return Solution(point.coefs, point.loss, iterations, 0.0, curvature)
-
-        # A step that fails is a sign of a misleading curvature, unless no better one could be had.
-        is_doubted = curvature.is_whole and not is_newton and not (is_fresh and progress.doubts > 1)
-        trial, passes = line_search(objective, point, step, slope, curvature, 1 if is_doubted else 40)
-        planner.passes += passes
-        if trial is None and (is_doubted or history or not is_fresh):
-            planner.rows_per_term *= 4 if is_fresh else 1
-            curvature, progress.doubts = None, progress.doubts + 1
-            history.clear()
+    """Go from these coefficients, and perhaps a Hessian from near them, to within `tol` standard errors."""
+    solver = _Solver(planner, coefs, tol, curvature)
+    while solver.n_steps < max_iter:
+        proposal = solver.propose_step()
+        if solver.needs_new_hessian(proposal):
+            solver.curvature = None
             continue
+        if solution := solver.solution_without_line_search(proposal):
+            return solution
+        trial = solver.search_line(proposal)
         if trial is None:
-            error *= not (is_near or (is_newton and size < ROUNDING_SIZE))
-            break
-        if is_near and not is_tail(objective, step, slope, trial):
-            return Solution(trial.coefs, trial.loss, iterations, 0.0, curvature)
-        history.append((trial.coefs - point.coefs, trial.gradient - point.gradient))
-        if planner.is_eager and (planner.always_exact or reach(trial.coefs - curvature.coefs) > 10 * SHORT):
-            curvature = None
-        point, is_fresh = trial, False
-        progress.add(size)
-    return Solution(point.coefs, point.loss, max(1, len(progress.sizes)), error)
+            if solver.give_up_hessian(proposal):
+                continue
+            return solver.solution_after_failed_search(proposal)
+        if solution := solver.solution_at(trial, proposal):
+            return solution
+        solver.move_to(trial, proposal)
+    return solver.unfinished_solution()
+
+
+class _Proposal(NamedTuple):
+    """A step, and what it says of the distance to the optimum."""
+
+    curvature: Curvature
+    step: Floats
+    slope: float
+    """The objective's derivative along the step."""
+    size: float
+    """In standard errors."""
+    rate: float | None
+    """The factor by which the steps have been shrinking."""
+    is_newton: bool
+    """Whether it comes from the exact Hessian at this very point."""
+    is_near: bool
+    """Whether the optimum seems to be within the tolerance."""
+
+
+class _Solver:
+    """The state of `minimise`. Each method is one step of its loop."""
+
+    def __init__(self, planner: Planner, coefs: Floats, tol: float, curvature: Curvature | None) -> None:
+        self.curvature = curvature
+        """None if a new Hessian is to be computed."""
+        self._planner = planner
+        self._objective = planner.objective
+        self._point = first_point(self._objective, coefs)
+        self._tolerance = tolerance(self._objective, tol)
+        self._history = History(planner.memory)
+        self._progress = Progress()
+        self._is_fresh = False
+        """Whether the Hessian was computed at the current point."""
+        self._error = np.inf
+        """The estimated distance to the optimum, in standard errors."""
+
+    @property
+    def n_steps(self) -> int:
+        return len(self._progress.sizes)
+
+    def propose_step(self) -> _Proposal:
+        objective, point = self._objective, self._point
+        if self.curvature is None:
+            self.curvature = self._planner.measure(point.coefs, least_curvature(objective, point))
+            self._is_fresh = True
+            if self.curvature.is_whole:
+                self._history.clear()
+        curvature = self.curvature
+        is_newton = curvature.is_exact and (self._is_fresh or objective.family.is_quadratic)
+        step, slope = propose(objective, point, curvature, None if is_newton else self._history)
+        size = step_size(objective, point, step, slope, curvature)
+        rate = self._progress.rate(size, window=1 if curvature.is_whole else HISTORY)
+        self._error = size if is_newton or self._planner.is_eager else error_after(size, rate, curvature)
+        is_near = self._error <= self._tolerance or self._progress.is_rounding(size, is_newton)
+        return _Proposal(curvature, step, slope, size, rate, is_newton, is_near)
+
+    def needs_new_hessian(self, proposal: _Proposal) -> bool:
+        """Tell whether an old Hessian is too far away to vouch for convergence, or a new one would save passes."""
+        if self._is_fresh or proposal.is_newton:
+            return False
+        if proposal.is_near:
+            return self._score_change(self._point.coefs - proposal.curvature.coefs) > self._planner.drift
+        return self.n_steps > 0 and self._planner.would_pay(proposal.rate or 0, self._error / self._tolerance)
+
+    def solution_without_line_search(self, proposal: _Proposal) -> Solution | None:
+        """Return the solution if the last step is so small that it needs no pass over the rows to check it."""
+        if not proposal.is_near:
+            return None
+        objective, point = self._objective, self._point
+        if self._score_change(proposal.step) < SHORT:
+            return self._converged(moved(objective, point, proposal.step, proposal.curvature), point.loss)
+        negligible = NEGLIGIBLE * min(1, objective.weight / objective.n_rows) ** 0.5
+        if proposal.size < negligible or self._progress.is_rounding(proposal.size, is_newton=False):
+            return self._converged(point.coefs, point.loss)
+        return None
+
+    def search_line(self, proposal: _Proposal) -> Point | None:
+        """Return a lower point along the step, or None if there is none."""
+        max_tries = 1 if self._is_hessian_suspect(proposal) else MAX_LINE_SEARCH_TRIES
+        trial, n_passes = line_search(
+            self._objective, self._point, proposal.step, proposal.slope, proposal.curvature, max_tries
+        )
+        self._planner.passes += n_passes
+        return trial
+
+    def give_up_hessian(self, proposal: _Proposal) -> bool:
+        """After a failed line search, drop the Hessian and the history. Return False if no better can be had."""
+        if self._is_fresh and not self._history and not self._is_hessian_suspect(proposal):
+            return False
+        if self._is_fresh:
+            self._planner.rows_per_term *= 4
+        self.curvature = None
+        self._progress.n_discarded_hessians += 1
+        self._history.clear()
+        return True
+
+    def solution_after_failed_search(self, proposal: _Proposal) -> Solution:
+        is_rounding = proposal.is_newton and proposal.size < ROUNDING_SIZE
+        if proposal.is_near or is_rounding:
+            self._error = 0.0
+        return self.unfinished_solution()
+
+    def solution_at(self, trial: Point, proposal: _Proposal) -> Solution | None:
+        """Return the solution if the step was the last, unless it only slid down a tail of the loss."""
+        if proposal.is_near and not is_tail(self._objective, proposal.step, proposal.slope, trial):
+            return self._converged(trial.coefs, trial.loss)
+        return None
+
+    def move_to(self, trial: Point, proposal: _Proposal) -> None:
+        planner = self._planner
+        self._history.add(self._point, trial)
+        if planner.is_eager and (
+            planner.always_exact or self._score_change(trial.coefs - proposal.curvature.coefs) > 10 * SHORT
+        ):
+            self.curvature = None
+        self._point = trial
+        self._is_fresh = False
+        self._progress.add(proposal.size)
+
+    def unfinished_solution(self) -> Solution:
+        return Solution(self._point.coefs, self._point.loss, max(1, self.n_steps), self._error)
+
+    def _converged(self, coefs: Floats, loss: float) -> Solution:
+        return Solution(coefs, loss, self.n_steps + 1, error=0.0, curvature=self.curvature)
+
+    def _is_hessian_suspect(self, proposal: _Proposal) -> bool:
+        """A full step that fails then shows a misleading estimate, unless new estimates have failed here already."""
+        has_failed_before = self._is_fresh and self._progress.n_discarded_hessians > 1
+        return proposal.curvature.is_whole and not proposal.is_newton and not has_failed_before
+
+    def _score_change(self, step: Floats) -> float:
+        """Return how far a step could move a row's score, where the loss is not quadratic."""
+        return 0.0 if self._objective.family.is_quadratic else self._objective.terms.reach(step)

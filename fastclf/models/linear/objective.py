@@ -11,6 +11,7 @@ import numpy as np
 
 from fastclf.arrays import Booleans, Floats, kernel_ready
 from fastclf.kernels.linear.gradient import Response, loss_and_gradient
+from fastclf.models.lbfgs import dot
 from fastclf.models.linear.families import Family, Outcomes
 from fastclf.models.linear.terms import Terms
 from fastclf.models.sources import Batch, Source
@@ -20,10 +21,6 @@ NO_WEIGHTS, NO_OFFSETS = kernel_ready(np.empty(0)), kernel_ready(np.empty((0, 0)
 
 def offsets_for_kernel(offsets: Floats | None) -> Floats:
     return NO_OFFSETS if offsets is None else kernel_ready(offsets)
-
-
-def dot(a: Floats, b: Floats) -> float:
-    return float(np.vdot(a, b))
 
 
 class Penalty(NamedTuple):

@@ -7,8 +7,9 @@ import numpy as np
 
 from fastclf.arrays import Floats
 from fastclf.errors import FitError
+from fastclf.models.lbfgs import dot
 from fastclf.models.linear.curvature import Curvature
-from fastclf.models.linear.objective import Objective, Point, dot
+from fastclf.models.linear.objective import Objective, Point
 from fastclf.models.linear.steps import least_curvature, steepest
 
 ROUNDING_SIZE = 0.1
@@ -73,12 +74,12 @@ def error_after(size: float, rate: float | None, curvature: Curvature) -> float:
 class Progress:
     sizes: list[float] = field(default_factory=list)
     """Of the steps that were taken."""
-    doubts: int = 0
-    """Curvatures that were given up on since the last step."""
+    n_discarded_hessians: int = 0
+    """Since the last step."""
 
     def add(self, size: float) -> None:
         self.sizes.append(size)
-        self.doubts = 0
+        self.n_discarded_hessians = 0
 
     def rate(self, size: float, window: int) -> float | None:
         """The factor by which the steps up to this one have lately shrunk, each on the one before."""

@@ -1,43 +1,18 @@
 """From a gradient and a curvature to a step, and along the step to a lower point."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import lapack
 
-from fastclf.arrays import Booleans, Floats
+from fastclf.arrays import Floats
 from fastclf.kernels.linear.lasso import coordinate_descent
+from fastclf.models.lbfgs import History, backtrack, dot
 from fastclf.models.linear.curvature import Curvature, cholesky
-from fastclf.models.linear.objective import Objective, Point, dot
-
-Pair = tuple[Floats, Floats]
-"""A step that was taken, and the change in the gradient over it."""
-
-SUFFICIENT = 1e-4
-"""The share of the promised decrease that a step must deliver (Armijo's rule)."""
+from fastclf.models.linear.objective import Objective, Point
 
 STRIDE = 10
 """How far a step may move a score by way of one term, unless that term gives a larger score already."""
-
-
-def quasi_newton(
-    gradient: Floats, curvature: Curvature, history: Sequence[Pair], moving: Booleans | None = None
-) -> Floats:
-    """The L-BFGS step among the `moving` coefficients. With no history, it is Newton's on the curvature."""
-    pairs = history if moving is None else [(step * moving, change * moving) for step, change in history]
-    usable = [(step, change, bend) for step, change in pairs if (bend := dot(step, change)) > 0]
-    direction, shares = -gradient, []
-    for step, change, bend in reversed(usable):
-        shares.append(dot(step, direction) / bend)
-        direction -= shares[-1] * change
-    direction = curvature.solve(direction)
-    if usable and not curvature.is_whole:  # a part of the Hessian has the proportions, but not the size
-        _, change, bend = usable[-1]
-        direction *= bend / dot(change, curvature.solve(change))
-    for step, change, bend in usable:
-        direction += (shares.pop() - dot(change, direction) / bend) * step
-    return direction if moving is None else direction * moving
 
 
 def steepest(objective: Objective, point: Point) -> Floats:
@@ -73,7 +48,9 @@ def moved(objective: Objective, point: Point, step: Floats, curvature: Curvature
     return coefs
 
 
-def propose(objective: Objective, point: Point, curvature: Curvature, history: Sequence[Pair]) -> tuple[Floats, float]:
+def propose(
+    objective: Objective, point: Point, curvature: Curvature, history: History | None = None
+) -> tuple[Floats, float]:
     """A step, and the slope of the objective along it."""
     if objective.has_lasso and curvature.is_whole:
         step = _proximal_newton(objective, point, curvature)
@@ -82,7 +59,7 @@ def propose(objective: Objective, point: Point, curvature: Curvature, history: S
     gradient = steepest(objective, point)
     moving = (point.coefs != 0) | (gradient != 0) if objective.has_lasso else None
     curvature = replace(curvature, diagonal=np.maximum(curvature.diagonal, least_curvature(objective, point)))
-    step = quasi_newton(gradient, curvature, history, moving)
+    step = (history or History()).step(gradient, curvature.solve, not curvature.is_whole, moving)
     return step, dot(gradient, step)
 
 
@@ -121,26 +98,23 @@ def line_search(
     objective: Objective, point: Point, step: Floats, slope: float, curvature: Curvature, tries: int
 ) -> tuple[Point | None, int]:
     """A lower point along the step, if one is found in so many tries, and the passes that were made."""
-    length, reach = 1.0, objective.terms.reach
+    length = 1.0
     if not objective.family.is_quadratic:
+        reach = objective.terms.reach
         length = min(length, 10 * max(STRIDE, reach(point.coefs)) / max(reach(step), 1))
-    for passes in range(1, tries + 1):
-        trial = objective.at(moved(objective, point, length * step, curvature))
+
+    def is_acceptable(trial: Point, needed: float) -> bool:
         rise = trial.value - point.value
-        if rise <= SUFFICIENT * length * slope:
-            return trial, passes
         if rise < np.inf and curvature.is_exact and objective.family.is_quadratic:
-            return trial, passes  # the step is to the optimum itself, so any rise is rounding
-        # Near the optimum the decrease drowns in the value's rounding, but the gradients still show it.
-        if rise <= 1e-10 * abs(point.value):
-            mean_gradient = (point.gradient + trial.gradient) / 2
-            growth = np.sum(objective.penalty.lasso * (np.abs(trial.coefs) - np.abs(point.coefs)))
-            if dot(mean_gradient, trial.coefs - point.coefs) + growth <= SUFFICIENT * length * slope:
-                return trial, passes
-        length = shortened(length, slope, rise)
-    return None, tries
+            return True  # the step is to the optimum itself, so any rise is rounding
+        if not rise <= 1e-10 * abs(point.value):
+            return False
+        # Near the optimum the decrease is lost in the value's rounding, but the gradients still show it.
+        mean_gradient = (point.gradient + trial.gradient) / 2
+        penalty_change = np.sum(objective.penalty.lasso * (np.abs(trial.coefs) - np.abs(point.coefs)))
+        return bool(dot(mean_gradient, trial.coefs - point.coefs) + penalty_change <= needed)
 
+    def point_at(length: float) -> Point:
+        return objective.at(moved(objective, point, length * step, curvature))
 
-def shortened(length: float, slope: float, rise: float) -> float:
-    """The next length to try: the foot of the parabola through what is known, within reason."""
-    return length * min(max(0.1, -slope * length / (2 * (rise - slope * length))), 0.5)
+    return backtrack(point_at, point, slope, length, max_tries=tries, is_acceptable=is_acceptable)

@@ -1,15 +1,16 @@
 """A linear model as a statistician reads it."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from fastclf.arrays import Floats, Integers
+from fastclf.arrays import Booleans, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.errors import listing, quote
 from fastclf.models.explanation import TELLING_WORDS, notes_on_words
-from fastclf.models.linear.model import Linear
+from fastclf.models.linear.families import Family
+from fastclf.models.linear.report import Report
+from fastclf.models.linear.terms import Terms
 from fastclf.summary import Section, Summary
 
 _TITLES = {
@@ -22,7 +23,30 @@ _TITLES = {
 }
 
 
-def summarise(model: Linear, schema: Schema, classes: list[Any]) -> Summary:
+class FittedLinear(Protocol):
+    """What a summary reads of a `Linear` model."""
+
+    @property
+    def family_name(self) -> str: ...
+    @property
+    def family(self) -> Family: ...
+    @property
+    def terms(self) -> Terms: ...
+    @property
+    def fitted_terms(self) -> Booleans: ...
+    @property
+    def coefs(self) -> Floats: ...
+    @property
+    def reference(self) -> int | None: ...
+    @property
+    def temperature(self) -> float: ...
+    @property
+    def report(self) -> Report: ...
+    def term_names(self, schema: Schema) -> list[str]: ...
+    def shown_terms(self, schema: Schema) -> Integers: ...
+
+
+def summarise(model: FittedLinear, schema: Schema, classes: list[Any]) -> Summary:
     names, shown = model.term_names(schema), model.shown_terms(schema)
     coefs, errors = model.terms.in_input_units(model.coefs), model.report.standard_errors
     sections = []
@@ -46,7 +70,7 @@ def _with_telling_words(terms: Integers, coefs: Floats, first_word: int, schema:
     return terms
 
 
-def aic(model: Linear) -> float | None:
+def aic(model: FittedLinear) -> float | None:
     """As in R, a dispersion counts as a parameter."""
     report = model.report
     if report.log_likelihood is None or report.n_parameters is None:
@@ -54,7 +78,7 @@ def aic(model: Linear) -> float | None:
     return 2 * (report.n_parameters + model.family.has_dispersion - report.log_likelihood)
 
 
-def _contrasts(model: Linear, classes: list[Any]) -> list[tuple[int, int, str]]:
+def _contrasts(model: FittedLinear, classes: list[Any]) -> list[tuple[int, int, str]]:
     """For each table: its score, the sign to show that with, and its title."""
     if not classes:
         return [(0, 1, "")]
@@ -67,7 +91,9 @@ def _contrasts(model: Linear, classes: list[Any]) -> list[tuple[int, int, str]]:
     return [(k, 1, f"Log-odds of {quote(label)} {against}") for k, label in enumerate(classes) if k != model.reference]
 
 
-def _columns(model: Linear, coefs: Floats, errors: Floats | None) -> dict[str, Floats]:
+def _columns(model: FittedLinear, coefs: Floats, errors: Floats | None) -> dict[str, Floats]:
+    from scipy.special import ndtr, ndtri, stdtr, stdtrit  # only now, as scoring a saved model needs no SciPy
+
     columns = {"coefficient": coefs}
     with np.errstate(all="ignore"):
         if errors is not None and not model.report.separated.any():
@@ -83,14 +109,14 @@ def _columns(model: Linear, coefs: Floats, errors: Floats | None) -> dict[str, F
     return columns
 
 
-def _freedom(model: Linear) -> float:
+def _freedom(model: FittedLinear) -> float:
     """A weight counts as so many rows, except that a binomial row is one however many trials it has."""
     survey = model.terms.survey
     freedom = (survey.rows if model.family_name == "binomial" else survey.weight) - (model.report.n_parameters or 0)
     return int(freedom) if freedom == int(freedom) else freedom
 
 
-def _facts(model: Linear) -> dict[str, Any]:
+def _facts(model: FittedLinear) -> dict[str, Any]:
     report, survey = model.report, model.terms.survey
     facts = {
         "rows": survey.rows,
@@ -107,7 +133,7 @@ def _facts(model: Linear) -> dict[str, Any]:
     return {name: value for name, value in facts.items() if value is not None}
 
 
-def _notes(model: Linear, names: list[str]) -> list[str]:
+def _notes(model: FittedLinear, names: list[str]) -> list[str]:
     report, notes = model.report, []
     if len(references := np.flatnonzero(model.terms.occurring & ~model.fitted_terms)):
         notes.append(f"Reference levels: {listing((names[j] for j in references), most=100)}.")

@@ -3,7 +3,6 @@
 A feature has a weight only for the tags that it was seen with. Most are seen with one or two.
 """
 
-from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +11,12 @@ from fastclf.arrays import Array, Floats, Integers
 from fastclf.data.token_features import Features
 from fastclf.kernels.chains import STRONGEST_TRANSITION, Groups, forward_backward
 from fastclf.kernels.sparse import Transposed, sparse_product
-from fastclf.models.linear.curvature import Curvature
-from fastclf.models.linear.objective import dot
-from fastclf.models.linear.steps import SUFFICIENT, Pair, quasi_newton, shortened
+from fastclf.models.lbfgs import History, backtrack, dot
 
 HISTORY = 6
 """Steps that L-BFGS remembers."""
 
-DOUBT = 0.02
+TYPICAL_VARIANCE = 0.02
 """A typical p (1 - p) of a token's own tag."""
 
 WINDOW = 5
@@ -27,8 +24,8 @@ WINDOW = 5
 
 
 class Point(NamedTuple):
-    weights: Floats
-    """The transitions, and then those of the features."""
+    coefs: Floats
+    """The weights of the transitions, and then those of the features."""
     value: float
     gradient: Floats
 
@@ -48,8 +45,8 @@ class Likelihood:
         """Of the weights, in the matrix of features by tags."""
         follows = np.setdiff1d(np.arange(len(tags)), starts, assume_unique=True)
         transitions = np.bincount(tags[follows - 1] * n_tags + tags[follows], minlength=n_tags**2)
-        bends = np.r_[_bends(transitions.reshape(n_tags, -1)).ravel(), _bends(squares).take(self.places)] + 1 / C
-        self.curvature = Curvature(bends, bends, [], is_whole=False, is_exact=False)
+        of_transitions = _approximate_diagonal(transitions.reshape(n_tags, -1)).ravel()
+        self.hessian_diagonal = np.r_[of_transitions, _approximate_diagonal(squares).take(self.places)] + 1 / C
         self.observed = np.r_[transitions, self._totals(self._by_token).take(self.places)]  # overwrites `squares`
 
     def _totals(self, by_token: Floats, power: int = 1) -> Floats:
@@ -70,13 +67,13 @@ class Likelihood:
         return Point(weights, value, expected - self.observed + weights / self._C)
 
 
-def _bends(counts: Array) -> Floats:
-    """A guess at the Hessian's diagonal, from ``counts[feature, tag]``, which span five orders of magnitude.
+def _approximate_diagonal(counts: Array) -> Floats:
+    """Estimate the Hessian's diagonal, from ``counts[feature, tag]``, which span five orders of magnitude.
 
     A tag is weighed wherever its feature occurs, and not only where it is right: hence the geometric mean of the
     two counts. This takes about half the steps of the pair's count alone, and the measured diagonal does worse still.
     """
-    return DOUBT * np.sqrt(counts * counts.sum(axis=1, keepdims=True))
+    return TYPICAL_VARIANCE * np.sqrt(counts * counts.sum(axis=1, keepdims=True))
 
 
 class Solution(NamedTuple):
@@ -86,27 +83,28 @@ class Solution(NamedTuple):
 
 
 def minimise(objective: Likelihood, tol: float, max_iter: int) -> Solution:
-    """Stop when WINDOW iterations lower the objective by less than `tol` of it."""
-    point, history = objective.at(np.zeros(len(objective.observed))), deque[Pair](maxlen=HISTORY)
+    """Run L-BFGS until WINDOW iterations lower the objective by less than the fraction `tol`."""
+    point = objective.at(np.zeros(len(objective.observed)))
+    history = History(HISTORY)
     values = [point.value]
     while len(values) <= WINDOW or values[-1 - WINDOW] - point.value > tol * point.value:
         if len(values) > max_iter:
-            return Solution(point, max_iter, False)
-        step = quasi_newton(point.gradient, objective.curvature, history)
-        trial = _lower_point(objective, point, step if history else step / max(1, np.abs(step).max()))
-        if trial is None:  # rounding hides what is left
+            return Solution(point, max_iter, has_converged=False)
+        step = history.step(point.gradient, lambda vector: vector / objective.hessian_diagonal, rescale=True)
+        if not history:  # nothing has shown the right size of a step yet
+            step /= max(1, np.abs(step).max())
+        trial = _lower_point(objective, point, step)
+        if trial is None:  # what is left to gain is lost in rounding
             break
-        history.append((trial.weights - point.weights, trial.gradient - point.gradient))
+        history.add(point, trial)
         point = trial
         values.append(point.value)
-    return Solution(point, len(values) - 1, True)
+    return Solution(point, len(values) - 1, has_converged=True)
 
 
 def _lower_point(objective: Likelihood, point: Point, step: Floats) -> Point | None:
-    length, slope = 1.0, dot(point.gradient, step)
-    while -slope * length > 1e-15 * point.value:
-        trial = objective.at(point.weights + length * step)
-        if (rise := trial.value - point.value) <= SUFFICIENT * length * slope:
-            return trial
-        length = shortened(length, slope, rise)
-    return None
+    slope = dot(point.gradient, step)
+    if slope >= 0:
+        return None
+    min_length = 1e-15 * point.value / -slope  # the decrease over a shorter step would be only rounding
+    return backtrack(lambda length: objective.at(point.coefs + length * step), point, slope, min_length=min_length)[0]

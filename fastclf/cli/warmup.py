@@ -5,7 +5,7 @@ from fastclf.cli.console import progress_bar, say
 
 
 def warmup() -> None:
-    """Compile every kernel for this CPU now, as for a container image, and not at first use."""
+    """Compile every kernel for this CPU now, so that no first use has to wait."""
     from fastclf.kernels.cache import cache_folder
 
     folder = cache_folder()

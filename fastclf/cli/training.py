@@ -11,11 +11,12 @@ from typer import Option
 import fastclf
 from fastclf.cli import options
 from fastclf.cli.console import progress_bar, say, show
-from fastclf.cli.options import Cluster, Columns, Folding, Reading, Rule, Wants
+from fastclf.cli.options import Cluster, Columns, CrossValidation, DecisionRule, Reading, TargetRate
+from fastclf.cli.saved_models import with_rate
 from fastclf.cli.settings import build_estimator, build_grid, build_loss
-from fastclf.cli.using import with_rate
 from fastclf.errors import DataWarning, ParameterError, listing
-from fastclf.estimators.presets import PRESETS, preset
+from fastclf.estimators.presets import preset
+from fastclf.registry import ESTIMATORS, PRESETS
 
 if TYPE_CHECKING:
     from fastclf.batch.column_roles import ColumnRequest
@@ -26,8 +27,13 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = next(iter(PRESETS))
 
-Winner = Annotated[str | None, Option("--output", "-o", help="Save the best, fitted again on all the rows.")]
-Score = Annotated[str | None, Option(help="What to rank by, such as auc, f1 or log_loss. By default, accuracy.")]
+Winner = Annotated[
+    str | None, Option("--output", "-o", metavar="FILE", help="Save the best model, refitted on all the rows.")
+]
+Score = Annotated[
+    str | None,
+    Option(metavar="METRIC", help="The metric to rank by, such as auc, f1 or log_loss. By default, accuracy."),
+]
 
 
 def _read_dataset(files: "Files", request: "ColumnRequest", part_bytes: int | None = None) -> "Dataset":
@@ -71,7 +77,9 @@ def _set_column_types(estimator: Any, types: Mapping[str, Any]) -> None:
 
 def inspect(
     data: options.DataPath,
-    target: Annotated[str | None, Option(help="The labels, to count them and to find columns that leak them.")] = None,
+    target: Annotated[
+        str | None, Option(metavar="COLUMN", help="The class labels, to count them and to look for target leakage.")
+    ] = None,
     as_json: options.Json = False,
     *,
     columns: Columns,
@@ -94,44 +102,50 @@ def fit(
     data: options.DataPath,
     target: options.Target,
     output: options.ModelOutput,
-    model: options.Family = DEFAULT_MODEL,
+    model: options.ModelName = DEFAULT_MODEL,
     settings: options.Settings = None,
     weight: options.Weight = None,
     offset: options.Offset = None,
     *,
     columns: Columns,
-    rule: Rule,
-    wants: Wants,
-    folding: Folding,
+    rule: DecisionRule,
+    target_rate: TargetRate,
+    validation: CrossValidation,
     reading: Reading,
     cluster: Cluster,
 ) -> None:
-    """Learn a model from labelled rows, and save it.
+    """Train a model on labelled rows, and save it.
 
-    The rows may be more than memory holds, except for knn and tree: give those a --sample.
+    The table may be larger than memory, except for knn and tree: give those a --sample.
     """
     from fastclf.estimators.out_of_core import column_request
 
     options.protect_inputs(output, data)
-    estimator, rate = build_estimator(model, settings), wants.rate(rule)
-    if not rate and (folding.group or folding.time):
-        raise ParameterError("--group and --time are for the folds of --sensitivity, --specificity or --precision.")
+    estimator, rate = build_estimator(model, settings), target_rate.rate(rule)
+    if not rate and (validation.group or validation.time):
+        raise ParameterError("--group and --time are for the folds of --recall, --specificity or --precision.")
     if rate and offset:
         raise ParameterError("Folds take no --offset. Fit first, and choose the threshold with fastclf decide.")
-    named = {"y": target, "sample_weight": weight, "offset": offset, "groups": folding.group, "time": folding.time}
+    named = {
+        "y": target,
+        "sample_weight": weight,
+        "offset": offset,
+        "groups": validation.group,
+        "time": validation.time,
+    }
     request = columns.applied_to(column_request(estimator, named))
     with reading.files(data, output, drop=columns.drop) as files, cluster.connected() as part_bytes:
         if request.requires_memory or rate or columns.sample:
             request = replace(request, requires_memory=request.requires_memory or "Choosing a threshold")
-            frame = _read_frame(files, request, columns.sample, folding.seed, part_bytes)
-            fitted, n_rows = _fit_in_memory(estimator, frame, named, columns, rule, rate, folding), len(frame)
+            frame = _read_frame(files, request, columns.sample, validation.seed, part_bytes)
+            fitted, n_rows = _fit_in_memory(estimator, frame, named, columns, rule, rate, validation), len(frame)
         else:
             dataset = _read_dataset(files, request, part_bytes)
             fitted, n_rows = _fit_streamed(estimator, dataset, columns, rule)
     _save(fitted, model, n_rows, output)
 
 
-def _fit_streamed(estimator: Any, dataset: "Dataset", columns: Columns, rule: Rule) -> tuple["Fitted", int]:
+def _fit_streamed(estimator: Any, dataset: "Dataset", columns: Columns, rule: DecisionRule) -> tuple["Fitted", int]:
     """Return the model and the number of rows, which the inspection has counted already."""
     from fastclf.models.inspection import inspection
 
@@ -146,9 +160,9 @@ def _fit_in_memory(
     frame: "Frame",
     named: Mapping[str, str | None],
     columns: Columns,
-    rule: Rule,
+    rule: DecisionRule,
     rate: tuple[str, float] | None,
-    folding: Folding,
+    validation: CrossValidation,
 ) -> "Fitted":
     """Fit on all the rows and, given a rate, choose the threshold by cross-validation."""
     import numpy as np
@@ -169,7 +183,7 @@ def _fit_in_memory(
     fitted = rule.applied_to(estimator.fitted_)
     if not rate:
         return fitted
-    folds = Folds.of(X, y, weights, folding.folds, values["groups"], values["time"], folding.seed)
+    folds = Folds.of(X, y, weights, validation.folds, values["groups"], values["time"], validation.seed)
     return with_rate(fitted, held_out_scorecard(estimator, folds, rule.positive), rate)
 
 
@@ -178,13 +192,10 @@ def _save(fitted: "Fitted", name: str, n_rows: int, output: str) -> None:
 
     write_model(fitted, output)
     classes, schema = fitted.classes.tolist(), fitted.schema
-    words = f", and {schema.sparse_width:,} words" * bool(schema.texts)
-    say(
-        f"Fitted {name} on {n_rows:,} rows: {len(schema.numbers)} number and {len(schema.categories)} category "
-        + f"columns{words}; classes {listing(classes)}. "
-        + f"Predictions are {fitted.decision.describe(classes)}. " * (not fitted.decision.is_plain)
-        + f"Saved to {output}."
-    )
+    words = f", and {schema.sparse_width:,} words" if schema.texts else ""
+    columns = f"{len(schema.numbers)} number and {len(schema.categories)} category columns{words}"
+    decision = "" if fitted.decision.is_plain else f"Predictions are {fitted.decision.describe(classes)}. "
+    say(f"Fitted {name} on {n_rows:,} rows: {columns}; classes {listing(classes)}. {decision}Saved to {output}.")
 
 
 def _choose(
@@ -192,7 +203,7 @@ def _choose(
     files: "Files",
     named: Mapping[str, str | None],
     columns: Columns,
-    folding: Folding,
+    validation: CrossValidation,
     loss: list[str] | None,
     output: str | None,
     as_json: bool,
@@ -201,14 +212,14 @@ def _choose(
     from fastclf.batch.column_roles import ColumnRequest
     from fastclf.data.labels import encode_labels
 
-    named = {**named, "groups": folding.group, "time": folding.time}
+    named = {**named, "groups": validation.group, "time": validation.time}
     request = columns.applied_to(ColumnRequest.of(named, requires_memory="Cross-validation"))
-    frame = _read_frame(files, request, columns.sample, folding.seed)
+    frame = _read_frame(files, request, columns.sample, validation.seed)
     with frame.locating():
         classes, _ = encode_labels(frame.values(frame.position(named["y"], "--target")), str(named["y"]))
     arguments = named | _column_types(columns, frame.all_names, named) | {"loss": build_loss(loss, classes.tolist())}
     with progress_bar() as progress:
-        board = search(frame, **arguments, folds=folding.folds, seed=folding.seed, progress=progress)
+        board = search(frame, **arguments, folds=validation.folds, seed=validation.seed, progress=progress)
     if output:  # first, as a closed pipe ends the command
         settings = ", ".join(f"{name}={value}" for name, value in board.best.settings.items())
         name = f"{board.best.name} ({settings})" if settings else board.best.name
@@ -220,7 +231,9 @@ def compare(
     data: options.DataPath,
     target: options.Target,
     output: Winner = None,
-    models: Annotated[list[str] | None, Option("--model", help="Families to try. By default, all.")] = None,
+    models: Annotated[
+        list[str] | None, Option("--model", metavar="NAME", help="A model to try. Repeatable. By default, all.")
+    ] = None,
     score: Score = None,
     as_json: options.Json = False,
     positive: options.Positive = None,
@@ -228,25 +241,28 @@ def compare(
     weight: options.Weight = None,
     *,
     columns: Columns,
-    folding: Folding,
+    validation: CrossValidation,
     reading: Reading,
 ) -> None:
-    """Score every family on the same held-out rows."""
+    """Compare every type of model by cross-validation."""
     options.protect_inputs(output, data)
-    families = [preset(name, "--model") for each in models or () for name in each.split(",") if name] or None
-    search = partial(fastclf.compare, models=families, score=score, positive=positive)
+    estimators = [preset(name, "--model") for each in models or () for name in each.split(",") if name] or None
+    search = partial(fastclf.compare, models=estimators, score=score, positive=positive)
     with reading.files(data, output, drop=columns.drop) as files:
-        _choose(search, files, {"y": target, "sample_weight": weight}, columns, folding, loss, output, as_json)
+        _choose(search, files, {"y": target, "sample_weight": weight}, columns, validation, loss, output, as_json)
 
 
 def tune(
     data: options.DataPath,
     target: options.Target,
     output: Winner = None,
-    model: options.Family = DEFAULT_MODEL,
+    model: options.ModelName = DEFAULT_MODEL,
     grid: Annotated[
         list[str] | None,
-        Option(metavar="NAME=VALUES", help="Such as C=0.1,1,10 or n_neighbors=1..50. Each family has a default."),
+        Option(
+            metavar="NAME=VALUES",
+            help="Values to try, as in C=0.1,1,10 or n_neighbors=1..50. Repeatable. Each model has a default grid.",
+        ),
     ] = None,
     settings: options.Settings = None,
     score: Score = None,
@@ -256,15 +272,15 @@ def tune(
     weight: options.Weight = None,
     *,
     columns: Columns,
-    folding: Folding,
+    validation: CrossValidation,
     reading: Reading,
 ) -> None:
-    """Score one family's settings on the same held-out rows."""
-    from fastclf.selection.tune import GRIDS
-
+    """Search a grid of one model's hyperparameters by cross-validation."""
     options.protect_inputs(output, data)
-    estimator, fixed = build_estimator(model, settings), {each.partition("=")[0].strip() for each in settings or ()}
-    default = {name: values for name, values in GRIDS[type(estimator).__name__].items() if name not in fixed}
+    estimator = build_estimator(model, settings)
+    fixed = {each.partition("=")[0].strip() for each in settings or ()}
+    usual_grid = ESTIMATORS[type(estimator).__name__].grid or {}
+    default = {name: values for name, values in usual_grid.items() if name not in fixed}
     search = partial(fastclf.tune, model=estimator, grid=build_grid(grid) or default, score=score, positive=positive)
     with reading.files(data, output, drop=columns.drop) as files:
-        _choose(search, files, {"y": target, "sample_weight": weight}, columns, folding, loss, output, as_json)
+        _choose(search, files, {"y": target, "sample_weight": weight}, columns, validation, loss, output, as_json)

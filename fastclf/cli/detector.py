@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -17,29 +17,27 @@ from fastclf.estimators.presets import preset
 from fastclf.io.paths import STANDARD_STREAM
 from fastclf.kernels.threads import limit_threads
 
-_SCANNING = "The scan"
+
+def _scanning(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help, rich_help_panel="Scanning")
 
 
 @dataclass(frozen=True)
 class Scanning:
     """The fields of `Scan`."""
 
-    angles: Annotated[
-        str, Option(help="How the object may lean, anticlockwise: such as -30,0,30.", rich_help_panel=_SCANNING)
-    ] = "0"
+    angles: Annotated[str, _scanning("DEGREES", "The rotations to try, anticlockwise, as in -30,0,30.")] = "0"
     min_size: Annotated[
-        float | None, Option(help="The least width, in pixels. By default, a patch's.", rich_help_panel=_SCANNING)
+        float | None, _scanning("PIXELS", "The smallest width of the object. By default, that of a training patch.")
     ] = None
-    max_size: Annotated[float | None, Option(help="The greatest width.", rich_help_panel=_SCANNING)] = None
-    scale_step: Annotated[float, Option(help="From one width to the next.", rich_help_panel=_SCANNING)] = 1.2
-    step: Annotated[
-        int, Option(help="Pixels of the window, from one place to the next.", rich_help_panel=_SCANNING)
-    ] = 2
-    min_score: Annotated[float, Option(help="The least log-odds of a box.", rich_help_panel=_SCANNING)] = 0.0
+    max_size: Annotated[float | None, _scanning("PIXELS", "The largest width of the object.")] = None
+    scale_step: Annotated[float, _scanning("FACTOR", "The ratio of each width to the one before.")] = 1.2
+    step: Annotated[int, _scanning("PIXELS", "The stride of the sliding window, in the window's own pixels.")] = 2
+    min_score: Annotated[float, _scanning("SCORE", "The lowest log-odds of a box that is reported.")] = 0.0
     overlap: Annotated[
-        float, Option(help="The share of a box that a better one may cover.", rich_help_panel=_SCANNING)
+        float, _scanning("FRACTION", "Non-maximum suppression: drop a box that overlaps a better one by more.")
     ] = 0.3
-    max_boxes: Annotated[int | None, Option(help="For each picture.", rich_help_panel=_SCANNING)] = None
+    max_boxes: Annotated[int | None, _scanning("N", "The most boxes to report for each picture.")] = None
 
     def degrees(self) -> list[float]:
         try:
@@ -55,18 +53,22 @@ def _shape(size: str) -> tuple[int, int]:
 
 
 def fit(
-    positives: Annotated[str, Argument(help="A folder, or a pattern, of patches that show the object.")],
-    negatives: Annotated[str, Argument(help="The same, of patches that do not.")],
+    positives: Annotated[
+        str, Argument(metavar="POSITIVES", help="A folder or a pattern of image patches that show the object.")
+    ],
+    negatives: Annotated[
+        str, Argument(metavar="NEGATIVES", help="A folder or a pattern of image patches that do not.")
+    ],
     output: options.ModelOutput,
-    model: options.Family = "qda",
+    model: options.ModelName = "qda",
     settings: options.Settings = None,
-    size: Annotated[str | None, Option(metavar="WIDTHxHEIGHT", help="Bring every patch to this size.")] = None,
+    size: Annotated[str | None, Option(metavar="WIDTHxHEIGHT", help="Resize every patch to this size.")] = None,
     backgrounds: Annotated[
-        str | None, Option(metavar="FOLDER", help="Whole pictures without the object, to learn from its mistakes.")
+        str | None, Option(metavar="FOLDER", help="Whole pictures without the object, for hard negative mining.")
     ] = None,
     threads: options.Threads = None,
 ) -> None:
-    """Learn what an object looks like from patches, and save the detector."""
+    """Train a detector on image patches, and save it."""
     from fastclf.io.pictures import picture_files, read_patches
 
     options.protect_inputs(output, positives, negatives, backgrounds)
@@ -78,8 +80,9 @@ def fit(
     with_settings(classifier, model, [each for each in settings or () if each not in own])
     with_settings(detector, "detector", own)
     shown, others = picture_files(positives), picture_files(negatives)
-    for file in {Path(file).resolve() for file in shown}.intersection(Path(file).resolve() for file in others):
-        raise ParameterError(f"{file} is among both the positives and the negatives. Give each a folder of its own.")
+    if both := {Path(file).resolve() for file in shown}.intersection(Path(file).resolve() for file in others):
+        problem = f"{min(both)} is among both the positives and the negatives."
+        raise ParameterError(f"{problem} Give each a folder of its own.")
     with limit_threads(threads), progress_bar() as progress:
         progress(f"learning from {len(shown) + len(others):,} patches", None)
         patches = read_patches([*shown, *others], None if size is None else _shape(size))
@@ -94,10 +97,15 @@ def fit(
 
 def predict(
     model: options.ModelPath,
-    images: Annotated[str, Argument(help="A picture; or a folder or a pattern of them.")],
-    output: Annotated[str, Option("--output", "-o", help="A table of the boxes, such as boxes.csv.")] = STANDARD_STREAM,
+    images: Annotated[str, Argument(metavar="PICTURES", help="A picture; or a folder or a pattern of them.")],
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", help="A table of the boxes, such as boxes.csv.")
+    ] = STANDARD_STREAM,
     picture: Annotated[
-        str | None, Option(help="Draw the boxes here: a file such as found.png or, for several pictures, a folder.")
+        str | None,
+        Option(
+            metavar="FILE", help="Draw the boxes here: a file such as found.png or, for several pictures, a folder."
+        ),
     ] = None,
     threads: options.Threads = None,
     *,

@@ -19,10 +19,12 @@ if TYPE_CHECKING:
     from fastclf.io.conllu import Sentence
 
 BATCH_WORDS = 100_000
-"""So many are read, tagged and written at a time."""
+"""The number of words that are read, tagged and written at a time."""
 
 Treebank = Annotated[str, Argument(metavar="DATA", help="A CoNLL-U file; a folder or a pattern of them; or -.")]
-KnownColumn = Annotated[str | None, Option(help="The field that holds the tags. By default, as in training.")]
+KnownColumn = Annotated[
+    str | None, Option(metavar="FIELD", help="The CoNLL-U field of the tags. By default, the same as in training.")
+]
 
 
 def _batches(sentences: Iterable["Sentence"]) -> Iterator[list["Sentence"]]:
@@ -38,12 +40,14 @@ def _batches(sentences: Iterable["Sentence"]) -> Iterator[list["Sentence"]]:
 def fit(
     data: Treebank,
     output: options.ModelOutput,
-    column: Annotated[str, Option(help="The field to learn: upos, xpos, feats, deprel or misc.")] = "upos",
+    column: Annotated[
+        str, Option(metavar="FIELD", help="The CoNLL-U field to learn: upos, xpos, feats, deprel or misc.")
+    ] = "upos",
     settings: options.Settings = None,
     threads: options.Threads = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
-    """Learn to tag words from a treebank, and save the tagger."""
+    """Train a tagger on a treebank, and save it."""
     from fastclf.data.source_rows import locating
     from fastclf.io.conllu import tag_field
     from fastclf.io.model_file import write_model
@@ -63,12 +67,19 @@ def fit(
 def predict(
     model: options.ModelPath,
     data: Annotated[str, Argument(metavar="DATA", help="CoNLL-U, or text with a sentence on each line; or -.")],
-    output: Annotated[str, Option("--output", "-o", help="The CoNLL-U file to write.")] = STANDARD_STREAM,
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", help="The CoNLL-U file to write.")
+    ] = STANDARD_STREAM,
     column: KnownColumn = None,
-    probabilities: Annotated[bool, Option("--probabilities", help="Add each tag's to MISC, as TagProb.")] = False,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add each tag's probability to the MISC field, as TagProb.")
+    ] = False,
     format: Annotated[
         Literal["conllu", "text", "tokens"] | None,
-        Option(help="Of DATA; tokens are split at spaces alone. By default, conllu or text, as it looks."),
+        Option(
+            metavar="conllu|text|tokens",
+            help="The format of DATA; tokens are split at spaces alone. By default it is detected.",
+        ),
     ] = None,
     threads: options.Threads = None,
     encoding: options.Encoding = "utf-8",
@@ -92,17 +103,17 @@ def predict(
     with limit_threads(threads), writing_text(output) as write:
         for batch in _batches(read_sentences(data, encoding, tokenise, format)):
             given = Sentences.of(sentence.tokens for sentence in batch)
-            chances: list[Any] = [None] * len(batch)
+            tag_probabilities: list[Any] = [None] * len(batch)
             if probabilities:
                 tags, marginals = tagger.tags_and_marginals(given)
-                chances = given.split(marginals[range(len(tags)), tags].tolist())
+                tag_probabilities = given.split(marginals[range(len(tags)), tags].tolist())
             else:
                 tags = tagger.tags(given)
-            found = zip(batch, given.split([names[k] for k in tags.tolist()]), chances, strict=True)
-            write("".join(sentence.tagged(field, own, chance) for sentence, own, chance in found))
+            found = zip(batch, given.split([names[k] for k in tags.tolist()]), tag_probabilities, strict=True)
+            write("".join(sentence.tagged(field, own, probability) for sentence, own, probability in found))
             n_words += len(tags)
         if not n_words:
-            raise DataError("there is no word to tag.", place=data)
+            raise DataError("there is no word to tag.", place=name_of(data))
     if output != STANDARD_STREAM:
         say(f"Wrote {n_words:,} tagged words to {output}.")
 
@@ -116,13 +127,13 @@ def evaluate(
     threads: options.Threads = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
-    """Score a tagger on a treebank, word by word."""
+    """Measure a tagger on a treebank, word by word."""
     from fastclf.data.sentences import Sentences
     from fastclf.data.source_rows import locating
     from fastclf.io.conllu import read_sentences, tag_field
     from fastclf.models.tagger.model import evaluation_of
 
-    gate, fitted = options.gate(require), options.read_model_for(model, "sentences")
+    check_requirements, fitted = options.requirement_check(require), options.read_model_for(model, "sentences")
     tagger: Any = fitted.model
     field, card = tag_field(column or fitted.target or "upos"), fitted.scorecard()
     with limit_threads(threads), locating(name_of(data)):
@@ -131,4 +142,4 @@ def evaluate(
             tagger.score_into(card, Sentences.of(sentence.tokens for sentence in batch), truth)
         result = evaluation_of(card)
     show(result, as_json)
-    gate(result)
+    check_requirements(result)

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from fastclf.cli import options
 from fastclf.cli.console import progress_bar, say, show
-from fastclf.cli.options import Cluster, Reading, Rule, Wants
+from fastclf.cli.options import Cluster, DecisionRule, Reading, TargetRate
 from fastclf.errors import ParameterError
 from fastclf.io.paths import STANDARD_STREAM, name_of
 
@@ -39,9 +39,12 @@ def _scored(
 
 
 def with_rate(fitted: "Fitted", held_out: "Scorecard", rate: tuple[str, float]) -> "Fitted":
-    """The model with the threshold that reaches a rate."""
+    """Return the model with the threshold that reaches a target rate on these validation rows."""
+    from fastclf.metrics.names import LABELS
+
     decision, rates = held_out.decision_reaching(*rate)
-    say(f"On the held-out rows: {', '.join(f'{name} {value:.4f}' for name, value in rates.items())}.")
+    reached = (f"{LABELS.get(name, name)} {value:.4f}" for name, value in rates.items())
+    say(f"On the validation rows: {', '.join(reached)}.")
     return replace(fitted, decision=decision)
 
 
@@ -49,13 +52,21 @@ def predict(
     model: options.ModelPath,
     data: options.DataPath,
     output: Annotated[
-        str, Option("--output", "-o", help="A file, such as scored.csv or scored.parquet; on a cluster, a folder.")
+        str,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The file to write, such as scored.csv or scored.parquet; on a cluster, a folder.",
+        ),
     ] = "-",
-    keep: Annotated[list[str] | None, Option(help="Columns to copy beside the predictions.")] = None,
-    verbatim: Annotated[bool, Option("--verbatim", help="Do not guard text that a spreadsheet would run.")] = False,
+    keep: Annotated[list[str] | None, Option(metavar="COLUMN", help="Copy a column to the output. Repeatable.")] = None,
+    verbatim: Annotated[
+        bool, Option("--verbatim", help="Do not escape text that a spreadsheet would take for a formula.")
+    ] = False,
     offset: options.KnownOffset = None,
     *,
-    rule: Rule,
+    rule: DecisionRule,
     reading: Reading,
     cluster: Cluster,
 ) -> None:
@@ -64,11 +75,9 @@ def predict(
     from fastclf.io.output import Format
 
     options.protect_inputs(output, model, data)
-    fitted, format, to_file = (
-        rule.applied_to(options.read_model_for(model, "tables")),
-        Format.of(output, verbatim),
-        output != STANDARD_STREAM,
-    )
+    fitted = rule.applied_to(options.read_model_for(model, "tables"))
+    format = Format.of(output, verbatim)
+    to_file = output != STANDARD_STREAM
     offset = offset or AS_IN_TRAINING
     if cluster.scheduler and not to_file:
         raise ParameterError("With --scheduler the workers write the predictions. Name a folder for them with -o.")
@@ -85,7 +94,9 @@ def predict(
             n_rows, n_parts, n_earlier = write_parts(
                 fitted, files, keep or (), offset, output, format, part_bytes, progress
             )
-            how = f", in {n_parts:,} part(s)" + f"; {n_earlier:,} were finished already" * bool(n_earlier)
+            how = f", in {n_parts:,} part(s)"
+            if n_earlier:
+                how += f"; {n_earlier:,} were finished already"
     if to_file:
         say(f"Wrote {n_rows:,} predictions to {output}{how}.")
 
@@ -95,18 +106,17 @@ def evaluate(
     data: options.DataPath,
     target: options.KnownTarget = None,
     as_json: options.Json = False,
-    report: Annotated[str | None, Option(metavar="FILE.html", help="Also write a page of plots.")] = None,
+    report: Annotated[str | None, Option(metavar="FILE.html", help="Also write an HTML report with plots.")] = None,
     require: options.Require = None,
     weight: options.Weight = None,
     offset: options.KnownOffset = None,
     *,
-    rule: Rule,
+    rule: DecisionRule,
     reading: Reading,
 ) -> None:
-    """Score a model on labelled rows."""
-
+    """Measure a model on labelled rows: accuracy, precision, recall, AUC and more."""
     options.protect_inputs(report, model, data)
-    gate = options.gate(require)
+    check_requirements = options.requirement_check(require)
     if report:
         from fastclf.report import write_report
     fitted = rule.applied_to(_read_classifier(model))
@@ -116,31 +126,36 @@ def evaluate(
         write_report(report, result, fitted, title=f"{Path(name_of(model)).name} on {Path(name_of(data)).name}")
         say(f"Wrote the report to {report}.")
     show(result, as_json)
-    gate(result)
+    check_requirements(result)
 
 
 def decide(
     model: options.ModelPath,
-    output: Annotated[str, Option("--output", "-o", help="The model file to write. It may be MODEL.")],
+    output: Annotated[str, Option("--output", "-o", metavar="FILE", help="The model file to write. It may be MODEL.")],
     data: Annotated[
-        str | None, Argument(metavar="[DATA]", help="Held-out rows on which to choose a threshold.")
+        str | None, Argument(metavar="[DATA]", help="Validation rows on which to choose a threshold.")
     ] = None,
     target: options.KnownTarget = None,
     weight: options.Weight = None,
     offset: options.KnownOffset = None,
     *,
-    rule: Rule,
-    wants: Wants,
+    rule: DecisionRule,
+    target_rate: TargetRate,
     reading: Reading,
 ) -> None:
-    """Give a model a threshold or costs. With neither, it takes the most probable class again."""
+    """Set a model's decision threshold or misclassification costs.
+
+    With neither, the model predicts the most probable class again.
+    """
     from fastclf.io.model_file import write_model
     from fastclf.metrics.decision import Decision
 
     options.protect_inputs(output, data)
-    fitted, rate = _read_classifier(model), wants.rate(rule)
+    fitted, rate = _read_classifier(model), target_rate.rate(rule)
     if (rate is None) != (data is None):
-        raise ParameterError("Held-out DATA goes with one of --sensitivity, --specificity and --precision.")
+        raise ParameterError(
+            "To choose a threshold, give both DATA and one of --recall, --specificity and --precision."
+        )
     if not fitted.decision.is_plain:
         say(f"Predictions were {fitted.decision.describe(fitted.classes.tolist())}.")
     fitted = rule.applied_to(replace(fitted, decision=Decision(fitted.decision.positive)))
@@ -154,14 +169,19 @@ def decide(
 def explain(
     model: options.ModelPath,
     data: options.DataPath,
-    row: Annotated[int, Option(min=1, help="Which row of DATA, counted from 1 below the header.")] = 1,
-    positive: Annotated[str | None, Option(help="The class whose log-odds to explain.")] = None,
-    against: Annotated[str | None, Option(help="The class to set against it. By default, the likeliest other.")] = None,
+    row: Annotated[
+        int, Option(min=1, metavar="N", help="The row of DATA to explain, counted from 1 below the header.")
+    ] = 1,
+    positive: Annotated[str | None, Option(metavar="CLASS", help="The class whose log-odds to explain.")] = None,
+    against: Annotated[
+        str | None,
+        Option(metavar="CLASS", help="The class to compare it with. By default, the most probable other one."),
+    ] = None,
     as_json: options.Json = False,
     *,
     reading: Reading,
 ) -> None:
-    """Show why a row gets its class."""
+    """Explain the prediction for one row."""
     from fastclf.batch.scoring import row_at
 
     fitted = _read_classifier(model)
@@ -175,7 +195,7 @@ def describe(
     as_json: options.Json = False,
     as_dot: Annotated[bool, Option("--dot", help="Print a tree as a Graphviz graph.")] = False,
 ) -> None:
-    """Show what a model has learned."""
+    """Show what a model has learned: its coefficients, rules or distributions."""
     from fastclf.io.model_file import read_model
     from fastclf.models.tree.model import Tree
     from fastclf.models.tree.rules import graphviz

@@ -1,0 +1,140 @@
+"""The one list of estimators. The package's exports, model files, `--model`, `compare`, `tune` and `warmup` read it.
+
+A class is named by its path, as in ``module:Class``, so that it is imported only when it is needed.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pkgutil import resolve_name
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Entry:
+    """All that fastclf must know of one estimator."""
+
+    estimator: str | type
+    model: str | type
+    """The `Model` that holds its fitted state."""
+    family: str
+    """What a model file calls that `Model`. It can never change."""
+    short_name: str | None = None
+    """Its name for `--model` and `compare`. A classifier that has one is in every comparison."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """The parameters that go with the short name, where others suit real tables better than scikit-learn's."""
+    grid: Mapping[str, Sequence[Any]] | None = None
+    """The values that `tune` tries by default."""
+    warmup: str | None = None
+    """The path of a function that takes a float type, and runs each of the model's kernels on it."""
+
+    @property
+    def name(self) -> str:
+        return class_path(self.estimator).partition(":")[2]
+
+    def estimator_class(self) -> Any:
+        return resolve_name(self.estimator) if isinstance(self.estimator, str) else self.estimator
+
+    def model_class(self) -> Any:
+        return resolve_name(self.model) if isinstance(self.model, str) else self.model
+
+
+def class_path(given: str | type) -> str:
+    return given if isinstance(given, str) else f"{given.__module__}:{given.__name__}"
+
+
+ESTIMATORS: dict[str, Entry] = {}
+"""By the estimator's class name."""
+
+PRESETS: dict[str, Entry] = {}
+"""By short name. The first is the default."""
+
+FAMILIES: dict[str, Entry] = {}
+"""By the name in model files."""
+
+
+def register(entry: Entry) -> None:
+    ESTIMATORS[entry.name] = entry
+    FAMILIES.setdefault(entry.family, entry)
+    if entry.short_name:
+        PRESETS[entry.short_name] = entry
+
+
+def entry_of(estimator: object) -> Entry | None:
+    """Return an estimator's entry. Another library's class of the same name has none."""
+    entry = ESTIMATORS.get(type(estimator).__name__)
+    return entry if entry and class_path(entry.estimator) == class_path(type(estimator)) else None
+
+
+def _round_numbers(first_power: int, last_power: int, digits: Sequence[int]) -> list[float]:
+    """Return numbers such as 0.01, 0.03 and 0.1, from one power of ten to another."""
+    numbers = [float(f"{digit}e{power}") for power in range(first_power, last_power) for digit in digits]
+    return [*numbers, 10.0**last_power]
+
+
+def _model(path: str, family: str, warmup: str | None = None) -> dict[str, Any]:
+    return {"model": f"fastclf.{path}", "family": family, "warmup": warmup and f"fastclf.estimators.warmup:{warmup}"}
+
+
+_LINEAR = _model("models.linear.model:Linear", "linear", "linear_models")
+_DISCRIMINANT = _model("models.generative.discriminant:Discriminant", "discriminant", "generative_models")
+_NAIVE_BAYES = _model("models.generative.naive_bayes:Naive", "naive bayes", "generative_models")
+_ALPHAS = {"alpha": [1.0, 0.01, 0.1, 0.3, 3.0, 10.0]}
+_VARIANCE_SMOOTHINGS = {"var_smoothing": [1e-9, 1e-6, 1e-4, 0.01, 0.1, 1.0]}
+
+_BUILT_IN = [
+    Entry(
+        "fastclf.estimators.logistic:LogisticRegression",
+        **_LINEAR,
+        short_name="logistic",
+        defaults={"scale": True},
+        grid={"C": _round_numbers(-3, 3, [1, 3])},
+    ),
+    Entry(
+        "fastclf.estimators.knn:KNeighborsClassifier",
+        **_model("models.knn.model:Neighbours", "knn", "nearest_neighbours"),
+        short_name="knn",
+        defaults={"scale": True},
+        grid={"weights": ["uniform", "distance"], "n_neighbors": range(1, 51)},
+    ),
+    Entry(
+        "fastclf.estimators.discriminant:LinearDiscriminantAnalysis",
+        **_DISCRIMINANT,
+        short_name="lda",
+        defaults={"scale": True},
+        grid={"shrinkage": [0.0, 0.001, 0.01, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8]},
+    ),
+    Entry(
+        "fastclf.estimators.discriminant:QuadraticDiscriminantAnalysis",
+        **_DISCRIMINANT,
+        short_name="qda",
+        defaults={"scale": True, "reg_param": 0.01},
+        grid={"reg_param": [0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8]},
+    ),
+    Entry(
+        "fastclf.estimators.naive_bayes:NaiveBayes",
+        **_NAIVE_BAYES,
+        short_name="naive-bayes",
+        grid=_ALPHAS | _VARIANCE_SMOOTHINGS,
+    ),
+    Entry(
+        "fastclf.estimators.tree:DecisionTreeClassifier",
+        **_model("models.tree.model:Tree", "tree", "decision_trees"),
+        short_name="tree",
+        defaults={"ccp_alpha": 1e-4},
+        grid={"criterion": ["gini", "entropy"], "ccp_alpha": [*_round_numbers(-5, -1, [1, 2, 3, 5])[::-1], 0.0]},
+    ),
+    Entry("fastclf.estimators.naive_bayes_presets:GaussianNB", **_NAIVE_BAYES, grid=_VARIANCE_SMOOTHINGS),
+    Entry("fastclf.estimators.naive_bayes_presets:BernoulliNB", **_NAIVE_BAYES, grid=_ALPHAS),
+    Entry("fastclf.estimators.naive_bayes_presets:CategoricalNB", **_NAIVE_BAYES, grid=_ALPHAS),
+    Entry("fastclf.estimators.naive_bayes_presets:MultinomialNB", **_NAIVE_BAYES, grid=_ALPHAS),
+    Entry("fastclf.estimators.glm:GeneralizedLinearModel", **_LINEAR),
+    Entry("fastclf.estimators.glm:LinearRegression", **_LINEAR),
+    Entry("fastclf.estimators.bases:PolynomialBasis", **_model("models.bases:Polynomial", "polynomial basis")),
+    Entry("fastclf.estimators.bases:RBFBasis", **_model("models.bases:Radial", "radial basis")),
+    Entry("fastclf.estimators.bag:BagOfWords", **_model("models.bag:Bag", "bag of words")),
+    Entry("fastclf.estimators.tagger:SequenceTagger", **_model("models.tagger.model:Tagger", "tagger")),
+    Entry("fastclf.estimators.detector:SlidingWindowDetector", **_model("models.detector.model:Detector", "detector")),
+]
+
+for _entry in _BUILT_IN:
+    register(_entry)
