@@ -18,7 +18,7 @@ import fastclf
 from bench import adult
 from bench.cost import Cost
 from bench.timing import ENVIRONMENT, peak_bytes, process, seconds_of
-from fastclf.io.lines import LONGEST_ROW
+from fastclf.io.lines import MAX_ROW_BYTES
 
 FASTCLF = sys.executable, "-m", "fastclf"
 
@@ -96,7 +96,7 @@ def on_small_files(command, format, folder):
 
 def predict_endless_row(start, repeated, folder):
     file = adult.repeated(folder / "rows.csv", 100)
-    file.write_bytes(file.read_bytes() + start + repeated * (2 * LONGEST_ROW // len(repeated)))
+    file.write_bytes(file.read_bytes() + start + repeated * (2 * MAX_ROW_BYTES // len(repeated)))
     return adult.predict(_adult_model(folder), file, folder / "scored.csv")
 
 

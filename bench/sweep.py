@@ -30,7 +30,7 @@ BUDGET_SECONDS = 2
 ONE_ROUND_SECONDS = 5
 """A first round that takes longer is the only one, for both sides. A shorter one is the warm-up."""
 
-MOST_QUERIES = 1_000
+MAX_QUERIES = 1_000
 """Of KNN. The other families score all their rows."""
 
 FAMILIES = {
@@ -118,7 +118,7 @@ def work(kind, family, case, X):
     """Fit, and give probabilities."""
     model = kind(**FAMILIES[family][2], **case.options)
     with warnings.catch_warnings(action="ignore"):
-        return model.fit(X, case.y).predict_proba(X[:MOST_QUERIES] if family == "knn" else X)
+        return model.fit(X, case.y).predict_proba(X[:MAX_QUERIES] if family == "knn" else X)
 
 
 def measure(family, case):

@@ -7,6 +7,7 @@ from importlib import import_module
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from fastclf.aliases import install_moved_modules
 from fastclf.registry import ESTIMATORS, class_path
 
 if TYPE_CHECKING:  # for editors and type checkers alone
@@ -14,12 +15,14 @@ if TYPE_CHECKING:  # for editors and type checkers alone
     from fastclf import errors as errors
     from fastclf import metrics as metrics
     from fastclf import report as report
+    from fastclf.applications.detector.estimator import SlidingWindowDetector as SlidingWindowDetector
+    from fastclf.applications.tagger.conllu import read_conllu as read_conllu
+    from fastclf.applications.tagger.estimator import SequenceTagger as SequenceTagger
+    from fastclf.applications.text.estimator import BagOfWords as BagOfWords
     from fastclf.batch.inspecting import inspect as inspect
     from fastclf.data.scan import scan as scan
-    from fastclf.estimators.bag import BagOfWords as BagOfWords
     from fastclf.estimators.bases import PolynomialBasis as PolynomialBasis
     from fastclf.estimators.bases import RBFBasis as RBFBasis
-    from fastclf.estimators.detector import SlidingWindowDetector as SlidingWindowDetector
     from fastclf.estimators.discriminant import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
     from fastclf.estimators.discriminant import QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis
     from fastclf.estimators.glm import GeneralizedLinearModel as GeneralizedLinearModel
@@ -32,22 +35,22 @@ if TYPE_CHECKING:  # for editors and type checkers alone
     from fastclf.estimators.naive_bayes_presets import GaussianNB as GaussianNB
     from fastclf.estimators.naive_bayes_presets import MultinomialNB as MultinomialNB
     from fastclf.estimators.saving import load as load
-    from fastclf.estimators.tagger import SequenceTagger as SequenceTagger
     from fastclf.estimators.tree import DecisionTreeClassifier as DecisionTreeClassifier
     from fastclf.estimators.warmup import warmup as warmup
-    from fastclf.io.conllu import read_conllu as read_conllu
     from fastclf.models.knn.pairwise import pairwise_distances as pairwise_distances
     from fastclf.selection.compare import compare as compare
     from fastclf.selection.tune import tune as tune
 
 __version__ = "0.1.0"
 
+install_moved_modules()
+
 _PATHS = {name: class_path(entry.estimator) for name, entry in ESTIMATORS.items()} | {
     "compare": "fastclf.selection.compare:compare",
     "inspect": "fastclf.batch.inspecting:inspect",
     "load": "fastclf.estimators.saving:load",
     "pairwise_distances": "fastclf.models.knn.pairwise:pairwise_distances",
-    "read_conllu": "fastclf.io.conllu:read_conllu",
+    "read_conllu": "fastclf.applications.tagger.conllu:read_conllu",
     "scan": "fastclf.data.scan:scan",
     "tune": "fastclf.selection.tune:tune",
     "warmup": "fastclf.estimators.warmup:warmup",

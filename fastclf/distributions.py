@@ -17,10 +17,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastclf.arrays import Array, Booleans, Floats
+from fastclf.core.arrays import Array, Booleans, Floats
+from fastclf.core.parameters import count, positive, share
 from fastclf.data.labels import row_weights
 from fastclf.errors import DataError, ParameterError
-from fastclf.parameters import count, positive, share
 
 __all__ = [
     "Bernoulli",

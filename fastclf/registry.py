@@ -16,7 +16,7 @@ class Entry:
     estimator: str | type
     model: str | type
     """The `Model` that holds its fitted state."""
-    family: str
+    model_type: str
     """What a model file calls that `Model`. It can never change."""
     short_name: str | None = None
     """Its name for `--model` and `compare`. A classifier that has one is in every comparison."""
@@ -48,13 +48,13 @@ ESTIMATORS: dict[str, Entry] = {}
 PRESETS: dict[str, Entry] = {}
 """By short name. The first is the default."""
 
-FAMILIES: dict[str, Entry] = {}
+MODEL_TYPES: dict[str, Entry] = {}
 """By the name in model files."""
 
 
 def register(entry: Entry) -> None:
     ESTIMATORS[entry.name] = entry
-    FAMILIES.setdefault(entry.family, entry)
+    MODEL_TYPES.setdefault(entry.model_type, entry)
     if entry.short_name:
         PRESETS[entry.short_name] = entry
 
@@ -71,13 +71,17 @@ def _round_numbers(first_power: int, last_power: int, digits: Sequence[int]) -> 
     return [*numbers, 10.0**last_power]
 
 
-def _model(path: str, family: str, warmup: str | None = None) -> dict[str, Any]:
-    return {"model": f"fastclf.{path}", "family": family, "warmup": warmup and f"fastclf.estimators.warmup:{warmup}"}
+def _model(path: str, model_type: str, warmup: str | None = None) -> dict[str, Any]:
+    return {
+        "model": f"fastclf.{path}",
+        "model_type": model_type,
+        "warmup": warmup and f"fastclf.estimators.warmup:{warmup}",
+    }
 
 
-_LINEAR = _model("models.linear.model:Linear", "linear", "linear_models")
+_LINEAR = _model("models.linear.model:LinearModel", "linear", "linear_models")
 _DISCRIMINANT = _model("models.generative.discriminant:Discriminant", "discriminant", "generative_models")
-_NAIVE_BAYES = _model("models.generative.naive_bayes:Naive", "naive bayes", "generative_models")
+_NAIVE_BAYES = _model("models.generative.naive_bayes:NaiveBayesModel", "naive bayes", "generative_models")
 _ALPHAS = {"alpha": [1.0, 0.01, 0.1, 0.3, 3.0, 10.0]}
 _VARIANCE_SMOOTHINGS = {"var_smoothing": [1e-9, 1e-6, 1e-4, 0.01, 0.1, 1.0]}
 
@@ -91,7 +95,7 @@ _BUILT_IN = [
     ),
     Entry(
         "fastclf.estimators.knn:KNeighborsClassifier",
-        **_model("models.knn.model:Neighbours", "knn", "nearest_neighbours"),
+        **_model("models.knn.model:KnnModel", "knn", "nearest_neighbours"),
         short_name="knn",
         defaults={"scale": True},
         grid={"weights": ["uniform", "distance"], "n_neighbors": range(1, 51)},
@@ -131,9 +135,16 @@ _BUILT_IN = [
     Entry("fastclf.estimators.glm:LinearRegression", **_LINEAR),
     Entry("fastclf.estimators.bases:PolynomialBasis", **_model("models.bases:Polynomial", "polynomial basis")),
     Entry("fastclf.estimators.bases:RBFBasis", **_model("models.bases:Radial", "radial basis")),
-    Entry("fastclf.estimators.bag:BagOfWords", **_model("models.bag:Bag", "bag of words")),
-    Entry("fastclf.estimators.tagger:SequenceTagger", **_model("models.tagger.model:Tagger", "tagger")),
-    Entry("fastclf.estimators.detector:SlidingWindowDetector", **_model("models.detector.model:Detector", "detector")),
+    Entry(
+        "fastclf.applications.text.estimator:BagOfWords", **_model("applications.text.model:Vocabulary", "bag of words")
+    ),
+    Entry(
+        "fastclf.applications.tagger.estimator:SequenceTagger", **_model("applications.tagger.model:Tagger", "tagger")
+    ),
+    Entry(
+        "fastclf.applications.detector.estimator:SlidingWindowDetector",
+        **_model("applications.detector.model:Detector", "detector"),
+    ),
 ]
 
 for _entry in _BUILT_IN:

@@ -18,7 +18,7 @@ from bench.cluster import local_cluster
 from fastclf import registry
 from fastclf.cli.app import app
 from tests.batch.s3 import client_of, s3_server, use_server
-from tests.cli.test_tagging import TREEBANK
+from tests.cli.test_tagger import TREEBANK
 from tests.samples import ARROW, arrow_patches, messages
 
 pytestmark = pytest.mark.slow
@@ -55,7 +55,7 @@ def write_the_files_that_a_reader_would_have():
 @pytest.fixture
 def own_registry():
     """What an example registers is forgotten afterwards."""
-    with patch.dict(registry.ESTIMATORS), patch.dict(registry.FAMILIES), patch.dict(registry.PRESETS):
+    with patch.dict(registry.ESTIMATORS), patch.dict(registry.MODEL_TYPES), patch.dict(registry.PRESETS):
         yield
 
 

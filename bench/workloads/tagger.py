@@ -10,8 +10,8 @@ import numpy as np
 from bench.public import public_file
 from bench.workload import Contender, Workload
 from fastclf import SequenceTagger, read_conllu
-from fastclf.data.sentences import Sentences
-from fastclf.data.token_features import FEWEST_CONTEXTS, features_of
+from fastclf.applications.tagger.features import MIN_CONTEXTS, features_of
+from fastclf.applications.tagger.sentences import Sentences
 
 TARGET = 0.946
 """On the test set."""
@@ -56,7 +56,7 @@ def crfsuite(algorithm, parameters, given):
 
 def peer(name, algorithm, **parameters):
     def prepare(data):
-        return data, named_features(data.train[0], FEWEST_CONTEXTS)
+        return data, named_features(data.train[0], MIN_CONTEXTS)
 
     return Contender(f"python-crfsuite, {name}", partial(crfsuite, algorithm, parameters), "python-crfsuite", prepare)
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastclf.arrays import Booleans, Integers
 from fastclf.batch import head, suspect_rows
 from fastclf.batch.read_stats import ChunkStats, ConventionUse
+from fastclf.core.arrays import Booleans, Integers
 from fastclf.data.column import Column, without_markers
 from fastclf.data.conversion import convert, without_numeric_markers
 from fastclf.data.frames import Frame
@@ -19,7 +19,7 @@ from fastclf.data.parsing.many_columns import parse_together
 from fastclf.data.parsing.readings import read_categories
 from fastclf.data.scan import ReadOptions
 from fastclf.data.source_rows import SourceRows, locating
-from fastclf.data.values import Factors, Kind, Values, factorize, missing_rows
+from fastclf.data.values import ColumnType, Factors, Values, factorize, missing_rows
 from fastclf.errors import DataError, quote
 from fastclf.io.chunks import (
     ALL_COLUMNS,
@@ -69,7 +69,7 @@ class ChunkParser:
         files: Files,
         header: Header,
         read_blocks: ReadBlocks,
-        wanted: Mapping[str, Column | Kind | None],
+        wanted: Mapping[str, Column | ColumnType | None],
         target: str | None,
         verbatim: Collection[str] = (),
     ) -> tuple["ChunkParser", Iterator[Block]]:
@@ -89,7 +89,7 @@ class ChunkParser:
             for name, given in wanted.items():
                 if isinstance(given, Column):
                     rules = options.override(given.rules, name, given.value_type)
-                    columns[name] = Column(name, given.kind, given.levels, rules)
+                    columns[name] = Column(name, given.type, given.levels, rules)
                 elif kind := options.forced_type(name) or given:
                     columns[name] = Column(name, kind, rules=head.base_rules(header, name, options, kind))
             inferred = head.infer_types(chunks, [name for name in wanted if name not in columns], header, options)
@@ -98,7 +98,7 @@ class ChunkParser:
             header,
             options,
             {name: columns[name] for name in wanted},
-            untyped=[name for name, found in inferred.items() if found.kind is None],
+            untyped=[name for name, found in inferred.items() if found.type is None],
             inferred=frozenset(inferred),
             target=target,
             sets_aside=sets_aside,
@@ -116,7 +116,7 @@ class ChunkParser:
         parsers, texts, typed_numbers = [], [], []
         for name, column in self.columns.items():
             parts = [chunk for chunk in chunks if chunk.columns[name].dtype == pl.String]
-            if parts and name not in self.untyped and column.value_type in (Kind.NUMBER, Kind.DATE):
+            if parts and name not in self.untyped and column.value_type in (ColumnType.NUMBER, ColumnType.DATE):
                 parsers.append(ColumnParser.of(name, column.value_type, column.rules, self.options))
                 n_rows = None if name in self.inferred else head.HEAD_ROWS  # no thread works until this ends
                 cells = pl.concat([chunk.columns[name] for chunk in parts]) if parts[1:] else parts[0].columns[name]
@@ -139,12 +139,12 @@ class ChunkParser:
         number_types: dict[str, type[pl.DataType]] = {}
         for name, column in self.columns.items():
             cells = chunk.columns[name]
-            is_number = column.value_type is Kind.NUMBER and name not in self.untyped
+            is_number = column.value_type is ColumnType.NUMBER and name not in self.untyped
             if is_number and name not in verbatim and head.is_text(chunk, cells):
                 dtype = pl.Float64 if column.rules.decimal == POINT else pl.Int64
                 if cells.cast(dtype, strict=False).null_count() == cells.null_count():
                     number_types[name] = dtype
-        categories = {name for name, column in self.columns.items() if column.value_type is Kind.CATEGORY}
+        categories = {name for name, column in self.columns.items() if column.value_type is ColumnType.CATEGORY}
         return Hints(number_types, categories.difference(verbatim))
 
     def parse(self, block: Block) -> tuple[Frame, Chunk, ChunkStats]:
@@ -206,7 +206,7 @@ class ChunkParser:
         parsers, texts = list[ColumnParser](), list[pl.Series]()
         for name, column in columns.items():
             cells = chunk.columns[name]
-            if column.value_type not in (Kind.NUMBER, Kind.DATE):
+            if column.value_type not in (ColumnType.NUMBER, ColumnType.DATE):
                 values[name] = self._categories(chunk, cells, column)
                 if head.is_text(chunk, cells) and not (column.rules.from_text or column.levels):
                     columns[name] = column.with_rules(column.rules.of_text())
@@ -254,7 +254,7 @@ class ChunkParser:
 
     def _categories(self, chunk: Chunk, cells: pl.Series, column: Column) -> Values:
         """Return a category with None for its missing values, or a text as it is."""
-        if column.kind is Kind.TEXT:
+        if column.type is ColumnType.TEXT:
             return head.typed_values(cells)
         given = self.options.na_values
         markers = column.markers if given is None else frozenset(("", *given))
@@ -299,7 +299,7 @@ class ChunkParser:
 def _inferred_columns(inferred: Mapping[str, Inferred], options: ReadOptions) -> dict[str, Column]:
     """A column that has only missing values is read as numbers."""
     return {
-        name: Column(name, kind or Kind.NUMBER, rules=options.override(rules, name, kind))
+        name: Column(name, kind or ColumnType.NUMBER, rules=options.override(rules, name, kind))
         for name, (kind, rules, _, _) in inferred.items()
     }
 

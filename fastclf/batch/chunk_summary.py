@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.core.limits import refuse_many_classes, refuse_many_levels, refuse_many_words
 from fastclf.data.column import Column
 from fastclf.data.frames import Frame
 from fastclf.data.source_rows import SourceRows
 from fastclf.data.text import Corpus
-from fastclf.data.values import Factors, Kind, Level, missing_rows
+from fastclf.data.values import ColumnType, Factors, Level, missing_rows
 from fastclf.errors import DataError, quote
-from fastclf.limits import refuse_many_classes, refuse_many_levels, refuse_many_words
 
 BYTES_PER_STRING = 100
 """An estimate for a level or a document in memory, where measuring each would cost more than it is worth."""
@@ -40,7 +40,7 @@ class ChunkSummary:
                 summary.levels[name] = Counter(values.terms())
             elif isinstance(values, Factors):
                 summary._count_levels(name, values, rows, is_target=name == target)
-            elif isinstance(values, np.ndarray) and frame.parsed[name].kind in (Kind.NUMBER, Kind.DATE):
+            elif isinstance(values, np.ndarray) and frame.parsed[name].type in (ColumnType.NUMBER, ColumnType.DATE):
                 first = 0 if values[0] == values[0] else int(np.isnan(values).argmin())
                 if values[first] == values[first]:
                     summary.first_values[name] = rows.locate(first)
@@ -65,8 +65,8 @@ class ChunkSummary:
         for name, column in other.columns.items():
             if name not in self.first_values:
                 self.columns[name] = column
-            elif name in other.first_values and column.kind is not self.columns[name].kind:
-                problem = f"this is a {column.kind}, but {self.first_values[name]} has a {self.columns[name].kind}."
+            elif name in other.first_values and column.type is not self.columns[name].type:
+                problem = f"this is a {column.type}, but {self.first_values[name]} has a {self.columns[name].type}."
                 advice = f"Correct it, or pass --categorical {quote(name)}."
                 raise DataError(f"{problem} {advice}", name, place=other.first_values[name])
             elif name in other.first_values and column.rules != self.columns[name].rules:
@@ -77,7 +77,7 @@ class ChunkSummary:
             self.levels[name].update(counts)
             if name == target:
                 refuse_many_classes(len(self.levels[name]), quote(target))
-            elif self.columns[name].kind is Kind.TEXT:
+            elif self.columns[name].type is ColumnType.TEXT:
                 refuse_many_words(len(self.levels[name]), name)
             else:
                 refuse_many_levels(len(self.levels[name]), name)

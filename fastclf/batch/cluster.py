@@ -13,10 +13,10 @@ import numpy as np
 import fastclf
 from fastclf.batch.chunk_summary import frame_bytes
 from fastclf.batch.stores import Item, Result, Store, packed
+from fastclf.core.extras import needing
 from fastclf.data.frames import Frame
 from fastclf.data.table import Table
 from fastclf.errors import FitError, ParameterError
-from fastclf.extras import needing
 from fastclf.kernels.threads import blocks, serial_blas
 from fastclf.models.sources import Batch
 

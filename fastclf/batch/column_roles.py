@@ -8,7 +8,7 @@ from fastclf.data.frames import Frame, is_stored_index
 from fastclf.data.inference import requested_types
 from fastclf.data.scan import Scan
 from fastclf.data.spelling import find_column, find_columns
-from fastclf.data.values import Kind
+from fastclf.data.values import ColumnType
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.io.header import is_nameless
 
@@ -28,7 +28,7 @@ class ColumnRoles:
     features: Sequence[str]
     named: Mapping[str, str]
     """The column that each argument, such as "y", names."""
-    types: Mapping[str, Kind | None]
+    types: Mapping[str, ColumnType | None]
     """Of every column to read. None where it is to be inferred."""
     categorical: frozenset[str]
     """The columns that the user made categories. Their spellings stay apart."""
@@ -85,12 +85,12 @@ class ColumnRequest:
 
         types = {name: requested.get(j) for j, name in enumerate(features)}
         of_arguments = {
-            "y": Kind.NUMBER if self.is_regression else Kind.CATEGORY,
-            "groups": Kind.CATEGORY,
+            "y": ColumnType.NUMBER if self.is_regression else ColumnType.CATEGORY,
+            "groups": ColumnType.CATEGORY,
             "time": None,
         }
         for argument, name in named.items():
-            types.setdefault(name, of_arguments.get(argument, Kind.NUMBER))
+            types.setdefault(name, of_arguments.get(argument, ColumnType.NUMBER))
         if "groups" in named:
             categorical.add(named["groups"])
         return ColumnRoles(features, named, types, frozenset(categorical), options)

@@ -18,7 +18,7 @@ from fastclf.data.frames import Frame
 from fastclf.data.inference import could_be_parsed, infer_column, infer_type
 from fastclf.data.scan import ReadOptions, Scan
 from fastclf.data.source_rows import LineIndex, SourceRows, locating
-from fastclf.data.values import Kind, factorize, missing_rows
+from fastclf.data.values import ColumnType, factorize, missing_rows
 from fastclf.errors import DataError, DataWarning, quote
 from fastclf.io import chunks
 from fastclf.kernels.threads import blocks
@@ -71,18 +71,18 @@ def _infer_string_columns(table: Any, roles: ColumnRoles, options: ReadOptions) 
     rules, columns = options.override(NO_RULES, "", None), {}
     for name, strings in cluster.run(first_strings, table.to_delayed()[0]).items():
         if could_be_parsed(strings, rules):
-            is_marker = table[name].str.strip().isin(list(rules.markers(Kind.NUMBER)))
+            is_marker = table[name].str.strip().isin(list(rules.markers(ColumnType.NUMBER)))
             strings += table[name][is_marker].unique().compute().tolist()
         values = np.array(strings, object)
         kind, found, warning, _ = infer_type(values, name, options)
         if warning:
             warnings.warn(f"column {quote(name)}: {warning}", DataWarning, stacklevel=2)
-        if kind in (Kind.NUMBER, Kind.DATE):
+        if kind in (ColumnType.NUMBER, ColumnType.DATE):
             try:
                 _, found = convert(values, Column(name, kind, rules=found), options)
             except DataError as error:  # its row is that of a distinct string
                 raise DataError(error.problem, name, place=NAME) from None
-        columns[name] = Column(name, kind or Kind.CATEGORY, rules=found)
+        columns[name] = Column(name, kind or ColumnType.CATEGORY, rules=found)
     return columns
 
 
@@ -99,10 +99,10 @@ def _parsed(frame: Frame, roles: ColumnRoles) -> Frame:
                 else infer_column(frame, j)
             )
             values[name] = frame.values(j)
-            if column.kind in (Kind.NUMBER, Kind.DATE):
+            if column.type in (ColumnType.NUMBER, ColumnType.DATE):
                 values[name], rules = convert(values[name], column, frame.options)
                 column = replace(column, rules=rules)
-            elif column.kind is Kind.CATEGORY:
+            elif column.type is ColumnType.CATEGORY:
                 values[name] = without_markers(factorize(values[name]), frame.options.typed_markers)
             columns[name] = column
         _refuse_missing_label(values, roles.target)

@@ -13,18 +13,18 @@ from fastclf.batch.chunk_summary import ChunkSummary, frame_bytes
 from fastclf.batch.column_roles import ColumnRequest, ColumnRoles
 from fastclf.batch.read_stats import ChunkStats, Progress, ReadStats, collecting_stats
 from fastclf.batch.stores import OnDisk, Store
+from fastclf.core.limits import memory_bytes
 from fastclf.data.frames import Frame
 from fastclf.data.inference import infer_columns
 from fastclf.data.labels import finite_numbers, row_weights
 from fastclf.data.schema import corpus_of
 from fastclf.data.source_rows import SourceRows, TableIndex, locating
-from fastclf.data.values import Factors, Kind, factorize
+from fastclf.data.values import ColumnType, Factors, factorize
 from fastclf.errors import DataWarning, FitError, listing, quote
 from fastclf.io.chunks import Block
 from fastclf.io.header import is_nameless
 from fastclf.io.small_files import stream_blocks
 from fastclf.io.tables import Files, Header, Part, ReadBlocks
-from fastclf.limits import memory_bytes
 
 MEMORY_FACTOR = 5
 """A fit that holds its rows takes about so many times their size."""
@@ -76,7 +76,7 @@ def prepare(frame: Frame, roles: ColumnRoles, is_streamed: bool) -> ChunkResult:
             values = frame.values(frame.position(name, argument))
             if argument == "sample_weight":
                 weights = row_weights(values, len(frame))
-            elif argument == "offset" or (argument == "y" and roles.types[name] is Kind.NUMBER):
+            elif argument == "offset" or (argument == "y" and roles.types[name] is ColumnType.NUMBER):
                 finite_numbers(values, quote(name), len(frame))
     if is_streamed and weights is not None and not weights.all():
         frame = frame.take(np.flatnonzero(weights))
@@ -95,8 +95,10 @@ def prepare(frame: Frame, roles: ColumnRoles, is_streamed: bool) -> ChunkResult:
             inferred, features = infer_columns(features, **roles.schema_options)
             for j, column in enumerate(inferred):
                 columns[column.name] = column
-                values_of[column.name] = corpus_of(features, j) if column.kind is Kind.TEXT else features.values(j)
-    if roles.target and roles.types[roles.target] is Kind.CATEGORY:
+                values_of[column.name] = (
+                    corpus_of(features, j) if column.type is ColumnType.TEXT else features.values(j)
+                )
+    if roles.target and roles.types[roles.target] is ColumnType.CATEGORY:
         values_of[roles.target] = factorize(values_of[roles.target])
     for name, values in values_of.items():
         if isinstance(values, Factors):

@@ -15,7 +15,7 @@ from fastclf.data.parse_rules import NUMBER_MARKERS, Inferred, ParseRules
 from fastclf.data.parsing.readings import MISSING, Readings
 from fastclf.data.parsing.text_types import infer_text_type, read_for_inference
 from fastclf.data.scan import ReadOptions
-from fastclf.data.values import AS_LEVELS_ADVICE, ONE_VALUE_EXPECTED, Kind, Values, plain
+from fastclf.data.values import AS_LEVELS_ADVICE, ONE_VALUE_EXPECTED, ColumnType, Values, plain
 from fastclf.errors import DataError
 from fastclf.io.chunks import Block, Chunk
 from fastclf.io.small_files import attempts
@@ -61,7 +61,7 @@ def typed_values(column: pl.Series) -> Values:
     return plain(nw.from_native(column, series_only=True))
 
 
-def base_rules(header: Header, name: str, options: ReadOptions, kind: Kind | None = None) -> ParseRules:
+def base_rules(header: Header, name: str, options: ReadOptions, kind: ColumnType | None = None) -> ParseRules:
     """Return the rules of a column before its cells are seen. A folder named ``k=NA`` gives the level NA."""
     rules = replace(NO_RULES, na_values=()) if name in header.partition_values else NO_RULES
     return options.override(rules, name, kind)
@@ -95,12 +95,12 @@ def _infer_text_types(texts: Mapping[str, pl.Series], header: Header, options: R
     all_rules = [base_rules(header, name, options).of_text() for name in names]
     for j, numbers, is_plain in read_for_inference(list(texts.values()), all_rules):
         name, rules = names[j], all_rules[j]
-        found = Inferred(Kind.NUMBER, rules)
+        found = Inferred(ColumnType.NUMBER, rules)
         if not is_plain:
             found = infer_text_type(name, texts[name], numbers, rules, has_date_order=options.dates is not None)
         if name in header.partition_values and NUMBER_MARKERS.intersection(texts[name]) - rules.markers(None):
-            found = Inferred(Kind.CATEGORY, rules)
-        if markers := _markers_found(texts[name], numbers, rules.markers(found.kind)):
+            found = Inferred(ColumnType.CATEGORY, rules)
+        if markers := _markers_found(texts[name], numbers, rules.markers(found.type)):
             found = found._replace(rules=replace(found.rules, markers_found=markers))
         inferred[name] = found
     return {name: inferred[name] for name in names}

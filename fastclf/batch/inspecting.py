@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Integers, Rows
+from fastclf.core.arrays import Integers, Rows
 from fastclf.data.frames import is_dask
 from fastclf.data.labels import as_vector, encode_labels
 from fastclf.data.roles import split_columns

@@ -13,7 +13,7 @@ import polars as pl
 from fastclf.data.parse_rules import DATE_ORDERS
 from fastclf.data.parsing.column_parser import flag_choices, written_as
 from fastclf.data.schema import warn_of_unseen
-from fastclf.data.values import Kind
+from fastclf.data.values import ColumnType
 from fastclf.errors import DataError, DataWarning, listing, quote
 from fastclf.io.chunks import BadRow
 from fastclf.io.output import Format, Writer, writing
@@ -123,7 +123,7 @@ class ReadStats:
         for earlier_file, earlier in earlier_uses.values():
             if earlier.name != use.name and (earlier_file == file or not (earlier.is_certain and use.is_certain)):
                 odd, other = (use, earlier) if use.is_certain else (earlier, use)
-                kind = Kind.DATE if use.name in DATE_ORDERS else Kind.NUMBER
+                kind = ColumnType.DATE if use.name in DATE_ORDERS else ColumnType.NUMBER
                 problem = (
                     f"{quote(odd.cell)} {written_as(odd.name)}, but {quote(other.cell)} ({other.location}) was read "
                     f"as if it {written_as(other.name)}. Correct it, or pass {flag_choices(kind)}."

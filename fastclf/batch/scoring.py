@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from fastclf.arrays import Floats
 from fastclf.batch.chunk_parser import ChunkParser
 from fastclf.batch.read_stats import ChunkStats, Progress, collecting_stats
+from fastclf.core.arrays import Floats
 from fastclf.data.column import Column
 from fastclf.data.frames import Frame
 from fastclf.data.labels import finite_numbers, row_offsets, row_weights
@@ -20,7 +20,7 @@ from fastclf.data.scan import ReadOptions
 from fastclf.data.source_rows import locating
 from fastclf.data.spelling import Lookup, find_column, find_columns
 from fastclf.data.table import Table
-from fastclf.data.values import Kind, Values
+from fastclf.data.values import ColumnType, Values
 from fastclf.errors import ParameterError, quote
 from fastclf.io.chunks import Block, Chunk
 from fastclf.io.output import Format, Rendered, warn_of_guarded, writing
@@ -154,11 +154,13 @@ def _named_columns(fitted: Fitted, header: Header, named: Mapping[str, str | Non
 
 def _role_column(fitted: Fitted, argument: str) -> Column:
     """Return how to read the labels, weights or offsets: as in training, if that named their column."""
-    rules = (fitted.role(argument) or Column(argument, Kind.NUMBER)).rules
+    rules = (fitted.role(argument) or Column(argument, ColumnType.NUMBER)).rules
     if argument == "y" and len(fitted.classes):
-        is_numeric = (trained := fitted.role("y")) is not None and trained.kind is Kind.NUMBER
-        return Column(argument, Kind.NUMBER if is_numeric else Kind.CATEGORY, tuple(fitted.classes.tolist()), rules)
-    return Column(argument, Kind.NUMBER, rules=rules)
+        is_numeric = (trained := fitted.role("y")) is not None and trained.type is ColumnType.NUMBER
+        return Column(
+            argument, ColumnType.NUMBER if is_numeric else ColumnType.CATEGORY, tuple(fitted.classes.tolist()), rules
+        )
+    return Column(argument, ColumnType.NUMBER, rules=rules)
 
 
 def write_predictions(

@@ -9,14 +9,14 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from fastclf import spool
-from fastclf.arrays import Array
+from fastclf.core import spool
+from fastclf.core.arrays import Array
+from fastclf.core.spool import Spool
 from fastclf.data.source_rows import renumbering
 from fastclf.data.table import Table
 from fastclf.io import chunks
 from fastclf.kernels.threads import blocks, stream_map
 from fastclf.models.sources import Batch, Source
-from fastclf.spool import Spool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from fastclf.arrays import Integers
+from fastclf.core.arrays import Integers
 from fastclf.data.column import Column
 from fastclf.data.parse_rules import NUMBER_MARKERS
 from fastclf.data.table import FIRST_LEVEL
-from fastclf.data.values import Factors, Kind, Values
+from fastclf.data.values import ColumnType, Factors, Values
 from fastclf.errors import listing, quote
 from fastclf.io.chunks import Chunk
 
@@ -65,7 +65,7 @@ def has_known_value(row: int, columns: Mapping[str, Column], values: Mapping[str
         if isinstance(own, Factors) and column.levels:
             if column.code(own.distinct[own.indices[row]]) >= FIRST_LEVEL:
                 return True
-        elif column.kind is Kind.TEXT or (
+        elif column.type is ColumnType.TEXT or (
             isinstance(own, np.ndarray) and own.dtype.kind != "O" and own[row] == own[row]
         ):
             return True

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Array
 from fastclf.batch import levels
 from fastclf.batch.column_roles import ColumnRequest, ColumnRoles
 from fastclf.batch.first_pass import TableSummary, chunk_key, parse_files
 from fastclf.batch.read_stats import Progress
 from fastclf.batch.stores import Store, StoredBatches
+from fastclf.core.arrays import Array
 from fastclf.data.column import Column, in_order
 from fastclf.data.frames import Frame, is_dask
 from fastclf.data.labels import encode_labels
@@ -20,7 +20,7 @@ from fastclf.data.scan import Scan
 from fastclf.data.schema import Schema
 from fastclf.data.source_rows import SourceRows, locating
 from fastclf.data.text import as_documents
-from fastclf.data.values import Factors, Kind, Level, Values, as_dates, factorize
+from fastclf.data.values import ColumnType, Factors, Level, Values, as_dates, factorize
 from fastclf.errors import DataError, ParameterError
 from fastclf.io.tables import Files
 from fastclf.models.base import NO_CLASSES, Dataset
@@ -122,9 +122,9 @@ class _WholeTable:
         changed: dict[int, Values] = {}
         for j, name in enumerate(frame.all_names):
             values, column = frame.values(j), self.columns[name]
-            if column.kind is not frame.parsed[name].kind:  # the chunk has only missing values there
+            if column.type is not frame.parsed[name].type:  # the chunk has only missing values there
                 values = changed[j] = np.full(len(frame), np.nan)
-                if column.kind is Kind.DATE:
+                if column.type is ColumnType.DATE:
                     changed[j] = as_dates(values, name)
             if isinstance(values, Factors) and (own := self.levels_of_cells.get(name)):
                 changed[j] = Factors([own.get(cell, cell) for cell in values.distinct], values.indices)
@@ -155,7 +155,7 @@ def _first_pass(
     for column in summary.columns.values():
         counts, is_target = summary.levels.get(column.name), column.name == roles.target
         own: Mapping[Level, Level] = {}
-        if counts and column.kind is not Kind.TEXT and is_from_files:
+        if counts and column.type is not ColumnType.TEXT and is_from_files:
             own = levels.levels_of_cells(counts, column, name, is_target, column.name in roles.categorical)
             if is_target:
                 levels.report_lone_label(counts, own, summary.lone_labels)
@@ -167,9 +167,9 @@ def _first_pass(
 
 def _joined(parts: list[Values], column: Column) -> Values:
     """Join the chunks of one column."""
-    if column.kind is Kind.TEXT:
+    if column.type is ColumnType.TEXT:
         return np.array([document for part in parts for document in as_documents(part, column.name)], object)
-    if column.kind is not Kind.CATEGORY and not column.levels:
+    if column.type is not ColumnType.CATEGORY and not column.levels:
         return np.concatenate([np.asarray(part) for part in parts])
     indices: list[Array] = []
     for factors in map(factorize, parts):

@@ -69,7 +69,7 @@ def fit(
     threads: options.Threads = None,
 ) -> None:
     """Train a detector on image patches, and save it."""
-    from fastclf.io.pictures import picture_files, read_patches
+    from fastclf.applications.detector.image_files import picture_files, read_patches
 
     options.protect_inputs(output, positives, negatives, backgrounds)
     classifier = preset(model, "--model")
@@ -114,10 +114,10 @@ def predict(
     """Find the object in pictures. A box has the x and y of its centre, its size, its angle and its score."""
     import polars as pl
 
+    from fastclf.applications.detector.boxes import Box, drawn
+    from fastclf.applications.detector.image_files import picture_files, read_grey, write_picture
+    from fastclf.applications.detector.scan import Scan, detect
     from fastclf.io.output import Format, warn_of_guarded, writing
-    from fastclf.io.pictures import picture_files, read_grey, write_picture
-    from fastclf.models.detector.boxes import Box, drawn
-    from fastclf.models.detector.scan import Scan, detect
 
     options.protect_inputs(output, model, images)
     fitted, format, files = options.read_model_for(model, "images"), Format.of(output), picture_files(images)
@@ -143,7 +143,7 @@ def predict(
 
 def _drawings(picture: str, images: str, files: list[str]) -> dict[str, str]:
     """Where each picture's drawing goes. In a folder, it keeps its own name and place."""
-    from fastclf.io.pictures import picture_format, refuse_url
+    from fastclf.applications.detector.image_files import picture_format, refuse_url
 
     refuse_url(picture)
     is_folder = Path(picture).is_dir() or picture.endswith(("/", os.sep))

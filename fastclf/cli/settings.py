@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import fastclf
+from fastclf.core.parameters import choice
 from fastclf.errors import ParameterError, listing, quote, suggestion
 from fastclf.estimators.presets import preset
-from fastclf.parameters import choice
 
 BASES = {"polynomial": "PolynomialBasis", "rbf": "RBFBasis"}
 _BASIS_ADVICE = "Use --set basis=polynomial with basis__degree=3, or basis=rbf with basis__centers or basis__sigma."
@@ -32,7 +32,7 @@ def with_settings(estimator: Any, model: str, settings: Sequence[str] | None) ->
 
 def build_grid(texts: Sequence[str] | None) -> dict[str, Any] | None:
     """From the likes of ``C=0.1,1,10`` and ``n_neighbors=1..50``."""
-    from fastclf.selection.tune import MOST_SETTINGS
+    from fastclf.selection.tune import MAX_SETTINGS
 
     grid: dict[str, list[Any]] = {}
     for key, text in _pairs("--grid", texts):
@@ -42,8 +42,8 @@ def build_grid(texts: Sequence[str] | None) -> dict[str, Any] | None:
             continue
         for part in map(str.strip, text.split(",")):
             ends = re.fullmatch(r"(\d{1,9}) *\.\. *(\d{1,9})", part)
-            if ends and int(ends[2]) - int(ends[1]) >= MOST_SETTINGS:
-                raise ParameterError(f"{part} is too many values; the limit is {MOST_SETTINGS:,}. Use fewer.")
+            if ends and int(ends[2]) - int(ends[1]) >= MAX_SETTINGS:
+                raise ParameterError(f"{part} is too many values; the limit is {MAX_SETTINGS:,}. Use fewer.")
             values += range(int(ends[1]), int(ends[2]) + 1) if ends else [_setting(key, part)]
     return grid or None
 

@@ -16,7 +16,7 @@ from fastclf.io.paths import STANDARD_STREAM, name_of
 from fastclf.kernels.threads import limit_threads
 
 if TYPE_CHECKING:
-    from fastclf.io.conllu import Sentence
+    from fastclf.applications.tagger.conllu import Sentence
 
 BATCH_WORDS = 100_000
 """The number of words that are read, tagged and written at a time."""
@@ -48,8 +48,8 @@ def fit(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Train a tagger on a treebank, and save it."""
+    from fastclf.applications.tagger.conllu import tag_field
     from fastclf.data.source_rows import locating
-    from fastclf.io.conllu import tag_field
     from fastclf.io.model_file import write_model
 
     options.protect_inputs(output, data)
@@ -85,9 +85,9 @@ def predict(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Tag every word, and write CoNLL-U."""
-    from fastclf.data.sentences import Sentences
-    from fastclf.data.tokens import tokens_of
-    from fastclf.io.conllu import read_sentences, tag_field
+    from fastclf.applications.tagger.conllu import read_sentences, tag_field
+    from fastclf.applications.tagger.sentences import Sentences
+    from fastclf.applications.tagger.tokenizer import tokens_of
     from fastclf.io.output import writing_text
 
     options.protect_inputs(output, model, data)
@@ -128,10 +128,10 @@ def evaluate(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Measure a tagger on a treebank, word by word."""
-    from fastclf.data.sentences import Sentences
+    from fastclf.applications.tagger.conllu import read_sentences, tag_field
+    from fastclf.applications.tagger.model import evaluation_of
+    from fastclf.applications.tagger.sentences import Sentences
     from fastclf.data.source_rows import locating
-    from fastclf.io.conllu import read_sentences, tag_field
-    from fastclf.models.tagger.model import evaluation_of
 
     check_requirements, fitted = options.requirement_check(require), options.read_model_for(model, "sentences")
     tagger: Any = fitted.model

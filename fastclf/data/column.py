@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.core.pickling import PicklesFieldsOnly
 from fastclf.data.parse_rules import ParseRules
 from fastclf.data.spelling import Lookup
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN
-from fastclf.data.values import Factors, Kind, Level, date_text, example_rows
-from fastclf.pickling import PicklesFieldsOnly
+from fastclf.data.values import ColumnType, Factors, Level, date_text, example_rows
 
 NO_RULES = ParseRules()
 
@@ -23,7 +23,7 @@ _CODE_LIKE_NUMBER = re.compile(r"\s*[+-]?(0[0-9]|[0-9.]+[eE][0-9])")
 @dataclass(frozen=True)
 class Column(PicklesFieldsOnly):
     name: str
-    kind: Kind
+    type: ColumnType
     levels: tuple[Level, ...] = ()
     """A category's values in training, sorted. ``levels[i]`` has the code ``FIRST_LEVEL + i``.
 
@@ -33,12 +33,12 @@ class Column(PicklesFieldsOnly):
     """How its text is read. Two columns that were only written differently are equal."""
 
     @property
-    def value_type(self) -> Kind:
+    def value_type(self) -> ColumnType:
         """The type as which its text is parsed."""
-        return self.kind if self.rules.value_type is None else Kind(self.rules.value_type)
+        return self.type if self.rules.value_type is None else ColumnType(self.rules.value_type)
 
     def with_rules(self, rules: ParseRules) -> "Column":
-        return self if rules is self.rules else Column(self.name, self.kind, self.levels, rules)
+        return self if rules is self.rules else Column(self.name, self.type, self.levels, rules)
 
     @cached_property
     def vocabulary(self) -> Mapping[Level, int]:
@@ -78,11 +78,11 @@ class Column(PicklesFieldsOnly):
 
     def value(self, encoded: Any) -> Level | None:
         """What a code or a number stands for. A date is text."""
-        if self.kind is Kind.CATEGORY:
+        if self.type is ColumnType.CATEGORY:
             return self.levels[encoded - FIRST_LEVEL] if encoded >= FIRST_LEVEL else None if encoded else "(unseen)"
         if np.isnan(encoded):
             return None
-        return date_text(encoded) if self.kind is Kind.DATE else float(str(encoded))
+        return date_text(encoded) if self.type is ColumnType.DATE else float(str(encoded))
 
 
 def is_marker(value: Level, markers: Collection[str]) -> bool:

@@ -8,22 +8,26 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from fastclf.arrays import Array, Integers
+from fastclf.core.arrays import Array, Integers
+from fastclf.core.forking import can_use_polars, claim_polars
 from fastclf.data.column import Column
 from fastclf.data.frames import Frame
 from fastclf.data.parse_rules import ParseRules
 from fastclf.data.plain_text import plain_value
 from fastclf.data.scan import NO_OPTIONS, ReadOptions
-from fastclf.data.values import Kind, Values, as_dates, as_numbers, factorize
+from fastclf.data.values import ColumnType, Values, as_dates, as_numbers, factorize
 from fastclf.errors import DataError, DataWarning, quote
-from fastclf.forking import can_use_polars, claim_polars
 
 
 def converted(frame: Frame, columns: Mapping[int, Column]) -> Frame:
     """Return the frame with the values at each of these positions converted to its column's value type."""
     changed = {}
     for position, column in columns.items():
-        if frame.is_numeric and column.kind is Kind.NUMBER and not (column.rules.na_values or frame.options.na_values):
+        if (
+            frame.is_numeric
+            and column.type is ColumnType.NUMBER
+            and not (column.rules.na_values or frame.options.na_values)
+        ):
             continue  # so that an array is still read in place
         if frame.options is not NO_OPTIONS:  # they know the column by the frame's name for it
             column = replace(column, name=frame.name(position))
@@ -35,9 +39,14 @@ def convert(values: Values, column: Column, options: ReadOptions = NO_OPTIONS) -
     """Return the values as an array of the column's value type, and its rules with what the strings showed."""
     kind = column.value_type
     rules = column.rules if options is NO_OPTIONS else options.override(column.rules, column.name, kind)
-    if kind is Kind.NUMBER and type(values) is np.ndarray and values.dtype.kind in "biuf" and not rules.date_format:
+    if (
+        kind is ColumnType.NUMBER
+        and type(values) is np.ndarray
+        and values.dtype.kind in "biuf"
+        and not rules.date_format
+    ):
         return without_numeric_markers(values, rules), rules
-    as_typed = as_dates if kind is Kind.DATE else as_numbers
+    as_typed = as_dates if kind is ColumnType.DATE else as_numbers
     if isinstance(values, nw.Series) and (values.dtype.is_integer() or values.dtype == nw.Boolean):
         values = (values.cast(nw.Float64) if values.null_count() else values).to_numpy()
     if isinstance(values, np.ndarray) and not _may_hold_text(values, rules):

@@ -10,7 +10,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers, Rows
+from fastclf.core.arrays import Array, Floats, Integers, Rows
+from fastclf.core.extras import if_imported
 from fastclf.data.column import Column
 from fastclf.data.records import MAX_EXACT_FLOAT, columns_of_dict, columns_of_records, is_list_of_records
 from fastclf.data.scan import NO_OPTIONS, ReadOptions, Scan, is_in_files
@@ -18,7 +19,6 @@ from fastclf.data.source_rows import SourceRows, locating
 from fastclf.data.spelling import Lookup, find_columns
 from fastclf.data.values import Factors, Values, as_days, as_level, plain
 from fastclf.errors import DataError, ParameterError, quote, suggestion
-from fastclf.extras import if_imported
 from fastclf.kernels.interleave import interleave
 from fastclf.kernels.threads import map_blocks
 

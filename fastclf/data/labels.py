@@ -6,11 +6,11 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.data.column import Column
 from fastclf.data.conversion import convert
 from fastclf.data.spelling import Lookup
-from fastclf.data.values import Factors, Kind, Values, example_rows, factorize, plain
+from fastclf.data.values import ColumnType, Factors, Values, example_rows, factorize, plain
 from fastclf.errors import DataError, ParameterError, listing, quote
 
 
@@ -102,7 +102,7 @@ def finite_numbers(values: Any, argument: str, n_rows: int) -> Floats:
     if isinstance(vector, np.ndarray) and vector.dtype.kind == "c":
         raise DataError(f"Complex data not supported: {argument} must hold real numbers.")
     try:
-        numbers = np.array(convert(vector, Column(argument, Kind.NUMBER))[0], np.float64)
+        numbers = np.array(convert(vector, Column(argument, ColumnType.NUMBER))[0], np.float64)
     except DataError as error:
         raise DataError(f"{argument} must hold numbers only: {error.problem}", row=error.row) from None
     if not np.isfinite(numbers).all():

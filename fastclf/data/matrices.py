@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import kernel_ready
+from fastclf.core.arrays import kernel_ready
 from fastclf.data.column import Column
 from fastclf.data.conversion import converted
 from fastclf.data.frames import Frame
 from fastclf.data.table import Table
-from fastclf.data.values import Kind
+from fastclf.data.values import ColumnType
 from fastclf.errors import DataError
 from fastclf.kernels.columns import all_finite
 
@@ -25,7 +25,7 @@ def sparse_table(frame: Frame) -> Table:
 
     content: Any = frame.content
     if not frame.is_sparse:
-        columns = {j: Column(frame.name(j), Kind.NUMBER) for j in range(frame.width)}
+        columns = {j: Column(frame.name(j), ColumnType.NUMBER) for j in range(frame.width)}
         content = converted(frame, columns).numbers(range(frame.width))
     sparse = csr_array(content, dtype=np.float32 if content.dtype == np.float32 else np.float64)
     try:

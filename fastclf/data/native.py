@@ -6,7 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from fastclf.arrays import Rows
+from fastclf.core.arrays import Rows
 from fastclf.data.frames import Frame
 from fastclf.data.values import Factors, Values
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from fastclf.data.values import Kind
+from fastclf.data.values import ColumnType
 from fastclf.errors import listing
 
 POINT, COMMA = DECIMAL_MARKS = "point", "comma"
@@ -82,11 +82,11 @@ class ParseRules:
         """Return the rules of a column whose values were text."""
         return self if self.from_text else _of_text(self)
 
-    def markers(self, kind: Kind | None) -> frozenset[str]:
+    def markers(self, kind: ColumnType | None) -> frozenset[str]:
         """Return the cells that stand for a missing value in a column of this type. An empty cell always does."""
         if self.na_values is not None:
             return frozenset(("", *self.na_values))
-        return DEFAULT_MARKERS if kind is Kind.CATEGORY else NUMBER_MARKERS
+        return DEFAULT_MARKERS if kind is ColumnType.CATEGORY else NUMBER_MARKERS
 
     @property
     def numeric_markers(self) -> list[float]:
@@ -103,7 +103,7 @@ class ParseRules:
         marker_lists = self.markers_found, () if self.na_values is None else self.na_values
         return (
             all(isinstance(flag, bool) for flag in flags)
-            and self.value_type in (None, Kind.NUMBER, Kind.DATE)
+            and self.value_type in (None, ColumnType.NUMBER, ColumnType.DATE)
             and self.decimal in (None, *DECIMAL_MARKS)
             and self.unit in (None, *UNITS[1:])
             and self.date_order in (None, *DATE_ORDERS)
@@ -142,7 +142,7 @@ def _of_text(rules: ParseRules) -> ParseRules:
 class Inferred(NamedTuple):
     """What inference finds out about one column."""
 
-    kind: Kind | None
+    type: ColumnType | None
     """None if every value is missing."""
     rules: ParseRules
     warning: str | None = None

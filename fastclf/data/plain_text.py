@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from fastclf.data.column import Column
 from fastclf.data.parse_rules import COMMA
-from fastclf.data.values import Kind
+from fastclf.data.values import ColumnType
 
 _NUMBER = re.compile(r"[+-]?[0-9]{1,17}(?:\.([0-9]{1,20}))?(?:[eE][+-]?[0-9]{1,2})?")
 _ISO_DATE = re.compile(
@@ -18,7 +18,7 @@ def plain_value(text: str, column: Column) -> float | dt.datetime | None:
     """Return what the column's parser would make of a cell, NaN for a marker, or None if that takes the parser."""
     if text in column.markers:
         return float("nan")
-    if column.value_type is Kind.DATE:
+    if column.value_type is ColumnType.DATE:
         with suppress(ValueError):
             if _ISO_DATE.fullmatch(text) and not column.rules.date_format:
                 return dt.datetime.fromisoformat(text)

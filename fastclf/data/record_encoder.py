@@ -10,7 +10,7 @@ import numpy as np
 from fastclf.data.column import Column
 from fastclf.data.plain_text import plain_value
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table
-from fastclf.data.values import Kind, as_days, as_moment
+from fastclf.data.values import ColumnType, as_days, as_moment
 
 
 class _NeedsFrameError(Exception):
@@ -25,7 +25,9 @@ class RecordEncoder:
     """
 
     def __init__(self, numbers: Sequence[Column], categories: Sequence[Column]) -> None:
-        self._numbers = [(each.name, each.kind is Kind.NUMBER and not each.rules.na_values, each) for each in numbers]
+        self._numbers = [
+            (each.name, each.type is ColumnType.NUMBER and not each.rules.na_values, each) for each in numbers
+        ]
         self._categories = [(each.name, each.vocabulary, each) for each in categories]
 
     def encode(self, record: Mapping[Any, Any]) -> Table | None:
@@ -53,7 +55,7 @@ def _number(value: Any, column: Column) -> float:
         raise _NeedsFrameError
     if value is None or _is_nan(value):
         return math.nan
-    if column.kind is Kind.DATE:
+    if column.type is ColumnType.DATE:
         if isinstance(value, dt.date):
             return float(as_days(np.array(as_moment(value))))
     elif isinstance(value, int | float | np.integer | np.floating):

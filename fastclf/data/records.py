@@ -8,7 +8,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from fastclf.arrays import Array
+from fastclf.core.arrays import Array
 from fastclf.data.spelling import fold
 from fastclf.data.values import Values, plain
 from fastclf.errors import DataError, quote

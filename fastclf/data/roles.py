@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from fastclf.arrays import Rows
+from fastclf.core.arrays import Rows
 from fastclf.data.column import Column, without_markers
 from fastclf.data.conversion import convert
 from fastclf.data.frames import Frame, is_stored_index
-from fastclf.data.values import Kind, factorize
+from fastclf.data.values import ColumnType, factorize
 from fastclf.errors import ParameterError, quote
 
 NUMERIC_ARGUMENTS = "sample_weight", "offset"
@@ -27,16 +27,16 @@ def split_columns(
     for argument, given in arguments.items():
         if not isinstance(given, str):
             if argument == "y" and isinstance(name := getattr(given, "name", None), str) and name:
-                roles[argument] = Column(name, Kind.NUMBER if is_regression else Kind.CATEGORY)
+                roles[argument] = Column(name, ColumnType.NUMBER if is_regression else ColumnType.CATEGORY)
             continue
         if frame.names is None:
             raise ParameterError(f"{argument} is {quote(given)}, but X has no column names.")
         position = frame.position(given, argument)
         name, is_numeric = frame.name(position), argument in NUMERIC_ARGUMENTS or (argument == "y" and is_regression)
-        kind = Kind.NUMBER if is_numeric else frame.options.forced_type(name) or Kind.CATEGORY
+        kind = ColumnType.NUMBER if is_numeric else frame.options.forced_type(name) or ColumnType.CATEGORY
         column = frame.parsed.get(name) or Column(name, kind)
         values[argument] = frame.values(position)
-        if kind is not Kind.CATEGORY:
+        if kind is not ColumnType.CATEGORY:
             rules = known[argument].rules if known and argument in known else column.rules
             values[argument], rules = convert(values[argument], Column(name, kind, rules=rules), frame.options)
             column = replace(column, rules=rules)

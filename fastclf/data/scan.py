@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from fastclf.core.parameters import choice, count, switch
 from fastclf.data.parse_rules import DATE_ORDERS, DECIMAL_MARKS, YEARS, ParseRules, is_date_format
 from fastclf.data.spelling import find_column, find_columns
-from fastclf.data.values import Kind
+from fastclf.data.values import ColumnType
 from fastclf.errors import ParameterError, quote
-from fastclf.parameters import choice, count, switch
 
 WHITESPACE = " "
 """As a separator, this stands for any run of spaces and tabs."""
@@ -49,20 +49,20 @@ class ReadOptions:
         """The markers of a missing value among typed strings. Their source has nulls, so "NA" is a level there."""
         return frozenset(("", *(self.na_values or ())))
 
-    def forced_type(self, name: str) -> Kind | None:
+    def forced_type(self, name: str) -> ColumnType | None:
         if name in self.date_formats:
-            return Kind.DATE
-        return Kind.NUMBER if name in self.numeric else None
+            return ColumnType.DATE
+        return ColumnType.NUMBER if name in self.numeric else None
 
-    def override(self, rules: ParseRules, name: str, kind: Kind | None) -> ParseRules:
+    def override(self, rules: ParseRules, name: str, kind: ColumnType | None) -> ParseRules:
         """Return a column's rules with each option that bears on a column of its type in their place."""
         if self.na_values is not None:
             rules = replace(rules, na_values=self.na_values)
-        if kind is Kind.NUMBER and self.decimal:
+        if kind is ColumnType.NUMBER and self.decimal:
             rules = replace(rules, decimal=self.decimal)
-        if kind is Kind.NUMBER and name in self.numeric:
+        if kind is ColumnType.NUMBER and name in self.numeric:
             rules = replace(rules, ignores_units=True)
-        if kind is Kind.DATE:
+        if kind is ColumnType.DATE:
             date_format = self.date_formats.get(name, None if self.dates else rules.date_format)
             rules = replace(
                 rules,

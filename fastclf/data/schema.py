@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers, Rows, kernel_ready
+from fastclf.core.arrays import Floats, Integers, Rows, kernel_ready
+from fastclf.core.limits import refuse_many_levels, refuse_many_words
+from fastclf.core.pickling import PicklesFieldsOnly
 from fastclf.data.column import Column, levels_present, without_markers
 from fastclf.data.conversion import converted
 from fastclf.data.frames import MAX_INTERLEAVE_WIDTH, Frame, is_block
@@ -21,13 +23,11 @@ from fastclf.data.scan import ReadOptions
 from fastclf.data.spelling import Lookup
 from fastclf.data.table import UNSEEN, Table
 from fastclf.data.text import Corpus, TermCounts, as_documents, side_by_side
-from fastclf.data.values import ONE_VALUE_EXPECTED, Factors, Kind, factorize
+from fastclf.data.values import ONE_VALUE_EXPECTED, ColumnType, Factors, factorize
 from fastclf.errors import DataError, DataWarning, ParameterError, UnseenCategoryWarning, listing, quote
 from fastclf.kernels.columns import all_finite
 from fastclf.kernels.interleave import interleave_codes
 from fastclf.kernels.threads import map_blocks
-from fastclf.limits import refuse_many_levels, refuse_many_words
-from fastclf.pickling import PicklesFieldsOnly
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,11 @@ class Schema(PicklesFieldsOnly):
         columns, frame = infer_columns(frame, categorical_features, text_features, **options)
         factors, corpora = [], []
         for j, column in enumerate(columns):
-            if column.kind is Kind.CATEGORY:
+            if column.type is ColumnType.CATEGORY:
                 factors.append(factorize(frame.values(j)))
                 columns[j] = replace(column, levels=levels_present(factors[-1]))
                 refuse_many_levels(len(columns[j].levels), column.name)
-            elif column.kind is Kind.TEXT:
+            elif column.type is ColumnType.TEXT:
                 corpora.append(corpus_of(frame, j))
                 columns[j] = replace(column, levels=tuple(corpora[-1].terms()))
                 refuse_many_words(len(columns[j].levels), column.name)
@@ -76,21 +76,21 @@ class Schema(PicklesFieldsOnly):
     @cached_property
     def numbers(self) -> tuple[Column, ...]:
         """The columns of `Table.numbers`."""
-        return tuple(column for column in self.columns if column.kind in (Kind.NUMBER, Kind.DATE))
+        return tuple(column for column in self.columns if column.type in (ColumnType.NUMBER, ColumnType.DATE))
 
     @cached_property
     def categories(self) -> tuple[Column, ...]:
         """The columns of `Table.codes`."""
-        return tuple(column for column in self.columns if column.kind is Kind.CATEGORY)
+        return tuple(column for column in self.columns if column.type is ColumnType.CATEGORY)
 
     @cached_property
     def texts(self) -> tuple[Column, ...]:
         """The columns whose words, side by side, are `Table.sparse`."""
-        return tuple(column for column in self.columns if column.kind is Kind.TEXT)
+        return tuple(column for column in self.columns if column.type is ColumnType.TEXT)
 
     @cached_property
     def _parsed_columns(self) -> tuple[Column, ...]:
-        return tuple(column for column in self.columns if column.value_type in (Kind.NUMBER, Kind.DATE))
+        return tuple(column for column in self.columns if column.value_type in (ColumnType.NUMBER, ColumnType.DATE))
 
     def column(self, name: str) -> Column:
         return self.columns[self.positions[name]]
@@ -112,7 +112,7 @@ class Schema(PicklesFieldsOnly):
     @cached_property
     def positions(self) -> Mapping[str, int]:
         """Where each column that is read stood in training."""
-        return {column.name: j for j, column in enumerate(self.columns) if column.kind is not Kind.IGNORED}
+        return {column.name: j for j, column in enumerate(self.columns) if column.type is not ColumnType.IGNORED}
 
     @property
     def width(self) -> int:
@@ -121,7 +121,7 @@ class Schema(PicklesFieldsOnly):
     @cached_property
     def _block_width(self) -> int | None:
         """If every column is a plain number."""
-        is_plain = all(column.kind is Kind.NUMBER and not column.rules.na_values for column in self.columns)
+        is_plain = all(column.type is ColumnType.NUMBER and not column.rules.na_values for column in self.columns)
         return len(self.columns) if is_plain and self.columns else None
 
     @cached_property

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fastclf.arrays import Integers
+from fastclf.core.arrays import Integers
 from fastclf.errors import DataError
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers, kernel_ready
+from fastclf.core.arrays import Floats, Integers, kernel_ready
 from fastclf.kernels.columns import Moments, moments
 from fastclf.kernels.linear.design import Levels, Sparse
 

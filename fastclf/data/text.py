@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from fastclf.arrays import Booleans, Integers
+from fastclf.core.arrays import Booleans, Integers
+from fastclf.core.limits import MAX_DOCUMENT_LENGTH
 from fastclf.data.values import Factors, Values, as_level
 from fastclf.errors import DataError
 from fastclf.kernels.threads import parallel_map
 from fastclf.kernels.words import count_terms, find_runs, replace_terms, words_of_runs
-from fastclf.limits import LONGEST_DOCUMENT
 
 BLOCK_CHARACTERS = 1 << 21
 """Python sees each distinct word of a block. In so much text, few of the words are new."""
@@ -126,8 +126,8 @@ class Corpus:
     ) -> "Corpus":
         """`lengths` are those of the n-grams."""
         sizes = np.fromiter(map(len, documents), np.int64, len(documents))
-        for row in np.flatnonzero(sizes > LONGEST_DOCUMENT):
-            problem = f"the document has {sizes[row]:,} characters; the limit is {LONGEST_DOCUMENT:,}. Split it."
+        for row in np.flatnonzero(sizes > MAX_DOCUMENT_LENGTH):
+            problem = f"the document has {sizes[row]:,} characters; the limit is {MAX_DOCUMENT_LENGTH:,}. Split it."
             raise DataError(problem, name, int(row))
         cuts = 1 + np.flatnonzero(np.diff(np.cumsum(sizes + 1) // BLOCK_CHARACTERS))
         parts = [documents[start:stop] for start, stop in pairwise([0, *cuts, len(documents)])]

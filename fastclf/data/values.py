@@ -15,9 +15,10 @@ from typing import Any, TypeAlias
 import narwhals as nw
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Integers
+from fastclf.aliases import released_names
+from fastclf.core.arrays import Array, Booleans, Integers
+from fastclf.core.extras import if_imported
 from fastclf.errors import DataError, quote
-from fastclf.extras import if_imported
 from fastclf.kernels.strings import distinct_strings
 from fastclf.kernels.threads import blocks
 
@@ -53,7 +54,7 @@ AS_LEVELS_ADVICE = "To make each cell a level, pass --categorical (categorical_f
 _EPOCH, _DAY = np.datetime64(0, "D"), np.timedelta64(1, "D")
 
 
-class Kind(StrEnum):
+class ColumnType(StrEnum):
     NUMBER = "number"
     DATE = "date"
     """A number too: days since 1970, in UTC."""
@@ -93,7 +94,7 @@ def as_numbers(array: Array, name: str) -> Array:
     if array.dtype.kind == "O" and set(map(type, cells)) <= {float, int, bool, type(None)}:
         with suppress(OverflowError):
             return np.array(cells, np.float64)
-    return _converted(cells, _number, np.full(len(array), np.nan), name, Kind.NUMBER)
+    return _converted(cells, _number, np.full(len(array), np.nan), name, ColumnType.NUMBER)
 
 
 def as_dates(array: Array, name: str) -> Array:
@@ -101,7 +102,7 @@ def as_dates(array: Array, name: str) -> Array:
     if array.dtype.kind == "M":
         return array
     cells = array.tolist() if array.dtype.kind != "m" else array
-    return _converted(cells, as_moment, np.full(len(array), "NaT", DATE_TYPE), name, Kind.DATE)
+    return _converted(cells, as_moment, np.full(len(array), "NaT", DATE_TYPE), name, ColumnType.DATE)
 
 
 def as_days(array: Array) -> Array:
@@ -109,7 +110,7 @@ def as_days(array: Array) -> Array:
     return (array - _EPOCH) / _DAY if array.dtype.kind == "M" else array
 
 
-def _converted(cells: Any, convert: Callable[[Any], Any], result: Array, name: str, kind: Kind) -> Array:
+def _converted(cells: Any, convert: Callable[[Any], Any], result: Array, name: str, kind: ColumnType) -> Array:
     for row, cell in enumerate(cells):
         try:
             if not is_missing(cell):
@@ -234,3 +235,6 @@ def as_level(value: Any) -> Level | None:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return value if type(value) in (bool, int, float) else str(value)
+
+
+__getattr__ = released_names(__name__)  # for pickles from earlier releases

@@ -8,7 +8,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import is_classifier
 
-from fastclf.arrays import Array, Floats, Integers, Rows
+from fastclf.core.arrays import Array, Floats, Integers, Rows
+from fastclf.core.limits import refuse_many_classes
+from fastclf.core.parameters import count
 from fastclf.data.frames import Frame, is_dask
 from fastclf.data.labels import row_offsets, row_weights
 from fastclf.data.parse_rules import DEFAULT_MARKERS
@@ -22,10 +24,8 @@ from fastclf.estimators.out_of_core import column_request, with_series_as_column
 from fastclf.estimators.saving import Saveable
 from fastclf.estimators.targets import Targets
 from fastclf.kernels.threads import limit_threads
-from fastclf.limits import refuse_many_classes
 from fastclf.models.base import Dataset, Model
 from fastclf.models.sources import Batch, InMemory, Source
-from fastclf.parameters import count
 
 
 def seed_of(random_state: Any) -> int:

@@ -7,12 +7,13 @@ from typing import Any, NoReturn, Self, cast
 import numpy as np
 from sklearn.base import TransformerMixin, clone
 
-from fastclf.arrays import Array, Floats, Rows
+from fastclf.core.arrays import Array, Floats, Rows
+from fastclf.core.parameters import count, positive, switch
 from fastclf.data.column import Column
 from fastclf.data.frames import Frame
 from fastclf.data.native import as_native
 from fastclf.data.schema import Schema
-from fastclf.data.values import Kind
+from fastclf.data.values import ColumnType
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.base import Estimator, input_names, seed_of
 from fastclf.estimators.targets import Targets
@@ -20,7 +21,6 @@ from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Dataset
 from fastclf.models.bases import Basis, Polynomial, Radial
 from fastclf.models.sources import Source
-from fastclf.parameters import count, positive, switch
 
 
 class BasisTransformer(TransformerMixin, Estimator):
@@ -184,7 +184,9 @@ class OwnBasis:
                 f"basis must be a PolynomialBasis, an RBFBasis, a transformer or a function, not {quote(basis)}."
             )
         frame = Frame.of(X)
-        schema = Schema(tuple(Column(frame.name(j), Kind.NUMBER) for j in range(frame.width)), frame.names is not None)
+        schema = Schema(
+            tuple(Column(frame.name(j), ColumnType.NUMBER) for j in range(frame.width)), frame.names is not None
+        )
         own = cls(basis, schema)
         return cls(clone(basis).fit(own._input(X), y), schema) if hasattr(basis, "transform") else own
 

@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from fastclf.arrays import Array, Floats, Rows
+from fastclf.core.arrays import Array, Floats, Rows
+from fastclf.core.parameters import count
 from fastclf.data.labels import class_weights, row_offsets, row_weights
 from fastclf.data.scan import is_in_files
 from fastclf.errors import ParameterError
@@ -22,7 +23,6 @@ from fastclf.metrics.scorecard import Scorecard
 from fastclf.models.base import Dataset, offsets_not_supported
 from fastclf.models.explanation import Explanation
 from fastclf.models.sources import Source
-from fastclf.parameters import count
 
 
 class Classifier(ClassifierMixin, Estimator):

@@ -7,7 +7,8 @@ from typing import Any, ClassVar, cast
 import numpy as np
 from sklearn.base import TransformerMixin
 
-from fastclf.arrays import Array, Floats, Integers, Rows
+from fastclf.core.arrays import Array, Floats, Integers, Rows
+from fastclf.core.parameters import choice, count, positive, share, switch
 from fastclf.data.frames import Frame
 from fastclf.errors import ParameterError
 from fastclf.estimators.base import input_names
@@ -18,7 +19,6 @@ from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Dataset
 from fastclf.models.generative.discriminant import Discriminant
 from fastclf.models.generative.discriminant_fit import Settings, fit
-from fastclf.parameters import choice, count, positive, share, switch
 
 
 class DiscriminantAnalysis(GenerativeClassifier):

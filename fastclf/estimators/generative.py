@@ -5,13 +5,13 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Rows
+from fastclf.core.arrays import Array, Floats, Rows
+from fastclf.core.parameters import choice
 from fastclf.data.labels import find_class
 from fastclf.errors import FitWarning, ParameterError, listing
 from fastclf.estimators.classifier import SoftmaxClassifier
 from fastclf.kernels.threads import limit_threads
-from fastclf.models.generative.base import RULES, Belief, Generative
-from fastclf.parameters import choice
+from fastclf.models.generative.base import RULES, ClassPriors, Generative
 
 
 class GenerativeClassifier(SoftmaxClassifier):
@@ -19,10 +19,10 @@ class GenerativeClassifier(SoftmaxClassifier):
 
     rule: str
 
-    def _belief(self, classes: Array, priors: Any, name: str = "priors", must_add_up: bool = False) -> Belief:
+    def _belief(self, classes: Array, priors: Any, name: str = "priors", must_add_up: bool = False) -> ClassPriors:
         rule = choice("rule", self.rule, RULES)
         if priors is None:
-            return Belief(None, rule)
+            return ClassPriors(None, rule)
         if isinstance(priors, str):
             choice(name, priors, ["uniform"])
             priors = np.full(len(classes), 1 / len(classes))
@@ -37,7 +37,7 @@ class GenerativeClassifier(SoftmaxClassifier):
             if must_add_up:
                 raise ParameterError(f"The sum of the {name} should be 1, but is {shares.sum():g}.")
             warnings.warn(f"{name} add up to {shares.sum():g}, and were scaled to 1.", FitWarning, stacklevel=6)
-        return Belief(shares / shares.sum(dtype=np.float64), rule)
+        return ClassPriors(shares / shares.sum(dtype=np.float64), rule)
 
     def partial_fit(self, X: Rows, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, with the result of one fit on all so far.

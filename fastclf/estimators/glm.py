@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from fastclf.arrays import Array, Floats, Rows
+from fastclf.core.arrays import Array, Floats, Rows
+from fastclf.core.parameters import choice
 from fastclf.data.labels import finite_numbers, row_offsets
 from fastclf.errors import DataError, ParameterError
 from fastclf.estimators.linear import LinearEstimator
@@ -17,7 +18,6 @@ from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import NO_CLASSES, Dataset
 from fastclf.models.linear.families import GLM_FAMILIES, Family
 from fastclf.models.sources import Source
-from fastclf.parameters import choice
 
 
 def _check_targets(family: Family, values: Floats, weights: Floats | None) -> None:

@@ -6,17 +6,17 @@ from typing import Any, cast
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from fastclf.arrays import Floats, Integers, Rows
+from fastclf.core.arrays import Floats, Integers, Rows
+from fastclf.core.parameters import choice
 from fastclf.data.frames import Frame
 from fastclf.errors import ParameterError
 from fastclf.estimators.classifier import Classifier
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Dataset, Model
 from fastclf.models.knn.metric import column_weights, metric_name, schema_options
-from fastclf.models.knn.model import Neighbours
-from fastclf.models.knn.shards import ShardedNeighbours
+from fastclf.models.knn.model import KnnModel
+from fastclf.models.knn.shards import ShardedKnnModel
 from fastclf.models.knn.votes import Votes
-from fastclf.parameters import choice
 
 _USE_TREE = {"auto": None, "brute": False, "kd_tree": True, "ball_tree": True}
 
@@ -114,7 +114,7 @@ class KNeighborsClassifier(Classifier):
         if self.metric_params:
             raise ParameterError("metric_params is not supported. To weight columns, use feature_weights.")
         votes = "uniform" if self.weights is None else self.weights
-        model = Neighbours.fit(
+        model = KnnModel.fit(
             training,
             k=self.n_neighbors,
             votes=votes if callable(votes) else choice("weights", votes, ("uniform", "distance")),
@@ -123,11 +123,11 @@ class KNeighborsClassifier(Classifier):
             scale=self.scale,
             use_tree=_USE_TREE[choice("algorithm", self.algorithm, _USE_TREE)],
         )
-        return ShardedNeighbours.of(training.source, model) if training.source.is_remote else model
+        return ShardedKnnModel.of(training.source, model) if training.source.is_remote else model
 
     @property
-    def _model(self) -> Neighbours:
-        return cast(Neighbours, self._fitted.model)
+    def _model(self) -> KnnModel:
+        return cast(KnnModel, self._fitted.model)
 
     def _encode(self, X: Rows) -> Any:
         """None stands for the training rows, each without itself among its neighbours."""

@@ -11,7 +11,8 @@ import numpy as np
 from sklearn import exceptions
 
 from fastclf import errors
-from fastclf.arrays import Array, Floats, Rows
+from fastclf.core.arrays import Array, Floats, Rows
+from fastclf.core.parameters import choice, count, positive, share, switch
 from fastclf.data.frames import Frame
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
@@ -24,9 +25,8 @@ from fastclf.models.base import Dataset
 from fastclf.models.linear import fit
 from fastclf.models.linear.descent import SCHEDULES, Rates
 from fastclf.models.linear.families import Family
-from fastclf.models.linear.model import Linear, check_offsets
+from fastclf.models.linear.model import LinearModel, check_offsets
 from fastclf.models.linear.summary import aic
-from fastclf.parameters import choice, count, positive, share, switch
 
 _OTHER_SOLVERS = {"newton-cholesky": "irls", **dict.fromkeys(["newton-cg", "liblinear", "sag", "saga"], "auto")}
 """scikit-learn's. All find the same optimum."""
@@ -79,7 +79,7 @@ class LinearEstimator(Estimator):
             check_offsets(offsets, family)
         if isinstance(self.basis, BasisTransformer):
             basis = partial(self.basis._learn, scale=scale or switch("scale", self.basis.scale))
-        solver = choice("solver", self.solver, [*fit.MOST_ITERATIONS, *_OTHER_SOLVERS])
+        solver = choice("solver", self.solver, [*fit.MAX_ITERATIONS, *_OTHER_SOLVERS])
         return fit.Settings(
             family,
             *self._penalty(),
@@ -95,7 +95,7 @@ class LinearEstimator(Estimator):
             inference=None if self.inference == "auto" else switch('inference, unless "auto",', self.inference),
         )
 
-    def _fit_model(self, training: Dataset, frame: Frame) -> Linear:
+    def _fit_model(self, training: Dataset, frame: Frame) -> LinearModel:
         earlier = self._model if switch("warm_start", self.warm_start) and "fitted_" in vars(self) else None
         model = fit.fit(training.source, training.schema, self._settings(training), earlier)
         for problem in model.report.problems(partial(model.term_names, training.schema)):
@@ -103,7 +103,7 @@ class LinearEstimator(Estimator):
             warnings.warn(ConvergenceWarning(*problem.args) if is_short else problem, stacklevel=5)
         return model
 
-    def _update_model(self, training: Dataset, frame: Frame, earlier: Linear | None) -> Linear:
+    def _update_model(self, training: Dataset, frame: Frame, earlier: LinearModel | None) -> LinearModel:
         return fit.update(training.source, training.schema, self._settings(training), earlier)
 
     @property
@@ -145,8 +145,8 @@ class LinearEstimator(Estimator):
         return self._own_basis.schema if self._own_basis else super()._input_schema
 
     @property
-    def _model(self) -> Linear:
-        return cast(Linear, self._fitted.model)
+    def _model(self) -> LinearModel:
+        return cast(LinearModel, self._fitted.model)
 
     def _shaped(self, by_term: Floats) -> Any:
         """``by_term[term, score]``, or one term's line of it, as the attributes are laid out."""

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers, Rows
+from fastclf.core.arrays import Array, Floats, Integers, Rows
+from fastclf.core.parameters import choice, positive
 from fastclf.data.labels import find_class
 from fastclf.errors import ParameterError
 from fastclf.estimators.classifier import SoftmaxClassifier
@@ -16,7 +17,6 @@ from fastclf.kernels.strips import PROBABILITIES, RAW
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Dataset, Fitted, Model
 from fastclf.models.linear.families import Family, for_classes
-from fastclf.parameters import choice, positive
 
 
 class Boundary(NamedTuple):

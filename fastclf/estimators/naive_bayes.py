@@ -5,7 +5,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Rows
+from fastclf.core.arrays import Array, Floats, Rows
+from fastclf.core.parameters import choice, positive
 from fastclf.data.column import Column
 from fastclf.data.frames import Frame
 from fastclf.data.table import FIRST_LEVEL
@@ -13,12 +14,11 @@ from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.generative import GenerativeClassifier
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Dataset
-from fastclf.models.generative.base import Belief
+from fastclf.models.generative.base import ClassPriors
 from fastclf.models.generative.columns import CATEGORICAL, COUNTS, FAMILIES, GAUSSIAN, Columns
 from fastclf.models.generative.estimates import plain
-from fastclf.models.generative.naive_bayes import Naive, Smoothing
+from fastclf.models.generative.naive_bayes import NaiveBayesModel, Smoothing
 from fastclf.models.sources import Batch, Source
-from fastclf.parameters import choice, positive
 
 
 class NaiveEstimator(GenerativeClassifier):
@@ -31,7 +31,7 @@ class NaiveEstimator(GenerativeClassifier):
     def _columns(self, training: Dataset, frame: Frame) -> Columns:
         raise NotImplementedError
 
-    def _own_belief(self, classes: Array) -> Belief:
+    def _own_belief(self, classes: Array) -> ClassPriors:
         raise NotImplementedError
 
     def _alpha(self) -> Any:
@@ -47,17 +47,17 @@ class NaiveEstimator(GenerativeClassifier):
             1.0, np.array([max(positive("Each alpha", each, or_zero=True), 1e-300) for each in alpha]), var_smoothing
         )
 
-    def _fit_model(self, training: Dataset, frame: Frame) -> Naive:
+    def _fit_model(self, training: Dataset, frame: Frame) -> NaiveBayesModel:
         return self._update_model(training, frame, None)
 
-    def _update_model(self, training: Dataset, frame: Frame, earlier: Naive | None) -> Naive:
+    def _update_model(self, training: Dataset, frame: Frame, earlier: NaiveBayesModel | None) -> NaiveBayesModel:
         columns = self._columns(training, frame) if earlier is None else earlier.columns
         if training.schema.matrix_width and np.isin(columns.families, [GAUSSIAN, CATEGORICAL]).any():
             raise DataError(
                 "X is sparse, so its columns must be bernoulli, poisson or multinomial. Or pass X.toarray()."
             )
         settings = columns, self._smoothing(training, len(columns.families)), self._own_belief(training.classes)
-        return Naive.fit(training.source, training.schema, len(training.classes), *settings, earlier)
+        return NaiveBayesModel.fit(training.source, training.schema, len(training.classes), *settings, earlier)
 
     def predict_joint_log_proba(self, X: Rows) -> Floats:
         """log p(row, class). As in scikit-learn, a multinomial's coefficient is left out."""
@@ -65,8 +65,8 @@ class NaiveEstimator(GenerativeClassifier):
             return self._model.log_density(self._encode(X), with_orderings=False) + self.class_log_prior_
 
     @property
-    def _model(self) -> Naive:
-        return cast(Naive, self._fitted.model)
+    def _model(self) -> NaiveBayesModel:
+        return cast(NaiveBayesModel, self._fitted.model)
 
     def _of_families(self, by_column: Floats, *families: str) -> Floats:
         return by_column[
@@ -81,7 +81,7 @@ class NaiveEstimator(GenerativeClassifier):
     @property
     def class_count_(self) -> Floats:
         """The weight of each class."""
-        return self._model.tallies.weights
+        return self._model.stats.weights
 
     @property
     def class_prior_(self) -> Floats:
@@ -107,7 +107,7 @@ class NaiveEstimator(GenerativeClassifier):
     @property
     def feature_count_(self) -> Floats:
         """Each class's total of each Bernoulli, Poisson or multinomial column."""
-        return self._of_families(self._model.tallies.totals, "bernoulli", "poisson", "multinomial")
+        return self._of_families(self._model.stats.totals, "bernoulli", "poisson", "multinomial")
 
     @property
     def feature_log_prob_(self) -> Any:
@@ -117,9 +117,7 @@ class NaiveEstimator(GenerativeClassifier):
     @property
     def category_count_(self) -> list[Floats]:
         """For each categorical column, each class's weight of each level; gaps, if any, come last."""
-        return [
-            self._model.tallies.levels[:, codes] for _, codes in self._model.categories(self._fitted.schema).values()
-        ]
+        return [self._model.stats.levels[:, codes] for _, codes in self._model.categories(self._fitted.schema).values()]
 
     @property
     def category_log_prob_(self) -> list[Floats]:
@@ -213,7 +211,7 @@ class NaiveBayes(NaiveEstimator):
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 
-    def _own_belief(self, classes: Array) -> Belief:
+    def _own_belief(self, classes: Array) -> ClassPriors:
         return self._belief(classes, self.priors, must_add_up=True)
 
     def _asked(self, frame: Frame) -> dict[int, str]:

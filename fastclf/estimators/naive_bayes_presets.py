@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.core.arrays import Array, Floats, Integers
+from fastclf.core.parameters import switch
 from fastclf.data.frames import Frame
 from fastclf.errors import ParameterError, quote
 from fastclf.estimators.naive_bayes import NaiveEstimator
 from fastclf.models.base import Dataset
-from fastclf.models.generative.base import Belief
-from fastclf.models.generative.columns import BERNOULLI, CATEGORICAL, COUNTS, GAUSSIAN, MOST_INDEX, MULTINOMIAL, Columns
-from fastclf.parameters import switch
+from fastclf.models.generative.base import ClassPriors
+from fastclf.models.generative.columns import BERNOULLI, CATEGORICAL, COUNTS, GAUSSIAN, MAX_INDEX, MULTINOMIAL, Columns
 
 
 class Preset(NaiveEstimator):
@@ -65,7 +65,7 @@ class GaussianNB(Preset):
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 
-    def _own_belief(self, classes: Array) -> Belief:
+    def _own_belief(self, classes: Array) -> ClassPriors:
         return self._belief(classes, self.priors, must_add_up=True)
 
     @property
@@ -102,7 +102,7 @@ class CountPreset(Preset):
         is_raised = not switch("force_alpha", self.force_alpha) and isinstance(self.alpha, Real)
         return 1e-10 if is_raised and 0 <= float(self.alpha) < 1e-10 else self.alpha
 
-    def _own_belief(self, classes: Array) -> Belief:
+    def _own_belief(self, classes: Array) -> ClassPriors:
         is_uniform = not switch("fit_prior", self.fit_prior) and self.class_prior is None
         return self._belief(classes, "uniform" if is_uniform else self.class_prior, "class_prior")
 
@@ -223,9 +223,9 @@ class CategoricalNB(CountPreset):
             least.dtype.kind not in "iu"
             or least.shape not in [(), (width,)]
             or (least < 0).any()
-            or (least > MOST_INDEX).any()
+            or (least > MAX_INDEX).any()
         ):
-            raise ParameterError(f"min_categories must be a whole number up to {MOST_INDEX:,}, or a list of {width}.")
+            raise ParameterError(f"min_categories must be a whole number up to {MAX_INDEX:,}, or a list of {width}.")
         return np.broadcast_to(least, width).astype(np.int64)
 
     @property

@@ -8,14 +8,14 @@ from typing import Any
 import dask.dataframe as dd
 import pandas as pd
 
-from fastclf.arrays import Array, Floats
 from fastclf.batch import cluster
+from fastclf.core.arrays import Array, Floats
 from fastclf.data.frames import is_dask
 from fastclf.data.scan import Scan
 from fastclf.errors import ParameterError
 from fastclf.estimators.out_of_core import with_series_as_columns
 from fastclf.models.base import Fitted
-from fastclf.models.knn.shards import ShardedNeighbours
+from fastclf.models.knn.shards import ShardedKnnModel
 
 
 def scored(estimator: Any, method: str, X: Any, more: Sequence[Any]) -> Any:
@@ -36,7 +36,7 @@ def scored(estimator: Any, method: str, X: Any, more: Sequence[Any]) -> Any:
     def score(estimator: Any, rows: Any) -> Array:
         return getattr(estimator, method)(scanned(rows), *names)
 
-    if isinstance(fitted.model, ShardedNeighbours):
+    if isinstance(fitted.model, ShardedKnnModel):
         meta, results = _on_shards(fitted, method, X._meta, cluster.tasks(scanned, zip(partitions)))
     else:
         model, meta = cluster.shared(estimator), score(estimator, X._meta)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastclf.parameters import choice
+from fastclf.core.parameters import choice
 from fastclf.registry import PRESETS
 
 

@@ -9,15 +9,15 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_html_repr
 
-from fastclf.arrays import Array
+from fastclf.core.arrays import Array
 from fastclf.data.schema import Schema
+from fastclf.display.summary import Summary
 from fastclf.errors import ModelFileError, quote
 from fastclf.io.model_file import read_model, write_model
 from fastclf.io.model_state import Recipe
 from fastclf.io.paths import name_of
 from fastclf.models.base import NO_CLASSES, NO_COLUMNS, Fitted, Model
 from fastclf.registry import ESTIMATORS
-from fastclf.summary import Summary
 
 
 class Saveable(BaseEstimator):

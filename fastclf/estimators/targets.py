@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from fastclf.arrays import Array, Booleans, Floats
+from fastclf.core.arrays import Array, Booleans, Floats
 from fastclf.data.labels import as_vector, class_weights, encode_labels, recode_labels
 from fastclf.data.values import Values
 from fastclf.errors import DataError, ParameterError, listing, quote

@@ -9,7 +9,8 @@ from scipy.sparse import csr_matrix
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from fastclf.arrays import Floats, Integers, Rows
+from fastclf.core.arrays import Floats, Integers, Rows
+from fastclf.core.parameters import choice, count, positive, share
 from fastclf.data.frames import Frame
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.base import seed_of
@@ -19,14 +20,13 @@ from fastclf.models.base import Dataset
 from fastclf.models.tree.growth import Limits, grow
 from fastclf.models.tree.model import Tree, code_counts
 from fastclf.models.tree.rules import graphviz, rule_lines
-from fastclf.parameters import choice, count, positive, share
 
 _CRITERIA = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
 _NO_SPLIT = -2
 """scikit-learn's feature and threshold at a leaf."""
 
 
-def _count_or_share(name: str, value: Any, whole: int, least: int, rounded: Any = math.ceil) -> int:
+def _count_or_fraction(name: str, value: Any, whole: int, least: int, rounded: Any = math.ceil) -> int:
     if isinstance(value, Integral) or not isinstance(value, float | np.floating):
         return count(name, value, least)
     return max(least, rounded(share(name, positive(name, value)) * whole))
@@ -130,7 +130,7 @@ class DecisionTreeClassifier(Classifier):
         return (
             width
             if self.max_features is None
-            else min(width, _count_or_share("max_features", self.max_features, width, 1, int))
+            else min(width, _count_or_fraction("max_features", self.max_features, width, 1, int))
         )
 
     def _limits(self, n_rows: int, width: int) -> Limits:
@@ -142,8 +142,8 @@ class DecisionTreeClassifier(Classifier):
         return Limits(
             criterion=_CRITERIA[choice("criterion", self.criterion, _CRITERIA)],
             depth=math.inf if self.max_depth is None else min(n_rows, count("max_depth", self.max_depth)),
-            rows_to_split=min(n_rows + 1, _count_or_share("min_samples_split", self.min_samples_split, n_rows, 2)),
-            rows_in_leaf=min(n_rows, _count_or_share("min_samples_leaf", self.min_samples_leaf, n_rows, 1)),
+            rows_to_split=min(n_rows + 1, _count_or_fraction("min_samples_split", self.min_samples_split, n_rows, 2)),
+            rows_in_leaf=min(n_rows, _count_or_fraction("min_samples_leaf", self.min_samples_leaf, n_rows, 1)),
             weight_share_in_leaf=leaf_share,
             decrease=positive("min_impurity_decrease", self.min_impurity_decrease, or_zero=True),
             leaves=None if self.max_leaf_nodes is None else count("max_leaf_nodes", self.max_leaf_nodes, 2),
@@ -244,7 +244,7 @@ class DecisionTreeClassifier(Classifier):
             children_right=nodes.rights.copy(),
             feature=features,
             threshold=np.where(features == _NO_SPLIT, _NO_SPLIT, thresholds),
-            missing_go_to_left=nodes.gaps_go_left.astype(np.uint8),
+            missing_go_to_left=nodes.missing_go_left.astype(np.uint8),
             impurity=nodes.impurities(tree.criterion),
             n_node_samples=nodes.rows.copy(),
             weighted_n_node_samples=weights,

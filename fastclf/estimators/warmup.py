@@ -12,7 +12,7 @@ import polars as pl
 from scipy.sparse import csr_array
 
 import fastclf
-from fastclf.arrays import Floats, kernel_ready
+from fastclf.core.arrays import Floats, kernel_ready
 from fastclf.kernels.columns import code_minima
 from fastclf.kernels.hog import Layout, hog
 from fastclf.models.knn import pruning
@@ -80,7 +80,7 @@ def nearest_neighbours(dtype: type) -> None:
     for n_levels in (2, 70_000):  # with those of N_ROWS, each width of code
         codes = np.arange(n_levels)[:, None]
         fastclf.KNeighborsClassifier(1, metric="hamming").fit(codes, codes[:, 0] % 2).predict(codes[:1])
-    wide = _numbers(dtype, 8 * pruning.SAMPLE_ROWS, 4 * pruning.FEWEST_COLUMNS)
+    wide = _numbers(dtype, 8 * pruning.SAMPLE_ROWS, 4 * pruning.MIN_COLUMNS)
     fastclf.KNeighborsClassifier(1).fit(wide, np.arange(len(wide)) % 2).predict(wide)
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import polars as pl
 
-from fastclf.arrays import Booleans, Integers
+from fastclf.core.arrays import Booleans, Integers
 from fastclf.data.scan import ReadOptions
 from fastclf.data.source_rows import LineIndex, TableIndex
 from fastclf.errors import DataError

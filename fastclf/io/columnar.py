@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from fastclf.arrays import Integers
+from fastclf.core.arrays import Integers
 from fastclf.errors import DataError, StorageError
 from fastclf.io import chunks
 from fastclf.io.chunks import (

@@ -8,11 +8,11 @@ from typing import Any, Protocol
 import pyarrow as pa
 from pyarrow import parquet
 
+from fastclf.core.spool import Spool
 from fastclf.io import chunks
 from fastclf.io.chunks import Span
 from fastclf.io.remote import RemoteFile
 from fastclf.kernels.threads import blocks, thread_count
-from fastclf.spool import Spool
 
 MAX_BYTES_PER_CODE, MAX_DICTIONARY_BYTES = 3, 1 << 21
 """A column chunk that is larger than these allow has mostly plain values, which PyArrow would have to hash."""

@@ -24,7 +24,7 @@ from fastclf.io.quoting import with_single_spaces
 
 
 def read_delimited(text: Lines, request: ReadRequest) -> Reader:
-    csv.field_size_limit(max(csv.field_size_limit(), 4 * lines.LONGEST_ROW))
+    csv.field_size_limit(max(csv.field_size_limit(), 4 * lines.MAX_ROW_BYTES))
     layout, quoted = infer_layout(text, request), request.options.quoted
     text.skip(layout.n_lines_above_rows)
     # Below a header of ours, Polars does not take a block's first row, or its first bytes, as a sign of anything.

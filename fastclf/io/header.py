@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from fastclf.core.limits import refuse_many_columns
 from fastclf.data.parse_rules import NUMBER_MARKERS
 from fastclf.data.spelling import Lookup
 from fastclf.errors import DataError
 from fastclf.io.chunks import ReadRequest
-from fastclf.limits import refuse_many_columns
 
 HEADER_ROWS = 50
 """The header must be among this many rows that are not blank."""

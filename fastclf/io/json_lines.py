@@ -10,12 +10,12 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from fastclf.arrays import Booleans
+from fastclf.core.arrays import Booleans
+from fastclf.core.limits import refuse_many_columns
 from fastclf.data.spelling import Lookup, fold
 from fastclf.errors import DataError
 from fastclf.io.chunks import BadRow, Block, Chunk, Columns, Hints, Locations, Reader, ReadRequest
 from fastclf.io.lines import Lines, count
-from fastclf.limits import refuse_many_columns
 
 NAMING_LINES = 10_000
 """The columns are the keys of so many first lines."""

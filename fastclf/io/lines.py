@@ -28,7 +28,7 @@ from fastclf.io.streams import Stream
 BLOCK_BYTES = 1 << 23
 READ_BYTES = 1 << 19
 """So much is still in the cache when its lines are counted."""
-LONGEST_ROW = 1 << 26
+MAX_ROW_BYTES = 1 << 26
 """Bytes. A longer row is far more likely an unclosed quote, or not a table at all."""
 
 QUOTE_PROBLEM = 'a quote (") is out of place. Correct it or, if quotes are plain text here, pass --no-quote.'
@@ -87,7 +87,7 @@ class Lines:
     def _read_to_line_end(self, start: int) -> None:
         """Read on until the line that starts here has ended. Its parts are joined once, however long it is."""
         parts, length = [self._unread], len(self._unread) - start
-        while length <= LONGEST_ROW and (more := next(self._reads, b"")):
+        while length <= MAX_ROW_BYTES and (more := next(self._reads, b"")):
             parts.append(more)
             length += len(more)
             if self._end in more:
@@ -116,8 +116,8 @@ class Lines:
         self._line += n_lines
 
     def _refuse_long(self, rest: bytes, lines_before: int) -> None:
-        if len(rest) > LONGEST_ROW and self._end not in rest[:LONGEST_ROW]:
-            problem = f"the line is over {LONGEST_ROW:,} bytes long, which is the limit. Is this a table?"
+        if len(rest) > MAX_ROW_BYTES and self._end not in rest[:MAX_ROW_BYTES]:
+            problem = f"the line is over {MAX_ROW_BYTES:,} bytes long, which is the limit. Is this a table?"
             raise DataError(problem, place=self.place(lines_before + 1))
 
     def _last_row_end(self, data: bytes, n_quotes: int) -> int:
@@ -146,7 +146,7 @@ class Lines:
                 parts, length, n_quotes, n_lines = [], len(part), part.count(b'"') * quoted, 0
             parts.append(part)
             n_lines += count(part, self._end)
-            if length > size + LONGEST_ROW:
+            if length > size + MAX_ROW_BYTES:
                 raise self._endless(b"".join(parts), quoted, line)
         self._has_ended = True
         if length:

@@ -18,26 +18,26 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 import fastclf
-from fastclf.arrays import Array
+from fastclf.core.arrays import Array
 from fastclf.data.column import NO_RULES, Column
 from fastclf.data.parse_rules import ParseRules
 from fastclf.data.schema import Schema
-from fastclf.data.values import Kind
+from fastclf.data.values import ColumnType
 from fastclf.errors import ModelFileError
 from fastclf.io.atomic import replacing
-from fastclf.io.model_state import StateReader, StateWriter, family_of
+from fastclf.io.model_state import StateReader, StateWriter, model_type_of
 from fastclf.io.paths import as_path, name_of
 from fastclf.io.remote import is_url, storage
 from fastclf.metrics.decision import Decision
 from fastclf.models.base import Fitted, expect
-from fastclf.registry import FAMILIES
+from fastclf.registry import MODEL_TYPES
 
 FORMAT_VERSION = 2
 
 
 def _contents(fitted: Fitted) -> tuple[str, dict[str, Array]]:
     """The description and the arrays."""
-    family, writer, schema = family_of(fitted.model), StateWriter(), fitted.schema
+    model_type, writer, schema = model_type_of(fitted.model), StateWriter(), fitted.schema
     parameters = writer.parameters(fitted.parameters)
     classes = fitted.classes.astype(str) if fitted.classes.dtype.kind in "MS" else fitted.classes
     columns = [_column_to_json(column, writer, f"$levels.{j}") for j, column in enumerate(schema.columns)]
@@ -51,7 +51,7 @@ def _contents(fitted: Fitted) -> tuple[str, dict[str, Array]]:
         "schema": {"columns": columns, "named": schema.named, "matrix_width": schema.matrix_width},
         "classes": {"dtype": fitted.classes.dtype.str, "values": writer.plain(classes.tolist(), "y")},
         "decision": fitted.decision.as_dict(),
-        "family": family,
+        "family": model_type,
         "state": writer.record(fitted.model),
     }
     return json.dumps(description), writer.tensors
@@ -60,7 +60,7 @@ def _contents(fitted: Fitted) -> tuple[str, dict[str, Array]]:
 def _column_to_json(column: Column, writer: StateWriter, path: str) -> dict[str, Any]:
     rules = {name: value for name, value in vars(column.rules).items() if value != getattr(NO_RULES, name)}
     levels = writer.as_tensor(column.levels, path) if column.levels else []
-    return {"name": column.name, "kind": column.kind, "levels": levels, "rules": rules}
+    return {"name": column.name, "kind": column.type, "levels": levels, "rules": rules}
 
 
 def _column_from_json(saved: Mapping[str, Any], reader: StateReader) -> Column:
@@ -69,7 +69,7 @@ def _column_from_json(saved: Mapping[str, Any], reader: StateReader) -> Column:
     given: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in saved["rules"].items()}
     rules = ParseRules(**given)
     expect(rules.is_valid(), "parse rule")
-    return Column(saved["name"], Kind(saved["kind"]), tuple(levels), rules)
+    return Column(saved["name"], ColumnType(saved["kind"]), tuple(levels), rules)
 
 
 def _from_format_1(description: dict[str, Any], arrays: dict[str, Array]) -> None:
@@ -78,12 +78,12 @@ def _from_format_1(description: dict[str, Any], arrays: dict[str, Array]) -> Non
     for column in description["schema"]["columns"]:
         column["rules"] = {}
     state, path = description["state"], ""
-    family = description["family"]
-    if family == "detector":
-        family, state, path = state["classifier"]["record"], state["classifier"]["state"], "classifier."
-    if family == "knn" and f"{path}kept" in arrays:
+    model_type = description["family"]
+    if model_type == "detector":
+        model_type, state, path = state["classifier"]["record"], state["classifier"]["state"], "classifier."
+    if model_type == "knn" and f"{path}kept" in arrays:
         arrays[f"{path}source_rows"] = arrays.pop(f"{path}kept")
-    elif family == "knn":
+    elif model_type == "knn":
         state["source_rows"] = state.pop("kept")
 
 
@@ -139,7 +139,7 @@ def _read(path: str, name: str) -> Fitted:
             description = json.loads(metadata["description"])
             if int(metadata["format_version"]) == 1:
                 _from_format_1(description, arrays)
-            if description["family"] in FAMILIES:
+            if description["family"] in MODEL_TYPES:
                 return _rebuild(description, arrays)
     except (
         SafetensorError,
@@ -176,7 +176,7 @@ def _rebuild(description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Fit
     expect(all(isinstance(level, str) for column in roles.values() for level in column.levels), "list of labels")
     classes = np.array(description["classes"]["values"], description["classes"]["dtype"])
     expect(classes.ndim == 1, "list of classes")
-    model = reader.record(FAMILIES[description["family"]].model_class(), description["state"])
+    model = reader.record(MODEL_TYPES[description["family"]].model_class(), description["state"])
     model.check(schema, len(classes))
     parameters = reader.parameters(description["parameters"])
     decision = _decision(description["decision"], len(classes))

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 
 import numpy as np
 
-from fastclf.arrays import Array
+from fastclf.aliases import current_class_name, current_field
+from fastclf.core.arrays import Array
 from fastclf.errors import ModelFileError
 from fastclf.models.base import Model, expect
-from fastclf.registry import FAMILIES, class_path
+from fastclf.registry import MODEL_TYPES, class_path, entry_of
 
 MAX_INLINE_ITEMS = 100
 """A parameter with more items, such as a vocabulary, goes into a tensor. The header is limited to 100 MB."""
@@ -27,11 +28,11 @@ def _is_record(value: Any) -> bool:
     return is_dataclass(value) or hasattr(value, "_fields")
 
 
-def family_of(model: Model) -> str:
+def model_type_of(model: Model) -> str:
     """Return what a model file calls this model's class."""
-    for family, entry in FAMILIES.items():
+    for model_type, entry in MODEL_TYPES.items():
         if class_path(entry.model) == class_path(type(model)):
-            return family
+            return model_type
     if model.is_on_cluster:
         raise ModelFileError("This model's rows are spread over a cluster, so no one file can hold it.")
     raise ModelFileError(f"A {type(model).__name__} cannot be saved until it is in fastclf.registry. Register it.")
@@ -69,13 +70,13 @@ class StateWriter:
         return state
 
     def _inner_record(self, declared: Any, record: Any, path: str) -> dict[str, Any]:
-        name = family_of(record) if declared is Model else type(record).__name__
+        name = model_type_of(record) if declared is Model else type(record).__name__
         return {"record": name, "state": self.record(record, path)}
 
     def parameters(self, parameters: Mapping[str, Any], path: str = "$parameters.") -> dict[str, Any]:
         saved: dict[str, Any] = {}
         for name, value in parameters.items():
-            if type(value).__module__.startswith("fastclf.estimators."):
+            if entry_of(value):
                 own = self.parameters(value.get_params(deep=False), f"{path}{name}.")
                 saved[name] = {"estimator": type(value).__name__, "parameters": own}
                 continue
@@ -118,23 +119,26 @@ class StateReader:
 
     def record(self, record_class: type, state: Mapping[str, Any], path: str = "") -> Any:
         """Build a record. One within it can only be of a class that its field is declared to hold."""
-        values: dict[str, Any] = dict(self._fields.get(path, {}))
-        for name, value in state.items():
+        tensors = self._fields.get(path, {})
+        values: dict[str, Any] = {current_field(record_class, name): tensor for name, tensor in tensors.items()}
+        for saved_name, value in state.items():
+            name = current_field(record_class, saved_name)
+            inner_path = f"{path}{saved_name}."
             if isinstance(value, dict) and "record" in value:
-                values[name] = self._inner_record(get_type_hints(record_class)[name], value, f"{path}{name}.")
+                values[name] = self._inner_record(get_type_hints(record_class)[name], value, inner_path)
             elif isinstance(value, dict) and "records" in value:
                 declared = get_args(get_type_hints(record_class)[name])[0]
                 records = enumerate(value["records"])
-                values[name] = [self._inner_record(declared, each, f"{path}{name}.{i}.") for i, each in records]
+                values[name] = [self._inner_record(declared, each, f"{inner_path}{i}.") for i, each in records]
             else:
                 values[name] = self.plain(value)
         return record_class(**values)
 
     def _inner_record(self, declared: Any, saved: Mapping[str, Any], path: str) -> Any:
         if declared is Model:
-            return self.record(FAMILIES[saved["record"]].model_class(), saved["state"], path)
+            return self.record(MODEL_TYPES[saved["record"]].model_class(), saved["state"], path)
         by_name = {each.__name__: each for each in get_args(declared) or [declared]}
-        return self.record(by_name[saved["record"]], saved["state"], path)
+        return self.record(by_name[current_class_name(saved["record"])], saved["state"], path)
 
     def parameters(self, saved: Mapping[str, Any]) -> dict[str, Any]:
         return {name: self.plain(value) for name, value in saved.items()}

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from fastclf.core.extras import needing
 from fastclf.errors import DataError, DataWarning, ParameterError
-from fastclf.extras import needing
 from fastclf.io.atomic import replacing
 from fastclf.io.paths import STANDARD_STREAM, name_of
 from fastclf.io.sheet_sink import sheet_sink

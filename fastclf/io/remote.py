@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, cast
 
+from fastclf.core.extras import needing
 from fastclf.errors import FastclfError, MissingExtraError, ParameterError, StorageError
-from fastclf.extras import needing
 
 MAX_READ_AHEAD = 1 << 24
 """Bytes. A file that is read in order is fetched in pieces that double up to this size."""

@@ -14,11 +14,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from fastclf.core.forking import claim_polars
+from fastclf.core.pickling import PicklesFieldsOnly
 from fastclf.data.frames import is_stored_index
 from fastclf.data.scan import Scan
 from fastclf.data.spelling import Lookup
 from fastclf.errors import DataError, ParameterError, listing
-from fastclf.forking import claim_polars
 from fastclf.io import remote, small_files, workbook
 from fastclf.io.chunks import (
     ALL_COLUMNS,
@@ -47,7 +48,6 @@ from fastclf.io.paths import (
     root_of,
 )
 from fastclf.io.streams import Stream
-from fastclf.pickling import PicklesFieldsOnly
 
 N_FETCHED_FILES, MAX_FETCHED_BYTES = 64, 1 << 20
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fastclf.core.extras import needing
 from fastclf.data.spelling import Lookup
 from fastclf.errors import DataError, quote, suggestion
-from fastclf.extras import needing
 from fastclf.io import header
 from fastclf.io.chunks import Block, Chunk, EmptyFileError, Locations, Reader, ReadRequest
 from fastclf.io.streams import Stream

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers
+from fastclf.core.arrays import Floats, Integers
 from fastclf.kernels.compiler import inline, kernel
 from fastclf.kernels.simd import (
     LANES,
@@ -36,7 +36,7 @@ from fastclf.kernels.threads import BLOCK_CELLS, parallel_map
 
 Result = TypeVar("Result")
 
-STRONGEST_TRANSITION = 100.0
+MAX_TRANSITION_WEIGHT = 100.0
 """The sums are of probabilities, not their logarithms. Within this bound, no term that underflows could matter."""
 
 

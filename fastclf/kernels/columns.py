@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers
+from fastclf.core.arrays import Floats, Integers
 from fastclf.kernels.compiler import kernel
 from fastclf.kernels.simd import LANES, at, by_lane, filled, larger, prefetch, round_up, smaller, store, where, widened
 from fastclf.kernels.threads import map_tapered, sum_blocks

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.core.arrays import Array, Floats, Integers
 
 def interleave(columns: Sequence[Array], out: Floats) -> None: ...
 def interleave_codes(indices: Sequence[Integers], tables: Sequence[Integers], out: Integers) -> None: ...

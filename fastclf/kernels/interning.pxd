@@ -20,7 +20,7 @@ cdef struct Table:
     uint32_t size
 
 cdef enum:
-    LONGEST_INLINE = 12
+    MAX_INLINE_LENGTH = 12
 
 
 cdef inline uint64_t mixed(uint64_t state, uint64_t word) noexcept nogil:

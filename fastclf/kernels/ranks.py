@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Integers
+from fastclf.core.arrays import Array, Booleans, Integers
 from fastclf.kernels.compiler import kernel
 from fastclf.kernels.target import CPU_NAME
 from fastclf.kernels.threads import BLOCK_CELLS, blocks, limit_threads, parallel_map, thread_count

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers
+from fastclf.core.arrays import Floats, Integers
 from fastclf.kernels.compiler import inline, kernel
 from fastclf.kernels.simd import LANES, at, filled, prefetch, store_first, widened
 from fastclf.kernels.threads import BLOCK_CELLS, parallel_map, thread_count

@@ -1,5 +1,5 @@
 from typing import Any
 
-from fastclf.arrays import Integers
+from fastclf.core.arrays import Integers
 
 def distinct_strings(column: Any) -> tuple[Integers, Integers]: ...

@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, strcmp
 
-from fastclf.kernels.interning cimport LONGEST_INLINE, Key, Table, length_of, long_hash, number_of
+from fastclf.kernels.interning cimport MAX_INLINE_LENGTH, Key, Table, length_of, long_hash, number_of
 
 import numpy as np
 
@@ -48,7 +48,7 @@ cdef inline Key key_at(const ArrowArray* array, int64_t i) noexcept nogil:
     if array.null_count and array.buffers[0] and not array.buffers[0][i >> 3] >> (i & 7) & 1:
         return key
     memcpy(&key.head, view, 8)
-    if length <= LONGEST_INLINE:
+    if length <= MAX_INLINE_LENGTH:
         memcpy(&key.tail, view + 8, 8)  # Arrow pads it with zeros
         return key
     memcpy(place, view + 8, 8)

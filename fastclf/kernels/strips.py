@@ -6,7 +6,7 @@ to whole tiles. Kernels make them as they go, so a table is never copied, whatev
 
 from typing import Any, NamedTuple
 
-from fastclf.arrays import Floats
+from fastclf.core.arrays import Floats
 from fastclf.kernels.compiler import inline
 from fastclf.kernels.simd import (
     LANES,

@@ -26,13 +26,13 @@ Result = TypeVar("Result")
 BLOCK_CELLS = 1 << 19
 """Cells in one block of a pass over a table: some 200 microseconds of work, ten times a hand-over."""
 
-LONGEST_BLOCK = 1 << 27
+MAX_BLOCK_SIZE = 1 << 27
 """Cells of work after which Ctrl-C gets its turn: a twentieth of a second."""
 
 WAITING_CELLS = 1 << 21
 """For each thread, the most cells of results that wait for an earlier one to be merged."""
 
-MOST_AHEAD = 4
+MAX_AHEAD = 4
 """Items of a stream in work at once. Each may be large, and may use more threads itself."""
 
 _limit: ContextVar[int | None] = ContextVar("fastclf thread limit", default=None)
@@ -120,7 +120,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
 
 def stream_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """``map(function, items)`` on other threads, while this one fetches the items and uses the results."""
-    ahead, running = min(thread_count(), MOST_AHEAD), deque[Future[Result]]()
+    ahead, running = min(thread_count(), MAX_AHEAD), deque[Future[Result]]()
     if ahead == 1:
         yield from map(function, items)
         return
@@ -158,7 +158,7 @@ def tapered_blocks(n_rows: int, row_work: float, result_size: int = 0) -> list[s
     blocks start long, and shorten so that the threads end together. Work is counted in cells, as BLOCK_CELLS is.
     """
     work = n_rows * row_work
-    count = int(min(max(math.sqrt(4 * work / BLOCK_CELLS), 2 * work / LONGEST_BLOCK), work / (32 * result_size + 1)))
+    count = int(min(max(math.sqrt(4 * work / BLOCK_CELLS), 2 * work / MAX_BLOCK_SIZE), work / (32 * result_size + 1)))
     if count < 4:  # too few to even out
         return blocks(n_rows, max(1, n_rows if count < 2 or work < 1.5 * BLOCK_CELLS else -(-n_rows // 2)))
     cuts = (n_rows - n_rows * left**2 // count**2 for left in range(count, -1, -1))

@@ -1,6 +1,6 @@
 from collections.abc import Collection
 
-from fastclf.arrays import Integers
+from fastclf.core.arrays import Integers
 
 def find_runs(documents: list[str]) -> tuple[list[str], Integers, Integers]: ...
 def replace_terms(

@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
-from fastclf.kernels.interning cimport LONGEST_INLINE, Key, Table, long_hash, number_of
+from fastclf.kernels.interning cimport MAX_INLINE_LENGTH, Key, Table, long_hash, number_of
 
 from unicodedata import category, normalize
 
@@ -19,9 +19,9 @@ cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object text)
 
 cdef bytes _FOLDED = bytes(b if b > 127 else ord(chr(b).lower()) * chr(b).isalnum() for b in range(256))
-cdef bytes _PREFIXES = b"\xff" * LONGEST_INLINE + b"\0" * LONGEST_INLINE
+cdef bytes _PREFIXES = b"\xff" * MAX_INLINE_LENGTH + b"\0" * MAX_INLINE_LENGTH
 cdef const uint8_t* FOLDED = _FOLDED  # a byte of a run in lower case, and 0 for any other
-cdef const uint8_t* PREFIXES = _PREFIXES  # from LONGEST_INLINE - n on, a mask for n bytes
+cdef const uint8_t* PREFIXES = _PREFIXES  # from MAX_INLINE_LENGTH - n on, a mask for n bytes
 
 
 cdef Py_ssize_t find_edges(const uint8_t* text, uint32_t size, uint8_t* folded, uint32_t* edges) noexcept nogil:
@@ -41,16 +41,16 @@ cdef Py_ssize_t find_edges(const uint8_t* text, uint32_t size, uint8_t* folded, 
 
 
 cdef inline Key key_of(const uint8_t* text, uint32_t length) noexcept nogil:
-    """LONGEST_INLINE bytes must be readable."""
+    """MAX_INLINE_LENGTH bytes must be readable."""
     cdef Key key = Key(0, 0, NULL, 0)
     cdef uint32_t start, start_mask
     cdef uint64_t tail_mask
     memcpy(&start, text, 4)
-    if length > LONGEST_INLINE:
+    if length > MAX_INLINE_LENGTH:
         key.tail, key.text = long_hash(text, length), text
     else:
-        memcpy(&start_mask, PREFIXES + LONGEST_INLINE - length, 4)
-        memcpy(&tail_mask, PREFIXES + LONGEST_INLINE - length + 4, 8)
+        memcpy(&start_mask, PREFIXES + MAX_INLINE_LENGTH - length, 4)
+        memcpy(&tail_mask, PREFIXES + MAX_INLINE_LENGTH - length + 4, 8)
         memcpy(&key.tail, text + 4, 8)
         start, key.tail = start & start_mask, key.tail & tail_mask
     key.head = <uint64_t>start << 32 | length
@@ -74,7 +74,7 @@ def find_runs(list documents):
         texts[document], sizes[document] = <size_t>text, size + 1  # the NUL at its end closes its last run
     size = np.sum(sizes)
 
-    cdef uint8_t[::1] folded = np.empty(size + LONGEST_INLINE, np.uint8)
+    cdef uint8_t[::1] folded = np.empty(size + MAX_INLINE_LENGTH, np.uint8)
     cdef uint32_t[::1] edges = np.empty(np.max(sizes) + 1, np.uint32), firsts = np.empty(size // 2 + 1, np.uint32)
     cdef int32_t[::1] indices = np.empty(size // 2, np.int32)
     cdef int64_t[::1] starts = np.zeros(n_documents + 1, np.int64)

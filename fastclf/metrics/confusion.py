@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.core.arrays import Array, Floats, Integers
+from fastclf.core.limits import refuse_many_classes
+from fastclf.core.parameters import choice
 from fastclf.data.labels import as_vector, encode_labels, find_class, recode_labels, row_weights
+from fastclf.display.summary import Section, Summarised, Summary
 from fastclf.errors import DataError, ParameterError
-from fastclf.limits import refuse_many_classes
 from fastclf.metrics.ratios import class_mean, ratio
-from fastclf.parameters import choice
-from fastclf.summary import Section, Summarised, Summary
 
 RATES = {
     "sensitivity": lambda tp, fp, fn, tn: ratio(tp, tp + fn),

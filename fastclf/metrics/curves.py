@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats
+from fastclf.core.arrays import Array, Floats
+from fastclf.core.parameters import choice, count, share
 from fastclf.data.labels import as_vector, encode_labels, finite_numbers, in_class_order, row_weights
 from fastclf.errors import DataError, ParameterError
 from fastclf.metrics.confusion import AVERAGES, positive_class, with_both_classes
 from fastclf.metrics.ranking import Calibration, Ranking
 from fastclf.metrics.ratios import class_mean, noted, ratio
-from fastclf.parameters import choice, count, share
 
 _ONE_CLASS = "it needs both positive and negative rows"
 

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers
+from fastclf.core.arrays import Floats, Integers
+from fastclf.core.parameters import share
 from fastclf.data.labels import find_class
 from fastclf.errors import FitError, FitWarning, ParameterError, listing, quote
 from fastclf.metrics.confusion import RATES
 from fastclf.metrics.ranking import Ranking
-from fastclf.parameters import share
 
 TIE = 1e-15
 """Expected losses are equal if they differ by no more than this share of the costs."""

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from fastclf.arrays import Floats
+from fastclf.core.arrays import Floats
 from fastclf.data.labels import find_class
+from fastclf.display.summary import Section, Summarised, Summary, for_json
 from fastclf.errors import ParameterError, quote
 from fastclf.metrics.confusion import AVERAGES, Confusion
 from fastclf.metrics.decision import Decision
 from fastclf.metrics.names import BY_CLASS, LABELS, LONG_LABELS, OVERALL, TABLE_KEYS, Requirement, ScoreName
 from fastclf.metrics.ranking import Calibration, Cuts
-from fastclf.summary import Section, Summarised, Summary, for_json
 
-MOST_PRINTED_CLASSES = 40
+MAX_PRINTED_CLASSES = 40
 """A larger confusion matrix would not fit a screen."""
 
 
@@ -135,7 +135,7 @@ class Evaluation(Summarised):
             f"; the positive class is {quote(self.positive)}" if self.auc_interval else ""
         )
         sections, notes = [Section("", ["score", "value"], list(self.headline(LONG_LABELS).items()))], self.notes()
-        if len(self.classes) <= MOST_PRINTED_CLASSES:
+        if len(self.classes) <= MAX_PRINTED_CLASSES:
             sections.append(self.table.section())
         else:
             notes.append("The confusion matrix is too wide to print. It is in the JSON, and in the report.")

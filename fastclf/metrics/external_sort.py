@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Floats
+from fastclf.core.arrays import Array, Booleans, Floats
+from fastclf.core.spool import Spool
 from fastclf.metrics.ranking import Band, Ranking, Side
-from fastclf.spool import Spool
 
 RUN_ROWS = 1 << 21
 """So many rows are sorted at once. With weights, that takes about 60 bytes for each."""

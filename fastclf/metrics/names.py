@@ -4,9 +4,9 @@ import operator
 import re
 from typing import NamedTuple
 
+from fastclf.core.parameters import choice
 from fastclf.errors import ParameterError, quote
 from fastclf.metrics.confusion import AVERAGES, RATES
-from fastclf.parameters import choice
 
 OVERALL = "accuracy", "error", "matthews", "log_loss", "brier", "loss"
 AREAS = "auc", "average_precision"

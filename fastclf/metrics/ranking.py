@@ -13,12 +13,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Floats, Integers
+from fastclf.core.arrays import Array, Booleans, Floats, Integers
+from fastclf.core.pickling import PicklesFieldsOnly
 from fastclf.errors import DataError
 from fastclf.kernels.ranks import ranks_among, sorted_by_class
 from fastclf.kernels.threads import map_blocks
 from fastclf.metrics.ratios import ratio
-from fastclf.pickling import PicklesFieldsOnly
 
 ROW_WORK = 16
 """In cells, so that a block's ranks stay in the cache."""

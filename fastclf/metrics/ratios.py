@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats
+from fastclf.core.arrays import Array, Floats
 from fastclf.errors import UndefinedWarning
 
 

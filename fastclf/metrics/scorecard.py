@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.core.arrays import Array, Floats, Integers
+from fastclf.core.limits import refuse_many_classes
+from fastclf.core.spool import Spool
 from fastclf.data.labels import as_vector, encode_labels, find_class, in_class_order, recode_labels, row_weights
 from fastclf.errors import DataError, DataWarning, listing
-from fastclf.limits import refuse_many_classes
 from fastclf.metrics.confusion import RATES, Confusion, tally, with_both_classes
 from fastclf.metrics.decision import Decision, threshold_reaching
 from fastclf.metrics.evaluation import Curves, Evaluation
@@ -18,9 +19,8 @@ from fastclf.metrics.external_sort import ScoredRows, rank
 from fastclf.metrics.names import AREAS, BY_CLASS, OVERALL, ScoreName
 from fastclf.metrics.ranking import Ranking
 from fastclf.metrics.ratios import class_mean, ratio
-from fastclf.spool import Spool
 
-LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+MIN_PROBABILITY = float(np.finfo(np.float64).eps)
 """Log-loss counts a smaller probability as this one, as scikit-learn does, so that it stays finite."""
 
 CURVE_POINTS = 500
@@ -62,7 +62,7 @@ class Scorecard:
         self._counts = counts + (np.pad(self._counts, (0, grown)) if grown else self._counts)
         given = probabilities.take(np.arange(0, n_rows * n_classes, n_classes) + np.minimum(truth, n_classes - 1))
         given *= truth < n_classes
-        losses = -np.log(np.maximum(given, LEAST_PROBABILITY))
+        losses = -np.log(np.maximum(given, MIN_PROBABILITY))
         others = np.maximum(np.einsum("ik,ik->i", probabilities, probabilities) - given * given, 0)
         squares = (others + np.square(1 - given)) / (2 if n_classes == 2 else 1)
         self._log_loss += np.sum(losses if weights is None else losses * weights, dtype=np.longdouble)

@@ -10,17 +10,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Rows
+from fastclf.core.arrays import Array, Floats, Rows
 from fastclf.data.column import Column
 from fastclf.data.labels import find_class
 from fastclf.data.schema import Schema, warn_of_unseen
 from fastclf.data.table import Table
+from fastclf.display.summary import Summary
 from fastclf.errors import ModelFileError, ParameterError
 from fastclf.metrics.decision import Decision
-from fastclf.metrics.scorecard import LEAST_PROBABILITY, Scorecard
+from fastclf.metrics.scorecard import MIN_PROBABILITY, Scorecard
 from fastclf.models.explanation import Explanation, Question, Reasons
 from fastclf.models.sources import Batch, Source
-from fastclf.summary import Summary
 
 NO_CLASSES = np.empty(0)
 """The classes of a regression or a transformer."""
@@ -67,8 +67,8 @@ class Model(ABC):
         raise NotImplementedError
 
     def log_probabilities(self, table: Table) -> Floats:
-        """A family that can stay exact where those underflow does. Here, 0 counts as LEAST_PROBABILITY."""
-        return np.log(np.maximum(self.probabilities(table), LEAST_PROBABILITY))
+        """A family that can stay exact where those underflow does. Here, 0 counts as MIN_PROBABILITY."""
+        return np.log(np.maximum(self.probabilities(table), MIN_PROBABILITY))
 
     def expectations(self, table: Table) -> Floats:
         """The expected target of each row. A regression gives these."""

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
+from fastclf.display.summary import Section, Summary
 from fastclf.errors import DataError, ParameterError
 from fastclf.kernels.threads import map_blocks
 from fastclf.models.base import Model, expect, expect_array, expect_indices
+from fastclf.models.column_stats import ColumnStats
 from fastclf.models.prototypes import k_means, square_distances, typical_spacing, weighted_sample
 from fastclf.models.sources import Source
-from fastclf.models.survey import Survey
-from fastclf.summary import Section, Summary
 
-MOST_TERMS = 10_000
-MOST_DEGREE = 100
+MAX_TERMS = 10_000
+MAX_DEGREE = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +32,16 @@ class Basis(Model):
     """The training means."""
     scales: Floats | None
     """If the numbers are standardised first, their standard deviations."""
-    gapped: Integers
+    indicator_columns: Integers
 
     @staticmethod
     def _learn(source: Source, schema: Schema, scale: bool) -> tuple[Floats, Floats | None, Integers]:
         if not schema.numbers:
             problem = "X is sparse. Pass X.toarray()." if schema.matrix_width else "X has none."
             raise DataError(f"A basis needs dense columns of numbers, but {problem}")
-        survey = Survey.of(source, schema)
-        survey.refuse_overflow([column.name for column in schema.numbers])
-        moments = survey.moments
+        column_stats = ColumnStats.of(source, schema)
+        column_stats.refuse_overflow([column.name for column in schema.numbers])
+        moments = column_stats.moments
         scales = np.where(moments.deviation > 0, moments.deviation, 1.0) if scale else None
         return moments.mean.copy(), scales, np.flatnonzero(moments.absent)
 
@@ -62,16 +62,16 @@ class Basis(Model):
     def names(self, inputs: list[str]) -> list[str]:
         """The names of the new numbers, given those of the old."""
         shown = inputs if self.scales is None else [f"z({name})" for name in inputs]
-        return [*self._names(shown), *(f"{inputs[j]} (missing)" for j in self.gapped)]
+        return [*self._names(shown), *(f"{inputs[j]} (missing)" for j in self.indicator_columns)]
 
     def expand(self, table: Table) -> Table:
-        out = np.empty((len(table), self.n_functions + len(self.gapped)))
+        out = np.empty((len(table), self.n_functions + len(self.indicator_columns)))
 
         def fill(rows: slice) -> None:
             with np.errstate(over="ignore", invalid="ignore"):
                 values = self._apply(self._points(table.numbers[rows]))
             out[rows, : self.n_functions] = values if np.isfinite(values).all() else np.nan_to_num(values)
-            out[rows, self.n_functions :] = np.isnan(table.numbers[rows, self.gapped])
+            out[rows, self.n_functions :] = np.isnan(table.numbers[rows, self.indicator_columns])
 
         map_blocks(fill, len(out), 16 * out.shape[1])
         return Table(out, table.codes, table.sparse)
@@ -83,15 +83,15 @@ class Basis(Model):
     def check(self, schema: Schema, n_classes: int) -> None:
         width = len(schema.numbers)
         expect_array(self.fills, (width,), "list of means")
-        expect_indices(self.gapped, width, "list of columns with gaps")
+        expect_indices(self.indicator_columns, width, "list of columns with gaps")
         if self.scales is not None:
             expect_array(self.scales, (width,), "list of scales")
             expect((self.scales > 0).all(), "list of scales")
 
 
 def _refuse_size(n_terms: int, advice: str) -> None:
-    if n_terms > MOST_TERMS:
-        raise ParameterError(f"The basis would have {n_terms:,} terms; the limit is {MOST_TERMS:,}. {advice}")
+    if n_terms > MAX_TERMS:
+        raise ParameterError(f"The basis would have {n_terms:,} terms; the limit is {MAX_TERMS:,}. {advice}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,8 +103,8 @@ class Polynomial(Basis):
 
     @classmethod
     def fit(cls, source: Source, schema: Schema, scale: bool, degree: int, interaction_only: bool) -> "Polynomial":
-        if degree > MOST_DEGREE:
-            raise ParameterError(f"degree is {degree:,}; the limit is {MOST_DEGREE}.")
+        if degree > MAX_DEGREE:
+            raise ParameterError(f"degree is {degree:,}; the limit is {MAX_DEGREE}.")
         width, orders = len(schema.numbers), range(1, degree + 1)
         n_terms = sum(comb(width if interaction_only else width + order - 1, order) for order in orders)
         _refuse_size(n_terms, "Lower the degree, or drop columns.")

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Array
+from fastclf.core.arrays import Array
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
+from fastclf.display.summary import Section, Summarised, Summary, for_json
 from fastclf.errors import listing, quote
-from fastclf.summary import Section, Summarised, Summary, for_json
 
-MOST_SHOWN = 25
+MAX_SHOWN = 25
 """Shares that are printed one by one. The rest are added up."""
 
 TELLING_WORDS = 10
@@ -104,10 +104,8 @@ class Explanation(Summarised):
 
     def _shown_shares(self) -> Section:
         shares = list(self.shares.items())
-        rows: list[list[Any]] = [
-            [name, _shown(self.values.get(name, "")), share] for name, share in shares[:MOST_SHOWN]
-        ]
-        if rest := [share for _, share in shares[MOST_SHOWN:]]:
+        rows: list[list[Any]] = [[name, _shown(self.values.get(name, "")), share] for name, share in shares[:MAX_SHOWN]]
+        if rest := [share for _, share in shares[MAX_SHOWN:]]:
             rows.append([f"({len(rest):,} more)", "", sum(rest)])
         rows += [[f"({name})", "", share] for name, share in [*self.baseline.items(), ("total", self.log_odds)]]
         title = f"The log-odds of {quote(self.favoured)} against {quote(self.against)}"

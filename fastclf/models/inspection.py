@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Floats, Integers
+from fastclf.core.arrays import Array, Booleans, Floats, Integers
 from fastclf.data.column import NO_RULES, Column
 from fastclf.data.parse_rules import ParseRules
 from fastclf.data.schema import Schema
 from fastclf.data.table import FIRST_LEVEL, MISSING
-from fastclf.data.values import Kind
+from fastclf.data.values import ColumnType
+from fastclf.display.summary import Section, Summarised, Summary, for_json
 from fastclf.errors import quote
 from fastclf.models.base import Dataset
+from fastclf.models.column_stats import ColumnStats, level_starts
 from fastclf.models.sources import Batch
-from fastclf.models.survey import Survey, level_starts
-from fastclf.summary import Section, Summarised, Summary, for_json
 
-LEAST_EVIDENCE = 20
+MIN_EVIDENCE = 20
 """Fewer rows, or fewer expected changes of class, prove nothing."""
 
 SAMPLE_CELLS, SAMPLE_ROWS = 2_000_000, (2_000, 20_000)
@@ -112,7 +112,7 @@ class Inspection(Summarised):
         return for_json({"rows": self.rows, "columns": columns, "classes": self.classes, "warnings": self.warnings})
 
     def summary(self) -> Summary:
-        rows = [[c.name, c.kind, c.gaps, "" if c.levels is None else c.levels, c.values()] for c in self.columns]
+        rows = [[c.name, c.type, c.gaps, "" if c.levels is None else c.levels, c.values()] for c in self.columns]
         header = ["column", "kind", "gaps", "levels", "values"]
         if any(rules := [column.rules.describe() for column in self.columns]):
             header.insert(-1, "parse rules")
@@ -128,19 +128,21 @@ class Inspection(Summarised):
 def inspection(dataset: Dataset) -> Inspection:
     """Count rows, whatever their weights."""
     source, schema, classes = dataset.source, dataset.schema, dataset.classes
-    survey, facts = Survey.of(source, schema, weighted=False), {}
+    column_stats, facts = ColumnStats.of(source, schema, weighted=False), {}
     wanted = np.clip(SAMPLE_CELLS // schema.width, *SAMPLE_ROWS)
-    counters, leaks = source.sample(wanted / survey.rows, seed=0).together(partial(_suspects, schema, survey))
+    counters, leaks = source.sample(wanted / column_stats.rows, seed=0).together(
+        partial(_suspects, schema, column_stats)
+    )
     for j, column in enumerate(schema.numbers):
-        present, gaps, _, _, low, high = (field[j] for field in survey.moments)
+        present, gaps, _, _, low, high = (field[j] for field in column_stats.moments)
         first, last = map(column.value, (low, high) if present else [np.nan] * 2)
-        facts[column.name] = ColumnFacts(column.name, str(column.kind), int(gaps), low=first, high=last)._replace(
+        facts[column.name] = ColumnFacts(column.name, str(column.type), int(gaps), low=first, high=last)._replace(
             looks_like_identifier=column.name in counters, gives_away_target=column.name in leaks
         )
     for column, codes in zip(schema.categories, pairwise(level_starts(schema)), strict=True):
-        counts = survey.levels[slice(*codes)].astype(int)
+        counts = column_stats.levels[slice(*codes)].astype(int)
         rows = counts[FIRST_LEVEL:]
-        is_unique = bool(len(rows) >= LEAST_EVIDENCE and 2 * np.sum(rows == 1) > rows.sum())
+        is_unique = bool(len(rows) >= MIN_EVIDENCE and 2 * np.sum(rows == 1) > rows.sum())
         commonest = _commonest(column, rows)
         facts[column.name] = ColumnFacts(column.name, "category", int(counts[MISSING]), len(rows), commonest)._replace(
             looks_like_identifier=is_unique,
@@ -149,11 +151,11 @@ def inspection(dataset: Dataset) -> Inspection:
         )
     wordless: Any = source.fold(partial(_rows_without_words, schema), operator.add) if schema.texts else []
     for text, span, gaps in zip(schema.texts, schema.word_spans, wordless, strict=True):
-        commonest = _commonest(text, survey.sparse[0, span].astype(int))
+        commonest = _commonest(text, column_stats.sparse[0, span].astype(int))
         facts[text.name] = ColumnFacts(text.name, "text", int(gaps), len(text.levels), commonest)
     sizes = source.class_totals(len(classes), weighted=False).astype(int).tolist()
     columns = [facts[name]._replace(rules=schema.column(name).rules) for name in schema.positions]
-    return Inspection(survey.rows, columns, list(zip(classes.tolist(), sizes, strict=False)))
+    return Inspection(column_stats.rows, columns, list(zip(classes.tolist(), sizes, strict=False)))
 
 
 def _commonest(column: Column, counts: Integers) -> list[tuple[Any, int]]:
@@ -164,12 +166,12 @@ def _rows_without_words(schema: Schema, batch: Batch) -> Integers:
     return np.array([np.count_nonzero(own.matrix.sum(axis=1) == 0) for own in schema.term_counts(batch.table)])
 
 
-def _suspects(schema: Schema, survey: Survey, sample: Batch) -> tuple[set[str], set[str]]:
+def _suspects(schema: Schema, column_stats: ColumnStats, sample: Batch) -> tuple[set[str], set[str]]:
     """The numbers that count rows, and the columns that give away the target."""
     sample = sample[np.random.default_rng(0).permutation(len(sample))]  # or ties would follow a sorted file's order
-    present, _, _, _, low, high = survey.moments
+    present, _, _, _, low, high = column_stats.moments
     numbers, labels = sample.table.numbers, sample.targets
-    could_be_whole = ~(numbers[:LEAST_EVIDENCE] % 1 > 0).any(axis=0)
+    could_be_whole = ~(numbers[:MIN_EVIDENCE] % 1 > 0).any(axis=0)
     counters = {
         schema.numbers[j].name
         for j in np.flatnonzero(could_be_whole)
@@ -177,7 +179,7 @@ def _suspects(schema: Schema, survey: Survey, sample: Batch) -> tuple[set[str], 
     }
     columns = [(schema.numbers[j], numbers[:, j]) for j in np.flatnonzero(_could_give_away(numbers, labels))]
     columns += zip(schema.categories, sample.table.codes.T, strict=True)
-    return counters, {c.name for c, x in columns if _gives_away(x, labels, c.kind is not Kind.CATEGORY)}
+    return counters, {c.name for c, x in columns if _gives_away(x, labels, c.type is not ColumnType.CATEGORY)}
 
 
 def _could_give_away(numbers: Floats, labels: Integers) -> Booleans:
@@ -191,7 +193,7 @@ def _could_give_away(numbers: Floats, labels: Integers) -> Booleans:
 def _counts_rows(column: Column, values: Floats, is_dense: bool) -> bool:
     """Whole numbers that nearly all differ, and either nearly fill their range or have a name like "id"."""
     values = values[~np.isnan(values)]
-    if column.kind is not Kind.NUMBER or len(values) < LEAST_EVIDENCE or (values % 1).any():
+    if column.type is not ColumnType.NUMBER or len(values) < MIN_EVIDENCE or (values % 1).any():
         return False
     return bool(is_dense or _ID_NAME.search(column.name)) and len(np.unique(values)) >= 0.99 * len(values)
 
@@ -206,7 +208,7 @@ def _gives_away(values: Array, labels: Integers, is_ordered: bool) -> bool:
     pairs = np.ones(len(values) - 1, bool) if is_ordered else values[1:] == values[:-1]
     by_chance = pairs.sum() * (1 - shares @ shares)
     changes = np.sum(pairs & (labels[1:] != labels[:-1])) - is_ordered * (np.count_nonzero(shares) - 1)
-    is_copy = changes == 0 and len(np.unique(values)) == np.count_nonzero(shares) > 1 and len(values) >= LEAST_EVIDENCE
+    is_copy = changes == 0 and len(np.unique(values)) == np.count_nonzero(shares) > 1 and len(values) >= MIN_EVIDENCE
     return bool(
-        is_copy or (2 * pairs.sum() >= len(values) and by_chance >= LEAST_EVIDENCE and changes <= LEAK * by_chance)
+        is_copy or (2 * pairs.sum() >= len(values) and by_chance >= MIN_EVIDENCE and changes <= LEAK * by_chance)
     )

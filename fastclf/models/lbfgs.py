@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from fastclf.arrays import Booleans, Floats
+from fastclf.core.arrays import Booleans, Floats
 
 ARMIJO_FRACTION = 1e-4
 """The fraction of the predicted decrease that a step must achieve."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastclf.arrays import Floats
+from fastclf.core.arrays import Floats
 from fastclf.kernels.threads import map_blocks
 from fastclf.models.sources import Source
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.data.table import Table
 
 Result = TypeVar("Result")

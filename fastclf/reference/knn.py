@@ -49,10 +49,10 @@ def vote(
     if by_distance:
         touching = {row: 1.0 for length, row in neighbours if length == 0}
         votes = touching or {row: 1 / length for length, row in neighbours if row in votes}
-    tallies = [0.0] * (max(labels) + 1)
+    stats = [0.0] * (max(labels) + 1)
     for row, size in (votes or dict.fromkeys(range(len(labels)), 1.0)).items():
-        tallies[labels[row]] += size * weights[row]
-    return [tally / sum(tallies) for tally in tallies]
+        stats[labels[row]] += size * weights[row]
+    return [tally / sum(stats) for tally in stats]
 
 
 def next_copies(rows: Sequence[Hashable]) -> list[int]:

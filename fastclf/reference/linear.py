@@ -7,11 +7,13 @@ Vector = Sequence[float]
 Matrix = Sequence[Vector]
 
 
-def terms(numbers: Vector, centres: Vector, factors: Vector, means: Vector, gapped: Sequence[int]) -> list[float]:
+def terms(
+    numbers: Vector, centres: Vector, factors: Vector, means: Vector, indicator_columns: Sequence[int]
+) -> list[float]:
     """The dense terms: conditioned numbers, in which a gap is the mean; the constant; flags for gaps."""
     filled = [mean if math.isnan(x) else x for x, mean in zip(numbers, means, strict=True)]
     conditioned = [(x - centre) * factor for x, centre, factor in zip(filled, centres, factors, strict=True)]
-    return [*conditioned, 1.0, *(float(math.isnan(numbers[j])) for j in gapped)]
+    return [*conditioned, 1.0, *(float(math.isnan(numbers[j])) for j in indicator_columns)]
 
 
 def one_of_k(code: int, n_codes: int) -> list[float]:

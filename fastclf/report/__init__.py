@@ -1,6 +1,6 @@
 """Plots, and a page of them. They need the extra ``plot``."""
 
-from fastclf.extras import needing
+from fastclf.core.extras import needing
 
 with needing("plot", "Plotting"):
     from fastclf.report.page import write_report

@@ -12,11 +12,11 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 import fastclf
+from fastclf.display.summary import Summary
 from fastclf.io.atomic import replacing
 from fastclf.metrics.evaluation import Evaluation
 from fastclf.metrics.names import LONG_LABELS
 from fastclf.report import scores
-from fastclf.summary import Summary
 
 _STYLE = {
     "svg.fonttype": "none",  # the browser sets the text, in any script

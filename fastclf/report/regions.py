@@ -6,17 +6,17 @@ import narwhals as nw
 import numpy as np
 from matplotlib.axes import Axes
 
-from fastclf.arrays import Floats, Rows
+from fastclf.core.arrays import Floats, Rows
+from fastclf.core.parameters import choice, count
 from fastclf.data.frames import Frame
 from fastclf.data.labels import as_vector, recode_labels
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
-from fastclf.data.values import Kind
+from fastclf.data.values import ColumnType
 from fastclf.errors import ParameterError
-from fastclf.parameters import choice, count
 from fastclf.report.axes import PLAIN, add_legend, axes_or_new, class_colours, entry, short
 
-MOST_POINTS = 2_000
+MAX_POINTS = 2_000
 MARGIN, TINT = 0.06, 0.3
 
 
@@ -53,7 +53,7 @@ def plot_decision_regions(
     """
     frame = Frame.of(X)
     schema, table = Schema.learn(frame, getattr(model, "categorical_features", None))
-    numbers = [column.name for column in schema.numbers if column.kind is Kind.NUMBER]
+    numbers = [column.name for column in schema.numbers if column.type is ColumnType.NUMBER]
     names = numbers if columns is None else [frame.name(frame.position(column, "columns")) for column in columns]
     if len(set(names)) != 2 or not set(names) <= set(numbers):
         raise ParameterError("Decision regions are drawn over two columns of numbers. Name those in columns.")
@@ -72,7 +72,7 @@ def plot_decision_regions(
     ax.imshow(pixels.reshape(len(ys), len(xs), 3), origin="lower", extent=(xs[0], xs[-1], ys[0], ys[-1]), aspect="auto")
     if y is not None:
         _, truth = recode_labels(as_vector(y, "y", len(points)), classes, "y")
-        is_drawn = np.random.default_rng(0).permutation(len(points)) < MOST_POINTS
+        is_drawn = np.random.default_rng(0).permutation(len(points)) < MAX_POINTS
         for k, label in enumerate(classes):
             x0, x1 = points[is_drawn & (truth == k)].T
             ax.scatter(x0, x1, s=16, color=colours[k], edgecolors="white", linewidths=0.5, label=entry(label))

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from fastclf.arrays import Floats
+from fastclf.core.arrays import Floats
 from fastclf.errors import ParameterError
 from fastclf.metrics.evaluation import Evaluation, figure
 from fastclf.metrics.ratios import ratio
 from fastclf.report.axes import GUIDE, PLAIN, add_legend, axes_or_new, class_colours, entry, short
 
-MOST_NAMED = 8
+MAX_NAMED = 8
 """Of more classes than this, only the worst few get a colour and a place in the legend."""
 
-MOST_COUNTED, MOST_LABELLED = 30, 60
+MAX_COUNTED, MAX_LABELLED = 30, 60
 """Classes up to which a confusion matrix shows its counts, and its labels."""
 
 _UNIT = -0.02, 1.02
@@ -53,7 +53,7 @@ def _draw_curves(
     """A line for each class that is drawn, with its score in the legend. Gives the colour of the last."""
     positive, areas = evaluation.positive_index, evaluation.by_class[score or "auc"]
     drawn = list(range(len(evaluation.curves))) if positive is None else [positive]
-    named = drawn if len(drawn) <= MOST_NAMED else sorted(drawn, key=np.nan_to_num(areas, nan=2).item)[:5]
+    named = drawn if len(drawn) <= MAX_NAMED else sorted(drawn, key=np.nan_to_num(areas, nan=2).item)[:5]
     if others := [k for k in drawn if k not in named]:
         joined = np.hstack([np.pad(line(k), [(0, 0), (0, 1)], constant_values=np.nan) for k in others])
         ax.plot(*joined, **style, color="0.8", linewidth=0.7, label=f" {len(others)} others")
@@ -176,14 +176,14 @@ def plot_confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     counts, labels = evaluation.table.counts, [short(label, 18) for label in evaluation.classes]
     shares, size = np.nan_to_num(ratio(counts, counts.sum(axis=1, keepdims=True))), len(labels)
     ax.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1)  # the root lets rare mistakes show
-    if size <= MOST_LABELLED:
-        font = 10 if size <= 12 else 8 if size <= MOST_COUNTED else 6
+    if size <= MAX_LABELLED:
+        font = 10 if size <= 12 else 8 if size <= MAX_COUNTED else 6
         turned: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
         ax.set_xticks(
             range(size), labels, fontsize=font, **PLAIN | (turned if size * max(map(len, labels)) > 40 else {})
         )
         ax.set_yticks(range(size), labels, fontsize=font, **PLAIN)
-    if size <= MOST_COUNTED:
+    if size <= MAX_COUNTED:
         font = 12 if size <= 4 else 9 if size <= 10 else 6
         for (i, j), count in np.ndenumerate(counts):
             text = f"{count:,}" if counts.dtype.kind in "iu" else f"{count:.4g}"

@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from fastclf.arrays import Rows
+from fastclf.core.arrays import Rows
 from fastclf.errors import FitError, ParameterError, quote
 from fastclf.estimators.presets import preset
 from fastclf.metrics.decision import Decision

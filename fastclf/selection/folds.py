@@ -13,8 +13,10 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
 from sklearn.utils import _safe_indexing
 
-from fastclf.arrays import Array, Floats, Integers, Rows
 from fastclf.batch.inspecting import inspect
+from fastclf.core.arrays import Array, Floats, Integers, Rows
+from fastclf.core.limits import refuse_many_classes
+from fastclf.core.parameters import count
 from fastclf.data.column import Column
 from fastclf.data.conversion import convert
 from fastclf.data.frames import Frame
@@ -24,15 +26,13 @@ from fastclf.data.native import as_native
 from fastclf.data.roles import split_columns
 from fastclf.data.scan import NO_OPTIONS
 from fastclf.data.source_rows import renumbering
-from fastclf.data.values import Kind, Values, as_days, factorize
+from fastclf.data.values import ColumnType, Values, as_days, factorize
 from fastclf.errors import DataError, DataWarning, ParameterError, listing
 from fastclf.estimators.base import Estimator
 from fastclf.estimators.out_of_core import is_out_of_core, with_series_as_columns
-from fastclf.limits import refuse_many_classes
 from fastclf.models.inspection import ColumnFacts
-from fastclf.parameters import count
 
-MOST_BALANCED_GROUPS = 2_000
+MAX_BALANCED_GROUPS = 2_000
 """Balancing the classes group by group is slow, and among more groups than this chance does as well."""
 
 Split = tuple[Integers, Integers]
@@ -213,7 +213,7 @@ def _by_group(groups: Values, truth: Integers, n_folds: int, seed: int) -> list[
         raise DataError("This row has no group. Give it one, or drop it.", row=int(gaps[0]))
     if (n_groups := len(np.unique(keys))) < n_folds:
         raise DataError(f"There are {n_groups} group(s), which cannot fill {n_folds} folds. Use fewer folds.")
-    if n_groups <= MOST_BALANCED_GROUPS and np.bincount(truth).max() >= n_folds:
+    if n_groups <= MAX_BALANCED_GROUPS and np.bincount(truth).max() >= n_folds:
         with warnings.catch_warnings(action="ignore"):
             splits = list(StratifiedGroupKFold(n_folds, shuffle=True, random_state=seed).split(truth, truth, keys))
         if all(len(test) for _, test in splits):
@@ -223,7 +223,7 @@ def _by_group(groups: Values, truth: Integers, n_folds: int, seed: int) -> list[
 
 def _by_time(times: Values, n_folds: int) -> list[Split]:
     """Each fold learns from all the periods before its own. Rows of one time are never parted."""
-    kind = Kind.NUMBER if infer_type(times, "time", NO_OPTIONS).kind is Kind.NUMBER else Kind.DATE
+    kind = ColumnType.NUMBER if infer_type(times, "time", NO_OPTIONS).type is ColumnType.NUMBER else ColumnType.DATE
     moments = as_days(convert(times, Column("time", kind))[0])
     for row in np.flatnonzero(np.isnan(moments))[:1]:
         raise DataError("This row has no time. Give it one, or drop it.", row=int(row))

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from fastclf.display.summary import Section, Summarised, Summary, for_json
 from fastclf.errors import FitError, FitWarning, quote
 from fastclf.metrics.decision import Decision
 from fastclf.metrics.evaluation import figure
 from fastclf.metrics.names import LABELS, LOWER_IS_BETTER, TABLE_KEYS, ScoreName
 from fastclf.selection.folds import Folds
-from fastclf.summary import Section, Summarised, Summary, for_json
 
 BASELINE = "baseline"
-MOST_SHOWN = 10
+MAX_SHOWN = 10
 
 
 @dataclass
@@ -136,7 +136,7 @@ class Leaderboard(Summarised):
         score, settings = str(self.score), list(self.best.settings)
         others, shown = [name for name in self.best.scores if name != score], self._in_order()
         if settings:  # a grid can be long
-            shown = [pair for i, pair in enumerate(shown) if i < MOST_SHOWN or pair[1].estimator is None]
+            shown = [pair for i, pair in enumerate(shown) if i < MAX_SHOWN or pair[1].estimator is None]
         rows = []
         for rank, trial in shown:
             figures = [trial.mean(score), trial.spread(score), *map(trial.mean, others)]

@@ -8,15 +8,15 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import clone
 
-from fastclf.arrays import Floats, Integers
+from fastclf.core.arrays import Floats, Integers
+from fastclf.core.parameters import count, positive
 from fastclf.data.table import Table
 from fastclf.errors import ParameterError
 from fastclf.estimators.knn import KNeighborsClassifier
 from fastclf.estimators.logistic import LogisticRegression
 from fastclf.estimators.tree import DecisionTreeClassifier
 from fastclf.kernels.threads import limit_threads
-from fastclf.models.knn.votes import Ballot
-from fastclf.parameters import count, positive
+from fastclf.models.knn.votes import VoteCounter
 from fastclf.selection.folds import Fold
 
 Settings = Mapping[str, Any]
@@ -65,7 +65,7 @@ class OneSearch(Sweep):
 
     def __init__(self, estimator: Any, candidates: Sequence[Settings], fold: Fold) -> None:
         super().__init__(estimator, candidates, fold)
-        self._ballots: dict[str, Ballot] = {}
+        self._ballots: dict[str, VoteCounter] = {}
 
     @cached_property
     def _found(self) -> tuple[Any, Floats, Integers]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Floats
+from fastclf.core.arrays import Floats
 from fastclf.errors import FitError, UnseenCategoryWarning
 from fastclf.metrics.decision import Decision
 from fastclf.metrics.names import ScoreName

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Rows
+from fastclf.core.arrays import Rows
 from fastclf.errors import ParameterError, quote, suggestion
 from fastclf.metrics.decision import Decision
 from fastclf.registry import entry_of
@@ -16,7 +16,7 @@ from fastclf.selection.folds import Folds
 from fastclf.selection.leaderboard import Leaderboard, Trial
 from fastclf.selection.trials import Progress, run_trials
 
-MOST_SETTINGS = 100_000
+MAX_SETTINGS = 100_000
 
 
 def _candidates(estimator: Any, grid: Any) -> list[dict[str, Any]]:
@@ -31,8 +31,8 @@ def _candidates(estimator: Any, grid: Any) -> list[dict[str, Any]]:
             )
         if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
             raise ParameterError(f"The grid needs a list of values for {quote(name)}.")
-    if (size := math.prod(map(len, grid.values()))) > MOST_SETTINGS:
-        raise ParameterError(f"The grid has {size:,} settings; the limit is {MOST_SETTINGS:,}. Use fewer values.")
+    if (size := math.prod(map(len, grid.values()))) > MAX_SETTINGS:
+        raise ParameterError(f"The grid has {size:,} settings; the limit is {MAX_SETTINGS:,}. Use fewer values.")
     columns = [values.tolist() if isinstance(values, np.ndarray) else list(values) for values in grid.values()]
     return [dict(zip(grid, values, strict=True)) for values in product(*columns)]
 

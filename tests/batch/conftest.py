@@ -1,7 +1,7 @@
 import pytest
 
-from fastclf import spool
 from fastclf.batch import head
+from fastclf.core import spool
 from fastclf.io import chunks, lines
 
 

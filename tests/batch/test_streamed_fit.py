@@ -9,8 +9,8 @@ import pytest
 from sklearn.base import clone
 
 import fastclf
-from fastclf import limits
 from fastclf.batch import first_pass
+from fastclf.core import limits
 from fastclf.errors import DataError, DataWarning, FitError, ParameterError
 from tests.samples import STREAMING, scores_of, sorted_table
 
@@ -73,7 +73,7 @@ def rows(*cells):
 
 def test_a_column_that_starts_empty_takes_the_kind_of_its_later_cells():
     assert rows(*[""] * 1000, "red", "blue").levels == ("blue", "red")
-    assert rows(*[""] * 1000, "2024-03-01", "2024-03-02").kind == "date"
+    assert rows(*[""] * 1000, "2024-03-01", "2024-03-02").type == "date"
     with pytest.raises(DataError, match=r'line 2003, column "late": this is a category, but rows\.csv, line 1002 has'):
         rows(*[""] * 1000, "7", *[""] * 1000, "red")
 
@@ -90,13 +90,13 @@ def test_spellings_are_merged_across_chunks():
 
 def test_limits_stop_the_reading(monkeypatch):
     """The bad row at the end is never reached."""
-    monkeypatch.setattr(limits, "MOST_LEVELS", 500)
+    monkeypatch.setattr(limits, "MAX_LEVELS", 500)
     with pytest.raises(DataError, match=r'column "late": has over 500 levels.*drop it'):
         rows(*(f"id{i}" for i in range(9000)), "a,b")
-    monkeypatch.setattr(limits, "MOST_CLASSES", 500)
+    monkeypatch.setattr(limits, "MAX_CLASSES", 500)
     with pytest.raises(DataError, match="the limit is 500 classes"):
         fastclf.NaiveBayes().fit(fastclf.scan("rows.csv", drop="late"), "x")
-    monkeypatch.setattr(limits, "MOST_COLUMNS", 2)
+    monkeypatch.setattr(limits, "MAX_COLUMNS", 2)
     with pytest.raises(DataError, match="3 columns; the limit is 2"):
         fastclf.NaiveBayes().fit("rows.csv", "y")
 

@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 import fastclf
-from fastclf import limits
 from fastclf.batch import head
+from fastclf.core import limits
 from fastclf.estimators.presets import preset
 from fastclf.io import lines
 from tests.samples import messages
@@ -55,7 +55,7 @@ def test_what_cannot_be_done_is_named(cli, monkeypatch):
     for model in ("knn", "lda", "qda", "tree"):
         assert "cannot learn from text" in cli(*FIT, "rows.csv", "--model", model, code=2).err
     assert "the target or is dropped" in cli(*FIT, "rows.csv", "--drop", "body", code=2).err
-    monkeypatch.setattr(limits, "MOST_LEVELS", 60)
+    monkeypatch.setattr(limits, "MAX_LEVELS", 60)
     assert "distinct words" in cli(*FIT, "rows.csv", code=3).err
 
 

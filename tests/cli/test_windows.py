@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 import fastclf
-from fastclf.limits import memory_bytes
+from fastclf.core.limits import memory_bytes
 
 AS_IF_ON_WINDOWS = """
 import os, types, typer.core

@@ -31,7 +31,7 @@ def test_kinds_levels_and_gaps(library):
             }
         )
     )
-    assert [column.kind for column in schema.columns] == ["number"] * 2 + ["date"] * 2 + ["number"] + ["category"] * 2
+    assert [column.type for column in schema.columns] == ["number"] * 2 + ["date"] * 2 + ["number"] + ["category"] * 2
     assert [column.levels for column in schema.categories] == [("a", "b"), (False, True)]
     np.testing.assert_array_equal(table.numbers, [[1, 1.5, 2, 0.5, 0.25], [np.nan] * 5, [3, 2.5, -1, np.nan, 2]])
     assert table.codes.tolist() == [[FIRST_LEVEL + 1] * 2, [MISSING] * 2, [FIRST_LEVEL] * 2]

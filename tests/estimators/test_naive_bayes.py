@@ -93,8 +93,10 @@ def test_an_unseen_level_is_skipped(model):
 def test_a_missing_number_is_skipped(family):
     X, y = numeric_table()
     X[:, 0] = X[:, 0] > 0
-    model, gapped = NaiveBayes({0: family}).fit(X, y), np.c_[np.full(len(y), np.nan), X[:, 1:]]
-    np.testing.assert_allclose(model.predict_proba(gapped), NaiveBayes().fit(X[:, 1:], y).predict_proba(X[:, 1:]))
+    model, indicator_columns = NaiveBayes({0: family}).fit(X, y), np.c_[np.full(len(y), np.nan), X[:, 1:]]
+    np.testing.assert_allclose(
+        model.predict_proba(indicator_columns), NaiveBayes().fit(X[:, 1:], y).predict_proba(X[:, 1:])
+    )
     X[y == 0, 0] = np.nan
     assert np.isfinite(NaiveBayes({0: family}, alpha=0).fit(X, y).predict_proba(np.nan_to_num(X))).all()
 

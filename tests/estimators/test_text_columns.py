@@ -142,5 +142,5 @@ def test_compare_tries_the_families_that_read_text():
 
 def test_inspect_counts_the_words_and_points_to_free_text():
     body = fastclf.inspect(X, text_features=TEXTS).columns[2]
-    assert (body.kind, body.gaps, body.commonest[0][0]) == ("text", X["body"].null_count(), "w2")
+    assert (body.type, body.gaps, body.commonest[0][0]) == ("text", X["body"].null_count(), "w2")
     assert "--text" in fastclf.inspect([[f"message number {i}"] for i in range(30)]).warnings[0]

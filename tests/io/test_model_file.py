@@ -200,7 +200,7 @@ def test_a_model_with_another_librarys_transformer_refuses_to_save(tmp_path, bas
 @pytest.mark.parametrize("estimator", ESTIMATORS[3:7], ids=repr)
 def test_a_generative_model_whose_classes_all_weigh_nothing_is_refused(tmp_path, estimator):
     def without_weight(_, arrays):
-        [name] = [name for name in arrays if name in ("tallies.weights", "scatter.weights")]
+        [name] = [name for name in arrays if name in ("stats.weights", "scatter.weights")]
         arrays[name] = np.zeros_like(arrays[name])
 
     clone(estimator).fit(X, y).save(tmp_path / "model")

@@ -144,7 +144,7 @@ def test_a_fault_is_placed(read, content, message):
 
 
 def test_an_endless_line_is_refused(read, monkeypatch):
-    monkeypatch.setattr(lines, "LONGEST_ROW", 100)
+    monkeypatch.setattr(lines, "MAX_ROW_BYTES", 100)
     with pytest.raises(DataError, match="over 100 bytes"):
         read("x,y\n" + "1" * 1000)
 

@@ -30,7 +30,7 @@ CYTHON_TESTS = [
     "tests/kernels/test_strings.py",
     "tests/kernels/test_tree.py",
     "tests/kernels/test_words.py",
-    "tests/estimators/test_bag.py",
+    "tests/applications/test_bag.py",
     "tests/estimators/test_tree.py",
 ]
 MEMORYVIEW_OVERRUN = """

@@ -33,7 +33,7 @@ def test_forward_backward_matches_every_labelling(seed, shape, count, spread):
     starts = sentences(rng, count, longest)
     scores = rng.normal(0, spread, (starts[-1], n_tags))
     transitions = rng.normal(0, spread, (n_tags, n_tags)).clip(
-        -chains.STRONGEST_TRANSITION, chains.STRONGEST_TRANSITION
+        -chains.MAX_TRANSITION_WEIGHT, chains.MAX_TRANSITION_WEIGHT
     )
     each = [(scores[a:b].tolist(), transitions.tolist()) for a, b in pairwise(starts)]
     marginals, counts = zip(*(oracle.expectations(*own) for own in each), strict=True)

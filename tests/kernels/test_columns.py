@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from fastclf.arrays import kernel_ready
+from fastclf.core.arrays import kernel_ready
 from fastclf.data.schema import Schema
 from fastclf.kernels import columns, threads
 from fastclf.reference import columns as oracle

@@ -15,12 +15,12 @@ from fastclf.kernels.linear import gram
 from fastclf.kernels.linear.lasso import coordinate_descent
 from fastclf.kernels.linear.predict import predict
 from fastclf.kernels.strips import LOG_PROBABILITIES, PROBABILITIES
-from fastclf.models.linear import curvature, families
+from fastclf.models.column_stats import ColumnStats
+from fastclf.models.linear import families, hessian
 from fastclf.models.linear.objective import Objective, Penalty, offsets_for_kernel
 from fastclf.models.linear.products import Products
 from fastclf.models.linear.terms import Terms
 from fastclf.models.sources import Batch, InMemory
-from fastclf.models.survey import Survey
 from fastclf.reference import linear as oracle
 from tests.samples import seeds
 
@@ -70,14 +70,18 @@ def problem(seed, name, dtype, n_rows, width, most_classes=19):
     offsets = rng.normal(size=(family.n_scores, n_rows)) if rng.random() < 0.5 else None
 
     source = InMemory([Batch(table, y, weights, offsets)])
-    terms = Terms.of(Survey.of(source, schema), schema, has_intercept=rng.random() < 0.8)
+    terms = Terms.of(ColumnStats.of(source, schema), schema, has_intercept=rng.random() < 0.8)
     coefs = rng.normal(size=(len(terms), family.n_scores)) * 2 / np.sqrt(len(terms))
     free, penalty = np.ones(coefs.shape, bool), Penalty.of(np.zeros(len(terms)), 1, 0)
 
     rows = []
     for i in range(n_rows):
         row = oracle.terms(
-            table.numbers[i].tolist(), terms.centres, terms.factors, terms.survey.moments.mean, terms.gapped
+            table.numbers[i].tolist(),
+            terms.centres,
+            terms.factors,
+            terms.column_stats.moments.mean,
+            terms.indicator_columns,
         )
         row += X[i].tolist() if schema.sparse_width else []
         for code, column in zip(table.codes[i], schema.categories, strict=True):
@@ -121,11 +125,11 @@ def test_the_hessian_and_its_diagonal_match_the_oracle(monkeypatch, name, dtype,
     objective, coefs, plain = problem(seed, name, dtype, n_rows // (1 + 3 * (name == "softmax")) + 1, width, 4)
     expected = np.array(oracle.hessian(*plain))
     occurs, tolerance = expected.diagonal() > 0, 1e-9 * expected.max()
-    [(places, root)] = curvature.measure(objective, coefs, curvature.whole(objective)).factors
+    [(places, root)] = hessian.measure(objective, coefs, hessian.whole(objective)).factors
     kept = np.ix_(occurs[places], occurs[places])
     np.testing.assert_allclose((root.T @ root)[kept], expected[np.ix_(places, places)][kept], rtol=0, atol=tolerance)
     for size in (0, objective.terms.n_dense):
-        diagonal = curvature.measure(objective, coefs, curvature.Shape(size)).diagonal.ravel()
+        diagonal = hessian.measure(objective, coefs, hessian.Shape(size)).diagonal.ravel()
         np.testing.assert_allclose(diagonal[occurs], expected.diagonal()[occurs], rtol=0, atol=tolerance)
 
 
@@ -168,5 +172,5 @@ def test_every_kind_of_input_has_one_design_type_and_so_shares_its_kernels():
         for rows, categories in ((X, None), (X, [1]), (X, [0, 1]), (csr_array(X), None)):
             schema, table = Schema.learn(rows, categories)
             source = InMemory([Batch(table, np.zeros(6), None, None)])
-            design_types.add(numba.typeof(Terms.of(Survey.of(source, schema), schema, True).design(table)))
+            design_types.add(numba.typeof(Terms.of(ColumnStats.of(source, schema), schema, True).design(table)))
     assert len(design_types) == 1

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as peer
 
-from fastclf import metrics, spool
+from fastclf import metrics
+from fastclf.core import spool
 from fastclf.errors import DataError, DataWarning, ParameterError
 from fastclf.metrics.decision import Decision
 from fastclf.metrics.scorecard import Scorecard

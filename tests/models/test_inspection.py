@@ -12,7 +12,7 @@ def flagged(X, y, what):
 def test_kinds_gaps_and_levels_are_those_of_the_table():
     X, y = mixed_table()
     found = fastclf.inspect(X, y)
-    assert [(c.name, c.kind, c.gaps, c.levels) for c in found.columns] == [
+    assert [(c.name, c.type, c.gaps, c.levels) for c in found.columns] == [
         ("size", "number", X["size"].isna().sum(), None),
         ("colour", "category", X["colour"].isna().sum(), 3),
         ("count", "number", 0, None),

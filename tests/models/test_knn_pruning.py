@@ -12,7 +12,7 @@ from fastclf.data.schema import Schema
 from fastclf.kernels.knn.scorers import Bounds
 from fastclf.models.knn import index, pruning
 from fastclf.models.knn.metric import kernel_metric
-from fastclf.models.knn.sketches import ProductSketcher, unpacked
+from fastclf.models.knn.quantisers import ProductQuantiser, unpacked
 from tests.models.test_knn_search import SHAPES
 from tests.samples import seeds
 
@@ -61,8 +61,8 @@ def test_a_bound_never_exceeds_its_score(seed, n_columns, count):
     X = rng.normal(size=(200, 2)) @ rng.normal(size=(2, n_columns))
     table, all_rows = Schema.learn(X)[1], rng.permutation(200)
     ones = np.ones(n_columns)
-    full = ProductSketcher(kernel_metric("euclidean", ones, ones, X.mean(axis=0)), table)
-    bounding = pruning.BoundSketcher(full, any_directions(rng, n_columns, count), table, all_rows)
+    full = ProductQuantiser(kernel_metric("euclidean", ones, ones, X.mean(axis=0)), table)
+    bounding = pruning.BoundQuantiser(full, any_directions(rng, n_columns, count), table, all_rows)
 
     def scores(sketcher):
         rows, (queries, _, usable) = sketcher.rows(table, all_rows), sketcher.queries(table)
@@ -76,7 +76,7 @@ def test_a_bound_never_exceeds_its_score(seed, n_columns, count):
 @pytest.mark.slow
 @pytest.mark.parametrize(("rank", "n_queries", "prunes"), [(10, 2000, True), (10, 50, False), (200, 2000, False)])
 def test_it_is_used_only_for_many_queries_of_rows_with_strong_directions(monkeypatch, scans, rank, n_queries, prunes):
-    monkeypatch.setattr(pruning, "FEWEST_PAIRS", 1)
+    monkeypatch.setattr(pruning, "MIN_PAIRS", 1)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(8 * pruning.SAMPLE_ROWS, rank)) @ np.linalg.qr(rng.normal(size=(200, rank)))[0].T
     X += rng.normal(0, 0.01, X.shape)

@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss, mean_tweedie_deviance
 from fastclf import GeneralizedLinearModel, LogisticRegression
 from fastclf.data.table import FIRST_LEVEL
 from fastclf.errors import ConvergenceWarning, FitError, ParameterError
-from fastclf.models.linear import curvature, fit, sampling
+from fastclf.models.linear import fit, hessian, sampling
 from tests.optimum import assert_optimal, distance
 from tests.samples import mixed_table, numeric_table, regression, seeds
 from tests.versions import needs
@@ -169,9 +169,9 @@ def test_a_sparse_matrix_gives_the_dense_fit(n_classes, options):
 
 @pytest.mark.parametrize("kind", ["sparse", "category"])
 def test_a_very_wide_model_builds_no_dense_hessian(monkeypatch, kind):
-    sizes, measure = [], curvature.measure
+    sizes, measure = [], hessian.measure
     monkeypatch.setattr(
-        curvature, "measure", lambda *given, **more: sizes.append(given[2].size) or measure(*given, **more)
+        hessian, "measure", lambda *given, **more: sizes.append(given[2].size) or measure(*given, **more)
     )
     rng = np.random.default_rng(0)
     levels, (X, y) = np.unique(rng.integers(0, 9_000, 30_000), return_inverse=True)[1], numeric_table(0, 30_000, 2, 2)

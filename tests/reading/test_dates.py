@@ -74,7 +74,7 @@ def test_each_column_has_its_own_order():
 def test_a_model_of_format_1_lets_the_cells_decide():
     model = fastclf.load(Path(__file__).parents[1] / "saved/1/logistic-file.fclf")
     rows = pl.read_csv(Path(__file__).parents[1] / "saved/rows.csv", separator=";", infer_schema=False)[:2]
-    [name] = [each.name for each in model.fitted_.schema.columns if each.kind == "date"]
+    [name] = [each.name for each in model.fitted_.schema.columns if each.type == "date"]
     rows.with_columns(pl.Series(name, ["03/11/2024", "11/13/2024"])).write_csv("t.csv", separator=";")
     assert seen(model, "t.csv", name) == ["2024-03-11", "2024-11-13"]
 
@@ -103,7 +103,7 @@ def test_versions_are_a_category(cells):
 
 def test_versions_that_could_all_be_dates_get_a_warning():
     with pytest.warns(DataWarning, match='"1.2.10" could be a version or a date.*--dates'):
-        assert column(fit(write(["1.2.10", "13.4.11"]))).kind == "category"
+        assert column(fit(write(["1.2.10", "13.4.11"]))).type == "category"
     assert (
         read(["1.2.10", "13.4.11"], dates="day-first") == read(["01.02.10", "13.04.11"]) == ["2010-02-01", "2011-04-13"]
     )

@@ -15,7 +15,7 @@ from fastclf.data.parse_rules import ParseRules
 from fastclf.data.parsing.column_parser import ColumnParser
 from fastclf.data.parsing.many_columns import parse_together
 from fastclf.data.parsing.text_types import infer_text_type, read_for_inference
-from fastclf.data.values import Kind
+from fastclf.data.values import ColumnType
 from fastclf.errors import DataError
 from fastclf.io import small_files
 from fastclf.io.chunks import ALL_COLUMNS
@@ -148,7 +148,7 @@ def test_columns_that_are_parsed_together_are_parsed_as_each_alone(cells, expect
     columns = [
         pl.Series(own, dtype=pl.String) for own in [*cells, ["1.250"] * 4, ["1.5", "2.500", None, "7"], ["7"] * 4]
     ]
-    parser = ColumnParser("x", Kind.NUMBER, ParseRules(decimal=required or expected, unit=unit), required)
+    parser = ColumnParser("x", ColumnType.NUMBER, ParseRules(decimal=required or expected, unit=unit), required)
     together = dict(
         parse_together([parser] * len(columns), columns, [None] * len(columns), separator, skips_errors=True)
     )
@@ -169,7 +169,7 @@ def test_a_column_that_is_plainly_numbers_would_be_inferred_so(cells):
     assert plain[0][0] == 0
     for j, numbers in plain:
         assert infer_text_type("x", columns[j], numbers, rules, has_date_order=False) == (
-            Kind.NUMBER,
+            ColumnType.NUMBER,
             rules,
             None,
             False,

@@ -91,7 +91,7 @@ def test_other_cells_among_numbers_get_a_message(cell, n_cells):
         with pytest.raises((DataError, DataWarning)) as raised:  # the tests turn warnings into errors
             fit(source)
         assert all(part in str(raised.value) for part in ('column "x"', f'"{cell}"', "--na-values", "--categorical"))
-        assert column(fit(source, categorical_features=["x"])).kind == "category"
+        assert column(fit(source, categorical_features=["x"])).type == "category"
         assert seen(fit(fastclf.scan(source, na_values=[cell])), source)[-1] is None
 
 
@@ -216,7 +216,7 @@ def test_postcodes_are_a_category_also_where_pandas_drops_their_zeros():
 )
 def test_a_leading_zero_that_proves_nothing_gets_a_warning(cells, kind, flag):
     with pytest.warns(DataWarning, match=f'"{cells[0]}" has a leading zero.*{flag} "x"'):
-        assert column(fit(write(cells))).kind == kind
+        assert column(fit(write(cells))).type == kind
 
 
 @pytest.mark.parametrize("names", [["NA", "EU"], ["01234", "55555"], ["NA", "1"], ["null", "?"]])
@@ -265,7 +265,7 @@ def test_an_option_cannot_change_a_fitted_columns_type():
 
 
 def test_identifiers_of_which_some_have_letters_get_no_warning():
-    assert column(fit(write([*range(1000, 1090), *(f"PC {i}" for i in range(30))]))).kind == "category"
+    assert column(fit(write([*range(1000, 1090), *(f"PC {i}" for i in range(30))]))).type == "category"
 
 
 @pytest.mark.usefixtures("any_chunks")

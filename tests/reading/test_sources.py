@@ -144,9 +144,9 @@ def test_typed_strings_stay_categories_with_a_warning(cells, flag):
     for name in ("parquet", "polars", "pandas", "dict", "dask"):
         with pytest.warns(DataWarning, match=f'column "x".*held as a string.*{flag}'):
             assert column(fit(SOURCES[name](table))).levels == tuple(cells)
-        assert column(fit(SOURCES[name](table), categorical_features=["x"])).kind == "category"
+        assert column(fit(SOURCES[name](table), categorical_features=["x"])).type == "category"
     for name in ("parquet", "polars", "pandas"):
-        assert column(fit(SOURCES[name](table.cast({"x": pl.Categorical})))).kind == "category"
+        assert column(fit(SOURCES[name](table.cast({"x": pl.Categorical})))).type == "category"
 
 
 @pytest.mark.parametrize("spelling", [("True", "False"), ("TRUE", "FALSE"), ("true", "false")])
@@ -272,7 +272,7 @@ def test_what_is_left_out_of_a_file_is_still_counted():
 
 def test_codes_among_empty_strings_stay_a_category():
     assert column(fit({"x": ["10001", "94110", "", "60601"], "y": [0, 1, 0, 1]})).levels == ("10001", "60601", "94110")
-    assert column(fit({"x": ["1.5", "", "2.5"], "y": [0, 1, 0]})).kind == "number"
+    assert column(fit({"x": ["1.5", "", "2.5"], "y": [0, 1, 0]})).type == "number"
 
 
 def test_a_marker_among_a_frames_numeric_labels_gets_a_warning():

@@ -7,8 +7,8 @@ import pytest
 
 import fastclf
 from fastclf.io.model_file import FORMAT_VERSION, read_model
-from fastclf.io.model_state import family_of
-from fastclf.registry import FAMILIES
+from fastclf.io.model_state import model_type_of
+from fastclf.registry import MODEL_TYPES
 from tests.saved.write import HERE, answers, rows_of
 
 
@@ -53,4 +53,4 @@ def test_a_pickle_passes_on_nothing_that_was_cached_for_one_cpu(path):
 def test_every_estimator_and_family_has_a_file_in_todays_format():
     saved = list(map(read_model, HERE.glob(f"{FORMAT_VERSION}/*.fclf")))
     assert {each.estimator for each in saved} == {name for name in dir(fastclf) if name[0].isupper()}
-    assert {family_of(each.model) for each in saved} == FAMILIES.keys()
+    assert {model_type_of(each.model) for each in saved} == MODEL_TYPES.keys()

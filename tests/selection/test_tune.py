@@ -4,7 +4,7 @@ from sklearn.base import clone
 
 import fastclf
 from fastclf.errors import ParameterError
-from fastclf.models.knn.model import Neighbours
+from fastclf.models.knn.model import KnnModel
 from fastclf.registry import PRESETS
 from tests.samples import mixed_table
 
@@ -26,8 +26,8 @@ def test_tuned_scores_equal_those_of_plain_refits(family, is_weighted):
 
 
 def test_every_k_comes_from_one_search_in_each_fold(monkeypatch):
-    searches, nearest = [], Neighbours.nearest
-    monkeypatch.setattr(Neighbours, "nearest", lambda self, rows, k: searches.append(k) or nearest(self, rows, k))
+    searches, nearest = [], KnnModel.nearest
+    monkeypatch.setattr(KnnModel, "nearest", lambda self, rows, k: searches.append(k) or nearest(self, rows, k))
     fastclf.tune(*mixed_table(), "knn", folds=3)
     assert searches == [50] * 3
 

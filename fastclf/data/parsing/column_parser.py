@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fastclf.arrays import Array, Booleans, Integers
+from fastclf.core.arrays import Array, Booleans, Integers
 from fastclf.data.parse_rules import (
     BOOLEAN_UNIT,
     COMMA,
@@ -23,7 +23,7 @@ from fastclf.data.parsing.dates import read_dates
 from fastclf.data.parsing.numbers import read_numbers
 from fastclf.data.parsing.readings import HAS_COMMA, HAS_POINT, HAS_TWO_DIGIT_YEAR, MISSING, Readings
 from fastclf.data.scan import ReadOptions
-from fastclf.data.values import Kind
+from fastclf.data.values import ColumnType
 from fastclf.errors import DataError, quote
 
 MIN_CELLS_TO_OVERRULE = 10
@@ -75,9 +75,9 @@ class ParsedColumn:
         return _first(is_unvouched) if is_unvouched.any() else None
 
 
-def flag_choices(kind: Kind) -> str:
+def flag_choices(kind: ColumnType) -> str:
     """Return the two flags that choose between the conventions of a type."""
-    flag, names = ("--dates", DATE_ORDERS) if kind is Kind.DATE else ("--decimal", DECIMAL_MARKS)
+    flag, names = ("--dates", DATE_ORDERS) if kind is ColumnType.DATE else ("--decimal", DECIMAL_MARKS)
     return f"{flag} {names[0]} or {flag} {names[1]}"
 
 
@@ -95,28 +95,28 @@ class ColumnParser:
     """Cells that only one convention can read decide. Where there are none, the rules do."""
 
     name: str
-    kind: Kind
+    type: ColumnType
     rules: ParseRules
     required: str | None = None
     """The convention that a flag, or the start of the file, has fixed. A cell that needs the other is bad."""
 
     @classmethod
-    def of(cls, name: str, kind: Kind, rules: ParseRules, options: ReadOptions) -> "ColumnParser":
-        required = options.dates if kind is Kind.DATE else options.decimal
+    def of(cls, name: str, kind: ColumnType, rules: ParseRules, options: ReadOptions) -> "ColumnParser":
+        required = options.dates if kind is ColumnType.DATE else options.decimal
         return cls(name, kind, options.override(rules, name, kind), required)
 
     @property
     def conventions(self) -> tuple[str, str]:
-        return DATE_ORDERS if self.kind is Kind.DATE else DECIMAL_MARKS
+        return DATE_ORDERS if self.type is ColumnType.DATE else DECIMAL_MARKS
 
     @property
     def expected(self) -> str | None:
         """The convention of the training table."""
-        return self.rules.date_order if self.kind is Kind.DATE else self.rules.decimal
+        return self.rules.date_order if self.type is ColumnType.DATE else self.rules.decimal
 
     def read(self, cells: pl.Series) -> Readings:
-        markers = self.rules.markers(self.kind)
-        return read_dates(cells, markers, self.rules) if self.kind is Kind.DATE else read_numbers(cells, markers)
+        markers = self.rules.markers(self.type)
+        return read_dates(cells, markers, self.rules) if self.type is ColumnType.DATE else read_numbers(cells, markers)
 
     def parse(self, cells: pl.Series, readings: Readings, separator: str | None = None) -> ParsedColumn:
         """Parse the cells, or raise `DataError` if they are ambiguous. `separator` is that of their file."""
@@ -132,7 +132,7 @@ class ColumnParser:
             parsed.warnings += self._convention_warnings(cells, readings, convention, separator)
         if self.rules.unit == "%" and not self.rules.ignores_units:
             parsed.warnings += self._fraction_warnings(cells, readings, values)
-        if self.kind is Kind.DATE and self.rules.century_start is None:
+        if self.type is ColumnType.DATE and self.rules.century_start is None:
             parsed.warnings += self._century_warnings(cells, readings, values)
         return parsed
 
@@ -166,12 +166,12 @@ class ColumnParser:
         assumed = self.required or self._assumption(readings, is_ambiguous, separator)
         row = _first(is_ambiguous)
         if assumed is None:
-            raise DataError(f"{self._ambiguity(cells, readings, row)}. Pass {flag_choices(self.kind)}.", self.name, row)
+            raise DataError(f"{self._ambiguity(cells, readings, row)}. Pass {flag_choices(self.type)}.", self.name, row)
         return Convention(assumed, row, cells[row], 0, n_ambiguous)
 
     def _assumption(self, readings: Readings, is_ambiguous: Booleans, separator: str | None) -> str | None:
         """Return the convention for ambiguous cells when no other cell shows one, or None if it would be a guess."""
-        if self.kind is Kind.DATE:
+        if self.type is ColumnType.DATE:
             return self.expected
         if self.expected != COMMA and self._usually_have_decimal_point(readings, separator)[is_ambiguous].all():
             return POINT
@@ -211,7 +211,7 @@ class ColumnParser:
         if is_contradiction:
             ambiguity = self._ambiguity(cells, readings, _first(is_ambiguous))
             problem = f"{quote(shown.cell)} {written_as(shown.name)}{reason}, and {ambiguity}."
-            raise DataError(f"{problem} Correct it, or pass {flag_choices(self.kind)}.", self.name, shown.row)
+            raise DataError(f"{problem} Correct it, or pass {flag_choices(self.type)}.", self.name, shown.row)
 
     def _convention_warnings(
         self, cells: pl.Series, readings: Readings, used: Convention, separator: str | None
@@ -230,7 +230,7 @@ class ColumnParser:
         else:
             reason = f"only because of {used.n_certain} cell(s) such as {quote(used.cell)}"
         row = _first(is_ambiguous)
-        outcome = f"It was read as if it {written_as(used.name)}, {reason}. To be sure, pass {flag_choices(self.kind)}."
+        outcome = f"It was read as if it {written_as(used.name)}, {reason}. To be sure, pass {flag_choices(self.type)}."
         return [(row, f"{self._ambiguity(cells, readings, row)}. {outcome}")]
 
     def _fraction_warnings(self, cells: pl.Series, readings: Readings, values: Array) -> list[tuple[int, str]]:
@@ -261,7 +261,7 @@ class ColumnParser:
     def _learned_rules(self, readings: Readings, convention: str | None) -> ParseRules:
         if convention is None:
             return self.rules
-        if self.kind is Kind.DATE:
+        if self.type is ColumnType.DATE:
             return replace(self.rules, date_order=convention)
         has_separators = bool(readings.has(HAS_COMMA if convention == POINT else HAS_POINT).any())
         return replace(self.rules, decimal=convention, has_thousands_separators=has_separators)
@@ -292,10 +292,10 @@ class ColumnParser:
         ]
         if not readers:
             in_format = f" in the format {self.rules.date_format}" if self.rules.date_format else ""
-            return f"{cell} is not a {self.kind}{in_format}."
+            return f"{cell} is not a {self.type}{in_format}."
         if (chosen := self.required or (convention and convention.name)) and chosen not in readers:
-            flag = "--dates" if self.kind is Kind.DATE else "--decimal"
-            return f"{cell} is not a {self.kind} as the others are written: it would need {flag} {readers[0]}."
+            flag = "--dates" if self.type is ColumnType.DATE else "--decimal"
+            return f"{cell} is not a {self.type} as the others are written: it would need {flag} {readers[0]}."
         if UNITS[readings.units[row]] == BOOLEAN_UNIT:
             return f"{cell} is not a number."
         return f"{cell} has another unit than the column. To ignore units, pass --numeric {quote(self.name)}."

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from fastclf.arrays import Array, Integers
+from fastclf.core.arrays import Array, Integers
 from fastclf.data.parse_rules import DEFAULT_CENTURY_START, ParseRules
 from fastclf.data.parsing.readings import HAS_TWO_DIGIT_YEAR, Readings, matches, read_distinct
 from fastclf.data.values import DATE_TYPE

@@ -8,11 +8,11 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from fastclf.arrays import Booleans
+from fastclf.core.arrays import Booleans
 from fastclf.data.parse_rules import COMMA, POINT, ParseRules
 from fastclf.data.parsing.column_parser import ColumnParser, Convention, ParsedColumn
 from fastclf.data.parsing.readings import HAS_POINT, MISSING, Readings
-from fastclf.data.values import Kind, strings_at
+from fastclf.data.values import ColumnType, strings_at
 from fastclf.errors import DataError
 
 
@@ -23,7 +23,7 @@ def read_in_groups(
     groups = defaultdict(list)
     for j, (parser, column) in enumerate(zip(parsers, columns, strict=True)):
         rules = parser.rules
-        groups[parser.kind, rules.na_values, rules.date_format, rules.century_start, len(column)].append(j)
+        groups[parser.type, rules.na_values, rules.date_format, rules.century_start, len(column)].append(j)
     for group in groups.values():
         cells = pl.concat([columns[j] for j in group], rechunk=True)
         yield group, cells, parsers[group[0]].read(cells).in_rows(len(group))
@@ -48,7 +48,7 @@ def parse_together(
     With `skips_errors`, a column that cannot be parsed is left out.
     """
     for group, cells, readings in read_in_groups(parsers, columns):
-        is_number = parsers[group[0]].kind is Kind.NUMBER
+        is_number = parsers[group[0]].type is ColumnType.NUMBER
         for i, j in enumerate(group):
             if is_number and (is_typed := typed_numbers[j]) is not None:  # no decimal mark can change these
                 np.copyto(readings.second[i], readings.first[i], where=is_typed)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from fastclf.arrays import Floats
+from fastclf.core.arrays import Floats
 from fastclf.data.parse_rules import BOOLEAN_UNIT, CURRENCIES, UNITS
 from fastclf.data.parsing.readings import HAS_COMMA, HAS_POINT, MISSING, Readings, matches, read_distinct
 from fastclf.data.spelling import BOOLEANS

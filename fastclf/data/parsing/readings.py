@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastclf.arrays import Array, Booleans, Integers
+from fastclf.core.arrays import Array, Booleans, Integers
 from fastclf.data.values import Factors, strings_at
 from fastclf.kernels.strings import distinct_strings
 

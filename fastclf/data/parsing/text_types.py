@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from fastclf.arrays import Booleans, Floats
+from fastclf.core.arrays import Booleans, Floats
 from fastclf.data.parse_rules import BOOLEAN_UNIT, CURRENCIES, UNITS, Inferred, ParseRules
 from fastclf.data.parsing.column_parser import ColumnParser
 from fastclf.data.parsing.dates import read_dates
 from fastclf.data.parsing.many_columns import are_plain, read_in_groups
 from fastclf.data.parsing.readings import HAS_LEADING_ZERO, MISSING, Readings, matches
 from fastclf.data.records import MAX_EXACT_FLOAT
-from fastclf.data.values import Kind
+from fastclf.data.values import ColumnType
 from fastclf.errors import quote
 
 MAX_TYPO_FRACTION = 0.1
@@ -45,7 +45,7 @@ def read_for_inference(
 
     Yield each one's index, its readings, and whether it plainly holds numbers, so that nothing is left to infer.
     """
-    for group, cells, readings in read_in_groups([ColumnParser("", Kind.NUMBER, own) for own in rules], columns):
+    for group, cells, readings in read_in_groups([ColumnParser("", ColumnType.NUMBER, own) for own in rules], columns):
         readings.set_flag(HAS_LEADING_ZERO, matches(cells, _LEADING_ZERO).reshape(readings.flags.shape))
         is_exact = np.abs(readings.first) < MAX_EXACT_FLOAT
         is_plain = are_plain(readings) & is_exact.any(axis=1) & (is_exact | readings.has(MISSING)).all(axis=1)
@@ -64,11 +64,11 @@ def infer_text_type(
     is_filled = ~numbers.has(MISSING)
     n_filled = int(np.count_nonzero(is_filled))
     if not n_filled:
-        has_levels = not cells.drop_nulls().str.strip_chars().is_in(list(rules.markers(Kind.CATEGORY))).all()
-        return Inferred(Kind.CATEGORY if has_levels else None, rules)
+        has_levels = not cells.drop_nulls().str.strip_chars().is_in(list(rules.markers(ColumnType.CATEGORY))).all()
+        return Inferred(ColumnType.CATEGORY if has_levels else None, rules)
     is_boolean = numbers.units == UNITS.index(BOOLEAN_UNIT)
     if np.count_nonzero(is_boolean) == n_filled:
-        return Inferred(Kind.CATEGORY, replace(rules, unit=BOOLEAN_UNIT))
+        return Inferred(ColumnType.CATEGORY, replace(rules, unit=BOOLEAN_UNIT))
 
     n_needed = n_filled - min(max(1, MAX_TYPO_FRACTION * n_filled), (n_filled - 1) // 2)
     is_number = numbers.is_readable & ~is_boolean
@@ -76,20 +76,20 @@ def infer_text_type(
         return _numbers_or_codes(name, cells, numbers, is_number, rules)
     has_digit = matches(cells, "[0-9]")
     if not has_digit.any():
-        return Inferred(Kind.CATEGORY, rules)
+        return Inferred(ColumnType.CATEGORY, rules)
     if matches(cells, _LIST_OF_NUMBERS)[is_filled].all():
         advice = f"is a list. {_AS_CATEGORY} For numbers, give each item a column of its own."
-        return Inferred(Kind.CATEGORY, rules, _about(cells, is_filled, advice), is_mixture=True)
+        return Inferred(ColumnType.CATEGORY, rules, _about(cells, is_filled, advice), is_mixture=True)
 
-    dates = read_dates(cells, rules.markers(Kind.DATE), rules, any_iso_form=False)
+    dates = read_dates(cells, rules.markers(ColumnType.DATE), rules, any_iso_form=False)
     could_be_dates = not np.isnan(dates.first[is_filled]).any()
     if _are_versions(cells, is_filled, could_be_dates) and not (has_date_order and dates.is_readable[is_filled].all()):
         advice = f"could be a version or a date. {_AS_CATEGORY} For dates, pass --dates day-first or --date-format."
-        return Inferred(Kind.CATEGORY, rules, _about(cells, is_filled, advice) if could_be_dates else None)
+        return Inferred(ColumnType.CATEGORY, rules, _about(cells, is_filled, advice) if could_be_dates else None)
     if np.count_nonzero(dates.is_readable) >= n_needed:
-        return Inferred(Kind.DATE, rules)
+        return Inferred(ColumnType.DATE, rules)
     warning = _mixture_warning(name, cells, is_filled, is_number, dates.is_readable)
-    return Inferred(Kind.CATEGORY, rules, warning, is_mixture=warning is not None)
+    return Inferred(ColumnType.CATEGORY, rules, warning, is_mixture=warning is not None)
 
 
 def infer_string_type(name: str, cells: pl.Series, rules: ParseRules, may_parse: bool) -> Inferred:
@@ -100,16 +100,16 @@ def infer_string_type(name: str, cells: pl.Series, rules: ParseRules, may_parse:
     """
     [(_, numbers, _)] = read_for_inference([cells], [rules])
     as_text = infer_text_type(name, cells, numbers, rules, has_date_order=False)
-    if as_text.kind not in (Kind.NUMBER, Kind.DATE):
-        return Inferred(Kind.CATEGORY, rules, as_text.warning if as_text.is_mixture else None)
+    if as_text.type not in (ColumnType.NUMBER, ColumnType.DATE):
+        return Inferred(ColumnType.CATEGORY, rules, as_text.warning if as_text.is_mixture else None)
     is_filled = ~numbers.has(MISSING)
-    if as_text.kind is Kind.DATE:
+    if as_text.type is ColumnType.DATE:
         advice = f"is a date held as a string. {_AS_CATEGORY} For dates, pass --date-format {quote(name + '=FORMAT')}."
-        return Inferred(Kind.CATEGORY, rules, _about(cells, is_filled, advice))
+        return Inferred(ColumnType.CATEGORY, rules, _about(cells, is_filled, advice))
     is_bad = is_filled & ~numbers.is_readable
     has_markers = np.count_nonzero(~is_filled) > cells.null_count()
     if is_bad.any():
-        return Inferred(Kind.CATEGORY, rules, _about(cells, is_bad, _not_a_number(name)))
+        return Inferred(ColumnType.CATEGORY, rules, _about(cells, is_bad, _not_a_number(name)))
     are_codes = matches(cells, _WHOLE)[is_filled].all() and _are_codes(
         cells.filter(is_filled), numbers.first[is_filled]
     )
@@ -118,9 +118,9 @@ def infer_string_type(name: str, cells: pl.Series, rules: ParseRules, may_parse:
     if may_parse and has_markers and (has_written_markers or not are_codes):
         return as_text
     if are_codes:
-        return Inferred(Kind.CATEGORY, rules)
+        return Inferred(ColumnType.CATEGORY, rules)
     advice = f"is a number held as a string. {_AS_CATEGORY} For numbers, pass --numeric {quote(name)}."
-    return Inferred(Kind.CATEGORY, rules, _about(cells, is_filled, advice))
+    return Inferred(ColumnType.CATEGORY, rules, _about(cells, is_filled, advice))
 
 
 def _are_codes(digits: pl.Series, values: Floats) -> bool:
@@ -150,20 +150,20 @@ def _numbers_or_codes(
         are_short = not matches(cells, "[0-9]{3}").any()  # as hours and months are
         if are_short or not matches(cells, _WHOLE)[is_number].all():
             advice = f"has a leading zero, but was read as a number. For codes, pass --categorical {quote(name)}."
-            return Inferred(Kind.NUMBER, rules, _about(cells, has_leading_zero, advice))
+            return Inferred(ColumnType.NUMBER, rules, _about(cells, has_leading_zero, advice))
         has_one_width = cells.filter(is_number).str.strip_chars().str.len_bytes().n_unique() == 1
         advice = f"has a leading zero, as a code does. {_AS_CATEGORY} For numbers, pass --numeric {quote(name)}."
-        return Inferred(Kind.CATEGORY, rules, None if has_one_width else _about(cells, has_leading_zero, advice))
+        return Inferred(ColumnType.CATEGORY, rules, None if has_one_width else _about(cells, has_leading_zero, advice))
     is_rounded = np.abs(numbers.first) >= MAX_EXACT_FLOAT
     if is_rounded.any() and matches(cells, _WHOLE)[is_number].all():
         advice = f"has more digits than a number keeps. For codes, pass --categorical {quote(name)}."
-        return Inferred(Kind.NUMBER, rules, _about(cells, is_rounded, advice))
+        return Inferred(ColumnType.NUMBER, rules, _about(cells, is_rounded, advice))
     unit = _commonest_unit(numbers)
     is_bare = is_number & (numbers.units == 0) & (numbers.first != 0)
     if unit == "%" and is_bare.any():
         advice = 'has no percent sign, unlike most of the column, and was read as it stands: 12 and "12%" are equal.'
-        return Inferred(Kind.NUMBER, replace(rules, unit=unit), _about(cells, is_bare, advice))
-    return Inferred(Kind.NUMBER, replace(rules, unit=unit))
+        return Inferred(ColumnType.NUMBER, replace(rules, unit=unit), _about(cells, is_bare, advice))
+    return Inferred(ColumnType.NUMBER, replace(rules, unit=unit))
 
 
 def _commonest_unit(numbers: Readings) -> str | None:

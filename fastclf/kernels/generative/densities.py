@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers
+from fastclf.core.arrays import Floats, Integers
 from fastclf.kernels.compiler import inline, kernel, record
 from fastclf.kernels.linear.design import Design, Levels, Workspace, dense_terms, gather
 from fastclf.kernels.simd import (

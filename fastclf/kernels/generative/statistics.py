@@ -7,7 +7,7 @@ constant in a class gets exactly 0.
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers
+from fastclf.core.arrays import Floats, Integers
 from fastclf.kernels.columns import block_weights
 from fastclf.kernels.compiler import kernel
 from fastclf.kernels.linear.design import Design, Levels, Sparse
@@ -159,7 +159,14 @@ def _cross_products(
         i, k = order[place], labels[order[place]]
         scaling = Scaling(by_class.centres[k], by_class.factors[k], by_class.fills[k])
         shifted = Design(
-            numbers32, numbers64, scaling, design.gapped, design.sparse, design.levels, design.n_dense, design.n_terms
+            numbers32,
+            numbers64,
+            scaling,
+            design.indicator_columns,
+            design.sparse,
+            design.levels,
+            design.n_dense,
+            design.n_terms,
         )
         own = products[min(k, len(products) - 1)]
         take(shifted, first + i, weights[i] if len(weights) else 1.0, design.n_terms, held, n_held, own, sums[k])

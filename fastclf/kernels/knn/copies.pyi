@@ -1,3 +1,3 @@
-from fastclf.arrays import Floats, Integers
+from fastclf.core.arrays import Floats, Integers
 
 def find_copies(numbers: Floats, codes: Integers) -> tuple[Integers, Integers]: ...

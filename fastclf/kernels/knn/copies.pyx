@@ -5,7 +5,7 @@ from libc.string cimport memcmp
 
 import numpy as np
 
-from fastclf.arrays import scratch
+from fastclf.core.arrays import scratch
 from fastclf.kernels.threads import map_blocks
 
 cdef extern from *:

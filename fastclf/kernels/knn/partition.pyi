@@ -1,3 +1,3 @@
-from fastclf.arrays import Floats, Integers
+from fastclf.core.arrays import Floats, Integers
 
 def split_nodes(points: Floats, order: Integers, keys: Floats, size: int, smallest: int) -> None: ...

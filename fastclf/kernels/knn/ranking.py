@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.kernels.compiler import inline, kernel
 from fastclf.kernels.knn.distance import Metric, distance
 from fastclf.kernels.knn.shortlist import Shortlists, drop_distant

@@ -1,6 +1,6 @@
 """Score every training row against a block of queries."""
 
-from fastclf.arrays import Array
+from fastclf.core.arrays import Array
 from fastclf.kernels.compiler import kernel
 from fastclf.kernels.knn.scorers import Scorer
 from fastclf.kernels.knn.shortlist import Shortlists, collect

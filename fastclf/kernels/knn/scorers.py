@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats
+from fastclf.core.arrays import Array, Floats
 from fastclf.kernels.compiler import inline, record
 from fastclf.kernels.simd import SHORT, TALL, at, by_lane, by_row, dot_pairs, lane_sum, lanes, magnitude, where, zeros
 

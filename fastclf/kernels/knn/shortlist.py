@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Integers
+from fastclf.core.arrays import Array, Booleans, Integers
 from fastclf.kernels.compiler import inline
 from fastclf.kernels.knn.scorers import Scorer
 from fastclf.kernels.simd import TALL, VECTORS_PER_ROW, at, by_lane, lanes, pop_bit, store, where

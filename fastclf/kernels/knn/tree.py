@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers, scratch
+from fastclf.core.arrays import Array, Floats, Integers, scratch
 from fastclf.kernels.compiler import inline, kernel
 from fastclf.kernels.knn.partition import split_nodes
 from fastclf.kernels.knn.scorers import Gaps, Squares
@@ -22,7 +22,7 @@ LEAF_ROWS = 32
 SUBTREE_ROWS = 1 << 15
 """A subtree this small stays in the cache, so one task builds all its levels."""
 
-MOST_DEPTH = 32
+MAX_DEPTH = 32
 
 
 def _leaf_count(n_rows: int) -> int:

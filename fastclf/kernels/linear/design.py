@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers, kernel_ready
+from fastclf.core.arrays import Floats, Integers, kernel_ready
 from fastclf.kernels.compiler import inline, record
 from fastclf.kernels.simd import LANES, TALL, aligned_zeros, at, by_lane, filled, lane_sum, round_up, store, widened
 from fastclf.kernels.strips import Scaling, multiply, standardise, strip_height, to_panel
@@ -79,7 +79,7 @@ class Design(NamedTuple):
     numbers64: Floats
     scaling: Scaling
     """Padded to whole tiles. The column after the numbers has the centre -1, which makes it the constant."""
-    gapped: Integers
+    indicator_columns: Integers
     """The numbers that have a flag."""
     sparse: Sparse
     levels: Levels
@@ -135,16 +135,16 @@ def with_slack(coefs: Floats) -> Floats:
 def dense_terms(design: Design, row: int, out: Floats) -> None:
     """Write one row's standardised numbers, the constant, and the flags for missing values."""
     if len(design.numbers32):
-        _dense_terms(design.numbers32[row], design.scaling, design.gapped, out)
+        _dense_terms(design.numbers32[row], design.scaling, design.indicator_columns, out)
     else:
-        _dense_terms(design.numbers64[row], design.scaling, design.gapped, out)
+        _dense_terms(design.numbers64[row], design.scaling, design.indicator_columns, out)
 
 
 @inline
-def _dense_terms(numbers: Floats, scaling: Scaling, gapped: Integers, out: Floats) -> None:
+def _dense_terms(numbers: Floats, scaling: Scaling, indicator_columns: Integers, out: Floats) -> None:
     standardise(numbers, scaling, out)
-    for flag in range(len(gapped)):
-        out[len(numbers) + 1 + flag] = numbers[gapped[flag]] != numbers[gapped[flag]]
+    for flag in range(len(indicator_columns)):
+        out[len(numbers) + 1 + flag] = numbers[indicator_columns[flag]] != numbers[indicator_columns[flag]]
 
 
 @inline

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats
+from fastclf.core.arrays import Array, Floats
 from fastclf.kernels.compiler import kernel
 from fastclf.kernels.linear.design import Design, Workspace, padded_scores, scatter, score_strip, with_slack
 from fastclf.kernels.linear.losses import Loss

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers
+from fastclf.core.arrays import Floats, Integers
 from fastclf.kernels.compiler import inline, kernel
 from fastclf.kernels.linear.design import Design, Part, dense_terms
 from fastclf.kernels.simd import LANES, TALL, aligned_zeros, at, by_lane, round_up, store

@@ -1,6 +1,6 @@
 """Coordinate descent on a quadratic with an L1 penalty."""
 
-from fastclf.arrays import Floats
+from fastclf.core.arrays import Floats
 from fastclf.kernels.compiler import kernel
 
 

@@ -6,7 +6,7 @@ and overwrites those scores with the weighted derivatives of the loss: the resid
 
 from typing import Any, NamedTuple
 
-from fastclf.arrays import Floats
+from fastclf.core.arrays import Floats
 from fastclf.kernels.compiler import record
 from fastclf.kernels.simd import at, by_lane, exp, filled, larger, log1p, magnitude, store, where
 from fastclf.kernels.strips import highest

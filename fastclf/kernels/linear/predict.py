@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastclf.arrays import Floats
+from fastclf.core.arrays import Floats
 from fastclf.kernels.compiler import kernel
 from fastclf.kernels.linear.design import Design, Workspace, score_strip, with_slack
 from fastclf.kernels.linear.gradient import pass_work

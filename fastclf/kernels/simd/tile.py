@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import models, register_model
 from numpy.typing import DTypeLike
 
-from fastclf.arrays import Array
+from fastclf.core.arrays import Array
 from fastclf.kernels.numba_internals import cgutils
 from fastclf.kernels.target import VECTOR_BYTES
 

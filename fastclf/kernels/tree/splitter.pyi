@@ -1,6 +1,6 @@
 from typing import Any
 
-from fastclf.arrays import Booleans, Floats, Integers
+from fastclf.core.arrays import Booleans, Floats, Integers
 
 class Splitter:
     def __init__(

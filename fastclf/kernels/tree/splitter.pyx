@@ -120,11 +120,11 @@ cdef class Splitter:
                 cut = best_threshold(&self.problem, node, UNBOUNDED, &spare[0])
                 send(&self.problem, node.words, cut.place, False, sides)
                 send(&self.problem, node.words + cut.place, cut.n_present - cut.place, True, sides)
-                send(&self.problem, node.words + cut.n_present, node.n - cut.n_present, not cut.gaps_go_left, sides)
+                send(&self.problem, node.words + cut.n_present, node.n - cut.n_present, not cut.missing_go_left, sides)
                 neighbours[i, 0] = row_of(&self.problem, node.words[cut.place - 1])
                 neighbours[i, 1] = row_of(&self.problem, node.words[cut.place])
                 gaps[i, 1] = cut.n_present < node.n
-                gaps[i, 0] = cut.gaps_go_left if gaps[i, 1] else is_left_heavier(&self.problem, sides)
+                gaps[i, 0] = cut.missing_go_left if gaps[i, 1] else is_left_heavier(&self.problem, sides)
         return *found[:3], found[3].view(bool), found[4][:n_listed].copy()
 
 

@@ -9,7 +9,7 @@ from fastclf.kernels.tree.costs cimport is_leaf_sized, label_of, weight_of, x_lo
 
 cdef enum:
     FEW_LEVELS = 10  # up to which every subset is tried: 511 of them
-    MOST_ORDERS = 8  # classes by whose rates more levels than that are ordered, the heaviest first
+    MAX_ORDERS = 8  # classes by whose rates more levels than that are ordered, the heaviest first
 
 
 def spare_size(Py_ssize_t n_levels, Py_ssize_t n_classes):
@@ -30,7 +30,7 @@ cdef Subset best_subset(const Problem* problem, Node node, double bound, double*
     cdef double* untried = spare + problem.n_classes
     memcpy(untried, node.counts, 8 * problem.n_classes)
     cdef Py_ssize_t heaviest
-    for _ in range(1 if n_present == 2 else min(n_present, MOST_ORDERS)):
+    for _ in range(1 if n_present == 2 else min(n_present, MAX_ORDERS)):
         heaviest = 0
         for k in range(problem.n_classes):
             heaviest = k if untried[k] > untried[heaviest] else heaviest

@@ -20,7 +20,7 @@ cdef Cut best_threshold(const Problem* problem, Node node, double bound, double*
     if n_present < node.n:
         other = scan(problem, node, n_present, min(bound, best.cost + node.margin) if best.place else bound, spare)
         if other.place and (not best.place or other.place < best.place or other.cost < best.cost - node.margin):
-            best, best.gaps_go_left = other, True
+            best, best.missing_go_left = other, True
     best.n_present = n_present
     return best
 

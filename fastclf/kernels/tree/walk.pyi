@@ -2,7 +2,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.core.arrays import Array, Floats, Integers
 
 STEP: np.dtype[Any]
 

@@ -11,10 +11,10 @@ cdef enum:
 cdef struct Step:
     double threshold
     int32_t column  # among the numbers; or, below 0, the complement of one among the categories
-    int32_t gaps_go_right
+    int32_t missing_go_right
     int32_t[2] children  # a leaf's are itself
 
-STEP = np.dtype([("threshold", "f8"), ("column", "i4"), ("gaps_go_right", "i4"), ("children", "i4", 2)])
+STEP = np.dtype([("threshold", "f8"), ("column", "i4"), ("missing_go_right", "i4"), ("children", "i4", 2)])
 
 
 def find_leaves(
@@ -45,7 +45,7 @@ def find_leaves(
                     step = &steps[node]
                     if step.column >= 0:
                         x = numbers[first + i, step.column]
-                        right = (x > step.threshold) | ((x != x) & step.gaps_go_right)
+                        right = (x > step.threshold) | ((x != x) & step.missing_go_right)
                     else:
                         right = not contains(
                             first_level + level_starts[node],

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Floats
+from fastclf.core.arrays import Floats
 from fastclf.data.table import Table
+from fastclf.display.summary import Section
 from fastclf.kernels.strips import LOG_PROBABILITIES, PROBABILITIES
 from fastclf.models.base import Model, expect, expect_array
 from fastclf.models.explanation import Question
-from fastclf.summary import Section
 
 RULES = "posterior", "likelihood"
 
 
-class Belief(NamedTuple):
+class ClassPriors(NamedTuple):
     """What a user says of the classes before any row is seen."""
 
     priors: Floats | None

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Booleans, Floats, Integers
+from fastclf.core.arrays import Booleans, Floats, Integers
+from fastclf.core.pickling import PicklesFieldsOnly
 from fastclf.data.schema import Schema
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table
 from fastclf.distributions import is_count
 from fastclf.errors import DataError
 from fastclf.kernels.threads import map_blocks
 from fastclf.models.base import expect, expect_array, expect_indices
-from fastclf.pickling import PicklesFieldsOnly
 
 FAMILIES = "gaussian", "bernoulli", "poisson", "multinomial", "categorical"
 GAUSSIAN, BERNOULLI, POISSON, MULTINOMIAL, CATEGORICAL = range(len(FAMILIES))
 COUNTS = BERNOULLI, POISSON, MULTINOMIAL
 
-MOST_INDEX = 1_000_000
+MAX_INDEX = 1_000_000
 
 _REFUSALS = {
     BERNOULLI: "{} is neither 0 nor 1, as a bernoulli value must be.",
@@ -74,7 +74,7 @@ class Columns(PicklesFieldsOnly):
 
     def grown(self, highest: Floats, schema: Schema) -> "Columns":
         """With room for the highest value of each number."""
-        for j in self.places[CATEGORICAL][highest[self.places[CATEGORICAL]] >= MOST_INDEX]:
+        for j in self.places[CATEGORICAL][highest[self.places[CATEGORICAL]] >= MAX_INDEX]:
             problem = f"{highest[j]:g} is too large for the index of a category. List it in categorical_features."
             raise DataError(problem, schema.numbers[j].name)
         needed = np.maximum(highest[self.places[CATEGORICAL]] + 1, self.n_indices)
@@ -167,7 +167,7 @@ class Columns(PicklesFieldsOnly):
         expect(np.array_equal(self.group_ends, _group_ends(schema)), "list of groups")
         expect(np.isin(self.families[self.n_numbers :], COUNTS).all(), "family")
         expect_array(self.n_indices, self.places[CATEGORICAL].shape, "list of levels", np.int64)
-        expect_indices(self.n_indices, MOST_INDEX + 1, "list of levels")
+        expect_indices(self.n_indices, MAX_INDEX + 1, "list of levels")
         expect(isinstance(self.threshold, float | None), "threshold")
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Floats, Integers
+from fastclf.core.arrays import Array, Booleans, Floats, Integers
 from fastclf.kernels.threads import map_blocks
 from fastclf.models.generative.scatter import Scatter
 from fastclf.models.linear.terms import Terms

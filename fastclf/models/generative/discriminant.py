@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Floats, Integers
+from fastclf.core.arrays import Array, Booleans, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
+from fastclf.display.summary import Section, Summary
 from fastclf.distributions import log_peak
 from fastclf.errors import FitWarning, RedundancyWarning, SingularCovarianceWarning, listing
 from fastclf.kernels.generative.densities import Densities, FullGaussians, SharedGaussians, Whitening, log_densities
@@ -19,10 +20,9 @@ from fastclf.models.explanation import Question, Reasons, by_column
 from fastclf.models.generative.base import Generative
 from fastclf.models.generative.scatter import Scatter
 from fastclf.models.linear.families import for_classes
-from fastclf.models.linear.model import Linear
+from fastclf.models.linear.model import LinearModel
 from fastclf.models.linear.report import Report
 from fastclf.models.linear.terms import Terms
-from fastclf.summary import Section, Summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +69,12 @@ class Discriminant(Generative):
         return terms.with_averages(coefs)
 
     @cached_property
-    def linear(self) -> Linear:
+    def linear(self) -> LinearModel:
         assert self.coefs is not None
         none, shown = np.zeros(len(self.terms), bool), self.terms.contrasts.copy()
         shown[self.terms.constant] = True
-        report = Report(np.inf, 0.0, False, False, iterations=0, redundant=none, separated=none)
-        return Linear(for_classes(len(self.priors)).name, None, self.terms, shown, self.coefs, None, 1.0, report)
+        report = Report(np.inf, 0.0, False, False, iterations=0, collinear=none, separated=none)
+        return LinearModel(for_classes(len(self.priors)).name, None, self.terms, shown, self.coefs, None, 1.0, report)
 
     @cached_property
     def projection(self) -> tuple[Floats, Floats]:
@@ -178,13 +178,16 @@ class Discriminant(Generative):
         if self.coefs is not None:
             sections += self.linear.summary(schema, classes).sections if len(labels) == 2 else []
         title = f"{'Quadratic' if self.coefs is None else 'Linear'} discriminant analysis"
-        facts = {"rows": self.terms.survey.rows, "rule": self.rule}
+        facts = {"rows": self.terms.column_stats.rows, "rule": self.rule}
         return Summary(title, sections, facts, list(map(str, self.problems(schema, classes))))
 
     def check(self, schema: Schema, n_classes: int) -> None:
         self._check_priors(n_classes)
         self.terms.check(schema, len(schema.numbers))
-        expect(self.terms.has_intercept and not len(self.terms.gapped) and not schema.sparse_width, "list of terms")
+        expect(
+            self.terms.has_intercept and not len(self.terms.indicator_columns) and not schema.sparse_width,
+            "list of terms",
+        )
         self.scatter.check(n_classes, len(self.terms))
         expect_array(self.used, (len(self.terms),), "list of terms", bool)
         count, size = n_classes if self.coefs is None else 1, int(self.used.sum())

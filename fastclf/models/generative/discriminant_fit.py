@@ -4,20 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastclf.arrays import Booleans, Floats, Integers
+from fastclf.core.arrays import Booleans, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.distributions import whitening
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.kernels.threads import serial_blas
-from fastclf.models.generative.base import Belief
+from fastclf.models.column_stats import ColumnStats, level_starts
+from fastclf.models.generative.base import ClassPriors
 from fastclf.models.generative.covariance import dependent_columns, floored, ledoit_wolf, shrunk
 from fastclf.models.generative.discriminant import Discriminant
 from fastclf.models.generative.scatter import Scatter
 from fastclf.models.linear.terms import Terms
 from fastclf.models.sources import Source
-from fastclf.models.survey import Survey, level_starts
 
-MOST_TERMS, MOST_ENTRIES = 5_000, 60_000_000
+MAX_TERMS, MAX_ENTRIES = 5_000, 60_000_000
 """In one covariance, and in all of them together, which then take 480 MB."""
 
 SHARP = 1e-6
@@ -29,7 +29,7 @@ class Settings:
     """An estimator's parameters, checked."""
 
     is_shared: bool
-    belief: Belief
+    belief: ClassPriors
     reg_param: float
     shrinkage: float | None
     """None for Ledoit and Wolf's."""
@@ -52,15 +52,18 @@ def fit(
     _refuse_shape(schema, 1 if is_pooled else n_classes)
     if is_pooled and not settings.is_pooled:
         raise ParameterError("priors and solver have changed since the first call to partial_fit. Call fit.")
-    survey = Survey.of(source, schema)
-    survey = survey if earlier is None else earlier.terms.survey.merge(survey)
-    survey.refuse_overflow([column.name for column in schema.numbers])
-    terms = Terms.of(survey, schema, has_intercept=True, gapped=np.empty(0, np.int64))
+    column_stats = ColumnStats.of(source, schema)
+    column_stats = column_stats if earlier is None else earlier.terms.column_stats.merge(column_stats)
+    column_stats.refuse_overflow([column.name for column in schema.numbers])
+    terms = Terms.of(column_stats, schema, has_intercept=True, indicator_columns=np.empty(0, np.int64))
     with serial_blas:
         scatter = Scatter.of(source, terms, n_classes, is_pooled)
         if earlier is not None:
-            means, was_empty = earlier.scatter.means.copy(), np.flatnonzero(earlier.terms.survey.moments.present == 0)
-            means[:, was_empty] = survey.moments.mean[was_empty]  # those gaps had no mean to take until now
+            means, was_empty = (
+                earlier.scatter.means.copy(),
+                np.flatnonzero(earlier.terms.column_stats.moments.present == 0),
+            )
+            means[:, was_empty] = column_stats.moments.mean[was_empty]  # those gaps had no mean to take until now
             scatter = earlier.scatter._replace(means=means).merge(scatter)
         priors, rule = settings.belief.given(scatter.weights)
         estimate = _Estimate(terms, scatter, settings)
@@ -74,7 +77,7 @@ def _refuse_shape(schema: Schema, n_matrices: int) -> None:
     if schema.sparse_width:
         raise DataError("X is sparse, but discriminant analysis needs dense rows. Pass X.toarray(), or use NaiveBayes.")
     size = len(schema.numbers) + int(level_starts(schema)[-1])
-    if size > (most := min(MOST_TERMS, int(np.sqrt(MOST_ENTRIES / n_matrices)))):
+    if size > (most := min(MAX_TERMS, int(np.sqrt(MAX_ENTRIES / n_matrices)))):
         widest = max(schema.categories, key=lambda column: column.n_codes, default=None)
         cause = f" ({quote(widest.name)} has {len(widest.levels):,} levels)" if widest else ""
         raise DataError(
@@ -96,10 +99,10 @@ class _Estimate:
         self.is_regularised = settings.reg_param > 0 or settings.shrinkage != 0
         self.tol = max(settings.tol, 1e-7)  # a covariance holds no finer detail
         # A weight counts as so many rows, but weights that are scaled down do not make the rows fewer.
-        self.counts = scatter.weights * max(1, terms.survey.rows / terms.survey.weight)
+        self.counts = scatter.weights * max(1, terms.column_stats.rows / terms.column_stats.weight)
 
         total, is_used = scatter.total, terms.contrasts.copy()
-        is_used[: terms.constant] = terms.survey.moments.deviation > 0
+        is_used[: terms.constant] = terms.column_stats.moments.deviation > 0
         used: Integers = np.flatnonzero(is_used & (total.diagonal() > 0))
         # A number that is constant in a class has a variance of 0, or of a gap's rounding; a level, of a share's.
         least = total.diagonal() * np.where(np.arange(len(terms)) < terms.constant, 1e-28, 1e-11)

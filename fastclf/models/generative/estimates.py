@@ -1,4 +1,4 @@
-"""From tallies to each family's parameters, smoothed."""
+"""From stats to each family's parameters, smoothed."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,12 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers
+from fastclf.core.arrays import Floats, Integers
 from fastclf.data.table import FIRST_LEVEL, MISSING
 from fastclf.models.generative.columns import BERNOULLI, GAUSSIAN, MULTINOMIAL, POISSON, Columns
-from fastclf.models.generative.tallies import Tallies
+from fastclf.models.generative.sufficient_stats import SufficientStats
 
-LEAST_SMOOTHING = 1e-30
+MIN_SMOOTHING = 1e-30
 """So that, even with no smoothing, a class in which a number is constant has a density."""
 
 
@@ -36,7 +36,7 @@ class Estimates:
     """Logarithms are as `smoothed` gives them, with a line for each class."""
 
     columns: Columns
-    tallies: Tallies
+    stats: SufficientStats
     code_starts: Integers
     alpha: float
     extras: Floats
@@ -45,7 +45,7 @@ class Estimates:
 
     @cached_property
     def overall(self) -> tuple[Floats, Floats]:
-        return self.tallies.overall()
+        return self.stats.overall()
 
     @cached_property
     def varying(self) -> Integers:
@@ -56,19 +56,17 @@ class Estimates:
     @cached_property
     def gaussians(self) -> tuple[Floats, Floats]:
         """Each number's mean and variance. A class that has no value of it takes those of all the rows."""
-        tallies, (mean, variance) = self.tallies, self.overall
-        has_values = tallies.present > 0
-        variances = np.where(has_values, tallies.squares / np.where(has_values, tallies.present, 1), variance)
-        return np.where(has_values, tallies.means, mean), variances + max(
-            self.var_smoothing, LEAST_SMOOTHING
-        ) * variance
+        stats, (mean, variance) = self.stats, self.overall
+        has_values = stats.present > 0
+        variances = np.where(has_values, stats.squares / np.where(has_values, stats.present, 1), variance)
+        return np.where(has_values, stats.means, mean), variances + max(self.var_smoothing, MIN_SMOOTHING) * variance
 
     @cached_property
     def counts(self) -> tuple[Floats, Floats]:
         """For each column of counts, the a and c of its log-probability a x + c, apart from any factorials."""
-        totals, places, alpha = self.tallies.totals, self.columns.places, self.alpha
-        present = self.tallies.weights[:, None] + np.zeros_like(totals)
-        present[:, : self.columns.n_numbers] = self.tallies.present
+        totals, places, alpha = self.stats.totals, self.columns.places, self.alpha
+        present = self.stats.weights[:, None] + np.zeros_like(totals)
+        present[:, : self.columns.n_numbers] = self.stats.present
         slopes, constants = np.zeros((2, 2, *totals.shape))
         if len(places[GAUSSIAN]) == totals.shape[1]:
             return slopes, constants
@@ -93,14 +91,14 @@ class Estimates:
     @cached_property
     def levels(self) -> Floats:
         """The log-probability of each code. One that is no level is skipped, and so has 0."""
-        logs = np.zeros((2, *self.tallies.levels.shape))
+        logs = np.zeros((2, *self.stats.levels.shape))
         for start, stop in pairwise(self.code_starts):
             codes = self.known_codes(start, stop)
-            counts = self.tallies.levels[:, codes]
+            counts = self.stats.levels[:, codes]
             logs[..., codes] = smoothed(counts, 1.0, counts.sum(axis=1, keepdims=True), len(codes), self.alpha)
         return logs
 
     def known_codes(self, start: int, stop: int) -> Integers:
         """One category's levels, and then its gap if training had any."""
-        gap = [start + MISSING] if self.tallies.levels[:, start + MISSING].any() else []
+        gap = [start + MISSING] if self.stats.levels[:, start + MISSING].any() else []
         return np.array([*range(start + FIRST_LEVEL, stop), *gap], np.int64)

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers, kernel_ready
+from fastclf.aliases import released_names
+from fastclf.core.arrays import Array, Floats, Integers, kernel_ready
 from fastclf.data.column import Column
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
+from fastclf.display.summary import Section, Summary
 from fastclf.distributions import log_factorial, log_peak, log_softmax
 from fastclf.errors import DataError
 from fastclf.kernels.columns import Moments
@@ -20,8 +22,9 @@ from fastclf.kernels.linear.design import Design, float_pair, padded_scores, wit
 from fastclf.kernels.simd import LANES, aligned_zeros, round_up
 from fastclf.kernels.strips import PROBABILITIES, RAW, Scaling
 from fastclf.models.base import expect, expect_array
+from fastclf.models.column_stats import refuse_extremes
 from fastclf.models.explanation import TELLING_WORDS, Question, Reasons, by_column, notes_on_words
-from fastclf.models.generative.base import Belief, Generative
+from fastclf.models.generative.base import ClassPriors, Generative
 from fastclf.models.generative.columns import (
     BERNOULLI,
     CATEGORICAL,
@@ -33,10 +36,8 @@ from fastclf.models.generative.columns import (
     Columns,
 )
 from fastclf.models.generative.estimates import Estimates, plain
-from fastclf.models.generative.tallies import Tallies
+from fastclf.models.generative.sufficient_stats import SufficientStats
 from fastclf.models.sources import Batch, Source
-from fastclf.models.survey import refuse_extremes
-from fastclf.summary import Section, Summary
 
 FINITE, ORDER = range(2)
 """The two parts of a logarithm from `smoothed`."""
@@ -53,9 +54,9 @@ class Smoothing(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Naive(Generative):
+class NaiveBayesModel(Generative):
     columns: Columns
-    tallies: Tallies
+    stats: SufficientStats
     code_starts: Integers
     smoothing: Smoothing
 
@@ -67,9 +68,9 @@ class Naive(Generative):
         n_classes: int,
         columns: Columns,
         smoothing: Smoothing,
-        belief: Belief,
-        earlier: "Naive | None" = None,
-    ) -> "Naive":
+        belief: ClassPriors,
+        earlier: "NaiveBayesModel | None" = None,
+    ) -> "NaiveBayesModel":
         """Fit these rows, together with those that an earlier model has seen."""
         columns = columns if earlier is None else earlier.columns
         moments = source.fold(lambda batch: batch.table.moments(), Moments.merge)
@@ -77,33 +78,33 @@ class Naive(Generative):
         columns = columns.grown(moments.high, schema)
         starts = columns.code_starts(schema)
 
-        def tally(batch: Batch) -> Tallies:
-            return Tallies.of(
+        def tally(batch: Batch) -> SufficientStats:
+            return SufficientStats.of(
                 replace(batch, table=columns.admit(batch.table, schema, Counter())), columns, starts, n_classes
             )
 
-        tallies = source.fold(tally, Tallies.merge)
+        stats = source.fold(tally, SufficientStats.merge)
         if earlier is not None:
-            tallies = earlier.tallies.widened(earlier.code_starts, starts).merge(tallies)
-        for j in np.flatnonzero(~np.isfinite(tallies.totals.sum(axis=0))):
+            stats = earlier.stats.widened(earlier.code_starts, starts).merge(stats)
+        for j in np.flatnonzero(~np.isfinite(stats.totals.sum(axis=0))):
             raise DataError("its numbers are too large to add up. Divide them by a constant.", f"x{j}")
-        return cls(*belief.given(tallies.weights), columns, tallies, starts, smoothing)
+        return cls(*belief.given(stats.weights), columns, stats, starts, smoothing)
 
     @property
     def class_weights(self) -> Floats:
-        return self.tallies.weights
+        return self.stats.weights
 
     def admit(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
         return self.columns.admit(table, schema, unseen)
 
     @cached_property
     def estimates(self) -> Estimates:
-        return Estimates(self.columns, self.tallies, self.code_starts, *self.smoothing)
+        return Estimates(self.columns, self.stats, self.code_starts, *self.smoothing)
 
     @cached_property
     def _scaling(self) -> Scaling:
         """A Gaussian number is standardised, a count stays as it is, and a gap stays NaN."""
-        centres, factors, fills = aligned_zeros(3, round_up(max(1, self.tallies.means.shape[1]), LANES))
+        centres, factors, fills = aligned_zeros(3, round_up(max(1, self.stats.means.shape[1]), LANES))
         (means, variances), varying = self.estimates.overall, self.estimates.varying
         factors[:], fills[:] = 1, np.nan
         centres[varying], factors[varying] = means[varying], variances[varying] ** -0.5
@@ -221,7 +222,7 @@ class Naive(Generative):
     def _telling_words(self, text: Column, span: slice) -> list[tuple[str, Floats]]:
         """For each class in turn, the words that it has most often beside the others; each with its rates."""
         logs = self.count_logs[:, self.columns.n_numbers :][:, span]
-        ranked, totals = np.sort(np.maximum(logs, -1e9), axis=0), self.tallies.totals[:, self.columns.n_numbers :]
+        ranked, totals = np.sort(np.maximum(logs, -1e9), axis=0), self.stats.totals[:, self.columns.n_numbers :]
         order = np.lexsort([-totals[:, span].sum(axis=0), ranked[-2] - ranked[-1]])
         owners = logs.argmax(axis=0)[order]
         most = None if len(order) <= TELLING_WORDS * len(logs) else TELLING_WORDS
@@ -265,6 +266,9 @@ class Naive(Generative):
         starts, (alpha, extras, var_smoothing) = self.columns.code_starts(schema), self.smoothing
         expect_array(self.code_starts, starts.shape, "list of levels", np.int64)
         expect(np.array_equal(self.code_starts, starts), "list of levels")
-        self.tallies.check(n_classes, len(schema.numbers), len(self.columns.families), int(starts[-1]))
+        self.stats.check(n_classes, len(schema.numbers), len(self.columns.families), int(starts[-1]))
         expect_array(extras, self.columns.families.shape, "smoothing")
         expect((extras > 0).all() and 0 <= alpha < np.inf and 0 <= var_smoothing < np.inf, "smoothing")
+
+
+__getattr__ = released_names(__name__)  # for pickles from earlier releases

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Floats, kernel_ready
+from fastclf.core.arrays import Floats, kernel_ready
 from fastclf.kernels.columns import merge_moments
 from fastclf.kernels.generative.statistics import class_shifts, cross_products
 from fastclf.models.base import expect, expect_array
@@ -25,7 +25,7 @@ class Scatter(NamedTuple):
     @classmethod
     def of(cls, source: Source, terms: Terms, n_classes: int, pooled: bool) -> "Scatter":
         def of_batch(batch: Batch) -> Scatter:
-            labels, fills = kernel_ready(batch.targets), terms.survey.moments.mean
+            labels, fills = kernel_ready(batch.targets), terms.column_stats.moments.mean
             shifts = class_shifts(batch.table.numbers, labels, n_classes, fills)
             sums, products = cross_products(terms.design(batch.table), labels, batch.weights, shifts, fills, pooled)
             weights, sums[:, terms.constant] = sums[:, terms.constant].copy(), 0

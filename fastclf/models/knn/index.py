@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Floats, Integers, scratch
+from fastclf.core.arrays import Array, Booleans, Floats, Integers, scratch
 from fastclf.data.table import Table
 from fastclf.kernels.knn.copies import find_copies
 from fastclf.kernels.knn.distance import Metric
@@ -14,16 +14,16 @@ from fastclf.kernels.knn.ranking import Originals, rank
 from fastclf.kernels.knn.scan import scan
 from fastclf.kernels.knn.scorers import Bounds, Gaps, Scorer, Squares
 from fastclf.kernels.knn.shortlist import Shortlists, empty_shortlists
-from fastclf.kernels.knn.tree import MOST_DEPTH, node_boxes, tree_order, walk
+from fastclf.kernels.knn.tree import MAX_DEPTH, node_boxes, tree_order, walk
 from fastclf.kernels.simd import lanes
 from fastclf.kernels.threads import blocks, map_blocks, parallel_map, thread_count
-from fastclf.models.knn.pruning import BoundSketcher, best_directions, may_pay
-from fastclf.models.knn.sketches import (
-    CodeSketcher,
-    FloatSketcher,
-    GapSketcher,
-    ProductSketcher,
-    Sketcher,
+from fastclf.models.knn.pruning import BoundQuantiser, best_directions, may_pay
+from fastclf.models.knn.quantisers import (
+    CodeQuantiser,
+    FloatQuantiser,
+    GapQuantiser,
+    ProductQuantiser,
+    Quantiser,
     every_row,
     interleave,
 )
@@ -55,7 +55,7 @@ def tree_pays(n_rows: int, n_numbers: int) -> bool:
 class _Scan:
     """The training rows as one kind of sketch, all of which are scored for every query."""
 
-    def __init__(self, sketcher: Sketcher, table: Table, rows: Integers) -> None:
+    def __init__(self, sketcher: Quantiser, table: Table, rows: Integers) -> None:
         self.sketcher, self.rows = sketcher, rows
         self.panels = interleave(partial(sketcher.rows, table), rows, lanes(sketcher.dtype), sketcher)
 
@@ -87,14 +87,14 @@ class _Tree:
 
     TASK_QUERIES = 2048
 
-    def __init__(self, sketcher: FloatSketcher, table: Table, rows: Integers) -> None:
+    def __init__(self, sketcher: FloatQuantiser, table: Table, rows: Integers) -> None:
         order = self._order(sketcher, table, rows)
         self.sketcher, self.rows = sketcher, order if len(rows) == len(table) else rows[order]
         self.panels = interleave(partial(sketcher.rows, table), self.rows, lanes(sketcher.dtype), sketcher)
         self.boxes = node_boxes(self.panels, len(rows), sketcher.width)
 
     @staticmethod
-    def _order(sketcher: FloatSketcher, table: Table, rows: Integers) -> Integers:
+    def _order(sketcher: FloatQuantiser, table: Table, rows: Integers) -> Integers:
         points = scratch((len(rows), sketcher.width), sketcher.dtype)
         map_blocks(
             lambda block: np.copyto(points[block], sketcher.rows(table, rows[block])), len(rows), 8 * sketcher.width
@@ -109,7 +109,7 @@ class _Tree:
 
     def run(self, scorer: Scorer, shard: slice, sketch: Array, lists: Shortlists) -> None:
         assert isinstance(scorer, Squares | Gaps)
-        walk(scorer, self.panels, self.boxes, sketch, lists, np.empty((MOST_DEPTH, 2)))
+        walk(scorer, self.panels, self.boxes, sketch, lists, np.empty((MAX_DEPTH, 2)))
 
 
 class Index:
@@ -125,7 +125,7 @@ class Index:
         self.metric, self.table = metric, table
         rows, next_copy = find_copies(table.numbers, table.codes)
         self.n_distinct, self.originals = len(rows), Originals(metric, table.numbers, table.codes, next_copy)
-        self._products = cache(partial(ProductSketcher, metric, table))
+        self._products = cache(partial(ProductQuantiser, metric, table))
         self._shuffled: Integers | None = None
         """The distinct rows, if they are scanned by their products."""
         self._pruned: dict[int, _Scan | None] = {}
@@ -136,12 +136,12 @@ class Index:
         """The ways to search, from coarse to fine. Each is built only if a query gets as far."""
         metric, table = self.metric, self.table
         if not (table.numbers.size or metric.averaged or np.ptp(metric.code_weights)):
-            return [lambda: _Scan(CodeSketcher(table), table, rows)]
+            return [lambda: _Scan(CodeQuantiser(table), table, rows)]
 
         def floats(layout: type[_Scan | _Tree], rows: Integers, dtype: type[np.floating]) -> _Scan | _Tree:
-            return layout(FloatSketcher(metric, table, dtype), table, rows)
+            return layout(FloatQuantiser(metric, table, dtype), table, rows)
 
-        dtypes: list[Any] = [np.float32, np.float64] if FloatSketcher.fits_float32(metric, table) else [np.float64]
+        dtypes: list[Any] = [np.float32, np.float64] if FloatQuantiser.fits_float32(metric, table) else [np.float64]
         if use_tree is None:
             use_tree = tree_pays(len(rows), table.numbers.shape[1])
         if use_tree and not (table.codes.size or metric.averaged):
@@ -152,8 +152,8 @@ class Index:
         if metric.squared:
             self._shuffled, products = rows, self._products  # a stage that held `self` would keep it from being freed
             return [lambda: _Scan(products(), table, rows), *fine]
-        if not metric.averaged and GapSketcher.fits(table):
-            return [lambda: _Scan(GapSketcher(metric, table), table, rows), *fine]
+        if not metric.averaged and GapQuantiser.fits(table):
+            return [lambda: _Scan(GapQuantiser(metric, table), table, rows), *fine]
         return [*fine]
 
     def _pruning(self, queries: Table, k: int) -> _Scan | None:
@@ -164,7 +164,7 @@ class Index:
             return None
         if band not in (known := self._pruned):
             directions = best_directions(self._products(), self.table, rows, queries, k)
-            sketcher = None if directions is None else BoundSketcher(self._products(), directions, self.table, rows)
+            sketcher = None if directions is None else BoundQuantiser(self._products(), directions, self.table, rows)
             self._pruned = known = {band: None if sketcher is None else _Scan(sketcher, self.table, rows)}
         return known[band]
 

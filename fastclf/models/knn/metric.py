@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Floats
+from fastclf.core.arrays import Floats
+from fastclf.core.parameters import choice
 from fastclf.data.frames import Frame
 from fastclf.data.schema import Schema
 from fastclf.data.table import MISSING
 from fastclf.errors import DataError, ParameterError
 from fastclf.kernels.columns import Moments
 from fastclf.kernels.knn.distance import Metric
-from fastclf.parameters import choice
 
 METRICS = ("euclidean", "manhattan", "hamming", "mixed", "gower")
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}

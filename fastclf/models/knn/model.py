@@ -5,9 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.aliases import released_names
+from fastclf.core.arrays import Array, Floats, Integers
+from fastclf.core.parameters import count
 from fastclf.data.schema import Schema
 from fastclf.data.table import MISSING, Table
+from fastclf.display.summary import Section, Summary
 from fastclf.errors import ParameterError
 from fastclf.kernels.columns import Moments
 from fastclf.kernels.threads import blocks, map_blocks
@@ -15,9 +18,7 @@ from fastclf.models.base import Dataset, Model, expect, expect_array, expect_ind
 from fastclf.models.explanation import Neighbour, Question, Reasons
 from fastclf.models.knn.index import Index
 from fastclf.models.knn.metric import METRICS, kernel_metric, learn_columns, settle_name
-from fastclf.models.knn.votes import Ballot, Votes, cast_votes
-from fastclf.parameters import count
-from fastclf.summary import Section, Summary
+from fastclf.models.knn.votes import VoteCounter, Votes, cast_votes
 
 CHUNK_NEIGHBOURS = 1 << 20
 """Neighbours held at once, so that memory does not grow with queries times K."""
@@ -29,7 +30,7 @@ def refuse_too_many(k: int, available: int) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Neighbours(Model):
+class KnnModel(Model):
     """The training rows, and how to measure and count them."""
 
     numbers: Floats
@@ -64,7 +65,7 @@ class Neighbours(Model):
         feature_weights: Floats,
         scale: bool | str,
         use_tree: bool | None,
-    ) -> "Neighbours":
+    ) -> "KnnModel":
         """If the rows are on a cluster, the model has the settings and none of them."""
         source, metric = training.source, settle_name(metric, training.schema)
         rows = source.specimen if source.is_remote else training.rows
@@ -140,10 +141,10 @@ class Neighbours(Model):
         totals = np.bincount(self.labels, self.row_weights, self.n_classes)
         return totals / totals.sum()
 
-    def ballot(self, distances: Floats, neighbours: Integers, rule: Votes) -> Ballot:
+    def ballot(self, distances: Floats, neighbours: Integers, rule: Votes) -> VoteCounter:
         votes = cast_votes(rule, distances)
         votes = votes if self.row_weights is None else votes * self.row_weights[neighbours]
-        return Ballot(votes, self.labels[neighbours], self._priors)
+        return VoteCounter(votes, self.labels[neighbours], self._priors)
 
     def reasons(self, question: Question) -> Reasons:
         distances, found = self.nearest(question.row, self.k)
@@ -165,7 +166,7 @@ class Neighbours(Model):
             Section(
                 "",
                 ["column", "kind", "weight"],
-                [(c.name, str(c.kind), weight) for c, weight in columns],
+                [(c.name, str(c.type), weight) for c, weight in columns],
                 labels=["column", "type", "weight"],
             ),
             Section("", ["class", "rows"], list(counts)),
@@ -198,3 +199,6 @@ class Neighbours(Model):
             expect(weights is None or (np.isfinite(weights) & (weights > 0)).all(), "list of weights")
         expect(type(self.k) is int and self.k > 0 and self.votes in ("uniform", "distance"), "vote")
         expect(self.metric in METRICS and not (n_codes and self.metric == "euclidean"), "metric")
+
+
+__getattr__ = released_names(__name__)  # for pickles from earlier releases

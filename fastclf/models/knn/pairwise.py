@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Floats, Rows
+from fastclf.core.arrays import Floats, Rows
 from fastclf.data.frames import Frame
 from fastclf.data.schema import Schema
 from fastclf.kernels.knn.distance import all_distances

@@ -9,30 +9,30 @@ import math
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Floats, Integers
+from fastclf.core.arrays import Array, Booleans, Floats, Integers
 from fastclf.data.table import Table
 from fastclf.kernels.knn.scorers import Bounds, Scorer
 from fastclf.kernels.simd import TALL, aligned_empty, lanes, round_up
 from fastclf.kernels.threads import map_blocks, serial_blas
-from fastclf.models.knn.sketches import LARGEST_INT16, ProductSketcher, every_row, packed, unpacked
+from fastclf.models.knn.quantisers import MAX_INT16, ProductQuantiser, every_row, packed, unpacked
 
 SIZES = 7, 15, 23, 31, 47, 63, 95, 127, 191, 255
 """The numbers of directions to choose from. With the norm of the rest, each fills its pairs of int16."""
 
 SAMPLE_ROWS, SAMPLE_QUERIES = 2048, 48
 
-FEWEST_QUERIES, FEWEST_COLUMNS, FEWEST_PAIRS = 600, 32, 150_000_000
+MIN_QUERIES, MIN_COLUMNS, MIN_PAIRS = 600, 32, 150_000_000
 """With less, to find out whether pruning pays would cost over a quarter of a plain scan."""
 
 COLUMN_COST, ROW_COST, PROJECTION_COST = 3, 1200, 2
 """In units of one column of one pair in a scan: to score a column alone, to fetch its row, and to project it."""
 
-MOST_SHARE = 0.8
+MAX_FRACTION = 0.8
 """Of the plain scan's cost. An estimate that promises less gain is within its own error."""
 
 
 def may_pay(n_rows: int, n_columns: int, n_queries: int, k: int) -> bool:
-    is_much = n_columns >= FEWEST_COLUMNS and n_queries >= FEWEST_QUERIES and n_rows * n_queries >= FEWEST_PAIRS
+    is_much = n_columns >= MIN_COLUMNS and n_queries >= MIN_QUERIES and n_rows * n_queries >= MIN_PAIRS
     return is_much and n_rows >= 2 * SAMPLE_ROWS and 8 * k < SAMPLE_ROWS
 
 
@@ -66,7 +66,7 @@ def _expected_passes(bounds: Floats, scores: Floats, k: int, n_rows: int) -> flo
     return many * (n_rows / scores.shape[1]) ** power * (1 - (k / n_rows) ** power) / power
 
 
-def best_directions(full: ProductSketcher, table: Table, rows: Integers, queries: Table, k: int) -> Floats | None:
+def best_directions(full: ProductQuantiser, table: Table, rows: Integers, queries: Table, k: int) -> Floats | None:
     """As many as a sample shows to make the search cheapest; None if a plain scan would be. `rows` are shuffled."""
     n_rows, width = len(rows), table.numbers.shape[1]
     learned, judged = (full.grid(table, part)[0] for part in np.split(rows[: 2 * SAMPLE_ROWS], 2))
@@ -79,21 +79,21 @@ def best_directions(full: ProductSketcher, table: Table, rows: Integers, queries
 
         def cost(size: int) -> float:
             bounds = halves - _reduced(asked, asked_along[:, :size]) @ _reduced(judged, judged_along[:, :size]).T
-            projecting = PROJECTION_COST * size * width * (1 + n_rows / max(len(queries), FEWEST_QUERIES))
+            projecting = PROJECTION_COST * size * width * (1 + n_rows / max(len(queries), MIN_QUERIES))
             passes = _expected_passes(bounds, scores, k, n_rows)
             return n_rows * (size + 1) + projecting + passes * (ROW_COST + COLUMN_COST * width)
 
         least, size = min((cost(size), size) for size in sizes)
-    return directions[:, :size].copy() if least < MOST_SHARE * n_rows * width else None
+    return directions[:, :size].copy() if least < MAX_FRACTION * n_rows * width else None
 
 
-class BoundSketcher:
-    """The z of rows that are already on the grid of a `ProductSketcher`, whose scores these then bound exactly."""
+class BoundQuantiser:
+    """The z of rows that are already on the grid of a `ProductQuantiser`, whose scores these then bound exactly."""
 
     dtype: np.dtype[np.int32] = np.dtype(np.int32)
     height = TALL
 
-    def __init__(self, full: ProductSketcher, directions: Floats, table: Table, rows: Integers) -> None:
+    def __init__(self, full: ProductQuantiser, directions: Floats, table: Table, rows: Integers) -> None:
         """`rows` are the training rows, in the order in which they will be scanned."""
         self.full, self.directions, self.width = full, directions, 1 + -(-(directions.shape[1] + 1) // 2)
         # Rounding moves a z by half a step in each coordinate, and float64's own errors by far less than one.
@@ -128,5 +128,5 @@ class BoundSketcher:
         whole[:, : self.full.width] = sketch
         z, slack = self._rounded(sketch)
         z[:, -1] *= -1  # the other coordinates have the sign of the query's sketch already
-        on_grid &= np.abs(z).max(axis=1) < LARGEST_INT16
+        on_grid &= np.abs(z).max(axis=1) < MAX_INT16
         return packed(z * on_grid[:, None], -slack), Bounds(products, self.whole, whole), on_grid

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
+from fastclf.display.summary import Summary
 from fastclf.errors import ParameterError
 from fastclf.models.base import Model
 from fastclf.models.explanation import Question, Reasons
 from fastclf.models.knn.index import nearest_of
-from fastclf.models.knn.model import Neighbours, refuse_too_many
-from fastclf.models.knn.votes import Ballot, cast_votes
+from fastclf.models.knn.model import KnnModel, refuse_too_many
+from fastclf.models.knn.votes import VoteCounter, cast_votes
 from fastclf.models.sources import Batch, Source
-from fastclf.summary import Summary
 
 
 class Nearest(NamedTuple):
@@ -31,7 +31,7 @@ class Nearest(NamedTuple):
 class Search:
     """All that a worker needs besides its shard."""
 
-    settings: Neighbours
+    settings: KnnModel
     """With no rows."""
     priors: Floats
     k: int
@@ -48,21 +48,21 @@ class Search:
 
     def probabilities(self, nearest: Nearest) -> Floats:
         votes = cast_votes(self.settings.votes, nearest.distances) * nearest.weights
-        return Ballot(votes, nearest.labels, self.priors).shares(self.k)
+        return VoteCounter(votes, nearest.labels, self.priors).shares(self.k)
 
 
 @dataclass(frozen=True, eq=False)
-class ShardedNeighbours(Model):
+class ShardedKnnModel(Model):
     is_on_cluster = True
 
     source: Source
-    settings: Neighbours
+    settings: KnnModel
     class_sizes: Integers
     class_totals: Floats
     """Their weights."""
 
     @classmethod
-    def of(cls, source: Source, settings: Neighbours) -> "ShardedNeighbours":
+    def of(cls, source: Source, settings: KnnModel) -> "ShardedKnnModel":
         n_classes = settings.n_classes
         return cls(
             source, settings, source.class_totals(n_classes, weighted=False).astype(int), source.class_totals(n_classes)

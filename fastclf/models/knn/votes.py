@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers
+from fastclf.core.arrays import Floats, Integers
 from fastclf.errors import ParameterError
 
 Votes = str | Callable[[Floats], Floats]
@@ -24,22 +24,22 @@ def cast_votes(rule: Votes, distances: Floats) -> Floats:
     return np.divide(distances[:, :1], distances, out=votes, where=(distances > 0) & (distances < np.inf))
 
 
-class Ballot:
+class VoteCounter:
     """The neighbours' votes, counted from the nearest outwards, so that a larger K goes on from a smaller."""
 
     def __init__(self, votes: Floats, labels: Integers, priors: Floats) -> None:
         self.votes, self.priors = votes, priors
         self._cells = labels + len(priors) * np.arange(len(votes))[:, None]
-        self._tallies, self._totals, self._counted = np.zeros((len(votes), len(priors))), np.zeros(len(votes)), 0
+        self._stats, self._totals, self._counted = np.zeros((len(votes), len(priors))), np.zeros(len(votes)), 0
 
     def shares(self, k: int) -> Floats:
         """Of the first K neighbours' votes. Every sum is in their order, so no earlier call changes a digit."""
         if k < self._counted:
-            self._tallies[:], self._totals[:], self._counted = 0, 0, 0
+            self._stats[:], self._totals[:], self._counted = 0, 0, 0
         new, self._counted = slice(self._counted, k), k
         votes = self.votes[:, new].ravel()
-        np.add.at(self._tallies.reshape(-1), self._cells[:, new].ravel(), votes)
+        np.add.at(self._stats.reshape(-1), self._cells[:, new].ravel(), votes)
         np.add.at(self._totals, np.arange(len(self._totals)).repeat(k - new.start), votes)
-        shares = self._tallies / np.where(self._totals > 0, self._totals, 1)[:, None]
+        shares = self._stats / np.where(self._totals > 0, self._totals, 1)[:, None]
         shares[self._totals == 0] = self.priors  # nothing is known of such a row
         return shares

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Floats
+from fastclf.core.arrays import Floats
 from fastclf.errors import FitError
 from fastclf.kernels.threads import blocks
 from fastclf.models.lbfgs import dot
-from fastclf.models.linear.curvature import ladder
+from fastclf.models.linear.hessian import ladder
 from fastclf.models.linear.newton import Planner
 from fastclf.models.linear.objective import Objective, Point
 from fastclf.models.linear.progress import Solution, error_after, first_point, step_size, tolerance
-from fastclf.models.linear.report import Pace
+from fastclf.models.linear.report import OnlineState
 from fastclf.models.linear.steps import least_curvature, propose, steepest
 from fastclf.models.sources import Batch
 
@@ -49,9 +49,9 @@ class Stepper:
     def of(cls, objective: Objective, size: int) -> "Stepper":
         terms = objective.terms
         squares = terms.variances[:, 0].copy()
-        squares[: terms.constant] += np.square((terms.survey.moments.mean - terms.centres) * terms.factors)
+        squares[: terms.constant] += np.square((terms.column_stats.moments.mean - terms.centres) * terms.factors)
         squares[terms.constant], squares[terms.first_level :] = 1, terms.shares[terms.first_level :]
-        squares[terms.n_dense : terms.first_level] = terms.survey.sparse[1] / objective.weight
+        squares[terms.n_dense : terms.first_level] = terms.column_stats.sparse[1] / objective.weight
         return cls(objective, size, np.maximum(squares[:, None], np.square(terms.extents) / size))
 
     def mini_batches(self, rng: np.random.Generator) -> Iterator[Batch]:
@@ -62,8 +62,8 @@ class Stepper:
 
     def mean_gradient(self, batch: Batch, coefs: Floats) -> Floats:
         """An estimate, from a few rows, of the loss's gradient per unit of weight."""
-        survey = self.objective.terms.survey
-        return self.objective.batch_loss(batch, coefs)[1] * (survey.rows / survey.weight / len(batch))
+        column_stats = self.objective.terms.column_stats
+        return self.objective.batch_loss(batch, coefs)[1] * (column_stats.rows / column_stats.weight / len(batch))
 
     def loss_gradient(self, point: Point) -> Floats:
         """The same, exactly."""
@@ -118,17 +118,17 @@ def descend(objective: Objective, coefs: Floats, rates: Rates, tol: float, max_i
     return Solution(point.coefs, point.loss, max_iter, error)
 
 
-def pace_after(n_rows: int) -> Pace:
+def online_state_after(n_rows: int) -> OnlineState:
     """To go on from the optimum of so many rows, with steps that give new rows their due and no more."""
-    return Pace(int(SETTLING * (n_rows / ONLINE_ROWS) ** (1 / DECAY)))
+    return OnlineState(int(SETTLING * (n_rows / ONLINE_ROWS) ** (1 / DECAY)))
 
 
 def learn_online(
-    objective: Objective, coefs: Floats, rates: Rates, k: int, pace: Pace, seed: int
-) -> tuple[Floats, Pace]:
+    objective: Objective, coefs: Floats, rates: Rates, k: int, online_state: OnlineState, seed: int
+) -> tuple[Floats, OnlineState]:
     """One pass of plain stochastic steps over new rows."""
     stepper = Stepper.of(objective, min(max(objective.n_rows // 32, ONLINE_ROWS), 4096))
-    steps, stiffness = pace
+    steps, step_curvature = online_state
     for batch in stepper.mini_batches(np.random.default_rng([seed, k])):
         gradient, rate = stepper.mean_gradient(batch, coefs) * objective.free, rates.at(k)
         length = np.sqrt(dot(gradient, gradient / stepper.spreads))
@@ -138,12 +138,16 @@ def learn_online(
             reach = length if objective.family.is_quadratic else 0.1
             probe = gradient / stepper.spreads * (reach / length)
             own = max(dot(gradient - stepper.mean_gradient(batch, coefs - probe), probe) / reach**2, 1e-300)
-            stiffness += (min(own, 10 * stiffness) - stiffness) / min(steps, 200) if stiffness else own
-            rate *= min((1 + steps / SETTLING) ** -DECAY / stiffness, 1 / own)
+            step_curvature += (
+                (min(own, 10 * step_curvature) - step_curvature) / min(steps, 200) if step_curvature else own
+            )
+            rate *= min((1 + steps / SETTLING) ** -DECAY / step_curvature, 1 / own)
             rate = rate if objective.family.is_quadratic else min(rate, 1 / length)
-            rate *= min(1, objective.terms.survey.rows / ONLINE_ROWS) ** 2  # too few rows to condition the columns
+            rate *= (
+                min(1, objective.terms.column_stats.rows / ONLINE_ROWS) ** 2
+            )  # too few rows to condition the columns
         with np.errstate(over="ignore", invalid="ignore"):
             coefs = stepper.step(coefs, gradient, rate)
         if not np.abs(coefs).max() < 1e150:
             raise FitError(_DIVERGED)
-    return coefs, Pace(steps, stiffness)
+    return coefs, OnlineState(steps, step_curvature)

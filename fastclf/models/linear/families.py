@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Floats, kernel_ready
+from fastclf.core.arrays import Array, Booleans, Floats, kernel_ready
 from fastclf.distributions import log_factorial, sigmoid
 from fastclf.kernels.columns import code_totals
 from fastclf.kernels.linear import losses
@@ -61,7 +61,7 @@ class Family(ABC):
     def curvature(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
         """Two factors, each ``[score, row]``, whose product is the loss's second derivative."""
 
-    def stiffness(self, means: Floats) -> float:
+    def step_curvature(self, means: Floats) -> float:
         """About the most that a typical row's curvature can be, given the mean target."""
         return 1.0
 
@@ -114,7 +114,7 @@ class Poisson(Family):
     def curvature(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
         return self.mean(predicted), np.ones_like(predicted)
 
-    def stiffness(self, means: Floats) -> float:
+    def step_curvature(self, means: Floats) -> float:
         return max(1.0, 4 * float(means[0]))
 
     def _constants(self, batch: Batch) -> tuple[float, float]:

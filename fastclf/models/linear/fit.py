@@ -6,28 +6,28 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastclf.arrays import Booleans, Floats
+from fastclf.core.arrays import Booleans, Floats
 from fastclf.data.schema import Schema
 from fastclf.errors import ParameterError
 from fastclf.kernels.threads import serial_blas
 from fastclf.models.bases import Polynomial, Radial
-from fastclf.models.linear import curvature as curvatures
+from fastclf.models.column_stats import ColumnStats
+from fastclf.models.linear import hessian as hessians
 from fastclf.models.linear import inference
-from fastclf.models.linear.curvature import MOST_DENSE, MOST_UNASKED, Curvature, Shape, fits_in_memory, ladder, whole
-from fastclf.models.linear.descent import Rates, descend, learn_online, pace_after
+from fastclf.models.linear.collinearity import collinear_terms
+from fastclf.models.linear.descent import Rates, descend, learn_online, online_state_after
 from fastclf.models.linear.families import Family
-from fastclf.models.linear.model import Linear, number_names
+from fastclf.models.linear.hessian import MAX_DENSE, MAX_UNASKED, Hessian, Shape, fits_in_memory, ladder, whole
+from fastclf.models.linear.model import LinearModel, number_names
 from fastclf.models.linear.newton import SHORT, Planner, minimise
 from fastclf.models.linear.objective import Objective, Penalty
 from fastclf.models.linear.progress import Solution
-from fastclf.models.linear.redundancy import redundant_terms
-from fastclf.models.linear.report import Pace, Report
+from fastclf.models.linear.report import FitReport, OnlineState
 from fastclf.models.linear.sampling import ROWS_PER_TERM, draw, head_start
 from fastclf.models.linear.terms import Terms
 from fastclf.models.sources import Source
-from fastclf.models.survey import Survey
 
-MOST_ITERATIONS = {"auto": 10_000, "irls": 100, "lbfgs": 10_000, "gd": 10_000, "sgd": 1_000}
+MAX_ITERATIONS = {"auto": 10_000, "irls": 100, "lbfgs": 10_000, "gd": 10_000, "sgd": 1_000}
 """The solvers, and how long each goes on unless it is told."""
 
 
@@ -52,11 +52,11 @@ class Settings:
     """None for whenever there is no penalty and the Hessian is not too large."""
 
 
-def fit(source: Source, schema: Schema, settings: Settings, earlier: Linear | None = None) -> Linear:
+def fit(source: Source, schema: Schema, settings: Settings, earlier: LinearModel | None = None) -> LinearModel:
     """Find the optimum, starting from an earlier model's coefficients if it has the same terms and they help."""
     basis = settings.basis and settings.basis(source, schema)
     source = _expanded(source, basis)
-    terms = Terms.of(_survey(source, schema, basis), schema, settings.has_intercept)
+    terms = Terms.of(_column_stats(source, schema, basis), schema, settings.has_intercept)
     with serial_blas:
         objective = _objective(source.in_any_precision(), schema, terms, settings)
         wants_inference = _wants_inference(objective, settings)
@@ -67,36 +67,48 @@ def fit(source: Source, schema: Schema, settings: Settings, earlier: Linear | No
         uses_sample = settings.solver in ("auto", "lbfgs") and start is None and not settings.family.is_quadratic
         sample = draw(objective) if uses_sample else None
 
-        redundant = np.zeros(len(terms), bool)
+        collinear = np.zeros(len(terms), bool)
         if math.isinf(settings.C):
-            redundant[terms.flat] = True
-            if len(terms) <= (MOST_DENSE if wants_inference else MOST_UNASKED):
-                redundant[redundant_terms(objective, sample)] = True
-            objective.free[redundant] = False  # the sample shares this array
+            collinear[terms.flat] = True
+            if len(terms) <= (MAX_DENSE if wants_inference else MAX_UNASKED):
+                collinear[collinear_terms(objective, sample)] = True
+            objective.free[collinear] = False  # the sample shares this array
 
         solution = _solve(objective, sample, start, settings)
         coefs, report = _conclude(objective, solution, settings, wants_inference)
-    return _model(objective, basis, coefs, replace(report, redundant=redundant), settings)
+    return _model(objective, basis, coefs, replace(report, collinear=collinear), settings)
 
 
-def update(source: Source, schema: Schema, settings: Settings, earlier: Linear | None) -> Linear:
+def update(source: Source, schema: Schema, settings: Settings, earlier: LinearModel | None) -> LinearModel:
     """One pass of stochastic steps over more rows. The penalty weighs against all the rows so far."""
     basis = settings.basis and settings.basis(source, schema) if earlier is None else earlier.basis
     source = _expanded(source, basis)
-    new = _survey(source, schema, basis)
+    new = _column_stats(source, schema, basis)
     if earlier is None:
         terms = Terms.of(new, schema, settings.has_intercept)
     else:
-        terms = Terms.of(earlier.terms.survey.merge(new), schema, settings.has_intercept, earlier.terms.gapped)
+        terms = Terms.of(
+            earlier.terms.column_stats.merge(new), schema, settings.has_intercept, earlier.terms.indicator_columns
+        )
     objective = replace(_objective(source, schema, terms, settings), n_rows=new.rows)
     if earlier is None:
-        coefs, k, pace = objective.start() * (new.rows >= 100 or not settings.family.can_separate), 1, Pace()
+        coefs, k, online_state = (
+            objective.start() * (new.rows >= 100 or not settings.family.can_separate),
+            1,
+            OnlineState(),
+        )
     else:
         coefs, k = terms.adopt(earlier.coefs, earlier.terms), earlier.report.iterations + 1
-        pace = earlier.report.pace if earlier.report.pace.steps else pace_after(earlier.terms.survey.rows)
+        online_state = (
+            earlier.report.online_state
+            if earlier.report.online_state.steps
+            else online_state_after(earlier.terms.column_stats.rows)
+        )
     with serial_blas:
-        coefs, pace = learn_online(objective, coefs, settings.rates, k, pace, settings.seed)
-    return _model(objective, basis, coefs, replace(_blank_report(objective, settings, k), pace=pace), settings)
+        coefs, online_state = learn_online(objective, coefs, settings.rates, k, online_state, settings.seed)
+    return _model(
+        objective, basis, coefs, replace(_blank_report(objective, settings, k), online_state=online_state), settings
+    )
 
 
 def _expanded(source: Source, basis: Polynomial | Radial | None) -> Source:
@@ -106,10 +118,10 @@ def _expanded(source: Source, basis: Polynomial | Radial | None) -> Source:
     return source.transformed(lambda rows: replace(rows, table=basis.expand(rows.table)), growth)
 
 
-def _survey(source: Source, schema: Schema, basis: Polynomial | Radial | None) -> Survey:
-    survey = Survey.of(source, schema)
-    survey.refuse_overflow(number_names(schema, basis))
-    return survey
+def _column_stats(source: Source, schema: Schema, basis: Polynomial | Radial | None) -> ColumnStats:
+    column_stats = ColumnStats.of(source, schema)
+    column_stats.refuse_overflow(number_names(schema, basis))
+    return column_stats
 
 
 def _objective(source: Source, schema: Schema, terms: Terms, settings: Settings) -> Objective:
@@ -126,7 +138,7 @@ def _objective(source: Source, schema: Schema, terms: Terms, settings: Settings)
         variances = terms.variances[measured, 0]
         units[measured] = np.where(variances > 0, np.sqrt(variances), units[measured])
     penalty = Penalty.of(units, settings.C, settings.l1_ratio)
-    return Objective(source, terms, family, family.outcomes(source), free, penalty, terms.survey.rows)
+    return Objective(source, terms, family, family.outcomes(source), free, penalty, terms.column_stats.rows)
 
 
 def _fitted_terms(terms: Terms, settings: Settings) -> Booleans:
@@ -147,14 +159,14 @@ def _reference(settings: Settings) -> int | None:
 def _require_hessian(objective: Objective, asker: str, advice: str) -> Shape:
     if not fits_in_memory(objective, whole(objective)):
         raise ParameterError(
-            f"{asker} needs a Hessian of {objective.free.size:,} coefficients; the limit is {MOST_DENSE:,}. {advice}"
+            f"{asker} needs a Hessian of {objective.free.size:,} coefficients; the limit is {MAX_DENSE:,}. {advice}"
         )
     return whole(objective)
 
 
 def _wants_inference(objective: Objective, settings: Settings) -> bool:
     if settings.inference is None:
-        return math.isinf(settings.C) and fits_in_memory(objective, whole(objective), MOST_UNASKED)
+        return math.isinf(settings.C) and fits_in_memory(objective, whole(objective), MAX_UNASKED)
     if settings.inference:
         _require_hessian(objective, "inference=True", 'Use inference="auto", or fewer columns and levels.')
     return settings.inference and not objective.has_lasso
@@ -162,7 +174,7 @@ def _wants_inference(objective: Objective, settings: Settings) -> bool:
 
 def _solve(objective: Objective, sample: Objective | None, start: Floats | None, settings: Settings) -> Solution:
     solver, tol = settings.solver, settings.tol
-    max_iter = settings.max_iter or MOST_ITERATIONS[solver]
+    max_iter = settings.max_iter or MAX_ITERATIONS[solver]
     if solver == "irls":
         planner = Planner(objective, [_require_hessian(objective, "irls", 'Use solver="auto".')], always_exact=True)
     else:
@@ -177,24 +189,24 @@ def _solve(objective: Objective, sample: Objective | None, start: Floats | None,
     return minimise(planner, coefs, tol, max_iter, curvature)
 
 
-def _blank_report(objective: Objective, settings: Settings, iterations: int) -> Report:
+def _blank_report(objective: Objective, settings: Settings, iterations: int) -> FitReport:
     batch = objective.source.specimen
-    return Report(
+    return FitReport(
         C=settings.C,
         l1_ratio=settings.l1_ratio,
         has_weights=batch.weights is not None,
         has_offsets=batch.offsets is not None,
         iterations=iterations,
-        redundant=np.zeros(len(objective.terms), bool),
+        collinear=np.zeros(len(objective.terms), bool),
         separated=np.zeros(len(objective.terms), bool),
     )
 
 
-def _polished(objective: Objective, solution: Solution, shape: Shape) -> tuple[Floats, float, Curvature]:
+def _polished(objective: Objective, solution: Solution, shape: Shape) -> tuple[Floats, float, Hessian]:
     """The coefficients, their loss and the information there; after Newton's step, which is then paid for."""
     coefs, curvature, is_quadratic = solution.coefs, solution.curvature, objective.family.is_quadratic
     if not (curvature and curvature.is_exact and is_quadratic):
-        curvature = curvatures.measure(objective, coefs, shape, expected=True)
+        curvature = hessians.measure(objective, coefs, shape, expected=True)
     point = objective.at(coefs)
     if solution.error or not curvature.is_exact:
         return coefs, point.loss, curvature
@@ -203,12 +215,12 @@ def _polished(objective: Objective, solution: Solution, shape: Shape) -> tuple[F
         return coefs + step, point.loss, curvature
     # The solver stopped on a tail, where any point is within the tolerance. Only its end shows separation.
     coefs, loss, *_ = minimise(Planner(objective, [shape], always_exact=True), coefs, 1e-4, 40)
-    return coefs, loss, curvatures.measure(objective, coefs, shape, expected=True)
+    return coefs, loss, hessians.measure(objective, coefs, shape, expected=True)
 
 
 def _conclude(
     objective: Objective, solution: Solution, settings: Settings, wants_inference: bool
-) -> tuple[Floats, Report]:
+) -> tuple[Floats, FitReport]:
     family, coefs, loss = objective.family, solution.coefs, solution.loss
     report = replace(_blank_report(objective, settings, solution.iterations), error=solution.error)
     may_be_separated = inference.may_be_separated(objective, coefs) and solution.error < 1
@@ -240,9 +252,9 @@ def _conclude(
 
 
 def _model(
-    objective: Objective, basis: Polynomial | Radial | None, coefs: Floats, report: Report, settings: Settings
-) -> Linear:
+    objective: Objective, basis: Polynomial | Radial | None, coefs: Floats, report: FitReport, settings: Settings
+) -> LinearModel:
     terms = objective.terms
     fitted = _fitted_terms(terms, settings)
     coefs = terms.with_averages(objective.balanced(coefs)) + 0.0
-    return Linear(settings.family.name, basis, terms, fitted, coefs, _reference(settings), 1.0, report)
+    return LinearModel(settings.family.name, basis, terms, fitted, coefs, _reference(settings), 1.0, report)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack
 
-from fastclf.arrays import Booleans, Floats
+from fastclf.core.arrays import Booleans, Floats
 from fastclf.kernels.linear.predict import predict
-from fastclf.models.linear.curvature import Curvature, Shape
+from fastclf.models.linear.hessian import Hessian, Shape
 from fastclf.models.linear.newton import Planner, minimise
 from fastclf.models.linear.objective import Objective, offsets_for_kernel
 from fastclf.models.sources import Batch
@@ -22,7 +22,7 @@ def may_be_separated(objective: Objective, coefs: Floats) -> bool:
     return objective.family.can_separate and not objective.has_penalty and is_extreme
 
 
-def runaway_terms(objective: Objective, curvature: Curvature) -> Booleans:
+def runaway_terms(objective: Objective, curvature: Hessian) -> Booleans:
     """The terms along which the likelihood has gone flat, because every row that they bear on is certain.
 
     The gradient cannot show this, for by then it is lost in rounding.
@@ -36,7 +36,7 @@ def runaway_terms(objective: Objective, curvature: Curvature) -> Booleans:
     return named
 
 
-def standard_errors(objective: Objective, curvature: Curvature) -> Floats:
+def standard_errors(objective: Objective, curvature: Hessian) -> Floats:
     """Of the coefficients in the input's units, at a dispersion of 1. NaN for one that was not free."""
     free = objective.free
     if not free.any():

@@ -7,22 +7,23 @@ from itertools import compress
 
 import numpy as np
 
-from fastclf.arrays import Array, Booleans, Floats, Integers
+from fastclf.aliases import released_names
+from fastclf.core.arrays import Array, Booleans, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
+from fastclf.display.summary import Summary
 from fastclf.errors import DataError, DataWarning
 from fastclf.kernels.linear.predict import predict
 from fastclf.kernels.strips import LOG_PROBABILITIES, PROBABILITIES, RAW
-from fastclf.kernels.threads import LONGEST_BLOCK, blocks
+from fastclf.kernels.threads import MAX_BLOCK_SIZE, blocks
 from fastclf.models.base import Model, expect, expect_array
 from fastclf.models.bases import Polynomial, Radial
 from fastclf.models.explanation import Question, Reasons, by_column
 from fastclf.models.linear import families
 from fastclf.models.linear.objective import offsets_for_kernel
-from fastclf.models.linear.report import Report
+from fastclf.models.linear.report import FitReport
 from fastclf.models.linear.summary import summarise
 from fastclf.models.linear.terms import Terms
-from fastclf.summary import Summary
 
 
 def number_names(schema: Schema, basis: Polynomial | Radial | None) -> list[str]:
@@ -37,7 +38,7 @@ def check_offsets(offsets: Floats, family: families.Family) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Linear(Model):
+class LinearModel(Model):
     takes_offsets = True
 
     family_name: str
@@ -50,7 +51,7 @@ class Linear(Model):
     reference: int | None
     """The class that the others are measured against."""
     temperature: float
-    report: Report
+    report: FitReport
 
     @cached_property
     def family(self) -> families.Family:
@@ -69,7 +70,7 @@ class Linear(Model):
             check_offsets(offsets, self.family)
         if self.basis is None:
             return score(table, offsets)
-        parts = blocks(len(table), LONGEST_BLOCK // 32 // self.terms.n_dense) or [slice(0)]
+        parts = blocks(len(table), MAX_BLOCK_SIZE // 32 // self.terms.n_dense) or [slice(0)]
         return np.concatenate(
             [score(self.basis.expand(table[rows]), None if offsets is None else offsets[:, rows]) for rows in parts]
         )
@@ -127,3 +128,6 @@ class Linear(Model):
         expect(self.reference is None or self.reference in range(n_classes), "reference class")
         expect(0 < self.temperature < np.inf, "temperature")
         self.report.check(self.coefs.shape)
+
+
+__getattr__ = released_names(__name__)  # for pickles from earlier releases

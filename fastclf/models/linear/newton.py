@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Floats
+from fastclf.core.arrays import Floats
 from fastclf.kernels.linear.design import Design
 from fastclf.kernels.linear.gradient import pass_work
 from fastclf.models.lbfgs import History
-from fastclf.models.linear import curvature as curvatures
-from fastclf.models.linear.curvature import Curvature, Shape
+from fastclf.models.linear import hessian as hessians
+from fastclf.models.linear.hessian import Hessian, Shape
 from fastclf.models.linear.objective import Objective, Point
 from fastclf.models.linear.progress import (
     ROUNDING_SIZE,
@@ -86,7 +86,7 @@ class Planner:
 
     @cached_property
     def _cost(self) -> Callable[[Shape, float], float]:
-        return cache(partial(curvatures.cost, self.objective, self._design))
+        return cache(partial(hessians.cost, self.objective, self._design))
 
     def _choice(self) -> tuple[Shape, float, float]:
         objective = self.objective
@@ -102,35 +102,31 @@ class Planner:
                 break
         return shape, rows, cost
 
-    def measure(self, coefs: Floats, least: Floats | float = 0.0) -> Curvature:
+    def measure(self, coefs: Floats, least: Floats | float = 0.0) -> Hessian:
         shape, rows_per_term, _ = self._choice()
         self.rows_per_term, self.measured_at = 2 * self.rows_per_term, self.passes
         self.has_estimated |= rows_per_term < np.inf
-        return curvatures.measure(self.objective, coefs, shape, rows_per_term, least=least)
+        return hessians.measure(self.objective, coefs, shape, rows_per_term, least=least)
 
     @cached_property
     def is_eager(self) -> bool:
         """Whether every long step gets its own exact Hessian: on request, or where that takes no time worth saving."""
         shape, rows_per_term, cost = self._choice()
-        is_small = (
-            cost * (self.objective.n_rows * self.objective.free.size + self._pass_work) < 3 * curvatures.CALL_WORK
-        )
-        is_exact = shape == curvatures.whole(self.objective) and rows_per_term == np.inf
+        is_small = cost * (self.objective.n_rows * self.objective.free.size + self._pass_work) < 3 * hessians.CALL_WORK
+        is_exact = shape == hessians.whole(self.objective) and rows_per_term == np.inf
         return (self.always_exact or (is_exact and is_small)) and not self.objective.family.is_quadratic
 
     def would_pay(self, rate: float, shortfall: float) -> bool:
         """Whether to measure again, when steps shrink at this rate and must shrink by `shortfall`."""
         shape, _, cost = self._choice()
-        is_whole = shape == curvatures.whole(self.objective)
+        is_whole = shape == hessians.whole(self.objective)
         if self.passes - self.measured_at < (cost / 5 if is_whole else max(cost / 5, self.passes / 2)):
             return False
         to_go = np.log(max(shortfall, 1))
         return rate >= 1 or (rate > GOOD_RATE and to_go / -np.log(rate) > cost + to_go / -np.log(GOOD_RATE))
 
 
-def minimise(
-    planner: Planner, coefs: Floats, tol: float, max_iter: int, curvature: Curvature | None = None
-) -> Solution:
+def minimise(planner: Planner, coefs: Floats, tol: float, max_iter: int, curvature: Hessian | None = None) -> Solution:
     """Go from these coefficients, and perhaps a Hessian from near them, to within `tol` standard errors."""
     solver = _Solver(planner, coefs, tol, curvature)
     while solver.n_steps < max_iter:
@@ -154,7 +150,7 @@ def minimise(
 class _Proposal(NamedTuple):
     """A step, and what it says of the distance to the optimum."""
 
-    curvature: Curvature
+    curvature: Hessian
     step: Floats
     slope: float
     """The objective's derivative along the step."""
@@ -171,7 +167,7 @@ class _Proposal(NamedTuple):
 class _Solver:
     """The state of `minimise`. Each method is one step of its loop."""
 
-    def __init__(self, planner: Planner, coefs: Floats, tol: float, curvature: Curvature | None) -> None:
+    def __init__(self, planner: Planner, coefs: Floats, tol: float, curvature: Hessian | None) -> None:
         self.curvature = curvature
         """None if a new Hessian is to be computed."""
         self._planner = planner

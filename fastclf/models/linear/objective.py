@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Booleans, Floats, kernel_ready
+from fastclf.core.arrays import Booleans, Floats, kernel_ready
 from fastclf.kernels.linear.gradient import Response, loss_and_gradient
 from fastclf.models.lbfgs import dot
 from fastclf.models.linear.families import Family, Outcomes
@@ -57,7 +57,7 @@ class Objective:
 
     @property
     def weight(self) -> float:
-        return self.terms.survey.weight
+        return self.terms.column_stats.weight
 
     @cached_property
     def has_lasso(self) -> bool:

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers
+from fastclf.core.arrays import Floats, Integers
 from fastclf.kernels.linear.design import Design
 from fastclf.kernels.linear.gram import Weighting, gram_work, grams
 from fastclf.kernels.linear.predict import predict

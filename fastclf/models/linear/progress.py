@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Floats
+from fastclf.core.arrays import Floats
 from fastclf.errors import FitError
 from fastclf.models.lbfgs import dot
-from fastclf.models.linear.curvature import Curvature
+from fastclf.models.linear.hessian import Hessian
 from fastclf.models.linear.objective import Objective, Point
 from fastclf.models.linear.steps import least_curvature, steepest
 
@@ -25,7 +25,7 @@ class Solution(NamedTuple):
     iterations: int
     error: float
     """About how many standard errors a coefficient may still be from the optimum; 0 if within the tolerance."""
-    curvature: Curvature | None = None
+    curvature: Hessian | None = None
     """The last one that was used."""
 
 
@@ -39,10 +39,10 @@ def first_point(objective: Objective, coefs: Floats) -> Point:
 def tolerance(objective: Objective, tol: float) -> float:
     """`tol` standard errors, or less on few rows, so that the gradient too ends below tol / 100 per row."""
     means = objective.outcomes.totals / objective.weight
-    return tol * min(1.0, np.sqrt(objective.weight / objective.family.stiffness(means)) / 50)
+    return tol * min(1.0, np.sqrt(objective.weight / objective.family.step_curvature(means)) / 50)
 
 
-def step_size(objective: Objective, point: Point, step: Floats, slope: float, curvature: Curvature) -> float:
+def step_size(objective: Objective, point: Point, step: Floats, slope: float, curvature: Hessian) -> float:
     """A bound on the standard errors that the step moves any coefficient by.
 
     The Newton decrement is one. So is the step times the root of the Hessian's diagonal, which among
@@ -63,7 +63,7 @@ def is_tail(objective: Objective, step: Floats, slope: float, after: Point) -> b
     return dot(steepest(objective, after), step) < 0.2 * slope
 
 
-def error_after(size: float, rate: float | None, curvature: Curvature) -> float:
+def error_after(size: float, rate: float | None, curvature: Hessian) -> float:
     """The sum of all the steps after one of this size, if they keep shrinking at this rate."""
     if rate is None or size == 0:
         return size if curvature.is_whole else size * HIDDEN

@@ -7,21 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Booleans, Floats
+from fastclf.aliases import released_names
+from fastclf.core.arrays import Booleans, Floats
+from fastclf.core.pickling import PicklesFieldsOnly
 from fastclf.errors import ConvergenceWarning, FitWarning, RedundancyWarning, SeparationWarning, listing
 from fastclf.models.base import expect, expect_array
 
 
-class Pace(NamedTuple):
+class OnlineState(NamedTuple):
     """What `partial_fit` remembers from one call to the next."""
 
     steps: int = 0
-    stiffness: float = 0.0
+    step_curvature: float = 0.0
     """The mean curvature along recent steps."""
 
 
 @dataclass(frozen=True, eq=False)
-class Report:
+class FitReport(PicklesFieldsOnly):
     """A figure is None if the fit did not work it out."""
 
     C: float
@@ -29,13 +31,13 @@ class Report:
     has_weights: bool
     has_offsets: bool
     iterations: int
-    redundant: Booleans
+    collinear: Booleans
     """The terms that were left out."""
     separated: Booleans
     """The terms whose coefficients run to infinity."""
     error: float = 0.0
     """As in `Solution`."""
-    pace: Pace = field(default_factory=Pace)
+    online_state: OnlineState = field(default_factory=OnlineState)
     n_parameters: int | None = None
     deviance: float | None = None
     log_likelihood: float | None = None
@@ -46,10 +48,10 @@ class Report:
 
     def problems(self, term_names: Callable[[], list[str]]) -> list[FitWarning]:
         found: list[FitWarning] = []
-        names = term_names() if self.redundant.any() or self.separated.any() else []
-        if self.redundant.any():
+        names = term_names() if self.collinear.any() or self.separated.any() else []
+        if self.collinear.any():
             message = (
-                f"Left out {listing(compress(names, self.redundant))}: constant, or a combination of "
+                f"Left out {listing(compress(names, self.collinear))}: constant, or a combination of "
                 "earlier columns. Drop such columns, or use a penalty (a finite C)."
             )
             found.append(RedundancyWarning(message))
@@ -69,10 +71,13 @@ class Report:
 
     def check(self, shape: tuple[int, ...]) -> None:
         """As `Model.check`, given the shape of the coefficients."""
-        for terms in (self.redundant, self.separated):
+        for terms in (self.collinear, self.separated):
             expect_array(terms, shape[:1], "list of terms", bool)
         if self.standard_errors is not None:
             expect_array(self.standard_errors, shape, "list of standard errors")
         figures = self.n_parameters, self.deviance, self.log_likelihood, self.null_deviance, self.dispersion
         expect(all(isinstance(figure, int | float | None) for figure in figures), "report")
-        expect(np.array([self.C, self.l1_ratio, self.iterations, self.error, *self.pace]).min() >= 0, "report")
+        expect(np.array([self.C, self.l1_ratio, self.iterations, self.error, *self.online_state]).min() >= 0, "report")
+
+
+__getattr__ = released_names(__name__)  # for pickles from earlier releases

@@ -8,20 +8,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastclf.arrays import Floats, Integers
+from fastclf.core.arrays import Floats, Integers
 from fastclf.kernels.threads import map_blocks
-from fastclf.models.linear.curvature import NARROW_SPARSE, Curvature, Shape
 from fastclf.models.linear.families import Softmax
+from fastclf.models.linear.hessian import NARROW_SPARSE, Hessian, Shape
 from fastclf.models.linear.newton import Planner, minimise
 from fastclf.models.linear.objective import Objective, Penalty
 from fastclf.models.linear.terms import Terms
 from fastclf.models.sources import Batch, Source, sampled_rows
 
 SHARE = 1 / 16
-LEAST_ROWS, ROWS_PER_COEFFICIENT, ROWS_PER_LEVEL = 1_500, 20, 50
+MIN_ROWS, ROWS_PER_COEFFICIENT, ROWS_PER_LEVEL = 1_500, 20, 50
 """A smaller sample would mislead more than help."""
 
-MOST_SHARE, SMALL_TABLE = 1 / 3, 8_000
+MAX_FRACTION, SMALL_TABLE = 1 / 3, 8_000
 """A larger sample would save nothing. Nor would any among fewer rows, where Python takes most of a step's time."""
 
 ROWS_PER_TERM = 1_600
@@ -37,8 +37,8 @@ def draw(objective: Objective) -> Objective | None:
     Rare classes, rare levels and heavy rows get a better chance, as much of what is known rests on them.
     """
     terms, family, n_rows = objective.terms, objective.family, objective.n_rows
-    wanted = max(SHARE * n_rows, LEAST_ROWS, ROWS_PER_COEFFICIENT * objective.free.sum())
-    if n_rows < SMALL_TABLE or wanted > MOST_SHARE * n_rows or terms.sparse_width > NARROW_SPARSE:
+    wanted = max(SHARE * n_rows, MIN_ROWS, ROWS_PER_COEFFICIENT * objective.free.sum())
+    if n_rows < SMALL_TABLE or wanted > MAX_FRACTION * n_rows or terms.sparse_width > NARROW_SPARSE:
         return None
     class_boosts = None
     if isinstance(family, Softmax) and family.name != "binomial":
@@ -60,7 +60,7 @@ def draw(objective: Objective) -> Objective | None:
 
     source = objective.source.transformed(pick)
     size = source.n_rows
-    if not 0 < size <= 1.2 * MOST_SHARE * n_rows:
+    if not 0 < size <= 1.2 * MAX_FRACTION * n_rows:
         return None
     source = _with_true_shares(source, terms) if terms.categories else source
     return replace(objective, source=source, outcomes=family.outcomes(source), n_rows=size)
@@ -76,7 +76,7 @@ def _with_true_shares(sample: Source, terms: Terms) -> Source:
     Chance in those counts would be the largest error in the sample's curvature.
     """
     j = int(np.diff(terms.level_starts).argmax())
-    true = terms.survey.levels[terms.level_starts[j] : terms.level_starts[j + 1]]
+    true = terms.column_stats.levels[terms.level_starts[j] : terms.level_starts[j + 1]]
 
     def totals(batch: Batch) -> Floats:
         return np.bincount(batch.table.codes[:, j], batch.weights, len(true)).astype(float)
@@ -86,14 +86,14 @@ def _with_true_shares(sample: Source, terms: Terms) -> Source:
     return sample.transformed(lambda batch: _weighed(batch, ratios.take(batch.table.codes[:, j])))
 
 
-def head_start(objective: Objective, sample: Objective | None, shapes: list[Shape]) -> tuple[Floats, Curvature | None]:
+def head_start(objective: Objective, sample: Objective | None, shapes: list[Shape]) -> tuple[Floats, Hessian | None]:
     """Coefficients to start from, and a curvature if there is a sample to measure one on."""
     if sample is None:
         return objective.start(), None
     ridge, lasso = sample.penalty
     steadied = replace(sample, penalty=Penalty(np.maximum(ridge, STEADYING * sample.terms.variances), lasso))
     coefs, curvature = head_start(steadied, draw(steadied), shapes)
-    chance_error = np.sqrt(objective.free.sum() * sample.terms.survey.rows / sample.n_rows)
+    chance_error = np.sqrt(objective.free.sum() * sample.terms.column_stats.rows / sample.n_rows)
     # A start needs no fresh curvature to vouch for it, as the last one is measured there anyway.
     coefs = minimise(Planner(steadied, shapes, drift=np.inf), coefs, chance_error / 8, 25, curvature).coefs
     # What the sample's curvature costs is small beside the passes over all the rows that it saves.

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack
 
-from fastclf.arrays import Floats
+from fastclf.core.arrays import Floats
 from fastclf.kernels.linear.lasso import coordinate_descent
 from fastclf.models.lbfgs import History, backtrack, dot
-from fastclf.models.linear.curvature import Curvature, cholesky
+from fastclf.models.linear.hessian import Hessian, cholesky
 from fastclf.models.linear.objective import Objective, Point
 
 STRIDE = 10
@@ -39,7 +39,7 @@ def least_curvature(objective: Objective, point: Point) -> Floats | float:
     )
 
 
-def moved(objective: Objective, point: Point, step: Floats, curvature: Curvature) -> Floats:
+def moved(objective: Objective, point: Point, step: Floats, curvature: Hessian) -> Floats:
     """Where a step leads. Under a lasso, an L-BFGS step takes no coefficient across 0 (as in OWL-QN)."""
     coefs = point.coefs + step
     if objective.has_lasso and not curvature.is_whole:
@@ -49,7 +49,7 @@ def moved(objective: Objective, point: Point, step: Floats, curvature: Curvature
 
 
 def propose(
-    objective: Objective, point: Point, curvature: Curvature, history: History | None = None
+    objective: Objective, point: Point, curvature: Hessian, history: History | None = None
 ) -> tuple[Floats, float]:
     """A step, and the slope of the objective along it."""
     if objective.has_lasso and curvature.is_whole:
@@ -63,7 +63,7 @@ def propose(
     return step, dot(gradient, step)
 
 
-def _proximal_newton(objective: Objective, point: Point, curvature: Curvature) -> Floats:
+def _proximal_newton(objective: Objective, point: Point, curvature: Hessian) -> Floats:
     """The step to the least of the quadratic model plus the lasso.
 
     Coordinate descent finds which coefficients are 0, but creeps where columns are alike. So it takes
@@ -95,7 +95,7 @@ def _proximal_newton(objective: Objective, point: Point, curvature: Curvature) -
 
 
 def line_search(
-    objective: Objective, point: Point, step: Floats, slope: float, curvature: Curvature, tries: int
+    objective: Objective, point: Point, step: Floats, slope: float, curvature: Hessian, tries: int
 ) -> tuple[Point | None, int]:
     """A lower point along the step, if one is found in so many tries, and the passes that were made."""
     length = 1.0

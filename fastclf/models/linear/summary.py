@@ -4,14 +4,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fastclf.arrays import Booleans, Floats, Integers
+from fastclf.core.arrays import Booleans, Floats, Integers
 from fastclf.data.schema import Schema
+from fastclf.display.summary import Section, Summary
 from fastclf.errors import listing, quote
 from fastclf.models.explanation import TELLING_WORDS, notes_on_words
 from fastclf.models.linear.families import Family
-from fastclf.models.linear.report import Report
+from fastclf.models.linear.report import FitReport
 from fastclf.models.linear.terms import Terms
-from fastclf.summary import Section, Summary
 
 _TITLES = {
     "bernoulli": "Logistic regression",
@@ -24,7 +24,7 @@ _TITLES = {
 
 
 class FittedLinear(Protocol):
-    """What a summary reads of a `Linear` model."""
+    """What a summary reads of a `LinearModel` model."""
 
     @property
     def family_name(self) -> str: ...
@@ -41,7 +41,7 @@ class FittedLinear(Protocol):
     @property
     def temperature(self) -> float: ...
     @property
-    def report(self) -> Report: ...
+    def report(self) -> FitReport: ...
     def term_names(self, schema: Schema) -> list[str]: ...
     def shown_terms(self, schema: Schema) -> Integers: ...
 
@@ -111,16 +111,18 @@ def _columns(model: FittedLinear, coefs: Floats, errors: Floats | None) -> dict[
 
 def _freedom(model: FittedLinear) -> float:
     """A weight counts as so many rows, except that a binomial row is one however many trials it has."""
-    survey = model.terms.survey
-    freedom = (survey.rows if model.family_name == "binomial" else survey.weight) - (model.report.n_parameters or 0)
+    column_stats = model.terms.column_stats
+    freedom = (column_stats.rows if model.family_name == "binomial" else column_stats.weight) - (
+        model.report.n_parameters or 0
+    )
     return int(freedom) if freedom == int(freedom) else freedom
 
 
 def _facts(model: FittedLinear) -> dict[str, Any]:
-    report, survey = model.report, model.terms.survey
+    report, column_stats = model.report, model.terms.column_stats
     facts = {
-        "rows": survey.rows,
-        "total weight": survey.weight if report.has_weights else None,
+        "rows": column_stats.rows,
+        "total weight": column_stats.weight if report.has_weights else None,
         "deviance": report.deviance,
         "null deviance": report.null_deviance,
         "residual df": None if report.standard_errors is None else _freedom(model),
@@ -139,7 +141,7 @@ def _notes(model: FittedLinear, names: list[str]) -> list[str]:
         notes.append(f"Reference levels: {listing((names[j] for j in references), most=100)}.")
     if not report.iterations:
         notes.append("The coefficients come from a discriminant analysis, and so have no standard errors.")
-    elif report.pace.steps:
+    elif report.online_state.steps:
         notes.append("partial_fit only approaches the optimum, so there is no deviance or standard error.")
     elif np.inf > report.C:
         mix = f", l1_ratio={report.l1_ratio:g}" if report.l1_ratio else ""

@@ -10,7 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastclf.arrays import Booleans, Floats, Integers, kernel_ready
+from fastclf.core.arrays import Booleans, Floats, Integers, kernel_ready
+from fastclf.core.pickling import PicklesFieldsOnly
 from fastclf.data.schema import Schema
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN, Table
 from fastclf.kernels.columns import code_minima
@@ -18,24 +19,25 @@ from fastclf.kernels.linear.design import Design, float_pair
 from fastclf.kernels.simd import LANES, aligned_zeros, round_up
 from fastclf.kernels.strips import Scaling
 from fastclf.models.base import expect, expect_array, expect_indices
-from fastclf.models.survey import Survey, level_starts
-from fastclf.pickling import PicklesFieldsOnly
+from fastclf.models.column_stats import ColumnStats, level_starts
 
 
 @dataclass(frozen=True, eq=False)
 class Terms(PicklesFieldsOnly):
-    survey: Survey
+    column_stats: ColumnStats
     centres: Floats
     factors: Floats
-    gapped: Integers
+    indicator_columns: Integers
     """The numbers that have a flag for their gaps."""
     sparse_width: int
     level_starts: Integers
     has_intercept: bool
 
     @classmethod
-    def of(cls, survey: Survey, schema: Schema, has_intercept: bool, gapped: Integers | None = None) -> "Terms":
-        moments = survey.moments
+    def of(
+        cls, column_stats: ColumnStats, schema: Schema, has_intercept: bool, indicator_columns: Integers | None = None
+    ) -> "Terms":
+        moments = column_stats.moments
         # A mean that a few outliers have made lies far from the other rows, and would cost those their digits.
         has_outliers = (moments.high - moments.low > 12 * moments.deviation) & (
             3 * abs(moments.mean) < moments.deviation
@@ -43,8 +45,12 @@ class Terms(PicklesFieldsOnly):
         centres = np.where(has_outliers | (not has_intercept), 0.0, moments.mean)
         reach = np.maximum(np.maximum(moments.high - centres, centres - moments.low), 0)
         factors = np.ldexp(1.0, np.clip(-np.frexp(reach)[1], -1000, 1000))
-        gapped = np.flatnonzero(moments.absent * moments.present) if gapped is None else gapped
-        return cls(survey, centres, factors, gapped, schema.sparse_width, level_starts(schema), has_intercept)
+        indicator_columns = (
+            np.flatnonzero(moments.absent * moments.present) if indicator_columns is None else indicator_columns
+        )
+        return cls(
+            column_stats, centres, factors, indicator_columns, schema.sparse_width, level_starts(schema), has_intercept
+        )
 
     @property
     def constant(self) -> int:
@@ -53,7 +59,7 @@ class Terms(PicklesFieldsOnly):
 
     @property
     def n_dense(self) -> int:
-        return self.constant + 1 + len(self.gapped)
+        return self.constant + 1 + len(self.indicator_columns)
 
     @property
     def first_level(self) -> int:
@@ -70,13 +76,13 @@ class Terms(PicklesFieldsOnly):
     @cached_property
     def shares(self) -> Floats:
         """For a level, its share of the training weight; 1 for any other term."""
-        return np.concatenate([np.ones(self.first_level), self.survey.levels / self.survey.weight])
+        return np.concatenate([np.ones(self.first_level), self.column_stats.levels / self.column_stats.weight])
 
     @cached_property
     def variances(self) -> Floats:
         """Of each term, as a column. A flag or a level counts as standardised already, and the constant as 0."""
-        variances, (totals, squares, _) = np.ones(len(self)), self.survey.sparse / self.survey.weight
-        variances[: self.constant + 1] = [*np.square(self.survey.moments.deviation * self.factors), 0]
+        variances, (totals, squares, _) = np.ones(len(self)), self.column_stats.sparse / self.column_stats.weight
+        variances[: self.constant + 1] = [*np.square(self.column_stats.moments.deviation * self.factors), 0]
         spread = squares - totals * totals
         variances[self.n_dense : self.first_level] = np.where(spread > 1e-12 * squares, spread, 0)
         return variances[:, None]
@@ -108,7 +114,7 @@ class Terms(PicklesFieldsOnly):
     @cached_property
     def extents(self) -> Floats:
         """As a column, a bound on each term's magnitude: the most that a unit of its coefficient moves a score."""
-        extents, largest = np.ones((len(self), 1)), self.survey.sparse[2]
+        extents, largest = np.ones((len(self), 1)), self.column_stats.sparse[2]
         extents[self.n_dense : self.first_level, 0] = np.where(largest > 0, largest, 1)
         return extents
 
@@ -119,7 +125,7 @@ class Terms(PicklesFieldsOnly):
     @cached_property
     def flat(self) -> Integers:
         """The numbers and sparse columns whose term is 0 in every training row."""
-        moments, empty = self.survey.moments, self.n_dense + np.flatnonzero(self.survey.sparse[2] == 0)
+        moments, empty = self.column_stats.moments, self.n_dense + np.flatnonzero(self.column_stats.sparse[2] == 0)
         return np.r_[np.flatnonzero(~((moments.high > self.centres) | (moments.low < self.centres))), empty]
 
     @cached_property
@@ -135,24 +141,26 @@ class Terms(PicklesFieldsOnly):
     def _scaling(self) -> Scaling:
         centres, factors, fills = aligned_zeros(3, round_up(self.n_dense, LANES))
         centres[: self.constant + 1], factors[: self.constant + 1] = [*self.centres, -1], [*self.factors, 1]
-        fills[: self.constant] = (self.survey.moments.mean - self.centres) * self.factors
+        fills[: self.constant] = (self.column_stats.moments.mean - self.centres) * self.factors
         return Scaling(centres, factors, fills)
 
     @cached_property
     def _places(self) -> tuple[Integers, Integers]:
-        return kernel_ready(self.gapped), self.first_level + self.level_starts[:-1]
+        return kernel_ready(self.indicator_columns), self.first_level + self.level_starts[:-1]
 
     def design(self, table: Table) -> Design:
-        gapped, starts = self._places
+        indicator_columns, starts = self._places
         sparse, levels = table.parts(self.n_dense, starts)
-        return Design(*float_pair(table.numbers), self._scaling, gapped, sparse, levels, self.n_dense, len(self))
+        return Design(
+            *float_pair(table.numbers), self._scaling, indicator_columns, sparse, levels, self.n_dense, len(self)
+        )
 
     def matrix(self, table: Table, n_terms: int) -> Floats:
         """The design matrix itself, for a few rows: its dense terms, those up to the levels, or all."""
         out, missing = np.zeros((len(table), n_terms)), np.isnan(table.numbers)
         z = (table.numbers - self.centres) * self.factors
         out[:, : self.constant] = np.where(missing, self._scaling.fills[: self.constant], z)
-        out[:, self.constant], out[:, self.constant + 1 : self.n_dense] = 1, missing[:, self.gapped]
+        out[:, self.constant], out[:, self.constant + 1 : self.n_dense] = 1, missing[:, self.indicator_columns]
         if self.sparse_width and n_terms > self.n_dense:
             out[:, self.n_dense : self.first_level] = table.sparse.toarray()
         if n_terms > self.first_level:
@@ -191,7 +199,7 @@ class Terms(PicklesFieldsOnly):
 
     def names(self, schema: Schema, numbers: list[str]) -> list[str]:
         """A name for each term, given those of the numbers."""
-        names = [*numbers, "(intercept)", *(f"{numbers[j]} (missing)" for j in self.gapped)]
+        names = [*numbers, "(intercept)", *(f"{numbers[j]} (missing)" for j in self.indicator_columns)]
         names += schema.sparse_names
         for column in schema.categories:
             names += [f"{column.name} (unseen)", f"{column.name} (missing)"]
@@ -200,21 +208,28 @@ class Terms(PicklesFieldsOnly):
 
     def owners(self, schema: Schema, numbers: list[str]) -> list[str]:
         """The column that each term comes from, given the names of the numbers. The constant's is ""."""
-        owners = [*numbers, "", *(numbers[j] for j in self.gapped), *schema.sparse_names]
+        owners = [*numbers, "", *(numbers[j] for j in self.indicator_columns), *schema.sparse_names]
         return owners + [column.name for column in schema.categories for _ in range(column.n_codes)]
 
     @cached_property
     def average_row(self) -> Floats:
         """Each term's mean in training, as `matrix` would give it; but 0 for a sparse column."""
-        row, survey = self.shares * self.occurring, self.survey
+        row, column_stats = self.shares * self.occurring, self.column_stats
         row[: self.constant], row[self.constant] = self._scaling.fills[: self.constant], 1
-        row[self.constant + 1 : self.n_dense] = survey.moments.absent[self.gapped] / survey.weight
+        row[self.constant + 1 : self.n_dense] = (
+            column_stats.moments.absent[self.indicator_columns] / column_stats.weight
+        )
         row[self.n_dense : self.first_level] = 0
         return row
 
     def reading_order(self, schema: Schema, number_places: list[int]) -> Integers:
         """The terms as people expect them: the intercept, then column by column, with gaps last."""
-        places = [*number_places, -1, *(number_places[j] + 0.5 for j in self.gapped), *[0] * schema.matrix_width]
+        places = [
+            *number_places,
+            -1,
+            *(number_places[j] + 0.5 for j in self.indicator_columns),
+            *[0] * schema.matrix_width,
+        ]
         places += [schema.positions[text.name] for text in schema.texts for _ in text.levels]
         for column in schema.categories:
             place = schema.positions[column.name]
@@ -224,11 +239,11 @@ class Terms(PicklesFieldsOnly):
     def check(self, schema: Schema, n_numbers: int) -> None:
         """As `Model.check`."""
         starts = level_starts(schema)
-        self.survey.check(n_numbers, int(starts[-1]), schema.sparse_width)
+        self.column_stats.check(n_numbers, int(starts[-1]), schema.sparse_width)
         for values in (self.centres, self.factors):
             expect_array(values, (n_numbers,), "conditioning")
             expect(np.isfinite(values).all(), "conditioning")
-        expect_indices(self.gapped, n_numbers, "list of columns with gaps")
+        expect_indices(self.indicator_columns, n_numbers, "list of columns with gaps")
         expect_array(self.level_starts, starts.shape, "list of levels", np.int64)
         expect(np.array_equal(self.level_starts, starts), "list of levels")
         expect(type(self.sparse_width) is int and self.sparse_width == schema.sparse_width, "sparse width")

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.kernels.threads import blocks
 from fastclf.models.base import expect, expect_array
 

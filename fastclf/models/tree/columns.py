@@ -5,16 +5,16 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from fastclf.arrays import Booleans, Floats, Integers
+from fastclf.core.arrays import Booleans, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
 from fastclf.errors import DataError
 from fastclf.kernels.threads import BLOCK_CELLS, blocks, map_blocks, parallel_map
-from fastclf.kernels.tree import words as kernels
+from fastclf.kernels.tree import sort_keys as kernels
 from fastclf.kernels.tree.subsets import spare_size
 
-MOST_ROWS = 2**30
-MOST_GROUPS = 64
+MAX_ROWS = 2**30
+MAX_GROUPS = 64
 """Of columns, for the threads to share. Each holds a result for every node."""
 
 
@@ -23,8 +23,8 @@ class SortedColumns:
 
     def __init__(self, schema: Schema, table: Table, labels: Integers, n_classes: int) -> None:
         n_rows, n_numbers = table.numbers.shape
-        if n_rows > MOST_ROWS:
-            raise DataError(f"X has {n_rows:,} rows, but a tree takes up to {MOST_ROWS:,}. Fit a sample.")
+        if n_rows > MAX_ROWS:
+            raise DataError(f"X has {n_rows:,} rows, but a tree takes up to {MAX_ROWS:,}. Fit a sample.")
         self.sources = np.argsort([schema.positions[c.name] for c in (*schema.numbers, *schema.categories)])
         """Each column's index among the table's numbers and then its categories."""
         self.is_category = (self.sources >= n_numbers).astype(np.uint8)
@@ -56,7 +56,7 @@ class SortedColumns:
     def groups(self, n_rows: int) -> list[slice]:
         """The columns in groups that are each worth handing to a thread. They depend on the shape alone."""
         width = len(self.words)
-        return blocks(width, max(-(-width // MOST_GROUPS), BLOCK_CELLS // 8 // max(1, n_rows)))
+        return blocks(width, max(-(-width // MAX_GROUPS), BLOCK_CELLS // 8 // max(1, n_rows)))
 
     @contextmanager
     def spare(self) -> Iterator[Floats]:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Booleans, Floats, Integers
+from fastclf.core.arrays import Booleans, Floats, Integers
 from fastclf.kernels.threads import blocks, parallel_map
+from fastclf.kernels.tree.sort_keys import partition
 from fastclf.kernels.tree.splitter import Splitter
-from fastclf.kernels.tree.words import partition
 from fastclf.models.base import Dataset
 from fastclf.models.tree import class_counts
 from fastclf.models.tree.class_counts import ClassCounts

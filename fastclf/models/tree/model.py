@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Array, Floats, Integers
+from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
+from fastclf.display.summary import Section, Summary
 from fastclf.kernels.threads import map_blocks
 from fastclf.kernels.tree.walk import STEP, find_leaves
 from fastclf.models.base import Model, expect, expect_array
@@ -17,7 +18,6 @@ from fastclf.models.tree import class_counts
 from fastclf.models.tree.class_counts import ClassCounts
 from fastclf.models.tree.nodes import LEAF, Nodes
 from fastclf.models.tree.rules import node_tests, rule_lines
-from fastclf.summary import Section, Summary
 
 ROW_WORK = 32
 """The time of one row's walk, counted in cells."""
@@ -49,7 +49,7 @@ class Tree(Model):
         nodes, steps = self.nodes, np.zeros(len(self.nodes.rights), STEP)
         columns = np.maximum(nodes.columns, 0)  # a leaf reads some column too, and goes nowhere
         steps["column"] = np.where(columns < self.n_numbers, columns, ~(columns - self.n_numbers))
-        steps["threshold"], steps["gaps_go_right"] = nodes.thresholds, ~nodes.gaps_go_left
+        steps["threshold"], steps["missing_go_right"] = nodes.thresholds, ~nodes.missing_go_left
         steps["children"] = np.where(nodes.rights == LEAF, np.arange(len(steps)), [nodes.lefts, nodes.rights]).T
         return steps
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Booleans, Floats, Integers
+from fastclf.core.arrays import Booleans, Floats, Integers
 from fastclf.data.table import FIRST_LEVEL
 from fastclf.kernels.tree.walk import depth_first
 from fastclf.models.base import expect, expect_array
@@ -30,8 +30,8 @@ class Nodes(NamedTuple):
     """Among a table's numbers and then its categories. Both this and the right child are LEAF at a leaf."""
     thresholds: Floats
     """A number at or below it goes left."""
-    gaps_go_left: Booleans
-    has_gaps: Booleans
+    missing_go_left: Booleans
+    has_missing: Booleans
     """Whether training had any there. If not, they go with the most weight."""
     level_starts: Integers
     levels: Integers
@@ -124,7 +124,7 @@ class Nodes(NamedTuple):
         """With these nodes made leaves."""
         listed = np.column_stack([np.arange(len(is_cut)).repeat(np.diff(self.level_starts)), self.levels])
         lefts, rights = np.where(is_cut, LEAF, [self.lefts, self.rights])
-        gaps = np.column_stack([self.gaps_go_left, self.has_gaps])
+        gaps = np.column_stack([self.missing_go_left, self.has_missing])
         return Nodes.in_order(lefts, rights, self.columns, self.thresholds, gaps, listed, self.counts, self.rows)
 
     def check(self, sizes: Integers, n_classes: int) -> None:
@@ -133,7 +133,7 @@ class Nodes(NamedTuple):
         for field in (self.rights, self.columns, self.rows):
             expect_array(field, (n,), "list of nodes", np.int64)
         expect_array(self.thresholds, (n,), "list of thresholds")
-        for flags in (self.gaps_go_left, self.has_gaps):
+        for flags in (self.missing_go_left, self.has_missing):
             expect_array(flags, (n,), "list of directions", bool)
         expect(n > 0, "list of nodes")
         self.counts.check(n, n_classes)

@@ -8,14 +8,14 @@ import numpy as np
 from fastclf.data.column import Column
 from fastclf.data.schema import Schema
 from fastclf.data.table import FIRST_LEVEL
-from fastclf.data.values import Kind, date_text
+from fastclf.data.values import ColumnType, date_text
 from fastclf.errors import printable, quote
 from fastclf.models.tree.nodes import LEAF, Nodes
 
-DEEPEST_INDENT = 40
+MAX_INDENT = 40
 """A deeper rule shows its depth as a number instead."""
 
-MOST_DRAWN_LEVELS = 12
+MAX_DRAWN_LEVELS = 12
 
 
 def rule_lines(nodes: Nodes, schema: Schema, classes: list[Any]) -> list[str]:
@@ -24,7 +24,7 @@ def rule_lines(nodes: Nodes, schema: Schema, classes: list[Any]) -> list[str]:
     for test, outcome, depth in zip(
         node_tests(nodes, schema), _outcomes(nodes, classes), nodes.depths.tolist(), strict=True
     ):
-        indent = "|   " * min(depth, DEEPEST_INDENT) + f"(depth {depth}) " * (depth > DEEPEST_INDENT)
+        indent = "|   " * min(depth, MAX_INDENT) + f"(depth {depth}) " * (depth > MAX_INDENT)
         lines.append(printable(f"{indent}{test}: {outcome}"))
     return lines
 
@@ -36,7 +36,7 @@ def graphviz(nodes: Nodes, schema: Schema, classes: list[Any]) -> str:
         '  node [shape=box, style=rounded, fontname="sans-serif"];',
         '  edge [fontname="sans-serif"];',
     ]
-    tests, outcomes = node_tests(nodes, schema, MOST_DRAWN_LEVELS), _outcomes(nodes, classes)
+    tests, outcomes = node_tests(nodes, schema, MAX_DRAWN_LEVELS), _outcomes(nodes, classes)
     for node, parent in enumerate(nodes.parents.tolist()):
         fill = ', style="rounded,filled", fillcolor="#e8eef6"' * bool(nodes.rights[node] == LEAF)
         lines.append(f"  {node} [label={_label(outcomes[node])}{fill}];")
@@ -61,7 +61,7 @@ def node_tests(nodes: Nodes, schema: Schema, most_levels: int | None = None) -> 
     tests, columns = ["all rows"] * len(nodes.rights), (*schema.numbers, *schema.categories)
     for node in nodes.splits.tolist():
         column, threshold = columns[nodes.columns[node]], float(nodes.thresholds[node])
-        if column.kind is Kind.CATEGORY:
+        if column.type is ColumnType.CATEGORY:
             codes = nodes.levels[nodes.level_starts[node] : nodes.level_starts[node + 1]].tolist()
             names = [_level(column.levels[code - FIRST_LEVEL]) for code in codes[:most_levels]]
             shown = ", ".join(names + [f"{len(codes) - len(names):,} more"] * (len(names) < len(codes)))
@@ -70,7 +70,7 @@ def node_tests(nodes: Nodes, schema: Schema, most_levels: int | None = None) -> 
             sides = ["is not missing", "is missing"]
         else:
             sides = [f"<= {_value(threshold, column)}", f"> {_value(threshold, column)}"]
-            sides[0 if nodes.gaps_go_left[node] else 1] += " or missing" * bool(nodes.has_gaps[node])
+            sides[0 if nodes.missing_go_left[node] else 1] += " or missing" * bool(nodes.has_missing[node])
         tests[node + 1], tests[nodes.rights[node]] = (f"{column.name} {side}" for side in sides)
     return tests
 
@@ -80,6 +80,6 @@ def _level(level: Any) -> str:
 
 
 def _value(threshold: float, column: Column) -> str:
-    if column.kind is not Kind.DATE:
+    if column.type is not ColumnType.DATE:
         return f"{threshold:.15g}" if abs(threshold) < 1e15 else repr(threshold)
     return date_text(threshold)

@@ -1,0 +1,65 @@
+"""Pictures in files and folders."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fastclf.applications.detector.images import Image, grey, resized, size_text
+from fastclf.core.arrays import Floats
+from fastclf.data.source_rows import locating
+from fastclf.errors import DataError, DataWarning, ParameterError, listing
+from fastclf.io.atomic import replacing
+from fastclf.io.paths import as_path, expand, name_of
+from fastclf.io.remote import is_url
+
+
+def refuse_url(path: str) -> None:
+    if is_url(as_path(path)):
+        raise ParameterError(f"Pictures must be local files, and {name_of(path)} is a URL. Use a folder here.")
+
+
+def picture_files(path: str) -> list[str]:
+    """Of a file, a folder or a pattern. Among several, those not named as pictures are left out, with a warning."""
+    refuse_url(path)
+    if (files := expand(path)) == [path]:
+        return files
+    suffixes = {suffix for suffix, format in Image.registered_extensions().items() if format in Image.OPEN}
+    pictures = [file for file in files if Path(file).suffix.lower() in suffixes]
+    if not pictures:
+        raise DataError("there is no picture here.", place=path)
+    if others := sorted(set(files).difference(pictures)):
+        warnings.warn(f"Left out {listing(others, 3)}: not named as a picture.", DataWarning, stacklevel=2)
+    return pictures
+
+
+def read_grey(file: str) -> Floats:
+    with locating(file):
+        return grey(file)
+
+
+def read_patches(files: Sequence[str], shape: tuple[int, int] | None) -> Floats:
+    """All with these rows and columns or, by default, with those that most have."""
+    if shape is not None:
+        return np.array([resized(read_grey(file), *shape) for file in files])
+    patches = list(map(read_grey, files))
+    [(shape, n_alike)] = Counter(patch.shape for patch in patches).most_common(1)
+    if 2 * n_alike <= len(patches):
+        raise DataError("The patches differ in size. Pass --size, such as 24x24, to bring them all to one.")
+    if odd := [file for file, patch in zip(files, patches, strict=True) if patch.shape != shape]:
+        message = f"{len(odd):,} patch(es) were resized to the others' {size_text(shape)}: {listing(odd, 3)}."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return np.array([resized(patch, *shape) for patch in patches])
+
+
+def picture_format(path: str) -> str:
+    if (suffix := Path(path).suffix.lower()) not in (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".gif"):
+        raise ParameterError(f"fastclf cannot write the picture {path}. End its name in .png or .jpg.")
+    return Image.registered_extensions()[suffix]
+
+
+def write_picture(picture: Image.Image, path: str) -> None:
+    with replacing(path) as stream:
+        picture.save(stream, picture_format(path))
