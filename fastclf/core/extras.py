@@ -1,4 +1,4 @@
-"""Packages that only some features need."""
+"""Import optional dependencies, which pip installs as extras."""
 
 import sys
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from fastclf.errors import MissingExtraError
 
 @contextmanager
 def needing(extra: str, feature: str) -> Iterator[None]:
-    """Around the imports of an extra, so that a missing one gives its install command."""
+    """Wrap the imports of an extra, so that a missing package raises an error with the install command."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -23,6 +23,7 @@ def needing(extra: str, feature: str) -> Iterator[None]:
 def if_imported(module: str, name: str) -> Any:
     """Return a module's attribute without importing it, which would slow every start.
 
-    The result is None if the module is not imported, or if another thread is only part of the way through it.
+    The result is None if the module has not been imported, or if another thread is still importing it and has not
+    yet defined the attribute.
     """
     return getattr(sys.modules.get(module), name, None)

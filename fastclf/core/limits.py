@@ -1,4 +1,4 @@
-"""The most that fastclf takes of each thing. Past these, input is far more likely a mistake than a need."""
+"""Limits on the size of the input. Input that exceeds them is far more likely a mistake than a real need."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -6,25 +6,25 @@ from pathlib import Path
 from fastclf.errors import DataError
 
 MAX_CLASSES = 5_000
-"""A confusion matrix then takes 200 MB."""
+"""The maximum number of classes. At this limit, a confusion matrix takes 200 MB."""
 
 MAX_LEVELS = 2_000_000
-"""Of one column, be they categories or words. Their names then take some 300 MB."""
+"""The maximum number of distinct categories or words in one column. At this limit, their names take about 300 MB."""
 
 MAX_DOCUMENT_LENGTH = 1 << 26
-"""Characters. Splitting one takes some twenty bytes for each."""
+"""The maximum number of characters in a document. Tokenising takes about 20 bytes for each character."""
 
 MAX_SENTENCE_LENGTH = 100_000
-"""Tokens. With 17 tags, such a sentence takes up to 500 MB."""
+"""The maximum number of tokens in a sentence. With 17 tags, a sentence of this length takes up to 500 MB."""
 
 MAX_TAGS = 1_000
-"""A token costs their square."""
+"""The maximum number of distinct tags. The cost of tagging a token grows with the square of this number."""
 
 MAX_PIXELS = 150_000_000
-"""Of a picture, which then takes some 2 GB to scan."""
+"""The maximum number of pixels in an image. An image of this size takes about 2 GB to scan."""
 
 MAX_COLUMNS = 100_000
-"""Of a file. A sparse matrix may have any number."""
+"""The maximum number of columns in a file. A sparse matrix may have any number."""
 
 
 def refuse_many_classes(count: int, argument: str) -> None:
@@ -44,17 +44,17 @@ def refuse_many_levels(count: int, column: str) -> None:
 def refuse_many_words(count: int, column: str) -> None:
     if count > MAX_LEVELS:
         problem = f"has over {MAX_LEVELS:,} distinct words, which is the limit."
-        raise DataError(f"{problem} Learn from fewer rows, or count them with BagOfWords(min_df=2).", column)
+        raise DataError(f"{problem} Train on fewer rows, or use BagOfWords(min_df=2) in Python.", column)
 
 
 def refuse_many_columns(count: int, file: str) -> None:
     if count > MAX_COLUMNS:
-        problem = f"there are {count:,} columns; the limit is {MAX_COLUMNS:,}. Check that its lines are rows."
-        raise DataError(f"{problem} So wide a table can go to the library as a sparse matrix.", place=file)
+        problem = f"there are {count:,} columns; the limit is {MAX_COLUMNS:,}. Check that each line is one row."
+        raise DataError(f"{problem} In Python, a wider table can be passed as a sparse matrix.", place=file)
 
 
 def memory_bytes() -> float:
-    """The machine's memory, or its container's."""
+    """Return the machine's total memory, or its container's limit if that is lower."""
     import psutil
 
     limits = [psutil.virtual_memory().total]

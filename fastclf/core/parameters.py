@@ -1,4 +1,7 @@
-"""Checks of arguments, each with one message for all models."""
+"""Validate arguments, with the same error messages for all models.
+
+Each function takes the argument's name and value. It returns the validated value, or raises `ParameterError`.
+"""
 
 import math
 from collections.abc import Collection
@@ -8,41 +11,42 @@ from fastclf.errors import ParameterError, quote, suggestion
 
 
 def choice(name: str, value: object, options: Collection[str]) -> str:
-    """One of a few words."""
+    """Check that the value is one of the strings in `options`."""
     if not isinstance(value, str) or value not in options:
         raise ParameterError(f"{name} cannot be {quote(value)}. {suggestion(value, options)}")
     return value
 
 
 def count(name: str, value: object, least: int = 1) -> int:
-    """A whole number."""
+    """Check that the value is an integer, and no smaller than `least`."""
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise ParameterError(f"{name} must be a whole number, {least} or more, not {quote(value)}.")
     return int(value)
 
 
 def _real(value: object) -> float:
+    """Return the value as a float. Return NaN, which fails every range check, for a bool or a non-number."""
     return float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
 
 
 def positive(name: str, value: object, or_zero: bool = False, or_infinite: bool = False) -> float:
-    """A number above 0."""
+    """Check that the value is a finite number above 0. The flags also allow 0 and infinity."""
     number = _real(value)
     if not (0 < number < math.inf or (or_zero and number == 0) or (or_infinite and number == math.inf)):
-        kind = ("a number" if or_infinite else "a finite number") + (", 0 or more" if or_zero else " above 0")
-        raise ParameterError(f"{name} must be {kind}, not {quote(value)}.")
+        expected = ("a number" if or_infinite else "a finite number") + (", 0 or more" if or_zero else " above 0")
+        raise ParameterError(f"{name} must be {expected}, not {quote(value)}.")
     return number
 
 
 def share(name: str, value: object) -> float:
-    """A number from 0 to 1."""
+    """Check that the value is a fraction: a number from 0 to 1."""
     if not 0 <= _real(value) <= 1:
         raise ParameterError(f"{name} must be a number from 0 to 1, not {quote(value)}.")
     return _real(value)
 
 
 def switch(name: str, value: object) -> bool:
-    """True or False."""
+    """Check that the value is True or False."""
     if isinstance(value, Collection) or value not in (True, False):
         raise ParameterError(f"{name} must be True or False, not {quote(value)}.")
     return bool(value)

@@ -7,10 +7,11 @@ from fastclf.aliases import current_field
 
 
 class PicklesFieldsOnly:
-    """A base for dataclasses with cached properties, whose pickles then hold the fields alone.
+    """A base class for dataclasses with cached properties, whose pickles then hold only the fields.
 
-    A cached value may be laid out for the vector width of one CPU, or by one version of the code. So any that an
-    earlier release pickled is dropped too, and is computed again. A field that such a pickle lacks keeps its default.
+    A cached value may be laid out for the vector width of one CPU, or for one version of the code. So cached values
+    that an earlier release pickled are dropped on loading, and computed again. A field that an old pickle lacks keeps
+    its default.
     """
 
     def __getstate__(self) -> dict[str, Any]:

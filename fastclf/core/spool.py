@@ -1,5 +1,6 @@
-"""A list that moves to disk when it grows large."""
+"""A list that spills to disk when it grows large."""
 
+import os
 import pickle
 import threading
 import weakref
@@ -12,20 +13,21 @@ from typing import IO, Generic, TypeVar
 Item = TypeVar("Item")
 
 MEMORY_BYTES = 1 << 27
-"""What one spool keeps in memory."""
+"""The number of bytes that one spool keeps in memory before it spills to disk."""
 
 
 class Spool(Generic[Item]):
-    """Items that can be read again and again. Once they exceed MEMORY_BYTES, all go to a nameless file in TMPDIR.
+    """An append-only list that can be read many times, and that spills to disk when it grows large.
 
-    To keep the first ones in memory would spare a large table little, and they would pin the heap around them.
+    Once the items exceed MEMORY_BYTES, all of them move to an anonymous file in TMPDIR. Keeping the first ones in
+    memory would save little on a large table, and they would stop the heap around them from being released.
     """
 
     def __init__(self, memory_fraction: float = 1) -> None:
-        """It holds up to this fraction of the usual bytes in memory."""
+        """Create an empty spool that keeps up to `memory_fraction` times MEMORY_BYTES in memory."""
         self.n_bytes = 0
-        self._max_held_bytes = memory_fraction * MEMORY_BYTES
-        self._held = deque[Item]()
+        self._max_bytes_in_memory = memory_fraction * MEMORY_BYTES
+        self._in_memory = deque[Item]()
         self._offsets: list[int] = []
         self._lock = threading.Lock()
 
@@ -37,17 +39,17 @@ class Spool(Generic[Item]):
 
     def append(self, item: Item, n_bytes: int) -> None:
         self.n_bytes += n_bytes
-        self._held.append(item)
-        while self.n_bytes > self._max_held_bytes and self._held:
-            self._offsets.append(self._file.seek(0, 2))
-            pickle.dump(self._held.popleft(), self._file, protocol=5)
+        self._in_memory.append(item)
+        while self.n_bytes > self._max_bytes_in_memory and self._in_memory:
+            self._offsets.append(self._file.seek(0, os.SEEK_END))
+            pickle.dump(self._in_memory.popleft(), self._file, protocol=5)
 
     def __len__(self) -> int:
-        return len(self._held) + len(self._offsets)
+        return len(self._in_memory) + len(self._offsets)
 
     def __getitem__(self, index: int) -> Item:
-        if self._held:
-            return self._held[index]
+        if self._in_memory:
+            return self._in_memory[index]
         with self._lock:
             self._file.seek(self._offsets[index])
             return pickle.load(self._file)
