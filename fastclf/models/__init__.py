@@ -1,1 +1,1 @@
-"""A sub-package per family: how it is fitted, and its fitted state."""
+"""The models. Each type has a sub-package with its fitting algorithm and its fitted state."""

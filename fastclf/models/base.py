@@ -1,4 +1,8 @@
-"""What every family takes, and what it gives back."""
+"""The interface of every model: the `Dataset` that it is trained on, and the fitted `Model` that results.
+
+A `Schema` describes the input columns, and encodes raw rows as a `Table` of numbers and category codes. An offset is a
+known term that a linear model adds to a row's score.
+"""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -23,7 +27,7 @@ from fastclf.models.explanation import Explanation, Question, Reasons
 from fastclf.models.sources import Batch, Source
 
 NO_CLASSES = np.empty(0)
-"""The classes of a regression or a transformer."""
+"""The empty list of classes that a regression or a transformer has."""
 
 NO_COLUMNS = Schema((), named=False)
 """The schema of a model that does not read tables."""
@@ -31,69 +35,80 @@ NO_COLUMNS = Schema((), named=False)
 
 @dataclass(frozen=True)
 class Dataset:
-    """Checked training rows. Those of weight 0 are gone, with any class or level that only they had."""
+    """Validated and encoded training rows.
+
+    Rows of weight 0 have been removed, along with any class or category level that only they had.
+    """
 
     schema: Schema
     classes: Array
     source: Source
     n_source_rows: int | None = None
-    """The rows of the user's table, if some may have been left out."""
+    """The number of rows in the user's table, if some of them may have been left out."""
     roles: Mapping[str, Column] = field(default_factory=dict)
-    """As in `Fitted`."""
+    """The columns that arguments such as "y" and "sample_weight" named, keyed by argument. See `Fitted.roles`."""
     locating: Callable[[], AbstractContextManager[None]] = nullcontext
-    """Within its block, an error about a stored row gives its file and line."""
+    """Returns a context manager that adds the file and line to any error about a stored row."""
 
     @cached_property
     def rows(self) -> Batch:
-        """For a family that needs them all in memory."""
+        """All the rows as one batch, for a model that needs them in memory."""
         return Batch.joined(self.source)
 
 
 @dataclass(frozen=True, eq=False)
 class Model(ABC):
-    """A family's fitted state, which is all that is saved: arrays, plain values, and records of those."""
+    """A model's fitted state, which is all that is saved: arrays, plain values, and dataclasses or tuples of those."""
 
     applies_to: ClassVar[str] = "tables"
+    """The type of input: "tables", "documents", "sentences" or "images"."""
     is_on_cluster: ClassVar[bool] = False
+    """Whether part of the state is on Dask workers, in which case the model cannot be saved."""
     takes_offsets: ClassVar[bool] = False
-    """Whether `probabilities` and `expectations` have a second argument for them."""
+    """Whether `probabilities` and `expectations` accept offsets as a second argument."""
 
     def admit(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
-        """Encoded rows as the model takes them. A family may refuse values, change them, or count them unseen."""
+        """Validate encoded rows, and return them in the form that the model scores.
+
+        A model may reject values, transform them, or count them in `unseen`, by column, as unseen categories.
+        """
         return table
 
     def probabilities(self, table: Table) -> Floats:
-        """p(class | row), a row per row of the table. Every model that has classes gives these."""
+        """Return p(class | row) for each row of the table. Every classifier implements this."""
         raise NotImplementedError
 
     def log_probabilities(self, table: Table) -> Floats:
-        """A family that can stay exact where those underflow does. Here, 0 counts as MIN_PROBABILITY."""
+        """Return the log of `probabilities`, which are first clipped below at MIN_PROBABILITY.
+
+        A model overrides this if it can stay exact where the probabilities underflow.
+        """
         return np.log(np.maximum(self.probabilities(table), MIN_PROBABILITY))
 
     def expectations(self, table: Table) -> Floats:
-        """The expected target of each row. A regression gives these."""
+        """Return the expected value of the target for each row. Every regression implements this."""
         raise ModelFileError("This model only transforms rows; it predicts nothing.")
 
     def reasons(self, question: Question) -> Reasons:
-        """What in one row led to its probabilities. Every model that has classes gives these."""
+        """Return what in one row led to its probabilities. Every classifier implements this."""
         raise NotImplementedError
 
     @abstractmethod
     def summary(self, schema: Schema, classes: Array) -> Summary:
-        """What the model has learned, for people to read."""
+        """Return a human-readable summary of what the model has learned."""
 
     @abstractmethod
     def check(self, schema: Schema, n_classes: int) -> None:
-        """Raise `ModelFileError` unless every shape and index is one that the kernels can trust."""
+        """Raise `ModelFileError` unless every shape and index is valid. The kernels do not check bounds."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle the fields alone, not what was derived from them for this CPU."""
+        """Pickle only the fields, and not the cached values that were derived from them for this CPU."""
         return type(self), tuple(getattr(self, each.name) for each in fields(self))
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """All that it takes to score raw rows, and to rebuild the estimator."""
+    """A fitted model with everything that is needed to score raw rows and to rebuild its estimator."""
 
     schema: Schema
     classes: Array
@@ -101,25 +116,31 @@ class Fitted:
     estimator: str
     """The name of the estimator's class."""
     parameters: Mapping[str, Any]
+    """The estimator's hyperparameters."""
     target: str | None = None
     """The name of the column that held the labels."""
     decision: Decision = field(default_factory=Decision)
+    """The rule that turns probabilities into a predicted class."""
     roles: Mapping[str, Column] | None = None
     """The columns that the arguments "y", "sample_weight" and "offset" named in training, with their parse rules.
 
-    The levels of "y" are the file's spellings of labels that print otherwise once they are typed, such as +1.
+    The levels of "y" are the file's spellings of those labels that print differently once parsed, such as +1.
     """
 
     def role(self, argument: str) -> Column | None:
+        """Return the column that an argument such as "y" named in training, or None."""
         return (self.roles or {}).get(argument)
 
     def outputs(self, table: Table, offsets: Floats | None = None) -> Floats:
-        """Return each row's probabilities or, from a regression, its mean."""
+        """Return each row's class probabilities or, for a regression, its predicted mean."""
         score: Any = self.model.probabilities if len(self.classes) else self.model.expectations
         return score(table) if offsets is None else score(table, offsets)
 
     def encode(self, X: Rows, unseen: Counter[str] | None = None) -> Table:
-        """Rows for the model. Unseen categories are counted into `unseen` by column, or else warned of."""
+        """Encode raw rows for the model.
+
+        Unseen categories are counted by column in `unseen`. If it is not given, they cause a warning.
+        """
         counts: Counter[str] = Counter() if unseen is None else unseen
         table = self.model.admit(self.schema.encode(X, counts, self.estimator), self.schema, counts)
         if counts and unseen is None:
@@ -127,30 +148,45 @@ class Fitted:
         return table
 
     def scorecard(self, positive: Any = None) -> Scorecard:
-        """An empty one, for this model's classes and decision."""
+        """Return an empty accumulator of evaluation metrics, for this model's classes and decision rule."""
         return Scorecard(self.classes.tolist(), self.decision, positive)
 
     def explain(self, row: Table, number: int, positive: Any = None, against: Any = None) -> Explanation:
-        """For an encoded row, with the arguments of `Classifier.explain`."""
-        classes, probabilities = self.classes.tolist(), self.model.probabilities(row)
-        [chosen], likeliest = self.decision.decide(probabilities), np.argsort(-probabilities[0], kind="stable")
-        a = self.decision.positive_among(classes) if positive is None else find_class(classes, positive, "positive")
-        b = None if against is None else find_class(classes, against, "against")
-        if a is None or (a == b and positive is None):
-            a = next(k for k in (chosen, *likeliest) if k != b)
-        if a == b:
+        """Explain the prediction for one encoded row.
+
+        `number` is the row number to report. See `Classifier.explain` for `positive` and `against`.
+        """
+        classes = self.classes.tolist()
+        probabilities = self.model.probabilities(row)
+        [predicted] = self.decision.decide(probabilities)
+        by_probability = np.argsort(-probabilities[0], kind="stable")
+
+        # Choose the indices of the two classes to compare.
+        if positive is None:
+            favoured = self.decision.positive_among(classes)
+        else:
+            favoured = find_class(classes, positive, "positive")
+        other = None if against is None else find_class(classes, against, "against")
+        if favoured is None or (favoured == other and positive is None):
+            favoured = next(k for k in (predicted, *by_probability) if k != other)
+        if favoured == other:
             raise ParameterError("positive and against must be two different classes.")
-        b = next(k for k in likeliest if k != a) if b is None else b
-        reasons = self.model.reasons(Question(row, self.schema, self.classes, a, b))
-        shares = dict(sorted(reasons.shares.items(), key=lambda pair: -abs(pair[1])))
+        if other is None:
+            other = next(k for k in by_probability if k != favoured)
+
+        reasons = self.model.reasons(Question(row, self.schema, self.classes, favoured, other))
+        largest_first = dict(sorted(reasons.shares.items(), key=lambda pair: -abs(pair[1])))
         return Explanation(
-            number,
-            classes[chosen],
-            dict(zip(classes, probabilities[0].tolist(), strict=True)),
-            classes[a],
-            classes[b],
-            self.schema.decode(row, 0),
-            **reasons._replace(shares=shares)._asdict(),
+            row=number,
+            prediction=classes[predicted],
+            probabilities=dict(zip(classes, probabilities[0].tolist(), strict=True)),
+            favoured=classes[favoured],
+            against=classes[other],
+            values=self.schema.decode(row, 0),
+            shares=largest_first,
+            baseline=reasons.baseline,
+            neighbours=reasons.neighbours,
+            path=reasons.path,
             rule=None if self.decision.is_plain else self.decision.describe(classes),
         )
 
@@ -168,22 +204,22 @@ def offsets_not_supported(estimator: str) -> ParameterError:
 
 
 def expect(holds: bool | np.bool_, what: str) -> None:
-    """One step of `Model.check`."""
+    """Raise `ModelFileError` unless a condition of `Model.check` holds. `what` names the part that is checked."""
     if not holds:
         raise ModelFileError(f"its {what} is not valid")
 
 
 def expect_array(array: Any, shape: tuple[int, ...], what: str, *dtypes: type) -> None:
-    """Expect an array of this shape, and of one of these types; float64 by default."""
+    """Check that a value is an array of this shape and of one of these dtypes (float64 by default)."""
     expect(isinstance(array, np.ndarray) and array.shape == shape and array.dtype in (dtypes or [float]), what)
 
 
 def expect_indices(array: Any, bound: int, what: str) -> None:
-    """Expect a list of int64, each from 0 up to the bound."""
+    """Check that a value is a one-dimensional int64 array whose elements are in ``range(bound)``."""
     expect_array(array, (np.size(array),), what, np.int64)
     expect(((array >= 0) & (array < bound)).all(), what)
 
 
 def expect_strings(values: Any, what: str) -> None:
-    """Expect a list of strings that all differ."""
+    """Check that a value is a list of distinct strings."""
     expect(isinstance(values, list) and set(map(type, values)) <= {str} and len(set(values)) == len(values), what)

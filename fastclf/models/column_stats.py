@@ -1,4 +1,4 @@
-"""What one pass finds out about the columns, before any fit."""
+"""Summary statistics of each column, computed in one pass before a fit."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,31 +14,40 @@ from fastclf.models.sources import Batch, Source
 
 _TOO_LARGE = "its numbers are too large to square. Divide them by a constant."
 
+_MIN_RANGE = 1e-145
+"""The square of a smaller range of values is close to the smallest float64."""
+
 
 def refuse_extremes(moments: Moments, names: list[str]) -> None:
-    """Refuse a number whose variance no float can hold."""
-    for j in np.flatnonzero(~np.isfinite(moments.mean + moments.squares)):
-        raise DataError(_TOO_LARGE, names[j])
-    for j in np.flatnonzero((moments.high > moments.low) & (moments.high <= moments.low + 1e-145)):
-        raise DataError("its numbers are too small to square. Multiply them by a constant.", names[j])
+    """Raise `DataError` for a numeric column whose variance would overflow or underflow a float64."""
+    overflows = ~np.isfinite(moments.mean + moments.squares)
+    if overflows.any():
+        raise DataError(_TOO_LARGE, names[overflows.argmax()])
+    underflows = (moments.high > moments.low) & (moments.high <= moments.low + _MIN_RANGE)
+    if underflows.any():
+        raise DataError("its numbers are too small to square. Multiply them by a constant.", names[underflows.argmax()])
 
 
 def level_starts(schema: Schema) -> Integers:
-    """Where each category's codes start when all are laid end to end, and lastly where they end."""
+    """Return the start of each categorical column's codes in one concatenated array, followed by its length."""
     return np.cumsum([0, *(column.n_codes for column in schema.categories)], dtype=np.int64)
 
 
 class ColumnStats(NamedTuple):
+    """The number of rows, their total weight, and statistics of the numeric, categorical and sparse columns."""
+
     rows: int
     weight: float
     moments: Moments
+    """The mean, spread and range of each numeric column."""
     levels: Floats
-    """The weight of each code of each category, laid end to end."""
+    """The total weight of each code of each categorical column, concatenated. See `level_starts`."""
     sparse: Floats
     """Three rows: each sparse column's weighted sum, its sum of squares, and its largest magnitude."""
 
     @classmethod
     def of(cls, source: Source, schema: Schema, weighted: bool = True) -> "ColumnStats":
+        """Compute the statistics in one pass over a source. Unless `weighted`, every row has weight 1."""
         starts = level_starts(schema)
 
         def column_stats(batch: Batch) -> ColumnStats:
@@ -62,12 +71,14 @@ class ColumnStats(NamedTuple):
         )
 
     def refuse_overflow(self, names: list[str]) -> None:
+        """Raise `DataError` for a numeric or sparse column whose values cannot be squared in float64."""
         refuse_extremes(self.moments, names)
-        for j in np.flatnonzero(~np.isfinite(self.sparse[1])):
-            raise DataError(_TOO_LARGE, f"x{j}")
+        overflows = ~np.isfinite(self.sparse[1])
+        if overflows.any():
+            raise DataError(_TOO_LARGE, f"x{overflows.argmax()}")
 
     def check(self, n_numbers: int, n_codes: int, sparse_width: int) -> None:
-        """As `Model.check`."""
+        """Raise `ModelFileError` unless statistics loaded from a file have the expected shapes and valid values."""
         for field in self.moments:
             expect_array(field, (n_numbers,), "summary of the numbers")
         expect_array(self.levels, (n_codes,), "summary of the categories")

@@ -1,4 +1,4 @@
-"""Why a model gave one row its class."""
+"""Explanations of why a model predicted a class for one row."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,44 +14,55 @@ from fastclf.display.summary import Section, Summarised, Summary, for_json
 from fastclf.errors import listing, quote
 
 MAX_SHOWN = 25
-"""Shares that are printed one by one. The rest are added up."""
+"""The number of contributions that are printed individually. The rest are printed as one sum."""
 
 TELLING_WORDS = 10
-"""Of a text, a summary lists so many words that speak for each class."""
+"""The number of most informative words that a summary lists for each class of a text column."""
 
 
 class Question(NamedTuple):
-    """Why is this row of one class, and not of another?"""
+    """A request to explain why a row belongs to one class and not to another."""
 
     row: Table
     schema: Schema
     classes: Array
     favoured: int
+    """The index of the class in the numerator of the odds."""
     against: int
+    """The index of the class in the denominator of the odds."""
 
 
 class Neighbour(NamedTuple):
+    """One of the nearest training rows in a KNN explanation."""
+
     row: int
-    """Among the training rows."""
+    """Its index among the training rows."""
     distance: float
+    """Its distance from the explained row."""
     label: Any
+    """Its class."""
     vote: float
-    """Its share of the whole vote."""
+    """Its fraction of the total vote."""
     values: Mapping[str, Any]
+    """Its value in each column."""
 
 
 class Step(NamedTuple):
-    """A node that the row passes in a tree."""
+    """A node on the row's path through a decision tree."""
 
     rule: str
+    """The condition that leads to the node."""
     rows: int
-    """In training."""
+    """The number of training rows that reached the node."""
     probability: float
-    """Of the favoured class, there."""
+    """The probability of the favoured class at the node."""
 
 
 class Reasons(NamedTuple):
-    """A family's part of an explanation. It fills in the fields of its own kind."""
+    """The model-specific part of an `Explanation`, which documents the fields.
+
+    Each model fills in only the fields that apply to it. `shares` holds the contributions to the log-odds.
+    """
 
     baseline: Mapping[str, float] = {}
     shares: Mapping[str, float] = {}
@@ -61,23 +72,30 @@ class Reasons(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Explanation(Summarised):
-    """Why a row got its class. Print it, show it in a notebook, or read its fields."""
+    """The explanation of one row's prediction. Print it, show it in a notebook, or read its fields."""
 
     row: int
+    """The number of the explained row."""
     prediction: Any
+    """The predicted class."""
     probabilities: Mapping[Any, float]
+    """The probability of each class."""
     favoured: Any
+    """The class in the numerator of the odds."""
     against: Any
+    """The class in the denominator of the odds."""
     values: Mapping[str, Any]
-    """The row, as the model read it."""
+    """The row's value in each column, as the model read it."""
     shares: Mapping[str, float] = field(default_factory=dict)
-    """Each column's part in the log-odds of `favoured` to `against`, largest first."""
+    """Each column's contribution to the log-odds of `favoured` to `against`, largest magnitude first."""
     baseline: Mapping[str, float] = field(default_factory=dict)
-    """The parts that belong to no column, such as the priors."""
+    """The terms of the log-odds that belong to no column, such as the priors."""
     neighbours: Sequence[Neighbour] = ()
+    """For KNN, the nearest training rows."""
     path: Sequence[Step] = ()
+    """For a decision tree, the nodes from the root to the row's leaf."""
     rule: str | None = None
-    """How the class was chosen, unless it is simply the most probable."""
+    """The decision rule that chose the class, or None if it is simply the most probable class."""
 
     @property
     def contributions(self) -> Mapping[str, float]:
@@ -90,41 +108,50 @@ class Explanation(Summarised):
         return float(np.sum([*self.baseline.values(), *self.shares.values()])) if self.baseline else None
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain values for JSON."""
-        found = {"row": self.row, "prediction": self.prediction, "values": self.values}
-        found["probabilities"] = {str(label): p for label, p in self.probabilities.items()}
+        """Return the explanation as plain values that can be written as JSON."""
+        result = {"row": self.row, "prediction": self.prediction, "values": self.values}
+        result["probabilities"] = {str(label): p for label, p in self.probabilities.items()}
         if self.baseline:
             names = "favoured", "against", "log_odds", "baseline", "shares", "contributions"
-            found |= {name: getattr(self, name) for name in names}
+            result |= {name: getattr(self, name) for name in names}
         if self.neighbours:
-            found["neighbours"] = [each._asdict() for each in self.neighbours]
+            result["neighbours"] = [each._asdict() for each in self.neighbours]
         if self.path:
-            found |= {"favoured": self.favoured, "path": [each._asdict() for each in self.path]}
-        return for_json(found)
+            result |= {"favoured": self.favoured, "path": [each._asdict() for each in self.path]}
+        return for_json(result)
 
-    def _shown_shares(self) -> Section:
-        shares = list(self.shares.items())
-        rows: list[list[Any]] = [[name, _shown(self.values.get(name, "")), share] for name, share in shares[:MAX_SHOWN]]
-        if rest := [share for _, share in shares[MAX_SHOWN:]]:
+    def _contributions_section(self) -> Section:
+        contributions = list(self.shares.items())
+        rows: list[list[Any]] = [
+            [name, _format_value(self.values.get(name, "")), amount] for name, amount in contributions[:MAX_SHOWN]
+        ]
+        if rest := [amount for _, amount in contributions[MAX_SHOWN:]]:
             rows.append([f"({len(rest):,} more)", "", sum(rest)])
-        rows += [[f"({name})", "", share] for name, share in [*self.baseline.items(), ("total", self.log_odds)]]
+        rows += [[f"({name})", "", amount] for name, amount in [*self.baseline.items(), ("total", self.log_odds)]]
         title = f"The log-odds of {quote(self.favoured)} against {quote(self.against)}"
-        shown = [[name, value, f"{contribution + 0.0:+.4f}"] for name, value, contribution in rows]  # 0.0 for -0.0
-        return Section(title, ["column", "value", "share"], shown, labels=["column", "value", "contribution"])
+        # Adding 0.0 turns -0.0 into 0.0.
+        formatted = [[name, value, f"{amount + 0.0:+.4f}"] for name, value, amount in rows]
+        return Section(title, ["column", "value", "share"], formatted, labels=["column", "value", "contribution"])
 
-    def _shown_neighbours(self) -> Section:
+    def _neighbours_section(self) -> Section:
         names = list(self.values)[:8]
-        rows = [["(this row)", "", "", "", *(_shown(self.values[name]) for name in names)]]
+        rows = [["(this row)", "", "", "", *(_format_value(self.values[name]) for name in names)]]
         for row, distance, label, vote, values in self.neighbours:
-            rows.append([str(row), f"{distance:.4g}", str(label), f"{vote:.3f}", *(_shown(values[n]) for n in names)])
+            cells = [_format_value(values[name]) for name in names]
+            rows.append([str(row), f"{distance:.4g}", str(label), f"{vote:.3f}", *cells])
         return Section("The nearest training rows", ["row", "distance", "class", "vote", *names], rows)
 
-    def _shown_path(self) -> Section:
+    def _path_section(self) -> Section:
         rows = [[f"{step.probability:.4f}", step.rows, step.rule] for step in self.path]
         return Section("The path through the tree", [f"p({self.favoured})", "training rows", "rule"], rows)
 
     def summary(self) -> Summary:
-        shown = self._shown_shares if self.baseline else self._shown_path if self.path else self._shown_neighbours
+        if self.baseline:
+            section = self._contributions_section()
+        elif self.path:
+            section = self._path_section()
+        else:
+            section = self._neighbours_section()
         title = f"Row {self.row}: {quote(self.prediction)}, with probability {self.probabilities[self.prediction]:.4f}"
         notes = [f"Predictions are {self.rule}."] if self.rule else []
         if self.path and (missing := [name for name, value in self.values.items() if value is None]):
@@ -132,24 +159,28 @@ class Explanation(Summarised):
                 f"The row has no {listing(missing)}. At a split where no training value was missing, "
                 "a missing value takes the larger branch."
             )
-        return Summary(title, [shown()], notes=notes)
+        return Summary(title, [section], notes=notes)
 
 
-def _shown(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def by_column(owners: Sequence[str], parts: Array) -> dict[str, float]:
-    """Add up the parts that have one owner."""
-    shares = dict.fromkeys(owners, 0.0)
+    """Sum contributions by column. ``owners[i]`` names the column that ``parts[i]`` belongs to."""
+    totals = dict.fromkeys(owners, 0.0)
     for owner, part in zip(owners, parts.tolist(), strict=True):
-        shares[owner] += part
-    return shares
+        totals[owner] += part
+    return totals
 
 
 def notes_on_words(schema: Schema, n_listed: int, attribute: str) -> list[str]:
+    """Return a note for each text column that has more words than the `n_listed` that a summary shows.
+
+    `attribute` names the estimator's attribute that covers every word.
+    """
     return [
         f"Only the most informative of the {len(text.levels):,} words of {quote(text.name)} are shown. "
         f"{attribute} has them all."

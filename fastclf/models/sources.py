@@ -1,4 +1,7 @@
-"""Where a fit's rows come from: it maps a function over batches, and merges the results in order."""
+"""Sources of training rows, which hide whether the rows are in memory, on disk or on a cluster.
+
+A fit maps a function over a source's batches, and merges the results in order.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,23 +19,23 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Some training rows."""
+    """A batch of encoded training rows, with their targets, weights and offsets."""
 
     table: Table
     targets: Array
-    """Each row's index among the classes, as int32, or its float64 value."""
+    """Each row's class index as int32 or, for a regression, its target value as float64."""
     weights: Floats | None = None
-    """All positive."""
+    """The sample weights, which are all positive. None means that every row has weight 1."""
     offsets: Floats | None = None
-    """``offsets[score, row]``"""
+    """Known terms that a linear model adds to its scores, indexed as ``offsets[score, row]``."""
     start: int = 0
-    """How many rows the earlier batches have."""
+    """The total number of rows in the earlier batches."""
     source_rows: Integers | None = None
-    """Each row's number in the user's table. None if no row of that was left out."""
+    """Each row's number in the user's table, or None if no row of that table was left out."""
 
     @classmethod
     def joined(cls, batches: Iterable["Batch"]) -> "Batch":
-        """The rows of several, in order."""
+        """Concatenate batches, in order."""
         first, *others = batches
         if not others:
             return first
@@ -54,23 +57,27 @@ class Batch:
         return Batch(self.table[rows], self.targets[rows], weights, offsets, self.start, source_rows)
 
     def total(self, values: Array | None = None) -> float:
-        """The weighted sum of a value per row, or else the total weight."""
+        """Return the weighted sum of one value per row or, without `values`, the total weight."""
         if values is None:
             return float(len(self) if self.weights is None else self.weights.sum())
         return float(np.sum(values if self.weights is None else values * self.weights))
 
 
 class Source(ABC):
-    """Batches that can be read again and again, always in the same order. Functions run where the rows are."""
+    """Batches that can be read many times, always in the same order. Functions run where the rows are stored."""
 
     @abstractmethod
     def __iter__(self) -> Iterator[Batch]: ...
 
     @abstractmethod
     def transformed(self, function: Callable[[Batch], Batch], growth: float = 1) -> "Source":
-        """Each batch through a function, which may pick rows or make them `growth` times as large."""
+        """Return a source with a function applied to each batch.
+
+        The function may select rows or widen them. `growth` is the factor by which it multiplies a row's size.
+        """
 
     def fold(self, function: Callable[[Batch], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        """Apply a function to each batch, and merge the results in order."""
         return reduce(merge, map(function, self))
 
     def in_any_precision(self) -> "Source":
@@ -78,7 +85,7 @@ class Source(ABC):
         return self
 
     def together(self, function: Callable[[Batch], Result]) -> Result:
-        """A function of all the rows at once, which must fit one machine's memory."""
+        """Apply a function to all the rows as one batch, which must fit in one machine's memory."""
         return function(Batch.joined(self))
 
     @property
@@ -87,32 +94,41 @@ class Source(ABC):
 
     @property
     def specimen(self) -> Batch:
-        """A batch that shows the types and widths of all. It may have no rows."""
+        """An example batch, with the same dtypes and numbers of columns as all the others. It may have no rows."""
         return next(iter(self))
 
     @property
     def is_remote(self) -> bool:
+        """Whether the rows are on a cluster."""
         return False
 
     def class_totals(self, n_classes: int, weighted: bool = True) -> Floats:
+        """Return the total weight of each class or, unless `weighted`, its number of rows."""
+
         def of_batch(batch: Batch) -> Floats:
             return np.bincount(batch.targets, batch.weights if weighted else None, n_classes).astype(float)
 
         return self.fold(of_batch, np.add)
 
-    def sample(self, share: float, seed: int) -> "Source":
-        """About this share of the rows. How they are cut into batches changes nothing."""
-        return self.transformed(lambda batch: batch[sampled_rows(batch.start, len(batch), share, seed)])
+    def sample(self, fraction: float, seed: int) -> "Source":
+        """Return a random sample of about this fraction of the rows. It does not depend on how they are batched."""
+        return self.transformed(lambda batch: batch[sampled_rows(batch.start, len(batch), fraction, seed)])
 
 
-def sampled_rows(start: int, n_rows: int, chances: Floats | float, seed: int) -> Integers:
-    """Draw from some rows, which follow `start` others. A row's draw depends only on its index."""
+def sampled_rows(start: int, n_rows: int, probabilities: Floats | float, seed: int) -> Integers:
+    """Sample each of `n_rows` rows with its probability, and return the indices of the chosen ones.
+
+    `start` is the number of rows that precede these. A row's random draw depends only on the seed and on its index in
+    the whole table.
+    """
     draws = np.random.Generator(np.random.PCG64(seed).advance(start)).random(n_rows)
-    return np.flatnonzero(draws < chances)
+    return np.flatnonzero(draws < probabilities)
 
 
 @dataclass(frozen=True)
 class InMemory(Source):
+    """A source whose batches are in memory."""
+
     batches: Sequence[Batch]
 
     def __iter__(self) -> Iterator[Batch]:
