@@ -1,1 +1,1 @@
-"""The scikit-learn face of the models: parameters in, fitted state out."""
+"""The scikit-learn estimators, which hold the hyperparameters, call a model's fit and keep its fitted state."""

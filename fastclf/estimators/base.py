@@ -1,4 +1,9 @@
-"""What every estimator of tables shares: checking input, and encoding columns."""
+"""The base class of the estimators of tabular data, which validates the input and encodes its columns.
+
+A `Frame` holds the user's typed columns. A `Schema` encodes it as a `Table` of numbers and category codes, and a
+`Dataset` adds the targets and weights. Below, `arguments` maps "y", "sample_weight" and "offset" to what the user
+passed for them: values, or the name of a column of X.
+"""
 
 import warnings
 from collections.abc import Collection, Mapping
@@ -29,7 +34,7 @@ from fastclf.models.sources import Batch, InMemory, Source
 
 
 def seed_of(random_state: Any) -> int:
-    """None is a fixed seed too, so that a fit can always be repeated."""
+    """Return an integer seed for a `random_state`. None gives a fixed seed too, so that every fit is repeatable."""
     if random_state is None:
         return 0
     if isinstance(random_state, np.random.RandomState):
@@ -38,18 +43,22 @@ def seed_of(random_state: Any) -> int:
 
 
 def input_names(schema: Schema, input_features: Any) -> dict[str, str]:
-    """What a caller of `get_feature_names_out` calls each column."""
-    own = [column.name for column in schema.columns]
-    given = own if input_features is None else list(map(str, input_features))
-    if len(given) != len(own):
-        raise ParameterError(f"input_features should have length equal to the {len(own)} training columns.")
-    if schema.named and given != own:
+    """Validate the argument of `get_feature_names_out`, and map each training column's name to the caller's name."""
+    trained = [column.name for column in schema.columns]
+    given = trained if input_features is None else list(map(str, input_features))
+    if len(given) != len(trained):
+        raise ParameterError(f"input_features should have length equal to the {len(trained)} training columns.")
+    if schema.named and given != trained:
         raise ParameterError("input_features is not equal to feature_names_in_.")
-    return dict(zip(own, given, strict=True))
+    return dict(zip(trained, given, strict=True))
 
 
 def _warn_of_marker_as_class(labels: list[Any]) -> None:
-    """pandas leaves a column of 0, 1 and "?" as strings, where a path would leave out the rows with no label."""
+    """Warn if a missing-value marker such as "?" has become a class among integer labels.
+
+    pandas reads a column of 0, 1 and "?" as strings. Given the file's path, fastclf would leave out the rows that have
+    no label.
+    """
     markers = [label for label in labels if isinstance(label, str) and label.strip() in DEFAULT_MARKERS]
     if markers and len(labels) > 2 and all(label in markers or str(label).lstrip("+-").isdecimal() for label in labels):
         message = (
@@ -64,64 +73,74 @@ def _check_learnable(dataset: Dataset) -> None:
     _warn_of_marker_as_class(dataset.classes.tolist())
     for text in dataset.schema.texts:
         if not text.levels:
-            raise DataError("it is to be read as text, but holds no words. Drop it.", text.name)
+            raise DataError("it is a text column, but holds no words. Drop it.", text.name)
 
 
 class Estimator(Saveable):
-    """A subclass documents its parameters, and implements `_targets` and `_fit_model`."""
+    """The base class of the estimators of tabular data.
+
+    A subclass documents its parameters, and implements `_targets` and `_fit_model`.
+    """
 
     categorical_features: Any
     text_features: Any = None
     n_jobs: int | None
     _requires_memory: str | None = None
-    """What to call a family that needs all its rows in memory."""
+    """The model's name for error messages if it needs all its rows in memory, or None if it can train out-of-core."""
     accepts_text = False
 
     def _schema_options(self, frame: Frame) -> Mapping[str, Any]:
-        """What this family asks of `Schema.learn`."""
+        """Return the model-specific keyword arguments for `Schema.learn`."""
         return {}
 
     def _targets(self, y: Any, weights: Floats | None, n_rows: int, classes: Array | None) -> Targets:
-        """`classes` are given if `partial_fit` has settled them."""
+        """Validate and encode `y`. `classes` is given if `partial_fit` has fixed the list of classes."""
         raise NotImplementedError
 
     def _fit_model(self, training: Dataset, frame: Frame) -> Model:
         raise NotImplementedError
 
     def _update_model(self, training: Dataset, frame: Frame, earlier: Any) -> Model:
-        """For `partial_fit`. `earlier` is the model so far, or None."""
+        """Return the model after one call of `partial_fit`. `earlier` is the model so far, or None."""
         raise NotImplementedError
 
     def _fit(self, X: Rows, y: Any, sample_weight: Any, offset: Any = None) -> Self:
         arguments = {"y": y, "sample_weight": sample_weight, "offset": offset}
         with limit_threads(self.n_jobs):
             if isinstance(X, Dataset):
-                return self._fit_stored(X)
+                return self._fit_dataset(X)
             if is_dask(X) or (is_in_files(X) and not self._memory_need(is_on_dask=False)):
                 from fastclf.batch.training import read_dataset
 
                 X, arguments = with_series_as_columns(X, arguments)
-                return self._fit_stored(read_dataset(X, column_request(self, arguments, is_dask(X))))
+                return self._fit_dataset(read_dataset(X, column_request(self, arguments, is_dask(X))))
             frame, values = self._split_columns(X, arguments)
             with frame.locating():
-                training, kept = self._dataset(frame, values)
+                training, kept = self._build_dataset(frame, values)
                 with renumbering(kept):
                     return self._keep_trained(training, self._fit_model(training, frame))
 
     def _memory_need(self, is_on_dask: bool) -> str | None:
-        """Return the model's name if it needs all its rows in memory, or refuse such a source altogether."""
+        """Return the model's name if it needs all its rows in memory, and otherwise None.
+
+        A subclass raises an error here if it cannot train on a Dask data frame at all.
+        """
         return self._requires_memory
 
     def _split_columns(self, X: Rows, arguments: Mapping[str, Any]) -> tuple[Frame, dict[str, Any]]:
-        """Return training rows in memory, without the columns that the arguments name; and each argument's values."""
+        """Load the training rows into memory, and split off the columns that the arguments name.
+
+        Return the remaining columns, and each argument's values.
+        """
         if is_in_files(X):
             from fastclf.batch.training import read_frame
 
             X = read_frame(X, column_request(self, arguments))
         return split_columns(X, arguments, is_regression=not is_classifier(self))
 
-    def _options(self, frame: Frame, more_text: Collection[int] = ()) -> Mapping[str, Any]:
-        text = frame.select(self.text_features, "text_features").union(more_text)
+    def _schema_arguments(self, frame: Frame, more_text_columns: Collection[int] = ()) -> Mapping[str, Any]:
+        """Return all the keyword arguments for `Schema.learn`."""
+        text = frame.select(self.text_features, "text_features").union(more_text_columns)
         if text and not self.accepts_text:
             raise ParameterError(
                 f"{type(self).__name__} cannot learn from text. Use logistic regression or naive Bayes, or drop it."
@@ -129,10 +148,11 @@ class Estimator(Saveable):
         return {"categorical_features": self.categorical_features, "text_features": text, **self._schema_options(frame)}
 
     def _stored_targets(self, dataset: Dataset) -> Source:
-        """As `_targets`, for rows that wait in a store."""
+        """Validate the targets of out-of-core rows and apply any class weights, as `_targets` does in memory."""
         raise NotImplementedError
 
-    def _fit_stored(self, dataset: Dataset) -> Self:
+    def _fit_dataset(self, dataset: Dataset) -> Self:
+        """Fit on rows that are already encoded, which may be on disk or on a cluster."""
         _check_learnable(dataset)
         frame = Frame.named([column.name for column in dataset.schema.columns])
         with dataset.locating():
@@ -140,27 +160,33 @@ class Estimator(Saveable):
             return self._keep_trained(training, self._fit_model(training, frame))
 
     def _partial_fit(self, X: Rows, y: Any, classes: Array, sample_weight: Any, offset: Any = None) -> Self:
-        earlier = vars(self).get("fitted_")
+        previous = vars(self).get("fitted_")
+        previous_schema = previous.schema if previous else None
+        previous_model = previous.model if previous else None
         with limit_threads(self.n_jobs):
             frame, values = self._split_columns(X, {"y": y, "sample_weight": sample_weight, "offset": offset})
             with frame.locating():
-                training, kept = self._dataset(frame, values, classes, earlier and earlier.schema)
+                training, kept = self._build_dataset(frame, values, classes, previous_schema)
                 with renumbering(kept):
-                    self._keep_trained(training, self._update_model(training, frame, earlier and earlier.model))
-        self.fitted_ = replace(self.fitted_, decision=earlier.decision) if earlier else self.fitted_
+                    self._keep_trained(training, self._update_model(training, frame, previous_model))
+        if previous:
+            self.fitted_ = replace(self.fitted_, decision=previous.decision)
         return self
 
-    def _dataset(
+    def _build_dataset(
         self, frame: Frame, values: Mapping[str, Any], classes: Array | None = None, schema: Schema | None = None
     ) -> tuple[Dataset, Integers | None]:
-        """Check and encode rows in memory. Return them, and their positions in the frame if some have weight 0."""
+        """Validate and encode rows in memory.
+
+        Return the dataset, and the indices in the frame of the rows that were kept, or None if no row has weight 0.
+        """
         targets = self._targets(values["y"], row_weights(values["sample_weight"], len(frame)), len(frame), classes)
         offsets = row_offsets(values["offset"], len(frame))
         kept = None if targets.kept is None else np.flatnonzero(targets.kept)
         rows = frame if kept is None else frame.take(kept)
         with renumbering(kept):
             if schema is None:
-                schema, table = Schema.learn(rows, **self._options(frame))
+                schema, table = Schema.learn(rows, **self._schema_arguments(frame))
             else:
                 table = schema.encode(rows, reader=type(self).__name__)
                 schema.warn_of_new_words(rows)
@@ -179,6 +205,7 @@ class Estimator(Saveable):
         return dataset, kept
 
     def _keep_trained(self, training: Dataset, model: Model) -> Self:
+        """Store the fitted model, with the schema, the classes and the columns that the arguments named."""
         target = training.roles.get("y")
         self._keep(model, training.schema, training.classes, target and target.name)
         roles = {name: column for name, column in training.roles.items() if name in ("y", "sample_weight", "offset")}
@@ -189,7 +216,7 @@ class Estimator(Saveable):
         return self._encode_with(X, {})[0] if is_in_files(X) else self._fitted.encode(X)
 
     def _encode_with(self, X: Rows, arguments: Mapping[str, Any]) -> tuple[Table, dict[str, Any]]:
-        """Encode rows to score, and return the values of any arguments that name their columns of numbers."""
+        """Encode rows to score. Return them with each argument's values, read from a numeric column if it names one."""
         named = {argument: given for argument, given in arguments.items() if isinstance(given, str)}
         if is_in_files(X) and self._input_schema is self._fitted.schema:
             from fastclf.batch.scoring import encoded
@@ -197,7 +224,7 @@ class Estimator(Saveable):
 
             table, values = encoded(self._fitted, Files.of(X), named)
             return table, {**arguments, **values}
-        X, values = self._without_named(X, arguments)
+        X, values = self._split_off_named_columns(X, arguments)
         return self._encode(X), values
 
     def _rows(self, X: Rows, offset: Any) -> tuple[Table, Floats | None]:
@@ -207,7 +234,7 @@ class Estimator(Saveable):
         table, values = self._encode_with(X, {"offset": offset})
         return table, row_offsets(values["offset"], len(table))
 
-    def _without_named(self, X: Rows, arguments: Mapping[str, Any]) -> tuple[Rows, dict[str, Any]]:
+    def _split_off_named_columns(self, X: Rows, arguments: Mapping[str, Any]) -> tuple[Rows, dict[str, Any]]:
         """Return rows to score without the columns that the arguments name, and each argument's values."""
         if not any(isinstance(given, str) for given in arguments.values()):
             return X, dict(arguments)

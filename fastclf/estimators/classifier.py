@@ -1,4 +1,4 @@
-"""What every classifier shares: probabilities, the decision, evaluation and explanation."""
+"""The base classes of the classifiers: probabilities, the decision rule, evaluation and explanation."""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -39,7 +39,7 @@ class Classifier(ClassifierMixin, Estimator):
             self.class_weight, dataset.classes, np.arange(n_classes), dataset.source.class_totals(n_classes)
         )
         if not factors.all():
-            raise ParameterError("A class weight of 0 needs the rows in memory. Leave that class's rows out instead.")
+            raise ParameterError("A class weight of 0 needs the rows in memory. Remove that class's rows instead.")
         return dataset.source.transformed(
             lambda batch: replace(
                 batch, weights=factors[batch.targets] * (1 if batch.weights is None else batch.weights)
@@ -47,53 +47,59 @@ class Classifier(ClassifierMixin, Estimator):
         )
 
     def _declared(self, classes: Any) -> Array:
-        """The classes for `partial_fit`."""
+        """Validate the `classes` argument of `partial_fit`, and return the sorted classes."""
         return declared_classes(classes, self.classes_ if "fitted_" in vars(self) else None)
 
     def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from labelled rows.
+        """Fit the model to labelled rows.
 
         Parameters
         ----------
         X : array, list of rows or of dicts, dict of lists, or pandas, Polars or PyArrow table
-            Numbers, categories and dates, with missing values or without. It may also be a path, a `fastclf.scan` or
-            a Dask data frame; the other arguments are then names of its columns.
+            The training rows: numbers, categories and dates, which may have missing values. It may also be a path, a
+            `fastclf.scan` or a Dask data frame; the other arguments are then names of its columns.
         y : array, series or column name
             A label for each row.
         sample_weight : array or column name, optional
-            A row of weight 0 is as good as removed.
+            A weight for each row. A weight of 0 is equivalent to removing the row.
         """
         return self._fit(X, y, sample_weight)
 
     @over_partitions
     def predict_proba(self, X: Rows) -> Floats:
-        """The probability of each class, in the order of `classes_`, for each row."""
+        """Return each row's probability of each class, in the order of `classes_`."""
         with limit_threads(self.n_jobs):
             return self._fitted.model.probabilities(self._encode(X))
 
     @over_partitions
     def predict(self, X: Rows) -> Array:
-        """Each row's class: the most probable, unless `set_decision` says otherwise. Of equals, the first."""
+        """Return each row's predicted class.
+
+        It is the most probable class, unless `set_decision` has set another rule. A tie goes to the first class in
+        `classes_`.
+        """
         return self._decide(self.predict_proba(X))
 
     def _decide(self, probabilities: Floats) -> Array:
         return self.classes_[self._fitted.decision.decide(probabilities)]
 
     def set_decision(self, *, threshold: float | None = None, loss: Any = None, positive: Any = None) -> Self:
-        """Choose how `predict` turns probabilities into a class. It is saved, and lasts until the next `fit`.
+        """Choose how `predict` turns probabilities into a class.
 
-        With no arguments, it takes the most probable class again.
+        The rule is saved with the model, and lasts until the next `fit`. With no arguments, this restores the default
+        of predicting the most probable class.
 
         Parameters
         ----------
         threshold : float, optional
-            Predict the positive class if its probability is this or more; otherwise the likeliest of the others.
+            Predict the positive class if its probability is at least this, and otherwise the most probable other class.
         loss : table or dict, optional
             Predict the class of least expected loss. A table has the true classes in rows and the predicted
             ones in columns, in the order of `classes_`. A dict gives costs by "fp", "fn" or (true, predicted);
             any other mistake costs 1.
         positive : label, optional
-            By default the one named before, or else the second of two. `evaluate` and `explain` use it too.
+            The positive class, which `evaluate` and `explain` use too. The default is the class that was named
+            before, or else the second of two classes.
 
         Examples
         --------
@@ -102,8 +108,10 @@ class Classifier(ClassifierMixin, Estimator):
         >>> model.set_decision(loss={"fn": 5}).predict([[2]]).tolist()
         ['spam']
         """
-        classes, named = self.classes_.tolist(), self._fitted.decision.positive
-        positive = classes[named] if positive is None and named is not None else positive
+        classes = self.classes_.tolist()
+        previous_positive = self._fitted.decision.positive
+        if positive is None and previous_positive is not None:
+            positive = classes[previous_positive]
         self.fitted_ = replace(self._fitted, decision=Decision.of(classes, positive, threshold, loss))
         return self
 
@@ -119,9 +127,27 @@ class Classifier(ClassifierMixin, Estimator):
         sample_weight: Any = None,
         offset: Any = None,
     ) -> Self:
-        """Set the threshold that reaches one wanted rate on held-out rows, and gives up least of the other.
+        """Set the decision threshold that reaches a target sensitivity, specificity or precision on validation rows.
 
-        It is then `threshold_`. `fastclf.errors.FitError` is raised if no threshold reaches the rate.
+        Give exactly one of the three targets. The chosen threshold is then `threshold_`. `fastclf.errors.FitError` is
+        raised if no threshold reaches the target.
+
+        Parameters
+        ----------
+        X : array or table
+            The validation rows.
+        y : array, series or column name
+            Their true labels.
+        sensitivity : float, optional
+            The minimum sensitivity (recall). The threshold maximises specificity subject to it.
+        specificity, precision : float, optional
+            The minimum specificity, or the minimum precision. The threshold maximises sensitivity subject to it.
+        positive : label, optional
+            The positive class. The default is the class that was named before, or else the second of two classes.
+        sample_weight : array or column name, optional
+            A weight for each row.
+        offset : array or column name, optional
+            For a linear model, a known term to add to each row's score.
 
         Examples
         --------
@@ -130,9 +156,9 @@ class Classifier(ClassifierMixin, Estimator):
         >>> model.choose_threshold([[0], [2.5], [9]], [0, 1, 1], sensitivity=1).threshold_
         0.5
         """
-        want = wanted_rate({"sensitivity": sensitivity, "specificity": specificity, "precision": precision})
-        card = self._scorecard(X, y, sample_weight, offset, positive)
-        self.fitted_ = replace(self._fitted, decision=card.decision_reaching(*want)[0])
+        target = wanted_rate({"sensitivity": sensitivity, "specificity": specificity, "precision": precision})
+        scorecard = self._scorecard(X, y, sample_weight, offset, positive)
+        self.fitted_ = replace(self._fitted, decision=scorecard.decision_reaching(*target)[0])
         return self
 
     def _scorecard(self, X: Rows, y: Any, sample_weight: Any, offset: Any, positive: Any) -> Scorecard:
@@ -141,31 +167,41 @@ class Classifier(ClassifierMixin, Estimator):
             raise offsets_not_supported(type(self).__name__)
         if is_in_files(X) and isinstance(y, str):
             from fastclf.batch.column_roles import ColumnRequest
-            from fastclf.batch.scoring import scorecard
+            from fastclf.batch.scoring import scorecard as scorecard_of_files
             from fastclf.io.tables import Files
 
-            return scorecard(self._fitted, Files.of(X), ColumnRequest.of(arguments).named, positive)
+            return scorecard_of_files(self._fitted, Files.of(X), ColumnRequest.of(arguments).named, positive)
         table, values = self._encode_with(computed(X), {name: computed(given) for name, given in arguments.items()})
-        card, probabilities = (
-            self._fitted.scorecard(positive),
-            self._fitted.outputs(table, row_offsets(values["offset"], len(table))),
-        )
-        card.add(values["y"], probabilities, row_weights(values["sample_weight"], len(table)))
-        return card
+        scorecard = self._fitted.scorecard(positive)
+        probabilities = self._fitted.outputs(table, row_offsets(values["offset"], len(table)))
+        scorecard.add(values["y"], probabilities, row_weights(values["sample_weight"], len(table)))
+        return scorecard
 
     def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of `predict`. `y` and `sample_weight` may name columns of `X`."""
         if not (isinstance(y, str) or isinstance(sample_weight, str)):
             return super().score(X, y, sample_weight)
         with limit_threads(self.n_jobs):
-            return float(self._scorecard(X, y, sample_weight, None, None).score(ScoreName.parse("accuracy")))
+            scorecard = self._scorecard(X, y, sample_weight, offset=None, positive=None)
+            return float(scorecard.score(ScoreName.parse("accuracy")))
 
     def evaluate(
         self, X: Rows, y: Any, sample_weight: Any = None, *, positive: Any = None, offset: Any = None
     ) -> Evaluation:
-        """Every score of `fastclf.metrics.evaluate` on labelled rows, under this model's decision.
+        """Compute every metric of `fastclf.metrics.evaluate` on labelled rows, using this model's decision rule.
 
-        `y`, `sample_weight` and a linear model's `offset` may name columns of `X`.
+        Parameters
+        ----------
+        X : array or table
+            The rows to evaluate on.
+        y : array, series or column name
+            Their true labels.
+        sample_weight : array or column name, optional
+            A weight for each row.
+        positive : label, optional
+            The positive class. The default is the class that was named before, or else the second of two classes.
+        offset : array or column name, optional
+            For a linear model, a known term to add to each row's score.
 
         Examples
         --------
@@ -177,16 +213,20 @@ class Classifier(ClassifierMixin, Estimator):
             return self._scorecard(X, y, sample_weight, offset, positive).result()
 
     def explain(self, X: Rows, row: int = 0, *, positive: Any = None, against: Any = None) -> Explanation:
-        """Why a row gets its class: its neighbours, its path through the tree, or each column's share of the log-odds.
+        """Explain the prediction for one row.
+
+        Depending on the model, the explanation has the row's nearest neighbours, its path through the tree, or each
+        column's contribution to the log-odds.
 
         Parameters
         ----------
         X : array or table
+            The table that holds the row.
         row : int, default=0
-            Its position in `X`.
+            The row's index in `X`, counted from 0.
         positive, against : label, optional
-            The two classes of the log-odds. By default the positive class, or else the predicted one,
-            against the likeliest other.
+            The two classes that the log-odds compare. By default, the positive class (or the predicted class, if
+            there is no positive one) is compared with the most probable other class.
 
         Examples
         --------
@@ -199,8 +239,8 @@ class Classifier(ClassifierMixin, Estimator):
             from fastclf.batch.scoring import row_at
             from fastclf.io.tables import Files
 
-            found = row_at(self._fitted, Files.of(X), count("row", row, least=0))
-            return self._fitted.explain(found, int(row), positive, against)
+            encoded_row = row_at(self._fitted, Files.of(X), count("row", row, least=0))
+            return self._fitted.explain(encoded_row, int(row), positive, against)
         table = self._encode(X)
         if count("row", row, least=0) >= len(table):
             raise ParameterError(f"row is {row}, but X has {len(table):,} row(s), counted from 0.")
@@ -208,7 +248,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     @property
     def threshold_(self) -> float | None:
-        """The probability at which `predict` turns to the positive class; None where no one number says that."""
+        """The probability at which `predict` switches to the positive class, or None if the rule is not a threshold."""
         decision, classes = self._fitted.decision, self.classes_.tolist()
         positive = decision.positive_among(classes)
         return None if positive is None else decision.turning_point(positive, len(classes))
@@ -223,7 +263,10 @@ class SoftmaxClassifier(Classifier):
     """A classifier whose probabilities are the softmax of its model's `scores`."""
 
     def _scores(self, X: Rows, offset: Any, form: int) -> Floats:
-        """Return the scores of some rows, in a form of `write_scores`."""
+        """Return the class scores of some rows.
+
+        `form` is a constant of `fastclf.kernels.strips`. It selects raw scores, probabilities or log-probabilities.
+        """
         model: Any = self._fitted.model
         if offset is not None and not model.takes_offsets:
             raise offsets_not_supported(type(self).__name__)

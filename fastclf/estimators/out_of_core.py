@@ -24,7 +24,7 @@ def is_out_of_core(X: Any) -> bool:
 
 
 def column_request(estimator: Any, arguments: Mapping[str, Any], is_on_dask: bool = False) -> "ColumnRequest":
-    """Return what an estimator asks of a table whose columns the arguments name."""
+    """Describe how to read a table for an estimator. `arguments` names its target, weight and offset columns."""
     from fastclf.batch.column_roles import ColumnRequest
 
     requires_memory = estimator._memory_need(is_on_dask)
@@ -35,41 +35,47 @@ def column_request(estimator: Any, arguments: Mapping[str, Any], is_on_dask: boo
     return ColumnRequest.of(
         arguments,
         is_regression=not is_classifier(estimator),
-        schema_options=estimator._options,
+        schema_options=estimator._schema_arguments,
         requires_memory=requires_memory,
     )
 
 
 def with_series_as_columns(X: Any, arguments: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Add any arguments that are Dask series to a Dask data frame, and return their names in their place."""
+    """Add the arguments that are Dask series to a Dask data frame as columns.
+
+    Return the data frame, and the arguments with each series replaced by its column's name.
+    """
     if not is_dask(X):
         return X, dict(arguments)
     scan, named = Scan.of(X), dict(arguments)
     table = scan.source
     for argument, given in arguments.items():
         if is_dask(given) and given.ndim == 1:
-            is_free = isinstance(given.name, str) and given.name not in table.columns
-            named[argument] = given.name if is_free else f"({argument})"
+            has_unused_name = isinstance(given.name, str) and given.name not in table.columns
+            named[argument] = given.name if has_unused_name else f"({argument})"
             table = table.assign(**{named[argument]: given})
     return replace(scan, source=table), named
 
 
 def computed(X: Any) -> Any:
-    """Return a Dask data frame or series in memory, and anything else as it is."""
+    """Compute a Dask data frame or series into memory. Return anything else unchanged."""
     if not is_dask(X):
         return X
     return replace(X, source=X.source.compute()) if isinstance(X, Scan) else X.compute()
 
 
 def over_partitions(method: Method) -> Method:
-    """Let a method that scores rows take a Dask data frame, and give a lazy series or data frame with its index."""
+    """Decorate a prediction method so that it accepts a Dask data frame.
+
+    The method then returns a lazy series or data frame with the same index.
+    """
 
     @wraps(method)
     def score(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         if not is_dask(X):
             return method(self, X, *args, **kwargs)
-        from fastclf.estimators.partitions import scored
+        from fastclf.estimators.partitions import score_partitions
 
-        return scored(self, method.__name__, X, [*args, *kwargs.values()])
+        return score_partitions(self, method.__name__, X, [*args, *kwargs.values()])
 
     return cast(Method, score)

@@ -18,51 +18,72 @@ from fastclf.models.base import Fitted
 from fastclf.models.knn.shards import ShardedKnnModel
 
 
-def scored(estimator: Any, method: str, X: Any, more: Sequence[Any]) -> Any:
-    """`more` are the method's other arguments: offsets, as a name or a Dask series with the same partitions."""
-    offset = next((each for each in more if each is not None), None)
+def score_partitions(estimator: Any, method: str, X: Any, other_arguments: Sequence[Any]) -> Any:
+    """Call a prediction method on each partition, and return the results as a lazy Dask series or data frame.
+
+    `other_arguments` holds the method's arguments after X. The only one is the offset, as a column name or as a Dask
+    series with the same partitions.
+    """
+    offset = next((each for each in other_arguments if each is not None), None)
     n_partitions = Scan.of(X).source.npartitions
     if not (offset is None or isinstance(offset, str) or (is_dask(offset) and offset.npartitions == n_partitions)):
-        raise ParameterError("With a Dask data frame as X, offset is a name, or a series with the same partitions.")
+        raise ParameterError(
+            "With a Dask data frame as X, offset must be a column name, or a Dask series with the same partitions."
+        )
     # Dask's optimiser may merge partitions, and would merge those of a frame and of a series differently.
     scan, named = with_series_as_columns(Scan.of(X), {"offset": offset})
-    X, names = scan.source.optimize(), [] if offset is None else [named["offset"]]
-    fitted, partitions = estimator._fitted, X.to_delayed()
-    labelled, template = partial(_labelled, fitted.classes), replace(scan, source=None)
+    X = scan.source.optimize()
+    offset_names = [] if offset is None else [named["offset"]]
+    fitted = estimator._fitted
+    partitions = X.to_delayed()
+    as_pandas = partial(_as_pandas, fitted.classes)
+    template = replace(scan, source=None)
 
-    def scanned(rows: Any) -> Scan:
+    def as_scan(rows: Any) -> Scan:
         return replace(template, source=rows)
 
     def score(estimator: Any, rows: Any) -> Array:
-        return getattr(estimator, method)(scanned(rows), *names)
+        return getattr(estimator, method)(as_scan(rows), *offset_names)
 
     if isinstance(fitted.model, ShardedKnnModel):
-        meta, results = _on_shards(fitted, method, X._meta, cluster.tasks(scanned, zip(partitions)))
+        meta, results = _score_on_shards(fitted, method, X._meta, cluster.tasks(as_scan, zip(partitions)))
     else:
-        model, meta = cluster.shared(estimator), score(estimator, X._meta)
+        model = cluster.shared(estimator)
+        meta = score(estimator, X._meta)
         results = cluster.tasks(score, ([model, partition] for partition in partitions))
-    parts = cluster.tasks(labelled, zip(partitions, results, strict=True))
-    return dd.from_delayed(parts, meta=labelled(X._meta, meta), divisions=X.divisions, verify_meta=False)
+    parts = cluster.tasks(as_pandas, zip(partitions, results, strict=True))
+    return dd.from_delayed(parts, meta=as_pandas(X._meta, meta), divisions=X.divisions, verify_meta=False)
 
 
-def _labelled(classes: Array, rows: Any, result: Array) -> Any:
+def _as_pandas(classes: Array, rows: Any, result: Array) -> Any:
+    """Return predictions as a series, or probabilities as a data frame, with the index of `rows`."""
     if result.ndim == 1:
         return pd.Series(result, rows.index, name="prediction")
     return pd.DataFrame(result, rows.index, list(map(str, classes.tolist())))
 
 
-def _on_shards(fitted: Fitted, method: str, no_rows: Any, partitions: Sequence[Any]) -> tuple[Array, list[Any]]:
-    """Each partition meets each shard on a worker."""
+def _score_on_shards(
+    fitted: Fitted, method: str, empty_rows: Any, partitions: Sequence[Any]
+) -> tuple[Array, list[Any]]:
+    """Score with a KNN model whose training rows are split into shards on the workers.
+
+    Each partition is searched against each shard on a worker, and the nearest neighbours are merged. Return an empty
+    result that shows Dask the shape and dtype, and a task for each partition.
+    """
     model: Any = fitted.model
-    search, plain = model.search(model.k), replace(fitted, model=model.settings)
+    search = model.search(model.k)
+    without_shards = replace(fitted, model=model.settings)
 
     def result(probabilities: Floats) -> Array:
-        return probabilities if method == "predict_proba" else plain.classes[plain.decision.decide(probabilities)]
+        if method == "predict_proba":
+            return probabilities
+        return without_shards.classes[without_shards.decision.decide(probabilities)]
 
     within = model.source.on_stored(search.within)
-    found = [
-        model.source.store.folding(within, search.merge, rows) for rows in cluster.tasks(plain.encode, zip(partitions))
+    neighbours = [
+        model.source.store.folding(within, search.merge, rows)
+        for rows in cluster.tasks(without_shards.encode, zip(partitions))
     ]
-    results = cluster.tasks(lambda nearest: result(search.probabilities(nearest[0])), zip(found))
-    plain.encode(no_rows)  # so that a missing column is an error now
+    results = cluster.tasks(lambda nearest: result(search.probabilities(nearest[0])), zip(neighbours))
+    without_shards.encode(empty_rows)  # report a missing column now, and not when the result is computed
     return result(search.priors[None][:0]), results

@@ -7,6 +7,9 @@ from fastclf.registry import PRESETS
 
 
 def preset(name: str, argument: str = "A model") -> Any:
-    """Return a new estimator with the defaults that go with its short name. `argument` names it in an error."""
+    """Return a new estimator, given a short name such as "knn", with the defaults that go with that name.
+
+    `argument` is what the error message calls the name if it is unknown.
+    """
     entry = PRESETS[choice(argument, name.strip().lower().replace("_", "-"), PRESETS)]
     return entry.estimator_class()(**entry.defaults)

@@ -1,4 +1,4 @@
-"""What goes into a model file and comes out again: any estimator with its fitted state."""
+"""Save a fitted estimator to a model file, and load it again."""
 
 from dataclasses import replace
 from os import PathLike
@@ -21,13 +21,21 @@ from fastclf.registry import ESTIMATORS
 
 
 class Saveable(BaseEstimator):
-    """A subclass's `fit` ends with `_keep`."""
+    """An estimator that can be summarised and saved. A subclass's `fit` ends by calling `_keep`."""
 
     fitted_: Fitted
 
     def _keep(self, model: Model, schema: Schema = NO_COLUMNS, classes: Array = NO_CLASSES, target: Any = None) -> Self:
+        """Store the fitted state in `fitted_`, and return the estimator."""
         target = target if isinstance(target, str) and target else None
-        self.fitted_ = Fitted(schema, classes, model, type(self).__name__, self.get_params(deep=False), target)
+        self.fitted_ = Fitted(
+            schema=schema,
+            classes=classes,
+            model=model,
+            estimator=type(self).__name__,
+            parameters=self.get_params(deep=False),
+            target=target,
+        )
         return self
 
     @property
@@ -37,7 +45,7 @@ class Saveable(BaseEstimator):
         return self.fitted_
 
     def summary(self) -> Summary:
-        """What the model has learned. Print it, show it in a notebook, or take its ``as_dict()``."""
+        """Return a summary of what the model has learned. Print it, show it in a notebook, or call ``as_dict()``."""
         return self._fitted.summary()
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -45,10 +53,10 @@ class Saveable(BaseEstimator):
         write_model(self._fitted, path)
 
     def _html_repr(self) -> str:
-        """In a notebook: scikit-learn's diagram of the parameters, and below it what was learned."""
+        """Return the notebook display: scikit-learn's diagram of the parameters, followed by the model's summary."""
         return estimator_html_repr(self) + (self.summary()._repr_html_() if "fitted_" in vars(self) else "")
 
-    # Before version 1.7, scikit-learn's own forms of these two methods do not call `_html_repr`.
+    # Before version 1.7, scikit-learn's own versions of these two methods do not call `_html_repr`.
 
     def _repr_html_inner(self) -> str:
         return self._html_repr()
@@ -63,6 +71,11 @@ class Saveable(BaseEstimator):
 def load(path: str | PathLike[str]) -> Any:
     """Open a model file as a fitted estimator. Nothing in the file is run as code.
 
+    Parameters
+    ----------
+    path : str or path
+        A file that an estimator's `save` method or the command line wrote.
+
     Examples
     --------
     >>> import fastclf, tempfile, pathlib
@@ -72,7 +85,8 @@ def load(path: str | PathLike[str]) -> Any:
     ...     fastclf.load(path).predict([[2]]).tolist()
     ['small']
     """
-    fitted, file = read_model(path), name_of(path)
+    fitted = read_model(path)
+    file = name_of(path)
 
     def build(recipe: Recipe) -> Saveable:
         if recipe.estimator not in ESTIMATORS:

@@ -1,4 +1,4 @@
-"""From ``y`` and the weights to what a fit learns from."""
+"""Validate and encode ``y``, and combine the sample weights with the class weights."""
 
 import warnings
 from typing import Any, NamedTuple
@@ -14,17 +14,18 @@ from fastclf.models.base import NO_CLASSES
 
 
 class Targets(NamedTuple):
-    """For the rows whose weight is not 0."""
+    """The encoded targets and the weights of the training rows whose weight is not 0."""
 
     classes: Array
     values: Array
-    """Indices among the classes, or else numbers."""
+    """Each row's class index or, for a regression, its target value."""
     weights: Floats | None
     kept: Booleans | None
-    """Which rows these are; None if all."""
+    """A mask of the input rows that were kept, or None if all were."""
 
     @classmethod
     def of(cls, values: Array, weights: Floats | None, classes: Array = NO_CLASSES) -> "Targets":
+        """Drop the rows of weight 0, and return the targets of the rest."""
         if weights is None or weights.all():
             return cls(classes, values, weights, None)
         if not weights.any():
@@ -34,7 +35,7 @@ class Targets(NamedTuple):
 
 
 def required(y: Any, n_rows: int, estimator: object) -> Values:
-    """`y` as a vector, with the complaints that scikit-learn makes."""
+    """Return `y` as a vector, with the same errors and warnings as scikit-learn gives."""
     if y is None:
         raise DataError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
     if len(getattr(y, "shape", ())) == 2 and y.shape[1] == 1:
@@ -44,17 +45,23 @@ def required(y: Any, n_rows: int, estimator: object) -> Values:
 
 
 def labelled(y: Values, weights: Floats | None, class_weight: Any, declared: Array | None) -> Targets:
-    """Without `declared` classes, they are those that have some weight."""
+    """Encode class labels as indices, and multiply the sample weights by the class weights.
+
+    `declared` lists the classes for `partial_fit`. Without it, the classes are the labels that have a nonzero weight.
+    """
     if declared is None:
         classes, labels = encode_labels(y)
     else:
-        classes, (found, labels) = declared, recode_labels(y, declared.tolist(), "y")
+        classes = declared
+        found, labels = recode_labels(y, declared.tolist(), "y")
         if len(found) > len(classes):
             row = int(np.argmax(labels >= len(classes)))
             problem = f"y has {quote(found[labels[row]])}, which is not among the classes {listing(classes.tolist())}."
             raise DataError(problem, row=row)
         if isinstance(class_weight, str) and class_weight == "balanced":
-            raise ParameterError('partial_fit cannot know what class_weight="balanced" comes to. Pass a dict.')
+            raise ParameterError(
+                'partial_fit cannot compute class_weight="balanced", as it does not see all the rows. Pass a dict.'
+            )
     if class_weight is not None and len(labels):
         factors = class_weights(class_weight, classes, labels, weights)[labels]
         weights = factors if weights is None else weights * factors
@@ -66,7 +73,7 @@ def labelled(y: Values, weights: Floats | None, class_weight: Any, declared: Arr
 
 
 def declared_classes(classes: Any, earlier: Array | None) -> Array:
-    """The `classes` argument of `partial_fit`, sorted."""
+    """Return the `classes` argument of `partial_fit`, sorted. `earlier` has those of the first call, or is None."""
     if classes is None:
         if earlier is None:
             raise ParameterError("classes must be passed on the first call to partial_fit: list every label.")

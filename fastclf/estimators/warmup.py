@@ -1,4 +1,4 @@
-"""Compile every kernel ahead, by using each model once in each way that needs other machine code."""
+"""Compile every kernel ahead of time, by running each model once in each way that needs different machine code."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -24,60 +24,66 @@ N_ROWS = 500
 
 
 def _numbers(dtype: type, n_rows: int = N_ROWS, n_columns: int = 3) -> Floats:
-    """They vary along three directions only."""
+    """Return a random matrix of rank 3 at most, so that its rows vary along only three directions."""
     rng = np.random.default_rng(0)
     return (rng.uniform(size=(n_rows, 3)) @ rng.uniform(size=(3, n_columns))).astype(dtype)
 
 
 def _tables(dtype: type) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Yield a numeric table and one with a categorical column, each with the estimator's arguments for it."""
     numbers = _numbers(dtype)
     yield numbers, {}
     yield np.column_stack([numbers, np.arange(N_ROWS, dtype=dtype) % 7]), {"categorical_features": [3]}
 
 
-def _texts(dtype: type) -> Iterator[tuple[Any, dict[str, Any]]]:
-    for X, kinds in _tables(dtype):
-        yield pl.DataFrame(X).with_columns(text=pl.lit("a b")), kinds | {"text_features": [-1]}
+def _tables_with_text(dtype: type) -> Iterator[tuple[Any, dict[str, Any]]]:
+    for X, column_options in _tables(dtype):
+        yield pl.DataFrame(X).with_columns(text=pl.lit("a b")), column_options | {"text_features": [-1]}
 
 
-def _use(model: Any, X: Any, n_classes: int = 2) -> None:
+def _fit_and_evaluate(model: Any, X: Any, n_classes: int = 2) -> None:
     y = np.arange(X.shape[0]) % n_classes
     for weights in (None, 1.0 + y):
         model.fit(X, y, weights).evaluate(X, y, weights)
 
 
 def linear_models(dtype: type) -> None:
-    for (X, kinds), n_classes in product([*_tables(dtype), *_texts(dtype), (csr_array(_numbers(dtype)), {})], (2, 3)):
+    tables = [*_tables(dtype), *_tables_with_text(dtype), (csr_array(_numbers(dtype)), {})]
+    for (X, column_options), n_classes in product(tables, (2, 3)):
         for settings in ({}, {"C": np.inf}, {"l1_ratio": 1}, {"solver": "sgd", "max_iter": 2}):
-            _use(fastclf.LogisticRegression(**kinds, **settings), X, n_classes)
-        for family in () if "text_features" in kinds else GLM_FAMILIES:
-            fastclf.GeneralizedLinearModel(family, **kinds).fit(X, _numbers(float)[::-1, 0] / 3).predict(X)
-    code_minima(
-        kernel_ready(np.zeros((1, 1), np.int32)), kernel_ready(np.zeros(1, np.int64)), np.ones(1)
-    )  # for many rows
-    _use(fastclf.LogisticRegression(basis=fastclf.RBFBasis(3)), _numbers(dtype))
+            _fit_and_evaluate(fastclf.LogisticRegression(**column_options, **settings), X, n_classes)
+        if "text_features" in column_options:
+            continue
+        for family in GLM_FAMILIES:
+            fastclf.GeneralizedLinearModel(family, **column_options).fit(X, _numbers(float)[::-1, 0] / 3).predict(X)
+    # Only a fit on many rows reaches this kernel, so call it directly.
+    code_minima(kernel_ready(np.zeros((1, 1), np.int32)), kernel_ready(np.zeros(1, np.int64)), np.ones(1))
+    _fit_and_evaluate(fastclf.LogisticRegression(basis=fastclf.RBFBasis(3)), _numbers(dtype))
 
 
 def generative_models(dtype: type) -> None:
-    counters = fastclf.MultinomialNB, fastclf.BernoulliNB
+    count_models = fastclf.MultinomialNB, fastclf.BernoulliNB
     others = fastclf.LinearDiscriminantAnalysis, fastclf.QuadraticDiscriminantAnalysis, fastclf.CategoricalNB
-    for (X, kinds), kind in product(_tables(dtype), (*counters, *others, fastclf.NaiveBayes)):
-        _use(model := kind(**kinds), X, 3)
+    for (X, column_options), estimator_class in product(_tables(dtype), (*count_models, *others, fastclf.NaiveBayes)):
+        model = estimator_class(**column_options)
+        _fit_and_evaluate(model, X, n_classes=3)
         model.log_density(X)
-    for (X, kinds), kind in product(_texts(dtype), (*counters, fastclf.NaiveBayes)):
-        _use(kind(**kinds), X)
-    for kind in counters:
-        _use(kind(), csr_array(_numbers(dtype)))
-    _use(fastclf.LinearDiscriminantAnalysis(shrinkage="auto"), _numbers(dtype))
+    for (X, column_options), estimator_class in product(_tables_with_text(dtype), (*count_models, fastclf.NaiveBayes)):
+        _fit_and_evaluate(estimator_class(**column_options), X)
+    for estimator_class in count_models:
+        _fit_and_evaluate(estimator_class(), csr_array(_numbers(dtype)))
+    _fit_and_evaluate(fastclf.LinearDiscriminantAnalysis(shrinkage="auto"), _numbers(dtype))
 
 
 def nearest_neighbours(dtype: type) -> None:
-    numbers, y = _numbers(dtype), np.arange(N_ROWS) % 2
-    far = np.vstack([numbers[:1], 1e30 * numbers[:1]])  # the second is passed on to every finer sketch
+    numbers = _numbers(dtype)
+    y = np.arange(N_ROWS) % 2
+    # The second query is so far away that the search falls back on every finer quantised copy of the training rows.
+    queries = np.vstack([numbers[:1], 1e30 * numbers[:1]])
     for metric, algorithm in product(METRICS, ("brute", "kd_tree")):
-        fastclf.KNeighborsClassifier(1, metric=metric, algorithm=algorithm).fit(numbers, y).predict(far)
+        fastclf.KNeighborsClassifier(1, metric=metric, algorithm=algorithm).fit(numbers, y).predict(queries)
         fastclf.pairwise_distances(numbers[:2], metric=metric)
-    for n_levels in (2, 70_000):  # with those of N_ROWS, each width of code
+    for n_levels in (2, 70_000):  # with the N_ROWS levels above, these cover each integer width of category code
         codes = np.arange(n_levels)[:, None]
         fastclf.KNeighborsClassifier(1, metric="hamming").fit(codes, codes[:, 0] % 2).predict(codes[:1])
     wide = _numbers(dtype, 8 * pruning.SAMPLE_ROWS, 4 * pruning.MIN_COLUMNS)
@@ -85,8 +91,8 @@ def nearest_neighbours(dtype: type) -> None:
 
 
 def decision_trees(dtype: type) -> None:
-    for X, kinds in _tables(dtype):
-        _use(fastclf.DecisionTreeClassifier(max_depth=2, **kinds), X)
+    for X, column_options in _tables(dtype):
+        _fit_and_evaluate(fastclf.DecisionTreeClassifier(max_depth=2, **column_options), X)
 
 
 def _sentences_and_images() -> None:
@@ -96,14 +102,19 @@ def _sentences_and_images() -> None:
 
 
 def warmup(progress: Callable[[str, float], None] | None = None) -> None:
-    """Compile every kernel for this CPU and keep it on disk, so that no later process waits at first use.
+    """Compile every kernel for this CPU and cache it on disk, so that no later process waits at first use.
 
-    It takes a minute or two. `progress` is called with a description and the share that is done.
+    It takes a minute or two.
+
+    Parameters
+    ----------
+    progress : callable, optional
+        A function that is called before each step, with the step's description and the fraction of the steps done.
     """
     functions = map(resolve_name, dict.fromkeys(entry.warmup for entry in ESTIMATORS.values() if entry.warmup))
     steps: dict[str, Callable[[], None]] = {
-        f"{use.__name__.replace('_', ' ')}, {dtype.__name__}": partial(use, dtype)
-        for use, dtype in product(functions, (np.float64, np.float32))
+        f"{warm_up_model.__name__.replace('_', ' ')}, {dtype.__name__}": partial(warm_up_model, dtype)
+        for warm_up_model, dtype in product(functions, (np.float64, np.float32))
     }
     steps["the tagger and the detector"] = _sentences_and_images
     with warnings.catch_warnings(action="ignore"):
