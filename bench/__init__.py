@@ -1,1 +1,4 @@
-"""Benchmarks beside the fastest peers. `make bench` runs them; docs/performance.md has the method."""
+"""Benchmarks of fastclf against the fastest other libraries, which are called its peers.
+
+`make bench` runs them, and docs/performance.md describes the method.
+"""

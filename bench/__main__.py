@@ -21,8 +21,9 @@ RESULTS = Path(__file__).parent / "results"
 
 
 def chosen_names() -> list[str]:
+    """Return the names of the benchmarks that the command line selects; all of them by default."""
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("names", nargs="?", default="", help=f"Some of these, between commas: {', '.join(NAMES)}.")
+    parser.add_argument("names", nargs="?", default="", help=f"A comma-separated list from: {', '.join(NAMES)}.")
     names = parser.parse_args().names.replace(",", " ").split() or NAMES
     if unknown := set(names) - set(NAMES):
         parser.error(f"No workload {', '.join(unknown)}. Choose from {', '.join(NAMES)}.")
@@ -30,6 +31,7 @@ def chosen_names() -> list[str]:
 
 
 def installed_contenders(workload: Workload, report: Report) -> list[Contender]:
+    """Return the implementations whose packages are installed, and note the others in the report."""
     installed = []
     for contender in workload.contenders:
         try:
@@ -47,8 +49,8 @@ def measuring(description: str, report: Report) -> Iterator[None]:
     started = time.perf_counter()
     try:
         yield
-    except FileNotFoundError as absent:
-        report.left_out.add(str(absent))
+    except FileNotFoundError as error:
+        report.left_out.add(str(error))
     except Exception:
         traceback.print_exc()
         report.failed.append(description)

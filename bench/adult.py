@@ -10,10 +10,11 @@ from pyarrow import csv, parquet
 from bench.public import public_file
 
 ROW_GROUP_ROWS = 1 << 20
-"""PyArrow's default."""
+"""The number of rows in a Parquet row group, which is PyArrow's default."""
 
 
 def repeated(path, n_rows):
+    """Write a CSV file that repeats the training rows until it has `n_rows` rows, and return its path."""
     content = gzip.decompress(public_file("adult_train.csv.gz").read_bytes())
     header, *rows = content.splitlines(keepends=True)
     with path.open("wb") as file:
@@ -28,7 +29,7 @@ def table():
 
 
 def drawn(path, n_rows):
-    """Write rows drawn at random as Parquet, with PyArrow's defaults, and return the index of each."""
+    """Write a Parquet file of rows sampled with replacement, with PyArrow's defaults. Return the sampled indices."""
     rows = table()
     indices = np.random.default_rng(0).integers(len(rows), size=n_rows)
     with parquet.ParquetWriter(path, rows.schema) as writer:
@@ -37,9 +38,11 @@ def drawn(path, n_rows):
     return indices
 
 
-def fit(data, model, *more):
-    return [sys.executable, "-m", "fastclf", "fit", data, "--target", "income", "-o", model, *more]
+def fit(data, model, *options):
+    """Return the `fastclf fit` command line."""
+    return [sys.executable, "-m", "fastclf", "fit", data, "--target", "income", "-o", model, *options]
 
 
-def predict(model, data, output, *more):
-    return [sys.executable, "-m", "fastclf", "predict", model, data, "-o", output, *more]
+def predict(model, data, output, *options):
+    """Return the `fastclf predict` command line."""
+    return [sys.executable, "-m", "fastclf", "predict", model, data, "-o", output, *options]

@@ -1,4 +1,4 @@
-"""Draw the last run's ratios as docs/ratios.svg, for the README."""
+"""Draw the last run's speed-ups over the fastest peer library as docs/ratios.svg, for the README."""
 
 import json
 from pathlib import Path
@@ -10,16 +10,16 @@ ROOT = Path(__file__).parents[1]
 
 
 def draw(run, path):
-    """Draw every workload that has an outside peer, the losses too."""
+    """Draw a bar for every workload whose peer is another library, including those where fastclf is slower."""
     rows = [row for row in run["workloads"] if not row["fastest_peer"].startswith("fastclf")][::-1]
     ratios = [row["ratio"] for row in rows]
     figure = Figure((8, 0.7 + 0.24 * len(rows)), layout="constrained")
     ax = figure.subplots()
     colours = ["#2a78b5" if row["ratio"] >= 1 else "#c8553d" for row in rows]
     ax.barh([row["name"] for row in rows], [row["ratio"] - 1 for row in rows], 0.7, left=1, color=colours)
-    for place, row in enumerate(rows):
+    for position, row in enumerate(rows):
         label = f"{row['ratio']:.{2 if row['ratio'] < 100 else 3}g}× {row['fastest_peer']}"
-        ax.annotate(label, (max(row["ratio"], 1), place), (4, 0), textcoords="offset points", va="center", size=8)
+        ax.annotate(label, (max(row["ratio"], 1), position), (4, 0), textcoords="offset points", va="center", size=8)
     ax.set(xscale="log", xlim=(min(0.25, 0.9 * min(ratios)), 20 * max(ratios)), ylim=(-0.6, len(rows) - 0.4))
     ax.set_xticks([0.3, 1, 3, 10, 30, 100], ["0.3×", "1×", "3×", "10×", "30×", "100×"])
     ax.set_title("Times as fast as the fastest peer, on two cores. Red is a loss.", loc="left", size=11)

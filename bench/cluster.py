@@ -13,7 +13,10 @@ from distributed import Client
 
 @contextmanager
 def local_cluster(n_workers, environment=None):
-    """The scheduler's address, and the workers' processes. Each has one thread, and is not restarted."""
+    """Start a cluster, and yield the scheduler's address and the worker processes.
+
+    Each worker has one thread, and is not restarted if it dies.
+    """
     with ExitStack() as stack:
         folder = stack.enter_context(TemporaryDirectory())
         file = Path(folder, "scheduler.json")

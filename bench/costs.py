@@ -1,4 +1,4 @@
-"""Costs other than a workload's time: growth, the second core, one row, compiling, starting, and a command's memory."""
+"""Benchmarks of scaling with rows and with cores, one-row latency, compile time, start-up time and peak memory."""
 
 import statistics
 import sys
@@ -12,35 +12,45 @@ from sklearn import linear_model
 import fastclf
 from bench import adult, shapes
 from bench.cost import Cost
-from bench.sweep import made
-from bench.timing import median_seconds, peak_bytes, process
+from bench.sweep import synthetic
+from bench.timing import median_seconds, peak_bytes, run_process
 from fastclf.estimators.presets import preset
 from fastclf.kernels.threads import thread_count
 from fastclf.registry import PRESETS
 
 
-def _work(family, case, n_jobs=None):
-    """Fit, and give probabilities: KNN's for 4,000 rows, and the others' for all."""
-    model = preset(family).set_params(n_jobs=n_jobs, **{"max_depth": 12} if family == "tree" else {})
-    return lambda: model.fit(case.X, case.y).predict_proba(case.X[:4000] if family == "knn" else case.X)
+def _fit_and_predict(model_name, case, n_jobs=None):
+    """Return a function that fits a model and predicts probabilities, for 4,000 rows with KNN and otherwise for all."""
+    model = preset(model_name).set_params(n_jobs=n_jobs)
+    if model_name == "tree":
+        model.set_params(max_depth=12)
+    return lambda: model.fit(case.X, case.y).predict_proba(case.X[:4000] if model_name == "knn" else case.X)
 
 
-def growth(family):
-    small, large = median_seconds([_work(family, made(n, 20, 4)) for n in (200_000, 2_000_000)], n_rounds=3)
+def time_growth(model_name):
+    """Return the time on 2,000,000 rows divided by the time on 200,000."""
+    small, large = median_seconds(
+        [_fit_and_predict(model_name, synthetic(n, 20, 4)) for n in (200_000, 2_000_000)], n_rounds=3
+    )
     return large / small
 
 
-def second_core(family):
+def two_core_speedup(model_name):
+    """Return the time with one thread divided by the time with two."""
     if thread_count() < 2:
-        raise FileNotFoundError("a second core")
-    case = made(300_000, 64, 10)
-    one, two = median_seconds([_work(family, case, n_jobs) for n_jobs in (1, 2)], n_rounds=9)
+        raise FileNotFoundError("a second core")  # the runner reports this error as a benchmark left out
+    case = synthetic(300_000, 64, 10)
+    one, two = median_seconds([_fit_and_predict(model_name, case, n_jobs) for n_jobs in (1, 2)], n_rounds=9)
     return one / two
 
 
-def one_row():
-    case = made(1000)
-    models = [kind().fit(case.X, case.y) for kind in (fastclf.LogisticRegression, linear_model.LogisticRegression)]
+def one_row_speedup():
+    """Return scikit-learn's time divided by ours, for `predict_proba` on one row at a time."""
+    case = synthetic(1000)
+    models = [
+        model_class().fit(case.X, case.y)
+        for model_class in (fastclf.LogisticRegression, linear_model.LogisticRegression)
+    ]
     rows = np.split(case.X[:300], 300)
     ours, theirs = median_seconds(
         [lambda model=model: list(map(model.predict_proba, rows)) for model in models], n_rounds=21
@@ -56,50 +66,70 @@ preset(sys.argv[1]).fit(X, X[:, 0] + X[::-1, 0] > 0).predict_proba(X[:1000])
 """
 
 
-def compiling(family):
-    """A new process with no kernels, less the same with them all."""
+def compile_seconds(model_name):
+    """Return the time of a new process with an empty kernel cache, minus its time once the cache is filled."""
     differences = []
     for _ in range(3):
         with TemporaryDirectory() as empty:
-            cold, warm = (process([sys.executable, "-c", FIRST_USE, family], NUMBA_CACHE_DIR=empty) for _ in range(2))
+            cold, warm = (
+                run_process([sys.executable, "-c", FIRST_USE, model_name], NUMBA_CACHE_DIR=empty) for _ in range(2)
+            )
         differences.append(cold - warm)
     return statistics.median(differences)
 
 
-def _with_adult(n_rows, measure):
+def _measure_predict_on_adult(n_rows, measure):
+    """Fit a model on the Adult data, and call `measure` with the command that predicts `n_rows` rows."""
     with TemporaryDirectory() as name:
         train, rows, model, scored = (Path(name, each) for each in ("train.csv", "rows.csv", "model", "scored.csv"))
-        process(adult.fit(adult.repeated(train, 32_561), model))
-        process(adult.predict(model, train, scored))
+        run_process(adult.fit(adult.repeated(train, 32_561), model))
+        run_process(adult.predict(model, train, scored))
         return measure(adult.predict(model, adult.repeated(rows, n_rows), scored))
 
 
-def _start_up(predict):
+def _start_up_ratio(predict):
+    """Return the time of a predict command divided by the time to import scikit-learn's linear models."""
     commands = predict, [sys.executable, "-c", "import sklearn.linear_model"]
-    ours, theirs = median_seconds([partial(process, command) for command in commands], n_rounds=7)
+    ours, theirs = median_seconds([partial(run_process, command) for command in commands], n_rounds=7)
     return ours / theirs
 
 
 COSTS = [
-    *(Cost("growth", f"Ten times the rows, {f}", partial(growth, f), "× the time", 13, 10) for f in PRESETS),
-    *(Cost("cores", f"Two cores over one, {f}", partial(second_core, f), "×", 1.5, 1.95) for f in PRESETS),
-    Cost("one-row", "One row through `predict_proba`, logistic", one_row, "× as fast as scikit-learn", 3, 10),
-    *(Cost("compiling", f"Compiling at first use, {f}", partial(compiling, f), "s", 8, 2) for f in PRESETS),
+    *(
+        Cost("growth", f"Ten times the rows, {name}", partial(time_growth, name), "× the time", floor=13, goal=10)
+        for name in PRESETS
+    ),
+    *(
+        Cost("cores", f"Two cores over one, {name}", partial(two_core_speedup, name), "×", floor=1.5, goal=1.95)
+        for name in PRESETS
+    ),
+    Cost(
+        "one-row",
+        "One row through `predict_proba`, logistic",
+        one_row_speedup,
+        "× as fast as scikit-learn",
+        floor=3,
+        goal=10,
+    ),
+    *(
+        Cost("compiling", f"Compiling at first use, {name}", partial(compile_seconds, name), "s", floor=8, goal=2)
+        for name in PRESETS
+    ),
     Cost(
         "start-up",
         "`fastclf predict` on 100 rows",
-        partial(_with_adult, 100, _start_up),
+        partial(_measure_predict_on_adult, 100, _start_up_ratio),
         "× `import sklearn.linear_model`",
-        1,
-        0.5,
+        floor=1,
+        goal=0.5,
     ),
     Cost(
         "predict-memory",
         "Peak memory of `fastclf predict` on 10,000,000 rows",
-        partial(_with_adult, 10_000_000, lambda predict: peak_bytes(predict) / 1e6),
+        partial(_measure_predict_on_adult, 10_000_000, lambda predict: peak_bytes(predict) / 1e6),
         "MB",
-        1000,
-        400,
+        floor=1000,
+        goal=400,
     ),
     *shapes.COSTS,
 ]

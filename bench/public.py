@@ -5,7 +5,10 @@ from pathlib import Path
 
 
 def public_file(name: str) -> Path:
-    """A workload that lacks its file is left out, and the report says so."""
+    """Return the path of a data file in the folder FASTCLF_DATA.
+
+    A missing file raises `FileNotFoundError`. The workload is then left out, and the report says so.
+    """
     if not (path := Path(os.environ.get("FASTCLF_DATA", "."), name)).is_file():
         raise FileNotFoundError(f"{name} is not in FASTCLF_DATA")
     return path

@@ -1,4 +1,7 @@
-"""Time every contender on one workload, and check each one's answer."""
+"""Time every contender on one workload, and check each one's answer.
+
+The contenders are fastclf ("ours") and its peers, which are the other implementations that it is compared with.
+"""
 
 import time
 from collections.abc import Callable
@@ -13,11 +16,11 @@ from bench.workload import OURS, Contender, Workload
 BUDGET_SECONDS = 10
 """A workload gets as many rounds as fit in this time, within the limits that `rounds_within` sets."""
 
-OUTPACED_FACTOR = 5
-"""A peer that takes this many times as long as the fastest peer cannot be the fastest, and gets one round."""
+SLOW_PEER_FACTOR = 5
+"""A peer that takes over this many times as long as the fastest peer is timed for only one round."""
 
 LONG_WARM_UP_SECONDS = 10
-"""Imports and cold caches are a small part of so long a warm-up. For an outpaced peer it counts as the one round."""
+"""A slow peer's warm-up counts as its one round above this time, where imports and cold caches matter little."""
 
 
 @dataclass
@@ -31,19 +34,21 @@ class Result:
 
 @dataclass
 class Race:
+    """The measurements of all the contenders on one workload."""
+
     results: dict[str, Result]
     fit_memory: float | None
-    """The peak growth of the process during our fit, as a multiple of the input."""
+    """The peak memory that our fit adds to the process, as a multiple of the input's size."""
 
 
-def outpaced_peers(seconds: dict[str, float]) -> set[str]:
-    """Return the peers that took over OUTPACED_FACTOR times as long as the fastest peer."""
-    peers = {name: own for name, own in seconds.items() if name != OURS}
-    return {name for name, own in peers.items() if own > OUTPACED_FACTOR * min(peers.values())}
+def slow_peers(seconds: dict[str, float]) -> set[str]:
+    """Return the peers that took over SLOW_PEER_FACTOR times as long as the fastest peer."""
+    peers = {name: taken for name, taken in seconds.items() if name != OURS}
+    return {name for name, taken in peers.items() if taken > SLOW_PEER_FACTOR * min(peers.values())}
 
 
 def _warm_up(workload: Workload, data: Any, calls: dict[str, Callable[[], Any]], results: dict[str, Result]) -> dict:
-    """Run each contender once and check its answer. Returns the seconds that each took."""
+    """Run each contender once and check its answer. Return the seconds that each took."""
     seconds = {}
     for name, call in calls.items():
         started = time.perf_counter()
@@ -76,14 +81,14 @@ def race(workload: Workload, contenders: list[Contender]) -> Race:
     results = {name: Result() for name in calls}
 
     warm_up_seconds = _warm_up(workload, data, calls, results)
-    for name in outpaced_peers(warm_up_seconds):
+    for name in slow_peers(warm_up_seconds):
         if warm_up_seconds[name] > LONG_WARM_UP_SECONDS:
             results[name].times.append(warm_up_seconds[name])
             del calls[name]
 
     for name, call in calls.items():
         _first_round(call, results[name])
-    for name in outpaced_peers({name: results[name].times[0] for name in calls}):
+    for name in slow_peers({name: results[name].times[0] for name in calls}):
         del calls[name]
 
     n_rounds = rounds_within(BUDGET_SECONDS, sum(results[name].times[0] + PAUSE_SECONDS for name in calls))

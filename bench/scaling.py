@@ -1,4 +1,7 @@
-"""Time and peak memory of the commands as the input grows tenfold, on one machine and on a cluster. Linux only."""
+"""Measure the time and peak memory of commands as the input grows tenfold, on one machine and on a cluster.
+
+This works only on Linux.
+"""
 
 import os
 import shutil
@@ -15,39 +18,53 @@ ONE_THREAD = ENVIRONMENT | {"OMP_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
 
 
 def main(n_rows=5_000_000):
-    """One machine takes this many rows and ten times more. A cluster, which shares its cores, takes a tenth."""
+    """Measure on `n_rows` rows and on ten times as many. A cluster shares this machine's cores, so it gets a tenth."""
     lines = [
         "| Command | Where | Millions of rows | Seconds | Growth | Peak MB |",
         "| --- | --- | ---: | ---: | ---: | ---: |",
     ]
     with TemporaryDirectory() as name:
-        folder, sizes = Path(name), [n_rows // 100, n_rows // 10, n_rows, 10 * n_rows]
+        folder = Path(name)
+        sizes = [n_rows // 100, n_rows // 10, n_rows, 10 * n_rows]
         inputs = {size: adult.repeated(folder / f"{size}.csv", size) for size in sizes}
         model, output = folder / "model.fclf", folder / "scored"
 
-        def add(command, where, sizes, *more):
-            """The first size is a warm-up."""
-            (verb, *options), results = command.split(), []
+        def add_row(command, where, sizes, *cluster_options):
+            """Run a command on three sizes of input, the first as a warm-up, and add a row to the table."""
+            verb, *options = command.split()
+            results = []
             for size in sizes:
                 arguments = (
                     adult.fit(inputs[size], model) if verb == "fit" else adult.predict(model, inputs[size], output)
                 )
                 os.sync()
-                started, peak = time.perf_counter(), peak_bytes([*arguments, *options, *more])
+                started = time.perf_counter()
+                peak = peak_bytes([*arguments, *options, *cluster_options])
                 results.append((time.perf_counter() - started, peak))
-                shutil.rmtree(output) if output.is_dir() else output.unlink(missing_ok=True)
-            _, (small, low), (large, high) = results
-            cells = f"`{command}`", where, f"{sizes[1] / 1e6:g} / {sizes[2] / 1e6:g}", f"{small:.1f} / {large:.1f}"
-            lines.append(f"| {' | '.join(cells)} | {large / small:.1f} | {low / 1e6:.0f} / {high / 1e6:.0f} |")
+                if output.is_dir():
+                    shutil.rmtree(output)
+                else:
+                    output.unlink(missing_ok=True)
+            _, (small_seconds, small_peak), (large_seconds, large_peak) = results
+            cells = [
+                f"`{command}`",
+                where,
+                f"{sizes[1] / 1e6:g} / {sizes[2] / 1e6:g}",
+                f"{small_seconds:.1f} / {large_seconds:.1f}",
+                f"{large_seconds / small_seconds:.1f}",
+                f"{small_peak / 1e6:.0f} / {large_peak / 1e6:.0f}",
+            ]
+            lines.append(f"| {' | '.join(cells)} |")
             print(lines[-1], file=sys.stderr)
 
         for command in ("fit --model qda", "fit", "predict"):
-            add(command, "one machine", sizes[1:])
+            add_row(command, "one machine", sizes[1:])
         for n_workers in (1, 2):
             with local_cluster(n_workers, ONE_THREAD) as (address, _):
                 for command in ("fit", "predict"):
-                    add(command, f"{n_workers} worker(s)", sizes[:-1], "--scheduler", address)
-    (results := Path(__file__).parent / "results").mkdir(exist_ok=True)
+                    add_row(command, f"{n_workers} worker(s)", sizes[:-1], "--scheduler", address)
+    results = Path(__file__).parent / "results"
+    results.mkdir(exist_ok=True)
     (results / "scaling.md").write_text("\n".join(lines) + "\n")
 
 

@@ -17,12 +17,12 @@ from pyarrow import parquet
 import fastclf
 from bench import adult
 from bench.cost import Cost
-from bench.timing import ENVIRONMENT, peak_bytes, process, seconds_of
+from bench.timing import ENVIRONMENT, peak_bytes, run_process, seconds_of
 from fastclf.io.lines import MAX_ROW_BYTES
 
 FASTCLF = sys.executable, "-m", "fastclf"
 
-# Each function below writes its input in a folder, and returns the command.
+# Each function below writes its input in a folder, and returns the command to measure.
 
 
 def _adult_model(folder):
@@ -31,7 +31,7 @@ def _adult_model(folder):
 
 
 def _long_table(folder):
-    """100,000,000 rows, as ten links to one file."""
+    """Write a table of 100,000,000 rows, as a folder of ten hard links to one file."""
     adult.drawn(file := folder / "rows.parquet", 10_000_000)
     (table := folder / "table").mkdir()
     for i in range(10):
@@ -44,11 +44,12 @@ def predict_long(folder):
 
 
 def evaluate_long(folder):
-    """Noise in one column makes nearly every score distinct, so that ties cannot shorten the sort."""
-    table, file = _long_table(folder), folder / "rows.parquet"
+    """Add noise to one column, which makes nearly every score distinct, so that ties cannot shorten the sort."""
+    table = _long_table(folder)
+    file = folder / "rows.parquet"
     noise = np.random.default_rng(0).random(10_000_000)
     pl.read_parquet(file).with_columns(pl.col("age") + noise).write_parquet(folder / "noisy.parquet")
-    file.write_bytes((folder / "noisy.parquet").read_bytes())
+    file.write_bytes((folder / "noisy.parquet").read_bytes())  # overwriting in place updates all the hard links
     return [*FASTCLF, "evaluate", _adult_model(folder), table]
 
 
@@ -63,7 +64,7 @@ def _numbers(n_rows, n_columns, digits):
 
 
 def predict_wide(folder):
-    """PyArrow's defaults put all the rows in one row group, of 1 GB."""
+    """Write 2,000 columns with PyArrow's defaults, which put all the rows in one row group of 1 GB."""
     rows = _numbers(60_000, 2_000, digits=15)
     parquet.write_table(rows.to_arrow(), file := folder / "rows.parquet")
     fastclf.NaiveBayes().fit(rows[:1000], "income").save(model := folder / "model.fclf")
@@ -71,7 +72,9 @@ def predict_wide(folder):
 
 
 def predict_with_notes(options, folder):
-    rows, n_rows = adult.table(), 250_000
+    """Write 1,000,000 rows with an extra column of 4,000 characters, which the model does not use."""
+    rows = adult.table()
+    n_rows = 250_000
     schema = rows.schema.append(pa.field("note", pa.string()))
     with parquet.ParquetWriter(file := folder / "rows.parquet", schema) as writer:
         for start in range(0, 1_000_000, n_rows):
@@ -80,9 +83,11 @@ def predict_with_notes(options, folder):
     return adult.predict(_adult_model(folder), file, folder / "scored.parquet", *options)
 
 
-def on_wide_text(command, folder):
+def on_wide_csv(command, folder):
     _numbers(200, 20_000, digits=3).write_csv(file := folder / "rows.csv")
-    process(fit := adult.fit(file, model := folder / "model.fclf"))
+    model = folder / "model.fclf"
+    fit = adult.fit(file, model)
+    run_process(fit)
     return fit if command == "fit" else adult.predict(model, file, folder / "scored.csv")
 
 
@@ -95,6 +100,7 @@ def on_small_files(command, format, folder):
 
 
 def predict_endless_row(start, repeated, folder):
+    """Append a row of twice the maximum length: the bytes `start`, and then `repeated` many times."""
     file = adult.repeated(folder / "rows.csv", 100)
     file.write_bytes(file.read_bytes() + start + repeated * (2 * MAX_ROW_BYTES // len(repeated)))
     return adult.predict(_adult_model(folder), file, folder / "scored.csv")
@@ -118,12 +124,15 @@ def _median_of_three(measure, command):
 
 
 def _cpu_seconds(command):
+    """Run a command, and return its user and system CPU time."""
     before = os.times()
-    process(command)
+    run_process(command)
     return sum(os.times()[2:4]) - sum(before[2:4])
 
 
 def _seconds_to_refuse(command):
+    """Return the time that a command takes to reject its input with a data error (exit code 3)."""
+
     def run():
         result = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True)
         assert result.returncode == 3, result.stderr
@@ -131,52 +140,65 @@ def _seconds_to_refuse(command):
     return seconds_of(run)
 
 
-def _measured(measure: Callable, prepare: Callable) -> float:
+def _measure_in_new_folder(measure: Callable, prepare: Callable) -> float:
     with TemporaryDirectory() as folder:
         return measure(prepare(Path(folder)))
 
 
-def _memory(description, prepare, floor=1000):
-    measure = partial(_measured, lambda command: peak_bytes(command) / 1e6, prepare)
-    return Cost("memory", f"Peak memory of {description}", measure, "MB", floor, 400)
+def _memory_cost(description, prepare, floor=1000):
+    measure = partial(_measure_in_new_folder, lambda command: peak_bytes(command) / 1e6, prepare)
+    return Cost("memory", f"Peak memory of {description}", measure, unit="MB", floor=floor, goal=400)
 
 
-def _time(name, description, prepare, floor, measure=process, unit="s"):
-    return Cost(
-        name, description, partial(_measured, partial(_median_of_three, measure), prepare), unit, floor, floor / 2
-    )
+def _time_cost(name, description, prepare, floor, measure=run_process, unit="s"):
+    median_time = partial(_measure_in_new_folder, partial(_median_of_three, measure), prepare)
+    return Cost(name, description, median_time, unit=unit, floor=floor, goal=floor / 2)
 
 
 COSTS = [
     *(
-        _time(
+        _time_cost(
             "wide",
             f"`{command}` on a CSV file of 200 × 20,000",
-            partial(on_wide_text, command),
-            3.8,
-            _cpu_seconds,
-            "s of CPU",
+            partial(on_wide_csv, command),
+            floor=3.8,
+            measure=_cpu_seconds,
+            unit="s of CPU",
         )
         for command in ("fit", "predict")
     ),
     *(
-        _time(
+        _time_cost(
             "small-files",
             f"`{command}` on 3,000 {name} files of 10 rows",
             partial(on_small_files, command, name.lower()),
-            6.8,
+            floor=6.8,
         )
         for command in ("fit", "predict")
         for name in ("CSV", "Parquet")
     ),
-    _time("refusal", "Refusing a row past the limit", partial(predict_endless_row, b"", b"x"), 2, _seconds_to_refuse),
-    _time("refusal", "Refusing an unclosed quote", partial(predict_endless_row, b'"', b"x,y\n"), 2, _seconds_to_refuse),
-    _time("identifier", "`compare` on 4,000 rows with a text identifier", compare_with_identifier, 10),
-    _memory("`predict` on 100,000,000 Parquet rows", predict_long),
-    _memory("`predict` on 60,000 × 2,000 Parquet", predict_wide),
-    _memory("`predict` on 1,000,000 Parquet rows with 4,000 unread characters each", partial(predict_with_notes, [])),
-    _memory("the same, with that column kept", partial(predict_with_notes, ["--keep", "note"])),
-    _memory("`evaluate` on 100,000,000 Parquet rows", evaluate_long),
-    _memory("`fit` on 100,000,000 Parquet rows, logistic", fit_long),
-    _memory("`fit` of a tree on 20,000 rows of 2,000 classes", fit_many_classes),
+    _time_cost(
+        "refusal",
+        "Refusing a row past the limit",
+        partial(predict_endless_row, b"", b"x"),
+        floor=2,
+        measure=_seconds_to_refuse,
+    ),
+    _time_cost(
+        "refusal",
+        "Refusing an unclosed quote",
+        partial(predict_endless_row, b'"', b"x,y\n"),
+        floor=2,
+        measure=_seconds_to_refuse,
+    ),
+    _time_cost("identifier", "`compare` on 4,000 rows with a text identifier", compare_with_identifier, floor=10),
+    _memory_cost("`predict` on 100,000,000 Parquet rows", predict_long),
+    _memory_cost("`predict` on 60,000 × 2,000 Parquet", predict_wide),
+    _memory_cost(
+        "`predict` on 1,000,000 Parquet rows with 4,000 unread characters each", partial(predict_with_notes, [])
+    ),
+    _memory_cost("the same, with that column kept", partial(predict_with_notes, ["--keep", "note"])),
+    _memory_cost("`evaluate` on 100,000,000 Parquet rows", evaluate_long),
+    _memory_cost("`fit` on 100,000,000 Parquet rows, logistic", fit_long),
+    _memory_cost("`fit` of a tree on 20,000 rows of 2,000 classes", fit_many_classes),
 ]

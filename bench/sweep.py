@@ -1,4 +1,4 @@
-"""Hunt for cliffs: every family beside scikit-learn, with one thing changed at a time from a middling table.
+"""Look for inputs on which a model is slower than scikit-learn's, by varying one property of a typical table at a time.
 
 python -m bench.sweep [--families knn,tree] [--cases columns,real]
 """
@@ -21,19 +21,19 @@ import fastclf
 from bench.public import public_file
 from bench.timing import PAUSE_SECONDS, rounds_within, take_turns
 
-NOTICEABLE = 0.01
-"""Seconds of scikit-learn's. Below that, a loss is shown but is no cliff."""
+NOTICEABLE_SECONDS = 0.01
+"""If scikit-learn takes less time than this, a case where we are slower is shown in parentheses, and not in bold."""
 
 BUDGET_SECONDS = 2
-"""For the rounds of one model on one table."""
+"""The time allowed for the rounds of one model on one table."""
 
 ONE_ROUND_SECONDS = 5
-"""A first round that takes longer is the only one, for both sides. A shorter one is the warm-up."""
+"""If the first round takes longer than this, it is the only round for both libraries. Otherwise it is the warm-up."""
 
 MAX_QUERIES = 1_000
-"""Of KNN. The other families score all their rows."""
+"""The number of rows that KNN predicts. The other models predict all their training rows."""
 
-FAMILIES = {
+MODELS = {
     "logistic": (linear_model, "LogisticRegression", {}),
     "knn": (neighbors, "KNeighborsClassifier", {"n_jobs": -1}),
     "lda": (discriminant_analysis, "LinearDiscriminantAnalysis", {}),
@@ -45,15 +45,17 @@ FAMILIES = {
 
 @dataclass(frozen=True)
 class Case:
+    """One table to fit, with any extra parameters for KNN."""
+
     X: Any
     y: Any
     options: dict = field(default_factory=dict)
     theirs: Any = None
-    """The rows as scikit-learn needs them, if it cannot take ours. It is not charged for that."""
+    """The rows in the form that scikit-learn needs, if it cannot take `X`. The conversion is not timed."""
 
 
-def made(n_rows=20_000, n_columns=20, n_classes=2, rare=None):
-    """Correlated columns, and classes that overlap."""
+def synthetic(n_rows=20_000, n_columns=20, n_classes=2, rare=None):
+    """Return a table with correlated columns and overlapping classes. `rare` is the fraction in a minority class."""
     rng = np.random.default_rng(0)
     y = rng.integers(0, n_classes, n_rows) if rare is None else (rng.random(n_rows) < rare).astype(int)
     X = rng.standard_normal((n_rows, n_columns))
@@ -63,38 +65,44 @@ def made(n_rows=20_000, n_columns=20, n_classes=2, rare=None):
 
 
 def converted(convert):
-    case = made(100_000)
+    case = synthetic(100_000)
     return replace(case, X=convert(case.X))
 
 
 def sorted_by(key):
-    case = made(100_000)
+    case = synthetic(100_000)
     order = key(case).argsort(kind="stable")
     return Case(case.X[order], case.y[order])
 
 
-def public(name, target, drop=()):
-    """If there is text, each side gets the form that suits it: categoricals, or 1-of-K with the gaps filled."""
+def public_case(name, target, drop=()):
+    """Load a public data set.
+
+    If it has string columns, fastclf gets them as categoricals. scikit-learn gets them one-hot encoded, with the
+    missing numbers imputed by the mean.
+    """
     rows = pd.read_csv(public_file(name)).drop(columns=list(drop))
     y = rows.pop(target).to_numpy()
     if not len(rows.select_dtypes(exclude="number").columns):
         return Case(rows, y)
-    glued = pd.get_dummies(rows, dummy_na=True).astype(float)
-    glued = glued.loc[:, glued.std() > 0].fillna(glued.mean())
+    one_hot = pd.get_dummies(rows, dummy_na=True).astype(float)
+    one_hot = one_hot.loc[:, one_hot.std() > 0].fillna(one_hot.mean())
     return Case(
-        rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), "category")), y, theirs=glued.to_numpy()
+        rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), "category")), y, theirs=one_hot.to_numpy()
     )
 
 
 CASES = {
-    "columns": {f"{n:,} columns": partial(made, 20_000 if n < 2_000 else 6_000, n) for n in (1, 3, 20, 200, 2_000)},
-    "rows": {f"{n:,} rows": partial(made, n, 20 if n < 10**7 else 4) for n in (100, 1_000, 1_000_000, 10_000_000)},
-    "classes": {f"{n} classes": partial(made, n_classes=n) for n in (3, 20, 200)},
-    "k": {f"K = {k:,}": lambda k=k: replace(made(), options={"n_neighbors": k}) for k in (1, 100, 1_000)},
+    "columns": {
+        f"{n:,} columns": partial(synthetic, 20_000 if n < 2_000 else 6_000, n) for n in (1, 3, 20, 200, 2_000)
+    },
+    "rows": {f"{n:,} rows": partial(synthetic, n, 20 if n < 10**7 else 4) for n in (100, 1_000, 1_000_000, 10_000_000)},
+    "classes": {f"{n} classes": partial(synthetic, n_classes=n) for n in (3, 20, 200)},
+    "k": {f"K = {k:,}": lambda k=k: replace(synthetic(), options={"n_neighbors": k}) for k in (1, 100, 1_000)},
     "order": {
         "sorted by a column": partial(sorted_by, lambda case: case.X[:, 0]),
         "sorted by class": partial(sorted_by, lambda case: case.y),
-        "a 1% class": partial(made, 100_000, rare=0.01),
+        "a 1% class": partial(synthetic, 100_000, rare=0.01),
     },
     "forms": {
         "float32": partial(converted, np.float32),
@@ -103,33 +111,33 @@ CASES = {
         "Polars": partial(converted, pl.DataFrame),
     },
     "real": {
-        "Adult": partial(public, "adult_train.csv.gz", "income"),
-        "Mushroom": partial(public, "mushroom.csv", "class"),
-        "Letter": partial(public, "letter.csv.gz", "letter"),
-        "Spambase": partial(public, "spambase.csv.gz", "spam"),
-        "Titanic": partial(public, "titanic.csv", "Survived", ["PassengerId", "Name", "Ticket", "Cabin"]),
+        "Adult": partial(public_case, "adult_train.csv.gz", "income"),
+        "Mushroom": partial(public_case, "mushroom.csv", "class"),
+        "Letter": partial(public_case, "letter.csv.gz", "letter"),
+        "Spambase": partial(public_case, "spambase.csv.gz", "spam"),
+        "Titanic": partial(public_case, "titanic.csv", "Survived", ["PassengerId", "Name", "Ticket", "Cabin"]),
         "Digits": lambda: Case(*datasets.load_digits(return_X_y=True)),
         "Breast cancer": lambda: Case(*datasets.load_breast_cancer(return_X_y=True)),
     },
 }
 
 
-def work(kind, family, case, X):
-    """Fit, and give probabilities."""
-    model = kind(**FAMILIES[family][2], **case.options)
+def fit_and_predict(model_class, model_name, case, X):
+    """Fit a model, and return its predicted probabilities."""
+    model = model_class(**MODELS[model_name][2], **case.options)
     with warnings.catch_warnings(action="ignore"):
-        return model.fit(X, case.y).predict_proba(X[:MAX_QUERIES] if family == "knn" else X)
+        return model.fit(X, case.y).predict_proba(X[:MAX_QUERIES] if model_name == "knn" else X)
 
 
-def measure(family, case):
-    """Return our median seconds and scikit-learn's, over equal rounds of turns."""
-    module, name, _ = FAMILIES[family]
+def measure(model_name, case):
+    """Return our median time and scikit-learn's, in seconds, over the same number of alternating rounds."""
+    module, name, _ = MODELS[model_name]
     their_rows = case.X if case.theirs is None else case.theirs
     calls = {
-        "ours": partial(work, getattr(fastclf, name), family, case, case.X),
-        "theirs": partial(work, getattr(module, name), family, case, their_rows),
+        "ours": partial(fit_and_predict, getattr(fastclf, name), model_name, case, case.X),
+        "theirs": partial(fit_and_predict, getattr(module, name), model_name, case, their_rows),
     }
-    calls["ours"]()  # which may compile
+    calls["ours"]()  # the first call may compile kernels
     first_round = [times[0] for times in take_turns(calls, 1).values()]
     if sum(first_round) > ONE_ROUND_SECONDS:
         return first_round
@@ -137,28 +145,36 @@ def measure(family, case):
     return [statistics.median(times) for times in take_turns(calls, n_rounds, PAUSE_SECONDS).values()]
 
 
-def cell(ours, theirs):
-    ratio = f"{theirs / ours:.1f}" if theirs > ours else f"{theirs / ours:.2f}"
-    return ratio if theirs > ours else f"**{ratio}**" if theirs > NOTICEABLE else f"({ratio})"
+def format_speedup(ours, theirs):
+    """Format our speed-up as a Markdown cell. A slowdown is in bold, or in parentheses if it is too short to notice."""
+    speedup = theirs / ours
+    if theirs > ours:
+        return f"{speedup:.1f}"
+    return f"**{speedup:.2f}**" if theirs > NOTICEABLE_SECONDS else f"({speedup:.2f})"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--families", default=",".join(FAMILIES))
+    parser.add_argument("--families", default=",".join(MODELS))
     parser.add_argument("--cases", default=",".join(CASES))
-    families, groups = (names.split(",") for names in vars(parser.parse_args()).values())
-    lines = [f"| Table | {' | '.join(families)} |", f"| --- |{' ---: |' * len(families)}"]
+    arguments = parser.parse_args()
+    models = arguments.families.split(",")
+    groups = arguments.cases.split(",")
+    lines = [f"| Table | {' | '.join(models)} |", f"| --- |{' ---: |' * len(models)}"]
     for group in groups:
         for name, make in CASES[group].items():
             try:
                 case = make()
-            except FileNotFoundError as absent:
-                print(f"Left out: {absent}", file=sys.stderr)
+            except FileNotFoundError as error:
+                print(f"Left out: {error}", file=sys.stderr)
                 continue
-            times = {family: measure(family, case) for family in families if family == "knn" or not case.options}
-            lines.append(f"| {name} | {' | '.join(cell(*times[f]) if f in times else '' for f in families)} |")
-            print(lines[-1], *(f"{a * 1e3:.0f}/{b * 1e3:.0f}" for a, b in times.values()), "ms", file=sys.stderr)
-    (results := Path(__file__).parent / "results").mkdir(exist_ok=True)
+            times = {model: measure(model, case) for model in models if model == "knn" or not case.options}
+            cells = [format_speedup(*times[model]) if model in times else "" for model in models]
+            lines.append(f"| {name} | {' | '.join(cells)} |")
+            milliseconds = [f"{ours * 1e3:.0f}/{theirs * 1e3:.0f}" for ours, theirs in times.values()]
+            print(lines[-1], *milliseconds, "ms", file=sys.stderr)
+    results = Path(__file__).parent / "results"
+    results.mkdir(exist_ok=True)
     (results / "sweep.md").write_text("\n".join(lines) + "\n")
 
 

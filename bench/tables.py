@@ -1,4 +1,7 @@
-"""A run's results as Markdown."""
+"""Format a run's results as Markdown tables.
+
+A peer is another library that fastclf is compared with. A floor is the worst acceptable result.
+"""
 
 import math
 from collections.abc import Iterable
@@ -9,19 +12,20 @@ from bench.workload import OURS
 Row = dict[str, Any]
 
 
-def _table(rows: Iterable[dict[str, str]], left: set[str]) -> str:
+def _table(rows: Iterable[dict[str, str]], left_aligned: set[str]) -> str:
+    """Return a Markdown table. The keys of each row are the column headers."""
     if not (rows := list(rows)):
         return ""
-    lines = [rows[0], ["---" if name in left else "---:" for name in rows[0]], *(row.values() for row in rows)]
+    lines = [rows[0], ["---" if name in left_aligned else "---:" for name in rows[0]], *(row.values() for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _judged(floor: str, holds: bool) -> str:
-    return floor if holds else f"{floor} (missed)"
+def _floor_cell(floor: str, is_met: bool) -> str:
+    return floor if is_met else f"{floor} (missed)"
 
 
 def _seconds(value: float) -> str:
-    """Show three significant digits, and never an exponent."""
+    """Format a time with at least three significant digits, and never an exponent."""
     return f"{value:.{max(0, 2 - math.floor(math.log10(value)))}f}"
 
 
@@ -34,9 +38,9 @@ def _speed(row: Row) -> dict[str, str]:
     ours, peer = row["results"][OURS], row["results"][row["fastest_peer"]]
     floor = "-"
     if row["floor"]:
-        floor = _judged(f"{row['floor']:g}", row["ratio"] >= row["floor"])
+        floor = _floor_cell(f"{row['floor']:g}", row["ratio"] >= row["floor"])
     if row["most_seconds"]:
-        floor = _judged(f"{row['most_seconds']:g} s", ours["seconds"] <= row["most_seconds"])
+        floor = _floor_cell(f"{row['most_seconds']:g} s", ours["seconds"] <= row["most_seconds"])
     return {
         "Workload": f"`{row['name']}`",
         "Data": row["data"],
@@ -51,7 +55,9 @@ def _speed(row: Row) -> dict[str, str]:
 
 
 def _other_peers(row: Row) -> dict[str, str]:
-    others = [(own["seconds"], name) for name, own in row["results"].items() if name not in (OURS, row["fastest_peer"])]
+    others = [
+        (result["seconds"], name) for name, result in row["results"].items() if name not in (OURS, row["fastest_peer"])
+    ]
     listed = "; ".join(f"{name}: {_seconds(seconds)}" for seconds, name in sorted(others))
     return {"Workload": f"`{row['name']}`", "Other peers, s": listed}
 
@@ -64,25 +70,25 @@ def _memory(row: Row) -> dict[str, str]:
         "fastclf, peak MB": "-" if our_peak is None else f"{our_peak / 1e6:,.0f}",
         "Fastest peer, peak MB": "-" if their_peak is None else f"{their_peak / 1e6:,.0f}",
         "Fit memory / input": "-" if multiple is None else f"{multiple:.2f}",
-        "Floor": _judged(f"{floor:g}", multiple <= floor) if floor and multiple is not None else "-",
+        "Floor": _floor_cell(f"{floor:g}", multiple <= floor) if floor and multiple is not None else "-",
     }
 
 
 def _qualities(row: Row) -> list[dict[str, str]]:
     return [
-        {"Workload": f"`{row['name']}`", "Contender": name, "Quality": own["quality"]}
-        for name, own in row["results"].items()
-        if own["quality"]
+        {"Workload": f"`{row['name']}`", "Contender": name, "Quality": result["quality"]}
+        for name, result in row["results"].items()
+        if result["quality"]
     ]
 
 
 def _cost(row: Row) -> dict[str, str]:
-    holds = (row["value"] - row["floor"]) * (row["goal"] - row["floor"]) >= 0
+    is_met = (row["value"] - row["floor"]) * (row["goal"] - row["floor"]) >= 0
     return {
         "Cost": row["description"],
         "Measured": f"**{row['value']:.3g}**",
         "Unit": row["unit"],
-        "Floor": _judged(f"{row['floor']:g}", holds),
+        "Floor": _floor_cell(f"{row['floor']:g}", is_met),
         "Goal": f"{row['goal']:g}",
     }
 

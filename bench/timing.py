@@ -1,4 +1,4 @@
-"""Time calls in turns, and whole processes."""
+"""Time function calls in alternating rounds, and measure whole processes."""
 
 import os
 import statistics
@@ -9,12 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-"""An installed package has its bytecode; a checkout must be allowed to write it."""
+"""The environment of timed processes. It lets a checkout cache its bytecode, as an installed package has."""
 
 MIN_ROUNDS, MAX_ROUNDS = 3, 15
 
 PAUSE_SECONDS = 0.25
-"""Between contenders. The threads of OpenMP and of BLAS spin for up to 0.2 s after their work."""
+"""The pause between timed calls. The threads of OpenMP and of BLAS spin for up to 0.2 s after their work."""
 
 
 def seconds_of(call: Callable[[], Any]) -> float:
@@ -41,15 +41,15 @@ def take_turns(calls: Mapping[Any, Callable[[], Any]], n_rounds: int, pause: flo
 def median_seconds(calls: Sequence[Callable[[], Any]], n_rounds: int) -> list[float]:
     """Return each call's median time over some rounds of turns, after one round to warm up."""
     times = take_turns(dict(enumerate(calls)), 1 + n_rounds)
-    return [statistics.median(own[1:]) for own in times.values()]
+    return [statistics.median(call_times[1:]) for call_times in times.values()]
 
 
-def process(command: Sequence[Any], **environment: str) -> float:
-    """Run it, and give its seconds."""
+def run_process(command: Sequence[Any], **environment: str) -> float:
+    """Run a command with extra environment variables, and return its wall-clock time in seconds."""
     return seconds_of(lambda: subprocess.run(command, env=ENVIRONMENT | environment, check=True, capture_output=True))
 
 
-_PEAK = """
+_PEAK_MEMORY_SCRIPT = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, capture_output=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
@@ -57,5 +57,8 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 def peak_bytes(command: Sequence[Any]) -> int:
-    """Linux only. A child's peak starts from its parent's, so a small process stands between."""
-    return 1024 * int(subprocess.check_output([sys.executable, "-c", _PEAK, *command], env=ENVIRONMENT))
+    """Run a command, and return its peak resident memory. This works only on Linux.
+
+    A child's peak starts from its parent's, so the command is started by a small intermediate process.
+    """
+    return 1024 * int(subprocess.check_output([sys.executable, "-c", _PEAK_MEMORY_SCRIPT, *command], env=ENVIRONMENT))

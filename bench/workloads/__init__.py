@@ -1,4 +1,7 @@
-"""A module per subject, each with a list of WORKLOADS."""
+"""The benchmark's workloads. Each module covers one subject, and has a list named WORKLOADS.
+
+`bench/workload.py` defines a workload, its peers, its floor and its checks.
+"""
 
 from bench.workloads import batch, detector, evaluation, generative, knn, linear, parquet, record, tagger, text, tree
 

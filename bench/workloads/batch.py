@@ -1,4 +1,4 @@
-"""Classify a large file. Each side is a whole process, its start included."""
+"""Classify a large CSV file. Each contender is timed as a whole process, including its start-up."""
 
 import sys
 from functools import partial
@@ -10,24 +10,27 @@ import polars as pl
 
 import fastclf
 from bench import adult
-from bench.timing import process
+from bench.timing import run_process
 from bench.workload import Contender, Workload
 
 N_ROWS, N_TRAINING_ROWS = 5_000_000, 32_561
 
 
 class Files:
+    """A small and a large CSV file of the Adult data, and a model that was fitted on the small one."""
+
     def __init__(self):
         self._folder = TemporaryDirectory()
         self.folder = Path(self._folder.name)
         self.small = adult.repeated(self.folder / "small.csv", N_TRAINING_ROWS)
-        self.large, self.model = adult.repeated(self.folder / "large.csv", N_ROWS), self.folder / "model.fclf"
+        self.large = adult.repeated(self.folder / "large.csv", N_ROWS)
+        self.model = self.folder / "model.fclf"
         self.nbytes = self.large.stat().st_size
-        process(adult.fit(self.small, self.model))
+        run_process(adult.fit(self.small, self.model))
 
 
 def ours(files):
-    process(adult.predict(files.model, files.large, output := files.folder / "scored.csv"))
+    run_process(adult.predict(files.model, files.large, output := files.folder / "scored.csv"))
     return output
 
 
@@ -67,9 +70,9 @@ polars.SQLContext(rows=polars.scan_csv(sys.argv[1])).execute(sys.argv[3]).sink_c
 """
 
 
-def score_by_query(script, given):
-    files, query = given
-    process([sys.executable, "-c", script, files.large, output := files.folder / "peer.csv", query])
+def score_by_query(script, prepared):
+    files, query = prepared
+    run_process([sys.executable, "-c", script, files.large, output := files.folder / "peer.csv", query])
     return output
 
 

@@ -1,4 +1,4 @@
-"""Score predictions, and choose among settings."""
+"""Compute the ROC AUC, and tune hyperparameters by cross-validation."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +12,7 @@ import fastclf
 from bench.workload import Contender, Workload
 
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
-CS = np.logspace(-3, 3, 13).tolist()
+C_VALUES = np.logspace(-3, 3, 13).tolist()
 
 
 @dataclass(frozen=True)
@@ -49,15 +49,16 @@ def table(n_rows, n_columns):
 
 
 def tuned(model, grid, data):
-    """The mean accuracy of each setting."""
+    """Return the mean cross-validated accuracy of each hyperparameter setting."""
     return [trial.mean("accuracy") for trial in fastclf.tune(data.X, data.y, model, grid, folds=FOLDS).trials[:-1]]
 
 
-def refitted(model, data):
+def cross_validated_accuracy(model, data):
     return cross_val_score(model, data.X, data.y, cv=FOLDS).mean()
 
 
 def two_searches(data):
+    """Run two 50-neighbour searches in each fold. Tuning all 50 values of K should take no longer than this."""
     for train, test in FOLDS.split(data.X, data.y):
         for _ in range(2):
             _, rows = fastclf.KNeighborsClassifier(50).fit(data.X[train], data.y[train]).kneighbors(data.X[test])
@@ -66,11 +67,14 @@ def two_searches(data):
 
 def verify_ks(data, answer):
     for k in (1, 24, 50):
-        np.testing.assert_allclose(answer[k - 1], refitted(fastclf.KNeighborsClassifier(k), data), rtol=1e-12)
+        np.testing.assert_allclose(
+            answer[k - 1], cross_validated_accuracy(fastclf.KNeighborsClassifier(k), data), rtol=1e-12
+        )
 
 
 def cold_starts(data):
-    return [refitted(fastclf.LogisticRegression(C=C), data) for C in CS]
+    """Cross-validate each value of C with independent fits."""
+    return [cross_validated_accuracy(fastclf.LogisticRegression(C=C), data) for C in C_VALUES]
 
 
 WORKLOADS = [
@@ -103,10 +107,10 @@ WORKLOADS = [
         "tune-c",
         "13 values of C; 5 folds of 200,000 × 50",
         partial(table, 200_000, 50),
-        partial(tuned, fastclf.LogisticRegression(), {"C": CS}),
+        partial(tuned, fastclf.LogisticRegression(), {"C": C_VALUES}),
         [Contender("fastclf, plain refits", cold_starts)],
         lambda data, answer: np.testing.assert_allclose(
-            answer[0], refitted(fastclf.LogisticRegression(C=CS[0]), data), atol=2e-5
+            answer[0], cross_validated_accuracy(fastclf.LogisticRegression(C=C_VALUES[0]), data), atol=2e-5
         ),
         lambda _, ours, theirs: np.testing.assert_allclose(ours, theirs, atol=2e-5),
         floor=1,

@@ -1,4 +1,4 @@
-"""Fit a generative model, and give the probabilities of its own rows."""
+"""Fit a generative model, and predict the probabilities of its training rows."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -32,12 +32,12 @@ def gaussians():
     return Classes(X, y)
 
 
-def probabilities(kind, data, **options):
-    return kind(**options).fit(data.X, data.y).predict_proba(data.X)
+def probabilities(model_class, data, **options):
+    return model_class(**options).fit(data.X, data.y).predict_proba(data.X)
 
 
 def verify(restrict, data, answer):
-    """Against SciPy's densities, given how the model restricts the classes' covariances."""
+    """Check the probabilities against SciPy's densities. `restrict` gives the class covariances the model's form."""
     groups, priors = [data.X[data.y == k] for k in range(N_CLASSES)], np.bincount(data.y) / len(data.y)
     covariances = restrict(np.array([np.cov(group.T, bias=True) for group in groups]), priors)
     logs = [
@@ -76,7 +76,9 @@ def diagonal(covariances, priors):
 
 
 WORKLOADS = [
-    workload("qda", discriminant_analysis, "QuadraticDiscriminantAnalysis", ["svd", "eigen"], full, 5, 20),
-    workload("lda", discriminant_analysis, "LinearDiscriminantAnalysis", ["svd", "lsqr", "eigen"], shared, 3, 15),
-    workload("naive-bayes", naive_bayes, "GaussianNB", [], diagonal, 8, 40),
+    workload("qda", discriminant_analysis, "QuadraticDiscriminantAnalysis", ["svd", "eigen"], full, floor=5, goal=20),
+    workload(
+        "lda", discriminant_analysis, "LinearDiscriminantAnalysis", ["svd", "lsqr", "eigen"], shared, floor=3, goal=15
+    ),
+    workload("naive-bayes", naive_bayes, "GaussianNB", [], diagonal, floor=8, goal=40),
 ]

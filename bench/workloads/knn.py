@@ -21,9 +21,9 @@ class Search:
     queries: np.ndarray
     k: int = 10
     n_categories: int = 0
-    """These are the last columns."""
+    """The number of categorical columns, which come last."""
     batch: int | None = None
-    """Queries in one call; all by default."""
+    """The number of queries in one call. By default, one call has them all."""
     options: dict = field(default_factory=dict)
 
     @cached_property
@@ -79,7 +79,7 @@ def categories():
     return split(table, 4_000, n_categories=22, options={"metric": "hamming"})
 
 
-# We give distances and rows. Every peer finds both too, and gives the distances in our units.
+# Our answer is the distances and the row indices. Every peer finds both too, and returns the distances in our units.
 
 
 def ours(search):
@@ -88,7 +88,7 @@ def ours(search):
 
 
 def fit(search):
-    """The index is built at the first search, so that counts as part of the fit."""
+    """Fit and run one query. The index is built at the first search, so that search counts as part of the fit."""
     KNeighborsClassifier(search.k, **search.options).fit(search.rows, search.labels).kneighbors(search.queries[:1])
 
 
@@ -112,7 +112,7 @@ def kd_tree(search, **options):
 
 
 def encoded(search, encode):
-    """The search with `encode(numbers, one_of_k)` as its rows and queries."""
+    """Return the search with its rows and queries converted by `encode(numbers, one_hot)`."""
     n_numbers = search.rows.shape[1] - search.n_categories
     levels = np.unique(search.rows[:, n_numbers:])
 
@@ -122,12 +122,14 @@ def encoded(search, encode):
     return replace(search, rows=convert(search.rows), queries=convert(search.queries))
 
 
-def as_halves(numbers, one_of_k):
-    return np.hstack([numbers, one_of_k / 2]).astype(np.float32)
+def as_halves(numbers, one_hot):
+    """Halve the one-hot columns, so that a category that differs adds 1 to the L1 distance."""
+    return np.hstack([numbers, one_hot / 2]).astype(np.float32)
 
 
-def as_bits(n_bytes, _, one_of_k):
-    bits = np.packbits(one_of_k, axis=1)
+def as_bits(n_bytes, _, one_hot):
+    """Pack the one-hot columns into `n_bytes` bytes. A category that differs adds 2 to the Hamming distance."""
+    bits = np.packbits(one_hot, axis=1)
     return np.pad(bits, [(0, 0), (0, n_bytes - bits.shape[1])])
 
 
@@ -146,7 +148,7 @@ FAISS_L1 = Contender(
     "faiss-cpu",
     partial(encoded, encode=as_halves),
 )
-# FAISS has fast paths for some code lengths, so it gets the 17 bytes as they are and padded to those.
+# FAISS has fast paths for some code lengths, so it gets the 17-byte codes both unpadded and padded to those.
 FAISS_BINARY = [
     Contender(
         f"FAISS binary, {n_bytes} bytes",
@@ -159,14 +161,15 @@ FAISS_BINARY = [
 
 
 def verify(search, answer):
-    """Some queries' rows are those of a float64 brute-force search."""
+    """Check the neighbours of about 20 queries against a float64 brute-force search."""
     n_numbers = search.rows.shape[1] - search.n_categories
     for query in range(0, len(search.queries), max(1, len(search.queries) // 20)):
-        gaps = search.rows - search.queries[query].astype(np.float64)
+        differences = search.rows - search.queries[query].astype(np.float64)
         if search.n_categories:
-            distances = np.abs(gaps[:, :n_numbers]).sum(axis=1) + np.count_nonzero(gaps[:, n_numbers:], axis=1)
+            n_mismatches = np.count_nonzero(differences[:, n_numbers:], axis=1)
+            distances = np.abs(differences[:, :n_numbers]).sum(axis=1) + n_mismatches
         else:
-            distances = np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
+            distances = np.sqrt(np.einsum("ij,ij->i", differences, differences))
         np.testing.assert_array_equal(answer[1][query], np.argsort(distances, kind="stable")[: search.k])
 
 
@@ -177,19 +180,23 @@ def agree(search, answer, distances):
 
 
 def workload(name, description, data, peers, floor, goal=None):
-    return Workload(name, description, data, ours, peers, verify, agree, floor, goal, fit, 2.5)
+    return Workload(name, description, data, ours, peers, verify, agree, floor, goal, fit=fit, memory_floor=2.5)
 
 
 WORKLOADS = [
-    workload("knn-16", "120,000 × 16 float32; 8,000 queries", partial(normal, 120_000, 8_000, 16), FLAT, 1.8, 6),
-    workload("knn-64", "120,000 × 64 float32; 8,000 queries", partial(normal, 120_000, 8_000, 64), FLAT, 1.2, 5),
-    workload("knn-fashion", "Fashion-MNIST, 60,000 × 784; 10,000 queries", fashion, FLAT, 2, 10),
-    workload("knn-3", "1,000,000 × 3 uniform; 100,000 queries", uniform, TREES, 1.2, 5),
-    workload("knn-mixed", "100,000 × (6 numbers, 8 categories); 4,000 queries", mixed, [FAISS_L1], 15, 100),
-    workload("knn-hamming", "100,000 × 22 categories; 4,000 queries", categories, FAISS_BINARY, 2, 10),
-    workload("knn-k200", "`knn-16` at K = 200", partial(normal, 120_000, 8_000, 16, k=200), FLAT, 1),
-    workload("knn-duplicates", "`knn-16`, 90% of it copies of 20 rows", duplicates, FLAT, 1),
     workload(
-        "knn-few", "`knn-64`, with 200 searches of 2 queries", partial(normal, 120_000, 400, 64, batch=2), FLAT, 1
+        "knn-16", "120,000 × 16 float32; 8,000 queries", partial(normal, 120_000, 8_000, 16), FLAT, floor=1.8, goal=6
+    ),
+    workload(
+        "knn-64", "120,000 × 64 float32; 8,000 queries", partial(normal, 120_000, 8_000, 64), FLAT, floor=1.2, goal=5
+    ),
+    workload("knn-fashion", "Fashion-MNIST, 60,000 × 784; 10,000 queries", fashion, FLAT, floor=2, goal=10),
+    workload("knn-3", "1,000,000 × 3 uniform; 100,000 queries", uniform, TREES, floor=1.2, goal=5),
+    workload("knn-mixed", "100,000 × (6 numbers, 8 categories); 4,000 queries", mixed, [FAISS_L1], floor=15, goal=100),
+    workload("knn-hamming", "100,000 × 22 categories; 4,000 queries", categories, FAISS_BINARY, floor=2, goal=10),
+    workload("knn-k200", "`knn-16` at K = 200", partial(normal, 120_000, 8_000, 16, k=200), FLAT, floor=1),
+    workload("knn-duplicates", "`knn-16`, 90% of it copies of 20 rows", duplicates, FLAT, floor=1),
+    workload(
+        "knn-few", "`knn-64`, with 200 searches of 2 queries", partial(normal, 120_000, 400, 64, batch=2), FLAT, floor=1
     ),
 ]

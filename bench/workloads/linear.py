@@ -30,7 +30,7 @@ class Problem:
 
     @cached_property
     def matrix(self):
-        """With categories one-hot encoded."""
+        """The design matrix, with the categorical columns one-hot encoded."""
         if not isinstance(self.X, pd.DataFrame):
             return self.X
         rows, ones = np.arange(len(self.X)), np.ones(len(self.X))
@@ -45,14 +45,14 @@ def correlated(rng, n_rows, n_columns):
     return X
 
 
-def drawn(rng, log_odds):
+def draw_labels(rng, log_odds):
     return (log_odds + rng.logistic(size=len(log_odds)) > 0).astype(int)
 
 
 def binary():
     rng = np.random.default_rng(0)
     X = correlated(rng, 1_000_000, 50)
-    return Problem(X, drawn(rng, X @ rng.normal(0, 0.25, 50)))
+    return Problem(X, draw_labels(rng, X @ rng.normal(0, 0.25, 50)))
 
 
 def multiclass():
@@ -67,18 +67,22 @@ def categorical(sizes):
     log_odds = X.to_numpy() @ rng.normal(0, 0.3, 10)
     for size in sizes:
         codes = rng.permutation(len(X)) % size
-        X[f"c{size}"], log_odds = pd.Categorical(codes), log_odds + rng.normal(0, 0.5, size)[codes]
-    return Problem(X, drawn(rng, log_odds))
+        X[f"c{size}"] = pd.Categorical(codes)
+        log_odds = log_odds + rng.normal(0, 0.5, size)[codes]
+    return Problem(X, draw_labels(rng, log_odds))
 
 
 def counts():
-    rng, n_rows, width = np.random.default_rng(0), 500_000, 100_000
-    shares = np.cumsum(1 / np.arange(1, width + 1))
-    words = rng.permutation(width).astype(np.int32)[np.searchsorted(shares, rng.random(50 * n_rows) * shares[-1])]
+    """Return a sparse matrix of word counts, with 50 words in each row drawn by Zipf's law."""
+    rng = np.random.default_rng(0)
+    n_rows, width = 500_000, 100_000
+    cumulative_frequencies = np.cumsum(1 / np.arange(1, width + 1))
+    word_of_rank = rng.permutation(width).astype(np.int32)
+    words = word_of_rank[np.searchsorted(cumulative_frequencies, rng.random(50 * n_rows) * cumulative_frequencies[-1])]
     X = sparse.csr_array((np.ones(len(words)), words, np.arange(0, len(words) + 1, 50, np.int32)), (n_rows, width))
     X.sum_duplicates()
     log_odds = X @ rng.normal(0, 0.25, width)
-    return Problem(X.copy(), drawn(rng, log_odds - log_odds.mean()))
+    return Problem(X.copy(), draw_labels(rng, log_odds - log_odds.mean()))
 
 
 # An answer is the coefficients, with a column for each score and the intercept in the last row.
@@ -138,22 +142,28 @@ def objective(problem, coefs):
 
 
 def verify(problem, coefs):
-    """The gradient is below 1e-6 per row, and Newton's step below a thousandth of any standard error."""
-    X, n_rows, own = problem.matrix, len(problem.y), slice(-coefs.shape[1], None)
+    """Check that the gradient is below 1e-6 per row, and the Newton step below a thousandth of each standard error."""
+    X = problem.matrix
+    n_rows = len(problem.y)
+    scored_classes = slice(-coefs.shape[1], None)  # of two classes, only the second has coefficients
     p = np.exp(log_probabilities(problem, coefs))
-    residuals, p = (p - np.eye(p.shape[1])[problem.y])[:, own], p[:, own]
+    residuals = (p - np.eye(p.shape[1])[problem.y])[:, scored_classes]
+    p = p[:, scored_classes]
 
-    def pulled_back(by_row, coefs):
+    def to_coefficients(by_row, coefs):
+        """Turn derivatives by each row's scores into derivatives by the coefficients, and add the L2 penalty's."""
         return np.vstack([X.T @ by_row + coefs[:-1], by_row.sum(axis=0)])
 
     def times_hessian(vector):
         step = vector.reshape(coefs.shape)
         change = p * (X @ step[:-1] + step[-1])
-        return pulled_back(change - p * change.sum(axis=1, keepdims=True), step).ravel()
+        return to_coefficients(change - p * change.sum(axis=1, keepdims=True), step).ravel()
 
-    gradient, means, squares = pulled_back(residuals, coefs), X.mean(axis=0)[:, None], X * X
-    spreads = np.sqrt(squares.mean(axis=0)[:, None] - means**2)
-    standardised = (gradient[:-1] - means * gradient[-1]) / np.where(spreads > 0, spreads, 1)
+    gradient = to_coefficients(residuals, coefs)
+    means = X.mean(axis=0)[:, None]
+    squares = X * X
+    deviations = np.sqrt(squares.mean(axis=0)[:, None] - means**2)
+    standardised = (gradient[:-1] - means * gradient[-1]) / np.where(deviations > 0, deviations, 1)
     assert max(np.abs(standardised).max(), np.abs(gradient[-1]).max()) / n_rows < 1e-6
 
     diagonal = np.vstack([squares.T @ (p * (1 - p)) + 1, (p * (1 - p)).sum(axis=0)]).ravel()
@@ -161,19 +171,19 @@ def verify(problem, coefs):
     solve = partial(cg, hessian, rtol=1e-3, maxiter=2000, M=sparse.diags_array(1 / diagonal))
     step, failed = solve(gradient.ravel())
     assert not failed
-    # No standard error is below one over the root of the Hessian's diagonal, which clears nearly every coefficient.
-    # For the rest, conjugate gradients approach the variance from below.
+    # A standard error is at least 1 / sqrt(the Hessian's diagonal), and nearly every coefficient passes on that bound.
+    # For the rest, estimate the variance by conjugate gradients, which approach it from below.
     for j in np.flatnonzero(np.abs(step * np.sqrt(diagonal)) >= 1e-3):
         assert abs(step[j]) < 1e-3 * np.sqrt(solve(np.eye(1, coefs.size, j)[0])[0][j])
 
 
 def agree(problem, our_coefs, their_coefs, slack=1e-3):
-    """The peer minimised the same objective, and got no lower."""
+    """Check that the peer's objective is no lower than ours, and higher by less than the fraction `slack`."""
     assert -1e-12 < objective(problem, their_coefs) / objective(problem, our_coefs) - 1 < slack
 
 
-def tightened(name, solver, tol):
-    """For a wide problem, where the default tolerance stops far short."""
+def with_tolerance(name, solver, tol):
+    """Return a scikit-learn peer with a tighter tolerance. On a wide problem, the default stops far too early."""
     run = partial(scikit_learn, solver=solver, tol=tol)
     return Contender(f"scikit-learn {name}", run, "scikit-learn", lambda problem: Problem(problem.matrix, problem.y))
 
@@ -223,8 +233,8 @@ WORKLOADS = [
         peers=[
             glum_lbfgs(gradient_tol=1e-3),  # its IRLS would need a Hessian of 20 GB
             snap_ml_solver(is_dual=False, max_iter=24),
-            tightened("L-BFGS", "lbfgs", 1e-6),
-            tightened("Newton-CG", "newton-cg", 1e-6),
+            with_tolerance("L-BFGS", "lbfgs", 1e-6),
+            with_tolerance("Newton-CG", "newton-cg", 1e-6),
         ],
         agree=partial(agree, slack=1e-4),
         floor=1.5,
@@ -237,9 +247,9 @@ WORKLOADS = [
         peers=[
             glum_lbfgs(),
             snap_ml_solver(is_dual=True, tol=1e-6, max_iter=250),  # its primal solver stalls 0.07% above the optimum
-            tightened("L-BFGS", "lbfgs", 1e-5),
-            tightened("liblinear", "liblinear", 1e-3),
-            tightened("Newton-CG", "newton-cg", 3e-5),
+            with_tolerance("L-BFGS", "lbfgs", 1e-5),
+            with_tolerance("liblinear", "liblinear", 1e-3),
+            with_tolerance("Newton-CG", "newton-cg", 3e-5),
         ],
         agree=partial(agree, slack=1e-4),
         floor=1.5,

@@ -10,14 +10,14 @@ import polars as pl
 
 import fastclf
 from bench import adult
-from bench.timing import process
+from bench.timing import run_process
 from bench.workload import Contender, Workload
 from bench.workloads import batch, linear
 
 TARGET = "income"
 
 
-class Drawn:
+class SampledAdult:
     """A Parquet file of rows drawn from Adult, and a model that was fitted on Adult."""
 
     def __init__(self, n_rows):
@@ -37,7 +37,7 @@ class Drawn:
         return linear.Problem(frame.astype(dict.fromkeys(frame, float) | dict.fromkeys(strings, "category")), labels)
 
 
-# Scoring. Each side is a whole process, its start included.
+# Scoring. Each contender is timed as a whole process, including its start-up.
 
 DUCKDB = """
 import sys, duckdb
@@ -51,13 +51,13 @@ polars.SQLContext(rows=polars.scan_parquet(sys.argv[1])).execute(sys.argv[3]).si
 
 
 def score(files):
-    process(adult.predict(files.model, files.large, output := files.folder / "scored.parquet"))
+    run_process(adult.predict(files.model, files.large, output := files.folder / "scored.parquet"))
     return output
 
 
-def score_by_query(script, given):
-    files, query = given
-    process([sys.executable, "-c", script, files.large, output := files.folder / "peer.parquet", query])
+def score_by_query(script, prepared):
+    files, query = prepared
+    run_process([sys.executable, "-c", script, files.large, output := files.folder / "peer.parquet", query])
     return output
 
 
@@ -72,7 +72,7 @@ def scores_agree(files, our_output, their_output):
     np.testing.assert_allclose(theirs.to_series(), ours.to_series(), rtol=1e-9)
 
 
-# Fitting. An answer has the coefficient of each term by its name.
+# Fitting. An answer maps each term's name to its coefficient, and None to the intercept.
 
 MISSING = "(missing)"
 
@@ -96,8 +96,11 @@ def fit_with_glum(files):
 
 
 def in_matrix_order(files, coefficients):
+    """Return named coefficients as a column vector, in the order of the one-hot matrix, with the intercept last."""
     X = files.problem.X
-    levels = [f"{name}={level}" for name, own in X.select_dtypes("category").items() for level in own.cat.categories]
+    levels = [
+        f"{name}={level}" for name, column in X.select_dtypes("category").items() for level in column.cat.categories
+    ]
     names = [*X.select_dtypes("number"), *levels, None]
     assert len(names) == len(coefficients)
     return np.array([[coefficients[name]] for name in names])
@@ -112,7 +115,12 @@ def fits_agree(files, ours, theirs):
 
 
 scoring = partial(
-    Workload, data=partial(Drawn, 20_000_000), ours=score, verify=verify_scores, agree=scores_agree, is_in_process=False
+    Workload,
+    data=partial(SampledAdult, 20_000_000),
+    ours=score,
+    verify=verify_scores,
+    agree=scores_agree,
+    is_in_process=False,
 )
 
 WORKLOADS = [
@@ -133,7 +141,7 @@ WORKLOADS = [
     Workload(
         "fit-parquet",
         "Logistic, streamed from a Parquet file of 3,000,000 rows drawn from Adult",
-        partial(Drawn, 3_000_000),
+        partial(SampledAdult, 3_000_000),
         fit,
         [Contender("Polars, then glum", fit_with_glum, "glum")],
         verify_fit,

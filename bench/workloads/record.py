@@ -16,9 +16,9 @@ N_RECORDS = 200
 
 class Service:
     def __init__(self):
-        training, later = (pd.read_csv(public_file(f"adult_{part}.csv.gz")) for part in ("train", "test"))
+        training, test = (pd.read_csv(public_file(f"adult_{part}.csv.gz")) for part in ("train", "test"))
         self.X, self.y = training.drop(columns="income"), training["income"]
-        self.rows = later.drop(columns="income")[:N_RECORDS]
+        self.rows = test.drop(columns="income")[:N_RECORDS]
         self.records = self.rows.to_dict("records")
         self.model = fastclf.LogisticRegression(scale=True).fit(self.X, self.y)
         self.nbytes = int(self.X.memory_usage(deep=True).sum())
@@ -29,7 +29,7 @@ def ours(service):
 
 
 def with_pipeline(service):
-    """The frames of one row are made beforehand too."""
+    """Fit a scikit-learn pipeline, and build its one-row data frames, so that neither is timed."""
     encoder = make_column_transformer(
         (StandardScaler(), make_column_selector(dtype_include="number")),
         (OneHotEncoder(handle_unknown="ignore", sparse_output=False), make_column_selector(dtype_exclude="number")),
@@ -38,8 +38,8 @@ def with_pipeline(service):
     return pipeline, [pd.DataFrame([record]) for record in service.records]
 
 
-def scikit_learn(given):
-    pipeline, frames = given
+def scikit_learn(prepared):
+    pipeline, frames = prepared
     return np.vstack([pipeline.predict_proba(frame) for frame in frames])
 
 

@@ -13,17 +13,17 @@ from fastclf import SequenceTagger, read_conllu
 from fastclf.applications.tagger.features import MIN_CONTEXTS, features_of
 from fastclf.applications.tagger.sentences import Sentences
 
-TARGET = 0.946
-"""On the test set."""
+MIN_ACCURACY = 0.946
+"""The accuracy that our tagger must reach on the test set."""
 
 
-def named_features(sentences, fewest):
-    """Ours, spelled out for the peer. It is not charged for that, though we are."""
+def named_features(sentences, min_contexts):
+    """Return our features as lists of strings, for the peer. Only our own time includes feature extraction."""
     given = Sentences.of(sentences)
-    names, tokens, bundles = features_of(given, None, fewest)
+    names, tokens, bundles = features_of(given, None, min_contexts)
     matrix = tokens @ bundles
-    spelled = np.array(names, object)[matrix.indices].tolist()
-    return given.split([spelled[start:stop] for start, stop in pairwise(matrix.indptr)])
+    feature_names = np.array(names, object)[matrix.indices].tolist()
+    return given.split([feature_names[start:stop] for start, stop in pairwise(matrix.indptr)])
 
 
 class Treebank:
@@ -33,7 +33,7 @@ class Treebank:
         self.folder = TemporaryDirectory()
 
     def accuracy(self, tagger):
-        """Of ours, or of a file of the peer's."""
+        """Return the test accuracy of our tagger, or of the CRFsuite model at a path."""
         if isinstance(tagger, SequenceTagger):
             return tagger.score(*self.test)
         import pycrfsuite
@@ -62,12 +62,12 @@ def peer(name, algorithm, **parameters):
 
 
 def verify(data, tagger):
-    assert data.accuracy(tagger) >= TARGET
+    assert data.accuracy(tagger) >= MIN_ACCURACY
 
 
 def agree(data, ours, theirs):
-    """The peer may stop short of our accuracy, and even a little short of the target."""
-    assert data.accuracy(theirs) >= TARGET - 0.003
+    """Check the peer's accuracy, which may be lower than ours, and even a little below MIN_ACCURACY."""
+    assert data.accuracy(theirs) >= MIN_ACCURACY - 0.003
 
 
 WORKLOADS = [

@@ -20,7 +20,7 @@ class Documents(list):
 
 
 def distinct_documents():
-    """Text messages, questions to a bank and sentences from the web, with every repeat removed."""
+    """Return text messages, questions to a bank and sentences from the web, without duplicates."""
     texts = [line.partition("\t")[2] for line in public_file("sms_spam.tsv").read_text("utf-8").split("\n")[1:-1]]
     for part in ("train", "test"):
         texts += pl.read_csv(public_file(f"banking77_{part}.csv.gz"))["text"].to_list()
@@ -30,8 +30,8 @@ def distinct_documents():
     return Documents(dict.fromkeys(texts))
 
 
-def counted(kind, documents, **options):
-    counter = kind(**options)
+def counted(vectorizer_class, documents, **options):
+    counter = vectorizer_class(**options)
     return counter, counter.fit_transform(documents)
 
 
@@ -44,25 +44,33 @@ def verify(lengths, documents, answer):
 
 
 def agree(documents, ours, theirs):
-    """The peer drops words of one letter, and joins words at an underscore. The others' totals are the same."""
+    """Check that the words in both vocabularies nearly all have the same total counts.
+
+    The vocabularies differ because the peer drops one-letter words, and does not split words at an underscore.
+    """
     shared = sorted(term for term in ours[0].vocabulary_.keys() & theirs[0].vocabulary_.keys() if " " not in term)
-    a, b = (np.ravel(matrix.sum(axis=0))[[own.vocabulary_[term] for term in shared]] for own, matrix in (ours, theirs))
+    our_totals, their_totals = (
+        np.ravel(matrix.sum(axis=0))[[counter.vocabulary_[term] for term in shared]]
+        for counter, matrix in (ours, theirs)
+    )
     assert len(shared) > 8_000
-    assert np.mean(a == b) > 0.99
+    assert np.mean(our_totals == their_totals) > 0.99
 
 
-def workload(name, description, longest, floor, goal=None):
+def workload(name, description, max_ngram, floor, goal=None):
     return Workload(
         name,
         description,
         distinct_documents,
-        lambda documents: counted(BagOfWords, documents, ngram_range=(1, longest)),
+        lambda documents: counted(BagOfWords, documents, ngram_range=(1, max_ngram)),
         [
             Contender(
-                "CountVectorizer", lambda data: counted(CountVectorizer, data, ngram_range=(1, longest)), "scikit-learn"
+                "CountVectorizer",
+                lambda data: counted(CountVectorizer, data, ngram_range=(1, max_ngram)),
+                "scikit-learn",
             )
         ],
-        lambda documents, answer: verify(range(1, longest + 1), documents, answer),
+        lambda documents, answer: verify(range(1, max_ngram + 1), documents, answer),
         agree,
         floor,
         goal,
