@@ -1,4 +1,4 @@
-"""Find a face: upright, at half size, and turned. It needs scikit-image, for its sample pictures.
+"""Find a face: upright, at half size, and rotated. It needs scikit-image, for its sample pictures.
 
     python examples/face_detection.py cbcl_faces_train.npz
 
@@ -19,7 +19,8 @@ detector = SlidingWindowDetector(mirror=True).fit(patches["images"], patches["la
 
 portrait = Image.fromarray(data.astronaut())
 pictures = [portrait, portrait.resize((256, 256)), portrait.rotate(30, Image.Resampling.BICUBIC)]
-sheet, left = Image.new("RGB", (sum(picture.width for picture in pictures), portrait.height), "white"), 0
+sheet = Image.new("RGB", (sum(picture.width for picture in pictures), portrait.height), "white")
+left = 0
 for picture in pictures:
     boxes = detector.detect(picture, angles=range(-30, 31, 15), max_boxes=5)
     print("x {:.0f}, y {:.0f}, {:.0f} by {:.0f}, at {:.0f} degrees, score {:.1f}".format(*boxes[0]))

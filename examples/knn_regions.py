@@ -1,4 +1,4 @@
-"""A small K follows every point; a large K smooths the boundary."""
+"""Plot KNN's decision regions. A small K follows every point, and a large K smooths the boundary."""
 
 from matplotlib import pyplot
 from sklearn.datasets import make_moons

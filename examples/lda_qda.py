@@ -1,4 +1,7 @@
-"""LDA shares one covariance, so its boundaries are straight. QDA gives each class its own, and they curve."""
+"""Plot the decision regions of LDA and QDA.
+
+LDA uses one covariance for all classes, so its boundaries are straight. QDA fits one for each class, so they curve.
+"""
 
 import numpy as np
 from matplotlib import pyplot

@@ -11,5 +11,7 @@ tagger = SequenceTagger().fit(*read_conllu(sys.argv[1]))
 print(f"Accuracy: {tagger.score(*read_conllu(sys.argv[2])):.4f}")
 
 sentences = [["Bob", "hit", "the", "ball"], ["The", "movie", "was", "a", "hit"]]
-for words, tags, chances in zip(sentences, tagger.predict(sentences), tagger.predict_marginals(sentences), strict=True):
-    print("  ".join(f"{word}/{tag} ({p[tag]:.2f})" for word, tag, p in zip(words, tags, chances, strict=True)))
+predictions = tagger.predict(sentences)
+marginals = tagger.predict_marginals(sentences)
+for words, tags, probabilities in zip(sentences, predictions, marginals, strict=True):
+    print("  ".join(f"{word}/{tag} ({p[tag]:.2f})" for word, tag, p in zip(words, tags, probabilities, strict=True)))

@@ -1,4 +1,7 @@
-"""A low temperature sharpens the probabilities and a high one flattens them. The boundaries stay put."""
+"""Plot the effect of the softmax temperature.
+
+A low temperature sharpens the probabilities, and a high one flattens them. The decision boundaries do not move.
+"""
 
 from matplotlib import pyplot
 from sklearn.datasets import make_blobs

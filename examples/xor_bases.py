@@ -1,4 +1,4 @@
-"""No line separates XOR, but logistic regression does under a polynomial or a radial basis."""
+"""Plot logistic regression on XOR. No line separates the classes, but a polynomial or a radial basis does."""
 
 import numpy as np
 from matplotlib import pyplot

@@ -20,7 +20,7 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
-    phases=[Phase.explicit, Phase.generate],  # a seed does not shrink
+    phases=[Phase.explicit, Phase.generate],  # most tests draw a random seed, and shrinking one is no use
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
@@ -50,7 +50,7 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session")
 def public_data():
-    """The folder of public data sets, which are not ours to ship."""
+    """Return the folder of public data sets, which the repository does not include."""
     folder = os.environ.get("FASTCLF_DATA")
     if not folder:
         pytest.skip("needs the public data sets: set FASTCLF_DATA to their folder (see docs/development.md)")
@@ -58,6 +58,8 @@ def public_data():
 
 
 class Outcome(NamedTuple):
+    """The exit code, standard output and standard error of a command."""
+
     code: int
     out: str
     err: str
@@ -69,7 +71,7 @@ build_command_once = functools.cache(get_command)
 
 @pytest.fixture
 def cli(tmp_path, monkeypatch):
-    """Run a command in a fresh folder. An exception that would be a traceback fails the test."""
+    """Return a function that runs a command in a fresh folder. An uncaught exception fails the test."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("typer.testing._get_command", build_command_once, raising=False)
     monkeypatch.setenv("POLARS_MAX_THREADS", "2")
@@ -84,7 +86,7 @@ def cli(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def python():
-    """Run Python in a new process, with more in its environment, and give what it printed."""
+    """Return a function that runs Python in a new process, with extra environment variables, and returns its output."""
 
     def run(*arguments, cwd=None, **environment):
         command = [sys.executable, *map(str, arguments)]

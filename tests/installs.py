@@ -1,4 +1,4 @@
-"""Install fastclf as a stranger would, from a wheel and from a git URL, and use it. `make test-install` runs this."""
+"""Install fastclf as a new user would, from a wheel and from a git URL, and try it. `make test-install` runs this."""
 
 import subprocess
 import sys
@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parents[1]
 
-USE = """
+SMOKE_TEST = """
 import pathlib, sys, fastclf
 from fastclf import *
 
@@ -20,7 +20,7 @@ assert KNeighborsClassifier(1).fit("rows.csv", "kind").predict([[8, "blue"]]).to
 assert BagOfWords().fit_transform(["b a B"]).toarray().tolist() == [[1, 2]]
 """
 
-NEEDING_EXTRAS = {
+COMMANDS_BY_EXTRA = {
     "plot": ["evaluate", "size.fclf", "rows.csv", "--report", "report.html"],
     "xlsx": ["predict", "size.fclf", "rows.csv", "-o", "scored.xlsx"],
     "dask": ["predict", "size.fclf", "rows.csv", "-o", "scored", "--scheduler", "tcp://127.0.0.1:1"],
@@ -34,31 +34,32 @@ def run(*command, cwd, code=0):
     return result.stdout + result.stderr
 
 
-def use(programs, folder):
+def check_installation(bin_folder, folder):
     folder.mkdir()
     (folder / "rows.csv").write_text("size,colour,kind\n1,red,small\n2,red,small\n8,blue,large\n9,red,large\n")
-    run(programs / "fastclf", "fit", "rows.csv", "--target", "kind", "--model", "tree", "-o", "size.fclf", cwd=folder)
-    assert run(programs / "fastclf", "predict", "size.fclf", "rows.csv", cwd=folder).count("\nlarge,") == 2
-    run(programs / "python", "-I", "-c", USE, cwd=folder)
-    for extra, command in NEEDING_EXTRAS.items():
-        assert f'pip install ".[{extra}]"' in run(programs / "fastclf", *command, cwd=folder, code=2)
+    run(bin_folder / "fastclf", "fit", "rows.csv", "--target", "kind", "--model", "tree", "-o", "size.fclf", cwd=folder)
+    assert run(bin_folder / "fastclf", "predict", "size.fclf", "rows.csv", cwd=folder).count("\nlarge,") == 2
+    run(bin_folder / "python", "-I", "-c", SMOKE_TEST, cwd=folder)
+    for extra, command in COMMANDS_BY_EXTRA.items():
+        assert f'pip install ".[{extra}]"' in run(bin_folder / "fastclf", *command, cwd=folder, code=2)
 
 
 def main(work):
-    # A repository of the files as they are now, without those that git ignores.
+    # Commit the working tree to a temporary repository, which leaves out the files that git ignores.
     git = "git", "--git-dir", work / "fastclf.git", "--work-tree", ROOT
     run("git", "init", "--bare", work / "fastclf.git", cwd=work)
     run(*git, "add", "--all", cwd=ROOT)
     run(*git, "-c", "user.name=fastclf", "-c", "user.email=", "commit", "--message", "All", cwd=ROOT)
     run("git", "clone", work / "fastclf.git", work / "source", cwd=work)
 
-    run(sys.executable, "-m", "build", "--outdir", work / "dist", work / "source", cwd=work)  # by way of the sdist
+    run(sys.executable, "-m", "build", "--outdir", work / "dist", work / "source", cwd=work)  # builds via the sdist
     venv.create(work / "environment", with_pip=True)
-    programs, [wheel] = work / "environment/bin", (work / "dist").glob("*.whl")
+    bin_folder = work / "environment/bin"
+    [wheel] = (work / "dist").glob("*.whl")
     for name, source in {"a wheel": wheel, "a git URL": f"git+{(work / 'fastclf.git').as_uri()}"}.items():
-        run(programs / "python", "-I", "-m", "pip", "install", source, cwd=work)
-        use(programs, work / name)
-        run(programs / "python", "-I", "-m", "pip", "uninstall", "--yes", "fastclf", cwd=work)
+        run(bin_folder / "python", "-I", "-m", "pip", "install", source, cwd=work)
+        check_installation(bin_folder, work / name)
+        run(bin_folder / "python", "-I", "-m", "pip", "uninstall", "--yes", "fastclf", cwd=work)
         print(f"Installed from {name}, it fits and predicts.")
 
 

@@ -1,4 +1,4 @@
-"""Seeded tables for the tests."""
+"""Reproducible random data for the tests."""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ seeds = st.integers(0, 2**32 - 1)
 
 
 def mixed_table(seed=0, n_rows=300, n_classes=3):
-    """Numbers, text, booleans and gaps, with labels that depend on them."""
+    """Return a table of numbers, strings, booleans and missing values, and labels that depend on its columns."""
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(
         {
@@ -48,9 +48,13 @@ def regression(family, seed=0, n_rows=400, n_columns=4):
 
 
 def sorted_table(n_rows):
-    """Sorted by class and colour, so that a chunk lacks most of both. The first rows have no size."""
+    """Return a table sorted by class and colour, so that any one chunk lacks most classes and most colours.
+
+    In the first eighth of the rows, "size" is always missing.
+    """
     rng = np.random.default_rng(0)
-    size, colour = rng.normal(size=n_rows), rng.integers(4, size=n_rows)
+    size = rng.normal(size=n_rows)
+    colour = rng.integers(4, size=n_rows)
     table = pl.DataFrame(
         {
             "size": size,
@@ -63,8 +67,8 @@ def sorted_table(n_rows):
             "exposure": rng.uniform(size=n_rows),
         }
     ).sort("grade", "colour", maintain_order=True)
-    gaps = np.r_[: n_rows // 8, np.flatnonzero(rng.random(n_rows) < 0.1)]
-    return table.with_columns(table["size"].clone().scatter(np.unique(gaps), None))
+    missing_rows = np.r_[: n_rows // 8, np.flatnonzero(rng.random(n_rows) < 0.1)]
+    return table.with_columns(table["size"].clone().scatter(np.unique(missing_rows), None))
 
 
 STREAMING = {
@@ -81,7 +85,7 @@ STREAMING = {
     "knn": (fastclf.KNeighborsClassifier(7, weights="distance"), "grade"),
     "tree": (fastclf.DecisionTreeClassifier(max_depth=4), "grade"),
 }
-"""Estimators, each with its target in `sorted_table`."""
+"""The estimators for the tests of out-of-core fitting, each with its target column in `sorted_table`."""
 
 
 def scores_of(estimator, X):
@@ -89,42 +93,47 @@ def scores_of(estimator, X):
 
 
 def messages(seed=0, n_rows=200, n_classes=2):
-    """Two texts with gaps, beside a number and a category. All say something of the label."""
+    """Return a table and its labels. Every column is informative.
+
+    The table has two text columns with missing values, a numeric column and a categorical column.
+    """
     rng = np.random.default_rng(seed)
     y = rng.permutation(np.arange(n_rows) % n_classes)
 
     def texts(longest):
         ranks = (rng.zipf(1.4, rng.integers(1, longest)) % 60 * (k + 1) for k in y)
-        return [" ".join(f"w{rank}" for rank in own) if rng.random() > 0.1 else None for own in ranks]
+        return [" ".join(f"w{rank}" for rank in sequence) if rng.random() > 0.1 else None for sequence in ranks]
 
     columns = {"subject": texts(4), "size": rng.normal(y, 2), "body": texts(12)}
     return pl.DataFrame(columns | {"folder": np.where(rng.random(n_rows) < 0.3 + y / 8, "in", "out")}), y
 
 
 def toy_treebank(seed=0, n_sentences=60):
-    """Only the words before "hit" tell its tag."""
+    """Return sentences and their tags. The word "hit" is a noun or a verb, and only the preceding words tell which."""
     rng = np.random.default_rng(seed)
     words = {"DET": ["the", "a"], "NOUN": ["ball", "hit", "café"], "VERB": ["hit", "saw"], "PROPN": ["Bob", "Ann"]}
     patterns = [["PROPN", "VERB", "DET", "NOUN"], ["DET", "NOUN", "VERB"], ["PROPN"], ["DET", "NOUN", "VERB", "PROPN"]]
     tags = [patterns[i] for i in rng.integers(0, len(patterns), n_sentences)]
-    return [[str(rng.choice(words[tag])) for tag in own] for own in tags], tags
+    return [[str(rng.choice(words[tag])) for tag in sequence] for sequence in tags], tags
 
 
 ARROW = np.zeros((20, 16))
+"""An asymmetric image, which looks different when it is rotated or mirrored."""
+
 ARROW[3:17, 6:10] = ARROW[3:7, 6:14] = ARROW[12:17, 2:7] = 0.7
-"""It looks otherwise when it is turned or mirrored."""
 
 
 def arrow_patches(seed=0, n_each=300):
-    """Of the arrow, and of its parts and turns."""
+    """Return image patches and their labels: True for the upright arrow, and False for rotated and shifted ones."""
     from scipy import ndimage
 
     rng = np.random.default_rng(seed)
 
     def view(angle, shift):
-        turned = ndimage.rotate(ARROW, angle, reshape=False, order=1)
-        return ndimage.gaussian_filter(ndimage.shift(turned, shift, order=1), rng.uniform(0, 0.8))
+        rotated = ndimage.rotate(ARROW, angle, reshape=False, order=1)
+        return ndimage.gaussian_filter(ndimage.shift(rotated, shift, order=1), rng.uniform(0, 0.8))
 
-    shown = [view(rng.uniform(-5, 5), rng.uniform(-1, 1, 2)) for _ in range(n_each)]
-    others = [view(rng.uniform(25, 335), rng.uniform(-14, 14, 2) * rng.random()) for _ in range(2 * n_each)]
-    return np.array(shown + others) + rng.uniform(0, 0.05, (3 * n_each, *ARROW.shape)), np.arange(3 * n_each) < n_each
+    positives = [view(rng.uniform(-5, 5), rng.uniform(-1, 1, 2)) for _ in range(n_each)]
+    negatives = [view(rng.uniform(25, 335), rng.uniform(-14, 14, 2) * rng.random()) for _ in range(2 * n_each)]
+    noise = rng.uniform(0, 0.05, (3 * n_each, *ARROW.shape))
+    return np.array(positives + negatives) + noise, np.arange(3 * n_each) < n_each

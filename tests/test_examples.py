@@ -12,7 +12,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 @pytest.fixture
 def draw(tmp_path, monkeypatch):
-    """Run an example in a fresh folder, and give the axes of the figure that it saved."""
+    """Return a function that runs an example in a fresh folder, and returns the axes of the figure that it saved."""
     monkeypatch.chdir(tmp_path)
     pyplot.switch_backend("agg")
 
@@ -41,9 +41,9 @@ def test_xor_needs_a_basis(draw):
 
 
 def test_a_high_degree_overfits(draw):
-    training, held_out = (line.get_ydata() for line in draw("polynomial_degree")[0].lines)
+    training, test = (line.get_ydata() for line in draw("polynomial_degree")[0].lines)
     assert training[-1] < training[2] < training[0]
-    assert held_out[2] < min(held_out[0], held_out[-1])
+    assert test[2] < min(test[0], test[-1])
 
 
 def test_qda_beats_lda_on_unequal_covariances(draw):
@@ -56,17 +56,17 @@ def test_a_higher_temperature_flattens_the_colours(draw):
     assert cold > plain > hot
 
 
-def test_the_demo_compares_the_families_and_writes_the_report(python, tmp_path):
+def test_the_demo_compares_the_models_and_writes_the_report(python, tmp_path):
     printed = python(EXAMPLES / "penguins.py", cwd=tmp_path)
     assert "baseline" in printed
     assert "Gentoo" in (tmp_path / "demo/report.html").read_text("utf-8")
 
 
-def test_the_spam_filter_names_the_telling_words(python, public_data):
+def test_the_spam_filter_names_the_informative_words(python, public_data):
     assert "text: claim" in python(EXAMPLES / "spam_filter.py", public_data / "sms_spam.tsv")
 
 
-def test_the_tagger_tells_the_two_hits_apart(python, public_data):
+def test_the_tagger_tags_hit_as_a_verb_and_as_a_noun(python, public_data):
     printed = python(
         EXAMPLES / "parts_of_speech.py", *(public_data / f"en_ewt-ud-{n}.conllu.gz" for n in ("train", "dev"))
     )
@@ -75,6 +75,6 @@ def test_the_tagger_tells_the_two_hits_apart(python, public_data):
 
 def test_the_face_is_found_three_times(python, public_data, tmp_path):
     printed = python(EXAMPLES / "face_detection.py", public_data / "cbcl_faces_train.npz", cwd=tmp_path)
-    centres = [int(place) for line in printed.splitlines() for place in re.findall(r"\d+", line)[:2]]
+    centres = [int(coordinate) for line in printed.splitlines() for coordinate in re.findall(r"\d+", line)[:2]]
     assert centres == pytest.approx([225, 120, 112, 60, 161, 154], abs=12)
     assert pyplot.imread(tmp_path / "face_detection.png").shape == (512, 1280, 3)

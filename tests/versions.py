@@ -1,4 +1,4 @@
-"""For the few tests that rest on a behaviour that the lowest allowed version of a dependency lacks."""
+"""Skip the few tests that rely on behaviour that the oldest supported version of a dependency lacks."""
 
 from importlib.metadata import version
 
@@ -6,9 +6,9 @@ import pytest
 from packaging.version import Version
 
 
-def is_older(package, least_version):
-    return Version(version(package)) < Version(least_version)
+def is_older(package, min_version):
+    return Version(version(package)) < Version(min_version)
 
 
-def needs(package, least_version, reason):
-    return pytest.mark.skipif(is_older(package, least_version), reason=f"before {least_version}, {package} {reason}")
+def needs(package, min_version, reason):
+    return pytest.mark.skipif(is_older(package, min_version), reason=f"before {min_version}, {package} {reason}")

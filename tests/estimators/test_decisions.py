@@ -34,7 +34,7 @@ def test_a_loss_matrix_chooses_the_least_expected_loss(model):
     )
 
 
-def test_a_threshold_is_on_the_named_class():
+def test_a_threshold_applies_to_the_positive_class():
     X, y = mixed_table()
     model = fastclf.LogisticRegression().fit(X, y).set_decision(threshold=0.2, positive="a")
     np.testing.assert_array_equal(model.predict(X) == "a", model.predict_proba(X)[:, 0] >= 0.2)
@@ -48,12 +48,12 @@ def test_a_chosen_threshold_reaches_its_rate_and_no_other_does_better(rate, othe
     model = fastclf.LogisticRegression().fit(*mixed_table(n_classes=2))
     X, y = mixed_table(1, 80, n_classes=2)
     chosen = model.choose_threshold(X, y, **{rate: 0.9}).evaluate(X, y)
-    every = [model.set_decision(threshold=p).evaluate(X, y) for p in model.predict_proba(X)[:, 1]]
+    at_every_threshold = [model.set_decision(threshold=p).evaluate(X, y) for p in model.predict_proba(X)[:, 1]]
     assert chosen.score(rate) >= 0.9
-    assert chosen.score(other) == max(each.score(other) for each in every if each.score(rate) >= 0.9)
+    assert chosen.score(other) == max(each.score(other) for each in at_every_threshold if each.score(rate) >= 0.9)
 
 
-def test_a_rate_out_of_reach_says_what_is_in_reach():
+def test_an_unreachable_target_reports_the_best_reachable_value():
     model = fastclf.KNeighborsClassifier(1).fit([[0], [1]], [0, 1])
     with pytest.raises(FitError, match=r"the most is 0\.5"):
         model.choose_threshold([[1], [1]], [0, 1], precision=0.9)

@@ -1,4 +1,4 @@
-"""What holds for every classifier. A new one joins by an entry in CLASSIFIERS."""
+"""Properties that every classifier must have. To test a new classifier, add it to CLASSIFIERS."""
 
 import multiprocessing
 import pickle
@@ -40,7 +40,7 @@ def classifier(request):
     return clone(request.param)
 
 
-def excused(estimator):
+def expected_failures(estimator):
     if isinstance(estimator, KNeighborsClassifier):
         return {"check_sample_weight_equivalence_on_dense_data": "a weight scales a vote; it adds no neighbour"}
     if isinstance(estimator, fastclf.MultinomialNB | fastclf.CategoricalNB):
@@ -49,15 +49,17 @@ def excused(estimator):
 
 
 ESTIMATORS = [
-    kind() for name in fastclf.__all__ if name[0].isupper() and issubclass(kind := getattr(fastclf, name), Estimator)
+    estimator_class()
+    for name in fastclf.__all__
+    if name[0].isupper() and issubclass(estimator_class := getattr(fastclf, name), Estimator)
 ]
-"""Those of tables."""
+"""Every public estimator of tabular data, with its default parameters."""
 
 
 @pytest.mark.quick_sample(every=4)
 @pytest.mark.filterwarnings("ignore::fastclf.errors.FitWarning")  # the checks' tables are tiny
 @parametrize_with_checks(
-    [*ESTIMATORS, fastclf.GeneralizedLinearModel("poisson", C=1.0)], expected_failed_checks=excused
+    [*ESTIMATORS, fastclf.GeneralizedLinearModel("poisson", C=1.0)], expected_failed_checks=expected_failures
 )
 def test_scikit_learn_checks(estimator, check):
     is_for_sparse = getattr(check, "func", check).__name__ == "check_sample_weight_equivalence_on_sparse_data"
@@ -70,7 +72,7 @@ def assert_same(found, expected):
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6)
 
 
-def test_pandas_polars_pyarrow_and_lists_give_one_model(classifier):
+def test_pandas_polars_pyarrow_and_lists_give_the_same_model(classifier):
     X, y = mixed_table()
     expected = classifier.fit(X, y).predict_proba(X)
     reordered_levels = X.astype({"colour": pd.CategoricalDtype(["red", "unused", "blue", "green"])})
@@ -94,8 +96,10 @@ def test_dtype_strides_and_flags_change_nothing(classifier):
     X, y = numeric_table()
     X = (X * 20).round()
     expected = classifier.fit(X, y).predict_proba(X)
-    read_only, unaligned = X.copy(), np.empty(X.nbytes + 1, np.uint8)[1:].view(float).reshape(X.shape)
-    read_only.flags.writeable, unaligned[:] = False, X
+    read_only = X.copy()
+    read_only.flags.writeable = False
+    unaligned = np.empty(X.nbytes + 1, np.uint8)[1:].view(float).reshape(X.shape)
+    unaligned[:] = X
     layouts = [np.asfortranarray(X), X.repeat(2, axis=1)[:, ::2], X[::-1].copy()[::-1], read_only, unaligned]
     for rows in layouts + [X.astype(dtype) for dtype in ("f2", "f4", ">f8", "i1", "i8", np.longdouble)]:
         assert_same(clone(classifier).fit(rows, y).predict_proba(rows), expected)
@@ -112,10 +116,13 @@ def test_a_columns_unit_and_origin_change_nothing(classifier, seed, unit, origin
 
 @pytest.mark.filterwarnings("ignore::fastclf.errors.UnseenCategoryWarning")
 @given(seeds)
-def test_a_row_of_weight_zero_is_as_good_as_removed(classifier, seed):
+def test_a_zero_weight_is_equivalent_to_removing_the_row(classifier, seed):
     X, y = mixed_table(seed, n_rows=120)
     weights = np.random.default_rng(seed).integers(0, 3, len(y))
-    X.loc[0, ["size", "colour"]], y[0], weights[0] = (1e9, "only here"), "z", 0
+    # The first row has an outlier, and a level and a class that no other row has.
+    X.loc[0, ["size", "colour"]] = (1e9, "only here")
+    y[0] = "z"
+    weights[0] = 0
     expected = classifier.fit(X[weights > 0], y[weights > 0], weights[weights > 0]).predict_proba(X)
     np.testing.assert_array_equal(classifier.fit(X, y, weights).predict_proba(X), expected)
 
@@ -211,14 +218,14 @@ def fit_and_score(classifier, n_jobs):
 
 
 @pytest.mark.quick_sample(every=3)
-def test_the_thread_count_changes_no_bit(classifier):
+def test_results_are_identical_for_any_thread_count(classifier):
     np.testing.assert_array_equal(fit_and_score(classifier, 1), fit_and_score(classifier, 3))
 
 
 @pytest.mark.slow
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_child_forked_after_a_fit_gives_the_same(classifier):
+def test_a_child_forked_after_a_fit_gives_the_same_results(classifier):
     expected = fit_and_score(classifier, 2)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         np.testing.assert_array_equal(pool.apply_async(fit_and_score, (classifier, 2)).get(120), expected)

@@ -11,7 +11,7 @@ import fastclf
 from fastclf.errors import ParameterError
 from tests.samples import mixed_table, numeric_table, seeds
 
-WITH_SHARES = [
+MODELS_WITH_CONTRIBUTIONS = [
     fastclf.LogisticRegression(),
     fastclf.LogisticRegression(temperature=3, reference_class="a", fit_intercept=False),
     fastclf.LogisticRegression(basis=fastclf.PolynomialBasis(2), scale=True),
@@ -24,55 +24,58 @@ WITH_SHARES = [
 
 
 def assert_adds_up(model, X, row, **classes):
-    found = model.explain(X, row, **classes)
+    explanation = model.explain(X, row, **classes)
     logs = dict(zip(model.classes_, model.predict_log_proba(X)[row], strict=True))
-    assert sum(found.shares.values()) + sum(found.baseline.values()) == pytest.approx(
-        logs[found.favoured] - logs[found.against], abs=1e-9
+    assert sum(explanation.shares.values()) + sum(explanation.baseline.values()) == pytest.approx(
+        logs[explanation.favoured] - logs[explanation.against], abs=1e-9
     )
-    return found
+    return explanation
 
 
 @pytest.mark.quick_sample(every=2)
-@pytest.mark.parametrize("model", WITH_SHARES, ids=str)
+@pytest.mark.parametrize("model", MODELS_WITH_CONTRIBUTIONS, ids=str)
 @settings(max_examples=8)
 @given(seed=seeds, n_classes=st.integers(2, 3))
-def test_shares_add_up_to_the_log_odds(model, seed, n_classes):
+def test_contributions_add_up_to_the_log_odds(model, seed, n_classes):
     X, y = mixed_table(seed, n_classes=n_classes)
     model = clone(model).fit(X, y)
     for row in (0, int(X["size"].isna().argmax()), int(X["colour"].isna().argmax())):
-        found = assert_adds_up(model, X, row)
-        assert found.prediction == model.predict(X)[row]
-        assert model.get_params().get("basis") or set(found.shares) == set(X)
+        explanation = assert_adds_up(model, X, row)
+        assert explanation.prediction == model.predict(X)[row]
+        assert model.get_params().get("basis") or set(explanation.shares) == set(X)
     assert assert_adds_up(model, X, 1, positive="a", against="b").favoured == "a"
 
 
 @pytest.mark.parametrize(
     "model", [fastclf.LogisticRegression(), fastclf.MultinomialNB(), fastclf.BernoulliNB()], ids=str
 )
-def test_shares_of_a_sparse_row_add_up(model):
+def test_contributions_of_a_sparse_row_add_up(model):
     X, y = numeric_table()
     X = sparse.csr_array(np.maximum(X, 0))
     assert assert_adds_up(model.fit(X, y), X, 3).shares
 
 
-@pytest.mark.parametrize("model", [*WITH_SHARES[:1], *WITH_SHARES[4:6], fastclf.GaussianNB()], ids=str)
-def test_the_column_that_decides_has_the_largest_share_whatever_its_origin(model):
+@pytest.mark.parametrize(
+    "model", [*MODELS_WITH_CONTRIBUTIONS[:1], *MODELS_WITH_CONTRIBUTIONS[4:6], fastclf.GaussianNB()], ids=str
+)
+def test_the_informative_column_contributes_most_whatever_the_column_means(model):
     X = np.random.default_rng(0).normal(size=(2000, 3)) + np.array([1e6, 0, -50])
     y = X[:, 1] + np.random.default_rng(1).normal(size=2000) > 0
-    (first, share), *others = clone(model).fit(X, y).explain([[1e6, 2, -50]]).shares.items()
+    (first, contribution), *others = clone(model).fit(X, y).explain([[1e6, 2, -50]]).shares.items()
     assert first == "x1"
-    assert share > 10 * max(abs(share) for _, share in others)
+    assert contribution > 10 * max(abs(contribution) for _, contribution in others)
 
 
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
 def test_neighbours_are_the_users_rows_and_their_votes_are_the_probabilities(weights):
-    (X, y), new = mixed_table(), mixed_table(1)[0]
+    X, y = mixed_table()
+    new = mixed_table(1)[0]
     model = fastclf.KNeighborsClassifier(7, weights=weights, scale=True).fit(X, y, np.arange(len(y)) % 3)
-    found = model.explain(new, 4)
-    assert [each.row for each in found.neighbours] == model.kneighbors(new)[1][4].tolist()
-    for each in found.neighbours:
+    explanation = model.explain(new, 4)
+    assert [each.row for each in explanation.neighbours] == model.kneighbors(new)[1][4].tolist()
+    for each in explanation.neighbours:
         assert (each.label, each.values["count"]) == (y[each.row], pytest.approx(X["count"][each.row]))
-    votes = [sum(each.vote for each in found.neighbours if each.label == label) for label in model.classes_]
+    votes = [sum(each.vote for each in explanation.neighbours if each.label == label) for label in model.classes_]
     np.testing.assert_allclose(votes, model.predict_proba(new)[4])
 
 
@@ -91,9 +94,9 @@ def test_a_path_ends_at_the_rows_leaf():
 def test_an_explanation_and_its_model_show_as_text_json_and_html(model):
     X, y = mixed_table()
     X, y = X.rename(columns={"size": "<i>size"}), "<b>" + y
-    found = model.fit(X, y).explain(X)
-    assert json.loads(json.dumps(found.as_dict(), allow_nan=False))["prediction"] in str(found)
-    for html in (found._repr_html_(), model._repr_html_(), model.evaluate(X, y)._repr_html_()):
+    explanation = model.fit(X, y).explain(X)
+    assert json.loads(json.dumps(explanation.as_dict(), allow_nan=False))["prediction"] in str(explanation)
+    for html in (explanation._repr_html_(), model._repr_html_(), model.evaluate(X, y)._repr_html_()):
         assert "&lt;b&gt;" in html
         assert "<b>a" not in html
         assert "<i>size" not in html

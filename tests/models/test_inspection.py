@@ -5,11 +5,11 @@ import fastclf
 from tests.samples import mixed_table
 
 
-def flagged(X, y, what):
-    return [column.name for column in fastclf.inspect(X, y).columns if getattr(column, what)]
+def flagged(X, y, flag):
+    return [column.name for column in fastclf.inspect(X, y).columns if getattr(column, flag)]
 
 
-def test_kinds_gaps_and_levels_are_those_of_the_table():
+def test_types_missing_values_and_levels_match_the_table():
     X, y = mixed_table()
     found = fastclf.inspect(X, y)
     assert [(c.name, c.type, c.gaps, c.levels) for c in found.columns] == [
@@ -23,7 +23,7 @@ def test_kinds_gaps_and_levels_are_those_of_the_table():
 
 
 @pytest.mark.parametrize("n_rows", [200, 60_000])
-def test_identifiers_and_leaks_are_named_and_measurements_are_not(n_rows):
+def test_identifiers_and_leaks_are_flagged_and_measurements_are_not(n_rows):
     X, y = mixed_table(n_rows=n_rows, n_classes=2)
     rng = np.random.default_rng(0)
     X = X.assign(
