@@ -1,1 +1,1 @@
-"""Fit and predict over the chunks of a table, here or on Dask."""
+"""Fit and predict out of core: over the chunks of a table, on this machine or on a Dask cluster."""

@@ -1,4 +1,4 @@
-"""What the chunks of a training table hold. Their summaries add up to the schema of the whole table."""
+"""Summarise each chunk of a training table. The summaries add up to the schema of the whole table."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
@@ -15,20 +15,23 @@ from fastclf.data.values import ColumnType, Factors, Level, missing_rows
 from fastclf.errors import DataError, quote
 
 BYTES_PER_STRING = 100
-"""An estimate for a level or a document in memory, where measuring each would cost more than it is worth."""
+"""The estimated memory of a category level or a document. Measuring each would cost more than it is worth."""
 
 
 @dataclass
 class ChunkSummary:
+    """The size, column types and level counts of one chunk, or of several that were added together."""
+
     n_rows: int = 0
     n_bytes: int = 0
     columns: dict[str, Column] = field(default_factory=dict)
-    """Each one's type and rules, without its levels."""
-    first_values: dict[str, str] = field(default_factory=dict)
-    """The location of each column's first value. A column that lacks one may turn out to be of any type."""
+    """Each column's type and parse rules, without its levels."""
+    first_value_locations: dict[str, str] = field(default_factory=dict)
+    """The file and line of each column's first non-missing value. A column without one may still be of any type."""
     levels: defaultdict[str, Counter[Level]] = field(default_factory=lambda: defaultdict(Counter))
-    lone_labels: dict[Level, str] = field(default_factory=dict)
-    """The locations of the labels that only one row of a chunk has."""
+    """By column, the count of each level of a category, or of each term of a text."""
+    singleton_labels: dict[Level, str] = field(default_factory=dict)
+    """The file and line of each label that occurs only once in its chunk."""
 
     @classmethod
     def of(cls, frame: Frame, rows: SourceRows, target: str | None) -> "ChunkSummary":
@@ -41,9 +44,10 @@ class ChunkSummary:
             elif isinstance(values, Factors):
                 summary._count_levels(name, values, rows, is_target=name == target)
             elif isinstance(values, np.ndarray) and frame.parsed[name].type in (ColumnType.NUMBER, ColumnType.DATE):
+                # NaN and NaT, the missing values, are not equal to themselves.
                 first = 0 if values[0] == values[0] else int(np.isnan(values).argmin())
                 if values[first] == values[first]:
-                    summary.first_values[name] = rows.locate(first)
+                    summary.first_value_locations[name] = rows.locate(first)
         return summary
 
     def _count_levels(self, name: str, factors: Factors, rows: SourceRows, is_target: bool) -> None:
@@ -53,26 +57,31 @@ class ChunkSummary:
                 self.levels[name][level] += count
         if self.levels[name]:
             is_first_filled = factors.distinct[factors.indices[0]] is not None
-            self.first_values[name] = rows.locate(0 if is_first_filled else int(missing_rows(factors).argmin()))
+            self.first_value_locations[name] = rows.locate(
+                0 if is_first_filled else int(missing_rows(factors).argmin())
+            )
         if is_target and (counts == 1).any():
             for row in np.flatnonzero(counts[factors.indices] == 1).tolist():
                 if (label := factors.distinct[factors.indices[row]]) is not None:
-                    self.lone_labels[label] = rows.locate(row)
+                    self.singleton_labels[label] = rows.locate(row)
 
     def add(self, other: "ChunkSummary", target: str | None) -> None:
+        """Merge a later chunk's summary into this one. Raise an error if types conflict or a limit is exceeded."""
         self.n_rows += other.n_rows
         self.n_bytes += other.n_bytes
         for name, column in other.columns.items():
-            if name not in self.first_values:
+            if name not in self.first_value_locations:
                 self.columns[name] = column
-            elif name in other.first_values and column.type is not self.columns[name].type:
-                problem = f"this is a {column.type}, but {self.first_values[name]} has a {self.columns[name].type}."
-                advice = f"Correct it, or pass --categorical {quote(name)}."
-                raise DataError(f"{problem} {advice}", name, place=other.first_values[name])
-            elif name in other.first_values and column.rules != self.columns[name].rules:
-                self.columns[name] = _with_more_rules(self.columns[name], column)
-        self.first_values = other.first_values | self.first_values
-        self.lone_labels |= other.lone_labels
+            elif name in other.first_value_locations and column.type is not self.columns[name].type:
+                problem = (
+                    f"this is a {column.type}, but {self.first_value_locations[name]} has a {self.columns[name].type}."
+                )
+                advice = f"Correct it, or pass --categorical {quote(name)} (categorical_features in Python)."
+                raise DataError(f"{problem} {advice}", name, place=other.first_value_locations[name])
+            elif name in other.first_value_locations and column.rules != self.columns[name].rules:
+                self.columns[name] = _with_merged_rules(self.columns[name], column)
+        self.first_value_locations = other.first_value_locations | self.first_value_locations
+        self.singleton_labels |= other.singleton_labels
         for name, counts in other.levels.items():
             self.levels[name].update(counts)
             if name == target:
@@ -83,17 +92,18 @@ class ChunkSummary:
                 refuse_many_levels(len(self.levels[name]), name)
 
 
-def _with_more_rules(column: Column, later: Column) -> Column:
-    """Fill in the rules that the earlier chunks left open."""
-    rules, more = column.rules, later.rules
-    decimal = rules.decimal or more.decimal
+def _with_merged_rules(column: Column, later: Column) -> Column:
+    """Return the column with any parse rules that the earlier chunks left open taken from a later chunk."""
+    rules = column.rules
+    later_rules = later.rules
+    decimal = rules.decimal or later_rules.decimal
     rules = replace(
         rules,
-        from_text=rules.from_text or more.from_text,
+        from_text=rules.from_text or later_rules.from_text,
         decimal=decimal,
         has_thousands_separators=rules.has_thousands_separators
-        or (more.has_thousands_separators and more.decimal == decimal),
-        date_order=rules.date_order or more.date_order,
+        or (later_rules.has_thousands_separators and later_rules.decimal == decimal),
+        date_order=rules.date_order or later_rules.date_order,
     )
     return replace(column, rules=rules)
 

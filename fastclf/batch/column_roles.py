@@ -1,4 +1,4 @@
-"""Which columns of a table a fit reads, and what for."""
+"""Decide which columns of a table a fit reads, and their roles: feature, target, weight, offset, group or time."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,21 +19,22 @@ _PURPOSES = {
     "groups": "for the folds",
     "time": "for the folds",
 }
+"""For each argument that names a column, the phrase that describes the column in the error if it is not found."""
 
 
 @dataclass(frozen=True)
 class ColumnRoles:
-    """A request, by the table's own names."""
+    """A `ColumnRequest` resolved against one table, with every column name spelled as in that table."""
 
     features: Sequence[str]
     named: Mapping[str, str]
     """The column that each argument, such as "y", names."""
     types: Mapping[str, ColumnType | None]
-    """Of every column to read. None where it is to be inferred."""
+    """The type of every column to read, or None where it is to be inferred."""
     categorical: frozenset[str]
-    """The columns that the user made categories. Their spellings stay apart."""
+    """The columns that the user declared categorical. Different spellings of a value remain separate levels."""
     schema_options: Mapping[str, Any]
-    """For `infer_columns`, given the features."""
+    """The keyword arguments for `infer_columns`, when it is called on the features."""
 
     @property
     def target(self) -> str | None:
@@ -42,7 +43,7 @@ class ColumnRoles:
 
 @dataclass(frozen=True)
 class ColumnRequest:
-    """What a fit asks of a table, by the user's names for its columns."""
+    """The columns that a fit needs from a table, with their names spelled as the user gave them."""
 
     named: Mapping[str, str] = field(default_factory=dict)
     """The column that each argument names: "y", "sample_weight", "offset", "groups" or "time"."""
@@ -50,9 +51,9 @@ class ColumnRequest:
     categorical: Sequence[str] = ()
     text: Sequence[str] = ()
     schema_options: Callable[[Frame, set[int]], Mapping[str, Any]] = lambda frame, text: {"text_features": text}
-    """For `infer_columns`, given the columns to learn from and where the `text` is among them."""
+    """Returns the keyword arguments for `infer_columns`, given the features and the indices of the text columns."""
     requires_memory: str | None = None
-    """What will need all the rows in memory, if anything."""
+    """The name, for error messages, of the model or step that needs all the rows in memory; None if nothing does."""
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any], **details: Any) -> "ColumnRequest":
@@ -65,9 +66,10 @@ class ColumnRequest:
         return cls({argument: name for argument, name in arguments.items() if name is not None}, **details)
 
     def roles(self, names: Sequence[str], scan: Scan) -> ColumnRoles:
+        """Resolve the request against a table's column names."""
         named = {argument: find_column(name, names, _PURPOSES[argument]) for argument, name in self.named.items()}
-        left_out = {*named.values(), *find_columns(scan.drop, names, "to drop")}
-        features = [name for name in names if not (name in left_out or is_nameless(name) or is_stored_index(name))]
+        non_features = {*named.values(), *find_columns(scan.drop, names, "to drop")}
+        features = [name for name in names if not (name in non_features or is_nameless(name) or is_stored_index(name))]
         if not features:
             raise DataError("there is no column to learn from besides the target.")
         categorical = set(find_columns(self.categorical, names, "to make categorical"))
@@ -84,13 +86,13 @@ class ColumnRequest:
         categorical.update(features[j] for j in chosen)
 
         types = {name: requested.get(j) for j, name in enumerate(features)}
-        of_arguments = {
+        argument_types = {
             "y": ColumnType.NUMBER if self.is_regression else ColumnType.CATEGORY,
             "groups": ColumnType.CATEGORY,
             "time": None,
         }
         for argument, name in named.items():
-            types.setdefault(name, of_arguments.get(argument, ColumnType.NUMBER))
+            types.setdefault(name, argument_types.get(argument, ColumnType.NUMBER))
         if "groups" in named:
             categorical.add(named["groups"])
         return ColumnRoles(features, named, types, frozenset(categorical), options)

@@ -1,4 +1,4 @@
-"""The first pass over a Dask data frame. Its values are read as those of any data frame."""
+"""Make the first pass over a Dask data frame: parse and summarise each partition, as for any other data frame."""
 
 import warnings
 from collections.abc import Mapping
@@ -24,25 +24,28 @@ from fastclf.io import chunks
 from fastclf.kernels.threads import blocks
 
 NAME = "the Dask data frame"
+"""What messages call the table, in place of a file name."""
 
 
 def parse_dask_frame(
     scan: Scan, request: ColumnRequest, is_streamed: bool
 ) -> tuple[Store[Frame], TableSummary, ColumnRoles]:
+    """Return the parsed frames, which stay on the cluster, with their summary and the columns' roles."""
     table = scan.source.rename(columns=str)
     with locating(NAME):
         roles = request.roles(list(table.columns), scan)
         options = scan.options.for_columns(list(table.columns))
     table = table[list(roles.types)]
-    known = _infer_string_columns(table, roles, options)
+    string_columns = _infer_string_columns(table, roles, options)
 
     def read(i: int, partition: Any) -> list[ChunkResult]:
         results = []
         for rows in blocks(len(partition), max(1, chunks.CHUNK_CELLS // len(roles.types))):
-            numbers, name = np.arange(rows.stop - rows.start), f"partition {i}"
-            index = LineIndex(name, "row", np.zeros(1, int), np.array([rows.start]))
+            numbers = np.arange(rows.stop - rows.start)
+            name = f"partition {i}"
+            index = LineIndex(file=name, unit="row", starts=np.zeros(1, int), offsets=np.array([rows.start]))
             origin = SourceRows(numbers, len(numbers), name, index)
-            frame = replace(Frame.of(partition.iloc[rows]), options=options, parsed=known, source_rows=origin)
+            frame = replace(Frame.of(partition.iloc[rows]), options=options, parsed=string_columns, source_rows=origin)
             results.append(prepare(_parsed(frame, roles), roles, is_streamed))
         return results
 
@@ -51,11 +54,14 @@ def parse_dask_frame(
     for result in store.each(lambda result: result._replace(frames=[])):
         summary.add_chunk(result, roles.target)
         refuse_too_large(request.requires_memory, summary.n_bytes)
-    return store.expanded(lambda result: result.frames, frame_bytes), summary, roles
+    return store.flat_map(lambda result: result.frames, frame_bytes), summary, roles
 
 
 def _infer_string_columns(table: Any, roles: ColumnRoles, options: ReadOptions) -> dict[str, Column]:
-    """Infer the types of the columns of strings once, because one partition may lack the "?" that another has."""
+    """Infer the types of the string columns once for all partitions.
+
+    Partitions could otherwise disagree, because one may lack a missing value marker, such as "?", that another has.
+    """
     names = [
         name
         for name, dtype in table.dtypes.items()
@@ -68,36 +74,36 @@ def _infer_string_columns(table: Any, roles: ColumnRoles, options: ReadOptions) 
         distinct = {name: partition[name].iloc[: head.HEAD_ROWS].dropna().tolist() for name in names}
         return {name: list(dict.fromkeys(cells)) for name, cells in distinct.items() if set(map(type, cells)) == {str}}
 
-    rules, columns = options.override(NO_RULES, "", None), {}
+    rules = options.override(NO_RULES, "", None)
+    columns = {}
     for name, strings in cluster.run(first_strings, table.to_delayed()[0]).items():
         if could_be_parsed(strings, rules):
             is_marker = table[name].str.strip().isin(list(rules.markers(ColumnType.NUMBER)))
             strings += table[name][is_marker].unique().compute().tolist()
         values = np.array(strings, object)
-        kind, found, warning, _ = infer_type(values, name, options)
+        column_type, column_rules, warning, _ = infer_type(values, name, options)
         if warning:
             warnings.warn(f"column {quote(name)}: {warning}", DataWarning, stacklevel=2)
-        if kind in (ColumnType.NUMBER, ColumnType.DATE):
+        if column_type in (ColumnType.NUMBER, ColumnType.DATE):
             try:
-                _, found = convert(values, Column(name, kind, rules=found), options)
-            except DataError as error:  # its row is that of a distinct string
+                _, column_rules = convert(values, Column(name, column_type, rules=column_rules), options)
+            except DataError as error:  # its row number indexes the distinct strings, so it is dropped
                 raise DataError(error.problem, name, place=NAME) from None
-        columns[name] = Column(name, kind or ColumnType.CATEGORY, rules=found)
+        columns[name] = Column(name, column_type or ColumnType.CATEGORY, rules=column_rules)
     return columns
 
 
 def _parsed(frame: Frame, roles: ColumnRoles) -> Frame:
-    """Return part of a partition with every column typed, as `ChunkParser` gives a file's."""
+    """Return a chunk of a partition with every column typed, as `ChunkParser` does for a chunk of a file."""
     columns: dict[str, Column] = {}
     values: dict[str, Any] = {}
     with frame.locating():
         for j, name in enumerate(frame.all_names):
-            kind = roles.types[name]
-            column = (
-                Column(name, kind, rules=frame.options.override(NO_RULES, name, kind))
-                if kind
-                else infer_column(frame, j)
-            )
+            column_type = roles.types[name]
+            if column_type:
+                column = Column(name, column_type, rules=frame.options.override(NO_RULES, name, column_type))
+            else:
+                column = infer_column(frame, j)
             values[name] = frame.values(j)
             if column.type in (ColumnType.NUMBER, ColumnType.DATE):
                 values[name], rules = convert(values[name], column, frame.options)

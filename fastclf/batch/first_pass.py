@@ -1,4 +1,8 @@
-"""Parse the files of a training table once, into frames that wait in a store."""
+"""Make the first pass over a training table's files: parse each chunk once, summarise it, and store its frame.
+
+The frames cannot be encoded yet, as that needs every category level. A streamed fit then makes its passes over the
+stored chunks; any other fit joins them in memory.
+"""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -27,29 +31,32 @@ from fastclf.io.small_files import stream_blocks
 from fastclf.io.tables import Files, Header, Part, ReadBlocks
 
 MEMORY_FACTOR = 5
-"""A fit that holds its rows takes about so many times their size."""
+"""The memory that an in-memory fit needs, roughly, as a multiple of the size of its parsed rows."""
 
 
 class ChunkResult(NamedTuple):
-    """What the first pass makes of one chunk."""
+    """The result of the first pass for one chunk."""
 
     frames: list[Frame]
-    """The chunk's frame, unless no row is left."""
+    """A list of the chunk's one frame, or an empty list if no row is left."""
     summary: ChunkSummary
     origin: SourceRows
-    """Without the rows' numbers."""
+    """Where the chunk is in its file. To save memory, it has the number of the first row only."""
     stats: ChunkStats | None = None
     fraction: float | None = None
+    """The chunk's fraction of the whole input, if that is known."""
 
 
 @dataclass
 class TableSummary(ChunkSummary):
-    """The summaries of all chunks so far, and where each chunk starts."""
+    """The sum of the summaries of all chunks so far, and the row at which each chunk starts."""
 
     n_source_rows: int = 0
+    """The number of rows in the input, including those that were left out."""
     starts: dict[str, tuple[int, int]] = field(default_factory=dict)
     """By `chunk_key`: how many source rows, and how many rows that were kept, come before the chunk."""
     index: TableIndex = field(default_factory=TableIndex)
+    """Gives the file and line of any source row."""
 
     def add_chunk(self, result: ChunkResult, target: str | None) -> None:
         if result.summary.n_rows:
@@ -61,14 +68,15 @@ class TableSummary(ChunkSummary):
 
 
 def chunk_key(rows: SourceRows) -> str:
-    """Return the location of a chunk's first row, which tells it from all others."""
+    """Return the file and line of a chunk's first row, which identify the chunk."""
     return rows.locate(0)
 
 
 def prepare(frame: Frame, roles: ColumnRoles, is_streamed: bool) -> ChunkResult:
-    """Check a parsed chunk's weights and offsets, and count its levels.
+    """Check a parsed chunk's weights, offsets and numeric target, and count its levels.
 
-    For a streamed fit, its rows of weight 0 go, its features get the estimator's types, and its texts are counted.
+    For a streamed fit, also drop the rows of weight 0, give the features the types that the estimator asks for, and
+    count the words of the text columns.
     """
     with frame.locating():
         weights = None
@@ -86,30 +94,32 @@ def prepare(frame: Frame, roles: ColumnRoles, is_streamed: bool) -> ChunkResult:
         return ChunkResult([], ChunkSummary(), origin)
 
     columns = dict(frame.parsed)
-    values_of: dict[str, Any] = {name: frame.values(j) for j, name in enumerate(frame.all_names)}
+    values_by_name: dict[str, Any] = {name: frame.values(j) for j, name in enumerate(frame.all_names)}
     if is_streamed:
         features = Frame.of_columns(
-            {name: values_of[name] for name in roles.features}, parsed=frame.parsed, options=frame.options
+            {name: values_by_name[name] for name in roles.features}, parsed=frame.parsed, options=frame.options
         )
         with frame.locating():
             inferred, features = infer_columns(features, **roles.schema_options)
             for j, column in enumerate(inferred):
                 columns[column.name] = column
-                values_of[column.name] = (
+                values_by_name[column.name] = (
                     corpus_of(features, j) if column.type is ColumnType.TEXT else features.values(j)
                 )
     if roles.target and roles.types[roles.target] is ColumnType.CATEGORY:
-        values_of[roles.target] = factorize(values_of[roles.target])
-    for name, values in values_of.items():
+        values_by_name[roles.target] = factorize(values_by_name[roles.target])
+    for name, values in values_by_name.items():
         if isinstance(values, Factors):
-            values_of[name] = Factors(values.distinct, values.indices.astype(np.min_scalar_type(len(values.distinct))))
-    frame = Frame.of_columns(values_of, parsed=columns, source_rows=rows)
+            values_by_name[name] = Factors(
+                values.distinct, values.indices.astype(np.min_scalar_type(len(values.distinct)))
+            )
+    frame = Frame.of_columns(values_by_name, parsed=columns, source_rows=rows)
     return ChunkResult([frame], ChunkSummary.of(frame, rows, roles.target), origin)
 
 
 @dataclass(frozen=True)
 class _BlockReader:
-    """Turns the blocks of one table into results, on any thread or worker."""
+    """Turns each block of one table into a `ChunkResult`, on any thread or worker."""
 
     parser: ChunkParser
     roles: ColumnRoles
@@ -127,19 +137,23 @@ class _BlockReader:
     def read(self, block: Block) -> ChunkResult:
         frame, chunk, stats = self.parser.parse(block)
         nameless = filter(is_nameless, chunk.cells.columns)
-        filled = [name for name in nameless if (chunk.cells[name].cast(pl.String).str.strip_chars() != "").any()]
-        stats.extra_columns = [*filled, *(name for name in stats.extra_columns if not is_nameless(name))]
+        non_empty = [name for name in nameless if (chunk.cells[name].cast(pl.String).str.strip_chars() != "").any()]
+        stats.extra_columns = [*non_empty, *(name for name in stats.extra_columns if not is_nameless(name))]
         return prepare(frame, self.roles, self.is_streamed)._replace(stats=stats, fraction=block.fraction)
 
 
 def parse_files(
     files: Files, request: ColumnRequest, is_streamed: bool, part_bytes: int | None, progress: Progress | None
 ) -> tuple[Store[Frame], TableSummary, ColumnRoles]:
-    """Given `part_bytes`, Dask's workers read the files, in parts of that size, and keep the frames."""
-    summary, target = TableSummary(), request.named.get("y")
+    """Parse a table's files, and return the stored frames, their summary and the columns' roles.
+
+    Given `part_bytes`, Dask's workers read the files, in parts of that size, and keep the frames.
+    """
+    summary = TableSummary()
+    target = request.named.get("y")
     with collecting_stats(files, target, progress) as stats:
 
-        def count(result: ChunkResult, roles: ColumnRoles) -> list[Frame]:
+        def record(result: ChunkResult, roles: ColumnRoles) -> list[Frame]:
             assert result.stats is not None
             stats.add(result.stats)
             stats.advance(result.stats.n_rows, result.fraction)
@@ -149,12 +163,13 @@ def parse_files(
             return result.frames
 
         if part_bytes:
-            frames, roles = _parse_on_cluster(files, request, is_streamed, part_bytes, count)
+            frames, roles = _parse_on_cluster(files, request, is_streamed, part_bytes, record)
         else:
             with files.open(list(request.named.values())) as opened:
                 reader, blocks = _BlockReader.of(files, request, is_streamed, *opened)
-                roles, results = reader.roles, stream_blocks(reader.read, blocks)
-                frames = OnDisk((frame for result in results for frame in count(result, roles)), frame_bytes)
+                roles = reader.roles
+                results = stream_blocks(reader.read, blocks)
+                frames = OnDisk((frame for result in results for frame in record(result, roles)), frame_bytes)
     _report_extra_columns(files.name, stats)
     return frames, summary, roles
 
@@ -164,8 +179,9 @@ def _parse_on_cluster(
     request: ColumnRequest,
     is_streamed: bool,
     part_bytes: int,
-    count: Callable[[ChunkResult, ColumnRoles], object],
+    record: Callable[[ChunkResult, ColumnRoles], object],
 ) -> tuple[Store[Frame], ColumnRoles]:
+    """Parse the files on Dask's workers, which keep the frames. `record` is called here with each chunk's summary."""
     from fastclf.batch import cluster
 
     files = files.for_workers()
@@ -184,20 +200,22 @@ def _parse_on_cluster(
 
     store = cluster.OnCluster[ChunkResult](cluster.tasks(read, zip(parts)))
     for result in store.each(lambda result: result._replace(frames=[])):
-        count(result, reader.roles)
-    return store.expanded(lambda result: result.frames, frame_bytes), reader.roles
+        record(result, reader.roles)
+    return store.flat_map(lambda result: result.frames, frame_bytes), reader.roles
 
 
 def refuse_too_large(requires_memory: str | None, n_bytes: float) -> None:
+    """Raise an error if the step that `requires_memory` names could not hold `n_bytes` of parsed rows."""
     if requires_memory and MEMORY_FACTOR * n_bytes > memory_bytes():
         raise FitError(
             f"{requires_memory} needs the rows in memory: about {MEMORY_FACTOR * n_bytes / 1e9:.2g} GB, where there is "
-            f"{memory_bytes() / 1e9:.2g} GB. Pass --sample N. "
+            f"{memory_bytes() / 1e9:.2g} GB. Use a sample of the rows (on the command line, --sample N). "
             "Logistic regression, LDA, QDA and naive Bayes fit a table of any size."
         )
 
 
 def _report_extra_columns(name: str, stats: ReadStats) -> None:
+    """Warn of the columns that were left out because they have no name, or appear only after the first rows."""
     nameless = [int(column) for column in stats.extra_columns if is_nameless(column)]
     late = [column for column in stats.extra_columns if not is_nameless(column)]
     for columns, reason in ((nameless, "have no name"), (late, "the first rows lack")):

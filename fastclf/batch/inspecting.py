@@ -21,6 +21,22 @@ def inspect(X: Rows, y: Any = None, *, categorical_features: Any = None, text_fe
 
     Its `warnings` name any column that looks like an identifier or, given the labels `y`, like target leakage.
 
+    Parameters
+    ----------
+    X : table
+        A dense array, a data frame, a dict of columns, a Dask data frame, a path, or the result of ``fastclf.scan``.
+    y : array-like or str, optional
+        The class labels, or the name of their column in ``X``. With a file or a Dask data frame, it must be a name.
+    categorical_features : list, optional
+        The columns to treat as categories, given as names, positions or a boolean mask.
+    text_features : list, optional
+        The columns to treat as free text, given in the same ways.
+
+    Returns
+    -------
+    Inspection
+        The description of every column. Print it to see a table.
+
     Examples
     --------
     >>> inspect([[1.5, "red"], [None, "red"], [4, "blue"]])
@@ -43,7 +59,8 @@ def inspect(X: Rows, y: Any = None, *, categorical_features: Any = None, text_fe
         schema, table = Schema.learn(frame, **options)
         labels: Integers
         if y is None:
-            classes, labels = NO_CLASSES, np.zeros(len(table), np.int32)
+            classes = NO_CLASSES
+            labels = np.zeros(len(table), np.int32)
         else:
             classes, labels = encode_labels(as_vector(given["y"], "y", len(table)))
     return inspection(Dataset(schema, classes, InMemory([Batch(table, labels)])))

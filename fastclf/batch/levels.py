@@ -1,4 +1,4 @@
-"""From the cells of a file's categories and labels, as people spell them, to levels and classes."""
+"""Map the cells of a file's category and target columns to levels and classes, merging variant spellings."""
 
 import re
 import warnings
@@ -12,106 +12,122 @@ from fastclf.data.values import Level
 from fastclf.errors import DataWarning, listing, quote
 
 MAX_CODE_LENGTH = 2
-"""A column with no longer value holds codes, among which "a" and "A" may well be two."""
+"""A column whose values are all this short is taken to hold codes, among which "a" and "A" may well differ."""
 
-_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})([.,]00?)?")
-_WHOLE_LABEL = re.compile(r"[+-]?(0|[1-9][0-9]{0,17})(,00?|\.0*)?|[+-]?[0-9]\.[0-9]+[eE]\+0[0-9]")
-"""Also the +1 of LIBSVM, and the 1.000000e+00 that NumPy writes."""
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})([.,]00?)?")
+_INTEGER_LABEL = re.compile(r"[+-]?(0|[1-9][0-9]{0,17})(,00?|\.0*)?|[+-]?[0-9]\.[0-9]+[eE]\+0[0-9]")
+"""Matches an integer label. Unlike `_INTEGER`, it accepts the +1 of LIBSVM and the 1.000000e+00 that NumPy writes."""
 
 
 def levels_of_cells(
-    counts: Counter[Level], column: Column, table: str, is_target: bool, keeps_spellings: bool
+    counts: Counter[Level], column: Column, table_name: str, is_target: bool, keeps_spellings: bool
 ) -> Mapping[Level, Level]:
-    """Return the level of each cell that is not its own level.
+    """Return a mapping from cells to their levels. A cell that the mapping lacks is its own level.
 
     A column of whole numbers or of booleans gets that type, as it has in a data frame. `keeps_spellings` is for a
-    column that the user made a category, where 250 and 250.0 are two levels.
+    column that the user declared categorical, where 250 and 250.0 are two levels.
     """
-    words = Counter({cell: n for cell, n in counts.items() if isinstance(cell, str)})
-    if not words:
-        return _whole_floats(counts) if is_target else {}
+    strings = Counter({cell: n for cell, n in counts.items() if isinstance(cell, str)})
+    if not strings:
+        return _floats_as_integers(counts) if is_target else {}
     if column.rules.from_text:
-        typed = _whole_numbers(words, is_target) or _booleans(words) or (_measurements(words) if is_target else {})
+        typed = (
+            _as_integers(strings, is_target)
+            or _as_booleans(strings)
+            or (_as_continuous_values(strings) if is_target else {})
+        )
         if typed and not (keeps_spellings and len(set(typed.values())) < len(typed)):
             return typed
-    merged = {} if keeps_spellings else _one_spelling(words, column, table)
-    if len(words) == len(counts):
+    merged = {} if keeps_spellings else _merge_spellings(strings, column, table_name)
+    if len(strings) == len(counts):
         return merged
     # Other files of the table have typed values in this column.
-    known = list({merged.get(word, word) for word in words})
+    known = list({merged.get(string, string) for string in strings})
     lookup = Lookup(known)
-    return merged | {cell: known[j] for cell in counts.keys() - words if (j := lookup.find(cell)) is not None}
+    return merged | {cell: known[j] for cell in counts.keys() - strings if (j := lookup.find(cell)) is not None}
 
 
 def class_spellings(counts: Counter[Level], levels: Mapping[Level, Level]) -> tuple[str, ...]:
-    """Return the labels, such as +1 and TRUE, that would print otherwise once they are typed."""
+    """Return the file's spellings of the labels, such as +1 and TRUE, if they would print differently once typed."""
     commonest: dict[Level, str] = {}
     for cell, _ in counts.most_common():
         if isinstance(cell, str) and isinstance(levels.get(cell), int):
             commonest.setdefault(levels[cell], cell)
-    return () if all(map(_WHOLE.fullmatch, commonest.values())) else tuple(commonest.values())
+    return () if all(map(_INTEGER.fullmatch, commonest.values())) else tuple(commonest.values())
 
 
-def _whole_floats(counts: Counter[Level]) -> dict[Level, Level]:
+def _floats_as_integers(counts: Counter[Level]) -> dict[Level, Level]:
     return {cell: int(cell) for cell in counts if isinstance(cell, float) and cell.is_integer()}
 
 
-def _whole_numbers(words: Mapping[str, int], is_target: bool) -> dict[Level, Level]:
-    """Return the cells as integers if all are written so. 007 stays text."""
+def _as_integers(strings: Mapping[str, int], is_target: bool) -> dict[Level, Level]:
+    """Map the strings to integers if all are written as integers, or else return an empty dict. 007 stays text."""
     numbers: dict[Level, Level] = {}
-    for word in words:
-        text = word.replace("\u2212", "-")
-        if not (_WHOLE_LABEL if is_target else _WHOLE).fullmatch(text):
+    for string in strings:
+        text = string.replace("\u2212", "-")
+        if not (_INTEGER_LABEL if is_target else _INTEGER).fullmatch(text):
             return {}
         number = float(text) if "e" in text.lower() else int(re.split("[.,]", text)[0])
         if number % 1:
             return {}
-        numbers[word] = int(number)
+        numbers[string] = int(number)
     return numbers
 
 
-def _booleans(words: Mapping[str, int]) -> dict[Level, Level]:
-    is_boolean = all(word.lower() in BOOLEANS for word in words)
-    return {word: BOOLEANS[word.lower()] for word in words} if is_boolean else {}
+def _as_booleans(strings: Mapping[str, int]) -> dict[Level, Level]:
+    """Map the strings to booleans if all spell true or false, or else return an empty dict."""
+    is_boolean = all(string.lower() in BOOLEANS for string in strings)
+    return {string: BOOLEANS[string.lower()] for string in strings} if is_boolean else {}
 
 
-def _measurements(words: Counter[str]) -> dict[Level, Level]:
-    """Return labels as floats, if they are too many and too fine to be classes. The fit will then say so."""
+def _as_continuous_values(strings: Counter[str]) -> dict[Level, Level]:
+    """Map labels to floats if they look like a continuous target, which the fit will then report.
+
+    They do if there are many distinct values and some have a fractional part. Otherwise the result is empty.
+    """
     with suppress(ValueError):
-        numbers: dict[Level, Level] = {word: float(word) for word in words}
-        if len(words) > max(20, words.total() // 10) and any(float(number) % 1 for number in numbers.values()):
+        numbers: dict[Level, Level] = {string: float(string) for string in strings}
+        if len(strings) > max(20, strings.total() // 10) and any(float(number) % 1 for number in numbers.values()):
             return numbers
     return {}
 
 
-def _one_spelling(words: Counter[str], column: Column, table: str) -> dict[Level, Level]:
-    """Give words that differ only in case their commonest spelling. Short codes and typed strings stay apart."""
+def _merge_spellings(strings: Counter[str], column: Column, table_name: str) -> dict[Level, Level]:
+    """Map strings that differ only in case to their commonest spelling, with a warning.
+
+    Short codes, and the strings of a typed format such as Parquet, get the warning but are not merged.
+    """
     spellings = defaultdict(list)
-    for word in words:
-        spellings[fold(word)].append(word)
-    groups = sorted(sorted(group, key=lambda word: (-words[word], word)) for group in spellings.values() if group[1:])
+    for string in strings:
+        spellings[fold(string)].append(string)
+    groups = sorted(
+        sorted(group, key=lambda string: (-strings[string], string)) for group in spellings.values() if len(group) > 1
+    )
     if not groups:
         return {}
     is_merged = column.rules.from_text and max(map(len, spellings)) > MAX_CODE_LENGTH
     outcome = (
         f"were read as one. To keep them apart, pass --categorical {quote(column.name)}"
         if is_merged
-        else "were kept apart. If they are one, correct the file"
+        else "were kept apart. If they mean the same, correct the file"
     )
-    message = f"{table}, column {quote(column.name)}: spellings such as {listing(groups[0])} {outcome}."
+    message = f"{table_name}, column {quote(column.name)}: spellings such as {listing(groups[0])} {outcome}."
     warnings.warn(message, DataWarning, stacklevel=2)
-    return {word: group[0] for group in groups for word in group} if is_merged else {}
+    return {string: group[0] for group in groups for string in group} if is_merged else {}
 
 
-def report_lone_label(counts: Counter[Level], levels: Mapping[Level, Level], locations: Mapping[Level, str]) -> None:
-    """Among labels that otherwise repeat, one that does not is usually a total, a unit or a typing error."""
+def warn_of_singleton_label(
+    counts: Counter[Level], levels: Mapping[Level, Level], locations: Mapping[Level, str]
+) -> None:
+    """Warn of a label that occurs once while others repeat. It is usually a total, a unit or a typing error."""
     totals = Counter[Level]()
     for label, count in counts.items():
         totals[levels.get(label, label)] += count
-    lone = [label for label in locations if totals[levels.get(label, label)] == 1]
-    if 0 < len(lone) <= min(3, counts.total() // 10):
+    singletons = [label for label in locations if totals[levels.get(label, label)] == 1]
+    if 0 < len(singletons) <= min(3, counts.total() // 10):
+        first = singletons[0]
         message = (
-            f"{locations[lone[0]]}: no other row has the label {quote(levels.get(lone[0], lone[0]))}. "
+            f"{locations[first]}: no other row has the label {quote(levels.get(first, first))}. "
             "If it is a total, a unit or a typing error, correct it."
         )
         warnings.warn(message, DataWarning, stacklevel=2)

@@ -1,7 +1,7 @@
-"""Predict on a cluster. Each worker reads a part of the input, and writes a part of the output.
+"""Predict on a cluster. Each task reads one part of the input, and writes one part file of the output.
 
-Beside each finished part is a receipt, which says from what it was made. A rerun skips the parts whose
-receipts still hold, and removes all others, so a folder never mixes two runs.
+Each finished part has a receipt: a JSON file with a hash of the model, input and options that it was made from. A rerun
+skips the parts whose receipts are still valid, and removes all others, so a folder never mixes two runs.
 """
 
 import hashlib
@@ -32,26 +32,33 @@ from fastclf.io.small_files import stream_blocks
 from fastclf.io.tables import Files, Part
 from fastclf.models.base import Fitted
 
-RECEIPTS, SUCCESS = "_receipts", "_SUCCESS"
+RECEIPTS = "_receipts"
+"""The subfolder that holds the receipts."""
+
+SUCCESS = "_SUCCESS"
+"""The file that is written last, and records that the whole job succeeded."""
 
 STARTED = f"{RECEIPTS}/started"
-"""It marks the folder as ours before any part has a receipt."""
+"""An empty file that marks the folder as fastclf's output before any part has a receipt."""
 
 
 class Receipt(NamedTuple):
+    """The statistics of a finished part."""
+
     chunks: list[ChunkStats]
     n_guarded: int
-    is_earlier: bool
+    """The number of cells that were escaped so that a spreadsheet does not run them as formulas."""
+    is_from_earlier_run: bool
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputPart:
     """One part of the output."""
 
     folder: Folder
     name: str
-    stamp: str
-    """A hash of all that decides its content."""
+    content_hash: str
+    """A hash of everything that determines the part's content."""
 
     @property
     def path(self) -> str:
@@ -62,17 +69,22 @@ class Output:
         return f"{RECEIPTS}/{self.name}.json"
 
     def receipt(self) -> Receipt | None:
-        """Return the receipt if it still holds. A storage that fails is an error, and no reason to redo the part."""
+        """Return the part's receipt, or None if it is absent, damaged or out of date.
+
+        A failure of the storage itself is raised, as it is no reason to redo the part.
+        """
         with suppress(FileNotFoundError, ValueError, LookupError, TypeError):
             saved = json.loads(self.folder.read(self.receipt_name))
-            if (saved["stamp"], saved["size"]) == (self.stamp, self.folder.size(self.name)):
-                return Receipt(list(map(ChunkStats.from_json, saved["chunks"])), saved["n_guarded"], is_earlier=True)
+            if (saved["stamp"], saved["size"]) == (self.content_hash, self.folder.size(self.name)):
+                return Receipt(
+                    list(map(ChunkStats.from_json, saved["chunks"])), saved["n_guarded"], is_from_earlier_run=True
+                )
         return None
 
-    def sign(self, chunks: list[ChunkStats], n_guarded: int) -> Receipt:
-        saved = {"stamp": self.stamp, "size": self.folder.size(self.name), "chunks": list(map(vars, chunks))}
+    def write_receipt(self, chunks: list[ChunkStats], n_guarded: int) -> Receipt:
+        saved = {"stamp": self.content_hash, "size": self.folder.size(self.name), "chunks": list(map(vars, chunks))}
         self.folder.write(self.receipt_name, json.dumps(saved | {"n_guarded": n_guarded}).encode())
-        return Receipt(chunks, n_guarded, is_earlier=False)
+        return Receipt(chunks, n_guarded, is_from_earlier_run=False)
 
 
 def _plan(
@@ -83,32 +95,40 @@ def _plan(
     folder: Folder,
     format: Format,
     part_bytes: int,
-) -> tuple[Scorer, Rendered, list[tuple[Part, Output]]]:
-    """Cut the input into parts, and leave in the folder only what is finished for them."""
+) -> tuple[Scorer, Rendered, list[tuple[Part, OutputPart]]]:
+    """Split the input into parts, and remove from the folder any earlier output that is not valid for them.
+
+    Return the scorer, an output with no rows, and each part of the input paired with its part of the output.
+    """
     earlier = _earlier_files(folder)
     if would_harm(files.path, [folder / name for name in (_part_name(0, format), SUCCESS, *earlier)]):
         problem = f"The parts in {folder.path} are inputs of this command, or would be."
         raise ParameterError(f"{problem} Choose another folder.")
     with scorer_for(fitted, files, keep, {"offset": offset}) as (scorer, blocks):
-        parser, no_rows = scorer.parser, _no_rows(fitted, scorer, format, next(blocks, None))
-    reading = [asdict(parser.options), [asdict(column.rules) for column in parser.columns.values()], parser.sets_aside]
-    kept_types = [str(column.type) for column in no_rows.arrow_columns.values()]
-    job = [digest(fitted), reading, kept_types, scorer.named, scorer.kept, asdict(format)]
+        parser = scorer.parser
+        empty_output = _empty_output(fitted, scorer, format, next(blocks, None))
+    read_settings = [
+        asdict(parser.options),
+        [asdict(column.rules) for column in parser.columns.values()],
+        parser.collects_rejects,
+    ]
+    kept_types = [str(column.type) for column in empty_output.arrow_columns.values()]
+    job = [digest(fitted), read_settings, kept_types, scorer.named, scorer.kept, asdict(format)]
     work = []
     for i, part in enumerate(files.parts(parser.header, part_bytes)):
-        stamp = hashlib.sha256(json.dumps([job, name_of(part.path), part.state, part.span]).encode()).hexdigest()
-        work.append((part, Output(folder, _part_name(i, format), stamp)))
+        content_hash = hashlib.sha256(json.dumps([job, name_of(part.path), part.state, part.span]).encode()).hexdigest()
+        work.append((part, OutputPart(folder, _part_name(i, format), content_hash)))
     finished = [output for _, output in work if output.receipt_name in earlier and output.receipt()]
     folder.make_subfolder(RECEIPTS)
     folder.write(STARTED, b"")
     stale = earlier - {name for output in finished for name in (output.name, output.receipt_name)}
-    for name in sorted(stale, key=lambda name: name != SUCCESS):
+    for name in sorted(stale, key=lambda name: name != SUCCESS):  # the success marker is removed first
         folder.remove(name)
-    return scorer, no_rows, work
+    return scorer, empty_output, work
 
 
-def _no_rows(fitted: Fitted, scorer: Scorer, format: Format, first: Block | None) -> Rendered:
-    """Return an empty output with the types that the table's first rows give. Every part starts with it."""
+def _empty_output(fitted: Fitted, scorer: Scorer, format: Format, first: Block | None) -> Rendered:
+    """Return an output with no rows, and the column types of the table's first rows. Every part starts with it."""
     no_rows = np.empty(0, np.intp)
     if first is None:
         cells = pl.DataFrame(schema=dict.fromkeys(scorer.parser.header.names, pl.String))
@@ -120,7 +140,7 @@ def _no_rows(fitted: Fitted, scorer: Scorer, format: Format, first: Block | None
 
 
 def _earlier_files(folder: Folder) -> set[str]:
-    """Return what earlier runs left in the folder. Refuse a folder that holds files, but none of ours."""
+    """Return the files that earlier runs left in the folder. Refuse a folder that has files but is not our output."""
     names = [] if folder.is_file() else folder.names()
     if folder.is_file() or (names and not any(name.startswith(f"{RECEIPTS}/") for name in names)):
         raise ParameterError(
@@ -134,24 +154,27 @@ def _part_name(index: int, format: Format) -> str:
 
 
 def _score(
-    files: Files, scorer: Scorer, format: Format, no_rows: Rendered, fitted: Fitted, part: Part, output: Output
+    files: Files, scorer: Scorer, format: Format, empty_output: Rendered, fitted: Fitted, part: Part, output: OutputPart
 ) -> Receipt:
+    """Score one part and write it with its receipt, unless it has a valid receipt already."""
     if receipt := output.receipt():
         return receipt
-    header, chunks = scorer.parser.header, []
+    header = scorer.parser.header
+    chunks = []
     render = partial(scorer.rendered, fitted, format, lambda *_: None)
     with writing(output.path, format) as writer:
-        writer.write(no_rows)
+        writer.write(empty_output)
         for rows, stats in stream_blocks(render, files.blocks(part, header, scorer.parser.selection)):
             writer.write(rows)
             chunks.append(stats)
-    return output.sign(chunks, writer.n_guarded)
+    return output.write_receipt(chunks, writer.n_guarded)
 
 
-def _finish(fitted: Fitted, files: Files, folder: Folder, work: list[tuple[Part, Output]]) -> None:
+def _finish(fitted: Fitted, files: Files, folder: Folder, work: list[tuple[Part, OutputPart]]) -> None:
     """Check that every input is unchanged and every part is there, and only then record the job as a success."""
     inputs: dict[str, dict[str, Any]] = {}
-    parts, rows = [], Counter[str]()
+    parts = []
+    rows = Counter[str]()
     refuse_changes({part.path: part.state for part, _ in work}, files.path)
     for part, output in work:
         if (receipt := output.receipt()) is None:
@@ -162,10 +185,10 @@ def _finish(fitted: Fitted, files: Files, folder: Folder, work: list[tuple[Part,
             "rejected": sum(len(chunk.bad_rows) for chunk in receipt.chunks),
         }
         rows.update(counts, blank=counts["read"] - counts["written"] - counts["rejected"])
-        own = inputs.setdefault(
+        input_record = inputs.setdefault(
             part.path, {"path": name_of(part.path), "bytes": part.state and part.state.size, "rows": 0}
         )
-        own["rows"] += counts["read"]
+        input_record["rows"] += counts["read"]
         parts.append({"name": output.name, "rows": counts["written"]})
     for name in folder.names():
         if re.search(r"(^|/)\.part-[^/]*\.partial$", name):  # a worker was killed while writing it
@@ -190,17 +213,26 @@ def write_parts(
     part_bytes: int,
     progress: Progress,
 ) -> tuple[int, int, int]:
-    """Gives the number of rows, of parts, and of the parts that an earlier run had finished."""
-    model, folder, remote = cluster.shared(fitted), Folder.of(path), files.for_workers()
-    scorer, no_rows, work = cluster.run(_plan, model, remote, keep, offset, folder, format, part_bytes)
+    """Write the predictions to a folder of parts, on a cluster.
+
+    Return the number of rows, the number of parts, and how many of the parts an earlier run had finished.
+    """
+    model = cluster.shared(fitted)
+    folder = Folder.of(path)
+    worker_files = files.for_workers()
+    scorer, empty_output, work = cluster.run(_plan, model, worker_files, keep, offset, folder, format, part_bytes)
     n_guarded = n_earlier = 0
     with collecting_stats(files, None, progress) as stats:
-        scoring = cluster.tasks(partial(_score, remote, scorer, format, no_rows), ([model, *each] for each in work))
+        scoring = cluster.tasks(
+            partial(_score, worker_files, scorer, format, empty_output), ([model, *each] for each in work)
+        )
         for receipt in cluster.in_order(scoring):
             for chunk in receipt.chunks:
                 stats.add(chunk)
             stats.advance(sum(chunk.n_rows for chunk in receipt.chunks), 1 / len(work))
-            n_guarded, n_earlier = n_guarded + receipt.n_guarded, n_earlier + receipt.is_earlier
-    cluster.run(_finish, model, remote, folder, work)
+            n_guarded += receipt.n_guarded
+            if receipt.is_from_earlier_run:
+                n_earlier += 1
+    cluster.run(_finish, model, worker_files, folder, work)
     warn_of_guarded(n_guarded)
     return stats.n_rows, len(work), n_earlier

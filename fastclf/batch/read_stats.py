@@ -1,4 +1,7 @@
-"""Count what became of a table's rows, check that its chunks were read alike, and report at the end."""
+"""Count the rows of a table that were used, skipped or rejected, and warn about them once it has been read.
+
+This module also checks that all chunks were read by the same convention: the same decimal mark and date order.
+"""
 
 import warnings
 from collections import Counter, defaultdict
@@ -20,7 +23,10 @@ from fastclf.io.output import Format, Writer, writing
 from fastclf.io.tables import Files
 
 Progress = Callable[[str, float | None], None]
-"""Told what has been done, and its fraction of the whole where that is known."""
+"""A callback that takes a description of the work done so far, and its fraction of the whole if that is known."""
+
+MAX_FILE_WARNINGS = 5
+"""The most warnings about individual files that are shown. The rest are only counted."""
 
 _REJECT_COLUMNS = {"file": pl.String, "line": pl.Int64, "column": pl.String, "problem": pl.String, "text": pl.String}
 
@@ -30,19 +36,22 @@ class ConventionUse(NamedTuple):
 
     column: str
     name: str
+    """The convention: "point", "comma", "day-first" or "month-first"."""
     is_certain: bool
+    """Whether only this convention can read the cell. Otherwise the cell is ambiguous, as 1,234 is."""
     cell: str
     location: str
 
 
 @dataclass
 class ChunkStats:
-    """What came of a chunk, besides its rows. Every field can be stored as JSON."""
+    """The row counts and warnings from reading one chunk. Every field can be stored as JSON."""
 
     file: str
     n_rows: int
-    """Those that were used."""
+    """The number of rows that were used."""
     n_source_rows: int
+    """The number of rows in the input, including those that were left out."""
     n_unlabelled: int = 0
     n_blank: int = 0
     """Blank rows, and the empty lines above the chunk's last row."""
@@ -51,15 +60,17 @@ class ChunkStats:
     extra_columns: Sequence[str] = ()
     """Columns that the first file lacks."""
     absent_columns: Sequence[str] = ()
+    """Columns that no row of this chunk has, as JSON Lines allows."""
     joined_files: Sequence[str] = ()
-    """As in `Locations`."""
+    """The names of all the files, if several small ones were joined into this chunk."""
     conventions: list[ConventionUse] = field(default_factory=list)
     column_warnings: dict[str, str] = field(default_factory=dict)
     first_row_warning: str | None = None
-    """It applies if this chunk starts its file."""
+    """A warning about a row of units. It is shown only if this chunk starts its file."""
     last_row_warning: str | None = None
-    """It applies if this chunk ends its file."""
+    """A warning about a row of totals. It is shown only if this chunk ends its file."""
     unseen: Counter[str] = field(default_factory=Counter)
+    """By column, the number of cells with a category that was not seen in training."""
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "ChunkStats":
@@ -71,7 +82,7 @@ class ChunkStats:
 
 
 class ReadStats:
-    """Takes the statistics of each chunk, in order."""
+    """Accumulates the statistics of a table's chunks, which are added in order, and writes the rejected rows."""
 
     def __init__(self, rejects: Writer | None, progress: Progress | None) -> None:
         self.n_rows = 0
@@ -111,6 +122,7 @@ class ReadStats:
             self._rejects.write(self._rejects.format.render(pl.DataFrame(rows, _REJECT_COLUMNS, orient="row")))
 
     def _note_rows(self, chunk: ChunkStats) -> None:
+        """Update each file's first-row and last-row warnings, and the columns that none of its rows has had so far."""
         self._warnings.setdefault(("first row", chunk.file), chunk.first_row_warning)
         self._warnings["last row", chunk.file] = chunk.last_row_warning
         for file in chunk.joined_files or [chunk.file]:
@@ -118,21 +130,25 @@ class ReadStats:
             self._absent_columns[file] = [name for name in absent_so_far if name in chunk.absent_columns]
 
     def _check_convention(self, use: ConventionUse, file: str) -> None:
-        """Two files may differ in their conventions, unless an ambiguous cell was read by one of them."""
+        """Raise an error if a column was read by two conventions.
+
+        Two different files may differ, provided that neither convention was used on ambiguous cells alone.
+        """
         earlier_uses = self._conventions[use.column]
         for earlier_file, earlier in earlier_uses.values():
             if earlier.name != use.name and (earlier_file == file or not (earlier.is_certain and use.is_certain)):
-                odd, other = (use, earlier) if use.is_certain else (earlier, use)
-                kind = ColumnType.DATE if use.name in DATE_ORDERS else ColumnType.NUMBER
+                conflicting, other = (use, earlier) if use.is_certain else (earlier, use)
+                column_type = ColumnType.DATE if use.name in DATE_ORDERS else ColumnType.NUMBER
                 problem = (
-                    f"{quote(odd.cell)} {written_as(odd.name)}, but {quote(other.cell)} ({other.location}) was read "
-                    f"as if it {written_as(other.name)}. Correct it, or pass {flag_choices(kind)}."
+                    f"{quote(conflicting.cell)} {written_as(conflicting.name)}, "
+                    f"but {quote(other.cell)} ({other.location}) was read as if it {written_as(other.name)}. "
+                    f"Correct it, or pass {flag_choices(column_type)}."
                 )
-                raise DataError(problem, use.column, place=odd.location)
+                raise DataError(problem, use.column, place=conflicting.location)
         earlier_uses[use.name, use.is_certain] = file, use
 
     def advance(self, n_rows: int, fraction: float | None) -> None:
-        """Show progress. Any thread may call it, and one that works on after a failure is stopped here."""
+        """Report progress, from any thread. Once reading has ended or failed, raise an error to stop that thread."""
         if self.is_closed:
             raise InterruptedError
         with self._lock:
@@ -142,7 +158,7 @@ class ReadStats:
                 self._progress(f"{self._n_done:,} rows", None if fraction is None else self.fraction_done)
 
     def warnings(self) -> list[str]:
-        """Return those about single columns and rows. Of those that each file may have, only the first few."""
+        """Return all the warnings about columns, and the first few about individual files."""
         messages = [message for (topic, _), message in self._warnings.items() if message and topic == "column"]
         about_files = [message for (topic, _), message in self._warnings.items() if message and topic != "column"]
         about_files += [
@@ -156,13 +172,11 @@ class ReadStats:
         return messages + about_files
 
 
-MAX_FILE_WARNINGS = 5
-
-
 @contextmanager
 def collecting_stats(files: Files, target: str | None, progress: Progress | None) -> Iterator[ReadStats]:
-    """Wrap one reading of a table, and warn at the end of any row that was not used."""
-    name, rejects_path = files.name, files.scan.rejects
+    """Yield a `ReadStats` for one pass over a table, and warn at the end of any rows that were not used."""
+    name = files.name
+    rejects_path = files.scan.rejects
     with ExitStack() as stack:
         rejects = stack.enter_context(writing(rejects_path, Format.of(rejects_path))) if rejects_path else None
         stats = ReadStats(rejects, progress)
@@ -178,7 +192,8 @@ def collecting_stats(files: Files, target: str | None, progress: Progress | None
     messages = stats.warnings()
     if stats.n_unlabelled:
         messages.append(f"{name}: left out {stats.n_unlabelled:,} row(s) with no value in {quote(target)}.")
-    if stats.n_blank and target is None:  # or results that are joined by position would slip unnoticed
+    # Without this warning, predictions that are joined to the input by position would be misaligned unnoticed.
+    if stats.n_blank and target is None:
         messages.append(f"{name}: skipped {stats.n_blank:,} blank row(s).")
     for message in messages:
         warnings.warn(message, DataWarning, stacklevel=3)

@@ -30,18 +30,21 @@ from fastclf.metrics.scorecard import Scorecard
 from fastclf.models.base import Fitted, offsets_not_supported
 
 Advance = Callable[[int, float | None], None]
-"""As `ReadStats.advance`."""
+"""A progress callback. It takes the number of rows just scored, and their fraction of the input if that is known."""
 
 STEP_SECONDS = 0.25
 """A slow model scores a chunk in steps of about this long, so that progress shows and Ctrl-C acts."""
 
 AS_IN_TRAINING = ""
-"""As the name of the offsets: the column that training used, if the table has it."""
+"""A value for the offset column's name. It means the column that training used, if the table has it."""
 
 _PURPOSES = {"y": "with the true labels", "sample_weight": "of weights", "offset": "of offsets"}
+"""For each argument that names a column, the phrase that describes the column in the error if it is not found."""
 
 
 class ScoredChunk(NamedTuple):
+    """The usable rows of a chunk, both parsed and as cells, with the model's outputs for them."""
+
     frame: Frame
     chunk: Chunk
     stats: ChunkStats
@@ -55,41 +58,50 @@ class Scorer:
 
     parser: ChunkParser
     model_names: Mapping[str, str]
-    """What the model calls each of the table's columns that it reads."""
+    """Maps the table's name for each feature to the model's name for it."""
     named: Mapping[str, str]
     """The table's column for each argument that names one, such as "offset"."""
     kept: Sequence[str]
-    _step: int = 2048
+    """The columns to copy to the output."""
+    _step_rows: int = 2048
+    """The number of rows to score at a time. It doubles whenever a full step takes less than `STEP_SECONDS`."""
 
     def values(self, frame: Frame, argument: str) -> Values | None:
         """Return the column that an argument names, if it names one."""
         return frame.values(frame.position(self.named[argument], argument)) if argument in self.named else None
 
     def encode(self, fitted: Fitted, block: Block) -> tuple[Table, Frame, Chunk, ChunkStats]:
+        """Parse a block, and return its encoded features, its parsed columns, its cells and its statistics."""
         frame, chunk, stats = self.parser.parse(block)
         values = {name: frame.values(j) for j, name in enumerate(frame.all_names)}
-        features = {name: values[own] for own, name in self.model_names.items()}
+        features = {name: values[name_in_table] for name_in_table, name in self.model_names.items()}
         options = ReadOptions(na_values=self.parser.options.na_values)
         with frame.locating():
             return fitted.encode(Frame.of_columns(features, options=options), stats.unseen), frame, chunk, stats
 
     def score(self, fitted: Fitted, block: Block, advance: Advance) -> ScoredChunk:
+        """Compute the model's outputs for a block, in steps, and report progress after each step."""
         table, frame, chunk, stats = self.encode(fitted, block)
         with frame.locating():
             offsets = row_offsets(self.values(frame, "offset"), len(table))
-        parts, n_done = list[Floats](), 0
+        parts: list[Floats] = []
+        n_done = 0
         while n_done < len(table) or not parts:
-            started, rows = time.perf_counter(), slice(n_done, n_done + self._step)
+            started = time.perf_counter()
+            rows = slice(n_done, n_done + self._step_rows)
             parts.append(fitted.outputs(table[rows], None if offsets is None else offsets[:, rows]))
             n_scored = len(parts[-1])
             n_done += n_scored
             if time.perf_counter() - started < STEP_SECONDS and n_scored == rows.stop - rows.start:
-                self._step = 2 * n_scored
+                self._step_rows = 2 * n_scored
             advance(n_scored, block.fraction and block.fraction * n_scored / max(1, len(table)))
         return ScoredChunk(frame, chunk, stats, parts[0] if len(parts) == 1 else np.concatenate(parts))
 
     def rendered(self, fitted: Fitted, format: Format, advance: Advance, block: Block) -> tuple[Rendered, ChunkStats]:
-        """The kept columns, `prediction`, and a `p_<class>` for each class."""
+        """Score a block, and return its rows in the output format, with its statistics.
+
+        The output has the kept columns, `prediction`, and a `p_<class>` for each class.
+        """
         _, chunk, stats, outputs = self.score(fitted, block, advance)
         _, *probability_names = _result_names(fitted)
         if probability_names:
@@ -103,8 +115,9 @@ class Scorer:
 
 
 def _labels(fitted: Fitted, as_spelled: bool) -> pl.Series:
-    """Return the classes in their own type or, for text, as the training file spelled them."""
-    labels, target = fitted.classes.tolist(), fitted.role("y")
+    """Return the class labels in their own type or, if `as_spelled`, as the training file spelled them."""
+    labels = fitted.classes.tolist()
+    target = fitted.role("y")
     if as_spelled and target and target.levels:
         lookup = Lookup(target.levels)
         labels = [str(label) if (j := lookup.find(label)) is None else target.levels[j] for label in labels]
@@ -120,11 +133,13 @@ def _result_names(fitted: Fitted) -> list[str]:
 def scorer_for(
     fitted: Fitted, files: Files, keep: Sequence[str] = (), named: Mapping[str, str | None] | None = None
 ) -> Iterator[tuple[Scorer, Iterator[Block]]]:
-    """Open a table for a model. `named` has the columns of "y", "sample_weight" and "offset".
+    """Open a table for a model, and yield a `Scorer` and the table's blocks.
 
-    Given the first, rows without a label are left out.
+    `named` maps the arguments "y", "sample_weight" and "offset" to column names. If it names "y", rows without a label
+    are left out. `keep` lists the columns to copy to the output.
     """
-    schema, named = fitted.schema, named or {}
+    schema = fitted.schema
+    named = named or {}
     if named.get("offset") and not fitted.model.takes_offsets:
         raise offsets_not_supported(fitted.estimator)
     names = [*schema.positions, *filter(None, named.values())]
@@ -132,19 +147,20 @@ def scorer_for(
         with locating(files.name):
             positions = schema.locate(header.names, len(header.names))
             schema.check_forced_types(files.scan.options.for_columns(header.names), header.names, positions)
-            own_names = _named_columns(fitted, header, named)
+            named_columns = _named_columns(fitted, header, named)
             kept = find_columns(keep, header.names, "to keep")
         for name in kept:
             if name in _result_names(fitted):
-                raise ParameterError(f"Cannot keep {quote(name)}: the predictions have such a column. Rename it.")
+                raise ParameterError(f"Cannot keep {quote(name)}: the output has a column of that name. Rename it.")
         model_names = {header.names[position]: name for name, position in positions.items()}
-        wanted = {own: _role_column(fitted, argument) for argument, own in own_names.items()}
-        wanted |= {own: schema.column(name) for own, name in model_names.items()}
-        parser, blocks = ChunkParser.of(files, header, read_blocks, wanted, own_names.get("y"), verbatim=kept)
-        yield Scorer(parser, model_names, own_names, kept), blocks
+        wanted = {name_in_table: _role_column(fitted, argument) for argument, name_in_table in named_columns.items()}
+        wanted |= {name_in_table: schema.column(name) for name_in_table, name in model_names.items()}
+        parser, blocks = ChunkParser.of(files, header, read_blocks, wanted, named_columns.get("y"), verbatim=kept)
+        yield Scorer(parser, model_names, named_columns, kept), blocks
 
 
 def _named_columns(fitted: Fitted, header: Header, named: Mapping[str, str | None]) -> dict[str, str]:
+    """Return the table's own spelling of the column that each argument names."""
     found = {argument: find_column(name, header.names, _PURPOSES[argument]) for argument, name in named.items() if name}
     trained = fitted.role("offset")
     if named.get("offset") == AS_IN_TRAINING and trained and (j := Lookup(header.names).find(trained.name)) is not None:
@@ -189,7 +205,10 @@ def write_predictions(
 def scorecard(
     fitted: Fitted, files: Files, named: Mapping[str, str | None], positive: Any, progress: Progress | None = None
 ) -> Scorecard:
-    """Score the rows that have a label. `named` is as in `scorer_for`."""
+    """Accumulate the metrics of the rows that have a label.
+
+    `named` maps "y", and optionally "sample_weight" and "offset", to column names.
+    """
     card = fitted.scorecard(positive)
     with (
         scorer_for(fitted, files, named=named) as (scorer, blocks),
@@ -207,8 +226,9 @@ def scorecard(
 
 
 def encoded(fitted: Fitted, files: Files, named: Mapping[str, str]) -> tuple[Table, dict[str, Floats]]:
-    """Return all the rows in memory, and the columns of numbers that `named` gives by argument."""
-    tables, parts = [], {argument: list[Any]() for argument in named}
+    """Return all the encoded rows in memory, and the numeric column that `named` gives for each argument."""
+    tables = []
+    parts: dict[str, list[Any]] = {argument: [] for argument in named}
     with (
         scorer_for(fitted, files, named=named) as (scorer, blocks),
         collecting_stats(files, named.get("y"), None) as stats,
@@ -216,14 +236,14 @@ def encoded(fitted: Fitted, files: Files, named: Mapping[str, str]) -> tuple[Tab
         for table, frame, _, chunk_stats in stream_blocks(partial(scorer.encode, fitted), blocks):
             stats.add(chunk_stats)
             tables.append(table)
-            for argument, own in parts.items():
+            for argument, arrays in parts.items():
                 with frame.locating():
-                    own.append(finite_numbers(scorer.values(frame, argument), argument, len(frame)))
-    return Table.joined(tables), {argument: np.concatenate(own) for argument, own in parts.items()}
+                    arrays.append(finite_numbers(scorer.values(frame, argument), argument, len(frame)))
+    return Table.joined(tables), {argument: np.concatenate(arrays) for argument, arrays in parts.items()}
 
 
 def row_at(fitted: Fitted, files: Files, row: int, first: int = 0) -> Table:
-    """Return one encoded row. Rows count from `first`, and those that cannot be used count too."""
+    """Return one encoded row. Rows are numbered from `first`, and blank or unreadable rows are counted too."""
     with scorer_for(fitted, files) as (scorer, blocks), collecting_stats(files, None, None) as stats:
         for table, frame, _, chunk_stats in stream_blocks(partial(scorer.encode, fitted), blocks):
             number = row - first - stats.n_source_rows

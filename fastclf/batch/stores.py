@@ -1,4 +1,4 @@
-"""Where a table's chunks wait between the passes of a fit: on this machine's disk, or on a cluster."""
+"""Store a table's chunks between the passes of an out-of-core fit: on this machine's disk, or on a cluster."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 
 
 class Store(ABC, Generic[Item]):
-    """Items in a fixed order. Functions run where the items are."""
+    """A sequence of items, such as frames or batches, in a fixed order. Functions run where the items are stored."""
 
     is_remote = False
 
@@ -32,41 +32,49 @@ class Store(ABC, Generic[Item]):
 
     @abstractmethod
     def each(self, function: Callable[[Item], Result]) -> Iterator[Result]:
-        """The results, brought here one by one."""
+        """Apply a function to each item, and yield the results in order on this machine."""
 
     @abstractmethod
-    def expanded(
+    def flat_map(
         self,
         function: Callable[[Item], Iterable[Result]],
         size_of: Callable[[Result], int],
         join: Callable[[list[Result]], Result] | None = None,
     ) -> "Store[Result]":
-        """A store of all that the function gives for each item. The other arguments are those of `packed`."""
+        """Return a new store of all the results that the function yields for each item.
+
+        `size_of` gives a result's bytes. If `join` is given, it combines consecutive small results into one.
+        """
 
     def fold(self, function: Callable[[Item], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        """Apply a function to each item, and reduce the results in order with `merge`."""
         return reduce(merge, self.each(function))
 
     def together(self, function: Callable[[list[Item]], Result]) -> Result:
-        """For a store that fits one machine's memory."""
+        """Apply a function to the list of all items, which must fit in one machine's memory."""
         return function(list(self))
 
 
-def packed(
+def coalesced(
     items: Iterable[Item], size_of: Callable[[Item], int], join: Callable[[list[Item]], Item] | None
 ) -> Iterator[Item]:
-    """Join runs of small items, since every pass spends some time on an item however few bytes it has."""
-    run, n_bytes = list[Item](), 0
+    """Join consecutive small items, since each has a fixed cost in every pass. Without `join`, change nothing."""
+    run: list[Item] = []
+    n_bytes = 0
     for item in items:
         run.append(item)
         n_bytes += size_of(item)
         if join is None or n_bytes >= chunks.CHUNK_CELLS:  # a full chunk takes at least a byte for each cell
             yield join(run) if join and len(run) > 1 else item
-            run, n_bytes = [], 0
+            run = []
+            n_bytes = 0
     if run and join:
         yield join(run)
 
 
 class OnDisk(Store[Item]):
+    """A store on this machine. Its items stay in memory while they are small, and then move to a temporary file."""
+
     def __init__(self, items: Iterable[Item], size_of: Callable[[Item], int], memory_fraction: float = 1) -> None:
         self._spool = Spool[Item](memory_fraction)
         for item in items:
@@ -79,27 +87,32 @@ class OnDisk(Store[Item]):
         apply = map if len(self._spool) == 1 else stream_map
         return apply(lambda i: function(self._spool[i]), range(len(self._spool)))
 
-    def expanded(
+    def flat_map(
         self,
         function: Callable[[Item], Iterable[Result]],
         size_of: Callable[[Result], int],
         join: Callable[[list[Result]], Result] | None = None,
     ) -> Store[Result]:
-        def started(item: Item) -> Iterator[Result]:
-            """Make the first result, which is usually the only one, on this thread. Others could fill the memory."""
+        def with_first_computed(item: Item) -> Iterator[Result]:
+            """Compute the first result, which is usually the only one, on the calling thread.
+
+            Any others are left lazy, because together they could fill the memory.
+            """
             results = iter(function(item))
             return chain(list(islice(results, 1)), results)
 
-        is_large = self._spool.n_bytes > 16 * spool.MEMORY_BYTES  # so that the results would hardly stay in memory
-        results = packed(chain.from_iterable(self.each(started)), size_of, join)
+        # The results of so large a store are unlikely to fit in memory, so they go straight to disk.
+        is_large = self._spool.n_bytes > 16 * spool.MEMORY_BYTES
+        results = coalesced(chain.from_iterable(self.each(with_first_computed)), size_of, join)
         return OnDisk(results, size_of, memory_fraction=0 if is_large else 1)
 
 
 _StoredBatch: TypeAlias = tuple[Batch, Any, Any]
-"""A batch in the narrowest types that lose nothing, and the types of its numbers and its targets."""
+"""A batch in the smallest dtypes that lose nothing, and the original dtypes of its numbers and its targets."""
 
 
-def _narrowed(array: Array) -> Array:
+def _downcast(array: Array) -> Array:
+    """Return non-negative integers in the smallest dtype that holds them, and floats as float32 if that is exact."""
     if array.dtype.kind != "f":
         return array.astype(np.min_scalar_type(array.max(initial=0)))
     with np.errstate(over="ignore", under="ignore"):
@@ -108,14 +121,15 @@ def _narrowed(array: Array) -> Array:
     return narrow if not differs.any() or np.array_equal(differs, np.isnan(array)) else array
 
 
-def _narrow(batch: Batch) -> _StoredBatch:
-    table = Table(_narrowed(batch.table.numbers), _narrowed(batch.table.codes), batch.table.sparse)
-    rows = None if batch.source_rows is None else _narrowed(batch.source_rows)
-    narrow = replace(batch, table=table, targets=_narrowed(batch.targets), source_rows=rows)
+def _compact(batch: Batch) -> _StoredBatch:
+    table = Table(_downcast(batch.table.numbers), _downcast(batch.table.codes), batch.table.sparse)
+    rows = None if batch.source_rows is None else _downcast(batch.source_rows)
+    narrow = replace(batch, table=table, targets=_downcast(batch.targets), source_rows=rows)
     return narrow, batch.table.numbers.dtype, batch.targets.dtype
 
 
-def _widen(stored: _StoredBatch, widens_numbers: bool = True) -> Batch:
+def _restore(stored: _StoredBatch, widens_numbers: bool = True) -> Batch:
+    """Return a stored batch in its original dtypes. Unless `widens_numbers`, its numbers may stay float32."""
     batch, number_type, target_type = stored
     numbers = batch.table.numbers.astype(number_type, copy=False) if widens_numbers else batch.table.numbers
     codes = batch.table.codes.astype(np.int32)
@@ -124,7 +138,7 @@ def _widen(stored: _StoredBatch, widens_numbers: bool = True) -> Batch:
 
 
 def _joined(items: list[_StoredBatch]) -> _StoredBatch:
-    return _narrow(Batch.joined(map(_widen, items)))
+    return _compact(Batch.joined(map(_restore, items)))
 
 
 def _size_of(stored: _StoredBatch) -> int:
@@ -136,25 +150,26 @@ def _size_of(stored: _StoredBatch) -> int:
 
 @dataclass(frozen=True)
 class StoredBatches(Source):
-    """The batches of a store. An error about a row counts it among the rows of the user's table."""
+    """A `Source` of training batches that are held in a store. Errors give row numbers as in the user's table."""
 
     store: Store[_StoredBatch]
     widens_numbers: bool = True
+    """Whether numbers that were stored as float32 are converted back to their original dtype when read."""
 
     @classmethod
     def of(cls, store: Store[Item], to_batches: Callable[[Item], Iterable[Batch]]) -> "StoredBatches":
-        return cls(store.expanded(lambda item: map(_narrow, to_batches(item)), _size_of, _joined))
+        return cls(store.flat_map(lambda item: map(_compact, to_batches(item)), _size_of, _joined))
 
     def __iter__(self) -> Iterator[Batch]:
-        return map(_widen, self.store)
+        return map(_restore, self.store)
 
     @staticmethod
     def on_stored(function: Callable[..., Result], widens_numbers: bool = True) -> Callable[..., Result]:
-        """Turn a function of a batch, and of any further arguments, into one of an item of the store."""
+        """Wrap a function of a batch, and of any further arguments, so that it takes an item of the store instead."""
 
-        def apply(stored: _StoredBatch, *more: Any) -> Result:
+        def apply(stored: _StoredBatch, *arguments: Any) -> Result:
             with renumbering(stored[0].source_rows):
-                return function(_widen(stored, widens_numbers), *more)
+                return function(_restore(stored, widens_numbers), *arguments)
 
         return apply
 
@@ -169,7 +184,7 @@ class StoredBatches(Source):
         return replace(self, widens_numbers=False)
 
     def together(self, function: Callable[[Batch], Result]) -> Result:
-        return self.store.together(lambda items: function(Batch.joined(map(_widen, items))))
+        return self.store.together(lambda items: function(Batch.joined(map(_restore, items))))
 
     @property
     def is_remote(self) -> bool:
@@ -181,13 +196,14 @@ class StoredBatches(Source):
 
     @cached_property
     def specimen(self) -> Batch:
-        return next(self.store.each(lambda stored: _widen(stored)[np.empty(0, np.intp)]))
+        return next(self.store.each(lambda stored: _restore(stored)[np.empty(0, np.intp)]))
 
 
 def _transform(
     function: Callable[[Batch], Batch], growth: float, widens_numbers: bool, stored: _StoredBatch
 ) -> Iterator[Batch]:
-    batch = _widen(stored, widens_numbers)
+    """Apply a function to slices of a batch, which are `growth` times smaller because the function enlarges them."""
+    batch = _restore(stored, widens_numbers)
     for rows in blocks(len(batch), max(1, int(len(batch) / max(1, growth)))):
         part = replace(batch[rows], start=batch.start + rows.start)
         with renumbering(part.source_rows):

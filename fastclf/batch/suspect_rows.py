@@ -1,4 +1,4 @@
-"""Point out rows that a spreadsheet's author added for human readers: units below the header, and totals at the end."""
+"""Warn of rows that a spreadsheet's author added for human readers: units below the header, and totals at the end."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from fastclf.errors import listing, quote
 from fastclf.io.chunks import Chunk
 
 N_LAST_ROWS = 6
-"""A total may be followed by an average, or by footnotes."""
+"""How many rows at the end are searched for a total, since an average or footnotes may follow it."""
 
 _is_total = re.compile(
     r"(?i)\W*((grand|sub|overall)[ -]?)?(totals?|totale|totaal|sum|summe|gesamt|average|mean|合计|合計)\W*"
@@ -41,32 +41,35 @@ def total_warning(chunk: Chunk, rows: Integers) -> str | None:
 
 
 def may_have_totals(chunk: Chunk, file_rows: Sequence[range]) -> bool:
-    """Tell whether a word such as "Total" is among the last rows of any of some joined files."""
+    """Tell whether a word such as "Total" is in the last rows of any of the small files that a chunk joins."""
     last_rows = chunk.cells[[row for rows in file_rows for row in rows[-N_LAST_ROWS:]]]
     words = {cell for column in last_rows if column.dtype == pl.String for cell in column.to_list() if cell}
     return any(map(_is_total, words))
 
 
-def _words(chunk: Chunk, row: int) -> list[str]:
+def _non_missing_cells(chunk: Chunk, row: int) -> list[str]:
+    """Return a row's cells as stripped strings, without those that stand for a missing value."""
     cells = [str(cell).strip() for cell in chunk.cells.row(row) if cell is not None]
     return [cell for cell in cells if cell not in NUMBER_MARKERS]
 
 
 def could_be_units(chunk: Chunk, row: int) -> bool:
     """Tell whether a row is the first of its chunk, and has words but no number."""
-    words = _words(chunk, row) if row == 0 else []
+    words = _non_missing_cells(chunk, row) if row == 0 else []
     return bool(words) and not any(word.lstrip("+-$(.")[:1].isdigit() for word in words)
 
 
 def has_known_value(row: int, columns: Mapping[str, Column], values: Mapping[str, Values]) -> bool:
     """Tell whether a row has a number, a date, a text or a level that the model knows."""
     for name, column in columns.items():
-        own = values[name]
-        if isinstance(own, Factors) and column.levels:
-            if column.code(own.distinct[own.indices[row]]) >= FIRST_LEVEL:
+        column_values = values[name]
+        if isinstance(column_values, Factors) and column.levels:
+            if column.code(column_values.distinct[column_values.indices[row]]) >= FIRST_LEVEL:
                 return True
         elif column.type is ColumnType.TEXT or (
-            isinstance(own, np.ndarray) and own.dtype.kind != "O" and own[row] == own[row]
+            isinstance(column_values, np.ndarray)
+            and column_values.dtype.kind != "O"
+            and column_values[row] == column_values[row]
         ):
             return True
     return False
@@ -75,11 +78,11 @@ def has_known_value(row: int, columns: Mapping[str, Column], values: Mapping[str
 def units_warning(chunk: Chunk, row: int, columns: Mapping[str, Column], values: Mapping[str, Values]) -> str | None:
     """Return a warning if a row has text, but no number and no level that the model knows.
 
-    `row` is the chunk's first that was used, and so the first of the `values`.
+    `row` is the index in the chunk of the first row that was used, which is therefore row 0 of `values`.
     """
     if has_known_value(0, columns, values):
         return None
-    words = _words(chunk, row)
+    words = _non_missing_cells(chunk, row)
     if not (could_be_units(chunk, row) and (len(words) > 1 or _is_unit(words[0]))):
         return None
     return (

@@ -30,15 +30,19 @@ from fastclf.models.sources import Batch, sampled_rows
 def read_dataset(
     X: Any, request: ColumnRequest, part_bytes: int | None = None, progress: Progress | None = None
 ) -> Dataset:
-    """Return encoded rows that wait on disk or on a cluster. Given `part_bytes`, Dask's workers read the files."""
-    frames, summary, table = _first_pass(X, request, True, part_bytes, progress)
+    """Read and encode a training table into a dataset that is stored on disk or on a cluster.
+
+    Given `part_bytes`, Dask's workers read the files, in parts of that size.
+    """
+    frames, summary, table = _first_pass(X, request, is_streamed=True, part_bytes=part_bytes, progress=progress)
     schema = Schema(tuple(table.columns[name] for name in table.roles.features), named=True)
-    classes, class_indices = NO_CLASSES, dict[Level | None, int]()
+    classes = NO_CLASSES
+    class_indices: dict[Level | None, int] = {}
     if (target := table.roles.target) and not request.is_regression:
         labels = table.columns[target].levels
-        has_words = any(isinstance(label, str) for label in labels)
+        has_strings = any(isinstance(label, str) for label in labels)
         with locating(table.name):
-            classes, ranks = encode_labels(np.array(labels, object if has_words else None), target)
+            classes, ranks = encode_labels(np.array(labels, object if has_strings else None), target)
         class_indices = dict(zip(labels, ranks.tolist(), strict=True))
 
     def encode(frame: Frame) -> Iterator[Batch]:
@@ -71,17 +75,20 @@ def read_frame(
     sample: int | None = None,
     seed: int = 0,
 ) -> Frame:
-    """Return the parsed columns in memory, those that the request names too. With `sample`, about so many rows."""
+    """Read a training table into one frame in memory, including the columns that the request names, such as "y".
+
+    With `sample`, keep a random sample of about that many rows.
+    """
     if sample is not None:
         request = replace(request, requires_memory=None)
-    frames, summary, table = _first_pass(X, request, False, part_bytes, progress)
+    frames, summary, table = _first_pass(X, request, is_streamed=False, part_bytes=part_bytes, progress=progress)
     fraction = 1.0 if sample is None else sample / summary.n_rows
 
-    def pick(frame: Frame) -> Frame:
+    def take_sample(frame: Frame) -> Frame:
         frame, start = table.aligned(frame)
         return frame if fraction >= 1 else frame.take(sampled_rows(start, len(frame), fraction, seed))
 
-    parts = [part for part in frames.each(pick) if len(part)]
+    parts = [part for part in frames.each(take_sample) if len(part)]
     if not parts:
         raise ParameterError("The sample has no rows. Take a larger one.")
     values = {
@@ -96,20 +103,23 @@ def read_frame(
 
 
 @dataclass(frozen=True)
-class _WholeTable:
-    """What is known once every chunk has been seen."""
+class _TableInfo:
+    """The facts about a whole table that are known only once every chunk has been seen."""
 
     name: str
     roles: ColumnRoles
     columns: Mapping[str, Column]
-    """With their levels."""
+    """Each column's type, parse rules and levels."""
     levels_of_cells: Mapping[str, Mapping[Any, Level]]
+    """By column, a mapping from cells to levels. A cell that it lacks is its own level."""
     class_spellings: tuple[str, ...]
+    """The file's spellings of the labels, such as +1, if they would print differently once typed."""
     starts: Mapping[str, tuple[int, int]]
+    """By `chunk_key`: how many source rows, and how many rows that were kept, come before the chunk."""
 
     @property
     def role_columns(self) -> dict[str, Column]:
-        """As `Fitted.roles`."""
+        """The column that each argument, such as "y", names. The levels of "y" are its `class_spellings`."""
         return {
             argument: replace(self.columns[name], levels=self.class_spellings if argument == "y" else ())
             for argument, name in self.roles.named.items()
@@ -121,13 +131,14 @@ class _WholeTable:
         first_number, start = self.starts[chunk_key(rows)]
         changed: dict[int, Values] = {}
         for j, name in enumerate(frame.all_names):
-            values, column = frame.values(j), self.columns[name]
+            values = frame.values(j)
+            column = self.columns[name]
             if column.type is not frame.parsed[name].type:  # the chunk has only missing values there
                 values = changed[j] = np.full(len(frame), np.nan)
                 if column.type is ColumnType.DATE:
                     changed[j] = as_dates(values, name)
-            if isinstance(values, Factors) and (own := self.levels_of_cells.get(name)):
-                changed[j] = Factors([own.get(cell, cell) for cell in values.distinct], values.indices)
+            if isinstance(values, Factors) and (level_of_cell := self.levels_of_cells.get(name)):
+                changed[j] = Factors([level_of_cell.get(cell, cell) for cell in values.distinct], values.indices)
 
         def locate(number: int) -> str:
             return rows.locate_number(number - first_number)
@@ -138,7 +149,8 @@ class _WholeTable:
 
 def _first_pass(
     X: Any, request: ColumnRequest, is_streamed: bool, part_bytes: int | None, progress: Progress | None
-) -> tuple[Store[Frame], TableSummary, _WholeTable]:
+) -> tuple[Store[Frame], TableSummary, _TableInfo]:
+    """Parse and store every chunk, and then fix each column's levels from the counts of the whole table."""
     is_from_files = not is_dask(X)
     if is_from_files:
         name = Files.of(X).name
@@ -151,18 +163,25 @@ def _first_pass(
     if not summary.n_rows:
         raise DataError("there is no row to learn from, or every weight is zero.", place=name)
 
-    columns, levels_of_cells, spellings = {}, {}, tuple[str, ...]()
+    columns = {}
+    levels_of_cells = {}
+    spellings: tuple[str, ...] = ()
     for column in summary.columns.values():
-        counts, is_target = summary.levels.get(column.name), column.name == roles.target
-        own: Mapping[Level, Level] = {}
+        counts = summary.levels.get(column.name)
+        is_target = column.name == roles.target
+        level_of_cell: Mapping[Level, Level] = {}
         if counts and column.type is not ColumnType.TEXT and is_from_files:
-            own = levels.levels_of_cells(counts, column, name, is_target, column.name in roles.categorical)
+            level_of_cell = levels.levels_of_cells(
+                counts, column, name, is_target, keeps_spellings=column.name in roles.categorical
+            )
             if is_target:
-                levels.report_lone_label(counts, own, summary.lone_labels)
-                spellings = levels.class_spellings(counts, own)
-        levels_of_cells[column.name] = own
-        columns[column.name] = replace(column, levels=in_order({own.get(cell, cell) for cell in counts or ()}))
-    return frames, summary, _WholeTable(name, roles, columns, levels_of_cells, spellings, summary.starts)
+                levels.warn_of_singleton_label(counts, level_of_cell, summary.singleton_labels)
+                spellings = levels.class_spellings(counts, level_of_cell)
+        levels_of_cells[column.name] = level_of_cell
+        columns[column.name] = replace(
+            column, levels=in_order({level_of_cell.get(cell, cell) for cell in counts or ()})
+        )
+    return frames, summary, _TableInfo(name, roles, columns, levels_of_cells, spellings, summary.starts)
 
 
 def _joined(parts: list[Values], column: Column) -> Values:
@@ -173,7 +192,7 @@ def _joined(parts: list[Values], column: Column) -> Values:
         return np.concatenate([np.asarray(part) for part in parts])
     indices: list[Array] = []
     for factors in map(factorize, parts):
-        missing = len(column.levels)
-        positions = [column.vocabulary.get(level, missing) for level in factors.distinct]  # type: ignore[arg-type]
-        indices.append(np.array(positions, np.min_scalar_type(missing))[factors.indices])
+        missing_code = len(column.levels)
+        positions = [column.vocabulary.get(level, missing_code) for level in factors.distinct]  # type: ignore[arg-type]
+        indices.append(np.array(positions, np.min_scalar_type(missing_code))[factors.indices])
     return Factors([*column.levels, None], np.concatenate(indices))

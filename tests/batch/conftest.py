@@ -7,7 +7,7 @@ from fastclf.io import chunks, lines
 
 @pytest.fixture
 def small_chunks(monkeypatch, tmp_path):
-    """Some dozens of rows each, which wait on disk, in a fresh folder."""
+    """Work in a fresh folder, with chunks of a few dozen rows that are stored on disk between passes."""
     monkeypatch.setattr(lines, "BLOCK_BYTES", 4000)
     monkeypatch.setattr(chunks, "CHUNK_CELLS", 1000)
     monkeypatch.setattr(head, "HEAD_ROWS", 50)

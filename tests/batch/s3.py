@@ -14,7 +14,7 @@ ACCESS_KEY, SECRET_KEY = "dummy-access-key", "dummy-secret-key"
 
 
 def environment_for(port):
-    """Settings under which a client reaches this port and nothing else."""
+    """Return environment variables under which an S3 client reaches this port and nothing else."""
     return {
         "AWS_ACCESS_KEY_ID": ACCESS_KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
@@ -46,14 +46,14 @@ def client_of(port):
 
 @contextmanager
 def s3_server(**settings):
-    """Give the port and the process of moto's server."""
+    """Start moto's S3 server with these extra environment variables, and yield its port and process."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, env=os.environ | environment_for(port) | settings, **quiet) as process:
         try:
-            while not _answers(port):
+            while not _is_listening(port):
                 assert process.poll() is None, "the S3 server did not start"
                 time.sleep(0.1)
             yield port, process
@@ -61,14 +61,17 @@ def s3_server(**settings):
             process.kill()
 
 
-def _answers(port):
+def _is_listening(port):
     with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
         return True
     return False
 
 
 class Relay:
-    """Passes connections on to a port. Once `fails_at` is true of some bytes of a request, it drops every one."""
+    """A TCP proxy to a port, which can simulate an outage.
+
+    Once `fails_at` returns true for some bytes of a request, it drops every connection until `restore` is called.
+    """
 
     def __init__(self, port):
         self.fails_at = lambda data: False
@@ -81,7 +84,8 @@ class Relay:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def restore(self):
-        self.fails_at, self.is_down = (lambda data: False), False
+        self.fails_at = lambda data: False
+        self.is_down = False
 
     def close(self):
         with suppress(OSError):
@@ -102,7 +106,8 @@ class Relay:
                 while data := source.recv(1 << 16):
                     if is_request and data.startswith((b"GET ", b"PUT ", b"HEAD ", b"POST ", b"DELETE ")):
                         self.requests.append(data.partition(b"\r")[0].decode())
-                    self.n_bytes_returned += 0 if is_request else len(data)
+                    if not is_request:
+                        self.n_bytes_returned += len(data)
                     self.is_down = self.is_down or (is_request and self.fails_at(data))
                     if self.is_down:
                         break

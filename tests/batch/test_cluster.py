@@ -1,4 +1,4 @@
-"""A real scheduler and two real workers, on loopback, give what one machine gives."""
+"""A real scheduler and two real workers, on loopback, give the same results as one machine."""
 
 import json
 import os
@@ -45,6 +45,7 @@ def address():
 
 @pytest.fixture
 def on_cluster(address, cli):
+    """Write the training rows, and return the flags that send a command to the cluster in many small parts."""
     ROWS.write_csv("rows.csv")
     return "--scheduler", address, "--part-mb", 0.005
 
@@ -55,25 +56,25 @@ def client(address):
         yield client
 
 
-def joined(folder, suffix="csv"):
+def read_parts(folder, suffix="csv"):
     parts = sorted(Path(folder).glob(f"part-*.{suffix}"))
     return pl.concat([pl.read_parquet(part) if suffix == "parquet" else pl.read_csv(part) for part in parts])
 
 
-@pytest.mark.parametrize("family", ["logistic", "lda", "qda", "naive-bayes", "knn", "tree"])
-def test_the_commands_give_the_local_results(cli, on_cluster, family):
-    said = cli(*FIT, "--model", family, "-o", "here.fclf").err
-    assert cli(*FIT, "--model", family, "-o", "there.fclf", *on_cluster).err == said.replace("here.", "there.")
-    here, there = (fastclf.load(name).predict_proba(X) for name in ("here.fclf", "there.fclf"))
-    np.testing.assert_allclose(there, here, atol=1e-9)
+@pytest.mark.parametrize("model_name", ["logistic", "lda", "qda", "naive-bayes", "knn", "tree"])
+def test_the_commands_give_the_local_results(cli, on_cluster, model_name):
+    stderr = cli(*FIT, "--model", model_name, "-o", "here.fclf").err
+    assert cli(*FIT, "--model", model_name, "-o", "there.fclf", *on_cluster).err == stderr.replace("here.", "there.")
+    local, remote = (fastclf.load(name).predict_proba(X) for name in ("here.fclf", "there.fclf"))
+    np.testing.assert_allclose(remote, local, atol=1e-9)
 
     cli("predict", "here.fclf", "rows.csv", "--keep", "id", "-o", "here.csv")
     assert "900 predictions" in cli("predict", "here.fclf", "rows.csv", "--keep", "id", "-o", "out", *on_cluster).err
     assert len(list(Path("out").glob("part-*"))) > 5
-    assert joined("out").equals(pl.read_csv("here.csv"))
+    assert read_parts("out").equals(pl.read_csv("here.csv"))
 
 
-def test_a_folder_of_mixed_formats_is_cut_where_it_can_be(cli, on_cluster):
+def test_a_folder_of_mixed_formats_is_split_into_parts_where_possible(cli, on_cluster):
     Path("in").mkdir()
     text = ROWS.with_columns(pl.col("day").cast(pl.String), note=pl.lit('two\n"lines"'))
     text[:300].write_csv("in/1.csv", separator=";")
@@ -83,7 +84,9 @@ def test_a_folder_of_mixed_formats_is_cut_where_it_can_be(cli, on_cluster):
     text[:0].write_csv("in/11.csv.gz", compression="gzip")
     cli(*FIT, "-o", "model.fclf")
     cli("predict", "model.fclf", "in", "--keep", "note", "-o", "out.parquet", *on_cluster)
-    np.testing.assert_array_equal(joined("out.parquet", "parquet")[:, 2:], fastclf.load("model.fclf").predict_proba(X))
+    np.testing.assert_array_equal(
+        read_parts("out.parquet", "parquet")[:, 2:], fastclf.load("model.fclf").predict_proba(X)
+    )
 
 
 def test_every_part_has_the_kept_types_of_the_first_file(cli, on_cluster):
@@ -99,7 +102,8 @@ def test_a_rerun_does_only_what_is_missing_or_outdated(cli, on_cluster):
     cli(*FIT, "-o", "model.fclf")
     predict = "predict", "model.fclf", "rows.csv", "-o", "out", *on_cluster
     n_parts = int(cli(*predict).err.split(" in ")[1].split()[0])
-    whole, times = joined("out"), {path: path.stat().st_mtime_ns for path in Path("out").glob("part-*")}
+    whole = read_parts("out")
+    times = {path: path.stat().st_mtime_ns for path in Path("out").glob("part-*")}
     Path("out/part-00001.csv").unlink()
     Path("out/part-00003.csv").write_text("cut short")
     assert f"900 predictions to out, in {n_parts} part(s); {n_parts - 2} were finished" in cli(*predict).err
@@ -107,17 +111,17 @@ def test_a_rerun_does_only_what_is_missing_or_outdated(cli, on_cluster):
         "part-00001.csv",
         "part-00003.csv",
     ]
-    assert joined("out").equals(whole)
+    assert read_parts("out").equals(whole)
 
     assert "finished" not in cli(*predict, "--positive", "a", "--threshold", 0.1).err
     cli(*FIT, "--model", "lda", "-o", "model.fclf")
     assert "finished" not in cli(*predict).err
     ROWS[:200].write_csv("rows.csv")
     assert "finished" not in cli(*predict).err
-    assert (joined("out").height, Path("out/_SUCCESS").exists()) == (200, True)
+    assert (read_parts("out").height, Path("out/_SUCCESS").exists()) == (200, True)
 
 
-def test_a_bad_row_has_its_line_and_can_be_set_aside(cli, on_cluster):
+def test_a_bad_row_is_reported_with_its_line_and_can_be_rejected(cli, on_cluster):
     cli(*FIT, "-o", "model.fclf")
     ROWS.with_columns(ROWS["count"].cast(pl.String).scatter(800, "4O")).write_csv("rows.csv")
     for command in [(*FIT, "-o", "again.fclf"), ("predict", "model.fclf", "rows.csv", "-o", "out")]:
@@ -126,10 +130,10 @@ def test_a_bad_row_has_its_line_and_can_be_set_aside(cli, on_cluster):
         for _ in range(2):
             assert "set 1 row(s) aside" in cli(*command, *on_cluster, "--rejects", "bad.csv").err
             assert pl.read_csv("bad.csv")["line"].to_list() == [802]
-    assert joined("out").height == 899
+    assert read_parts("out").height == 899
 
 
-def test_what_a_cluster_cannot_do_is_said(cli, on_cluster, monkeypatch):
+def test_unsupported_uses_of_a_cluster_give_clear_errors(cli, on_cluster, monkeypatch):
     cli(*FIT, "-o", "model.fclf")
     Path("mine").mkdir()
     Path("mine/part-00000.csv").write_text("mine")
@@ -155,13 +159,13 @@ def killing_a_worker(command, is_under_way):
                 time.sleep(0.02)
             os.kill(workers[0].pid, signal.SIGKILL)
             assert process.poll() is None
-            said = process.communicate(timeout=240)[1]
-            assert process.returncode == 0, said
+            stderr = process.communicate(timeout=240)[1]
+            assert process.returncode == 0, stderr
         assert len(client.nthreads()) == 1
-        yield said
+        yield stderr
 
 
-def test_a_killed_worker_loses_and_doubles_no_row(cli):
+def test_no_row_is_lost_or_duplicated_when_a_worker_is_killed(cli):
     rows = sorted_table(30_000).drop("visits", "weight", "exposure").with_row_index("id")
     rows.write_csv("rows.csv")
     cli(*FIT, "--model", "qda", "-o", "here.fclf")
@@ -170,12 +174,12 @@ def test_a_killed_worker_loses_and_doubles_no_row(cli):
     def both_hold_rows(client):
         return all(len(keys) > 5 for keys in client.has_what().values())
 
-    with killing_a_worker([*FIT, "--model", "qda", "-o", "there.fclf"], both_hold_rows) as said:
-        assert "on 30,000 rows" in said
-    here, there = (fastclf.load(name).predict_proba(rows) for name in ("here.fclf", "there.fclf"))
-    np.testing.assert_allclose(there, here, atol=1e-9)
+    with killing_a_worker([*FIT, "--model", "qda", "-o", "there.fclf"], both_hold_rows) as stderr:
+        assert "on 30,000 rows" in stderr
+    local, remote = (fastclf.load(name).predict_proba(rows) for name in ("here.fclf", "there.fclf"))
+    np.testing.assert_allclose(remote, local, atol=1e-9)
     with killing_a_worker(["predict", "here.fclf", "rows.csv", "--keep", "id", "-o", "out"], both_hold_rows):
-        assert joined("out").equals(pl.read_csv("here.csv"))
+        assert read_parts("out").equals(pl.read_csv("here.csv"))
     assert not list(Path("out").rglob("*.partial"))
 
 
@@ -186,53 +190,56 @@ def on_dask(table, n_partitions=7):
 @pytest.mark.parametrize("name", STREAMING)
 def test_a_dask_data_frame_gives_the_model_in_memory(client, name):
     estimator, target = STREAMING[name]
-    held, frame = clone(estimator).fit(X, TABLE[target]), on_dask(X.with_columns(TABLE[target]))
-    spread = held if name == "tree" else clone(estimator).fit(frame, target)
-    scores = scores_of(spread, frame).compute()
-    np.testing.assert_allclose(scores, scores_of(held, X), rtol=1e-6, atol=1e-8)
+    in_memory = clone(estimator).fit(X, TABLE[target])
+    frame = on_dask(X.with_columns(TABLE[target]))
+    on_workers = in_memory if name == "tree" else clone(estimator).fit(frame, target)
+    scores = scores_of(on_workers, frame).compute()
+    np.testing.assert_allclose(scores, scores_of(in_memory, X), rtol=1e-6, atol=1e-8)
     assert scores.index.tolist() == list(range(len(X)))
     if target == "grade":
         assert list(scores.columns) == ["a", "b", "c"]
-        assert spread.predict(frame).compute().tolist() == held.predict(X).tolist()
+        assert on_workers.predict(frame).compute().tolist() == in_memory.predict(X).tolist()
 
 
-def test_a_worker_can_pass_on_a_value_whatever_its_tasks_do_to_it(client):
+def test_a_worker_can_forward_a_shared_value_that_a_task_made_unpicklable(client):
     value = batch_cluster.shared(SimpleNamespace(numbers=np.arange(100_000.0)))
-    batch_cluster.run(lambda own: setattr(own, "cannot_be_pickled", threading.Lock()), value)
+    batch_cluster.run(lambda received: setattr(received, "cannot_be_pickled", threading.Lock()), value)
     client.replicate(futures_of(value))
-    assert batch_cluster.run(lambda own: own.numbers.sum(), value) == 99_999 * 50_000
+    assert batch_cluster.run(lambda received: received.numbers.sum(), value) == 99_999 * 50_000
     assert [len(workers) for workers in client.who_has(futures_of(value)).values()] == [2]
 
 
 def test_series_serve_as_target_weights_and_offsets(client):
-    frame, model = on_dask(TABLE), fastclf.GeneralizedLinearModel("poisson")
-    spread = clone(model).fit(frame[X.columns], frame["visits"], frame["weight"], offset=frame["exposure"])
+    frame = on_dask(TABLE)
+    model = fastclf.GeneralizedLinearModel("poisson")
+    on_workers = clone(model).fit(frame[X.columns], frame["visits"], frame["weight"], offset=frame["exposure"])
     model.fit(X, TABLE["visits"], TABLE["weight"], offset=TABLE["exposure"])
     expected = model.predict(X, offset=TABLE["exposure"])
-    np.testing.assert_allclose(spread.predict(frame, offset=frame["exposure"]).compute(), expected, rtol=1e-6)
+    np.testing.assert_allclose(on_workers.predict(frame, offset=frame["exposure"]).compute(), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "hamming", "gower"])
 def test_shards_give_the_same_neighbours_in_the_same_order(client, metric):
-    """Few distinct values, so that ties cross the shards; and K is more than a shard has."""
+    """There are few distinct values, so that ties cross the shards, and K is larger than one shard."""
     rng = np.random.default_rng(0)
     rows = pl.DataFrame(rng.integers(3, size=(200, 4)), ["a", "b", "c", "y"])
     model = fastclf.KNeighborsClassifier(30, metric=metric)
-    sharded, held = clone(model).fit(on_dask(rows, 20), "y"), model.fit(rows.drop("y"), rows["y"])
-    np.testing.assert_array_equal(sharded.kneighbors(rows[:50]), held.kneighbors(rows[:50]))
-    np.testing.assert_array_equal(sharded.predict_proba(rows), held.predict_proba(rows))
-    assert (sharded.n_samples_fit_, str(sharded.summary())) == (200, str(held.summary()))
+    sharded = clone(model).fit(on_dask(rows, n_partitions=20), "y")
+    in_memory = model.fit(rows.drop("y"), rows["y"])
+    np.testing.assert_array_equal(sharded.kneighbors(rows[:50]), in_memory.kneighbors(rows[:50]))
+    np.testing.assert_array_equal(sharded.predict_proba(rows), in_memory.predict_proba(rows))
+    assert (sharded.n_samples_fit_, str(sharded.summary())) == (200, str(in_memory.summary()))
     with pytest.raises(ModelFileError, match="spread over a cluster"):
         sharded.save("unwritten.fclf")
 
 
-def test_dask_works_without_a_scheduler_and_says_what_is_wrong():
+def test_dask_works_without_a_scheduler_and_gives_clear_errors():
     frame = on_dask(ROWS.drop("id"))
     emptied = frame[(frame["grade"] != "b")]
     assert fastclf.NaiveBayes().fit(emptied, "grade").classes_.tolist() == ["a", "c"]
-    with_a_gap = on_dask(X.with_columns(ROWS["grade"].clone().scatter(384, None)), n_partitions=3)
+    with_missing_label = on_dask(X.with_columns(ROWS["grade"].clone().scatter(384, None)), n_partitions=3)
     with pytest.raises(DataError, match=r'partition 1, row 84, column "grade": has no label'):
-        fastclf.NaiveBayes().fit(with_a_gap, "grade")
+        fastclf.NaiveBayes().fit(with_missing_label, "grade")
     with pytest.raises(ParameterError, match="tree needs the rows in memory"):
         fastclf.DecisionTreeClassifier().fit(frame, "grade")
     with pytest.raises(DataError, match=r"X\.compute"):
@@ -258,7 +265,7 @@ def test_workers_count_the_words_of_their_own_rows(address, cli):
     )
     cli("predict", "m", "mail.csv", "-o", "scored", *on_cluster)
     expected = fastclf.NaiveBayes(text_features=["subject", "body"]).fit(rows, labels).predict_proba(rows)
-    np.testing.assert_allclose(joined("scored")["p_1"], expected[:, 1], atol=1e-9)
+    np.testing.assert_allclose(read_parts("scored")["p_1"], expected[:, 1], atol=1e-9)
 
 
 @pytest.mark.parametrize("data", ["out/*.csv", "out", "out/part-00001.csv", "**/part-*.csv", "link.csv"])
@@ -271,7 +278,7 @@ def test_earlier_parts_that_are_the_input_are_not_deleted(cli, on_cluster, data)
     assert {path: path.read_bytes() for path in Path("out").rglob("*.*")} == before
 
 
-def test_success_accounts_for_every_row(cli, on_cluster):
+def test_the_success_file_accounts_for_every_row(cli, on_cluster):
     cli(*FIT, "-o", "model.fclf")
     Path("rows.csv").write_text(ROWS.write_csv() + "too,short\n" + "," * (ROWS.width - 1) + "\n")
     cli("predict", "model.fclf", "rows.csv", "-o", "out", "--rejects", "bad.csv", *on_cluster)
@@ -293,7 +300,13 @@ def test_success_accounts_for_every_row(cli, on_cluster):
 def test_an_input_that_is_replaced_after_planning_fails_the_job(cli, on_cluster, monkeypatch, command):
     cli(*FIT, "-o", "model.fclf")
     run = batch_cluster.run
-    monkeypatch.setattr(batch_cluster, "run", lambda *given: (run(*given), ROWS[:180].write_csv("rows.csv"))[0])
+
+    def run_and_replace_input(*arguments):
+        result = run(*arguments)
+        ROWS[:180].write_csv("rows.csv")
+        return result
+
+    monkeypatch.setattr(batch_cluster, "run", run_and_replace_input)
     assert "rows.csv: the file changed" in cli(*command, *on_cluster, code=3).err
     assert not Path("out").is_file()
     assert not Path("out/_SUCCESS").exists()
@@ -309,8 +322,9 @@ def test_a_worker_with_another_version_fails_the_job(cli, on_cluster, client, mo
 def test_dask_knows_the_size_of_the_rows_that_it_holds():
     frame = dd.from_pandas(pl.DataFrame({"x": np.arange(100_000) / 3, "y": np.arange(100_000) % 2}).to_pandas(), 1)
     request = ColumnRequest({"y": "y"})
-    stores = parse_dask_frame(fastclf.scan(frame), request, True)[0], read_dataset(frame, request).source.store
-    for store in stores:
+    parsed_frames, _, _ = parse_dask_frame(fastclf.scan(frame), request, is_streamed=True)
+    encoded_batches = read_dataset(frame, request).source.store
+    for store in (parsed_frames, encoded_batches):
         assert 800_000 < sizeof(store.partitions[0].compute()) < 2_500_000
 
 

@@ -40,7 +40,7 @@ def port():
 
 @pytest.fixture
 def relay(port, monkeypatch):
-    """fastclf reaches the server through this."""
+    """Route fastclf's requests to the server through a relay, which records them and can fail."""
     with closing(Relay(port)) as relay:
         use_server(relay.port, monkeypatch)
         yield relay
@@ -49,13 +49,13 @@ def relay(port, monkeypatch):
 
 @pytest.fixture
 def s3(port, relay):
-    """The tests' own client goes straight to the server."""
+    """Return a client for the tests' own use, which goes straight to the server."""
     return client_of(port)
 
 
 @pytest.fixture
 def bucket(s3, cli):
-    """An empty bucket; and, in the local folder, the rows, a model and its predictions."""
+    """Return the URL of an empty bucket. Also write the rows, a model and its predictions to the local folder."""
     s3.mkdir(name := uuid.uuid4().hex)
     ROWS.write_parquet("rows.parquet")
     cli("fit", "rows.parquet", "--target", "grade", "--drop", "id", "-o", "model.fclf")
@@ -100,8 +100,8 @@ def test_an_output_of_any_format_is_the_local_one(cli, s3, bucket, name):
         from python_calamine import CalamineWorkbook
 
         sheets = [io.BytesIO(s3.cat(f"{bucket}/a/{name}")), io.BytesIO(Path(name).read_bytes())]
-        there, here = (CalamineWorkbook.from_filelike(each).get_sheet_by_index(0).to_python() for each in sheets)
-        assert there == here
+        on_s3, local = (CalamineWorkbook.from_filelike(each).get_sheet_by_index(0).to_python() for each in sheets)
+        assert on_s3 == local
     else:
         assert s3.cat(f"{bucket}/a/{name}") == Path(name).read_bytes()
     assert not Path("s3:").exists()
@@ -110,8 +110,8 @@ def test_an_output_of_any_format_is_the_local_one(cli, s3, bucket, name):
 def test_a_whole_job_needs_no_local_file(cli, s3, bucket):
     put_partitioned(s3, data := f"{bucket}/data")
     cli("fit", data, "--target", "grade", "--drop", "id", "-o", model := f"{bucket}/model.fclf")
-    there, here = (fastclf.load(each).predict_proba(ROWS) for each in (model, "model.fclf"))
-    np.testing.assert_allclose(there, here, atol=1e-4)
+    on_s3, local = (fastclf.load(each).predict_proba(ROWS) for each in (model, "model.fclf"))
+    np.testing.assert_allclose(on_s3, local, atol=1e-4)
     result = json.loads(cli("evaluate", model, data, "--json", "--report", f"{bucket}/report.html").out)
     assert result["rows"] == 900
     assert b"model.fclf on data" in s3.cat(f"{bucket}/report.html")
@@ -135,9 +135,9 @@ def test_a_pattern_stands_for_the_same_files_as_a_local_one(cli, s3, bucket, pat
     if pattern.endswith("*/"):
         s3.pipe(f"{bucket}/data/no-folder.csv", as_bytes(ROWS, "csv"))
     s3.get(f"{bucket}/data", "data", recursive=True)
-    there, here = (cli("predict", "model.fclf", each, "--keep", "id").out for each in (f"{bucket}/{pattern}", pattern))
-    assert there == here
-    assert there.count("\n") - 1 == (n_rows or (ROWS["colour"] == "red").sum())
+    on_s3, local = (cli("predict", "model.fclf", each, "--keep", "id").out for each in (f"{bucket}/{pattern}", pattern))
+    assert on_s3 == local
+    assert on_s3.count("\n") - 1 == (n_rows or (ROWS["colour"] == "red").sum())
 
 
 def test_odd_characters_in_keys_are_part_of_their_names(cli, s3, bucket):
@@ -166,21 +166,23 @@ def test_an_unread_column_is_not_fetched(cli, s3, bucket, relay):
 
 @pytest.mark.parametrize("output", ["s3://{}/data/a.csv", "s3a://{}/data/new.csv", "s3://{}/data/x=1/b.csv"])
 @pytest.mark.parametrize("data", ["data", "data/", "**/*.csv"])
-def test_no_output_replaces_or_joins_the_inputs(cli, s3, bucket, data, output):
+def test_no_output_overwrites_an_input_or_becomes_one(cli, s3, bucket, data, output):
     s3.pipe(f"{bucket}/data/a.csv", content := as_bytes(ROWS, "csv"))
-    said = cli("predict", "model.fclf", f"{bucket}/{data}", "-o", output.format(bucket[5:]), code=2).err
-    assert "is an input" in said
+    stderr = cli(
+        "predict", "model.fclf", f"{bucket}/{data}", "-o", output.format(bucket.removeprefix("s3://")), code=2
+    ).err
+    assert "is an input" in stderr
     assert list(s3.cat(f"{bucket}/**/*.csv").values()) == [content]
 
 
 @pytest.mark.parametrize("log", ["_delta_log/0.json", "metadata/1.metadata.json", ".hoodie/x"])
 @pytest.mark.parametrize("data", ["t", "t/k=1", "t/*/*.csv"])
-def test_a_table_with_a_log_is_refused(cli, s3, bucket, log, data):
+def test_a_table_with_a_transaction_log_is_refused(cli, s3, bucket, log, data):
     s3.pipe({f"{bucket}/t/k=1/a.csv": as_bytes(ROWS, "csv"), f"{bucket}/t/{log}": b"{}"})
     assert "deleted or outdated rows" in cli("predict", "model.fclf", f"{bucket}/{data}", code=3).err
 
 
-def test_what_is_not_there_is_named(cli, bucket):
+def test_a_missing_file_or_bucket_is_named_in_the_error(cli, bucket):
     for arguments in (
         ["model.fclf", f"{bucket}/gone.csv"],
         [f"{bucket}/gone.fclf", "rows.parquet"],
@@ -188,9 +190,9 @@ def test_what_is_not_there_is_named(cli, bucket):
         ["model.fclf", f"{bucket}/gone/*.csv"],
         ["model.fclf", "rows.parquet", "-o", "s3://gone/a.csv"],
     ):
-        said = cli("predict", *arguments, code=7).err
-        assert "gone" in said
-        assert "No such" in said or "no data files" in said
+        stderr = cli("predict", *arguments, code=7).err
+        assert "gone" in stderr
+        assert "No such" in stderr or "no data files" in stderr
     assert "Add the name of a file" in cli("predict", "model.fclf", "rows.parquet", "-o", bucket, code=2).err
 
 
@@ -209,7 +211,7 @@ def test_an_input_that_is_replaced_fails_the_job(cli, s3, bucket, relay, format)
 
 
 @pytest.mark.parametrize("failure", ["the job", "the server"])
-def test_a_partial_upload_never_gets_the_name(s3, bucket, relay, monkeypatch, failure):
+def test_a_partial_upload_never_replaces_the_earlier_object(s3, bucket, relay, monkeypatch, failure):
     monkeypatch.setattr(S3FileSystem, "default_block_size", 5 << 20)
     s3.pipe(url := f"{bucket}/out.csv", b"earlier")
 
@@ -226,11 +228,12 @@ def test_a_partial_upload_never_gets_the_name(s3, bucket, relay, monkeypatch, fa
         upload()
     relay.restore()
     assert s3.cat(url) == b"earlier"
-    assert len(s3.list_multipart_uploads(bucket[5:])) == (failure == "the server")
+    n_abandoned_uploads = 1 if failure == "the server" else 0
+    assert len(s3.list_multipart_uploads(bucket.removeprefix("s3://"))) == n_abandoned_uploads
 
 
 @pytest.mark.parametrize("format", ["csv", "parquet"])
-def test_a_server_that_stops_fails_the_job_and_is_not_called_damage(cli, monkeypatch, format):
+def test_a_server_that_stops_is_reported_as_a_storage_failure_not_a_damaged_file(cli, monkeypatch, format):
     monkeypatch.setattr(chunks, "CHUNK_CELLS", 5000)
     monkeypatch.setattr(remote, "MAX_READ_AHEAD", 1 << 16)
     rows = sorted_table(30_000)
@@ -239,9 +242,8 @@ def test_a_server_that_stops_fails_the_job_and_is_not_called_damage(cli, monkeyp
     with s3_server() as (port, server), closing(Relay(port)) as relay:
         use_server(relay.port, monkeypatch)
         client_of(port).mkdir("bucket")
-        client_of(port).pipe(
-            "bucket/rows", as_bytes(rows, format, **{"row_group_size": 2000} if format != "csv" else {})
-        )
+        write_options = {} if format == "csv" else {"row_group_size": 2000}
+        client_of(port).pipe("bucket/rows", as_bytes(rows, format, **write_options))
 
         def stop_at_the_fifth_request(data):
             if len(relay.requests) == 5:
@@ -249,14 +251,14 @@ def test_a_server_that_stops_fails_the_job_and_is_not_called_damage(cli, monkeyp
             return len(relay.requests) >= 5
 
         relay.fails_at = stop_at_the_fifth_request
-        said = cli("predict", "model.fclf", "s3://bucket/rows", "-o", "out.csv", code=7).err
-    assert said.startswith("error: s3://bucket/rows: The storage failed or did not answer")
-    assert said.count("\n") == 1
+        stderr = cli("predict", "model.fclf", "s3://bucket/rows", "-o", "out.csv", code=7).err
+    assert stderr.startswith("error: s3://bucket/rows: The storage failed or did not answer")
+    assert stderr.count("\n") == 1
     assert sorted(path.name for path in Path().iterdir()) == ["model.fclf", "out.csv"]
     assert Path("out.csv").read_text() == "earlier"
 
 
-def test_keys_that_are_missing_or_refused_are_not_shown(cli, monkeypatch):
+def test_credentials_never_appear_in_errors(cli, monkeypatch):
     fastclf.LogisticRegression().fit(ROWS, "grade").save("model.fclf")
     with s3_server(INITIAL_NO_AUTH_ACTION_COUNT="0") as (port, _):  # it then checks keys, and knows none
         for changes in (
@@ -267,12 +269,12 @@ def test_keys_that_are_missing_or_refused_are_not_shown(cli, monkeypatch):
             use_server(port, monkeypatch)
             for name, value in changes.items():
                 monkeypatch.setenv(name, value)
-            said = cli("predict", "model.fclf", "s3://bucket/rows.csv", code=7).err
-            assert "credentials are missing" in said or "AWS_SESSION_TOKEN" in changes
+            stderr = cli("predict", "model.fclf", "s3://bucket/rows.csv", code=7).err
+            assert "credentials are missing" in stderr or "AWS_SESSION_TOKEN" in changes
             with pytest.raises(StorageError) as raised:
                 fastclf.load("s3://bucket/model.fclf")
-            said += "".join(traceback.format_exception(raised.value))
-            assert not any(secret in said for secret in (ACCESS_KEY, SECRET_KEY, "dummy-token"))
+            stderr += "".join(traceback.format_exception(raised.value))
+            assert not any(secret in stderr for secret in (ACCESS_KEY, SECRET_KEY, "dummy-token"))
 
 
 def on_cluster(address):
@@ -303,11 +305,11 @@ def test_a_cluster_gives_the_result_of_one_machine_and_resumes_after_an_outage(c
         assert "holds something else" in cli(*predict[:-1], bucket, *on_cluster(address), code=2).err
         assert "are inputs" in cli(*predict[:2], folder, "-o", folder, *on_cluster(address), code=2).err
         cli("fit", data, "--target", "grade", "--drop", "id", "-o", f"{bucket}/model.fclf", *on_cluster(address))
-    there, here = (fastclf.load(each).predict_proba(ROWS) for each in (f"{bucket}/model.fclf", "model.fclf"))
-    np.testing.assert_allclose(there, here, atol=1e-4)
+    on_s3, local = (fastclf.load(each).predict_proba(ROWS) for each in (f"{bucket}/model.fclf", "model.fclf"))
+    np.testing.assert_allclose(on_s3, local, atol=1e-4)
 
 
-def test_a_killed_worker_loses_and_doubles_no_row(cli, s3, bucket):
+def test_no_row_is_lost_or_duplicated_when_a_worker_is_killed(cli, s3, bucket):
     put_partitioned(s3, data := f"{bucket}/data", sorted_table(4000).with_row_index("id"))
     cli("predict", "model.fclf", data, "--keep", "id", "-o", "here.parquet")
     folder = f"{bucket}/out.parquet"
@@ -319,8 +321,8 @@ def test_a_killed_worker_loses_and_doubles_no_row(cli, s3, bucket):
                 time.sleep(0.05)
             os.kill(workers[0].pid, signal.SIGKILL)
             assert not s3.exists(f"{folder}/_SUCCESS")
-            said = process.communicate(timeout=240)[1]
-    assert process.returncode == 0, said
+            stderr = process.communicate(timeout=240)[1]
+    assert process.returncode == 0, stderr
     assert read_parts(s3, folder).equals(pl.read_parquet("here.parquet"))
     assert json.loads(s3.cat(f"{folder}/_SUCCESS"))["rows"] == {
         "read": 4000,
