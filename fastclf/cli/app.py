@@ -1,4 +1,4 @@
-"""The program. Each command imports the library only when it runs, so that --help is quick."""
+"""Assemble the `fastclf` program. Each command imports the library only when it runs, so that --help is quick."""
 
 import atexit
 import ctypes
@@ -12,7 +12,7 @@ from typer import Exit, Option, Typer
 import fastclf
 from fastclf.cli import detector, saved_models, tagger, training, warmup
 from fastclf.cli.console import plain_messages, replace_closed_streams, write_redirected_output_as_utf8
-from fastclf.cli.groups import with_groups
+from fastclf.cli.groups import with_option_groups
 from fastclf.cli.help import Command, Group
 
 app = Typer(
@@ -24,7 +24,7 @@ app = Typer(
 )
 
 Examples = dict[Any, str]
-"""Commands, each with the arguments of an example for its help."""
+"""Maps each command's function to the arguments of the example in its help."""
 
 PANELS: dict[str, Examples] = {
     "From labelled rows to a model": {
@@ -42,7 +42,9 @@ PANELS: dict[str, Examples] = {
     },
     "Installation": {warmup.warmup: ""},
 }
-GROUPS: dict[str, tuple[str, Examples]] = {
+"""The top-level commands, by the heading under which --help lists them."""
+
+SUBCOMMANDS: dict[str, tuple[str, Examples]] = {
     "tagger": (
         "Tag the words of sentences, as with parts of speech.",
         {
@@ -59,19 +61,21 @@ GROUPS: dict[str, tuple[str, Examples]] = {
         },
     ),
 }
+"""The commands that have subcommands, each with its help text and those subcommands."""
 
 
-def _add(typer: Typer, prefix: str, commands: Examples, panel: str | None = None) -> None:
+def _add_commands(typer: Typer, prefix: str, commands: Examples, panel: str | None = None) -> None:
     for command, arguments in commands.items():
         example = f"Example: {prefix} {command.__name__} {arguments}".rstrip()
-        typer.command(cls=Command, rich_help_panel=panel, epilog=example)(plain_messages()(with_groups(command)))
+        wrapped = plain_messages()(with_option_groups(command))
+        typer.command(cls=Command, rich_help_panel=panel, epilog=example)(wrapped)
 
 
 for panel, commands in PANELS.items():
-    _add(app, "fastclf", commands, panel)
-for name, (purpose, commands) in GROUPS.items():
+    _add_commands(app, "fastclf", commands, panel)
+for name, (purpose, commands) in SUBCOMMANDS.items():
     group = Typer(cls=Group, no_args_is_help=True)
-    _add(group, f"fastclf {name}", commands)
+    _add_commands(group, f"fastclf {name}", commands)
     app.add_typer(group, name=name, help=purpose, rich_help_panel="Beyond tables")
 
 
@@ -89,7 +93,7 @@ def overview(
 
 
 def _reuse_freed_memory() -> None:
-    """Keep the GNU allocator from giving back each chunk's arrays, whose pages the next chunk would fault in again."""
+    """Stop glibc's allocator from returning freed arrays to the system, as the next chunk would page-fault on them."""
     trim_threshold, mmap_threshold = -1, -3  # the numbers of these settings in malloc.h
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(trim_threshold, 64 << 20)
@@ -97,10 +101,12 @@ def _reuse_freed_memory() -> None:
 
 
 def main() -> None:
+    """Set up the process for the command line, and run the program."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a kill, too, removes a partial file
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup ignores it
         signal.signal(signal.SIGHUP, signal.default_int_handler)
-    gc.set_threshold(100_000)  # a fifth of the start, and of the exit, would go to scanning what imports made
+    # Garbage collection of the imported modules would otherwise take a fifth of the start-up and exit times.
+    gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     _reuse_freed_memory()
     replace_closed_streams()

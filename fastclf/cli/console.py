@@ -1,4 +1,4 @@
-"""What the command line says: results and, on standard error, progress, warnings and errors."""
+"""Print results to standard output, and progress, warnings and errors to standard error."""
 
 import io
 import json
@@ -32,14 +32,15 @@ def write_redirected_output_as_utf8() -> None:
 
 
 def replace_closed_streams() -> None:
-    """Stand in for any standard stream that is closed. Using one for data then fails, and messages go nowhere."""
+    """Replace any closed standard stream. Reading or writing data through it then fails, and messages are discarded."""
+    # Standard input and output are opened in the wrong direction on purpose, so that using them raises an OSError.
     for name, flags, mode in (("stdin", os.O_WRONLY, "r"), ("stdout", os.O_RDONLY, "w"), ("stderr", os.O_WRONLY, "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, flags), mode))
 
 
-def _discard(stream: Any) -> None:
-    """Send what a broken stream still holds to nowhere, or Python would fail to flush it and exit with 120."""
+def _redirect_to_null(stream: Any) -> None:
+    """Point a broken stream at the null device. Otherwise Python would fail to flush it, and exit with code 120."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
@@ -48,7 +49,7 @@ def say(message: str) -> None:
     try:
         print(message, file=sys.stderr, flush=True)
     except OSError:
-        _discard(sys.stderr)
+        _redirect_to_null(sys.stderr)
 
 
 def show(result: Any, as_json: bool) -> None:
@@ -66,30 +67,32 @@ def plain_messages() -> Iterator[None]:
             yield
             sys.stdout.flush()
         except BrokenPipeError:  # the reader has all that it wants, as with `| head`
-            _discard(sys.stdout)
+            _redirect_to_null(sys.stdout)
             raise SystemExit(EXIT_CODES[OSError]) from None
         except tuple(EXIT_CODES) as error:
-            say(f"error: {_sentence(error)}")
+            say(f"error: {_error_message(error)}")
             try:
                 sys.stdout.flush()
             except OSError:
-                _discard(sys.stdout)
-            raise SystemExit(next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind))) from None
+                _redirect_to_null(sys.stdout)
+            raise SystemExit(
+                next(code for error_type, code in EXIT_CODES.items() if isinstance(error, error_type))
+            ) from None
 
 
-def _sentence(error: BaseException) -> str:
+def _error_message(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     if isinstance(error, MemoryError):
-        return "There is not enough memory. Use fewer columns or, to learn from fewer rows, --sample."
+        return "There is not enough memory. Use fewer columns or, when training, fewer rows with --sample."
     return "Interrupted." if isinstance(error, KeyboardInterrupt) else str(error)
 
 
 @contextmanager
 def progress_bar(wanted: bool = True) -> Iterator[Callable[[str, float | None], None]]:
-    """A function to call with what is being done and the share that is finished. It draws on a terminal only."""
+    """Yield a callback that takes a description and the fraction finished. It draws a bar only on a terminal."""
     if not (wanted and sys.stderr.isatty()):
-        yield lambda text, share: None
+        yield lambda text, fraction: None
         return
     from rich import progress
     from rich.console import Console
@@ -102,6 +105,6 @@ def progress_bar(wanted: bool = True) -> Iterator[Callable[[str, float | None], 
     )
     with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("starting", total=None)
-        yield lambda text, share: bar.update(
-            task, description=text, completed=share, total=None if share is None else 1.0
+        yield lambda text, fraction: bar.update(
+            task, description=text, completed=fraction, total=None if fraction is None else 1.0
         )

@@ -18,35 +18,39 @@ from fastclf.io.paths import STANDARD_STREAM
 from fastclf.kernels.threads import limit_threads
 
 
-def _scanning(metavar: str, help: str) -> Any:
+def _scanning_option(metavar: str, help: str) -> Any:
     return Option(metavar=metavar, help=help, rich_help_panel="Scanning")
 
 
 @dataclass(frozen=True)
 class Scanning:
-    """The fields of `Scan`."""
+    """The options of the sliding-window search. They have the same names as the fields of the detector's `Scan`."""
 
-    angles: Annotated[str, _scanning("DEGREES", "The rotations to try, anticlockwise, as in -30,0,30.")] = "0"
+    angles: Annotated[str, _scanning_option("DEGREES", "The rotations to try, anticlockwise, as in -30,0,30.")] = "0"
     min_size: Annotated[
-        float | None, _scanning("PIXELS", "The smallest width of the object. By default, that of a training patch.")
+        float | None,
+        _scanning_option("PIXELS", "The smallest width of the object. By default, that of a training patch."),
     ] = None
-    max_size: Annotated[float | None, _scanning("PIXELS", "The largest width of the object.")] = None
-    scale_step: Annotated[float, _scanning("FACTOR", "The ratio of each width to the one before.")] = 1.2
-    step: Annotated[int, _scanning("PIXELS", "The stride of the sliding window, in the window's own pixels.")] = 2
-    min_score: Annotated[float, _scanning("SCORE", "The lowest log-odds of a box that is reported.")] = 0.0
+    max_size: Annotated[float | None, _scanning_option("PIXELS", "The largest width of the object.")] = None
+    scale_step: Annotated[float, _scanning_option("FACTOR", "The ratio of each width to the one before.")] = 1.2
+    step: Annotated[
+        int, _scanning_option("PIXELS", "The stride of the sliding window, in the window's own pixels.")
+    ] = 2
+    min_score: Annotated[float, _scanning_option("SCORE", "The lowest log-odds of a box that is reported.")] = 0.0
     overlap: Annotated[
-        float, _scanning("FRACTION", "Non-maximum suppression: drop a box that overlaps a better one by more.")
+        float, _scanning_option("FRACTION", "Non-maximum suppression: drop a box that overlaps a better one by more.")
     ] = 0.3
-    max_boxes: Annotated[int | None, _scanning("N", "The most boxes to report for each picture.")] = None
+    max_boxes: Annotated[int | None, _scanning_option("N", "The most boxes to report for each picture.")] = None
 
     def degrees(self) -> list[float]:
         try:
             return list(map(float, self.angles.replace(",", " ").split()))
         except ValueError:
-            raise ParameterError(f"--angles takes degrees between commas, not {quote(self.angles)}.") from None
+            raise ParameterError(f"--angles takes degrees separated by commas, not {quote(self.angles)}.") from None
 
 
-def _shape(size: str) -> tuple[int, int]:
+def _patch_shape(size: str) -> tuple[int, int]:
+    """Parse --size, which is WIDTHxHEIGHT or one number for a square, into (height, width)."""
     if not (found := re.fullmatch(r"([1-9]\d{0,2})(?: *[xX×,] *([1-9]\d{0,2}))?", size.strip())):
         raise ParameterError(f"--size takes a width and a height below 1,000, such as 24x32, not {quote(size)}.")
     return int(found[2] or found[1]), int(found[1])
@@ -73,24 +77,28 @@ def fit(
 
     options.protect_inputs(output, positives, negatives, backgrounds)
     classifier = preset(model, "--model")
-    if "scale" in classifier.get_params():  # the features have one unit already
+    if "scale" in classifier.get_params():  # the features are all on the same scale already
         classifier.set_params(scale=False)
     detector = fastclf.SlidingWindowDetector(classifier)
-    own = [each for each in settings or () if each.partition("=")[0].strip() in detector.get_params()]
-    with_settings(classifier, model, [each for each in settings or () if each not in own])
-    with_settings(detector, "detector", own)
-    shown, others = picture_files(positives), picture_files(negatives)
-    if both := {Path(file).resolve() for file in shown}.intersection(Path(file).resolve() for file in others):
+    detector_settings = [
+        setting for setting in settings or () if setting.partition("=")[0].strip() in detector.get_params()
+    ]
+    with_settings(classifier, model, [setting for setting in settings or () if setting not in detector_settings])
+    with_settings(detector, "detector", detector_settings)
+    positive_files, negative_files = picture_files(positives), picture_files(negatives)
+    if both := {Path(file).resolve() for file in positive_files}.intersection(
+        Path(file).resolve() for file in negative_files
+    ):
         problem = f"{min(both)} is among both the positives and the negatives."
         raise ParameterError(f"{problem} Give each a folder of its own.")
     with limit_threads(threads), progress_bar() as progress:
-        progress(f"learning from {len(shown) + len(others):,} patches", None)
-        patches = read_patches([*shown, *others], None if size is None else _shape(size))
-        labels = [True] * len(shown) + [False] * len(others)
+        progress(f"learning from {len(positive_files) + len(negative_files):,} patches", None)
+        patches = read_patches([*positive_files, *negative_files], None if size is None else _patch_shape(size))
+        labels = [True] * len(positive_files) + [False] * len(negative_files)
         detector.fit(patches, labels, picture_files(backgrounds) if backgrounds else ()).save(output)
     height, width = detector.window_
     say(
-        f"Fitted {model} on {len(shown):,} positive and {len(others):,} negative patches "
+        f"Fitted {model} on {len(positive_files):,} positive and {len(negative_files):,} negative patches "
         f"of {width} × {height}. Saved to {output}."
     )
 
@@ -120,13 +128,15 @@ def predict(
     from fastclf.io.output import Format, warn_of_guarded, writing
 
     options.protect_inputs(output, model, images)
-    fitted, format, files = options.read_model_for(model, "images"), Format.of(output), picture_files(images)
+    fitted = options.read_model_for(model, "images")
+    format = Format.of(output)
+    files = picture_files(images)
     scan = Scan(**asdict(scanning))._replace(angles=scanning.degrees()).checked()
-    drawings = _drawings(picture, images, files) if picture else {}
+    drawings = _drawing_paths(picture, images, files) if picture else {}
     for drawing in drawings.values():
         options.protect_inputs(drawing, model, images)
     if picture and Path(picture).resolve() == Path(output).resolve():
-        raise ParameterError("--picture and -o need a name each.")
+        raise ParameterError("--picture and -o name the same file. Give them different names.")
     with limit_threads(threads), writing(output, format) as writer, progress_bar(output != STANDARD_STREAM) as progress:
         for i, file in enumerate(files):
             progress(file, i / len(files))
@@ -141,8 +151,11 @@ def predict(
         say(f"Wrote {writer.n_rows:,} box(es) in {len(files):,} picture(s) to {output}.")
 
 
-def _drawings(picture: str, images: str, files: list[str]) -> dict[str, str]:
-    """Where each picture's drawing goes. In a folder, it keeps its own name and place."""
+def _drawing_paths(picture: str, images: str, files: list[str]) -> dict[str, str]:
+    """Return, for each input picture, the path at which to save it with its boxes drawn.
+
+    If `picture` is a folder, each drawing keeps its input's name and relative path, with .png appended.
+    """
     from fastclf.applications.detector.image_files import picture_format, refuse_url
 
     refuse_url(picture)

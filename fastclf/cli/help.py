@@ -6,6 +6,8 @@ from typer.core import TyperCommand, TyperGroup
 
 
 class _WithoutTypes:
+    """A mixin that hides the type of each positional argument and flag in the help."""
+
     def get_params(self, context: Any) -> list[Any]:
         parameters = super().get_params(context)  # type: ignore[misc]
         for parameter in parameters:

@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from fastclf.metrics.evaluation import Evaluation
     from fastclf.models.base import Fitted
 
-_READING = "Reading files"
-_DECIDING = "Decision threshold and costs"
-_FOLDING = "Cross-validation"
-_CLUSTER = "Dask cluster"
+_READING_PANEL = "Reading files"
+_DECISION_PANEL = "Decision threshold and costs"
+_VALIDATION_PANEL = "Cross-validation"
+_CLUSTER_PANEL = "Dask cluster"
 
 
 def _limit_polars(threads: int | None) -> int | None:
@@ -47,7 +47,7 @@ Threads = Annotated[
     int | None, Option(min=1, metavar="N", callback=_limit_polars, help="The number of cores to use. By default, all.")
 ]
 Encoding = Annotated[
-    str, Option(metavar="NAME", help="The text encoding, such as cp1252 or utf-16.", rich_help_panel=_READING)
+    str, Option(metavar="NAME", help="The text encoding, such as cp1252 or utf-16.", rich_help_panel=_READING_PANEL)
 ]
 Require = Annotated[
     list[str] | None,
@@ -55,14 +55,14 @@ Require = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 Target = Annotated[str, Option(metavar="COLUMN", help="The column that holds the class labels.")]
-KnownTarget = Annotated[
+TargetOverride = Annotated[
     str | None, Option(metavar="COLUMN", help="The column of true labels. By default, the same as in training.")
 ]
 Weight = Annotated[str | None, Option(metavar="COLUMN", help="A column of sample weights.")]
 Offset = Annotated[
     str | None, Option(metavar="COLUMN", help="A column that a linear model adds to its score, such as a log exposure.")
 ]
-KnownOffset = Annotated[
+OffsetOverride = Annotated[
     str | None,
     Option(metavar="COLUMN", help="The column of a linear model's offsets. By default, the same as in training."),
 ]
@@ -73,7 +73,7 @@ Settings = Annotated[
 ]
 Positive = Annotated[
     str | None,
-    Option(metavar="CLASS", help="The positive class. By default, the second of two.", rich_help_panel=_DECIDING),
+    Option(metavar="CLASS", help="The positive class. By default, the second of two.", rich_help_panel=_DECISION_PANEL),
 ]
 Loss = Annotated[
     list[str] | None,
@@ -81,17 +81,17 @@ Loss = Annotated[
         metavar="MISTAKE=COST",
         help="Predict the class of least expected cost. Give the cost of a false negative (fn=5), of a false positive "
         "(fp=2), or of TRUE:PREDICTED=5. Other mistakes cost 1. Repeatable.",
-        rich_help_panel=_DECIDING,
+        rich_help_panel=_DECISION_PANEL,
     ),
 ]
 
 
-def _fraction(*flags: str, help: str) -> Any:
-    return Option(*flags, min=0, max=1, metavar="P", help=help, rich_help_panel=_DECIDING)
+def _fraction_option(*flags: str, help: str) -> Any:
+    return Option(*flags, min=0, max=1, metavar="P", help=help, rich_help_panel=_DECISION_PANEL)
 
 
-def _reading(metavar: str, help: str) -> Any:
-    return Option(metavar=metavar, help=help, rich_help_panel=_READING)
+def _reading_option(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help, rich_help_panel=_READING_PANEL)
 
 
 @dataclass(frozen=True)
@@ -101,10 +101,10 @@ class Reading:
     threads: Threads = None
     encoding: Encoding = "utf-8"
     no_quote: Annotated[
-        bool, Option("--no-quote", help="Read quotation marks as plain text.", rich_help_panel=_READING)
+        bool, Option("--no-quote", help="Read quotation marks as plain text.", rich_help_panel=_READING_PANEL)
     ] = False
     separator: Annotated[
-        str | None, _reading("CHAR", "One character, tab or whitespace. By default it is detected.")
+        str | None, _reading_option("CHAR", "One character, tab or whitespace. By default it is detected.")
     ] = None
     header: Annotated[
         bool | None,
@@ -112,25 +112,25 @@ class Reading:
             "--header/--no-header",
             help="Whether the file has column names. Without them, they are column_1, column_2 and so on.",
             show_default=False,
-            rich_help_panel=_READING,
+            rich_help_panel=_READING_PANEL,
         ),
     ] = None
     na_values: Annotated[
-        str | None, _reading("A,B", "The markers of a missing value, in place of the default ones. '' keeps NA.")
+        str | None, _reading_option("A,B", "The markers of a missing value, in place of the default ones. '' keeps NA.")
     ] = None
-    numeric: Annotated[list[str] | None, _reading("COLUMN", "Read a column as numbers. Repeatable.")] = None
+    numeric: Annotated[list[str] | None, _reading_option("COLUMN", "Read a column as numbers. Repeatable.")] = None
     date_format: Annotated[
-        list[str] | None, _reading("COLUMN=FORMAT", "Read a column as dates, as in born=%d/%m/%Y. Repeatable.")
+        list[str] | None, _reading_option("COLUMN=FORMAT", "Read a column as dates, as in born=%d/%m/%Y. Repeatable.")
     ] = None
     century_start: Annotated[
-        int | None, _reading("YEAR", "The earliest year that a two-digit year can mean. By default, 1970.")
+        int | None, _reading_option("YEAR", "The earliest year that a two-digit year can mean. By default, 1970.")
     ] = None
     decimal: Annotated[
         Literal["point", "comma"] | None,
         Option(
             metavar="point|comma",
             help="The decimal mark, where a cell such as 1,234 is ambiguous.",
-            rich_help_panel=_READING,
+            rich_help_panel=_READING_PANEL,
         ),
     ] = None
     dates: Annotated[
@@ -138,32 +138,39 @@ class Reading:
         Option(
             metavar="day-first|month-first",
             help="The order of day and month, where a cell such as 03/04/2024 is ambiguous.",
-            rich_help_panel=_READING,
+            rich_help_panel=_READING_PANEL,
         ),
     ] = None
     sheet: Annotated[
-        str | None, _reading("NAME", "The sheet of a workbook. By default, the one that has the columns.")
+        str | None, _reading_option("NAME", "The sheet of a workbook. By default, the one that has the columns.")
     ] = None
     rename_duplicates: Annotated[
         bool,
-        Option("--rename-duplicates", help="Rename duplicate column names: x, x_2, x_3.", rich_help_panel=_READING),
+        Option(
+            "--rename-duplicates", help="Rename duplicate column names: x, x_2, x_3.", rich_help_panel=_READING_PANEL
+        ),
     ] = False
     rejects: Annotated[
         str | None,
         Option(
-            metavar="FILE", help="Write rows that cannot be read to this file, and go on.", rich_help_panel=_READING
+            metavar="FILE",
+            help="Write rows that cannot be read to this file, and go on.",
+            rich_help_panel=_READING_PANEL,
         ),
     ] = None
 
     @contextmanager
     def files(self, path: str, *others: str | None, drop: Sequence[str] | None = None) -> Iterator["Files"]:
-        """`others` are the command's other files, which the rejects must not replace."""
+        """Yield the table at `path`, to be read with these options and this number of threads.
+
+        `others` are the command's other files, which the rejects file must not overwrite.
+        """
         from fastclf.io.overwriting import is_same_name
         from fastclf.io.tables import Files
 
         protect_inputs(self.rejects, path)
         if self.rejects and any(is_same_name(self.rejects, other) for other in filter(None, others)):
-            raise ParameterError("--rejects needs a file of its own.")
+            raise ParameterError("--rejects names a file that the command already uses. Choose another name.")
         scan = fastclf.scan(
             path,
             drop=drop or (),
@@ -187,20 +194,24 @@ class Reading:
 
 @dataclass(frozen=True)
 class Cluster:
-    """Where the work is done."""
+    """Whether to run on a Dask cluster, and how much input each of its tasks reads."""
 
     scheduler: Annotated[
         str | None,
-        Option(metavar="ADDRESS", help="A Dask scheduler, whose workers can see the files.", rich_help_panel=_CLUSTER),
+        Option(
+            metavar="ADDRESS", help="A Dask scheduler, whose workers can see the files.", rich_help_panel=_CLUSTER_PANEL
+        ),
     ] = None
     part_mb: Annotated[
         float,
-        Option(min=0.001, max=4096, metavar="MB", help="Megabytes of input for one task.", rich_help_panel=_CLUSTER),
+        Option(
+            min=0.001, max=4096, metavar="MB", help="Megabytes of input for one task.", rich_help_panel=_CLUSTER_PANEL
+        ),
     ] = 64
 
     @contextmanager
     def connected(self) -> Iterator[int | None]:
-        """Connect to any scheduler, and give the bytes of input for one task; or None if there is no cluster."""
+        """Connect to the scheduler and yield the bytes of input for one task. With no scheduler, yield None."""
         if self.scheduler is None:
             yield None
             return
@@ -212,7 +223,7 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Columns:
-    """Which columns to learn from, and as what."""
+    """Which columns to learn from, their types, and how many rows to sample."""
 
     drop: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Leave out a column, such as an ID. Repeatable.")
@@ -237,19 +248,22 @@ class DecisionRule:
     """How probabilities become a class."""
 
     positive: Positive = None
-    threshold: Annotated[float | None, _fraction(help="Predict the positive class at this probability or above.")] = (
-        None
-    )
+    threshold: Annotated[
+        float | None, _fraction_option(help="Predict the positive class at this probability or above.")
+    ] = None
     loss: Loss = None
 
     def applied_to(self, fitted: "Fitted") -> "Fitted":
-        """Return the model with this rule. Where none is given, it keeps its own."""
+        """Return the model with this decision rule. If no rule is given, the model keeps its own."""
         from fastclf.metrics.decision import Decision
 
-        classes, own = fitted.classes.tolist(), fitted.decision
-        if self.threshold is None and not self.loss and (self.positive is None or not own.is_plain):
+        classes = fitted.classes.tolist()
+        current = fitted.decision
+        if self.threshold is None and not self.loss and (self.positive is None or not current.is_plain):
             return fitted
-        positive = classes[own.positive] if self.positive is None and own.positive is not None else self.positive
+        positive = (
+            classes[current.positive] if self.positive is None and current.positive is not None else self.positive
+        )
         return replace(fitted, decision=Decision.of(classes, positive, self.threshold, build_loss(self.loss, classes)))
 
 
@@ -258,12 +272,18 @@ class TargetRate:
     """The recall, specificity or precision for which to choose the threshold."""
 
     sensitivity: Annotated[
-        float | None, _fraction("--recall", "--sensitivity", help="Choose the threshold that reaches this recall.")
+        float | None,
+        _fraction_option("--recall", "--sensitivity", help="Choose the threshold that reaches this recall."),
     ] = None
-    specificity: Annotated[float | None, _fraction(help="Choose the threshold that reaches this specificity.")] = None
-    precision: Annotated[float | None, _fraction(help="Choose the threshold that reaches this precision.")] = None
+    specificity: Annotated[
+        float | None, _fraction_option(help="Choose the threshold that reaches this specificity.")
+    ] = None
+    precision: Annotated[float | None, _fraction_option(help="Choose the threshold that reaches this precision.")] = (
+        None
+    )
 
     def rate(self, rule: DecisionRule) -> tuple[str, float] | None:
+        """Return the name and value of the requested rate, or None. Refuse options that conflict with each other."""
         given = [(name, value) for name, value in vars(self).items() if value is not None]
         if len(given) + (rule.threshold is not None) + bool(rule.loss) > 1:
             raise ParameterError("Give only one of --threshold, --loss, --recall, --specificity and --precision.")
@@ -275,20 +295,22 @@ class CrossValidation:
     """How to split the rows into folds."""
 
     folds: Annotated[
-        int, Option(min=2, metavar="N", help="The number of cross-validation folds.", rich_help_panel=_FOLDING)
+        int, Option(min=2, metavar="N", help="The number of cross-validation folds.", rich_help_panel=_VALIDATION_PANEL)
     ] = 5
     group: Annotated[
         str | None,
         Option(
             metavar="COLUMN",
             help="Keep the rows of each group, such as a patient, in one fold.",
-            rich_help_panel=_FOLDING,
+            rich_help_panel=_VALIDATION_PANEL,
         ),
     ] = None
     time: Annotated[
         str | None,
         Option(
-            metavar="COLUMN", help="Split by time: train on the past and test on the future.", rich_help_panel=_FOLDING
+            metavar="COLUMN",
+            help="Split by time: train on the past and test on the future.",
+            rich_help_panel=_VALIDATION_PANEL,
         ),
     ] = None
     seed: Annotated[
@@ -298,7 +320,7 @@ class CrossValidation:
             max=2**32 - 1,
             metavar="N",
             help="The random seed for the folds and for --sample.",
-            rich_help_panel=_FOLDING,
+            rich_help_panel=_VALIDATION_PANEL,
         ),
     ] = 0
 
@@ -312,26 +334,28 @@ def protect_inputs(output: str | None, *inputs: str | None) -> None:
         raise ParameterError(f"{name} is an input of this command, or among them. Choose another name for the output.")
 
 
-_USES = {
+_PREDICT_COMMANDS = {
     "tables": "fastclf predict",
     "sentences": "fastclf tagger predict",
     "images": "fastclf detector predict",
     "documents": "fastclf.load in Python",
 }
+"""For each type of input that a model can apply to, the way to predict with such a model."""
 
 
-def read_model_for(path: str, subject: str) -> "Fitted":
+def read_model_for(path: str, input_type: str) -> "Fitted":
+    """Read a model file. Refuse it unless it applies to this type of input: "tables", "sentences" or "images"."""
     from fastclf.io.model_file import read_model
 
     fitted = read_model(path)
-    if (own := fitted.model.applies_to) != subject:
-        problem = f"{name_of(path)} holds a {fitted.estimator}, which is for {own}, not {subject}."
-        raise ParameterError(f"{problem} Use {_USES[own]}.")
+    if (applies_to := fitted.model.applies_to) != input_type:
+        problem = f"{name_of(path)} holds a {fitted.estimator}, which is for {applies_to}, not {input_type}."
+        raise ParameterError(f"{problem} Use {_PREDICT_COMMANDS[applies_to]}.")
     return fitted
 
 
 def requirement_check(requirements: Sequence[str] | None) -> Callable[["Evaluation"], None]:
-    """Return the check for ``--require``. The conditions are parsed now, so that a typing error costs no wait."""
+    """Return the check for ``--require``. The conditions are parsed now, to report a mistake before any work."""
     from fastclf.metrics.names import Requirement
 
     for text in requirements or ():

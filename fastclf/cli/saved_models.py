@@ -26,9 +26,10 @@ def _read_classifier(model: str) -> "Fitted":
     return fitted
 
 
-def _scored(
+def _score_files(
     fitted: "Fitted", files: "Files", target: str | None, weight: str | None, offset: str | None, positive: str | None
 ) -> "Scorecard":
+    """Score a labelled table. The target and offset columns default to those of training."""
     from fastclf.batch.scoring import AS_IN_TRAINING, scorecard
 
     if (target := target or fitted.target) is None:
@@ -38,11 +39,11 @@ def _scored(
         return scorecard(fitted, files, named, positive, progress)
 
 
-def with_rate(fitted: "Fitted", held_out: "Scorecard", rate: tuple[str, float]) -> "Fitted":
+def with_threshold_for_rate(fitted: "Fitted", validation_scores: "Scorecard", rate: tuple[str, float]) -> "Fitted":
     """Return the model with the threshold that reaches a target rate on these validation rows."""
     from fastclf.metrics.names import LABELS
 
-    decision, rates = held_out.decision_reaching(*rate)
+    decision, rates = validation_scores.decision_reaching(*rate)
     reached = (f"{LABELS.get(name, name)} {value:.4f}" for name, value in rates.items())
     say(f"On the validation rows: {', '.join(reached)}.")
     return replace(fitted, decision=decision)
@@ -64,7 +65,7 @@ def predict(
     verbatim: Annotated[
         bool, Option("--verbatim", help="Do not escape text that a spreadsheet would take for a formula.")
     ] = False,
-    offset: options.KnownOffset = None,
+    offset: options.OffsetOverride = None,
     *,
     rule: DecisionRule,
     reading: Reading,
@@ -87,29 +88,30 @@ def predict(
         progress_bar(to_file or not sys.stdout.isatty()) as progress,
     ):
         if part_bytes is None:
-            n_rows, how = write_predictions(fitted, files, keep or (), offset, output, format, progress), ""
+            n_rows = write_predictions(fitted, files, keep or (), offset, output, format, progress)
+            parts_note = ""
         else:
             from fastclf.batch.parts import write_parts
 
             n_rows, n_parts, n_earlier = write_parts(
                 fitted, files, keep or (), offset, output, format, part_bytes, progress
             )
-            how = f", in {n_parts:,} part(s)"
+            parts_note = f", in {n_parts:,} part(s)"
             if n_earlier:
-                how += f"; {n_earlier:,} were finished already"
+                parts_note += f"; {n_earlier:,} were finished already"
     if to_file:
-        say(f"Wrote {n_rows:,} predictions to {output}{how}.")
+        say(f"Wrote {n_rows:,} predictions to {output}{parts_note}.")
 
 
 def evaluate(
     model: options.ModelPath,
     data: options.DataPath,
-    target: options.KnownTarget = None,
+    target: options.TargetOverride = None,
     as_json: options.Json = False,
     report: Annotated[str | None, Option(metavar="FILE.html", help="Also write an HTML report with plots.")] = None,
     require: options.Require = None,
     weight: options.Weight = None,
-    offset: options.KnownOffset = None,
+    offset: options.OffsetOverride = None,
     *,
     rule: DecisionRule,
     reading: Reading,
@@ -121,8 +123,8 @@ def evaluate(
         from fastclf.report import write_report
     fitted = rule.applied_to(_read_classifier(model))
     with reading.files(data, model, report) as files:
-        result = _scored(fitted, files, target, weight, offset, rule.positive).result()
-    if report:  # first, as a closed pipe ends the command
+        result = _score_files(fitted, files, target, weight, offset, rule.positive).result()
+    if report:  # written before printing, because a closed pipe would end the command
         write_report(report, result, fitted, title=f"{Path(name_of(model)).name} on {Path(name_of(data)).name}")
         say(f"Wrote the report to {report}.")
     show(result, as_json)
@@ -135,9 +137,9 @@ def decide(
     data: Annotated[
         str | None, Argument(metavar="[DATA]", help="Validation rows on which to choose a threshold.")
     ] = None,
-    target: options.KnownTarget = None,
+    target: options.TargetOverride = None,
     weight: options.Weight = None,
-    offset: options.KnownOffset = None,
+    offset: options.OffsetOverride = None,
     *,
     rule: DecisionRule,
     target_rate: TargetRate,
@@ -151,7 +153,8 @@ def decide(
     from fastclf.metrics.decision import Decision
 
     options.protect_inputs(output, data)
-    fitted, rate = _read_classifier(model), target_rate.rate(rule)
+    fitted = _read_classifier(model)
+    rate = target_rate.rate(rule)
     if (rate is None) != (data is None):
         raise ParameterError(
             "To choose a threshold, give both DATA and one of --recall, --specificity and --precision."
@@ -161,7 +164,9 @@ def decide(
     fitted = rule.applied_to(replace(fitted, decision=Decision(fitted.decision.positive)))
     if rate and data:
         with reading.files(data, model, output) as files:
-            fitted = with_rate(fitted, _scored(fitted, files, target, weight, offset, rule.positive), rate)
+            fitted = with_threshold_for_rate(
+                fitted, _score_files(fitted, files, target, weight, offset, rule.positive), rate
+            )
     write_model(fitted, output)
     say(f"Predictions are {fitted.decision.describe(fitted.classes.tolist())}. Saved to {output}.")
 
@@ -186,8 +191,10 @@ def explain(
 
     fitted = _read_classifier(model)
     with reading.files(data, model) as files:
-        found = fitted.explain(row_at(fitted, files, row, first=1), row, positive, against)
-    show(replace(found, neighbours=[each._replace(row=each.row + 1) for each in found.neighbours]), as_json)
+        explanation = fitted.explain(row_at(fitted, files, row, first=1), row, positive, against)
+    # The command line counts rows from 1.
+    neighbours = [neighbour._replace(row=neighbour.row + 1) for neighbour in explanation.neighbours]
+    show(replace(explanation, neighbours=neighbours), as_json)
 
 
 def describe(
@@ -206,4 +213,4 @@ def describe(
     elif isinstance(fitted.model, Tree) and not as_json:
         print(graphviz(fitted.model.nodes, fitted.schema, fitted.classes.tolist()), end="")
     else:
-        raise ParameterError("--dot is for a tree, and does not go with --json.")
+        raise ParameterError("--dot needs a decision tree, and cannot be combined with --json.")

@@ -1,4 +1,4 @@
-"""From the text of ``--set``, ``--grid``, ``--loss`` and ``--date-format`` to values."""
+"""Parse the text of ``--set``, ``--grid``, ``--loss`` and ``--date-format`` into Python values."""
 
 import ast
 import re
@@ -13,88 +13,96 @@ from fastclf.estimators.presets import preset
 BASES = {"polynomial": "PolynomialBasis", "rbf": "RBFBasis"}
 _BASIS_ADVICE = "Use --set basis=polynomial with basis__degree=3, or basis=rbf with basis__centers or basis__sigma."
 
-_WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": float("inf")}
+_KEYWORDS = {"true": True, "false": False, "none": None, "null": None, "inf": float("inf")}
 
 
 def build_estimator(model: str, settings: Sequence[str] | None) -> Any:
+    """Return the estimator that ``--model`` names, with the hyperparameters of ``--set``."""
     return with_settings(preset(model, "--model"), model, settings)
 
 
 def with_settings(estimator: Any, model: str, settings: Sequence[str] | None) -> Any:
-    for key, text in sorted(_pairs("--set", settings), key=lambda pair: "__" in pair[0]):  # a basis before its settings
+    """Apply ``NAME=VALUE`` settings to an estimator, and return it. `model` is its name in error messages."""
+    # Nested names come last, so that a basis is set before its own parameters, such as basis__degree.
+    for key, text in sorted(_name_value_pairs("--set", settings), key=lambda pair: "__" in pair[0]):
         if key not in (known := estimator.get_params()):
             needs_basis = "basis" in known and (key.startswith("basis__") or key in ("degree", "centers", "sigma"))
             advice = _BASIS_ADVICE if needs_basis else suggestion(key, known)
             raise ParameterError(f"{model} has no setting {quote(key)}. {advice}")
-        estimator.set_params(**{key: _setting(key, text)})
+        estimator.set_params(**{key: _parse_setting(key, text)})
     return estimator
 
 
 def build_grid(texts: Sequence[str] | None) -> dict[str, Any] | None:
-    """From the likes of ``C=0.1,1,10`` and ``n_neighbors=1..50``."""
+    """Parse values of ``--grid``, such as ``C=0.1,1,10`` and ``n_neighbors=1..50``, into a hyperparameter grid."""
     from fastclf.selection.tune import MAX_SETTINGS
 
     grid: dict[str, list[Any]] = {}
-    for key, text in _pairs("--grid", texts):
+    for key, text in _name_value_pairs("--grid", texts):
         values = grid.setdefault(key, [])
-        if isinstance(listed := _value(text), list | tuple):
+        if isinstance(listed := _parse_literal(text), list | tuple):
             values += listed
             continue
         for part in map(str.strip, text.split(",")):
-            ends = re.fullmatch(r"(\d{1,9}) *\.\. *(\d{1,9})", part)
-            if ends and int(ends[2]) - int(ends[1]) >= MAX_SETTINGS:
+            bounds = re.fullmatch(r"(\d{1,9}) *\.\. *(\d{1,9})", part)
+            if bounds and int(bounds[2]) - int(bounds[1]) >= MAX_SETTINGS:
                 raise ParameterError(f"{part} is too many values; the limit is {MAX_SETTINGS:,}. Use fewer.")
-            values += range(int(ends[1]), int(ends[2]) + 1) if ends else [_setting(key, part)]
+            values += range(int(bounds[1]), int(bounds[2]) + 1) if bounds else [_parse_setting(key, part)]
     return grid or None
 
 
 def build_loss(texts: Sequence[str] | None, classes: list[Any]) -> Any:
-    """A matrix such as ``[[0,1],[5,0]]``, or else costs such as ``fn=5`` and ``TRUE:PREDICTED=5``."""
+    """Parse ``--loss``: a cost matrix such as ``[[0,1],[5,0]]``, or costs such as ``fn=5`` and ``TRUE:PREDICTED=5``."""
     from fastclf.data.spelling import Lookup
 
     if not texts:
         return None
-    if len(texts) == 1 and isinstance(matrix := _value(texts[0]), list | tuple | dict):
+    if len(texts) == 1 and isinstance(matrix := _parse_literal(texts[0]), list | tuple | dict):
         return matrix
-    costs, lookup = dict[Any, Any](), Lookup(classes)
+    costs: dict[Any, Any] = {}
+    lookup = Lookup(classes)
     for text in (part for each in texts for part in ([each] if ":" in each else each.split(","))):
-        key, _, cost = (part.strip() for part in text.rpartition("="))  # a label may hold = and : too
-        cuts = [(key[: colon.start()], key[colon.end() :]) for colon in re.finditer(":", key)]
-        pairs = [pair for pair in cuts if None not in map(lookup.find, pair)]
-        if not (key.lower() in ("fp", "fn") or len(pairs) == 1) or not isinstance(_value(cost), int | float):
+        # A label may itself contain = or :, so split at the last =, and try every colon for a pair of known classes.
+        key, _, cost = (part.strip() for part in text.rpartition("="))
+        splits = [(key[: colon.start()], key[colon.end() :]) for colon in re.finditer(":", key)]
+        class_pairs = [pair for pair in splits if None not in map(lookup.find, pair)]
+        if not (key.lower() in ("fp", "fn") or len(class_pairs) == 1) or not isinstance(
+            _parse_literal(cost), int | float
+        ):
             raise ParameterError(
                 f"--loss cannot be {quote(text)}. Write fn=COST, fp=COST, TRUE:PREDICTED=COST or a matrix such as "
                 f"[[0,1],[5,0]], with the true classes in rows. The classes are {listing(classes)}."
             )
-        costs[pairs[0] if pairs else key] = _value(cost)
+        costs[class_pairs[0] if class_pairs else key] = _parse_literal(cost)
     return costs
 
 
 def build_date_formats(texts: Sequence[str] | None) -> dict[str, str]:
-    """From the likes of ``born=%d/%m/%Y``."""
+    """Parse values of ``--date-format``, such as ``born=%d/%m/%Y``, into a format for each column."""
     for text in texts or ():
         if "=" not in text:
             raise ParameterError(f"--date-format takes COLUMN=FORMAT, as in born=%d/%m/%Y, not {quote(text)}.")
     return {name.strip(): format for name, _, format in (text.rpartition("=") for text in texts or ())}
 
 
-def _pairs(option: str, texts: Sequence[str] | None) -> list[tuple[str, str]]:
+def _name_value_pairs(option: str, texts: Sequence[str] | None) -> list[tuple[str, str]]:
     for text in texts or ():
         if "=" not in text:
             raise ParameterError(f"{option} takes NAME=VALUE, not {quote(text)}.")
     return [(key.strip(), value.strip()) for key, _, value in (text.partition("=") for text in texts or ())]
 
 
-def _setting(key: str, text: str) -> Any:
-    value = _value(text)
+def _parse_setting(key: str, text: str) -> Any:
+    """Parse the value of one hyperparameter. The name of a basis expansion gives an instance of its class."""
+    value = _parse_literal(text)
     if key == "basis" and value is not None:
         return getattr(fastclf, BASES[choice("basis", text.lower(), BASES)])()
     return value
 
 
-def _value(text: str) -> Any:
-    """A number, list or dict as Python writes it; true, false, none or inf; or else the text itself."""
+def _parse_literal(text: str) -> Any:
+    """Parse a Python literal, or one of true, false, none, null and inf. Return any other text unchanged."""
     try:
-        return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
+        return _KEYWORDS[text.lower()] if text.lower() in _KEYWORDS else ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):
         return text

@@ -22,18 +22,22 @@ BATCH_WORDS = 100_000
 """The number of words that are read, tagged and written at a time."""
 
 Treebank = Annotated[str, Argument(metavar="DATA", help="A CoNLL-U file; a folder or a pattern of them; or -.")]
-KnownColumn = Annotated[
+ColumnOverride = Annotated[
     str | None, Option(metavar="FIELD", help="The CoNLL-U field of the tags. By default, the same as in training.")
 ]
 
 
 def _batches(sentences: Iterable["Sentence"]) -> Iterator[list["Sentence"]]:
-    batch, size = [], 0
+    """Group sentences into lists of about `BATCH_WORDS` words. The last list may be empty."""
+    batch = []
+    n_words = 0
     for sentence in sentences:
         batch.append(sentence)
-        if (size := size + len(sentence.rows)) >= BATCH_WORDS:
+        n_words += len(sentence.rows)
+        if n_words >= BATCH_WORDS:
             yield batch
-            batch, size = [], 0
+            batch = []
+            n_words = 0
     yield batch
 
 
@@ -60,8 +64,8 @@ def fit(
         progress(f"learning from {n_words:,} words", None)
         tagger.fit(sentences, tags)
     write_model(replace(tagger.fitted_, target=tag_field(column)), output)
-    known = listing(tagger.classes_.tolist())
-    say(f"Fitted a tagger on {len(sentences):,} sentences, {n_words:,} words; tags {known}. Saved to {output}.")
+    tag_list = listing(tagger.classes_.tolist())
+    say(f"Fitted a tagger on {len(sentences):,} sentences, {n_words:,} words; tags {tag_list}. Saved to {output}.")
 
 
 def predict(
@@ -70,7 +74,7 @@ def predict(
     output: Annotated[
         str, Option("--output", "-o", metavar="FILE", help="The CoNLL-U file to write.")
     ] = STANDARD_STREAM,
-    column: KnownColumn = None,
+    column: ColumnOverride = None,
     probabilities: Annotated[
         bool, Option("--probabilities", help="Add each tag's probability to the MISC field, as TagProb.")
     ] = False,
@@ -93,8 +97,10 @@ def predict(
     options.protect_inputs(output, model, data)
     fitted = options.read_model_for(model, "sentences")
     tagger: Any = fitted.model
-    field, names, n_words = tag_field(column or fitted.target or "upos"), list(map(str, fitted.classes.tolist())), 0
-    for name in names:
+    field = tag_field(column or fitted.target or "upos")
+    tag_names = list(map(str, fitted.classes.tolist()))
+    n_words = 0
+    for name in tag_names:
         if not name.strip() or not name.isprintable():
             raise ParameterError(
                 f"{name_of(model)} has the tag {quote(name)}, which CoNLL-U cannot hold. Use it from Python."
@@ -102,15 +108,20 @@ def predict(
     tokenise = str.split if format == "tokens" else partial(tokens_of, knows=tagger.knows)
     with limit_threads(threads), writing_text(output) as write:
         for batch in _batches(read_sentences(data, encoding, tokenise, format)):
-            given = Sentences.of(sentence.tokens for sentence in batch)
+            sentences = Sentences.of(sentence.tokens for sentence in batch)
             tag_probabilities: list[Any] = [None] * len(batch)
             if probabilities:
-                tags, marginals = tagger.tags_and_marginals(given)
-                tag_probabilities = given.split(marginals[range(len(tags)), tags].tolist())
+                tags, marginals = tagger.tags_and_marginals(sentences)
+                tag_probabilities = sentences.split(marginals[range(len(tags)), tags].tolist())
             else:
-                tags = tagger.tags(given)
-            found = zip(batch, given.split([names[k] for k in tags.tolist()]), tag_probabilities, strict=True)
-            write("".join(sentence.tagged(field, own, probability) for sentence, own, probability in found))
+                tags = tagger.tags(sentences)
+            results = zip(batch, sentences.split([tag_names[k] for k in tags.tolist()]), tag_probabilities, strict=True)
+            write(
+                "".join(
+                    sentence.tagged(field, sentence_tags, probability)
+                    for sentence, sentence_tags, probability in results
+                )
+            )
             n_words += len(tags)
         if not n_words:
             raise DataError("there is no word to tag.", place=name_of(data))
@@ -121,7 +132,7 @@ def predict(
 def evaluate(
     model: options.ModelPath,
     data: Treebank,
-    column: KnownColumn = None,
+    column: ColumnOverride = None,
     as_json: options.Json = False,
     require: options.Require = None,
     threads: options.Threads = None,
@@ -133,13 +144,15 @@ def evaluate(
     from fastclf.applications.tagger.sentences import Sentences
     from fastclf.data.source_rows import locating
 
-    check_requirements, fitted = options.requirement_check(require), options.read_model_for(model, "sentences")
+    check_requirements = options.requirement_check(require)
+    fitted = options.read_model_for(model, "sentences")
     tagger: Any = fitted.model
-    field, card = tag_field(column or fitted.target or "upos"), fitted.scorecard()
+    field = tag_field(column or fitted.target or "upos")
+    scorecard = fitted.scorecard()
     with limit_threads(threads), locating(name_of(data)):
         for batch in _batches(read_sentences(data, encoding)):
-            truth = [tag for sentence in batch for tag in sentence.tags(field)]
-            tagger.score_into(card, Sentences.of(sentence.tokens for sentence in batch), truth)
-        result = evaluation_of(card)
+            true_tags = [tag for sentence in batch for tag in sentence.tags(field)]
+            tagger.score_into(scorecard, Sentences.of(sentence.tokens for sentence in batch), true_tags)
+        result = evaluation_of(scorecard)
     show(result, as_json)
     check_requirements(result)

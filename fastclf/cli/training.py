@@ -12,7 +12,7 @@ import fastclf
 from fastclf.cli import options
 from fastclf.cli.console import progress_bar, say, show
 from fastclf.cli.options import Cluster, Columns, CrossValidation, DecisionRule, Reading, TargetRate
-from fastclf.cli.saved_models import with_rate
+from fastclf.cli.saved_models import with_threshold_for_rate
 from fastclf.cli.settings import build_estimator, build_grid, build_loss
 from fastclf.errors import DataWarning, ParameterError, listing
 from fastclf.estimators.presets import preset
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = next(iter(PRESETS))
 
-Winner = Annotated[
+BestModelOutput = Annotated[
     str | None, Option("--output", "-o", metavar="FILE", help="Save the best model, refitted on all the rows.")
 ]
 Score = Annotated[
@@ -52,20 +52,24 @@ def _read_frame(
         return read_frame(files.scan, request, part_bytes, progress, sample, seed)
 
 
-def _warn_of_suspects(found: "Inspection") -> None:
+def _warn_of_suspect_columns(found: "Inspection") -> None:
+    """Issue an inspection's warnings, such as those about identifier columns and target leakage."""
     for message in found.warnings:
         warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def _column_types(columns: Columns, all_names: Sequence[str], named: Mapping[str, str | None]) -> dict[str, Any]:
-    """Return the estimator's arguments for --categorical and --text, by the table's own names."""
+    """Return the estimator's arguments for --categorical and --text, spelled as in the table.
+
+    Columns that `named` gives another role, such as the target, are left out.
+    """
     from fastclf.data.spelling import Lookup, split_names
 
     lookup = Lookup(all_names)
-    roles = {lookup.find(name) for name in named.values() if name}
+    role_positions = {lookup.find(name) for name in named.values() if name}
 
     def features(given: list[str] | None) -> list[str] | None:
-        positions = {lookup.find(name) for name in split_names(given or (), all_names)} - roles
+        positions = {lookup.find(name) for name in split_names(given or (), all_names)} - role_positions
         return [name for j, name in enumerate(all_names) if j in positions] or None
 
     return {"categorical_features": features(columns.categorical), "text_features": features(columns.text)}
@@ -121,11 +125,16 @@ def fit(
     from fastclf.estimators.out_of_core import column_request
 
     options.protect_inputs(output, data)
-    estimator, rate = build_estimator(model, settings), target_rate.rate(rule)
+    estimator = build_estimator(model, settings)
+    rate = target_rate.rate(rule)
     if not rate and (validation.group or validation.time):
-        raise ParameterError("--group and --time are for the folds of --recall, --specificity or --precision.")
+        raise ParameterError(
+            "--group and --time apply only to the cross-validation of --recall, --specificity or --precision."
+        )
     if rate and offset:
-        raise ParameterError("Folds take no --offset. Fit first, and choose the threshold with fastclf decide.")
+        raise ParameterError(
+            "Cross-validation does not support --offset. Fit first, and choose the threshold with fastclf decide."
+        )
     named = {
         "y": target,
         "sample_weight": weight,
@@ -138,7 +147,8 @@ def fit(
         if request.requires_memory or rate or columns.sample:
             request = replace(request, requires_memory=request.requires_memory or "Choosing a threshold")
             frame = _read_frame(files, request, columns.sample, validation.seed, part_bytes)
-            fitted, n_rows = _fit_in_memory(estimator, frame, named, columns, rule, rate, validation), len(frame)
+            fitted = _fit_in_memory(estimator, frame, named, columns, rule, rate, validation)
+            n_rows = len(frame)
         else:
             dataset = _read_dataset(files, request, part_bytes)
             fitted, n_rows = _fit_streamed(estimator, dataset, columns, rule)
@@ -146,11 +156,11 @@ def fit(
 
 
 def _fit_streamed(estimator: Any, dataset: "Dataset", columns: Columns, rule: DecisionRule) -> tuple["Fitted", int]:
-    """Return the model and the number of rows, which the inspection has counted already."""
+    """Fit out of core, and return the model and the number of rows, which the inspection has counted already."""
     from fastclf.models.inspection import inspection
 
     found = inspection(dataset)
-    _warn_of_suspects(found)
+    _warn_of_suspect_columns(found)
     _set_column_types(estimator, _column_types(columns, list(dataset.schema.positions), {}))
     return rule.applied_to(estimator.fit(dataset, None).fitted_), found.rows
 
@@ -174,31 +184,34 @@ def _fit_in_memory(
     types = _column_types(columns, frame.all_names, named)
     X, values = split_columns(frame, named)
     y, weights, offsets = values["y"], values["sample_weight"], values["offset"]
-    _warn_of_suspects(fastclf.inspect(X, y, **types))
+    _warn_of_suspect_columns(fastclf.inspect(X, y, **types))
     _set_column_types(estimator, types)
     if offsets is None:
-        estimator.fit(X, y, weights).predict(X.take(np.arange(0)))  # settings that cannot predict are refused now
+        # Predicting zero rows raises now, before the model is saved, for any setting that would fail at prediction.
+        estimator.fit(X, y, weights).predict(X.take(np.arange(0)))
     else:
         estimator.fit(X, y, weights, offsets)
     fitted = rule.applied_to(estimator.fitted_)
     if not rate:
         return fitted
     folds = Folds.of(X, y, weights, validation.folds, values["groups"], values["time"], validation.seed)
-    return with_rate(fitted, held_out_scorecard(estimator, folds, rule.positive), rate)
+    return with_threshold_for_rate(fitted, held_out_scorecard(estimator, folds, rule.positive), rate)
 
 
 def _save(fitted: "Fitted", name: str, n_rows: int, output: str) -> None:
+    """Write the model file, and print a one-line description of the model."""
     from fastclf.io.model_file import write_model
 
     write_model(fitted, output)
-    classes, schema = fitted.classes.tolist(), fitted.schema
+    classes = fitted.classes.tolist()
+    schema = fitted.schema
     words = f", and {schema.sparse_width:,} words" if schema.texts else ""
     columns = f"{len(schema.numbers)} number and {len(schema.categories)} category columns{words}"
     decision = "" if fitted.decision.is_plain else f"Predictions are {fitted.decision.describe(classes)}. "
     say(f"Fitted {name} on {n_rows:,} rows: {columns}; classes {listing(classes)}. {decision}Saved to {output}.")
 
 
-def _choose(
+def _select_model(
     search: Callable[..., Any],
     files: "Files",
     named: Mapping[str, str | None],
@@ -208,7 +221,7 @@ def _choose(
     output: str | None,
     as_json: bool,
 ) -> None:
-    """Run `compare` or `tune` on a file, show the result, and save the winner."""
+    """Run `compare` or `tune` on a table, show the leaderboard, and save the best model if there is an output."""
     from fastclf.batch.column_roles import ColumnRequest
     from fastclf.data.labels import encode_labels
 
@@ -219,18 +232,18 @@ def _choose(
         classes, _ = encode_labels(frame.values(frame.position(named["y"], "--target")), str(named["y"]))
     arguments = named | _column_types(columns, frame.all_names, named) | {"loss": build_loss(loss, classes.tolist())}
     with progress_bar() as progress:
-        board = search(frame, **arguments, folds=validation.folds, seed=validation.seed, progress=progress)
-    if output:  # first, as a closed pipe ends the command
-        settings = ", ".join(f"{name}={value}" for name, value in board.best.settings.items())
-        name = f"{board.best.name} ({settings})" if settings else board.best.name
-        _save(board.best_estimator.fitted_, name, len(frame), output)
-    show(board, as_json)
+        leaderboard = search(frame, **arguments, folds=validation.folds, seed=validation.seed, progress=progress)
+    if output:  # saved before printing, because a closed pipe would end the command
+        settings = ", ".join(f"{name}={value}" for name, value in leaderboard.best.settings.items())
+        name = f"{leaderboard.best.name} ({settings})" if settings else leaderboard.best.name
+        _save(leaderboard.best_estimator.fitted_, name, len(frame), output)
+    show(leaderboard, as_json)
 
 
 def compare(
     data: options.DataPath,
     target: options.Target,
-    output: Winner = None,
+    output: BestModelOutput = None,
     models: Annotated[
         list[str] | None, Option("--model", metavar="NAME", help="A model to try. Repeatable. By default, all.")
     ] = None,
@@ -249,13 +262,13 @@ def compare(
     estimators = [preset(name, "--model") for each in models or () for name in each.split(",") if name] or None
     search = partial(fastclf.compare, models=estimators, score=score, positive=positive)
     with reading.files(data, output, drop=columns.drop) as files:
-        _choose(search, files, {"y": target, "sample_weight": weight}, columns, validation, loss, output, as_json)
+        _select_model(search, files, {"y": target, "sample_weight": weight}, columns, validation, loss, output, as_json)
 
 
 def tune(
     data: options.DataPath,
     target: options.Target,
-    output: Winner = None,
+    output: BestModelOutput = None,
     model: options.ModelName = DEFAULT_MODEL,
     grid: Annotated[
         list[str] | None,
@@ -279,8 +292,10 @@ def tune(
     options.protect_inputs(output, data)
     estimator = build_estimator(model, settings)
     fixed = {each.partition("=")[0].strip() for each in settings or ()}
-    usual_grid = ESTIMATORS[type(estimator).__name__].grid or {}
-    default = {name: values for name, values in usual_grid.items() if name not in fixed}
-    search = partial(fastclf.tune, model=estimator, grid=build_grid(grid) or default, score=score, positive=positive)
+    registered_grid = ESTIMATORS[type(estimator).__name__].grid or {}
+    default_grid = {name: values for name, values in registered_grid.items() if name not in fixed}
+    search = partial(
+        fastclf.tune, model=estimator, grid=build_grid(grid) or default_grid, score=score, positive=positive
+    )
     with reading.files(data, output, drop=columns.drop) as files:
-        _choose(search, files, {"y": target, "sample_weight": weight}, columns, validation, loss, output, as_json)
+        _select_model(search, files, {"y": target, "sample_weight": weight}, columns, validation, loss, output, as_json)

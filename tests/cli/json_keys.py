@@ -39,7 +39,8 @@ def results():
     """Return each command's JSON, and each result's summary as plain values. It writes in the working folder."""
     rows = [f"{i * 7 % 11},{'red' if i % 3 else 'blue'},{'ab'[i % 2]}\n" for i in range(40)]
     Path("rows.csv").write_text("".join(["size,colour,y\n", *rows]))
-    table, frame = ("rows.csv", "--target", "y"), pl.read_csv("rows.csv")
+    table = "rows.csv", "--target", "y"
+    frame = pl.read_csv("rows.csv")
     found = {
         "inspect": printed_json("inspect", *table),
         "compare": printed_json("compare", *table, "--folds", "2"),
@@ -72,5 +73,5 @@ if __name__ == "__main__":
     RECORDS.mkdir(exist_ok=True)
     with (RECORDS / f"{sys.argv[1]}.json").open("x", encoding="utf-8") as record:
         record.write(
-            "{\n" + ",\n".join(f"{json.dumps(name)}: {json.dumps(own)}" for name, own in keys.items()) + "\n}\n"
+            "{\n" + ",\n".join(f"{json.dumps(name)}: {json.dumps(paths)}" for name, paths in keys.items()) + "\n}\n"
         )

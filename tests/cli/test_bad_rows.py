@@ -1,4 +1,4 @@
-"""Rows that cannot be read are an error with their line, or are set aside and counted."""
+"""A row that cannot be read raises an error with its line number or, with --rejects, is written there and counted."""
 
 import io
 from decimal import Decimal
@@ -14,7 +14,7 @@ from fastclf.batch import head
 from fastclf.io import lines
 from tests.versions import needs
 
-GOOD = [f'{i},{i % 7}.50,"note, {i % 2}",{"ab"[i % 2]}' for i in range(400)]
+GOOD_ROWS = [f'{i},{i % 7}.50,"note, {i % 2}",{"ab"[i % 2]}' for i in range(400)]
 FIT = "fit", "rows.csv", "--target", "y", "--drop", "id", "--model", "naive-bayes", "-o", "model.fclf"
 
 
@@ -22,7 +22,7 @@ FIT = "fit", "rows.csv", "--target", "y", "--drop", "id", "--model", "naive-baye
 def trained(cli, monkeypatch):
     monkeypatch.setattr(lines, "BLOCK_BYTES", 500)
     monkeypatch.setattr(head, "HEAD_ROWS", 50)
-    write(GOOD)
+    write(GOOD_ROWS)
     cli(*FIT)
 
 
@@ -30,7 +30,7 @@ def write(rows):
     Path("rows.csv").write_text("\n".join(["id,x,note,y", *rows]) + "\n")
 
 
-BAD = {
+BAD_ROWS = {
     "9,1.50": "the row has 2 cell(s), but the header has 4.",
     "9,1.50,,a,more": "the row has 5 cell(s), but the header has 4.",
     "9,4O,,a": '"4O" is not a number.',
@@ -42,35 +42,36 @@ COMMANDS = [FIT, ("predict", "model.fclf", "rows.csv", "-o", "out.csv"), ("evalu
 
 @pytest.mark.quick_sample(every=4)
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
-@pytest.mark.parametrize("row", BAD)
-def test_a_late_fault_has_its_line(cli, command, row):
-    write([*GOOD[:300], '1,1.5,"two\nlines",a', "", row, *GOOD[300:]])
-    said = cli(*command, code=3).err
-    assert said.startswith("error: rows.csv, line 305")
-    assert BAD[row] in said
-    assert "--rejects FILE" in said
+@pytest.mark.parametrize("row", BAD_ROWS)
+def test_a_bad_row_in_a_late_chunk_is_reported_with_its_line(cli, command, row):
+    write([*GOOD_ROWS[:300], '1,1.5,"two\nlines",a', "", row, *GOOD_ROWS[300:]])
+    stderr = cli(*command, code=3).err
+    assert stderr.startswith("error: rows.csv, line 305")
+    assert BAD_ROWS[row] in stderr
+    assert "--rejects FILE" in stderr
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
-def test_rejects_hold_every_such_row_and_the_rest_give_the_clean_result(cli, command):
-    def result(*more):
-        outcome = cli(*command, *more)
+def test_rejects_hold_every_bad_row_and_the_rest_give_the_clean_result(cli, command):
+    def result(*flags):
+        outcome = cli(*command, *flags)
         probabilities = fastclf.load("model.fclf").predict_proba([[3, "note, 1"]]).round(12).tolist()
         return outcome.err, (outcome.out, probabilities, "out.csv" in command and Path("out.csv").read_text())
 
-    clean, rows = result()[1], list(GOOD)
-    for place, row in zip([0, 100, 101, 250, 404], BAD, strict=True):
-        rows.insert(place, row)
+    _, clean = result()
+    rows = list(GOOD_ROWS)
+    for index, row in zip([0, 100, 101, 250, 404], BAD_ROWS, strict=True):
+        rows.insert(index, row)
     write(rows)
-    said, found = result("--rejects", "bad.csv")
+    stderr, found = result("--rejects", "bad.csv")
     assert found == clean
-    assert "rows.csv: set 5 row(s) aside in bad.csv." in said
-    expected = {"line": [2, 102, 103, 252, 406], "problem": list(BAD.values()), "text": list(BAD)}
+    assert "rows.csv: set 5 row(s) aside in bad.csv." in stderr
+    expected = {"line": [2, 102, 103, 252, 406], "problem": list(BAD_ROWS.values()), "text": list(BAD_ROWS)}
     rejects = pl.read_csv("bad.csv")[list(expected)].with_columns(pl.col("problem").str.strip_prefix("'"))
     assert rejects.to_dict(as_series=False) == expected
 
 
-def test_with_no_fault_the_rejects_are_a_header_and_with_no_good_row_there_is_no_output(cli):
+def test_no_bad_row_gives_only_a_rejects_header_and_no_good_row_gives_no_output(cli):
     cli(*COMMANDS[1], "--rejects", "bad.csv")
     assert Path("bad.csv").read_text() == "file,line,column,problem,text\n"
     write(["9,4O,,a"] * 3)
@@ -81,8 +82,8 @@ def test_with_no_fault_the_rejects_are_a_header_and_with_no_good_row_there_is_no
     assert (pl.read_csv("bad.csv").height, Path("new.csv").exists()) == (3, False)
 
 
-def test_an_open_quote_is_never_set_aside_with_the_rows_that_it_swallows(cli):
-    write([*GOOD[:300], '9,1.5,"open,a', *GOOD[300:]])
+def test_an_unclosed_quote_is_an_error_even_with_rejects(cli):
+    write([*GOOD_ROWS[:300], '9,1.5,"open,a', *GOOD_ROWS[300:]])
     assert "line 302: a quote" in cli(*FIT, "--rejects", "bad.csv", code=3).err
 
 
@@ -98,7 +99,7 @@ def test_strings_in_parquet_are_a_category_with_a_warning_unless_they_are_forced
     assert "zip     category" in cli("inspect", "rows.csv", "--numeric", "x", "--rejects", "bad.csv").out
 
 
-def test_json_lines_may_leave_out_keys_but_not_break_off(cli):
+def test_json_lines_may_omit_keys_but_must_be_complete_objects(cli):
     Path("rows.csv").write_text('{"x": 1, "y": "a", "note": [1]}\n{"y": "b", "x": NaN}\n\n{"x": 2\n[1]\n{"x": "3"}\n')
     assert "line 4: the line is not a JSON object" in cli(*COMMANDS[1], code=3).err
     assert "Wrote 3 predictions" in cli(*COMMANDS[1], "--rejects", "bad.csv").err
@@ -106,19 +107,19 @@ def test_json_lines_may_leave_out_keys_but_not_break_off(cli):
     assert "Save it as JSON Lines" in cli(*COMMANDS[1], code=3).err
 
 
-def test_equal_names_can_be_told_apart(cli):
+def test_duplicate_column_names_can_be_renamed(cli):
     Path("rows.csv").write_text("x,x,x_2,y\n1,2,3,a\n")
     assert "--rename-duplicates" in cli("inspect", "rows.csv", code=3).err
     shown = cli("inspect", "rows.csv", "--rename-duplicates").out
     assert [line.split()[0] for line in shown.splitlines()[3:]] == ["x", "x_3", "x_2", "y"]
 
 
-def test_a_point_before_three_digits_is_in_doubt_between_semicolons(cli):
+def test_a_point_before_three_digits_is_ambiguous_in_a_semicolon_separated_file(cli):
     Path("rows.csv").write_text("x;y\n1.234;a\n7;b\n")
     assert "could be 1.234 or 1234.0. Pass --decimal" in cli("inspect", "rows.csv", code=3).err
 
 
-def test_two_sheets_that_would_do_need_a_name(cli):
+def test_two_sheets_with_the_needed_columns_require_the_sheet_option(cli):
     with xlsxwriter.Workbook(buffer := io.BytesIO()) as book:
         for title, x in [("Old", "oops"), ("New", 1e-17)]:
             sheet = book.add_worksheet(title)
@@ -130,7 +131,7 @@ def test_two_sheets_that_would_do_need_a_name(cli):
     assert cli("predict", "model.fclf", "rows.csv", "--sheet", "New", "--keep", "x").out.split()[1].startswith("1e-17,")
 
 
-def test_a_part_with_other_columns_is_named(cli):
+def test_a_file_with_different_columns_is_named_in_the_message(cli):
     Path("in").mkdir()
     assert "no data files" in cli("inspect", "in", code=7).err
     Path("in/a.csv").write_text("x,y\n1,a\n")
@@ -142,8 +143,8 @@ def test_a_part_with_other_columns_is_named(cli):
         assert "among them" in cli("predict", "model.fclf", data, "-o", "in/out.csv", code=2).err
 
 
-def scored(cli, data, *more, model="model.fclf"):
-    return cli("predict", model, data, *more).out
+def scored(cli, data, *flags, model="model.fclf"):
+    return cli("predict", model, data, *flags).out
 
 
 @pytest.mark.quick_sample(every=6)
@@ -153,9 +154,9 @@ def test_a_year_of_two_digits_is_of_this_century(cli, cell):
     assert "1999-12-25 to 2024-03-04" in cli("inspect", "rows.csv").out
 
 
-def test_joined_files_and_blank_rows_give_the_clean_rows_and_the_blank_are_counted(cli):
+def test_a_repeated_header_and_blank_rows_are_skipped_and_blank_rows_are_counted(cli):
     clean = scored(cli, "rows.csv")
-    write([*GOOD[:200], "\ufeffid,x,note,y", *GOOD[200:204], ",,,", *GOOD[204:], ",,,", ""])
+    write([*GOOD_ROWS[:200], "\ufeffid,x,note,y", *GOOD_ROWS[200:204], ",,,", *GOOD_ROWS[204:], ",,,", ""])
     assert cli("predict", "model.fclf", "rows.csv")[1:] == (
         clean,
         "warning: rows.csv: skipped 2 blank row(s).\n",
@@ -191,7 +192,7 @@ def test_a_format_with_nulls_may_have_na_as_a_level_and_a_class(cli):
 
 
 @needs("polars", "2.0", "does not keep the extension types of pandas")
-def test_what_pandas_saves_in_parquet(cli):
+def test_partitioned_parquet_from_pandas_keeps_its_column_types(cli):
     table = pd.DataFrame({"x": [1.5, 2], "note": "note, 1", "month": pd.period_range("2024-01", periods=2, freq="M")})
     table.assign(zip=["01234", "A1"]).set_axis([7, 3]).to_parquet("in", partition_cols=["zip"])
     cli("predict", "model.fclf", "in", "--keep", "zip", "-o", "out.parquet")
@@ -199,7 +200,7 @@ def test_what_pandas_saves_in_parquet(cli):
     assert "CSV cannot hold" in cli("predict", "model.fclf", "in", "--keep", "month", code=3).err
 
 
-ODD_COLUMNS = {
+UNUSUAL_COLUMNS = {
     "period": pd.period_range("2024-01", periods=4, freq="M"),
     "interval": pd.interval_range(0, 4),
     "duration": pd.to_timedelta([1, 2, None, 4], "D"),
@@ -215,9 +216,9 @@ ODD_COLUMNS = {
 
 
 @pytest.mark.quick_sample(every=4)
-@pytest.mark.parametrize("name", ODD_COLUMNS)
-def test_a_column_of_any_type_is_used_or_named(cli, name):
-    pd.DataFrame({name: ODD_COLUMNS[name], "x": [1.0, 2, 3, 4], "y": [0, 1] * 2}).to_parquet("rows.parquet")
+@pytest.mark.parametrize("name", UNUSUAL_COLUMNS)
+def test_a_column_of_any_type_is_used_or_named_in_an_error(cli, name):
+    pd.DataFrame({name: UNUSUAL_COLUMNS[name], "x": [1.0, 2, 3, 4], "y": [0, 1] * 2}).to_parquet("rows.parquet")
     outcomes = [cli("fit", "rows.parquet", "--target", "y", "-o", "model.fclf", code=None)]
     if not outcomes[0].code:
         cli("predict", "model.fclf", "rows.parquet", "--keep", name, "-o", "out.parquet")

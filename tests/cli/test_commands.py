@@ -1,3 +1,5 @@
+"""The main commands agree with the library, and report errors in one line with the documented exit code."""
+
 import io
 import json
 import os
@@ -78,7 +80,7 @@ def test_unseen_categories_over_many_chunks_make_one_warning(cli):
     assert cli("predict", "model.fclf", "new.csv").err == 'warning: Categories not seen in training: 300 in "colour".\n'
 
 
-def test_text_that_a_spreadsheet_would_run_stays_text(cli):
+def test_text_that_a_spreadsheet_would_run_as_a_formula_is_escaped(cli):
     cells = ["=1+1", "@x", "+cmd", "-1.5", "-", "a=b"]
     TABLE[:6].with_columns(pl.Series("=id", cells)).write_csv("new.csv")
     result = cli("predict", "model.fclf", "new.csv", "--keep", "=id")
@@ -88,7 +90,8 @@ def test_text_that_a_spreadsheet_would_run_stays_text(cli):
     assert [line.split(",")[0] for line in verbatim.splitlines()] == ["=id", *cells]
 
 
-def with_size(text):
+def csv_with_size_cell(text):
+    """Return the table as CSV, with this text in the column "size" on line 252."""
     return TABLE.with_columns(TABLE["size"].cast(pl.String).scatter(250, text)).write_csv()
 
 
@@ -97,8 +100,8 @@ def with_size(text):
     ("file", "content", "code", "message"),
     [
         ("train.csv", TABLE.drop("count").write_csv(), 3, 'train.csv: the training column "count" is missing'),
-        ("train.csv", with_size("4O"), 3, 'train.csv, line 252, column "size": "4O" is not a number'),
-        ("train.csv", with_size("inf"), 3, 'train.csv, line 252, column "size": inf is not a finite number'),
+        ("train.csv", csv_with_size_cell("4O"), 3, 'train.csv, line 252, column "size": "4O" is not a number'),
+        ("train.csv", csv_with_size_cell("inf"), 3, 'train.csv, line 252, column "size": inf is not a finite number'),
         ("train.csv", "", 3, "train.csv: the file is empty"),
         ("train.csv", None, 7, "train.csv: No such file"),
         ("model.fclf", "not a model", 4, "model.fclf is damaged"),
@@ -108,9 +111,14 @@ def with_size(text):
     ids=range(8),
 )
 @pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
-def test_a_fault_gets_one_line_and_its_code_and_leaves_the_old_output(cli, file, content, code, message, output):
+def test_an_error_prints_one_line_sets_the_exit_code_and_leaves_the_old_output(
+    cli, file, content, code, message, output
+):
     Path(output).write_text("earlier")
-    Path(file).unlink() if content is None else Path(file).write_text(content)
+    if content is None:
+        Path(file).unlink()
+    else:
+        Path(file).write_text(content)
     before = set(Path().iterdir())
     for command in (["predict", "model.fclf", "train.csv", "-o", output], ["evaluate", "model.fclf", "train.csv"]):
         result = cli(*command, code=code)

@@ -1,3 +1,5 @@
+"""Tests of the `fastclf detector` commands."""
+
 from pathlib import Path
 
 import numpy as np
@@ -24,10 +26,11 @@ def pictures(cli):
     save(np.zeros((40, 40)), "scenes/more/none.jpg")
 
 
-def test_it_writes_the_boxes_and_draws_them(cli):
+def test_predict_writes_the_boxes_and_draws_them(cli):
     assert "80 positive and 160 negative patches of 16 × 20" in cli(*FIT, "--set", "cell_size=4").err
     found = cli("detector", "predict", "d.fclf", "scenes/=one.png", "--max-boxes", 1, "--picture", "found.png").out
-    [row], [box] = pl.read_csv(found.encode()).rows(), fastclf.load("d.fclf").detect("scenes/=one.png", max_boxes=1)
+    [row] = pl.read_csv(found.encode()).rows()
+    [box] = fastclf.load("d.fclf").detect("scenes/=one.png", max_boxes=1)
     assert row[:6] == ("scenes/=one.png", 58, 40, 16, 20, 0)
     assert row[1:] == pytest.approx(box, abs=1e-3)
     assert Image.open("found.png").getpixel((58, 30)) == (0, 255, 64)
@@ -47,15 +50,15 @@ def test_a_folder_of_pictures_gives_one_table_and_a_folder_of_drawings(cli, monk
 def test_odd_files_among_the_patches_are_reported(cli):
     Path("yes/Thumbs.db").write_text("not a picture")
     save(np.kron(ARROW, np.ones((2, 2))), "yes/large.png")
-    said = cli(*FIT).err
-    assert 'Left out "yes/Thumbs.db"' in said
-    assert "1 patch(es) were resized" in said
+    stderr = cli(*FIT).err
+    assert 'Left out "yes/Thumbs.db"' in stderr
+    assert "1 patch(es) were resized" in stderr
     assert "of 24 × 30" in cli(*FIT, "--size", "24x30").err
     Path("no/cut.png").write_bytes(Path("yes/1.PNG").read_bytes()[:100])
     assert "no/cut.png: this is not a picture" in cli(*FIT, code=3).err
 
 
-def test_what_cannot_be_done_is_named(cli):
+def test_invalid_uses_give_clear_errors(cli):
     assert "both the positives and the negatives" in cli("detector", "fit", "yes", "yes", "-o", "d", code=2).err
     assert "--size takes" in cli(*FIT, "--size", "big", code=2).err
     cli(*FIT)

@@ -6,7 +6,8 @@ from tests.cli.json_keys import RECORDS, all_keys
 
 
 def test_every_released_key_is_still_there(cli):
-    records, keys = list(RECORDS.glob("*.json")), all_keys()
+    records = list(RECORDS.glob("*.json"))
+    keys = all_keys()
     assert records
     for record in records:
         for name, released in json.loads(record.read_text("utf-8")).items():

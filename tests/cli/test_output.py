@@ -1,4 +1,4 @@
-"""Every format of output, and what is left when writing is cut off."""
+"""Tests of every output format, and of what is left on disk when writing is interrupted."""
 
 import os
 import signal
@@ -15,7 +15,7 @@ from fastclf.batch.read_stats import ReadStats
 from fastclf.io import lines
 from fastclf.io.streams import zstd
 
-ROWS = "id,x,y\n" + "".join(f"{'=' * (i == 7)}{i:05},{i % 9},{'ab'[i % 9 > 4]}\n" for i in range(300))
+ROWS = "id,x,y\n" + "".join(f"{'=' if i == 7 else ''}{i:05},{i % 9},{'b' if i % 9 > 4 else 'a'}\n" for i in range(300))
 PREDICT = "predict", "model.fclf", "rows.csv", "--keep", "id"
 
 
@@ -47,15 +47,18 @@ READERS = {
 @pytest.mark.parametrize("name", READERS)
 def test_every_format_holds_the_same_table(cli, name):
     cli(*PREDICT, "--verbatim", "-o", "plain.csv")
-    cli(*PREDICT, *["--verbatim"] * ("tsv" in name), "-o", name)
-    found, expected = READERS[name](name), pl.read_csv("plain.csv")
+    flags = ["--verbatim"] if "tsv" in name else []
+    cli(*PREDICT, *flags, "-o", name)
+    found = READERS[name](name)
+    expected = pl.read_csv("plain.csv")
+    tolerance = 1e-15 if "xlsx" in name else 0
     assert found[:, :2].equals(expected[:, :2])
-    assert found["p_b"].to_list() == pytest.approx(expected["p_b"].to_list(), rel=1e-15 * ("xlsx" in name), abs=0)
+    assert found["p_b"].to_list() == pytest.approx(expected["p_b"].to_list(), rel=tolerance, abs=0)
     assert found["id"][7] == "=00007"
 
 
 @pytest.mark.parametrize("name", ["out.json", "out.parquet.gz", "out.csv.zip"])
-def test_a_name_that_promises_another_format_is_refused(cli, name):
+def test_an_unsupported_file_extension_is_refused(cli, name):
     assert "End its name in" in cli(*PREDICT, "-o", name, code=2).err
 
 
@@ -67,7 +70,7 @@ def command(*arguments):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("signal_name", ["SIGTERM", "SIGKILL", "SIGINT", "SIGHUP"])
 def test_a_kill_leaves_the_earlier_file(signal_name):
-    how = getattr(signal, signal_name)
+    signal_number = getattr(signal, signal_name)
     Path("out.csv").write_text("earlier")
     with subprocess.Popen(
         command("predict", "model.fclf", "-", "-o", "out.csv"),
@@ -79,11 +82,11 @@ def test_a_kill_leaves_the_earlier_file(signal_name):
         while not any(path.stat().st_size for path in Path().glob(".out.csv.*")):
             process.stdin.write(b"1.5\n" * 100_000)
             time.sleep(0.01)
-        process.send_signal(how)
+        process.send_signal(signal_number)
         process.stdin.close()
-    assert process.returncode == (-how if how == signal.SIGKILL else 130)
+    assert process.returncode == (-signal_number if signal_number == signal.SIGKILL else 130)
     assert Path("out.csv").read_text() == "earlier"
-    assert how == signal.SIGKILL or not list(Path().glob(".out.csv.*"))
+    assert signal_number == signal.SIGKILL or not list(Path().glob(".out.csv.*"))
 
 
 @pytest.mark.slow
@@ -126,7 +129,7 @@ def test_a_closed_pipe_ends_quietly():
         ("d/*.csv", "hard-link.csv"),
     ],
 )
-def test_no_output_replaces_or_joins_the_inputs(cli, data, output):
+def test_no_output_overwrites_an_input_or_becomes_one(cli, data, output):
     Path("d/a/b").mkdir(parents=True)
     Path("d/x.csv").write_text(ROWS)
     os.link("d/x.csv", "hard-link.csv")
@@ -153,7 +156,7 @@ needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs a shell,
         "fit - --target y -o rows.csv < rows.csv",
     ],
 )
-def test_a_redirected_stream_is_compared_too(line):
+def test_an_input_is_not_overwritten_through_a_redirected_stream(line):
     assert (shell(line).returncode, Path("rows.csv").read_text()) == (2, ROWS)
 
 
@@ -192,8 +195,15 @@ def test_a_closed_or_full_stream_gives_a_documented_code(line, code):
 @pytest.mark.parametrize("change", [lambda path: path.write_text(ROWS + "1,2,a\n"), lambda path: path.unlink()])
 def test_an_input_that_changes_fails_the_job(cli, monkeypatch, change):
     monkeypatch.setattr("fastclf.batch.head.HEAD_ROWS", 10)
-    add, changes = ReadStats.add, [change]
-    monkeypatch.setattr(ReadStats, "add", lambda *given: (add(*given), changes and changes.pop()(Path("rows.csv"))))
+    add = ReadStats.add
+    pending_changes = [change]
+
+    def add_and_change_input_once(stats, chunk):
+        add(stats, chunk)
+        if pending_changes:
+            pending_changes.pop()(Path("rows.csv"))
+
+    monkeypatch.setattr(ReadStats, "add", add_and_change_input_once)
     assert "rows.csv: the file changed" in cli(*PREDICT, "-o", "out.csv", code=3).err
     assert not Path("out.csv").exists()
 
@@ -213,7 +223,10 @@ def test_a_kept_column_keeps_its_values_across_files_or_is_an_error(cli, first, 
     for name, ids in (("1", first), ("2", later)):
         pl.DataFrame({"id": ids, "x": [1]}).write_parquet(f"in/{name}.parquet")
     result = cli("predict", "model.fclf", "in", "--keep", "id", "-o", "out.parquet", code=0 if kept else 3)
-    assert pl.read_parquet("out.parquet")["id"].to_list() == kept if kept else 'column "id"' in result.err
+    if kept:
+        assert pl.read_parquet("out.parquet")["id"].to_list() == kept
+    else:
+        assert 'column "id"' in result.err
 
 
 def test_a_sheet_gets_numbers_that_it_would_round_as_text(cli):
@@ -249,5 +262,5 @@ for _ in range(2):
 
 @pytest.mark.slow
 @needs_linux
-def test_a_forked_child_reads_or_says_at_once_why_it_cannot(python):
+def test_a_forked_child_reads_its_input_or_fails_at_once_with_the_reason(python):
     assert python("-c", FORKING) == "[300, 1, 1, 2] 2\n[True, True, 1, 2] 2\n"

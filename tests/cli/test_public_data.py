@@ -12,15 +12,17 @@ TARGETS = {"adult": "income", "letter": "letter", "mushroom": "class", "spambase
 
 @pytest.fixture
 def score(cli, public_data):
+    """Return a function that fits a model on a data set's training rows, and returns its metrics on the test rows."""
+
     def score(name, *options):
         if name == "adult":
             train, test = public_data / "adult_train.csv.gz", public_data / "adult_test.csv.gz"
         else:
             rows = pl.read_csv(next(public_data.glob(f"{name}.csv*")), infer_schema=False)
-            held_out = np.arange(len(rows)) >= 16_000 if name == "letter" else np.arange(len(rows)) % 5 == 4
+            is_test = np.arange(len(rows)) >= 16_000 if name == "letter" else np.arange(len(rows)) % 5 == 4
             train, test = "train.csv", "test.csv"
-            rows.filter(~held_out).write_csv(train)
-            rows.filter(held_out).write_csv(test)
+            rows.filter(~is_test).write_csv(train)
+            rows.filter(is_test).write_csv(test)
         cli("fit", train, "--target", TARGETS[name], "-o", "model.fclf", *options)
         return json.loads(cli("evaluate", "model.fclf", test, "--json").out)
 
@@ -44,7 +46,7 @@ def test_knn_on_mushroom(score):
 
 
 @pytest.mark.parametrize(("name", "baseline"), [("adult", 0.8531), ("letter", 0.7730), ("spambase", 0.9217)])
-def test_the_default_model_reaches_the_accuracy_of_scikit_learn_with_glue_code(score, name, baseline):
+def test_the_default_model_reaches_the_accuracy_of_scikit_learn_with_preprocessing(score, name, baseline):
     assert score(name)["accuracy"] >= baseline - 0.003
 
 

@@ -1,3 +1,5 @@
+"""Tests of the commands that select a model, set its decision rule, and inspect or explain it."""
+
 import io
 import json
 from pathlib import Path
@@ -28,25 +30,25 @@ def evaluation(cli, *arguments):
 
 
 def test_compare_saves_the_winner_refitted(cli):
-    board = json.loads(cli("compare", *ROWS, "--json", "-o", "m.fclf").out)
-    cli("fit", *ROWS, "--model", board["best"], "-o", "plain.fclf")
-    assert len(board["results"]) == 7
+    leaderboard = json.loads(cli("compare", *ROWS, "--json", "-o", "m.fclf").out)
+    cli("fit", *ROWS, "--model", leaderboard["best"], "-o", "plain.fclf")
+    assert len(leaderboard["results"]) == 7
     assert cli("predict", "m.fclf", "rows.csv").out == cli("predict", "plain.fclf", "rows.csv").out
 
 
-@pytest.mark.parametrize(("flag", "kind"), [("--group", "by group"), ("--time", "by time")])
-def test_a_column_can_set_the_folds(cli, rows, flag, kind):
+@pytest.mark.parametrize(("flag", "description"), [("--group", "by group"), ("--time", "by time")])
+def test_a_column_can_set_the_folds(cli, rows, flag, description):
     rows.assign(day=[f"{1 + i % 28}/01/2024" for i in range(len(rows))]).to_csv("rows.csv", index=False)
-    assert kind in cli("compare", *ROWS, flag, "day", "--model", "lda,tree", "-o", "m.fclf").out
+    assert description in cli("compare", *ROWS, flag, "day", "--model", "lda,tree", "-o", "m.fclf").out
     assert "day" not in fastclf.load("m.fclf").feature_names_in_
 
 
 def test_tune_takes_a_grid_beside_fixed_settings(cli):
     arguments = "--model", "knn", "--grid", "n_neighbors=3..9", "--set", "weights=distance", "--score", "auc"
-    board = json.loads(cli("tune", *ROWS, *arguments, "--json", "-o", "m.fclf").out)
+    leaderboard = json.loads(cli("tune", *ROWS, *arguments, "--json", "-o", "m.fclf").out)
     model = fastclf.load("m.fclf")
-    assert (len(board["results"]), board["score"]) == (8, "auc")
-    assert (model.n_neighbors, model.weights) == (board["best_settings"]["n_neighbors"], "distance")
+    assert (len(leaderboard["results"]), leaderboard["score"]) == (8, "auc")
+    assert (model.n_neighbors, model.weights) == (leaderboard["best_settings"]["n_neighbors"], "distance")
 
 
 @pytest.mark.parametrize(
@@ -61,11 +63,13 @@ def test_predict_obeys_a_decision_whether_it_is_saved_or_given(cli, rule):
     assert predictions(cli, *rule).equals(saved)
 
 
-def test_a_threshold_is_chosen_on_held_out_rows(cli):
+def test_a_threshold_is_chosen_on_validation_rows(cli):
     assert "validation rows: recall 0.9" in cli("fit", *ROWS, "--sensitivity", 0.9, "-o", "m.fclf").err
     assert fastclf.load("m.fclf").threshold_ < 0.45
     cli("decide", "m.fclf", "rows.csv", "--precision", 0.9, "--positive", "A", "-o", "m.fclf")
-    assert (evaluation(cli)["positive"], evaluation(cli)["ppv"] >= 0.9) == ("a", True)
+    result = evaluation(cli)
+    assert result["positive"] == "a"
+    assert result["ppv"] >= 0.9
 
 
 def test_a_requirement_that_is_not_met_exits_with_6_after_the_results(cli):
@@ -73,7 +77,9 @@ def test_a_requirement_that_is_not_met_exits_with_6_after_the_results(cli):
     auc = evaluation(cli)["auc"]
     cli("evaluate", "m.fclf", "rows.csv", "--require", f"auc>={auc}", "--require", "log_loss<1")
     failed = cli("evaluate", "m.fclf", "rows.csv", "--require", f"auc>{auc}", "--report", "r.html", code=6)
-    assert ("not met" in failed.err, "accuracy" in failed.out, Path("r.html").exists()) == (True, True, True)
+    assert "not met" in failed.err
+    assert "accuracy" in failed.out
+    assert Path("r.html").exists()
     cli("evaluate", "m.fclf", "rows.csv", "--require", "auc", code=2)
 
 
@@ -84,28 +90,28 @@ def test_explain_counts_rows_from_one(cli, rows):
     assert "300" in cli("explain", "m.fclf", "rows.csv", "--row", 301, code=2).err
 
 
-def test_inspect_and_fit_warn_of_an_identifier_and_a_leak(cli, rows):
+def test_inspect_and_fit_warn_of_an_identifier_and_of_target_leakage(cli, rows):
     rows.assign(id=range(len(rows)), verdict=rows["grade"] + "!").to_csv("rows.csv", index=False)
-    for said in (cli("inspect", *ROWS).out, cli("fit", *ROWS, "-o", "m.fclf").err):
-        assert '"id" looks like an identifier' in said
-        assert '"verdict" predicts the target almost perfectly' in said
+    for printed in (cli("inspect", *ROWS).out, cli("fit", *ROWS, "-o", "m.fclf").err):
+        assert '"id" looks like an identifier' in printed
+        assert '"verdict" predicts the target almost perfectly' in printed
     assert "warning" not in cli("fit", *ROWS, "--drop", "id,verdict", "-o", "m.fclf").err
     assert len(json.loads(cli("inspect", "rows.csv", "--json").out)["columns"]) == 7
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "least"),
+    ("name", "options", "min_accuracy"),
     [
         ("adult_test.csv.gz", ["--target", "income"], 0.84),
         ("titanic.csv", ["--target", "Survived", "--drop", "PassengerId,Name,Ticket,Cabin"], 0.79),
         ("letter.csv.gz", ["--target", "letter"], 0.94),
     ],
 )
-def test_three_commands_lead_from_a_raw_file_to_an_understood_model(cli, public_data, name, options, least):
+def test_three_commands_lead_from_a_raw_file_to_an_understood_model(cli, public_data, name, options, min_accuracy):
     data = public_data / name
-    board = json.loads(cli("compare", data, *options, "--json").out)
-    assert [result["error"] for result in board["results"]] == [None] * 7
-    tuned = json.loads(cli("tune", data, *options, "--model", board["best"], "--json", "-o", "m.fclf").out)
-    assert min(board["results"][0]["mean"], tuned["results"][0]["mean"]) > least
+    leaderboard = json.loads(cli("compare", data, *options, "--json").out)
+    assert [result["error"] for result in leaderboard["results"]] == [None] * 7
+    tuned = json.loads(cli("tune", data, *options, "--model", leaderboard["best"], "--json", "-o", "m.fclf").out)
+    assert min(leaderboard["results"][0]["mean"], tuned["results"][0]["mean"]) > min_accuracy
     assert "Row 1" in cli("explain", "m.fclf", data).out
-    cli("evaluate", "m.fclf", data, "--report", "report.html", "--require", f"accuracy>{least}")
+    cli("evaluate", "m.fclf", data, "--report", "report.html", "--require", f"accuracy>{min_accuracy}")

@@ -1,3 +1,5 @@
+"""Tests of the `fastclf tagger` commands, and of reading CoNLL-U."""
+
 import gzip
 import json
 from pathlib import Path
@@ -12,12 +14,15 @@ from tests.samples import toy_treebank
 
 
 def line(number, word, tag="_", misc="_"):
+    """Return one word's line of CoNLL-U. Its XPOS field is the tag in lower case."""
     return f"{number}\t{word}\t_\t{tag}\t{tag.lower()}\t_\t_\t_\t_\t{misc}\n"
 
 
 TREEBANK = "".join(
-    f"# sent_id = {n}\n{line('1-2', 'both')}" + "".join(map(line, range(1, 9), *own)) + f"{line('1.1', 'none')}\n"
-    for n, own in enumerate(zip(*toy_treebank(), strict=True))
+    f"# sent_id = {n}\n{line('1-2', 'both')}"
+    + "".join(map(line, range(1, 9), *words_and_their_tags))
+    + f"{line('1.1', 'none')}\n"
+    for n, words_and_their_tags in enumerate(zip(*toy_treebank(), strict=True))
 )
 
 
@@ -101,7 +106,7 @@ def test_a_treebank_reads_the_same_however_it_was_saved(saved):
         (line(2, "hit\udce9", "VERB"), "--encoding"),
     ],
 )
-def test_a_malformed_line_is_an_error_with_its_number(cli, command, bad, message):
+def test_a_malformed_line_is_an_error_with_its_line_number(cli, command, bad, message):
     Path("bad").write_bytes((TREEBANK + line(1, "Bob", "PROPN") + bad).encode(errors="surrogateescape"))
     error = cli("tagger", *command, "bad", code=3).err
     assert f"bad, line {TREEBANK.count(chr(10)) + 2}: " in error
@@ -109,7 +114,7 @@ def test_a_malformed_line_is_an_error_with_its_number(cli, command, bad, message
     assert not Path("new").exists()
 
 
-def test_what_cannot_be_done_is_named(cli):
+def test_invalid_uses_give_clear_errors(cli):
     assert "line 1: the word has no UPOS" in cli("tagger", "fit", "-", "-o", "new", stdin=line(1, "a"), code=3).err
     assert "no word to tag" in cli("tagger", "predict", "t.fclf", "-", stdin="\n", code=3).err
     assert "the limit" in cli("tagger", "predict", "t.fclf", "-", stdin="a " * 100_002, code=3).err

@@ -1,3 +1,5 @@
+"""Tests of free-text columns (--text) on the command line."""
+
 import json
 from pathlib import Path
 
@@ -19,7 +21,7 @@ FIT = "fit", "--target", "kind", "--text", "Subject,body", "-o", "m.fclf"
 
 @pytest.fixture(autouse=True)
 def rows(cli, monkeypatch):
-    """In several chunks, of which the first have no body at all."""
+    """Write the messages so that they are read in several chunks, of which the first ones have no body at all."""
     monkeypatch.setattr(lines, "BLOCK_BYTES", 2000)
     monkeypatch.setattr(head, "HEAD_ROWS", 50)
     X.with_columns(kind=y).write_csv("rows.csv")
@@ -28,16 +30,17 @@ def rows(cli, monkeypatch):
 
 @pytest.mark.quick_sample(every=5)
 @pytest.mark.parametrize("model", ["logistic", "naive-bayes"])
-@pytest.mark.parametrize("more", [["rows.csv"], ["rows.parquet"], ["rows.csv", "--sample", 1000]])
-def test_a_file_gives_the_model_of_its_rows_in_memory(cli, model, more):
-    cli(*FIT, *more, "--model", model)
-    expected, found = preset(model).set_params(text_features=["subject", "body"]).fit(X, y), fastclf.load("m.fclf")
+@pytest.mark.parametrize("arguments", [["rows.csv"], ["rows.parquet"], ["rows.csv", "--sample", 1000]])
+def test_a_file_gives_the_model_of_its_rows_in_memory(cli, model, arguments):
+    cli(*FIT, *arguments, "--model", model)
+    expected = preset(model).set_params(text_features=["subject", "body"]).fit(X, y)
+    found = fastclf.load("m.fclf")
     assert (found.fitted_.schema.texts, found.text_features) == (expected.fitted_.schema.texts, ["subject", "body"])
-    scored = pl.read_csv(cli("predict", "m.fclf", more[0]).out.encode())
+    scored = pl.read_csv(cli("predict", "m.fclf", arguments[0]).out.encode())
     np.testing.assert_allclose(scored["p_1"], expected.predict_proba(X)[:, 1], atol=1e-4)
 
 
-def test_digits_and_markers_of_gaps_are_words_in_a_text(cli):
+def test_digits_and_missing_value_markers_are_words_in_a_text(cli):
     Path("digits.csv").write_text("subject,body,kind\n007,NA,a\n1.50,null,b\n")
     cli(*FIT, "digits.csv")
     assert [text.levels for text in fastclf.load("m.fclf").fitted_.schema.texts] == [("007", "1", "50"), ("na", "null")]
@@ -51,7 +54,7 @@ def test_every_command_takes_text(cli):
     assert "body: said" in cli("explain", "m.fclf", "rows.csv", "--row", X["body"].is_not_null().arg_max() + 1).out
 
 
-def test_what_cannot_be_done_is_named(cli, monkeypatch):
+def test_invalid_uses_give_clear_errors(cli, monkeypatch):
     for model in ("knn", "lda", "qda", "tree"):
         assert "cannot learn from text" in cli(*FIT, "rows.csv", "--model", model, code=2).err
     assert "the target or is dropped" in cli(*FIT, "rows.csv", "--drop", "body", code=2).err

@@ -1,3 +1,5 @@
+"""Tests of `fastclf warmup`, which compiles every kernel ahead of its first use."""
+
 from pathlib import Path
 
 import pytest

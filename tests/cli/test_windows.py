@@ -1,4 +1,4 @@
-"""What Windows does differently, imitated so that it is tested everywhere."""
+"""Simulate what Windows does differently, so that it is tested on every platform."""
 
 import os
 import subprocess
