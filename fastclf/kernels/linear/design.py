@@ -1,12 +1,16 @@
-"""The design matrix, never built: standardised numbers, a sparse block and category codes, read in place.
+"""The design matrix, which is never built: kernels read numbers, sparse values and category codes in place.
 
-Its columns are *terms*. The dense ones come first: the numbers, the constant 1, and a flag for each
-number that has gaps. Then come the sparse columns, and then a term for every code of every category.
-Coefficients are ``coefs[term, score]``, with a score per class under softmax and otherwise one.
+Its columns are called *terms*. The dense terms come first: the standardised numbers, the constant 1, and a
+missing-value indicator for each number that has missing values. Then come the sparse columns, and then a one-hot term
+for every code of every categorical column. A *score* is a linear predictor. Coefficients are ``coefs[term, score]``,
+with a score per class under softmax and otherwise one.
 
-Every design has the same type, so that a kernel is compiled once for all kinds of input. An absent part is empty, and
-an array of floats comes as a pair, float32 and float64, of which one is empty. A kernel is compiled again only for
-one score or several: one score's coefficients are a vector.
+Kernels work on a *strip* of a few standardised rows at a time, or on its transpose, a *panel* (see `kernels.strips`). A
+*tile* is a group of SIMD vectors, `LANES` numbers wide and up to `TALL` high.
+
+Every design has the same type, so that a kernel is compiled once for all types of input. An absent part is empty, and
+an array of floats comes as a pair, float32 and float64, of which one is empty. A kernel is compiled twice only because
+one score's coefficients are a vector, while those of several scores are a matrix.
 """
 
 from typing import NamedTuple
@@ -47,11 +51,13 @@ class Sparse(NamedTuple):
         return len(self.columns) == 0
 
     def span(self, row: int) -> tuple[int, int]:
+        """Return the range of indices that `entry` accepts for a row."""
         return self.row_starts[row], self.row_starts[row + 1]
 
-    def entry(self, row: int, place: int) -> tuple[int, float]:
-        value = self.values32[place] if len(self.values32) else self.values64[place]
-        return self.start + self.columns[place], value
+    def entry(self, row: int, index: int) -> tuple[int, float]:
+        """Return the term and the value of one stored entry."""
+        value = self.values32[index] if len(self.values32) else self.values64[index]
+        return self.start + self.columns[index], value
 
 
 @record
@@ -60,6 +66,7 @@ class Levels(NamedTuple):
 
     codes: Integers
     starts: Integers
+    """The first term of each categorical column."""
 
     def is_empty(self) -> bool:
         return len(self.starts) == 0
@@ -67,20 +74,22 @@ class Levels(NamedTuple):
     def span(self, row: int) -> tuple[int, int]:
         return 0, len(self.starts)
 
-    def entry(self, row: int, place: int) -> tuple[int, float]:
-        return self.starts[place] + self.codes[row, place], 1.0
+    def entry(self, row: int, index: int) -> tuple[int, float]:
+        return self.starts[index] + self.codes[row, index], 1.0
 
 
 Part = Sparse | Levels
 
 
 class Design(NamedTuple):
+    """The rows of a table, with all that a kernel needs to turn them into terms."""
+
     numbers32: Floats
     numbers64: Floats
     scaling: Scaling
     """Padded to whole tiles. The column after the numbers has the centre -1, which makes it the constant."""
     indicator_columns: Integers
-    """The numbers that have a flag."""
+    """The numeric columns that have a missing-value indicator."""
     sparse: Sparse
     levels: Levels
     n_dense: int
@@ -92,40 +101,45 @@ class Design(NamedTuple):
 
     @property
     def width(self) -> int:
-        """The columns of a strip."""
+        """The number of columns in a strip: the dense terms, padded to whole tiles."""
         return len(self.scaling.centres)
 
     @property
     def entries_per_row(self) -> float:
-        """Sparse values and category codes."""
+        """The mean number of sparse values and category codes in a row."""
         return len(self.sparse.columns) / max(1, self.n_rows) + len(self.levels.starts)
 
 
 class Workspace(NamedTuple):
+    """The buffers in which one thread scores a strip of rows."""
+
     strip: Floats
     panel: Floats
-    """Empty for a single score."""
+    """The transposed strip. It is empty for a single score."""
     scores: Floats
-    """``scores[score, row]``, with a spare row."""
+    """``scores[score, row]``, with room for one extra score."""
     spare: Floats
-    """One row's scores, side by side."""
+    """A scratch buffer that holds one row's scores contiguously."""
 
     @classmethod
     def of(cls, design: Design, n_scores: int) -> "Workspace":
-        n_rows, width = design.n_rows, design.width
+        n_rows = design.n_rows
+        width = design.width
         is_short = n_rows <= LANES  # aligning would then take longer than the work
         height = LANES if is_short else min(strip_height(width), round_up(n_rows, LANES))
-        shapes = (height, width), (width * (n_scores > 1), height), (padded_scores(n_scores) + 1, height)
+        panel_rows = width if n_scores > 1 else 0
+        shapes = (height, width), (panel_rows, height), (padded_scores(n_scores) + 1, height)
         strip, panel, scores = map(np.zeros, shapes) if is_short else (aligned_zeros(*shape) for shape in shapes)
         return cls(strip, panel, scores, np.zeros(round_up(n_scores, LANES)))
 
 
 def padded_scores(n_scores: int) -> int:
+    """Return the number of scores, rounded up to whole tiles if there are several."""
     return 1 if n_scores == 1 else round_up(n_scores, TALL)
 
 
 def with_slack(coefs: Floats) -> Floats:
-    """A copy as kernels take it, with zeros after its end for a tile to run over."""
+    """Return a copy of the coefficients for a kernel, followed in memory by zeros that a tile may read past the end."""
     array = np.zeros(coefs.size + LANES + TALL)[: coefs.size]
     array[:] = coefs.ravel()
     return array if coefs.shape[1] == 1 else array.reshape(coefs.shape)
@@ -133,7 +147,7 @@ def with_slack(coefs: Floats) -> Floats:
 
 @inline
 def dense_terms(design: Design, row: int, out: Floats) -> None:
-    """Write one row's standardised numbers, the constant, and the flags for missing values."""
+    """Write one row's standardised numbers, the constant, and the missing-value indicators."""
     if len(design.numbers32):
         _dense_terms(design.numbers32[row], design.scaling, design.indicator_columns, out)
     else:
@@ -143,19 +157,21 @@ def dense_terms(design: Design, row: int, out: Floats) -> None:
 @inline
 def _dense_terms(numbers: Floats, scaling: Scaling, indicator_columns: Integers, out: Floats) -> None:
     standardise(numbers, scaling, out)
-    for flag in range(len(indicator_columns)):
-        out[len(numbers) + 1 + flag] = numbers[indicator_columns[flag]] != numbers[indicator_columns[flag]]
+    for indicator in range(len(indicator_columns)):
+        out[len(numbers) + 1 + indicator] = (
+            numbers[indicator_columns[indicator]] != numbers[indicator_columns[indicator]]
+        )
 
 
 @inline
 def score_strip(
     design: Design, coefs: Floats, offsets: Floats, first: int, n_rows: int, space: Workspace, scores: Floats
 ) -> None:
-    """``scores[:, i] = offset + terms @ coefs`` for the rows from `first` on. Their strip is left in place."""
+    """Set ``scores[:, i] = offset + terms @ coefs`` for the rows from `first` on. Their strip stays in `space`."""
     for k in range(len(scores)):
         for i in range(0, n_rows, LANES):
-            given = k < len(offsets)
-            store(at(scores[k], i), widened(at(offsets[k], first + i), n_rows - i) if given else filled(0.0))
+            has_offset = k < len(offsets)
+            store(at(scores[k], i), widened(at(offsets[k], first + i), n_rows - i) if has_offset else filled(0.0))
     for i in range(n_rows):
         dense_terms(design, first + i, space.strip[i])
     if coefs.ndim == 1:  # too little work to pay for a panel
@@ -172,45 +188,46 @@ def score_strip(
 
 
 @inline
-def gather(part: Part, coefs: Floats, first: int, n_rows: int, spare: Floats, scores: Floats) -> None:
+def gather(part: Part, coefs: Floats, first: int, n_rows: int, scratch: Floats, scores: Floats) -> None:
+    """Add the contribution of one part's terms to the scores of the rows from `first` on."""
     if part.is_empty():
         return
     for i in range(n_rows):
         start, stop = part.span(first + i)
         if coefs.ndim == 1:
             total = 0.0
-            for place in range(start, stop):
-                term, value = part.entry(first + i, place)
+            for index in range(start, stop):
+                term, value = part.entry(first + i, index)
                 total += value * coefs[term]
             scores[0, i] += total
         else:
             for k in range(0, coefs.shape[1], LANES):
                 totals = filled(0.0)
-                for place in range(start, stop):
-                    term, value = part.entry(first + i, place)
+                for index in range(start, stop):
+                    term, value = part.entry(first + i, index)
                     totals += by_lane(at(coefs[term], k)) * value
-                store(at(spare, k), totals)
+                store(at(scratch, k), totals)
             for k in range(coefs.shape[1]):
-                scores[k, i] += spare[k]
+                scores[k, i] += scratch[k]
 
 
 @inline
-def scatter(part: Part, gradient: Floats, first: int, n_rows: int, spare: Floats, residuals: Floats) -> None:
-    """``gradient += terms.T @ residuals.T`` over one part's terms: the reverse of `gather`."""
+def scatter(part: Part, gradient: Floats, first: int, n_rows: int, scratch: Floats, residuals: Floats) -> None:
+    """Add ``terms.T @ residuals.T`` to the gradient, for one part's terms. This is the transpose of `gather`."""
     if part.is_empty():
         return
     for i in range(n_rows):
         start, stop = part.span(first + i)
         if gradient.ndim == 1:
             residual = residuals[0, i]
-            for place in range(start, stop):
-                term, value = part.entry(first + i, place)
+            for index in range(start, stop):
+                term, value = part.entry(first + i, index)
                 gradient[term] += value * residual
         else:
-            for k in range(len(spare)):
-                spare[k] = residuals[k, i] if k < gradient.shape[1] else 0.0
+            for k in range(len(scratch)):
+                scratch[k] = residuals[k, i] if k < gradient.shape[1] else 0.0
             for k in range(0, gradient.shape[1], LANES):
-                row = by_lane(at(spare, k))
-                for place in range(start, stop):
-                    term, value = part.entry(first + i, place)
+                row = by_lane(at(scratch, k))
+                for index in range(start, stop):
+                    term, value = part.entry(first + i, index)
                     store(at(gradient[term], k), by_lane(at(gradient[term], k)) + row * value)

@@ -16,7 +16,7 @@ ONES = np.ones(LANES)
 
 
 class Response(NamedTuple):
-    """What goes with each row of a design. `weights` and `offsets` are empty if there are none."""
+    """The target, weight and offsets of each row of a design. `weights` and `offsets` are empty if there are none."""
 
     targets: Array
     weights: Floats
@@ -25,21 +25,24 @@ class Response(NamedTuple):
 
 
 def pass_work(design: Design, n_scores: int) -> float:
-    """The time that one row takes in `loss_and_gradient`, counted in cells read from memory."""
+    """Estimate the time that one row takes in `loss_and_gradient`, in units of one number read from memory."""
     dense = design.width * (0.8 + padded_scores(n_scores) / 10)
     return dense + design.entries_per_row * (1.5 + n_scores / 4) + 2 * n_scores + 2
 
 
 def loss_and_gradient(loss: Loss, design: Design, response: Response, coefs: Floats) -> tuple[float, Floats]:
-    """The weighted sum of the rows' losses, and its derivatives by the coefficients."""
-    n_scores, coefs = coefs.shape[1], with_slack(coefs)
+    """Return the weighted sum of the rows' losses, and its gradient with respect to the coefficients."""
+    n_scores = coefs.shape[1]
+    coefs = with_slack(coefs)
 
     def add_up(rows: slice) -> Floats:
+        # The loss and the gradient share one array, so that `sum_blocks` adds both.
         packed = np.zeros(1 + coefs.size + LANES)
         gradient = packed[1 : 1 + coefs.size].reshape(coefs.shape)
-        space, dense = Workspace.of(design, n_scores), aligned_zeros(padded_scores(n_scores), design.width)
-        packed[0] = _add_up(loss, design, response, coefs, rows.start, rows.stop, space, dense, gradient)
-        gradient.reshape(-1, n_scores)[: design.n_dense] = dense[:n_scores, : design.n_dense].T
+        space = Workspace.of(design, n_scores)
+        dense_gradient = aligned_zeros(padded_scores(n_scores), design.width)
+        packed[0] = _add_up(loss, design, response, coefs, rows.start, rows.stop, space, dense_gradient, gradient)
+        gradient.reshape(-1, n_scores)[: design.n_dense] = dense_gradient[:n_scores, : design.n_dense].T
         return packed
 
     with np.errstate(over="ignore", invalid="ignore"):
@@ -56,10 +59,15 @@ def _add_up(
     start: int,
     stop: int,
     space: Workspace,
-    dense: Floats,
+    dense_gradient: Floats,
     gradient: Floats,
 ) -> float:
-    total, scores = filled(0.0), space.scores
+    """Return the loss of a range of rows, and accumulate its gradient.
+
+    The dense terms' part goes to ``dense_gradient[score, term]``, and the rest to ``gradient[term, score]``.
+    """
+    total = filled(0.0)
+    scores = space.scores
     for first in range(start, stop, len(space.strip)):
         n_rows = min(len(space.strip), stop - first)
         score_strip(design, coefs, response.offsets, first, n_rows, space, scores)
@@ -69,9 +77,9 @@ def _add_up(
             weight = widened(weights, n_rows - i)
             total += where(weight > 0.0, weight * loss.respond(scores, i, y, weight), 0.0)
         if coefs.ndim == 1:
-            multiply_vector(dense[0], scores[0], space.strip, n_rows)
+            multiply_vector(dense_gradient[0], scores[0], space.strip, n_rows)
         else:
-            multiply(dense, scores.T, space.strip, n_rows, coefs.shape[1], dense.shape[1])
+            multiply(dense_gradient, scores.T, space.strip, n_rows, coefs.shape[1], dense_gradient.shape[1])
         scatter(design.sparse, gradient, first, n_rows, space.spare, scores)
         scatter(design.levels, gradient, first, n_rows, space.spare, scores)
     return lane_sum(total)

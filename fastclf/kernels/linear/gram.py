@@ -1,4 +1,8 @@
-"""Weighted cross-products of the terms, Σ h x x', from which every family's Hessian is made."""
+"""Gram matrices: the weighted cross-products of the terms, Σ h x x', from which every family's Hessian is made.
+
+A *term* is a column of the design matrix (see `kernels.linear.design`). The dense terms of several rows are *held* in a
+buffer and multiplied together. The products that involve sparse or one-hot terms are added row by row.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,35 +17,45 @@ from fastclf.kernels.strips import add_products
 from fastclf.kernels.threads import BLOCK_CELLS, blocks, parallel_map, sum_blocks, thread_count
 
 SLACK = 8
-"""Zeros after a held row, for a tall tile to run over."""
+"""The number of zeros after each held row, which a tall tile may read past the row's end."""
 
 HELD_ROWS = 96
-"""Rows multiplied at once: enough to pay for loading and storing the sums."""
+"""The number of rows that are multiplied at once: enough to pay for loading and storing the sums."""
 
-WIDE, WIDE_ROWS, BAND = 320, 512, 192
-"""From this many dense terms, held rows outgrow the cache. BLAS then takes more of them, a band of terms at a time."""
+WIDE = 320
+"""From this many dense terms on, the held rows outgrow the cache, and BLAS multiplies them instead."""
+
+WIDE_ROWS = 512
+"""The number of rows that are held for BLAS."""
+
+BAND = 192
+"""The number of terms, or rows of the Gram matrix, in each call to BLAS."""
 
 
 class Weighting(NamedTuple):
     """Several weights for each row of a block: ``h[m] = left[pairs[m, 0]] * right[pairs[m, 1]]``.
 
-    Rows lighter than their threshold, ``floors[m] * eases[row]``, are thinned: now and then one is
-    taken at that weight, in place of several. The sum is then a fair estimate. Floors of 0 make it exact.
+    Rows whose weight is below their threshold, ``floors[m] * floor_factors[row]``, are subsampled: whenever their
+    weights add up to a threshold, one row is taken at that weight in place of them all. The sum is then a fair
+    estimate. Floors of 0 make it exact.
     """
 
     left: Floats
     right: Floats
     pairs: Integers
     floors: Floats
-    eases: Floats
+    floor_factors: Floats
 
 
 class Held(NamedTuple):
-    """The rows that wait to be multiplied, and the latest one's other terms."""
+    """A buffer of rows that wait to be multiplied."""
 
     plain: Floats
+    """Each row's dense terms."""
     weighted: Floats
+    """Each row's dense terms, times its weight."""
     terms: Integers
+    """The latest row's non-zero sparse and one-hot terms. `values` has their values."""
     values: Floats
 
     @classmethod
@@ -51,13 +65,16 @@ class Held(NamedTuple):
 
 
 def padded_side(design: Design, size: int) -> int:
-    """The side of a matrix that holds the products of `size` terms, and whatever tiles write beyond them."""
-    return size and max(size, round_up(design.n_dense, TALL), design.width)
+    """Return the side of a matrix that holds the products of `size` terms, and whatever tiles write beyond them."""
+    if size == 0:
+        return 0
+    return max(size, round_up(design.n_dense, TALL), design.width)
 
 
 def gram_work(design: Design, size: int) -> float:
-    """The time that one row takes in one of the `grams`, in the units of `pass_work`."""
-    entries, width = design.entries_per_row, design.width
+    """Estimate the time that one row takes in one Gram matrix, in the units of `gradient.pass_work`."""
+    entries = design.entries_per_row
+    width = design.width
     work = 4 + width / 2 + entries + (width * (width + 14) / 44 if size else 0)
     return work + (entries * (width / 8 + entries / 3) if size > design.n_dense else 0)
 
@@ -65,32 +82,43 @@ def gram_work(design: Design, size: int) -> float:
 def grams(
     design: Design, weigh: Callable[[slice], Weighting], count: int, size: int, row_work: float
 ) -> tuple[Floats, Floats]:
-    """For each of `count` weights, the cross-products of the first `size` terms and the squares of all.
+    """Return, for each of `count` weights, the Gram matrix of the first `size` terms and the sums of squares of all.
 
-    `size` is 0, the number of dense terms, or the number of all terms. Only lower triangles are filled.
+    `size` is 0, the number of dense terms, or the number of all terms. Only lower triangles are filled. `weigh` gives
+    the weights of a block of rows, and `row_work` is the estimated time for one row.
     """
-    side, is_wide = padded_side(design, size), size > 0 and design.n_dense >= WIDE
+    side = padded_side(design, size)
+    is_wide = size > 0 and design.n_dense >= WIDE
     shape = count, side * side + max(design.n_terms, design.width)
 
     def split(packed: Floats) -> tuple[Floats, Floats]:
         return packed[: count * side**2].reshape(count, side, side), packed[count * side**2 :].reshape(count, -1)
 
     def add_up(rows: slice) -> Floats:
-        packed, weighting = np.zeros(shape[0] * shape[1]), weigh(rows)
+        packed = np.zeros(shape[0] * shape[1])
+        weighting = weigh(rows)
         products, squares = split(packed)
 
-        def of_weights(own: slice) -> None:
-            some = weighting._replace(pairs=weighting.pairs[own], floors=weighting.floors[own])
-            held, done = Held.of(design, WIDE_ROWS if is_wide else HELD_ROWS), 0
-            while done < rows.stop - rows.start:
-                done, n_held = _add_up(design, some, rows.start, done, size, held, products[own], squares[own])
+        def add_for_weights(chosen: slice) -> None:
+            subset = weighting._replace(pairs=weighting.pairs[chosen], floors=weighting.floors[chosen])
+            held = Held.of(design, WIDE_ROWS if is_wide else HELD_ROWS)
+            n_done = 0
+            while n_done < rows.stop - rows.start:
+                n_done, n_held = _add_up(
+                    design, subset, rows.start, n_done, size, held, products[chosen], squares[chosen]
+                )
                 if n_held:
-                    _release_wide(held, n_held, design.n_dense, products[own.start])
+                    _release_wide(held, n_held, design.n_dense, products[chosen.start])
 
-        # Many large results leave few blocks of rows. Threads that have none share a block's weights.
-        is_shared = thread_count() > 1 and (rows.stop - rows.start) * row_work > 2 * BLOCK_CELLS
-        at_once = 1 if is_wide else -(-count // (4 * thread_count())) if is_shared else count
-        parallel_map(of_weights, blocks(count, at_once))
+        # Large results mean few blocks of rows. To keep every thread busy, a block is also split by its weights.
+        is_split = thread_count() > 1 and (rows.stop - rows.start) * row_work > 2 * BLOCK_CELLS
+        if is_wide:
+            weights_per_task = 1
+        elif is_split:
+            weights_per_task = -(-count // (4 * thread_count()))
+        else:
+            weights_per_task = count
+        parallel_map(add_for_weights, blocks(count, weights_per_task))
         return packed
 
     with np.errstate(over="ignore", invalid="ignore"):
@@ -101,6 +129,8 @@ def grams(
 
 
 def _release_wide(held: Held, n_held: int, n_dense: int, products: Floats) -> None:
+    """Add the products among the held rows' dense terms with BLAS, one band of terms at a time."""
+
     @np.errstate(over="ignore", invalid="ignore")
     def add(band: slice) -> None:
         products[band, : band.stop] += held.weighted[:n_held, band].T @ held.plain[:n_held, : band.stop]
@@ -113,23 +143,29 @@ def _add_up(
     design: Design,
     weighting: Weighting,
     start: int,
-    done: int,
+    n_done: int,
     size: int,
     held: Held,
     products: Floats,
     squares: Floats,
 ) -> tuple[int, int]:
-    """Go on after `done` rows. Gives the rows now done, and how many it left held for `_release_wide`."""
-    n_rows, n_dense = len(weighting.eases), design.n_dense
+    """Accumulate the products of a block's rows, skipping the first `n_done`.
+
+    Return the number of rows that are now done, and the number that are left in `held` for `_release_wide`.
+    """
+    n_rows = len(weighting.floor_factors)
+    n_dense = design.n_dense
     for m in range(len(weighting.pairs)):
         left, right = weighting.left[weighting.pairs[m, 0]], weighting.right[weighting.pairs[m, 1]]
-        n_held, due = 0, 0.5
-        for i in range(done, n_rows):
-            weight, threshold = left[i] * right[i], weighting.floors[m] * weighting.eases[i]
+        n_held = 0
+        credit = 0.5  # the weight of the skipped rows, in thresholds; starting at a half rounds to the nearest
+        for i in range(n_done, n_rows):
+            weight = left[i] * right[i]
+            threshold = weighting.floors[m] * weighting.floor_factors[i]
             if weight < threshold:
-                due += weight / threshold
-                weight = threshold if due >= 1 else 0.0
-                due -= due >= 1
+                credit += weight / threshold
+                weight = threshold if credit >= 1 else 0.0
+                credit -= credit >= 1  # a comparison counts as 0 or 1, here and below
             if weight > 0:
                 take(design, start + i, weight, size, held, n_held, products[m], squares[m])
                 n_held += size > 0
@@ -168,19 +204,25 @@ def take(
 def _add_entries(
     part: Part, row: int, weight: float, size: int, held: Held, slot: int, count: int, products: Floats, squares: Floats
 ) -> int:
-    """Multiply each with the dense terms, the `count` entries before this part, and its own. Gives the new count."""
+    """Add the products of a row's entries in one part with its dense terms, its earlier entries and each other.
+
+    `count` is the number of the row's entries that `held` lists already. Return the new count.
+    """
     if part.is_empty():
         return count
-    (start, stop), weighted = part.span(row), held.weighted[slot]
-    for place in range(start, stop):
-        term, value = part.entry(row, place)
+    start, stop = part.span(row)
+    weighted = held.weighted[slot]
+    for index in range(start, stop):
+        term, value = part.entry(row, index)
         if term >= size:
             squares[term] += weight * value * value
             continue
-        line, held.terms[count], held.values[count] = products[term], term, value
+        gram_row = products[term]
+        held.terms[count] = term
+        held.values[count] = value
         count += 1
         for j in range(0, len(weighted) - SLACK, LANES):
-            store(at(line, j), by_lane(at(line, j)) + by_lane(at(weighted, j)) * value)
+            store(at(gram_row, j), by_lane(at(gram_row, j)) + by_lane(at(weighted, j)) * value)
         for b in range(count):
-            line[held.terms[b]] += weight * value * held.values[b]
+            gram_row[held.terms[b]] += weight * value * held.values[b]
     return count

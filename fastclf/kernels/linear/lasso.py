@@ -5,19 +5,21 @@ from fastclf.kernels.compiler import kernel
 
 
 @kernel
-def coordinate_descent(hessian: Floats, lasso: Floats, coefs: Floats, slopes: Floats, sweeps: int) -> float:
-    """Move each coefficient in turn to its best value, keeping the quadratic's `slopes` up to date.
+def coordinate_descent(hessian: Floats, lasso: Floats, coefs: Floats, gradient: Floats, sweeps: int) -> float:
+    """Minimise over each coefficient in turn, updating `coefs` and the quadratic's `gradient` in place.
 
-    Returns Σ h · change², which the objective fell by at least half of.
+    `lasso` is each coefficient's L1 strength, and `sweeps` the number of passes over the coefficients.
+    Return Σ hessian[j, j] · change². The objective fell by at least half of that.
     """
     gain = 0.0
     for _ in range(sweeps):
         for j in range(len(coefs)):
-            aim = coefs[j] * hessian[j, j] - slopes[j]
-            best = (aim - min(max(aim, -lasso[j]), lasso[j])) / hessian[j, j]
-            change, coefs[j] = best - coefs[j], best
+            target = coefs[j] * hessian[j, j] - gradient[j]
+            best = (target - min(max(target, -lasso[j]), lasso[j])) / hessian[j, j]  # soft thresholding
+            change = best - coefs[j]
+            coefs[j] = best
             if change != 0:
                 gain += hessian[j, j] * change * change
                 for i in range(len(coefs)):
-                    slopes[i] += change * hessian[j, i]
+                    gradient[i] += change * hessian[j, i]
     return gain

@@ -1,7 +1,7 @@
-"""Each family's loss, for a tile of rows.
+"""The loss of each GLM family, computed for one SIMD tile of rows at a time.
 
-``respond(scores, i, y, weight)`` returns the losses of the rows from i on, given ``scores[score, row]``,
-and overwrites those scores with the weighted derivatives of the loss: the residuals.
+η is a row's *score*, or linear predictor. ``respond(scores, i, y, weight)`` returns the losses of the rows from i on,
+given ``scores[score, row]``. It overwrites those scores with the weighted derivatives of the loss: the residuals.
 """
 
 from typing import Any, NamedTuple
@@ -26,15 +26,17 @@ class SquaredLoss(NamedTuple):
 
 @record
 class LogisticLoss(NamedTuple):
-    """log(1 + e^η) - y η, arranged so that a row far on its right side keeps its small loss and residual."""
+    """log(1 + e^η) - y η, arranged so that a confident, correct row keeps its small loss and residual."""
 
     n_scores: int = 1
 
     def respond(self, scores: Floats, i: int, y: Any, weight: Any) -> Any:
         log_odds = by_lane(at(scores[0], i))
         odds = exp(0.0 - magnitude(log_odds))
-        lesser = odds / (1.0 + odds)
-        store(at(scores[0], i), weight * where(log_odds > 0.0, (1.0 - y) - lesser, lesser - y))
+        smaller_probability = odds / (1.0 + odds)
+        store(
+            at(scores[0], i), weight * where(log_odds > 0.0, (1.0 - y) - smaller_probability, smaller_probability - y)
+        )
         return log1p(odds) + (larger(log_odds, 0.0) - y * log_odds)
 
 
@@ -45,11 +47,14 @@ class SoftmaxLoss(NamedTuple):
     n_scores: int
 
     def respond(self, scores: Floats, i: int, y: Any, weight: Any) -> Any:
-        top, others, own = highest(scores, self.n_scores, i), filled(0.0), filled(0.0)
+        top = highest(scores, self.n_scores, i)
+        others = filled(0.0)  # Σ e^(η - top) over the classes other than y
+        own = filled(0.0)  # η_y - top
         for k in range(self.n_scores):
-            gap = by_lane(at(scores[k], i)) - top
-            power = exp(gap)
-            others, own = others + where(y == k, 0.0, power), where(y == k, gap, own)
+            shifted = by_lane(at(scores[k], i)) - top
+            power = exp(shifted)
+            others = others + where(y == k, 0.0, power)
+            own = where(y == k, shifted, own)
             store(at(scores[k], i), power)
         own_power = exp(own)
         factor = weight / (others + own_power)

@@ -1,4 +1,4 @@
-"""Each row's scores, or the probabilities that they give."""
+"""Prediction: each row's scores (linear predictors), or the probabilities that they give."""
 
 import numpy as np
 
@@ -14,18 +14,20 @@ from fastclf.kernels.threads import map_tapered
 def predict(
     design: Design, coefs: Floats, offsets: Floats, form: int = RAW, temperature: float = 1.0, rows: slice | None = None
 ) -> Floats:
-    """A line for each of the rows, in one of the forms of `write_scores`.
+    """Return ``out[row, score]``. `form` is `RAW`, `PROBABILITIES` or `LOG_PROBABILITIES`.
 
     A single score is the log-odds of a second class, so as probabilities it gives two columns.
     """
     start, stop, _ = (rows or slice(None)).indices(design.n_rows)
-    n_scores, coefs = coefs.shape[1], with_slack(coefs)
+    n_scores = coefs.shape[1]
+    coefs = with_slack(coefs)
     out = np.empty((stop - start, n_scores if form == RAW else max(2, n_scores)))
 
     def fill(part: slice) -> None:
         space = Workspace.of(design, n_scores)
-        own = space.scores[out.shape[1] - n_scores :]
-        _predict(design, coefs, offsets, start + part.start, form, float(temperature), space, own, out[part])
+        # With one score and two columns, the first class's score stays 0 and the model's goes after it.
+        model_scores = space.scores[out.shape[1] - n_scores :]
+        _predict(design, coefs, offsets, start + part.start, form, float(temperature), space, model_scores, out[part])
 
     map_tapered(fill, len(out), pass_work(design, n_scores) / 2)
     return out
@@ -40,12 +42,12 @@ def _predict(
     form: int,
     temperature: float,
     space: Workspace,
-    own_scores: Floats,
+    model_scores: Floats,
     out: Floats,
 ) -> None:
     for first in range(0, len(out), len(space.strip)):
         n_rows = min(len(space.strip), len(out) - first)
         for i in range(0, n_rows, LANES):
             store(at(space.scores[0], i), filled(0.0))
-        score_strip(design, coefs, offsets, start + first, n_rows, space, own_scores)
+        score_strip(design, coefs, offsets, start + first, n_rows, space, model_scores)
         write_scores(space.scores, n_rows, form, temperature, out, first)
