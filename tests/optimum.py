@@ -1,36 +1,37 @@
-"""How far a fitted linear model is from its optimum, worked out afresh in plain NumPy."""
+"""Measure how far a fitted linear model is from its optimum, independently and in plain NumPy."""
 
 import numpy as np
 from scipy.special import expit, softmax
 
 
 def distance(model, X, y, weights=None):
-    """The largest gradient per row in standardised units, and the largest error in standard errors.
+    """Return the largest mean gradient in standardised units, and the largest error in standard errors.
 
-    For a model with an intercept and no L1 penalty, given X as the matrix that its `coef_` multiplies.
+    The model must have an intercept and no L1 penalty. X is the matrix that its `coef_` multiplies.
     """
     weights = np.ones(len(X)) if weights is None else weights
     coefs = np.atleast_2d(model.coef_)
     scores = X @ coefs.T + model.intercept_
     family = getattr(model, "family", "softmax" if len(coefs) > 1 else "binomial")
     target = (y[:, None] == model.classes_)[:, -len(coefs) :] if hasattr(model, "classes_") else y[:, None]
-    means = {"binomial": expit, "softmax": lambda s: softmax(s, axis=1), "gaussian": np.copy}.get(family, np.exp)(
-        scores
-    )
+    inverse_links = {"binomial": expit, "softmax": lambda s: softmax(s, axis=1), "gaussian": np.copy}
+    means = inverse_links.get(family, np.exp)(scores)
     residuals = 1 - target / means if family == "gamma" else means - target
 
-    spread = np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
-    Z = np.column_stack([(X - X.mean(axis=0)) / spread, np.ones(len(X))])
-    ridge = np.r_[np.ones(len(spread)) if model.scale else spread**-2, 0] / model.C
-    gradient = (residuals * weights[:, None]).T @ Z + ridge * np.column_stack([coefs * spread, model.intercept_])
+    deviations = np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
+    Z = np.column_stack([(X - X.mean(axis=0)) / deviations, np.ones(len(X))])
+    ridge = np.r_[np.ones(len(deviations)) if model.scale else deviations**-2, 0] / model.C
+    gradient = (residuals * weights[:, None]).T @ Z + ridge * np.column_stack([coefs * deviations, model.intercept_])
 
-    def bend(a, b):
+    def second_derivative(a, b):
         if family in ("binomial", "softmax"):
             return means[:, a] * ((a == b) - means[:, b])
         return means[:, 0] if family == "poisson" else 1.0
 
     free = range(len(coefs) - (family == "softmax" and np.isinf(model.C)))
-    hessian = np.block([[(Z.T * (weights * bend(a, b))) @ Z + (a == b) * np.diag(ridge) for b in free] for a in free])
+    hessian = np.block(
+        [[(Z.T * (weights * second_derivative(a, b))) @ Z + (a == b) * np.diag(ridge) for b in free] for a in free]
+    )
     size = np.sqrt(np.outer(hessian.diagonal(), hessian.diagonal()))
     covariance = np.linalg.pinv(hessian / size, 1e-13, hermitian=True) / size
     dispersion = np.average(residuals[:, 0] ** 2, weights=weights) if family in ("gaussian", "gamma") else 1

@@ -1,4 +1,7 @@
-"""Bases: functions of a table's numbers that let a linear model bend. Categories and words pass through."""
+"""Basis expansions: functions of a table's numeric columns that let a linear model fit non-linear effects.
+
+Categorical and text columns pass through unchanged.
+"""
 
 from abc import abstractmethod
 from collections import Counter
@@ -26,16 +29,22 @@ MAX_DEGREE = 100
 
 @dataclass(frozen=True, eq=False)
 class Basis(Model):
-    """A gap takes the training mean first, and gets a flag of its own where training had gaps."""
+    """A fitted basis expansion.
+
+    A missing value is first imputed with the training mean. A column that had missing values in training also gets a
+    missing-value indicator.
+    """
 
     fills: Floats
-    """The training means."""
+    """The training means, which replace missing values."""
     scales: Floats | None
     """If the numbers are standardised first, their standard deviations."""
     indicator_columns: Integers
+    """The numeric columns that get a missing-value indicator."""
 
     @staticmethod
     def _learn(source: Source, schema: Schema, scale: bool) -> tuple[Floats, Floats | None, Integers]:
+        """Return the values of the fields `fills`, `scales` and `indicator_columns`."""
         if not schema.numbers:
             problem = "X is sparse. Pass X.toarray()." if schema.matrix_width else "X has none."
             raise DataError(f"A basis needs dense columns of numbers, but {problem}")
@@ -56,15 +65,17 @@ class Basis(Model):
     def _names(self, inputs: list[str]) -> list[str]: ...
 
     def _points(self, numbers: Floats) -> Floats:
+        """Return the numbers imputed and, if there are `scales`, standardised."""
         filled = np.where(np.isnan(numbers), self.fills, numbers)
         return filled if self.scales is None else (filled - self.fills) / self.scales
 
     def names(self, inputs: list[str]) -> list[str]:
-        """The names of the new numbers, given those of the old."""
+        """Return the names of the expanded columns, given those of the numeric input columns."""
         shown = inputs if self.scales is None else [f"z({name})" for name in inputs]
         return [*self._names(shown), *(f"{inputs[j]} (missing)" for j in self.indicator_columns)]
 
     def expand(self, table: Table) -> Table:
+        """Return the table with its numeric columns replaced by the basis functions and the indicators."""
         out = np.empty((len(table), self.n_functions + len(self.indicator_columns)))
 
         def fill(rows: slice) -> None:
@@ -83,7 +94,7 @@ class Basis(Model):
     def check(self, schema: Schema, n_classes: int) -> None:
         width = len(schema.numbers)
         expect_array(self.fills, (width,), "list of means")
-        expect_indices(self.indicator_columns, width, "list of columns with gaps")
+        expect_indices(self.indicator_columns, width, "list of columns with missing values")
         if self.scales is not None:
             expect_array(self.scales, (width,), "list of scales")
             expect((self.scales > 0).all(), "list of scales")
@@ -96,7 +107,7 @@ def _refuse_size(n_terms: int, advice: str) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Polynomial(Basis):
-    """Every product of up to `degree` numbers."""
+    """Every product of up to `degree` numeric columns."""
 
     factors: Integers
     """A row for each term: the columns that it multiplies, padded with one past the last column."""
@@ -105,7 +116,8 @@ class Polynomial(Basis):
     def fit(cls, source: Source, schema: Schema, scale: bool, degree: int, interaction_only: bool) -> "Polynomial":
         if degree > MAX_DEGREE:
             raise ParameterError(f"degree is {degree:,}; the limit is {MAX_DEGREE}.")
-        width, orders = len(schema.numbers), range(1, degree + 1)
+        width = len(schema.numbers)
+        orders = range(1, degree + 1)
         n_terms = sum(comb(width if interaction_only else width + order - 1, order) for order in orders)
         _refuse_size(n_terms, "Lower the degree, or drop columns.")
         choose = combinations if interaction_only else combinations_with_replacement
@@ -125,7 +137,7 @@ class Polynomial(Basis):
 
     def _names(self, inputs: list[str]) -> list[str]:
         powers = (Counter(j for j in term if j < len(inputs)) for term in self.factors.tolist())
-        return [" ".join(inputs[j] + f"^{n}" * (n > 1) for j, n in term.items()) for term in powers]
+        return [" ".join(f"{inputs[j]}^{n}" if n > 1 else inputs[j] for j, n in term.items()) for term in powers]
 
     def check(self, schema: Schema, n_classes: int) -> None:
         super().check(schema, n_classes)
@@ -135,16 +147,16 @@ class Polynomial(Basis):
 
 @dataclass(frozen=True, eq=False)
 class Radial(Basis):
-    """exp(-|x - prototype|² / 2σ²) for each prototype."""
+    """Gaussian radial basis functions: exp(-|x - prototype|² / 2σ²) for each prototype."""
 
     prototypes: Floats
-    """In the input's units."""
+    """The centres of the functions, a row for each, in the input's units."""
     sigma: float
-    """In standardised units, if there are `scales`."""
+    """The width σ. It is in standardised units if there are `scales`."""
 
     @classmethod
     def fit(cls, source: Source, schema: Schema, scale: bool, centers: Any, sigma: float | None, seed: int) -> "Radial":
-        """`centers` is how many prototypes k-means should find, or an array of them."""
+        """Learn the basis. `centers` is the number of prototypes that k-means should find, or an array of them."""
         _refuse_size(centers if isinstance(centers, int) else len(centers), "Use fewer centers.")
         basis = cls(*cls._learn(source, schema, scale), np.empty(0), 1.0)
         numbers, weights = weighted_sample(source, seed, centers if isinstance(centers, int) else 0)

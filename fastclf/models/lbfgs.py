@@ -13,6 +13,7 @@ ARMIJO_FRACTION = 1e-4
 
 
 def dot(a: Floats, b: Floats) -> float:
+    """Return the sum of the elementwise products of two arrays of any shape."""
     return float(np.vdot(a, b))
 
 

@@ -1,4 +1,4 @@
-"""Prototypes for a radial basis, by weighted k-means."""
+"""Choose the prototypes (centres) of a radial basis by weighted k-means."""
 
 import numpy as np
 
@@ -7,15 +7,16 @@ from fastclf.kernels.threads import map_blocks
 from fastclf.models.sources import Source
 
 SAMPLE_ROWS = 10_000
-"""With ten more for each prototype, enough to place them: they need only cover the rows."""
+"""The rows that are sampled, plus ten per prototype. That is enough, as the prototypes need only cover the data."""
 
-ROUNDS = 20
-CANDIDATES = 8
-"""Rows tried for each first prototype, of which the one that helps most is kept (greedy k-means++)."""
+N_ITERATIONS = 20
+
+N_CANDIDATES = 8
+"""The number of rows tried for each initial prototype, of which the best is kept (greedy k-means++)."""
 
 
 def square_distances(points: Floats, others: Floats) -> Floats:
-    """From the differences themselves, so that a large offset loses nothing."""
+    """Return all squared Euclidean distances, computed from differences so that a large offset loses no precision."""
     from scipy.spatial.distance import cdist
 
     parts = map_blocks(lambda rows: cdist(points[rows], others, "sqeuclidean"), len(points), others.size)
@@ -23,39 +24,43 @@ def square_distances(points: Floats, others: Floats) -> Floats:
 
 
 def weighted_sample(source: Source, seed: int, n_prototypes: int) -> tuple[Floats, Floats]:
-    """The numbers of some rows, and their weights."""
-    share = (SAMPLE_ROWS + 10 * n_prototypes) / source.n_rows
-    sample = source.sample(share, seed).together(lambda rows: rows)
+    """Return the numeric columns of a sample of the rows, and the weights of those rows."""
+    fraction = (SAMPLE_ROWS + 10 * n_prototypes) / source.n_rows
+    sample = source.sample(fraction, seed).together(lambda rows: rows)
     return sample.table.numbers, np.ones(len(sample)) if sample.weights is None else sample.weights
 
 
 def k_means(points: Floats, weights: Floats, count: int, seed: int) -> Floats:
-    """Up to `count` centres. Equal points are merged first, so their order and repeats change nothing."""
-    points, copies = np.unique(points, axis=0, return_inverse=True)
-    weights, rng = np.bincount(copies, weights).astype(float), np.random.default_rng(seed)
+    """Return up to `count` centres. Equal points are merged first, so their order and repeats change nothing."""
+    points, unique_indices = np.unique(points, axis=0, return_inverse=True)
+    weights = np.bincount(unique_indices, weights).astype(float)
+    rng = np.random.default_rng(seed)
     if len(points) <= count:
         return points
 
     chosen: list[int] = []
-    nearest, chances = np.full(len(points), np.inf), weights
+    nearest = np.full(len(points), np.inf)  # each point's squared distance to its nearest chosen centre
+    chances = weights
     while len(chosen) < count and chances.any():
-        candidates = rng.choice(len(points), CANDIDATES, p=chances / chances.sum())
+        candidates = rng.choice(len(points), N_CANDIDATES, p=chances / chances.sum())
         distances = np.minimum(square_distances(points, points[candidates]), nearest[:, None])
         best = np.einsum("i,ij->j", weights, distances).argmin()
         chosen.append(candidates[best])
-        nearest, chances = distances[:, best], weights * distances[:, best]
+        nearest = distances[:, best]
+        chances = weights * nearest
 
     centres = points[chosen]
-    for _ in range(ROUNDS):
-        owners, pulls = square_distances(points, centres).argmin(axis=1), np.zeros_like(centres)
-        np.add.at(pulls, owners, weights[:, None] * (points - centres[owners]))
-        totals = np.bincount(owners, weights, len(centres))
-        centres += pulls / np.where(totals > 0, totals, 1)[:, None]
+    for _ in range(N_ITERATIONS):
+        clusters = square_distances(points, centres).argmin(axis=1)
+        shift_sums = np.zeros_like(centres)
+        np.add.at(shift_sums, clusters, weights[:, None] * (points - centres[clusters]))
+        totals = np.bincount(clusters, weights, len(centres))
+        centres += shift_sums / np.where(totals > 0, totals, 1)[:, None]
     return centres
 
 
 def typical_spacing(points: Floats, weights: Floats, centres: Floats) -> float:
-    """The root mean square distance from a centre to the next, or from a point to its centre if larger."""
+    """Return the root mean square distance from a centre to its nearest other, or from a point to its own if larger."""
     between = square_distances(centres, centres)
     to_next = np.where(between > 0, between, np.inf).min(axis=1)
     to_own = np.average(square_distances(points, centres).min(axis=1), weights=weights)

@@ -1,4 +1,8 @@
-"""Linear models, one row at a time. A row is its terms, and ``coefs[term][score]`` its coefficients."""
+"""Plain-Python versions of the linear models' kernels, one row at a time.
+
+A row is a list of *terms*, the columns of the design matrix. A *score* is a linear predictor, of which softmax has one
+per class. The coefficients are ``coefs[term][score]``.
+"""
 
 import math
 from collections.abc import Sequence
@@ -10,13 +14,13 @@ Matrix = Sequence[Vector]
 def terms(
     numbers: Vector, centres: Vector, factors: Vector, means: Vector, indicator_columns: Sequence[int]
 ) -> list[float]:
-    """The dense terms: conditioned numbers, in which a gap is the mean; the constant; flags for gaps."""
+    """Return a row's dense terms: its scaled, mean-imputed numbers, the constant, and missing-value indicators."""
     filled = [mean if math.isnan(x) else x for x, mean in zip(numbers, means, strict=True)]
-    conditioned = [(x - centre) * factor for x, centre, factor in zip(filled, centres, factors, strict=True)]
-    return [*conditioned, 1.0, *(float(math.isnan(numbers[j])) for j in indicator_columns)]
+    scaled = [(x - centre) * factor for x, centre, factor in zip(filled, centres, factors, strict=True)]
+    return [*scaled, 1.0, *(float(math.isnan(numbers[j])) for j in indicator_columns)]
 
 
-def one_of_k(code: int, n_codes: int) -> list[float]:
+def one_hot(code: int, n_codes: int) -> list[float]:
     return [float(code == k) for k in range(n_codes)]
 
 
@@ -25,12 +29,12 @@ def scores(row: Vector, coefs: Matrix, offsets: Vector) -> list[float]:
 
 
 def log_softmax(scores: Vector, temperature: float = 1.0) -> list[float]:
-    gaps = [(score - max(scores)) / temperature for score in scores]
-    return [gap - math.log1p(math.fsum([-1.0, *map(math.exp, gaps)])) for gap in gaps]
+    differences = [(score - max(scores)) / temperature for score in scores]
+    return [difference - math.log1p(math.fsum([-1.0, *map(math.exp, differences)])) for difference in differences]
 
 
 def loss(family: str, scores: Vector, y: float) -> tuple[float, list[float]]:
-    """One row's loss, and its derivative by each score."""
+    """Return one row's loss, and its derivative with respect to each score."""
     score = scores[0]
     if family == "gaussian":
         return (score - y) ** 2 / 2, [score - y]
@@ -46,7 +50,7 @@ def loss(family: str, scores: Vector, y: float) -> tuple[float, list[float]]:
 
 
 def second_derivatives(family: str, scores: Vector, y: float) -> list[list[float]]:
-    """Of one row's loss, by each pair of scores."""
+    """Return the second derivatives of one row's loss with respect to each pair of scores."""
     if family in ("gaussian", "poisson", "gamma"):
         return [[{"gaussian": 1, "poisson": math.exp(scores[0]), "gamma": y / math.exp(scores[0])}[family]]]
     p = [math.exp(log) for log in log_softmax(scores if family == "softmax" else [*scores, 0])][: len(scores)]
@@ -56,8 +60,9 @@ def second_derivatives(family: str, scores: Vector, y: float) -> list[list[float
 def loss_and_gradient(
     family: str, rows: Matrix, targets: Vector, weights: Vector, offsets: Matrix, coefs: Matrix
 ) -> tuple[float, list[list[float]]]:
-    """Σ weight · loss, and Σ weight · derivative · term."""
-    total, gradient = 0.0, [[0.0] * len(line) for line in coefs]
+    """Return the total loss, Σ weight · loss, and its gradient, Σ weight · derivative · term."""
+    total = 0.0
+    gradient = [[0.0] * len(term_coefs) for term_coefs in coefs]
     for row, y, weight, offset in zip(rows, targets, weights, offsets, strict=True):
         value, derivatives = loss(family, scores(row, coefs, offset), y)
         total += weight * value
@@ -70,21 +75,23 @@ def loss_and_gradient(
 def hessian(
     family: str, rows: Matrix, targets: Vector, weights: Vector, offsets: Matrix, coefs: Matrix
 ) -> list[list[float]]:
-    """Σ weight · second derivative · term · term, with the coefficients in one list, term by term."""
-    places = [(j, k) for j, line in enumerate(coefs) for k in range(len(line))]
-    matrix = [[0.0] * len(places) for _ in places]
+    """Return Σ weight · second derivative · term · term, with the coefficients in one list, term by term."""
+    indices = [(j, k) for j, term_coefs in enumerate(coefs) for k in range(len(term_coefs))]
+    matrix = [[0.0] * len(indices) for _ in indices]
     for row, y, weight, offset in zip(rows, targets, weights, offsets, strict=True):
         second = second_derivatives(family, scores(row, coefs, offset), y)
-        for (i, a), line in zip(places, matrix, strict=True):
-            for place, (j, b) in enumerate(places if row[i] else ()):
-                line[place] += weight * second[a][b] * row[i] * row[j]
+        for (i, a), hessian_row in zip(indices, matrix, strict=True):
+            for column, (j, b) in enumerate(indices if row[i] else ()):
+                hessian_row[column] += weight * second[a][b] * row[i] * row[j]
     return matrix
 
 
 def lasso_sweep(hessian: Matrix, linear: Vector, lasso: Vector, coefs: Vector) -> list[float]:
     """Minimise w'Hw / 2 + linear'w + Σ lasso |w| over each coefficient in turn."""
     coefs = list(coefs)
-    for j, line in enumerate(hessian):
-        pull = -linear[j] - math.fsum(h * w for i, (h, w) in enumerate(zip(line, coefs, strict=True)) if i != j)
-        coefs[j] = math.copysign(max(abs(pull) - lasso[j], 0), pull) / line[j]
+    for j, hessian_row in enumerate(hessian):
+        target = -linear[j] - math.fsum(
+            h * w for i, (h, w) in enumerate(zip(hessian_row, coefs, strict=True)) if i != j
+        )
+        coefs[j] = math.copysign(max(abs(target) - lasso[j], 0), target) / hessian_row[j]
     return coefs

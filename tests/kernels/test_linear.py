@@ -1,4 +1,4 @@
-"""Each pass of a linear model against its oracle, on every kind of term."""
+"""Each linear kernel is compared with its plain-Python oracle, on every type of column."""
 
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ from tests.samples import seeds
 
 pytestmark = pytest.mark.tiles
 
-KINDS = [
+FAMILIES_AND_DTYPES = [
     ("bernoulli", "f8"),
     ("bernoulli", "f4"),
     ("softmax", "f8"),
@@ -39,7 +39,7 @@ KINDS = [
 class Problem(NamedTuple):
     objective: Objective
     coefs: np.ndarray
-    plain: tuple[Any, ...]
+    oracle_arguments: tuple[Any, ...]
     """The arguments of the oracles."""
 
 
@@ -49,12 +49,11 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(gram, "BLOCK_CELLS", 30)
 
 
-def problem(seed, name, dtype, n_rows, width, most_classes=19):
+def random_problem(seed, name, dtype, n_rows, width, max_classes=19):
     rng = np.random.default_rng(seed)
-    family = families.named(name, rng.integers(3, most_classes + 1) if name == "softmax" else 1)
-    X = (rng.normal(size=(n_rows, width)) * 10.0 ** rng.integers(-3, 4, width) + rng.choice([0, 50], width)).astype(
-        dtype
-    )
+    family = families.named(name, rng.integers(3, max_classes + 1) if name == "softmax" else 1)
+    X = rng.normal(size=(n_rows, width)) * 10.0 ** rng.integers(-3, 4, width) + rng.choice([0, 50], width)
+    X = X.astype(dtype)
     if rng.random() < 0.25:
         X[rng.random(X.shape) < 0.7] = 0
         X /= np.abs(X).max(initial=1)
@@ -72,7 +71,8 @@ def problem(seed, name, dtype, n_rows, width, most_classes=19):
     source = InMemory([Batch(table, y, weights, offsets)])
     terms = Terms.of(ColumnStats.of(source, schema), schema, has_intercept=rng.random() < 0.8)
     coefs = rng.normal(size=(len(terms), family.n_scores)) * 2 / np.sqrt(len(terms))
-    free, penalty = np.ones(coefs.shape, bool), Penalty.of(np.zeros(len(terms)), 1, 0)
+    free = np.ones(coefs.shape, bool)
+    penalty = Penalty.of(np.zeros(len(terms)), C=1, l1_ratio=0)
 
     rows = []
     for i in range(n_rows):
@@ -85,79 +85,88 @@ def problem(seed, name, dtype, n_rows, width, most_classes=19):
         )
         row += X[i].tolist() if schema.sparse_width else []
         for code, column in zip(table.codes[i], schema.categories, strict=True):
-            row += oracle.one_of_k(code, column.n_codes)
+            row += oracle.one_hot(code, column.n_codes)
         rows.append(np.array(row).tolist())
-    given = (
-        np.ones(n_rows) if weights is None else weights,
-        np.zeros((n_rows, family.n_scores)) if offsets is None else offsets.T,
+    row_weights = np.ones(n_rows) if weights is None else weights
+    row_offsets = np.zeros((n_rows, family.n_scores)) if offsets is None else offsets.T
+    oracle_arguments = name, rows, y.tolist(), row_weights.tolist(), row_offsets.tolist(), coefs.tolist()
+    return Problem(
+        Objective(source, terms, family, family.target_sums(source), free, penalty, n_rows), coefs, oracle_arguments
     )
-    plain = name, rows, y.tolist(), *(each.tolist() for each in given), coefs.tolist()
-    return Problem(Objective(source, terms, family, family.outcomes(source), free, penalty, n_rows), coefs, plain)
 
 
-@pytest.mark.parametrize(("name", "dtype"), KINDS)
+@pytest.mark.parametrize(("name", "dtype"), FAMILIES_AND_DTYPES)
 @given(seed=seeds, n_rows=st.integers(1, 150), width=st.integers(1, 36))
 def test_the_loss_and_gradient_match_the_oracle(name, dtype, seed, n_rows, width):
-    objective, coefs, plain = problem(seed, name, dtype, n_rows, width)
-    point, (loss, gradient) = objective.at(coefs), oracle.loss_and_gradient(*plain)
+    objective, coefs, oracle_arguments = random_problem(seed, name, dtype, n_rows, width)
+    point = objective.at(coefs)
+    loss, gradient = oracle.loss_and_gradient(*oracle_arguments)
     assert point.loss == pytest.approx(loss, rel=1e-12)
     np.testing.assert_allclose(point.gradient, gradient, rtol=0, atol=1e-12 * (1 + np.abs(gradient).max()))
 
 
-@pytest.mark.parametrize(("name", "dtype"), KINDS[:3])
+@pytest.mark.parametrize(("name", "dtype"), FAMILIES_AND_DTYPES[:3])
 @given(seed=seeds, n_rows=st.integers(1, 150), width=st.integers(1, 36), temperature=st.sampled_from([1, 0.002, 7]))
 def test_scores_and_probabilities_match_the_oracle(name, dtype, seed, n_rows, width, temperature):
-    objective, coefs, (_, rows, _, _, offsets, plain_coefs) = problem(seed, name, dtype, n_rows, width)
+    objective, coefs, (_, rows, _, _, offsets, plain_coefs) = random_problem(seed, name, dtype, n_rows, width)
     [batch] = objective.source
     arguments = objective.terms.design(batch.table), coefs, offsets_for_kernel(batch.offsets)
     scores = [oracle.scores(row, plain_coefs, offset) for row, offset in zip(rows, offsets, strict=True)]
-    logs = np.array([oracle.log_softmax([0] * (len(line) == 1) + line, temperature) for line in scores])
+    class_scores = [[0, *row] if len(row) == 1 else row for row in scores]
+    logs = np.array([oracle.log_softmax(row, temperature) for row in class_scores])
     np.testing.assert_allclose(predict(*arguments), scores, rtol=0, atol=1e-13)
     np.testing.assert_allclose(predict(*arguments, LOG_PROBABILITIES, temperature), logs, 1e-11, 1e-300)
     np.testing.assert_allclose(predict(*arguments, PROBABILITIES, temperature), np.exp(logs), 1e-11, 1e-300)
 
 
-@pytest.mark.parametrize(("name", "dtype"), KINDS)
+@pytest.mark.parametrize(("name", "dtype"), FAMILIES_AND_DTYPES)
 @given(seed=seeds, n_rows=st.sampled_from([1, 7, 40, 100]), width=st.integers(1, 18), wide=st.sampled_from([1, 99]))
 def test_the_hessian_and_its_diagonal_match_the_oracle(monkeypatch, name, dtype, seed, n_rows, width, wide):
     for constant, value in {"WIDE": wide, "WIDE_ROWS": 7, "BAND": 5}.items():
         monkeypatch.setattr(gram, constant, value)
-    objective, coefs, plain = problem(seed, name, dtype, n_rows // (1 + 3 * (name == "softmax")) + 1, width, 4)
-    expected = np.array(oracle.hessian(*plain))
-    occurs, tolerance = expected.diagonal() > 0, 1e-9 * expected.max()
-    [(places, root)] = hessian.measure(objective, coefs, hessian.whole(objective)).factors
-    kept = np.ix_(occurs[places], occurs[places])
-    np.testing.assert_allclose((root.T @ root)[kept], expected[np.ix_(places, places)][kept], rtol=0, atol=tolerance)
+    if name == "softmax":
+        n_rows //= 4  # the oracle is slow with several classes
+    objective, coefs, oracle_arguments = random_problem(seed, name, dtype, n_rows + 1, width, max_classes=4)
+    expected = np.array(oracle.hessian(*oracle_arguments))
+    occurs = expected.diagonal() > 0
+    tolerance = 1e-9 * expected.max()
+    [(indices, root)] = hessian.measure(objective, coefs, hessian.full_shape(objective)).factors
+    kept = np.ix_(occurs[indices], occurs[indices])
+    np.testing.assert_allclose((root.T @ root)[kept], expected[np.ix_(indices, indices)][kept], rtol=0, atol=tolerance)
     for size in (0, objective.terms.n_dense):
-        diagonal = hessian.measure(objective, coefs, hessian.Shape(size)).diagonal.ravel()
+        diagonal = hessian.measure(objective, coefs, hessian.HessianShape(size)).diagonal.ravel()
         np.testing.assert_allclose(diagonal[occurs], expected.diagonal()[occurs], rtol=0, atol=tolerance)
 
 
-def test_a_thinned_hessian_is_near_the_exact_one():
-    objective, coefs, _ = problem(1, "softmax", "f8", 6000, 4, 3)
-    products, size = Products(objective, coefs, coupled=True), len(objective.terms)
-    exact, thinned = products.grams(size)[0], products.grams(size, rows_per_term=100)[0]
-    assert 0 < np.abs(np.tril(thinned - exact)).max() < 0.1 * exact.max()
+def test_a_subsampled_hessian_is_near_the_exact_one():
+    objective, coefs, _ = random_problem(1, "softmax", "f8", 6000, 4, 3)
+    products = Products(objective, coefs, coupled=True)
+    size = len(objective.terms)
+    exact, subsampled = products.grams(size)[0], products.grams(size, rows_per_term=100)[0]
+    assert 0 < np.abs(np.tril(subsampled - exact)).max() < 0.1 * exact.max()
 
 
 @given(seeds, st.integers(1, 12))
 def test_coordinate_descent_matches_the_oracle(seed, width):
     rng = np.random.default_rng(seed)
-    root, (linear, coefs), lasso = rng.normal(size=(20, width)), rng.normal(size=(2, width)), rng.random(width)
-    hessian, expected = root.T @ root / 20, coefs.tolist()
-    slopes = linear + hessian @ coefs
-    coordinate_descent(hessian, lasso, coefs, slopes, 2)
+    root = rng.normal(size=(20, width))
+    linear, coefs = rng.normal(size=(2, width))
+    lasso = rng.random(width)
+    hessian = root.T @ root / 20
+    expected = coefs.tolist()
+    gradient = linear + hessian @ coefs
+    coordinate_descent(hessian, lasso, coefs, gradient, 2)
     for _ in range(2):
         expected = oracle.lasso_sweep(hessian.tolist(), linear, lasso, expected)
     np.testing.assert_allclose(coefs, expected, 1e-9)
-    np.testing.assert_allclose(slopes, linear + hessian @ coefs, atol=1e-12)
+    np.testing.assert_allclose(gradient, linear + hessian @ coefs, atol=1e-12)
 
 
 @given(seed=seeds, wide=st.sampled_from([1, 99]), rows_per_term=st.sampled_from([3, np.inf]))
 def test_the_thread_count_changes_no_bit_of_a_hessian(monkeypatch, seed, wide, rows_per_term):
     for constant, value in {"WIDE": wide, "WIDE_ROWS": 7, "BAND": 5}.items():
         monkeypatch.setattr(gram, constant, value)
-    objective, coefs, _ = problem(seed, "softmax", "f8", 120, 12, 7)
+    objective, coefs, _ = random_problem(seed, "softmax", "f8", 120, 12, 7)
     found = []
     for n_jobs in (1, 3):
         with threads.limit_threads(n_jobs):
@@ -165,7 +174,7 @@ def test_the_thread_count_changes_no_bit_of_a_hessian(monkeypatch, seed, wide, r
     np.testing.assert_array_equal(*found)
 
 
-def test_every_kind_of_input_has_one_design_type_and_so_shares_its_kernels():
+def test_every_type_of_input_has_one_design_type_and_so_shares_its_kernels():
     design_types = set()
     for dtype in ("f4", "f8"):
         X = np.arange(12, dtype=dtype).reshape(6, 2) % 5

@@ -1,4 +1,4 @@
-"""Every solver, family and shape ends at the optimum."""
+"""Every solver reaches the optimum, for every GLM family and every shape of table."""
 
 import numpy as np
 import pandas as pd
@@ -18,20 +18,21 @@ from tests.samples import mixed_table, numeric_table, regression, seeds
 from tests.versions import needs
 
 SOLVERS = ["auto", "irls", "lbfgs", "gd", "sgd"]
-few = settings(max_examples=8)
+few_examples = settings(max_examples=8)
 
 
 @pytest.fixture
 def samples(monkeypatch):
-    """The samples that fits draw."""
+    """A list that collects the samples of rows that fits draw."""
     drawn = []
 
-    def draw(objective):
-        sample = sampling.draw(objective)
-        drawn.extend([sample] if sample else [])
+    def draw_sample(objective):
+        sample = sampling.draw_sample(objective)
+        if sample:
+            drawn.append(sample)
         return sample
 
-    monkeypatch.setattr(fit, "draw", draw)
+    monkeypatch.setattr(fit, "draw_sample", draw_sample)
     return drawn
 
 
@@ -47,7 +48,8 @@ def test_every_solver_reaches_the_optimum_on_raw_units(solver, n_classes, C):
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "gamma"])
 def test_every_solver_serves_every_family(solver, family):
-    (X, y), weights = regression(family), np.arange(400) % 3 + 0.5
+    X, y = regression(family)
+    weights = np.arange(400) % 3 + 0.5
     assert_optimal(GeneralizedLinearModel(family, solver=solver).fit(X, y, weights), X, y, weights)
 
 
@@ -92,13 +94,16 @@ def test_l1_gives_exact_zeros_and_an_objective_no_worse_than_scikit_learns(solve
     np.testing.assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)
 
 
-@few
+@few_examples
 @given(seeds, st.sampled_from([2, 3]), st.sampled_from([1.0, np.inf]))
 def test_units_origins_weights_and_order_change_nothing_on_the_sampling_path(samples, seed, n_classes, C):
-    rng, (X, y) = np.random.default_rng(seed), numeric_table(seed, 30_000, 6, n_classes)
-    weights, order = rng.integers(0, 4, len(y)), rng.permutation(len(y))
+    rng = np.random.default_rng(seed)
+    X, y = numeric_table(seed, 30_000, 6, n_classes)
+    weights = rng.integers(0, 4, len(y))
+    order = rng.permutation(len(y))
     moved = (X + rng.choice([0, 2000, 1e5], 6)) * 10.0 ** rng.integers(-9, 10, 6)
-    model, samples[:] = LogisticRegression(C=C, scale=True), []
+    model = LogisticRegression(C=C, scale=True)
+    samples.clear()
     expected = model.fit(X.repeat(weights, axis=0), y.repeat(weights)).predict_proba(X[:100])
     assert_optimal(model, X.repeat(weights, axis=0), y.repeat(weights))
     found = model.fit(moved[order], y[order], weights[order]).predict_proba(moved[:100])
@@ -106,13 +111,17 @@ def test_units_origins_weights_and_order_change_nothing_on_the_sampling_path(sam
     assert len(samples) == 2
 
 
-@few
+@few_examples
 @given(
     seeds, st.sampled_from([1.0, np.inf]), st.sampled_from(["class", "level", "flag", "weight", "outlier", "sorted"])
 )
 def test_what_a_sample_could_miss_still_reaches_its_optimum(samples, seed, C, rarity):
-    rng, (X, y) = np.random.default_rng(seed), numeric_table(seed, 40_000, 5, 2)
-    rare, weights, level, samples[:] = rng.permutation(len(y))[:12], np.ones(len(y)), rng.integers(0, 2, len(y)), []
+    rng = np.random.default_rng(seed)
+    X, y = numeric_table(seed, 40_000, 5, 2)
+    rare = rng.permutation(len(y))[:12]
+    weights = np.ones(len(y))
+    level = rng.integers(0, 2, len(y))
+    samples.clear()
     y[rare[:2]] = 0, 1
     if rarity == "class":
         y[rare] = 2
@@ -132,8 +141,10 @@ def test_what_a_sample_could_miss_still_reaches_its_optimum(samples, seed, C, ra
 
 
 def test_a_sample_gives_the_widest_categorys_levels_their_true_weights(samples):
-    rng, (X, y) = np.random.default_rng(0), numeric_table(0, 40_000, 3, 2)
-    levels, weights = rng.integers(0, [3, 40, 5], (len(y), 3)), rng.uniform(1, 2, len(y))
+    rng = np.random.default_rng(0)
+    X, y = numeric_table(0, 40_000, 3, 2)
+    levels = rng.integers(0, [3, 40, 5], (len(y), 3))
+    weights = rng.uniform(1, 2, len(y))
     LogisticRegression(categorical_features=[3, 4, 5]).fit(np.column_stack([X, levels]), y, weights)
     [[batch]] = (sample.source for sample in samples)
     assert len(batch) < len(y) / 10
@@ -167,16 +178,21 @@ def test_a_sparse_matrix_gives_the_dense_fit(n_classes, options):
         np.testing.assert_allclose([model.predict_proba(matrix), model.predict_proba(X)], [expected] * 2, atol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["sparse", "category"])
-def test_a_very_wide_model_builds_no_dense_hessian(monkeypatch, kind):
-    sizes, measure = [], hessian.measure
-    monkeypatch.setattr(
-        hessian, "measure", lambda *given, **more: sizes.append(given[2].size) or measure(*given, **more)
-    )
+@pytest.mark.parametrize("storage", ["sparse", "category"])
+def test_a_very_wide_model_builds_no_dense_hessian(monkeypatch, storage):
+    sizes = []
+    measure = hessian.measure
+
+    def recording_measure(objective, coefs, shape, *args, **kwargs):
+        sizes.append(shape.size)
+        return measure(objective, coefs, shape, *args, **kwargs)
+
+    monkeypatch.setattr(hessian, "measure", recording_measure)
     rng = np.random.default_rng(0)
-    levels, (X, y) = np.unique(rng.integers(0, 9_000, 30_000), return_inverse=True)[1], numeric_table(0, 30_000, 2, 2)
+    levels = np.unique(rng.integers(0, 9_000, 30_000), return_inverse=True)[1]
+    X, y = numeric_table(0, 30_000, 2, 2)
     matrix = sparse.hstack([X, sparse.csr_array((np.ones(len(y)), (np.arange(len(y)), levels)))]).tocsr()
-    rows = matrix if kind == "sparse" else pd.DataFrame(X).assign(level=pd.Categorical(levels))
+    rows = matrix if storage == "sparse" else pd.DataFrame(X).assign(level=pd.Categorical(levels))
     expected = linear_model.LogisticRegression(solver="newton-cg", tol=1e-12).fit(matrix, y).coef_
     np.testing.assert_allclose(LogisticRegression().fit(rows, y).coef_, expected, atol=2e-4)
     assert 0 <= max(sizes) <= 3
@@ -215,7 +231,8 @@ def test_a_tolerance_below_rounding_ends_soon(solver, recwarn):
 )
 def test_gd_takes_the_steps_that_it_is_given(options, rates):
     X, y = numeric_table(n_classes=2)
-    X, coefs = X / np.sqrt(np.square(X).mean(axis=0)), np.zeros(5)
+    X = X / np.sqrt(np.square(X).mean(axis=0))
+    coefs = np.zeros(5)
     for rate in rates:
         coefs -= rate * (1 / (1 + np.exp(-X @ coefs)) - y) @ X / len(y)
     model = LogisticRegression(C=np.inf, fit_intercept=False, solver="gd", max_iter=3, **options)
@@ -254,5 +271,6 @@ def test_partial_fit_of_a_glm_needs_no_tuning_for_the_targets_unit(family, unit)
     model = GeneralizedLinearModel(family)
     for rows in np.split(np.arange(len(y)), 20):
         model.partial_fit(X[rows], y[rows] * unit)
-    best, power = GeneralizedLinearModel(family).fit(X, y * unit), ["gaussian", "poisson", "gamma"].index(family)
+    best = GeneralizedLinearModel(family).fit(X, y * unit)
+    power = ["gaussian", "poisson", "gamma"].index(family)
     assert mean_tweedie_deviance(y * unit, model.predict(X), power=power) < 1.02 * best.deviance_ / len(y)

@@ -1,1 +1,1 @@
-"""Logistic, softmax and generalised linear models: one solver over small family objects."""
+"""Logistic, softmax and generalised linear models: one solver for every GLM family. Start reading at `fit.py`."""

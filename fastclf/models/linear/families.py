@@ -1,4 +1,7 @@
-"""Exponential families: all that the solver and the summary need to know of each."""
+"""The GLM families, each with all that the solver and the summary need to know of it.
+
+A *score* is a linear predictor.
+"""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
@@ -13,44 +16,51 @@ from fastclf.kernels.strips import PROBABILITIES, RAW
 from fastclf.models.sources import Batch, Source
 
 
-class Outcomes(NamedTuple):
-    """Weighted sums over the rows, of what depends on the targets alone."""
+class TargetSums(NamedTuple):
+    """The weighted sums over the rows that depend only on the targets and the offsets."""
 
     totals: Floats
-    """Of y; or, where the family has classes, of each class."""
+    """The sum of y or, if the family has classes, the weight of each class."""
     squares: float
+    """The sum of y², or 0 if the family has classes."""
     offsets: Floats
+    """The sum of each score's offsets."""
     saturated: float
-    """The least loss that any model could have."""
+    """The loss of the saturated model, which is the least that any model could have."""
     base_measure: float
     """The part of the log-likelihood that is not in the loss and does not depend on a dispersion."""
 
-    def merge(self, other: "Outcomes") -> "Outcomes":
-        return Outcomes(*(a + b for a, b in zip(self, other, strict=True)))  # type: ignore[operator]
+    def merge(self, other: "TargetSums") -> "TargetSums":
+        return TargetSums(*(a + b for a, b in zip(self, other, strict=True)))  # type: ignore[operator]
 
 
 class Family(ABC):
+    """A distribution of the target, with its link function. The default link is the logarithm."""
+
     name: ClassVar[str]
     loss: losses.Loss
     domain: ClassVar[str] = "any number"
+    """The valid targets, in words for an error message."""
     ratio: ClassVar[str | None] = None
-    """What e to a coefficient is called."""
+    """The name of exp(coefficient) in a summary, such as "odds ratio"."""
     has_dispersion: ClassVar[bool] = False
     can_separate: ClassVar[bool] = False
     """Whether the likelihood can keep rising as coefficients run to infinity."""
     is_quadratic: ClassVar[bool] = False
+    """Whether the loss is quadratic in the coefficients, so that its Hessian is constant."""
     form: ClassVar[int] = RAW
-    """The form of prediction that `curvature` takes."""
+    """The form of prediction that `second_derivative` takes: raw scores or probabilities."""
 
     @property
     def n_scores(self) -> int:
         return self.loss.n_scores
 
     def allows(self, y: Floats) -> Booleans:
+        """Flag the valid targets."""
         return np.isfinite(y)
 
     def mean(self, scores: Floats) -> Floats:
-        """The inverse of the link."""
+        """Return the expected targets, by the inverse of the link function."""
         with np.errstate(over="ignore"):
             return np.exp(scores)
 
@@ -58,39 +68,47 @@ class Family(ABC):
         return np.log(np.maximum(means, 1e-300) if means.any() else 1e-10 + means)
 
     @abstractmethod
-    def curvature(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
-        """Two factors, each ``[score, row]``, whose product is the loss's second derivative."""
+    def second_derivative(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
+        """Return two factors, each ``[score, row]``, whose product is the loss's second derivative.
 
-    def step_curvature(self, means: Floats) -> float:
-        """About the most that a typical row's curvature can be, given the mean target."""
+        With `expected`, it is averaged over the target's distribution, as in the Fisher information.
+        """
+
+    def typical_second_derivative(self, means: Floats) -> float:
+        """Return a rough upper bound on a typical row's second derivative, given the mean target."""
         return 1.0
 
-    def outcomes(self, source: Source) -> Outcomes:
-        def add_up(batch: Batch) -> Outcomes:
+    def target_sums(self, source: Source) -> TargetSums:
+        def add_up(batch: Batch) -> TargetSums:
             offsets = [0.0] if batch.offsets is None else list(map(batch.total, batch.offsets))
             totals, squares = self._totals(batch)
-            return Outcomes(totals, squares, np.array(offsets), *self._constants(batch))
+            return TargetSums(totals, squares, np.array(offsets), *self._constants(batch))
 
         with np.errstate(over="ignore"):
-            return source.fold(add_up, Outcomes.merge)
+            return source.fold(add_up, TargetSums.merge)
 
     def _totals(self, batch: Batch) -> tuple[Floats, float]:
+        """Return a batch's `TargetSums.totals` and `TargetSums.squares`."""
         return np.array([batch.total(batch.targets)]), batch.total(np.square(batch.targets))
 
     def _constants(self, batch: Batch) -> tuple[float, float]:
+        """Return a batch's `TargetSums.saturated` and `TargetSums.base_measure`."""
         return 0.0, 0.0
 
     def pearson(self, means: Floats, y: Floats) -> Floats:
-        """Each row's squared residual over its variance."""
+        """Return each row's squared Pearson residual: the squared residual over the variance function."""
         return np.square(y - means)
 
-    def log_likelihood(self, loss: float, outcomes: Outcomes, weight: float) -> float:
-        """As in R, any dispersion is here the mean deviance."""
-        return outcomes.base_measure - loss
+    def log_likelihood(self, loss: float, target_sums: TargetSums, weight: float) -> float:
+        """Return the log-likelihood. As in R, any dispersion is estimated here by the mean deviance."""
+        return target_sums.base_measure - loss
 
 
 class Gaussian(Family):
-    name, loss, has_dispersion, is_quadratic = "gaussian", losses.SquaredLoss(), True, True
+    name = "gaussian"
+    loss = losses.SquaredLoss()
+    has_dispersion = True
+    is_quadratic = True
 
     def mean(self, scores: Floats) -> Floats:
         return scores
@@ -98,23 +116,27 @@ class Gaussian(Family):
     def link(self, means: Floats) -> Floats:
         return means
 
-    def curvature(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
+    def second_derivative(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
         return np.ones_like(predicted), np.ones_like(predicted)
 
-    def log_likelihood(self, loss: float, outcomes: Outcomes, weight: float) -> float:
+    def log_likelihood(self, loss: float, target_sums: TargetSums, weight: float) -> float:
         return -weight / 2 * (np.log(4 * np.pi * loss / weight) + 1) if loss > 0 else np.inf
 
 
 class Poisson(Family):
-    name, loss, domain, ratio, can_separate = "poisson", losses.PoissonLoss(), "0 or more", "rate ratio", True
+    name = "poisson"
+    loss = losses.PoissonLoss()
+    domain = "0 or more"
+    ratio = "rate ratio"
+    can_separate = True
 
     def allows(self, y: Floats) -> Booleans:
         return y >= 0
 
-    def curvature(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
+    def second_derivative(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
         return self.mean(predicted), np.ones_like(predicted)
 
-    def step_curvature(self, means: Floats) -> float:
+    def typical_second_derivative(self, means: Floats) -> float:
         return max(1.0, 4 * float(means[0]))
 
     def _constants(self, batch: Batch) -> tuple[float, float]:
@@ -125,14 +147,18 @@ class Poisson(Family):
 
 
 class Gamma(Family):
-    """With the log link, which is not the canonical one: the observed curvature is not the expected."""
+    """The Gamma family with the log link. That link is not canonical, so the observed and expected Hessians differ."""
 
-    name, loss, domain, ratio, has_dispersion = "gamma", losses.GammaLoss(), "above 0", "mean ratio", True
+    name = "gamma"
+    loss = losses.GammaLoss()
+    domain = "above 0"
+    ratio = "mean ratio"
+    has_dispersion = True
 
     def allows(self, y: Floats) -> Booleans:
         return y > 0
 
-    def curvature(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
+    def second_derivative(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
         return np.ones_like(predicted) if expected else y * self.mean(-predicted), np.ones_like(predicted)
 
     def _constants(self, batch: Batch) -> tuple[float, float]:
@@ -142,28 +168,32 @@ class Gamma(Family):
     def pearson(self, means: Floats, y: Floats) -> Floats:
         return np.square(y / means - 1)
 
-    def log_likelihood(self, loss: float, outcomes: Outcomes, weight: float) -> float:
+    def log_likelihood(self, loss: float, target_sums: TargetSums, weight: float) -> float:
         from scipy.special import gammaln
 
-        if loss <= outcomes.saturated:
+        if loss <= target_sums.saturated:
             return np.inf
-        shape = weight / (2 * (loss - outcomes.saturated))
-        kernel = weight * (shape * np.log(shape) - gammaln(shape)) - shape * (loss + outcomes.base_measure)
-        return kernel + outcomes.base_measure
+        shape = weight / (2 * (loss - target_sums.saturated))
+        kernel = weight * (shape * np.log(shape) - gammaln(shape)) - shape * (loss + target_sums.base_measure)
+        return kernel + target_sums.base_measure
 
 
 class Softmax(Family):
-    """Targets are indices of classes."""
+    """The multinomial family, with a score for each class. Targets are indices of classes."""
 
-    name, ratio, can_separate, form = "softmax", "odds ratio", True, PROBABILITIES
+    name = "softmax"
+    ratio = "odds ratio"
+    can_separate = True
+    form = PROBABILITIES
 
     def __init__(self, n_classes: int) -> None:
-        self.loss, self.n_classes = losses.SoftmaxLoss(n_classes), n_classes
+        self.loss = losses.SoftmaxLoss(n_classes)
+        self.n_classes = n_classes
 
     def link(self, means: Floats) -> Floats:
         return np.log(np.where(means > 0, means, 1e-10))
 
-    def curvature(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
+    def second_derivative(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
         return predicted, 1 - predicted
 
     def _totals(self, batch: Batch) -> tuple[Floats, float]:
@@ -177,7 +207,8 @@ class Bernoulli(Softmax):
     name = "bernoulli"
 
     def __init__(self) -> None:
-        self.loss, self.n_classes = losses.LogisticLoss(), 2
+        self.loss = losses.LogisticLoss()
+        self.n_classes = 2
 
     def mean(self, scores: Floats) -> Floats:
         return sigmoid(scores)
@@ -185,14 +216,15 @@ class Bernoulli(Softmax):
     def link(self, means: Floats) -> Floats:
         return np.diff(super().link(means))
 
-    def curvature(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
+    def second_derivative(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
         return predicted[:1], predicted[1:]
 
 
 class Binomial(Bernoulli):
-    """Targets are shares of successes, and a row's weight is its number of trials."""
+    """The binomial family. Targets are fractions of successes, and a row's weight is its number of trials."""
 
-    name, domain = "binomial", "from 0 to 1"
+    name = "binomial"
+    domain = "from 0 to 1"
 
     def allows(self, y: Floats) -> Booleans:
         return (y >= 0) & (y <= 1)
@@ -204,17 +236,20 @@ class Binomial(Bernoulli):
         from scipy.special import entr
 
         mixed = (batch.targets > 0) & (batch.targets < 1)
-        y, trials = batch.targets[mixed], 1.0 if batch.weights is None else batch.weights[mixed]
-        ways = log_factorial(trials) - log_factorial(trials * y) - log_factorial(trials * (1 - y))
-        return float(np.sum(trials * (entr(y) + entr(1 - y)))), float(ways.sum())
+        y = batch.targets[mixed]
+        trials = 1.0 if batch.weights is None else batch.weights[mixed]
+        log_combinations = log_factorial(trials) - log_factorial(trials * y) - log_factorial(trials * (1 - y))
+        return float(np.sum(trials * (entr(y) + entr(1 - y)))), float(log_combinations.sum())
 
 
 GLM_FAMILIES = {family.name: family for family in (Gaussian(), Binomial(), Poisson(), Gamma())}
 
 
 def for_classes(n_classes: int) -> Family:
+    """Return the family of a classifier with this many classes."""
     return Bernoulli() if n_classes == 2 else Softmax(n_classes)
 
 
 def named(name: str, n_scores: int) -> Family:
+    """Return the family that has this name and number of scores."""
     return GLM_FAMILIES[name] if name in GLM_FAMILIES else for_classes(max(2, n_scores))

@@ -1,4 +1,8 @@
-"""From training rows and settings to a fitted linear model."""
+"""Fit a linear model, given the training rows and the settings.
+
+`fit` expands any basis, describes the *terms* (the columns of the design matrix), builds the objective, drops collinear
+terms, runs a solver, and computes the statistics of the fit. `update` is the step behind `partial_fit`.
+"""
 
 import math
 from collections.abc import Callable
@@ -17,23 +21,31 @@ from fastclf.models.linear import inference
 from fastclf.models.linear.collinearity import collinear_terms
 from fastclf.models.linear.descent import Rates, descend, learn_online, online_state_after
 from fastclf.models.linear.families import Family
-from fastclf.models.linear.hessian import MAX_DENSE, MAX_UNASKED, Hessian, Shape, fits_in_memory, ladder, whole
+from fastclf.models.linear.hessian import (
+    MAX_DENSE,
+    MAX_DENSE_BY_DEFAULT,
+    Hessian,
+    HessianShape,
+    candidate_shapes,
+    fits_in_memory,
+    full_shape,
+)
 from fastclf.models.linear.model import LinearModel, number_names
-from fastclf.models.linear.newton import SHORT, Planner, minimise
+from fastclf.models.linear.newton import SMALL_SCORE_CHANGE, Planner, minimise
 from fastclf.models.linear.objective import Objective, Penalty
 from fastclf.models.linear.progress import Solution
 from fastclf.models.linear.report import FitReport, OnlineState
-from fastclf.models.linear.sampling import ROWS_PER_TERM, draw, head_start
+from fastclf.models.linear.sampling import ROWS_PER_TERM, draw_sample, head_start
 from fastclf.models.linear.terms import Terms
 from fastclf.models.sources import Source
 
 MAX_ITERATIONS = {"auto": 10_000, "irls": 100, "lbfgs": 10_000, "gd": 10_000, "sgd": 1_000}
-"""The solvers, and how long each goes on unless it is told."""
+"""The solvers, each with its default limit on iterations."""
 
 
 @dataclass(frozen=True)
 class Settings:
-    """An estimator's parameters, checked."""
+    """An estimator's parameters, after validation."""
 
     family: Family
     C: float
@@ -49,12 +61,12 @@ class Settings:
     rates: Rates
     seed: int
     inference: bool | None
-    """None for whenever there is no penalty and the Hessian is not too large."""
+    """Whether to compute standard errors. None means: if there is no penalty and the Hessian is not too large."""
 
 
 def fit(source: Source, schema: Schema, settings: Settings, earlier: LinearModel | None = None) -> LinearModel:
     """Find the optimum, starting from an earlier model's coefficients if it has the same terms and they help."""
-    basis = settings.basis and settings.basis(source, schema)
+    basis = _fitted_basis(source, schema, settings)
     source = _expanded(source, basis)
     terms = Terms.of(_column_stats(source, schema, basis), schema, settings.has_intercept)
     with serial_blas:
@@ -62,53 +74,56 @@ def fit(source: Source, schema: Schema, settings: Settings, earlier: LinearModel
         wants_inference = _wants_inference(objective, settings)
         start = None
         if earlier is not None and earlier.has_terms_like(terms, settings.family):
-            start = objective.within(terms.adopt(earlier.coefs, earlier.terms))
-            start = start if objective.at(start).value <= objective.at(objective.start()).value else None
+            start = objective.constrained(terms.convert_from(earlier.coefs, earlier.terms))
+            is_better = objective.at(start).value <= objective.at(objective.start()).value
+            if not is_better:
+                start = None
         uses_sample = settings.solver in ("auto", "lbfgs") and start is None and not settings.family.is_quadratic
-        sample = draw(objective) if uses_sample else None
+        sample = draw_sample(objective) if uses_sample else None
 
         collinear = np.zeros(len(terms), bool)
         if math.isinf(settings.C):
-            collinear[terms.flat] = True
-            if len(terms) <= (MAX_DENSE if wants_inference else MAX_UNASKED):
+            collinear[terms.all_zero] = True
+            if len(terms) <= (MAX_DENSE if wants_inference else MAX_DENSE_BY_DEFAULT):
                 collinear[collinear_terms(objective, sample)] = True
             objective.free[collinear] = False  # the sample shares this array
 
         solution = _solve(objective, sample, start, settings)
-        coefs, report = _conclude(objective, solution, settings, wants_inference)
+        coefs, report = _coefs_and_report(objective, solution, settings, wants_inference)
     return _model(objective, basis, coefs, replace(report, collinear=collinear), settings)
 
 
 def update(source: Source, schema: Schema, settings: Settings, earlier: LinearModel | None) -> LinearModel:
-    """One pass of stochastic steps over more rows. The penalty weighs against all the rows so far."""
-    basis = settings.basis and settings.basis(source, schema) if earlier is None else earlier.basis
+    """Make one pass of stochastic gradient steps over more rows. The penalty is weighed against all the rows so far."""
+    basis = _fitted_basis(source, schema, settings) if earlier is None else earlier.basis
     source = _expanded(source, basis)
-    new = _column_stats(source, schema, basis)
+    new_stats = _column_stats(source, schema, basis)
     if earlier is None:
-        terms = Terms.of(new, schema, settings.has_intercept)
+        terms = Terms.of(new_stats, schema, settings.has_intercept)
     else:
-        terms = Terms.of(
-            earlier.terms.column_stats.merge(new), schema, settings.has_intercept, earlier.terms.indicator_columns
-        )
-    objective = replace(_objective(source, schema, terms, settings), n_rows=new.rows)
+        merged = earlier.terms.column_stats.merge(new_stats)
+        terms = Terms.of(merged, schema, settings.has_intercept, earlier.terms.indicator_columns)
+    objective = replace(_objective(source, schema, terms, settings), n_rows=new_stats.rows)
     if earlier is None:
-        coefs, k, online_state = (
-            objective.start() * (new.rows >= 100 or not settings.family.can_separate),
-            1,
-            OnlineState(),
-        )
+        # In few rows a class may be absent, which would give it an extreme intercept. The start is then 0.
+        is_reliable = new_stats.rows >= 100 or not settings.family.can_separate
+        coefs = objective.start() if is_reliable else np.zeros(objective.free.shape)
+        iteration = 1
+        online_state = OnlineState()
     else:
-        coefs, k = terms.adopt(earlier.coefs, earlier.terms), earlier.report.iterations + 1
-        online_state = (
-            earlier.report.online_state
-            if earlier.report.online_state.steps
-            else online_state_after(earlier.terms.column_stats.rows)
-        )
+        coefs = terms.convert_from(earlier.coefs, earlier.terms)
+        iteration = earlier.report.iterations + 1
+        online_state = earlier.report.online_state
+        if not online_state.steps:
+            online_state = online_state_after(earlier.terms.column_stats.rows)
     with serial_blas:
-        coefs, online_state = learn_online(objective, coefs, settings.rates, k, online_state, settings.seed)
-    return _model(
-        objective, basis, coefs, replace(_blank_report(objective, settings, k), online_state=online_state), settings
-    )
+        coefs, online_state = learn_online(objective, coefs, settings.rates, iteration, online_state, settings.seed)
+    report = replace(_blank_report(objective, settings, iteration), online_state=online_state)
+    return _model(objective, basis, coefs, report, settings)
+
+
+def _fitted_basis(source: Source, schema: Schema, settings: Settings) -> Polynomial | Radial | None:
+    return None if settings.basis is None else settings.basis(source, schema)
 
 
 def _expanded(source: Source, basis: Polynomial | Radial | None) -> Source:
@@ -127,21 +142,24 @@ def _column_stats(source: Source, schema: Schema, basis: Polynomial | Radial | N
 def _objective(source: Source, schema: Schema, terms: Terms, settings: Settings) -> Objective:
     family = settings.family
     free = np.repeat(_fitted_terms(terms, settings)[:, None], family.n_scores, axis=1)
-    free[terms.flat] = False
+    free[terms.all_zero] = False
     if family.n_scores > 1 and (reference := _reference(settings)) is not None:
         free[:, reference] = False
 
     units = np.ones(len(terms))
-    units[: terms.constant], units[terms.constant] = terms.factors, 0
-    if settings.scale:  # words are left alone, as levels are: the rarer one was, the less it would be penalised
+    units[: terms.constant] = terms.factors
+    units[terms.constant] = 0  # the intercept is not penalised
+    if settings.scale:
+        # Word counts and one-hot terms are not standardised, or the rarest would be penalised least.
         measured = np.r_[: terms.constant, terms.n_dense : terms.n_dense + schema.matrix_width]
         variances = terms.variances[measured, 0]
         units[measured] = np.where(variances > 0, np.sqrt(variances), units[measured])
     penalty = Penalty.of(units, settings.C, settings.l1_ratio)
-    return Objective(source, terms, family, family.outcomes(source), free, penalty, terms.column_stats.rows)
+    return Objective(source, terms, family, family.target_sums(source), free, penalty, terms.column_stats.rows)
 
 
 def _fitted_terms(terms: Terms, settings: Settings) -> Booleans:
+    """Flag the terms that get a coefficient. Without a penalty, reference levels get none."""
     fitted = terms.occurring.copy()
     if math.isinf(settings.C):
         fitted[terms.reference_levels] = False
@@ -149,24 +167,25 @@ def _fitted_terms(terms: Terms, settings: Settings) -> Booleans:
 
 
 def _reference(settings: Settings) -> int | None:
-    """With no penalty to choose among them, softmax coefficients are known only beside one class's."""
+    """Return the reference class. Unpenalised softmax is not identifiable without one, so it defaults to the last."""
     n_scores = settings.family.n_scores
-    return (
-        n_scores - 1 if settings.reference is None and math.isinf(settings.C) and n_scores > 1 else settings.reference
-    )
+    if settings.reference is None and math.isinf(settings.C) and n_scores > 1:
+        return n_scores - 1
+    return settings.reference
 
 
-def _require_hessian(objective: Objective, asker: str, advice: str) -> Shape:
-    if not fits_in_memory(objective, whole(objective)):
+def _require_hessian(objective: Objective, option: str, advice: str) -> HessianShape:
+    """Return the shape of the full Hessian. If that is too large, raise an error that names the `option` needing it."""
+    if not fits_in_memory(objective, full_shape(objective)):
         raise ParameterError(
-            f"{asker} needs a Hessian of {objective.free.size:,} coefficients; the limit is {MAX_DENSE:,}. {advice}"
+            f"{option} needs a Hessian of {objective.free.size:,} coefficients; the limit is {MAX_DENSE:,}. {advice}"
         )
-    return whole(objective)
+    return full_shape(objective)
 
 
 def _wants_inference(objective: Objective, settings: Settings) -> bool:
     if settings.inference is None:
-        return math.isinf(settings.C) and fits_in_memory(objective, whole(objective), MAX_UNASKED)
+        return math.isinf(settings.C) and fits_in_memory(objective, full_shape(objective), MAX_DENSE_BY_DEFAULT)
     if settings.inference:
         _require_hessian(objective, "inference=True", 'Use inference="auto", or fewer columns and levels.')
     return settings.inference and not objective.has_lasso
@@ -178,15 +197,17 @@ def _solve(objective: Objective, sample: Objective | None, start: Floats | None,
     if solver == "irls":
         planner = Planner(objective, [_require_hessian(objective, "irls", 'Use solver="auto".')], always_exact=True)
     else:
-        planner = Planner(objective, ladder(objective, with_whole=solver == "auto"))
-    coefs, curvature = (
-        head_start(objective, sample, planner.shapes) if start is None else (objective.within(start), None)
-    )
+        planner = Planner(objective, candidate_shapes(objective, with_full=solver == "auto"))
+    if start is None:
+        coefs, hessian = head_start(objective, sample, planner.shapes)
+    else:
+        coefs = objective.constrained(start)
+        hessian = None
     if solver in ("gd", "sgd"):
         return descend(objective, coefs, settings.rates, tol, max_iter, settings.seed if solver == "sgd" else None)
-    if curvature is not None:
+    if hessian is not None:
         planner.rows_per_term = ROWS_PER_TERM  # a coarser estimate could not improve on the sample's
-    return minimise(planner, coefs, tol, max_iter, curvature)
+    return minimise(planner, coefs, tol, max_iter, hessian)
 
 
 def _blank_report(objective: Objective, settings: Settings, iterations: int) -> FitReport:
@@ -202,46 +223,55 @@ def _blank_report(objective: Objective, settings: Settings, iterations: int) -> 
     )
 
 
-def _polished(objective: Objective, solution: Solution, shape: Shape) -> tuple[Floats, float, Hessian]:
-    """The coefficients, their loss and the information there; after Newton's step, which is then paid for."""
-    coefs, curvature, is_quadratic = solution.coefs, solution.curvature, objective.family.is_quadratic
-    if not (curvature and curvature.is_exact and is_quadratic):
-        curvature = hessians.measure(objective, coefs, shape, expected=True)
+def _polished(objective: Objective, solution: Solution, shape: HessianShape) -> tuple[Floats, float, Hessian]:
+    """Return refined coefficients, their loss and the Fisher information.
+
+    Once the exact Hessian has been computed, one more Newton step costs almost nothing, so it is taken.
+    """
+    coefs = solution.coefs
+    hessian = solution.hessian
+    is_quadratic = objective.family.is_quadratic
+    if not (hessian and hessian.is_exact and is_quadratic):
+        hessian = hessians.measure(objective, coefs, shape, expected=True)
     point = objective.at(coefs)
-    if solution.error or not curvature.is_exact:
-        return coefs, point.loss, curvature
-    step = curvature.solve(-point.gradient)
-    if is_quadratic or objective.terms.reach(step) < SHORT:
-        return coefs + step, point.loss, curvature
-    # The solver stopped on a tail, where any point is within the tolerance. Only its end shows separation.
-    coefs, loss, *_ = minimise(Planner(objective, [shape], always_exact=True), coefs, 1e-4, 40)
+    if solution.error or not hessian.is_exact:
+        return coefs, point.loss, hessian
+    step = hessian.solve(-point.gradient)
+    if is_quadratic or objective.terms.max_score_change(step) < SMALL_SCORE_CHANGE:
+        return coefs + step, point.loss, hessian
+    # The solver stopped on a flat tail of the loss, where any point is within the tolerance. Separation shows only
+    # at the tail's end, so go on to there.
+    coefs, loss, *_ = minimise(Planner(objective, [shape], always_exact=True), coefs, tol=1e-4, max_iter=40)
     return coefs, loss, hessians.measure(objective, coefs, shape, expected=True)
 
 
-def _conclude(
+def _coefs_and_report(
     objective: Objective, solution: Solution, settings: Settings, wants_inference: bool
 ) -> tuple[Floats, FitReport]:
-    family, coefs, loss = objective.family, solution.coefs, solution.loss
+    """Return the final coefficients and their report: the deviance, any separation, and any standard errors."""
+    family = objective.family
+    coefs, loss = solution.coefs, solution.loss
     report = replace(_blank_report(objective, settings, solution.iterations), error=solution.error)
     may_be_separated = inference.may_be_separated(objective, coefs) and solution.error < 1
     if wants_inference or may_be_separated:
-        shape = whole(objective) if wants_inference else ladder(objective)[0]
-        coefs, loss, curvature = _polished(objective, solution, shape)
+        shape = full_shape(objective) if wants_inference else candidate_shapes(objective)[0]
+        coefs, loss, hessian = _polished(objective, solution, shape)
         if may_be_separated:
-            report = replace(report, separated=inference.runaway_terms(objective, curvature))
+            report = replace(report, separated=inference.separated_terms(objective, hessian))
 
     n_free = int(np.count_nonzero(coefs if objective.has_lasso else objective.free))
     report = replace(
         report,
         n_parameters=n_free,
         deviance=objective.deviance(loss),
-        log_likelihood=float(family.log_likelihood(loss, objective.outcomes, objective.weight)),
+        log_likelihood=float(family.log_likelihood(loss, objective.target_sums, objective.weight)),
     )
     if wants_inference:
-        dispersion, spare = 1.0, objective.weight - n_free
+        dispersion = 1.0
+        residual_df = objective.weight - n_free
         if family.has_dispersion:
-            dispersion = inference.pearson(objective, coefs) / spare if spare > 0 else np.nan
-        errors = inference.standard_errors(objective, curvature) * np.sqrt(dispersion)
+            dispersion = inference.pearson(objective, coefs) / residual_df if residual_df > 0 else np.nan
+        errors = inference.standard_errors(objective, hessian) * np.sqrt(dispersion)
         report = replace(
             report,
             standard_errors=errors * np.nan if report.separated.any() else errors,
@@ -256,5 +286,14 @@ def _model(
 ) -> LinearModel:
     terms = objective.terms
     fitted = _fitted_terms(terms, settings)
-    coefs = terms.with_averages(objective.balanced(coefs)) + 0.0
-    return LinearModel(settings.family.name, basis, terms, fitted, coefs, _reference(settings), 1.0, report)
+    coefs = terms.with_averages(objective.balanced(coefs)) + 0.0  # adding 0 turns -0.0 into 0.0
+    return LinearModel(
+        family_name=settings.family.name,
+        basis=basis,
+        terms=terms,
+        fitted_terms=fitted,
+        coefs=coefs,
+        reference=_reference(settings),
+        temperature=1.0,
+        report=report,
+    )

@@ -27,6 +27,7 @@ from fastclf.models.linear.terms import Terms
 
 
 def number_names(schema: Schema, basis: Polynomial | Radial | None) -> list[str]:
+    """Return the names of the numeric columns, after any basis has expanded them."""
     names = [column.name for column in schema.numbers]
     return names if basis is None else basis.names(names)
 
@@ -39,15 +40,20 @@ def check_offsets(offsets: Floats, family: families.Family) -> None:
 
 @dataclass(frozen=True, eq=False)
 class LinearModel(Model):
+    """The fitted state of a logistic, softmax or generalised linear model.
+
+    A *term* is a column of the design matrix, and a *score* is a linear predictor, of which softmax has one per class.
+    """
+
     takes_offsets = True
 
     family_name: str
     basis: Polynomial | Radial | None
     terms: Terms
     fitted_terms: Booleans
-    """Those that users see: not a reference level, nor a code that training lacked."""
+    """Which terms users see. That excludes reference levels, and category codes that did not occur in training."""
     coefs: Floats
-    """``coefs[term, score]``, in the conditioned units of `terms`."""
+    """``coefs[term, score]``, in the centred and scaled units of `terms`."""
     reference: int | None
     """The class that the others are measured against."""
     temperature: float
@@ -58,7 +64,10 @@ class LinearModel(Model):
         return families.named(self.family_name, self.coefs.shape[1])
 
     def scores(self, table: Table, offsets: Floats | None = None, form: int = RAW) -> Floats:
-        """As `kernels.linear.predict`. The temperature bears on probabilities only."""
+        """Return ``out[row, score]``: raw scores, probabilities or their logarithms, as `form` says.
+
+        The temperature does not affect raw scores.
+        """
 
         def score(table: Table, offsets: Floats | None) -> Floats:
             return predict(self.terms.design(table), self.coefs, offsets_for_kernel(offsets), form, self.temperature)
@@ -85,28 +94,41 @@ class LinearModel(Model):
         return self.family.mean(self.scores(table, offsets)[:, 0])
 
     def reasons(self, question: Question) -> Reasons:
-        """Each column's coefficients, times how far the row is from the average one."""
-        terms, (row, schema, _, favoured, against) = self.terms, question
+        """Explain a prediction.
+
+        A term contributes its coefficient times its difference from the average training row.
+        """
+        terms = self.terms
+        row, schema, _, favoured, against = question
         coefs = self.coefs if self.coefs.shape[1] > 1 else np.pad(self.coefs, [(0, 0), (1, 0)])
         slopes = (coefs[:, favoured] - coefs[:, against]) / self.temperature
         [z] = terms.matrix(row if self.basis is None else self.basis.expand(row), len(terms))
         shown = np.ones(len(terms), bool)
-        shown[terms.constant], shown[terms.n_dense : terms.first_level] = False, z[terms.n_dense : terms.first_level]
+        shown[terms.constant] = False
+        shown[terms.n_dense : terms.first_level] = z[terms.n_dense : terms.first_level]  # only non-zero sparse terms
         owners = list(compress(terms.owners(schema, number_names(schema, self.basis)), shown))
-        start = "average row" + ", with no words" * bool(schema.texts) if schema.numbers or schema.categories else ""
-        baseline = {start or "intercept": float(slopes @ terms.average_row)}
+        if schema.numbers or schema.categories:
+            label = "average row, with no words" if schema.texts else "average row"
+        else:
+            label = "intercept"
+        baseline = {label: float(slopes @ terms.average_row)}
         return Reasons(baseline, by_column(owners, (slopes * (z - terms.average_row))[shown]))
 
     def term_names(self, schema: Schema) -> list[str]:
         return self.terms.names(schema, number_names(schema, self.basis))
 
     def shown_terms(self, schema: Schema) -> Integers:
-        """The fitted terms in the order of the user's columns, after any intercept."""
-        places = [schema.positions[column.name] for column in schema.numbers]
-        order = self.terms.reading_order(schema, places if self.basis is None else places[:1] * self.terms.constant)
+        """Return the indices of the fitted terms: any intercept, and then the others in the order of the user's
+        columns.
+        """
+        positions = [schema.positions[column.name] for column in schema.numbers]
+        order = self.terms.reading_order(
+            schema, positions if self.basis is None else positions[:1] * self.terms.constant
+        )
         return order[self.fitted_terms[order]]
 
     def has_terms_like(self, terms: Terms, family: families.Family) -> bool:
+        """Tell whether this model has the same family and layout of terms, as a warm start needs."""
         return (
             (self.family_name, self.coefs.shape) == (family.name, (len(terms), family.n_scores))
             and (self.terms.constant, self.terms.has_intercept) == (terms.constant, terms.has_intercept)

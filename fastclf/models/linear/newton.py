@@ -1,8 +1,11 @@
-"""Newton's method and L-BFGS, as one loop. They differ in how much of the Hessian they measure, and how often.
+"""Newton's method and L-BFGS, as one loop. They differ in how much of the Hessian they compute, and how often.
 
-The cost of a fit is its passes over the rows. So a curvature is kept, and corrected by L-BFGS, for as
-long as that is expected to take fewer passes than measuring a better one. Gradients are always exact,
-so the curvature sets only the speed, never the optimum.
+The cost of a fit is its passes over the rows. So a Hessian is kept, and corrected by L-BFGS, for as long as that is
+expected to take fewer passes than computing a better one. Gradients are always exact, so the Hessian affects only the
+speed, never the optimum.
+
+A *score* is a row's linear predictor. A *tail* is a region where the loss flattens exponentially, as it does under
+separation.
 """
 
 from collections.abc import Callable
@@ -17,7 +20,7 @@ from fastclf.kernels.linear.design import Design
 from fastclf.kernels.linear.gradient import pass_work
 from fastclf.models.lbfgs import History
 from fastclf.models.linear import hessian as hessians
-from fastclf.models.linear.hessian import Hessian, Shape
+from fastclf.models.linear.hessian import Hessian, HessianShape
 from fastclf.models.linear.objective import Objective, Point
 from fastclf.models.linear.progress import (
     ROUNDING_SIZE,
@@ -29,45 +32,50 @@ from fastclf.models.linear.progress import (
     step_size,
     tolerance,
 )
-from fastclf.models.linear.steps import least_curvature, line_search, moved, propose
+from fastclf.models.linear.steps import diagonal_floor, line_search, moved, propose
 
-HISTORY, LONG_HISTORY = 12, 50
-"""Steps that L-BFGS remembers: at least, and where they are small beside the table.
+MIN_HISTORY = 12
+MAX_HISTORY = 50
+"""The bounds on the number of steps that L-BFGS remembers. It remembers more if that is cheap beside a pass.
 
 With a short memory it keeps forgetting the few strong directions that correlated columns share.
 """
 
-ALLOWANCE = 25
-"""Passes that a curvature may cost from the start. After that, it may cost as many as were spent."""
+INITIAL_BUDGET = 25
+"""The passes that a Hessian may cost at the start. The budget grows by every pass that the solver makes."""
 
-CHEAP = 2.5
+CHEAP_PASSES = 2.5
 """An exact Hessian that costs no more passes than this is not worth estimating."""
 
-SHORT, DRIFT = 0.02, 4.0
-"""Moves of a score: over which the loss is as good as quadratic, and over which a curvature still roughly holds."""
+SMALL_SCORE_CHANGE = 0.02
+"""A change in a score over which the loss is practically quadratic."""
 
-NEGLIGIBLE = 1e-7
-"""A step this small ends even a slide down a tail. The rows on it have a loss of 1e-14."""
+MAX_DRIFT = 4.0
+"""A change in a score over which a Hessian still roughly holds."""
+
+NEGLIGIBLE_STEP = 1e-7
+"""A step of this many standard errors ends the fit even on a tail. The rows there have a loss of 1e-14."""
 
 MAX_LINE_SEARCH_TRIES = 40
 
 GOOD_RATE = 0.03
-"""How fast steps shrink under a good curvature."""
+"""The ratio of each step's size to the one before, when the Hessian is good."""
 
 
 @dataclass
 class Planner:
-    """Decides which curvature to measure next, and whether that would pay."""
+    """Decides which approximation to the Hessian to compute next, and whether that would save time."""
 
     objective: Objective
-    shapes: list[Shape]
-    """Those that may be used, richest first."""
+    shapes: list[HessianShape]
+    """The parts of the Hessian that may be used, largest first."""
     always_exact: bool = False
     rows_per_term: float = 100
-    """For the next estimate. It doubles each time, so that what a few rows hide comes out in the end."""
+    """The sample size for the next estimate. It doubles each time, so that what a small sample misses is found."""
     passes: int = 0
-    drift: float = DRIFT
-    """How far the scores may have moved from a curvature that says the optimum is near."""
+    """The number of passes over the rows so far."""
+    drift: float = MAX_DRIFT
+    """How far the scores may have moved since a Hessian was computed, if it is to confirm convergence."""
     measured_at: int = field(default=0, init=False)
     has_estimated: bool = field(default=False, init=False)
 
@@ -81,58 +89,67 @@ class Planner:
 
     @property
     def memory(self) -> int:
-        """As many steps as L-BFGS can go through in a tenth of a pass."""
-        return int(np.clip(self._pass_work / (50 * self.objective.free.size), HISTORY, LONG_HISTORY))
+        """The length of the L-BFGS history: as many steps as it can go through in a tenth of a pass."""
+        return int(np.clip(self._pass_work / (50 * self.objective.free.size), MIN_HISTORY, MAX_HISTORY))
 
     @cached_property
-    def _cost(self) -> Callable[[Shape, float], float]:
+    def _cost(self) -> Callable[[HessianShape, float], float]:
         return cache(partial(hessians.cost, self.objective, self._design))
 
-    def _choice(self) -> tuple[Shape, float, float]:
+    def _choice(self) -> tuple[HessianShape, float, float]:
+        """Return the largest shape within the budget (else the smallest), its rows per term, and its cost in passes."""
         objective = self.objective
         must_be_exact = self.always_exact or objective.family.is_quadratic or objective.terms.sparse_width > 0
         for shape in self.shapes:
-            rows, cost = np.inf, self._cost(shape, np.inf)
-            if shape.size and cost > CHEAP and not must_be_exact:
+            rows = np.inf
+            cost = self._cost(shape, np.inf)
+            if shape.size and cost > CHEAP_PASSES and not must_be_exact:
                 estimate = self._cost(shape, self.rows_per_term)
-                # Few rows for their terms are nearly separable, and an estimate skips those that are certain.
-                is_few = cost > ALLOWANCE and objective.family.can_separate and not self.has_estimated
-                rows, cost = (self.rows_per_term, estimate) if estimate < 0.7 * cost or is_few else (rows, cost)
-            if cost <= ALLOWANCE + self.passes:
+                # With few rows per term the classes are nearly separable, and an estimate skips the many rows that
+                # are predicted with certainty.
+                has_few_rows = cost > INITIAL_BUDGET and objective.family.can_separate and not self.has_estimated
+                if estimate < 0.7 * cost or has_few_rows:
+                    rows = self.rows_per_term
+                    cost = estimate
+            if cost <= INITIAL_BUDGET + self.passes:
                 break
         return shape, rows, cost
 
-    def measure(self, coefs: Floats, least: Floats | float = 0.0) -> Hessian:
+    def measure(self, coefs: Floats, floor: Floats | float = 0.0) -> Hessian:
+        """Compute the next Hessian, with its diagonal raised to `floor`."""
         shape, rows_per_term, _ = self._choice()
-        self.rows_per_term, self.measured_at = 2 * self.rows_per_term, self.passes
+        self.rows_per_term *= 2
+        self.measured_at = self.passes
         self.has_estimated |= rows_per_term < np.inf
-        return hessians.measure(self.objective, coefs, shape, rows_per_term, least=least)
+        return hessians.measure(self.objective, coefs, shape, rows_per_term, floor=floor)
 
     @cached_property
     def is_eager(self) -> bool:
         """Whether every long step gets its own exact Hessian: on request, or where that takes no time worth saving."""
         shape, rows_per_term, cost = self._choice()
         is_small = cost * (self.objective.n_rows * self.objective.free.size + self._pass_work) < 3 * hessians.CALL_WORK
-        is_exact = shape == hessians.whole(self.objective) and rows_per_term == np.inf
+        is_exact = shape == hessians.full_shape(self.objective) and rows_per_term == np.inf
         return (self.always_exact or (is_exact and is_small)) and not self.objective.family.is_quadratic
 
     def would_pay(self, rate: float, shortfall: float) -> bool:
-        """Whether to measure again, when steps shrink at this rate and must shrink by `shortfall`."""
+        """Tell whether a new Hessian would save passes, if steps shrink at `rate` and must shrink `shortfall` times."""
         shape, _, cost = self._choice()
-        is_whole = shape == hessians.whole(self.objective)
-        if self.passes - self.measured_at < (cost / 5 if is_whole else max(cost / 5, self.passes / 2)):
+        is_full = shape == hessians.full_shape(self.objective)
+        if self.passes - self.measured_at < (cost / 5 if is_full else max(cost / 5, self.passes / 2)):
             return False
-        to_go = np.log(max(shortfall, 1))
-        return rate >= 1 or (rate > GOOD_RATE and to_go / -np.log(rate) > cost + to_go / -np.log(GOOD_RATE))
+        log_shortfall = np.log(max(shortfall, 1))
+        return rate >= 1 or (
+            rate > GOOD_RATE and log_shortfall / -np.log(rate) > cost + log_shortfall / -np.log(GOOD_RATE)
+        )
 
 
-def minimise(planner: Planner, coefs: Floats, tol: float, max_iter: int, curvature: Hessian | None = None) -> Solution:
-    """Go from these coefficients, and perhaps a Hessian from near them, to within `tol` standard errors."""
-    solver = _Solver(planner, coefs, tol, curvature)
+def minimise(planner: Planner, coefs: Floats, tol: float, max_iter: int, hessian: Hessian | None = None) -> Solution:
+    """Minimise the objective from `coefs` to within `tol` standard errors. `hessian` may be one from near the start."""
+    solver = _Solver(planner, coefs, tol, hessian)
     while solver.n_steps < max_iter:
         proposal = solver.propose_step()
         if solver.needs_new_hessian(proposal):
-            solver.curvature = None
+            solver.hessian = None
             continue
         if solution := solver.solution_without_line_search(proposal):
             return solution
@@ -150,12 +167,12 @@ def minimise(planner: Planner, coefs: Floats, tol: float, max_iter: int, curvatu
 class _Proposal(NamedTuple):
     """A step, and what it says of the distance to the optimum."""
 
-    curvature: Hessian
+    hessian: Hessian
     step: Floats
     slope: float
     """The objective's derivative along the step."""
     size: float
-    """In standard errors."""
+    """The step's size, in standard errors."""
     rate: float | None
     """The factor by which the steps have been shrinking."""
     is_newton: bool
@@ -167,8 +184,8 @@ class _Proposal(NamedTuple):
 class _Solver:
     """The state of `minimise`. Each method is one step of its loop."""
 
-    def __init__(self, planner: Planner, coefs: Floats, tol: float, curvature: Hessian | None) -> None:
-        self.curvature = curvature
+    def __init__(self, planner: Planner, coefs: Floats, tol: float, hessian: Hessian | None) -> None:
+        self.hessian = hessian
         """None if a new Hessian is to be computed."""
         self._planner = planner
         self._objective = planner.objective
@@ -187,26 +204,26 @@ class _Solver:
 
     def propose_step(self) -> _Proposal:
         objective, point = self._objective, self._point
-        if self.curvature is None:
-            self.curvature = self._planner.measure(point.coefs, least_curvature(objective, point))
+        if self.hessian is None:
+            self.hessian = self._planner.measure(point.coefs, diagonal_floor(objective, point))
             self._is_fresh = True
-            if self.curvature.is_whole:
+            if self.hessian.is_full:
                 self._history.clear()
-        curvature = self.curvature
-        is_newton = curvature.is_exact and (self._is_fresh or objective.family.is_quadratic)
-        step, slope = propose(objective, point, curvature, None if is_newton else self._history)
-        size = step_size(objective, point, step, slope, curvature)
-        rate = self._progress.rate(size, window=1 if curvature.is_whole else HISTORY)
-        self._error = size if is_newton or self._planner.is_eager else error_after(size, rate, curvature)
+        hessian = self.hessian
+        is_newton = hessian.is_exact and (self._is_fresh or objective.family.is_quadratic)
+        step, slope = propose(objective, point, hessian, None if is_newton else self._history)
+        size = step_size(objective, point, step, slope, hessian)
+        rate = self._progress.rate(size, window=1 if hessian.is_full else MIN_HISTORY)
+        self._error = size if is_newton or self._planner.is_eager else error_after(size, rate, hessian)
         is_near = self._error <= self._tolerance or self._progress.is_rounding(size, is_newton)
-        return _Proposal(curvature, step, slope, size, rate, is_newton, is_near)
+        return _Proposal(hessian, step, slope, size, rate, is_newton, is_near)
 
     def needs_new_hessian(self, proposal: _Proposal) -> bool:
         """Tell whether an old Hessian is too far away to vouch for convergence, or a new one would save passes."""
         if self._is_fresh or proposal.is_newton:
             return False
         if proposal.is_near:
-            return self._score_change(self._point.coefs - proposal.curvature.coefs) > self._planner.drift
+            return self._score_change(self._point.coefs - proposal.hessian.coefs) > self._planner.drift
         return self.n_steps > 0 and self._planner.would_pay(proposal.rate or 0, self._error / self._tolerance)
 
     def solution_without_line_search(self, proposal: _Proposal) -> Solution | None:
@@ -214,9 +231,9 @@ class _Solver:
         if not proposal.is_near:
             return None
         objective, point = self._objective, self._point
-        if self._score_change(proposal.step) < SHORT:
-            return self._converged(moved(objective, point, proposal.step, proposal.curvature), point.loss)
-        negligible = NEGLIGIBLE * min(1, objective.weight / objective.n_rows) ** 0.5
+        if self._score_change(proposal.step) < SMALL_SCORE_CHANGE:
+            return self._converged(moved(objective, point, proposal.step, proposal.hessian), point.loss)
+        negligible = NEGLIGIBLE_STEP * min(1, objective.weight / objective.n_rows) ** 0.5
         if proposal.size < negligible or self._progress.is_rounding(proposal.size, is_newton=False):
             return self._converged(point.coefs, point.loss)
         return None
@@ -225,7 +242,7 @@ class _Solver:
         """Return a lower point along the step, or None if there is none."""
         max_tries = 1 if self._is_hessian_suspect(proposal) else MAX_LINE_SEARCH_TRIES
         trial, n_passes = line_search(
-            self._objective, self._point, proposal.step, proposal.slope, proposal.curvature, max_tries
+            self._objective, self._point, proposal.step, proposal.slope, proposal.hessian, max_tries
         )
         self._planner.passes += n_passes
         return trial
@@ -236,7 +253,7 @@ class _Solver:
             return False
         if self._is_fresh:
             self._planner.rows_per_term *= 4
-        self.curvature = None
+        self.hessian = None
         self._progress.n_discarded_hessians += 1
         self._history.clear()
         return True
@@ -257,9 +274,9 @@ class _Solver:
         planner = self._planner
         self._history.add(self._point, trial)
         if planner.is_eager and (
-            planner.always_exact or self._score_change(trial.coefs - proposal.curvature.coefs) > 10 * SHORT
+            planner.always_exact or self._score_change(trial.coefs - proposal.hessian.coefs) > 10 * SMALL_SCORE_CHANGE
         ):
-            self.curvature = None
+            self.hessian = None
         self._point = trial
         self._is_fresh = False
         self._progress.add(proposal.size)
@@ -268,13 +285,16 @@ class _Solver:
         return Solution(self._point.coefs, self._point.loss, max(1, self.n_steps), self._error)
 
     def _converged(self, coefs: Floats, loss: float) -> Solution:
-        return Solution(coefs, loss, self.n_steps + 1, error=0.0, curvature=self.curvature)
+        return Solution(coefs, loss, self.n_steps + 1, error=0.0, hessian=self.hessian)
 
     def _is_hessian_suspect(self, proposal: _Proposal) -> bool:
-        """A full step that fails then shows a misleading estimate, unless new estimates have failed here already."""
+        """Tell whether a failed full step should be blamed on the Hessian, because it is stale or estimated.
+
+        It is not blamed if new estimates have already failed at this point.
+        """
         has_failed_before = self._is_fresh and self._progress.n_discarded_hessians > 1
-        return proposal.curvature.is_whole and not proposal.is_newton and not has_failed_before
+        return proposal.hessian.is_full and not proposal.is_newton and not has_failed_before
 
     def _score_change(self, step: Floats) -> float:
         """Return how far a step could move a row's score, where the loss is not quadratic."""
-        return 0.0 if self._objective.family.is_quadratic else self._objective.terms.reach(step)
+        return 0.0 if self._objective.family.is_quadratic else self._objective.terms.max_score_change(step)

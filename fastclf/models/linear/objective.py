@@ -1,6 +1,7 @@
 """What a fit minimises: Σ weight · loss + Σ ridge · w² / 2 + Σ lasso · |w|, over the free coefficients.
 
-That is scikit-learn's objective divided by C.
+That is scikit-learn's objective divided by C. A *term* is a column of the design matrix, and a *score* is a linear
+predictor, of which softmax has one per class.
 """
 
 from dataclasses import dataclass
@@ -12,11 +13,12 @@ import numpy as np
 from fastclf.core.arrays import Booleans, Floats, kernel_ready
 from fastclf.kernels.linear.gradient import Response, loss_and_gradient
 from fastclf.models.lbfgs import dot
-from fastclf.models.linear.families import Family, Outcomes
+from fastclf.models.linear.families import Family, TargetSums
 from fastclf.models.linear.terms import Terms
 from fastclf.models.sources import Batch, Source
 
-NO_WEIGHTS, NO_OFFSETS = kernel_ready(np.empty(0)), kernel_ready(np.empty((0, 0)))
+NO_WEIGHTS = kernel_ready(np.empty(0))
+NO_OFFSETS = kernel_ready(np.empty((0, 0)))
 
 
 def offsets_for_kernel(offsets: Floats | None) -> Floats:
@@ -24,23 +26,25 @@ def offsets_for_kernel(offsets: Floats | None) -> Floats:
 
 
 class Penalty(NamedTuple):
-    """A strength for each term, as a column."""
+    """The L2 (ridge) and L1 (lasso) strengths of each term, as column vectors."""
 
     ridge: Floats
     lasso: Floats
 
     @classmethod
     def of(cls, units: Floats, C: float, l1_ratio: float) -> "Penalty":
-        """`units` turns each coefficient into the one that is penalised."""
+        """Build the penalty. Each coefficient is multiplied by its entry of `units` before it is penalised."""
         units = np.minimum(units, 1e100)[:, None]
         return cls((1 - l1_ratio) / C * units * units, l1_ratio / C * units)
 
 
 class Point(NamedTuple):
+    """The objective, evaluated at some coefficients."""
+
     coefs: Floats
     value: float
     gradient: Floats
-    """Of the loss and the ridge; 0 for a coefficient that is not free."""
+    """The gradient of the loss and the L2 penalty. It is 0 for a coefficient that is not free."""
     loss: float
 
 
@@ -49,14 +53,15 @@ class Objective:
     source: Source
     terms: Terms
     family: Family
-    outcomes: Outcomes
+    target_sums: TargetSums
     free: Booleans
-    """``free[term, score]``. The other coefficients stay 0."""
+    """``free[term, score]`` says which coefficients are fitted. The others stay 0."""
     penalty: Penalty
     n_rows: int
 
     @property
     def weight(self) -> float:
+        """The total weight of the rows."""
         return self.terms.column_stats.weight
 
     @cached_property
@@ -69,17 +74,18 @@ class Objective:
 
     @cached_property
     def _shiftable(self) -> list[slice]:
-        """The categories whose levels can all give the same amount to the intercept."""
+        """The terms of each categorical column for which a constant can move from all its levels to the intercept."""
         if self.has_lasso or not self.terms.has_intercept:
             return []
-        is_free, occurring = self.free.sum(axis=1) > 0, self.terms.occurring
+        is_free = self.free.sum(axis=1) > 0
+        occurring = self.terms.occurring
         return [codes for codes in self.terms.categories if np.array_equal(is_free[codes], occurring[codes])]
 
     def balanced(self, coefs: Floats) -> Floats:
-        """Of the coefficients that give the same probabilities as these, the ones with the least ridge.
+        """Return the coefficients that give the same predictions as these, with the smallest L2 penalty.
 
-        Only the penalty tells them apart, so a solver would creep along those directions. Taking the
-        penalty of the balanced coefficients instead makes them exactly flat, and changes no optimum.
+        Only the penalty tells such coefficients apart, so a solver would creep along those directions. Taking the
+        penalty of the balanced coefficients instead makes the directions exactly flat, and changes no optimum.
         """
         coefs = coefs.copy()
         for codes in self._shiftable:
@@ -92,6 +98,7 @@ class Objective:
         return coefs
 
     def lasso(self, coefs: Floats) -> float:
+        """Return the value of the L1 penalty."""
         return float(np.sum(self.penalty.lasso * np.abs(coefs))) if self.has_lasso else 0.0
 
     def batch_loss(self, batch: Batch, coefs: Floats) -> tuple[float, Floats]:
@@ -100,38 +107,38 @@ class Objective:
         return loss_and_gradient(self.family.loss, self.terms.design(batch.table), response, coefs)
 
     def at(self, coefs: Floats) -> Point:
-        """One pass over the rows. The value is infinite where anything overflows."""
+        """Evaluate the objective and its gradient in one pass over the rows. The value is inf if anything overflows."""
         with np.errstate(over="ignore", invalid="ignore"):
             loss, gradient = self.source.fold(
                 lambda batch: self.batch_loss(batch, coefs), lambda a, b: (a[0] + b[0], a[1] + b[1])
             )
             balanced = self.balanced(coefs)
-            pull = self.penalty.ridge * balanced
-            value = loss + dot(pull, balanced) / 2 + self.lasso(coefs)
-            gradient = (gradient + pull) * self.free
+            ridge_gradient = self.penalty.ridge * balanced
+            value = loss + dot(ridge_gradient, balanced) / 2 + self.lasso(coefs)
+            gradient = (gradient + ridge_gradient) * self.free
             return Point(coefs, value if np.isfinite(value + gradient.sum()) else np.inf, gradient, loss)
 
     def start(self) -> Floats:
-        """The intercepts alone."""
+        """Return the starting coefficients: intercepts that match the mean target, and 0 for the rest."""
         coefs = np.zeros(self.free.shape)
-        scores = self.family.link(self.outcomes.totals / self.weight) - self.outcomes.offsets / self.weight
+        scores = self.family.link(self.target_sums.totals / self.weight) - self.target_sums.offsets / self.weight
         coefs[self.terms.constant] = scores
-        return self.within(coefs)
+        return self.constrained(coefs)
 
-    def within(self, coefs: Floats) -> Floats:
-        """Coefficients like these, but 0 wherever they must be."""
-        is_clamped = self.free.sum(axis=0) == 0
-        if len(is_clamped) > 1 and is_clamped.any():
-            coefs = coefs - coefs[:, [is_clamped.argmax()]]
+    def constrained(self, coefs: Floats) -> Floats:
+        """Return the coefficients relative to any reference class, with those that are not free set to 0."""
+        is_reference = self.free.sum(axis=0) == 0
+        if len(is_reference) > 1 and is_reference.any():
+            coefs = coefs - coefs[:, [is_reference.argmax()]]
         return coefs * self.free
 
     def deviance(self, loss: float) -> float:
-        return max(2 * (loss - self.outcomes.saturated), 0.0)
+        return max(2 * (loss - self.target_sums.saturated), 0.0)
 
     def dispersion(self, loss: float) -> float:
-        """About the square of what a standard error is multiplied by, but never as small as rounding."""
+        """Return a rough dispersion, for measuring steps in standard errors. It is never as small as rounding error."""
         if not self.family.has_dispersion:
             return 1.0
         if self.family.is_quadratic:
-            return max(self.deviance(loss), 1e-18 * self.outcomes.squares, 1e-300) / self.weight
+            return max(self.deviance(loss), 1e-18 * self.target_sums.squares, 1e-300) / self.weight
         return min(max(self.deviance(loss) / self.weight, 1e-12), 10)  # more only means a poor start

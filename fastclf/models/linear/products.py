@@ -1,4 +1,4 @@
-"""Cross-products of the terms over a source, weighted by a family's curvature or by the rows' weights alone."""
+"""Gram matrices of the design matrix, weighted by the loss's second derivatives or by the rows' weights alone."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -16,7 +16,7 @@ from fastclf.models.sources import Batch
 
 @dataclass(frozen=True, eq=False)
 class Products:
-    """Σ h x x', for each of several weights h.
+    """The Gram matrices Σ h x x', where x is a row of the design matrix, for each of several row weights h.
 
     A softmax Hessian is Σ over pairs of classes of p_a p_b (e_a - e_b)(e_a - e_b)' ⊗ x x', so `coupled`
     asks for a weight per pair. Otherwise there is one per score, which gives the blocks on the diagonal.
@@ -24,18 +24,21 @@ class Products:
 
     objective: Objective
     coefs: Floats | None = None
-    """None for the rows' own weights."""
+    """The coefficients at which to take second derivatives, or None to use the rows' own weights."""
     coupled: bool = False
     expected: bool = False
+    """Whether to use the expected second derivatives (the Fisher information) instead of the observed ones."""
 
     @cached_property
     def pairs(self) -> Integers:
+        """For each Gram matrix, the two scores whose factors multiply to give its row weights."""
         n_scores = 1 if self.coefs is None else self.coefs.shape[1]
         if self.coupled and n_scores > 1:
             return np.column_stack(np.triu_indices(n_scores, 1))
         return np.arange(n_scores).repeat(2).reshape(-1, 2)
 
     def _factors(self, batch: Batch, design: Design, rows: slice) -> tuple[Floats, Floats]:
+        """Return two arrays, each ``[score, row]``, whose products are the row weights."""
         family = self.objective.family
         left = right = np.ones((1, rows.stop - rows.start))
         if self.coefs is not None and not family.is_quadratic:
@@ -44,33 +47,40 @@ class Products:
             if self.coupled and family.n_scores > 1:
                 left = right = predicted
             else:
-                left, right = family.curvature(predicted, batch.targets[rows], self.expected)
+                left, right = family.second_derivative(predicted, batch.targets[rows], self.expected)
         return left, right if batch.weights is None else right * batch.weights[rows]
 
     def rows_taken(self, size: int, rows_per_term: float) -> float:
-        """About how many times `grams` multiplies a row."""
+        """Estimate the number of rows that `grams` multiplies, summed over all the Gram matrices."""
         n_scores = self.objective.family.n_scores
         wanted = rows_per_term * max(size, 1) * (n_scores / 2 if self.coupled and n_scores > 1 else n_scores)
         return min(self.objective.n_rows * len(self.pairs), wanted)
 
     def grams(self, size: int, rows_per_term: float = np.inf) -> tuple[Floats, Floats]:
-        """As the kernel of that name; estimated from about `rows_per_term` rows for each term and score."""
-        objective, (a, b) = self.objective, self.pairs.T
-        n_scores, n_rows = objective.family.n_scores, objective.n_rows
+        """Return the Gram matrices of the first `size` terms (lower triangles only), and the sums of squares of all.
+
+        They are estimated from about `rows_per_term` rows for each term and score.
+        """
+        objective = self.objective
+        a, b = self.pairs.T
+        n_scores = objective.family.n_scores
+        n_rows = objective.n_rows
 
         def of_batch(batch: Batch) -> tuple[Floats, Floats]:
             design = objective.terms.design(batch.table)
 
             def weigh(rows: slice) -> Weighting:
                 left, right = self._factors(batch, design, rows)
-                floors, eases = np.zeros(len(a)), np.ones_like(left[0])
+                floors = np.zeros(len(a))
+                floor_factors = np.ones_like(left[0])
                 if rows_per_term < np.inf:
-                    # A rare class has little curvature, and so a low floor; a rare level eases its rows' floors.
+                    # Rows with a weight below their floor are subsampled. A rare class has small second derivatives,
+                    # and so a low floor. A rare level lowers the floors of its rows.
                     totals = left @ right.T
                     totals = totals.sum(axis=1) - totals.diagonal() if a[0] != b[0] else totals.diagonal()
-                    floors = np.minimum(totals[a], totals[b]) / len(eases) * n_rows / (rows_per_term * size)
-                    eases = objective.terms.rarity(batch.table.codes[rows], 1 / size)
-                return Weighting(left, right, self.pairs, floors, eases)
+                    floors = np.minimum(totals[a], totals[b]) / len(floor_factors) * n_rows / (rows_per_term * size)
+                    floor_factors = objective.terms.relative_frequencies(batch.table.codes[rows], 1 / size)
+                return Weighting(left, right, self.pairs, floors, floor_factors)
 
             taken = self.rows_taken(size, rows_per_term) / n_rows
             row_work = design.width + 8 * n_scores + len(a) + taken * gram_work(design, size)
@@ -79,19 +89,19 @@ class Products:
         return objective.source.fold(of_batch, lambda x, y: (x[0] + y[0], x[1] + y[1]))
 
     def roots(self, size: int) -> list[Floats]:
-        """For each weight, an R whose R'R is the Gram matrix of the first `size` terms.
+        """Return, for each weight, a triangular R whose R'R is the Gram matrix of the first `size` terms.
 
         It comes from QR of the rows themselves, block by block, and so keeps the digits that squaring loses.
         """
         terms = self.objective.terms
 
         def merge(first: list[Floats], second: list[Floats]) -> list[Floats]:
-            return [triangle(np.vstack(pair)) for pair in zip(first, second, strict=True)]
+            return [qr_root(np.vstack(pair)) for pair in zip(first, second, strict=True)]
 
         def of_block(batch: Batch, rows: slice) -> list[Floats]:
             left, right = self._factors(batch, terms.design(batch.table), rows)
             matrix = terms.matrix(batch.table[rows], size)
-            return [triangle(np.sqrt(left[a] * right[b])[:, None] * matrix) for a, b in self.pairs]
+            return [qr_root(np.sqrt(left[a] * right[b])[:, None] * matrix) for a, b in self.pairs]
 
         def of_batch(batch: Batch) -> list[Floats]:
             parts = blocks(len(batch), max(2048, 4 * size))
@@ -100,7 +110,7 @@ class Products:
         return self.objective.source.fold(of_batch, merge)
 
 
-def triangle(matrix: Floats) -> Floats:
-    """The square R of a QR factorisation."""
+def qr_root(matrix: Floats) -> Floats:
+    """Return the R of a QR factorisation, padded with zeros to be square."""
     root = np.asarray(np.linalg.qr(matrix, mode="r"))
     return np.pad(root, [(0, root.shape[1] - len(root)), (0, 0)])

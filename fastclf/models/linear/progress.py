@@ -10,13 +10,13 @@ from fastclf.errors import FitError
 from fastclf.models.lbfgs import dot
 from fastclf.models.linear.hessian import Hessian
 from fastclf.models.linear.objective import Objective, Point
-from fastclf.models.linear.steps import least_curvature, steepest
+from fastclf.models.linear.steps import diagonal_floor, pseudo_gradient
 
 ROUNDING_SIZE = 0.1
-"""Newton's steps shrink fast once they are this small. If they do not, they are only rounding."""
+"""Newton steps shrink fast below this many standard errors. If they do not, they are only rounding error."""
 
-HIDDEN = 30
-"""By how much a part of the Hessian may understate a distance, where nothing else is known."""
+PARTIAL_HESSIAN_MARGIN = 30
+"""The factor by which a partial Hessian may understate the distance to the optimum, if nothing else is known."""
 
 
 class Solution(NamedTuple):
@@ -25,11 +25,12 @@ class Solution(NamedTuple):
     iterations: int
     error: float
     """About how many standard errors a coefficient may still be from the optimum; 0 if within the tolerance."""
-    curvature: Hessian | None = None
-    """The last one that was used."""
+    hessian: Hessian | None = None
+    """The last Hessian that the solver used."""
 
 
 def first_point(objective: Objective, coefs: Floats) -> Point:
+    """Evaluate the objective at the starting coefficients, and raise `FitError` if it overflows."""
     point = objective.at(coefs)
     if point.value == np.inf:
         raise FitError("The loss overflows at the start. Divide the targets or the offsets by a constant.")
@@ -37,56 +38,59 @@ def first_point(objective: Objective, coefs: Floats) -> Point:
 
 
 def tolerance(objective: Objective, tol: float) -> float:
-    """`tol` standard errors, or less on few rows, so that the gradient too ends below tol / 100 per row."""
-    means = objective.outcomes.totals / objective.weight
-    return tol * min(1.0, np.sqrt(objective.weight / objective.family.step_curvature(means)) / 50)
+    """Return the tolerance in standard errors: `tol`, or less on few rows to get the mean gradient below tol / 100."""
+    means = objective.target_sums.totals / objective.weight
+    return tol * min(1.0, np.sqrt(objective.weight / objective.family.typical_second_derivative(means)) / 50)
 
 
-def step_size(objective: Objective, point: Point, step: Floats, slope: float, curvature: Hessian) -> float:
-    """A bound on the standard errors that the step moves any coefficient by.
+def step_size(objective: Objective, point: Point, step: Floats, slope: float, hessian: Hessian) -> float:
+    """Return a bound on the number of standard errors by which the step moves any coefficient.
 
-    The Newton decrement is one. So is the step times the root of the Hessian's diagonal, which among
-    very many coefficients is far the smaller. Neither counts for less than what one coefficient could gain alone.
+    The Newton decrement is one bound. So is the step times the square root of the Hessian's diagonal, which is far
+    smaller when there are very many coefficients. With a partial Hessian, the result is at least the step that any one
+    coefficient would take alone.
     """
     size = np.sqrt(abs(slope))
-    if not curvature.is_whole:
-        roots = np.sqrt(np.maximum(curvature.diagonal, least_curvature(objective, point)))
-        size = max(min(size, np.max(np.abs(step) * roots)), np.max(np.abs(steepest(objective, point)) / roots))
+    if not hessian.is_full:
+        roots = np.sqrt(np.maximum(hessian.diagonal, diagonal_floor(objective, point)))
+        size = max(min(size, np.max(np.abs(step) * roots)), np.max(np.abs(pseudo_gradient(objective, point)) / roots))
     return float(size / np.sqrt(objective.dispersion(point.loss)))
 
 
 def is_tail(objective: Objective, step: Floats, slope: float, after: Point) -> bool:
-    """Whether a Newton step slid down an exponential's tail, which leaves 1/e of the slope, and not into a bowl.
+    """Tell whether a Newton step slid down an exponential tail, which leaves 1/e of the slope, and not to a minimum.
 
-    That is how separation looks. So does an outlier, until its curvature stops hiding that of the other rows.
+    Separation looks like this. So does an outlier, while its part of the Hessian hides that of the other rows.
     """
-    return dot(steepest(objective, after), step) < 0.2 * slope
+    return dot(pseudo_gradient(objective, after), step) < 0.2 * slope
 
 
-def error_after(size: float, rate: float | None, curvature: Hessian) -> float:
-    """The sum of all the steps after one of this size, if they keep shrinking at this rate."""
+def error_after(size: float, rate: float | None, hessian: Hessian) -> float:
+    """Estimate the distance left after a step of this size: the sum of all later steps, if they shrink at this rate."""
     if rate is None or size == 0:
-        return size if curvature.is_whole else size * HIDDEN
+        return size if hessian.is_full else size * PARTIAL_HESSIAN_MARGIN
     return size * min(max(rate / (1 - rate), 0.05), 1e3) if rate < 1 else size * 1e3
 
 
 @dataclass
 class Progress:
+    """The record of a solver's steps, which shows how fast it converges."""
+
     sizes: list[float] = field(default_factory=list)
-    """Of the steps that were taken."""
+    """The size of each step that was taken, in standard errors."""
     n_discarded_hessians: int = 0
-    """Since the last step."""
+    """The number of Hessians that were discarded since the last step."""
 
     def add(self, size: float) -> None:
         self.sizes.append(size)
         self.n_discarded_hessians = 0
 
     def rate(self, size: float, window: int) -> float | None:
-        """The factor by which the steps up to this one have lately shrunk, each on the one before."""
+        """Return the geometric mean ratio of a step's size to the one before, over the last `window` steps."""
         span = min(window, len(self.sizes))
         return (size / self.sizes[-span]) ** (1 / span) if span else None
 
     def is_rounding(self, size: float, is_newton: bool) -> bool:
-        """Whether the steps have stopped shrinking, at a size where only rounding could stop them."""
+        """Tell whether the steps have stopped shrinking, at a size where only rounding could stop them."""
         patience, limit = (2, ROUNDING_SIZE) if is_newton else (50, ROUNDING_SIZE / 1e4)
         return size < limit and len(self.sizes) > patience and self.sizes[-patience] <= size

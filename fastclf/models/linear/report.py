@@ -1,4 +1,4 @@
-"""What a fit found out besides its coefficients, and what a user should be told of it."""
+"""The statistics of a fit, and the warnings that they call for."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,12 +19,12 @@ class OnlineState(NamedTuple):
 
     steps: int = 0
     step_curvature: float = 0.0
-    """The mean curvature along recent steps."""
+    """The running mean of the loss's second derivative along recent steps."""
 
 
 @dataclass(frozen=True, eq=False)
 class FitReport(PicklesFieldsOnly):
-    """A figure is None if the fit did not work it out."""
+    """What a fit found besides its coefficients. A statistic is None if the fit did not compute it."""
 
     C: float
     l1_ratio: float
@@ -32,11 +32,11 @@ class FitReport(PicklesFieldsOnly):
     has_offsets: bool
     iterations: int
     collinear: Booleans
-    """The terms that were left out."""
+    """Which terms (columns of the design matrix) were left out as constant or collinear."""
     separated: Booleans
-    """The terms whose coefficients run to infinity."""
+    """Which terms have coefficients that run to infinity, because they separate the classes."""
     error: float = 0.0
-    """As in `Solution`."""
+    """About how many standard errors a coefficient may still be from the optimum, or 0 if the fit converged."""
     online_state: OnlineState = field(default_factory=OnlineState)
     n_parameters: int | None = None
     deviance: float | None = None
@@ -44,9 +44,10 @@ class FitReport(PicklesFieldsOnly):
     null_deviance: float | None = None
     dispersion: float | None = None
     standard_errors: Floats | None = None
-    """In the input's units, shaped like the coefficients."""
+    """The standard errors in the input's units, shaped like the coefficients."""
 
     def problems(self, term_names: Callable[[], list[str]]) -> list[FitWarning]:
+        """Return a warning for each of collinearity, separation and non-convergence that occurred."""
         found: list[FitWarning] = []
         names = term_names() if self.collinear.any() or self.separated.any() else []
         if self.collinear.any():
@@ -58,7 +59,7 @@ class FitReport(PicklesFieldsOnly):
         if self.separated.any():
             message = (
                 f"Separation: some rows are predicted with certainty by {listing(compress(names, self.separated))}, "
-                "so the coefficients are not pinned down and have no standard errors. Use a penalty (a finite C)."
+                "so the coefficients are not identifiable and have no standard errors. Use a penalty (a finite C)."
             )
             found.append(SeparationWarning(message))
         if self.error:
@@ -70,13 +71,13 @@ class FitReport(PicklesFieldsOnly):
         return found
 
     def check(self, shape: tuple[int, ...]) -> None:
-        """As `Model.check`, given the shape of the coefficients."""
+        """Validate a report that was loaded from a file, given the shape of the coefficients."""
         for terms in (self.collinear, self.separated):
             expect_array(terms, shape[:1], "list of terms", bool)
         if self.standard_errors is not None:
             expect_array(self.standard_errors, shape, "list of standard errors")
-        figures = self.n_parameters, self.deviance, self.log_likelihood, self.null_deviance, self.dispersion
-        expect(all(isinstance(figure, int | float | None) for figure in figures), "report")
+        statistics = self.n_parameters, self.deviance, self.log_likelihood, self.null_deviance, self.dispersion
+        expect(all(isinstance(statistic, int | float | None) for statistic in statistics), "report")
         expect(np.array([self.C, self.l1_ratio, self.iterations, self.error, *self.online_state]).min() >= 0, "report")
 
 

@@ -1,4 +1,4 @@
-"""A linear model as a statistician reads it."""
+"""The summary of a linear model: its tables of coefficients, its statistics and its notes."""
 
 from typing import Any, Protocol
 
@@ -24,7 +24,7 @@ _TITLES = {
 
 
 class FittedLinear(Protocol):
-    """What a summary reads of a `LinearModel` model."""
+    """The parts of a `LinearModel` that a summary reads."""
 
     @property
     def family_name(self) -> str: ...
@@ -48,30 +48,31 @@ class FittedLinear(Protocol):
 
 def summarise(model: FittedLinear, schema: Schema, classes: list[Any]) -> Summary:
     names, shown = model.term_names(schema), model.shown_terms(schema)
-    coefs, errors = model.terms.in_input_units(model.coefs), model.report.standard_errors
+    coefs = model.terms.in_input_units(model.coefs)
+    errors = model.report.standard_errors
     sections = []
     for score, sign, title in _contrasts(model, classes):
-        own = sign * coefs[:, score] + 0.0
-        terms = _with_telling_words(shown, own, model.terms.n_dense, schema)
-        columns = _columns(model, own[terms], None if errors is None else errors[terms, score])
+        signed_coefs = sign * coefs[:, score] + 0.0  # adding 0 turns -0.0 into 0.0
+        terms = _with_top_words(shown, signed_coefs, model.terms.n_dense, schema)
+        columns = _columns(model, signed_coefs[terms], None if errors is None else errors[terms, score])
         rows = zip([names[j] for j in terms], *(column.tolist() for column in columns.values()), strict=True)
         sections.append(Section(title, ["term", *columns], list(rows)))
     notes = [*_notes(model, names), *notes_on_words(schema, 2 * TELLING_WORDS, "coef_")]
     return Summary(_TITLES[model.family_name], sections, _facts(model), notes)
 
 
-def _with_telling_words(terms: Integers, coefs: Floats, first_word: int, schema: Schema) -> Integers:
-    """In place of each text's words, those with the highest coefficients and the lowest."""
+def _with_top_words(terms: Integers, coefs: Floats, first_word: int, schema: Schema) -> Integers:
+    """Return the terms, keeping only the words with the highest and the lowest coefficients from each text column."""
     for span in schema.word_spans:
-        places = np.flatnonzero((terms >= first_word + span.start) & (terms < first_word + span.stop))
+        indices = np.flatnonzero((terms >= first_word + span.start) & (terms < first_word + span.stop))
         terms = terms.copy()
-        terms[places] = terms[places][np.argsort(-coefs[terms[places]], kind="stable")]
-        terms = np.delete(terms, places[TELLING_WORDS:-TELLING_WORDS])
+        terms[indices] = terms[indices][np.argsort(-coefs[terms[indices]], kind="stable")]
+        terms = np.delete(terms, indices[TELLING_WORDS:-TELLING_WORDS])
     return terms
 
 
 def aic(model: FittedLinear) -> float | None:
-    """As in R, a dispersion counts as a parameter."""
+    """Return Akaike's information criterion, or None without a likelihood. As in R, a dispersion is a parameter."""
     report = model.report
     if report.log_likelihood is None or report.n_parameters is None:
         return None
@@ -79,7 +80,7 @@ def aic(model: FittedLinear) -> float | None:
 
 
 def _contrasts(model: FittedLinear, classes: list[Any]) -> list[tuple[int, int, str]]:
-    """For each table: its score, the sign to show that with, and its title."""
+    """Return, for each table, the column of the coefficients that it shows, their sign, and the title."""
     if not classes:
         return [(0, 1, "")]
     if len(classes) == 2:
@@ -92,40 +93,49 @@ def _contrasts(model: FittedLinear, classes: list[Any]) -> list[tuple[int, int, 
 
 
 def _columns(model: FittedLinear, coefs: Floats, errors: Floats | None) -> dict[str, Floats]:
+    """Return the columns of one table of coefficients, by their headers."""
     from scipy.special import ndtr, ndtri, stdtr, stdtrit  # only now, as scoring a saved model needs no SciPy
 
     columns = {"coefficient": coefs}
     with np.errstate(all="ignore"):
         if errors is not None and not model.report.separated.any():
-            statistics, freedom = coefs / errors, _freedom(model)
+            statistics = coefs / errors
             if model.family.has_dispersion:
-                name, tails, reach = "t", stdtr(freedom, -np.abs(statistics)), stdtrit(freedom, 0.975)
+                name = "t"
+                residual_df = _residual_df(model)
+                tails = stdtr(residual_df, -np.abs(statistics))
+                quantile = stdtrit(residual_df, 0.975)
             else:
-                name, tails, reach = "z", ndtr(-np.abs(statistics)), ndtri(0.975)
+                name = "z"
+                tails = ndtr(-np.abs(statistics))
+                quantile = ndtri(0.975)
             columns |= {"std. error": errors, name: statistics, "p": 2 * tails}
-            columns |= {"95% low": coefs - reach * errors, "95% high": coefs + reach * errors}
+            columns |= {"95% low": coefs - quantile * errors, "95% high": coefs + quantile * errors}
         if model.family.ratio and (model.coefs.shape[1] == 1 or model.reference is not None):
             columns[model.family.ratio] = np.exp(coefs)
     return columns
 
 
-def _freedom(model: FittedLinear) -> float:
-    """A weight counts as so many rows, except that a binomial row is one however many trials it has."""
+def _residual_df(model: FittedLinear) -> float:
+    """Return the residual degrees of freedom.
+
+    A row of weight w counts as w rows, except that a binomial row counts once however many trials it has.
+    """
     column_stats = model.terms.column_stats
-    freedom = (column_stats.rows if model.family_name == "binomial" else column_stats.weight) - (
-        model.report.n_parameters or 0
-    )
-    return int(freedom) if freedom == int(freedom) else freedom
+    n_observations = column_stats.rows if model.family_name == "binomial" else column_stats.weight
+    residual_df = n_observations - (model.report.n_parameters or 0)
+    return int(residual_df) if residual_df == int(residual_df) else residual_df
 
 
 def _facts(model: FittedLinear) -> dict[str, Any]:
-    report, column_stats = model.report, model.terms.column_stats
+    report = model.report
+    column_stats = model.terms.column_stats
     facts = {
         "rows": column_stats.rows,
         "total weight": column_stats.weight if report.has_weights else None,
         "deviance": report.deviance,
         "null deviance": report.null_deviance,
-        "residual df": None if report.standard_errors is None else _freedom(model),
+        "residual df": None if report.standard_errors is None else _residual_df(model),
         "dispersion": report.dispersion if model.family.has_dispersion else None,
         "log-likelihood": report.log_likelihood,
         "AIC": aic(model),
@@ -136,7 +146,8 @@ def _facts(model: FittedLinear) -> dict[str, Any]:
 
 
 def _notes(model: FittedLinear, names: list[str]) -> list[str]:
-    report, notes = model.report, []
+    report = model.report
+    notes = []
     if len(references := np.flatnonzero(model.terms.occurring & ~model.fitted_terms)):
         notes.append(f"Reference levels: {listing((names[j] for j in references), most=100)}.")
     if not report.iterations:

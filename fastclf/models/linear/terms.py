@@ -1,7 +1,11 @@
-"""A model's terms: how each column is conditioned, and how coefficients move between units.
+"""A model's *terms*, the columns of its design matrix: how each is scaled, and how coefficients change units.
 
-The fit and its predictions work on z = (x - centre) * factor, which lies between -1 and 1 in training.
-A factor is a power of two, so it rounds nothing. `kernels.linear.design` gives the order of the terms.
+The terms are, in order: the numeric columns, the constant, the missing-value indicators (these three are the *dense*
+terms), the sparse columns, and a one-hot term for each code of each categorical column. A column's codes are "unseen",
+"missing" and its levels.
+
+The fit and its predictions work on z = (x - centre) * factor, which lies between -1 and 1 in training. A factor is a
+power of two, so it rounds nothing.
 """
 
 from dataclasses import dataclass
@@ -24,13 +28,16 @@ from fastclf.models.column_stats import ColumnStats, level_starts
 
 @dataclass(frozen=True, eq=False)
 class Terms(PicklesFieldsOnly):
+    """The layout and the scaling of a model's terms."""
+
     column_stats: ColumnStats
     centres: Floats
     factors: Floats
     indicator_columns: Integers
-    """The numbers that have a flag for their gaps."""
+    """The numeric columns that have a missing-value indicator."""
     sparse_width: int
     level_starts: Integers
+    """Where each categorical column starts among the one-hot terms, followed by the number of those terms."""
     has_intercept: bool
 
     @classmethod
@@ -38,23 +45,21 @@ class Terms(PicklesFieldsOnly):
         cls, column_stats: ColumnStats, schema: Schema, has_intercept: bool, indicator_columns: Integers | None = None
     ) -> "Terms":
         moments = column_stats.moments
-        # A mean that a few outliers have made lies far from the other rows, and would cost those their digits.
-        has_outliers = (moments.high - moments.low > 12 * moments.deviation) & (
-            3 * abs(moments.mean) < moments.deviation
-        )
+        # A mean that is due to a few outliers lies far from the other rows, and centring on it would lose their digits.
+        has_long_tail = moments.high - moments.low > 12 * moments.deviation
+        has_outliers = has_long_tail & (3 * abs(moments.mean) < moments.deviation)
         centres = np.where(has_outliers | (not has_intercept), 0.0, moments.mean)
-        reach = np.maximum(np.maximum(moments.high - centres, centres - moments.low), 0)
-        factors = np.ldexp(1.0, np.clip(-np.frexp(reach)[1], -1000, 1000))
-        indicator_columns = (
-            np.flatnonzero(moments.absent * moments.present) if indicator_columns is None else indicator_columns
-        )
+        largest = np.maximum(np.maximum(moments.high - centres, centres - moments.low), 0)
+        factors = np.ldexp(1.0, np.clip(-np.frexp(largest)[1], -1000, 1000))
+        if indicator_columns is None:
+            indicator_columns = np.flatnonzero(moments.absent * moments.present)
         return cls(
             column_stats, centres, factors, indicator_columns, schema.sparse_width, level_starts(schema), has_intercept
         )
 
     @property
     def constant(self) -> int:
-        """The intercept's term, which is also the count of the numbers before it."""
+        """The index of the intercept's term, which is also the number of numeric columns before it."""
         return len(self.centres)
 
     @property
@@ -63,6 +68,7 @@ class Terms(PicklesFieldsOnly):
 
     @property
     def first_level(self) -> int:
+        """The index of the first one-hot term."""
         return self.n_dense + self.sparse_width
 
     def __len__(self) -> int:
@@ -70,26 +76,30 @@ class Terms(PicklesFieldsOnly):
 
     @cached_property
     def categories(self) -> list[slice]:
-        """Each category's terms, one for each code."""
+        """The terms of each categorical column, one for each code."""
         return [slice(*ends) for ends in pairwise((self.first_level + self.level_starts).tolist())]
 
     @cached_property
     def shares(self) -> Floats:
-        """For a level, its share of the training weight; 1 for any other term."""
+        """For a one-hot term, the fraction of the training weight that has its code. For any other term, 1."""
         return np.concatenate([np.ones(self.first_level), self.column_stats.levels / self.column_stats.weight])
 
     @cached_property
     def variances(self) -> Floats:
-        """Of each term, as a column. A flag or a level counts as standardised already, and the constant as 0."""
-        variances, (totals, squares, _) = np.ones(len(self)), self.column_stats.sparse / self.column_stats.weight
+        """Each term's variance, as a column vector.
+
+        It counts as 1 for indicators and levels, and 0 for the constant.
+        """
+        variances = np.ones(len(self))
+        means, mean_squares, _ = self.column_stats.sparse / self.column_stats.weight
         variances[: self.constant + 1] = [*np.square(self.column_stats.moments.deviation * self.factors), 0]
-        spread = squares - totals * totals
-        variances[self.n_dense : self.first_level] = np.where(spread > 1e-12 * squares, spread, 0)
+        spread = mean_squares - means * means
+        variances[self.n_dense : self.first_level] = np.where(spread > 1e-12 * mean_squares, spread, 0)
         return variances[:, None]
 
     @cached_property
     def occurring(self) -> Booleans:
-        """The terms that a fit gives a coefficient: not an absent level, nor an intercept that is unwanted."""
+        """Which terms can have a coefficient: not a code that training lacked, nor an intercept that is turned off."""
         occurring = self.shares > 0
         occurring[[codes.start + UNSEEN for codes in self.categories]] = False
         occurring[self.constant] = self.has_intercept
@@ -97,40 +107,46 @@ class Terms(PicklesFieldsOnly):
 
     @cached_property
     def contrasts(self) -> Booleans:
-        """The terms that occur, less the constant and the reference levels."""
+        """Which terms occur and are neither the constant nor a reference level."""
         contrasts = self.occurring.copy()
         contrasts[[self.constant, *self.reference_levels]] = False
         return contrasts
 
     @property
     def all_centres(self) -> Floats:
-        """For every term, not the numbers alone."""
+        """The centre of every term. It is 0 except for the numeric columns."""
         return np.pad(self.centres, (0, len(self) - self.constant))
 
     @property
     def all_factors(self) -> Floats:
+        """The factor of every term. It is 1 except for the numeric columns."""
         return np.pad(self.factors, (0, len(self) - self.constant), constant_values=1)
 
     @cached_property
     def extents(self) -> Floats:
-        """As a column, a bound on each term's magnitude: the most that a unit of its coefficient moves a score."""
-        extents, largest = np.ones((len(self), 1)), self.column_stats.sparse[2]
+        """A bound on each term's magnitude, as a column vector: how far a unit of its coefficient can move a score."""
+        extents = np.ones((len(self), 1))
+        largest = self.column_stats.sparse[2]
         extents[self.n_dense : self.first_level, 0] = np.where(largest > 0, largest, 1)
         return extents
 
-    def reach(self, step: Floats) -> float:
-        """The most that any one term of a step moves a row's score."""
+    def max_score_change(self, step: Floats) -> float:
+        """Return the most that any one term of a step can change a row's score (its linear predictor)."""
         return float(np.max(np.abs(step) * self.extents))
 
     @cached_property
-    def flat(self) -> Integers:
-        """The numbers and sparse columns whose term is 0 in every training row."""
-        moments, empty = self.column_stats.moments, self.n_dense + np.flatnonzero(self.column_stats.sparse[2] == 0)
+    def all_zero(self) -> Integers:
+        """The indices of the numeric and sparse terms that are 0 in every training row."""
+        moments = self.column_stats.moments
+        empty = self.n_dense + np.flatnonzero(self.column_stats.sparse[2] == 0)
         return np.r_[np.flatnonzero(~((moments.high > self.centres) | (moments.low < self.centres))), empty]
 
     @cached_property
     def reference_levels(self) -> list[int]:
-        """Each category's first level. As in R, the first category needs none if there is no intercept."""
+        """The term of each categorical column's first level.
+
+        As in R, the first column has none without an intercept.
+        """
         categories = self.categories if self.has_intercept else self.categories[1:]
         return [
             codes.start + next(iter(FIRST_LEVEL + np.flatnonzero(self.shares[codes][FIRST_LEVEL:])), MISSING)
@@ -140,65 +156,71 @@ class Terms(PicklesFieldsOnly):
     @cached_property
     def _scaling(self) -> Scaling:
         centres, factors, fills = aligned_zeros(3, round_up(self.n_dense, LANES))
-        centres[: self.constant + 1], factors[: self.constant + 1] = [*self.centres, -1], [*self.factors, 1]
+        centres[: self.constant + 1] = [*self.centres, -1]
+        factors[: self.constant + 1] = [*self.factors, 1]
         fills[: self.constant] = (self.column_stats.moments.mean - self.centres) * self.factors
         return Scaling(centres, factors, fills)
 
     @cached_property
-    def _places(self) -> tuple[Integers, Integers]:
+    def _kernel_indices(self) -> tuple[Integers, Integers]:
+        """The indicator columns and the first term of each categorical column, as the kernels take them."""
         return kernel_ready(self.indicator_columns), self.first_level + self.level_starts[:-1]
 
     def design(self, table: Table) -> Design:
-        indicator_columns, starts = self._places
+        """Return a table in the form that the kernels read as a design matrix."""
+        indicator_columns, starts = self._kernel_indices
         sparse, levels = table.parts(self.n_dense, starts)
         return Design(
             *float_pair(table.numbers), self._scaling, indicator_columns, sparse, levels, self.n_dense, len(self)
         )
 
     def matrix(self, table: Table, n_terms: int) -> Floats:
-        """The design matrix itself, for a few rows: its dense terms, those up to the levels, or all."""
-        out, missing = np.zeros((len(table), n_terms)), np.isnan(table.numbers)
+        """Build the design matrix of a few rows. `n_terms` is `n_dense`, `first_level` or the number of all terms."""
+        out = np.zeros((len(table), n_terms))
+        missing = np.isnan(table.numbers)
         z = (table.numbers - self.centres) * self.factors
         out[:, : self.constant] = np.where(missing, self._scaling.fills[: self.constant], z)
-        out[:, self.constant], out[:, self.constant + 1 : self.n_dense] = 1, missing[:, self.indicator_columns]
+        out[:, self.constant] = 1
+        out[:, self.constant + 1 : self.n_dense] = missing[:, self.indicator_columns]
         if self.sparse_width and n_terms > self.n_dense:
             out[:, self.n_dense : self.first_level] = table.sparse.toarray()
         if n_terms > self.first_level:
-            np.put_along_axis(out, table.codes + self._places[1], 1, axis=1)
+            np.put_along_axis(out, table.codes + self._kernel_indices[1], 1, axis=1)
         return out
 
-    def rarity(self, codes: Integers, share: float) -> Floats:
-        """For each row, its rarest level's share over `share`, or 1 if that is less."""
-        shares = self.shares[self.first_level :]
-        ratios = np.where(shares > 0, np.minimum(shares / share, 1), 1)
+    def relative_frequencies(self, codes: Integers, threshold: float) -> Floats:
+        """Return, for each row, the frequency of its rarest level divided by `threshold`, capped at 1."""
+        frequencies = self.shares[self.first_level :]
+        ratios = np.where(frequencies > 0, np.minimum(frequencies / threshold, 1), 1)
         if ratios.min(initial=1) == 1:
             return np.ones(len(codes))
         return code_minima(kernel_ready(codes), kernel_ready(self.level_starts), ratios)
 
     def in_input_units(self, coefs: Floats) -> Floats:
-        """The coefficients of x that give the same scores as these of z."""
+        """Return the coefficients of the raw x that give the same scores as these coefficients of the scaled z."""
         converted = coefs.copy()
         converted[: self.constant] *= self.factors[:, None]
         converted[self.constant] -= np.einsum("j,jk->k", self.centres, converted[: self.constant])
         return converted
 
-    def adopt(self, coefs: Floats, other: "Terms") -> Floats:
-        """The coefficients of these terms that give the same scores as `coefs` of the same, conditioned otherwise."""
-        adopted, slopes = coefs.copy(), coefs[: self.constant] * other.factors[:, None]
-        adopted[: self.constant] = slopes / self.factors[:, None]
-        adopted[self.constant] += np.einsum("j,jk->k", self.centres - other.centres, slopes)
-        return adopted
+    def convert_from(self, coefs: Floats, other: "Terms") -> Floats:
+        """Convert coefficients from the centres and factors of `other` to these, so that the scores stay the same."""
+        converted = coefs.copy()
+        slopes = coefs[: self.constant] * other.factors[:, None]
+        converted[: self.constant] = slopes / self.factors[:, None]
+        converted[self.constant] += np.einsum("j,jk->k", self.centres - other.centres, slopes)
+        return converted
 
     def with_averages(self, coefs: Floats) -> Floats:
-        """Give each code that training lacked its category's average coefficient."""
+        """Give each code that training lacked the weighted average coefficient of its categorical column."""
         filled = coefs.copy()
         for codes in self.categories:
-            shares = self.shares[codes] * self.occurring[codes]
-            filled[codes][shares == 0] = np.einsum("j,jk->k", shares, coefs[codes]) / (shares.sum() or 1)
+            frequencies = self.shares[codes] * self.occurring[codes]
+            filled[codes][frequencies == 0] = np.einsum("j,jk->k", frequencies, coefs[codes]) / (frequencies.sum() or 1)
         return filled
 
     def names(self, schema: Schema, numbers: list[str]) -> list[str]:
-        """A name for each term, given those of the numbers."""
+        """Return the name of each term, given the names of the numeric columns."""
         names = [*numbers, "(intercept)", *(f"{numbers[j]} (missing)" for j in self.indicator_columns)]
         names += schema.sparse_names
         for column in schema.categories:
@@ -207,43 +229,48 @@ class Terms(PicklesFieldsOnly):
         return names
 
     def owners(self, schema: Schema, numbers: list[str]) -> list[str]:
-        """The column that each term comes from, given the names of the numbers. The constant's is ""."""
+        """Return the input column that each term comes from, given the numeric columns' names.
+
+        The constant's is empty.
+        """
         owners = [*numbers, "", *(numbers[j] for j in self.indicator_columns), *schema.sparse_names]
         return owners + [column.name for column in schema.categories for _ in range(column.n_codes)]
 
     @cached_property
     def average_row(self) -> Floats:
         """Each term's mean in training, as `matrix` would give it; but 0 for a sparse column."""
-        row, column_stats = self.shares * self.occurring, self.column_stats
-        row[: self.constant], row[self.constant] = self._scaling.fills[: self.constant], 1
+        column_stats = self.column_stats
+        row = self.shares * self.occurring
+        row[: self.constant] = self._scaling.fills[: self.constant]
+        row[self.constant] = 1
         row[self.constant + 1 : self.n_dense] = (
             column_stats.moments.absent[self.indicator_columns] / column_stats.weight
         )
         row[self.n_dense : self.first_level] = 0
         return row
 
-    def reading_order(self, schema: Schema, number_places: list[int]) -> Integers:
-        """The terms as people expect them: the intercept, then column by column, with gaps last."""
-        places = [
-            *number_places,
+    def reading_order(self, schema: Schema, number_positions: list[int]) -> Integers:
+        """Return the terms in display order: the intercept, then column by column, with missing-value terms last."""
+        positions = [
+            *number_positions,
             -1,
-            *(number_places[j] + 0.5 for j in self.indicator_columns),
+            *(number_positions[j] + 0.5 for j in self.indicator_columns),
             *[0] * schema.matrix_width,
         ]
-        places += [schema.positions[text.name] for text in schema.texts for _ in text.levels]
+        positions += [schema.positions[text.name] for text in schema.texts for _ in text.levels]
         for column in schema.categories:
-            place = schema.positions[column.name]
-            places += [place + 0.5] * FIRST_LEVEL + [place] * len(column.levels)
-        return np.argsort(places, kind="stable")
+            position = schema.positions[column.name]
+            positions += [position + 0.5] * FIRST_LEVEL + [position] * len(column.levels)
+        return np.argsort(positions, kind="stable")
 
     def check(self, schema: Schema, n_numbers: int) -> None:
-        """As `Model.check`."""
+        """Validate terms that were loaded from a file, because the kernels check no bounds."""
         starts = level_starts(schema)
         self.column_stats.check(n_numbers, int(starts[-1]), schema.sparse_width)
         for values in (self.centres, self.factors):
-            expect_array(values, (n_numbers,), "conditioning")
-            expect(np.isfinite(values).all(), "conditioning")
-        expect_indices(self.indicator_columns, n_numbers, "list of columns with gaps")
+            expect_array(values, (n_numbers,), "list of centres and scales")
+            expect(np.isfinite(values).all(), "list of centres and scales")
+        expect_indices(self.indicator_columns, n_numbers, "list of columns with missing values")
         expect_array(self.level_starts, starts.shape, "list of levels", np.int64)
         expect(np.array_equal(self.level_starts, starts), "list of levels")
         expect(type(self.sparse_width) is int and self.sparse_width == schema.sparse_width, "sparse width")
