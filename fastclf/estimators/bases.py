@@ -1,4 +1,4 @@
-"""Bases as transformers, and a user's own basis."""
+"""Basis expansions as scikit-learn transformers, and the wrapper for a basis that the user supplies."""
 
 from dataclasses import dataclass
 from numbers import Integral
@@ -24,7 +24,7 @@ from fastclf.models.sources import Source
 
 
 class BasisTransformer(TransformerMixin, Estimator):
-    """A subclass implements `_learn`."""
+    """The base class of the built-in basis expansions. A subclass implements `_learn`."""
 
     scale: bool
 
@@ -45,15 +45,18 @@ class BasisTransformer(TransformerMixin, Estimator):
         return self._fit(X, None, sample_weight)
 
     def transform(self, X: Rows) -> Floats:
-        """The basis of the numbers, and then each category as 1-of-K. A gap or an unseen level is all zeros."""
+        """Return the basis functions of the numeric columns, followed by the categorical columns, one-hot encoded.
+
+        A missing or unseen category is all zeros.
+        """
         with limit_threads(self.n_jobs):
             table = cast(Basis, self._fitted.model).expand(self._encode(X))
         categories = zip(table.codes.T, self._fitted.schema.categories, strict=True)
-        flags = [codes[:, None] == np.arange(c.n_codes - len(c.levels), c.n_codes) for codes, c in categories]
-        return np.hstack([table.numbers, *flags])
+        one_hot = [codes[:, None] == np.arange(c.n_codes - len(c.levels), c.n_codes) for codes, c in categories]
+        return np.hstack([table.numbers, *one_hot])
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """The name of each column of `transform`."""
+        """Return the name of each column that `transform` returns."""
         schema = self._fitted.schema
         name = input_names(schema, input_features)
         numbers = cast(Basis, self._fitted.model).names([name[column.name] for column in schema.numbers])
@@ -62,17 +65,22 @@ class BasisTransformer(TransformerMixin, Estimator):
 
 
 class PolynomialBasis(BasisTransformer):
-    """Powers and products of the numbers, up to a degree. There is no constant: the intercept is that.
+    """Powers and products of the numeric columns, up to a degree. The constant is left to the model's intercept.
 
     Parameters
     ----------
     degree : int, default=2
+        The highest total degree of a term.
     interaction_only : bool, default=False
         Whether to leave out the terms that use a column twice.
     scale : bool, default=False
         Whether to standardise the numbers first. A model with ``scale=True`` does so in any case.
-    categorical_features, n_jobs
-        As for any estimator. As a model's ``basis``, it goes by the model's.
+    categorical_features : list of names, positions or booleans, optional
+        Columns to treat as categorical, besides those of strings, booleans or categoricals.
+        When this is a model's ``basis``, the model's setting applies instead.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
+        When this is a model's ``basis``, the model's setting applies instead.
 
     Examples
     --------
@@ -97,30 +105,38 @@ class PolynomialBasis(BasisTransformer):
         self.n_jobs = n_jobs
 
     def _learn(self, source: Source, schema: Schema, scale: bool) -> Polynomial:
-        degree, only = count("degree", self.degree), switch("interaction_only", self.interaction_only)
-        return Polynomial.fit(source, schema, scale, degree, only)
+        degree = count("degree", self.degree)
+        interaction_only = switch("interaction_only", self.interaction_only)
+        return Polynomial.fit(source, schema, scale, degree, interaction_only)
 
 
 class RBFBasis(BasisTransformer):
-    """A bump around each prototype μ: exp(-‖x - μ‖² / 2σ²).
+    """Gaussian radial basis functions: exp(-‖x - μ‖² / 2σ²) for each prototype μ.
 
     Parameters
     ----------
     centers : int or array of shape (prototypes, numbers), default=50
         The prototypes, in the input's units, or how many k-means should find.
     sigma : float, optional
-        In standardised units if the numbers are standardised. By default, the typical distance from
-        one prototype to the next.
+        The width σ, in standardised units if the numbers are standardised. By default, the typical distance from
+        one prototype to the nearest other.
     scale : bool, default=False
         Whether to standardise the numbers first. A model with ``scale=True`` does so in any case.
     random_state : int, optional
-        For k-means. By default it is fixed.
-    categorical_features, n_jobs
-        As for any estimator. As a model's ``basis``, it goes by the model's.
+        The seed for k-means. By default it is fixed, so fits are reproducible.
+    categorical_features : list of names, positions or booleans, optional
+        Columns to treat as categorical, besides those of strings, booleans or categoricals.
+        When this is a model's ``basis``, the model's setting applies instead.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
+        When this is a model's ``basis``, the model's setting applies instead.
 
     Attributes
     ----------
-    centers_, sigma_
+    centers_ : ndarray of shape (prototypes, numbers)
+        The prototypes, in the input's units.
+    sigma_ : float
+        The width in use.
 
     Examples
     --------
@@ -171,11 +187,11 @@ class RBFBasis(BasisTransformer):
 
 @dataclass(frozen=True)
 class OwnBasis:
-    """A function of the rows, or a fitted transformer. It gets them as given, with the training columns."""
+    """A user's basis: a function or a fitted transformer. It gets the training columns of the rows, unencoded."""
 
     basis: Any
     schema: Schema
-    """Of its input, by name alone."""
+    """The schema of its input. Only the columns' names are meaningful."""
 
     @classmethod
     def fit(cls, basis: Any, X: Rows, y: Any) -> "OwnBasis":

@@ -21,13 +21,19 @@ from fastclf.models.sources import Source
 
 
 def _check_targets(family: Family, values: Floats, weights: Floats | None) -> None:
+    """Raise `DataError` for the first target that the family does not allow. Rows of weight 0 are ignored."""
     wrong = ~family.allows(values) | (np.abs(values) > 1e140)
-    for row in np.flatnonzero(wrong if weights is None else wrong & (weights > 0)):
+    if weights is not None:
+        wrong &= weights > 0
+    if wrong.any():
+        row = int(wrong.argmax())
         domain = family.domain if abs(values[row]) <= 1e140 else "small enough to square"
-        raise DataError(f"y is {values[row]:g}, but a {family.name} target must be {domain}.", row=int(row))
+        raise DataError(f"y is {values[row]:g}, but a {family.name} target must be {domain}.", row=row)
 
 
 class Regression(RegressorMixin, LinearEstimator):
+    """The base class of the linear estimators that predict a number."""
+
     family: str = "gaussian"
 
     def _family(self, training: Dataset | None = None) -> Family:
@@ -52,20 +58,20 @@ class Regression(RegressorMixin, LinearEstimator):
         Parameters
         ----------
         X : array, sparse matrix, list of rows, or pandas, Polars or PyArrow table
-            Numbers, categories and dates, with gaps or without. It may also be a path, a `fastclf.scan` or a Dask
-            data frame; the other arguments are then names of its columns.
+            Numbers, categories and dates, with or without missing values. It may also be a path, a `fastclf.scan`
+            or a Dask data frame; the other arguments are then names of its columns.
         y : array or series
             A number for each row.
         sample_weight : array, optional
             A row of weight 2 counts as two rows.
         offset : array, optional
-            Added to each row's score, such as the logarithm of its exposure.
+            Added to each row's linear predictor, such as the logarithm of its exposure.
         """
         return self._fit(X, y, sample_weight, offset)
 
     @over_partitions
     def predict(self, X: Rows, offset: Any = None) -> Floats:
-        """The expected target of each row."""
+        """Return the expected target of each row."""
         with limit_threads(self.n_jobs):
             return self._model.expectations(*self._rows(X, offset))
 
@@ -79,12 +85,12 @@ class Regression(RegressorMixin, LinearEstimator):
 
     @property
     def dispersion_(self) -> float:
-        """Pearson's statistic over N - p for the Gaussian and Gamma families, and 1 for the others."""
-        return self._figure(self._model.report.dispersion, "dispersion_")
+        """Pearson's χ² over the residual degrees of freedom for the Gaussian and Gamma families, and otherwise 1."""
+        return self._statistic(self._model.report.dispersion, "dispersion_")
 
     @property
     def n_iter_(self) -> int:
-        """The solver's iterations over all the rows."""
+        """The number of the solver's iterations over all the rows."""
         return self._model.report.iterations
 
     def __sklearn_tags__(self) -> Any:
@@ -99,8 +105,8 @@ class GeneralizedLinearModel(Regression):
     Parameters
     ----------
     family : {"gaussian", "binomial", "poisson", "gamma"}, default="gaussian"
-        The link is the identity, the logit, the logarithm and the logarithm. A binomial target is a
-        share of successes, and its `sample_weight` the number of trials.
+        The target's distribution. The link is the identity for "gaussian", the logit for "binomial", and otherwise
+        the logarithm. A binomial target is a fraction of successes, and its `sample_weight` the number of trials.
     C : float, default=inf
         The inverse of the penalty's strength.
     l1_ratio, fit_intercept, scale, basis, solver, tol, max_iter, learning_rate, schedule, warm_start
@@ -111,8 +117,15 @@ class GeneralizedLinearModel(Regression):
     Attributes
     ----------
     coef_ : ndarray of shape (terms,)
-    intercept_, term_names_, standard_errors_, deviance_, null_deviance_, log_likelihood_, aic_, dispersion_
-    n_iter_, n_features_in_, feature_names_in_
+        The coefficients of `term_names_`, in the input's units.
+    intercept_ : float
+        The intercept, in the input's units.
+    dispersion_ : float
+        Pearson's χ² over the residual degrees of freedom for "gaussian" and "gamma", and otherwise 1.
+    n_iter_ : int
+        The number of the solver's iterations over all the rows.
+    term_names_, standard_errors_, deviance_, null_deviance_, log_likelihood_, aic_, n_features_in_, feature_names_in_
+        As in `LogisticRegression`.
 
     Examples
     --------
@@ -159,7 +172,7 @@ class GeneralizedLinearModel(Regression):
         self.n_jobs = n_jobs
 
     def partial_fit(self, X: Rows, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Take stochastic steps over more rows. The first call settles the columns."""
+        """Take stochastic gradient steps on more rows. The first call fixes the columns."""
         return self._partial_fit(X, y, NO_CLASSES, sample_weight, offset)
 
 
@@ -169,16 +182,20 @@ class LinearRegression(Regression):
     Parameters
     ----------
     fit_intercept : bool, default=True
+        Whether the model has an intercept.
     C : float, default=inf
         The inverse of the penalty's strength. Ridge regression with α is ``C=1/α``.
     l1_ratio, scale, basis, tol, inference, categorical_features, n_jobs
         As in `LogisticRegression`.
     copy_X, positive
-        Accepted for scikit-learn's sake. X is never changed, and `positive` must be False.
+        Accepted for compatibility with scikit-learn. X is never changed, and `positive` must be False.
 
     Attributes
     ----------
-    As for `GeneralizedLinearModel`.
+    coef_, intercept_, term_names_, standard_errors_, n_iter_, n_features_in_, feature_names_in_
+        As in `GeneralizedLinearModel`.
+    deviance_, null_deviance_, log_likelihood_, aic_, dispersion_
+        As in `GeneralizedLinearModel`.
 
     Examples
     --------

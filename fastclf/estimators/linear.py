@@ -1,4 +1,4 @@
-"""What logistic regression and the generalised linear models share."""
+"""The base class that logistic regression and the generalised linear models share."""
 
 import warnings
 from collections.abc import Callable, Mapping
@@ -29,15 +29,15 @@ from fastclf.models.linear.model import LinearModel, check_offsets
 from fastclf.models.linear.summary import aic
 
 _OTHER_SOLVERS = {"newton-cholesky": "irls", **dict.fromkeys(["newton-cg", "liblinear", "sag", "saga"], "auto")}
-"""scikit-learn's. All find the same optimum."""
+"""scikit-learn's solver names, each with the solver that is used for it. All find the same optimum."""
 
 
 class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
-    """Filters for either library's warning catch it."""
+    """A fit did not converge. A filter for either fastclf's or scikit-learn's warning of this name catches it."""
 
 
 class LinearEstimator(Estimator):
-    """A subclass implements `_family`. What it does not take as a parameter stays as it is here."""
+    """A linear model's estimator. A subclass implements `_family`, and inherits the settings that it does not take."""
 
     C: float = np.inf
     l1_ratio: float | None = 0.0
@@ -65,16 +65,22 @@ class LinearEstimator(Estimator):
         return None
 
     def _rates(self) -> Rates:
-        rate, decay = self.learning_rate, SCHEDULES[choice("schedule", self.schedule, SCHEDULES)]
+        rate = self.learning_rate
+        decay = SCHEDULES[choice("schedule", self.schedule, SCHEDULES)]
         if callable(rate):
-            return Rates(lambda k: positive(f"learning_rate({k})", rate(k), or_zero=True) * decay(k), False)
+            return Rates(
+                lambda k: positive(f"learning_rate({k})", rate(k), or_zero=True) * decay(k), is_automatic=False
+            )
         if isinstance(rate, str):
-            return Rates(decay, bool(choice("learning_rate", rate, ["auto"])))
+            choice("learning_rate", rate, ["auto"])
+            return Rates(decay, is_automatic=True)
         first = positive("learning_rate", rate)
-        return Rates(lambda k: first * decay(k), False)
+        return Rates(lambda k: first * decay(k), is_automatic=False)
 
     def _settings(self, training: Dataset) -> fit.Settings:
-        family, scale, basis = self._family(training), switch("scale", self.scale), None
+        family = self._family(training)
+        scale = switch("scale", self.scale)
+        basis = None
         if (offsets := training.source.specimen.offsets) is not None:
             check_offsets(offsets, family)
         if isinstance(self.basis, BasisTransformer):
@@ -99,8 +105,8 @@ class LinearEstimator(Estimator):
         earlier = self._model if switch("warm_start", self.warm_start) and "fitted_" in vars(self) else None
         model = fit.fit(training.source, training.schema, self._settings(training), earlier)
         for problem in model.report.problems(partial(model.term_names, training.schema)):
-            is_short = isinstance(problem, errors.ConvergenceWarning)
-            warnings.warn(ConvergenceWarning(*problem.args) if is_short else problem, stacklevel=5)
+            is_unconverged = isinstance(problem, errors.ConvergenceWarning)
+            warnings.warn(ConvergenceWarning(*problem.args) if is_unconverged else problem, stacklevel=5)
         return model
 
     def _update_model(self, training: Dataset, frame: Frame, earlier: LinearModel | None) -> LinearModel:
@@ -122,7 +128,8 @@ class LinearEstimator(Estimator):
         return own, replace(Frame.of(own(frame)), roles=frame.roles), values
 
     def _fit(self, X: Rows, y: Any, sample_weight: Any, offset: Any = None) -> Self:
-        own, values = None, {"y": y, "sample_weight": sample_weight, "offset": offset}
+        own = None
+        values = {"y": y, "sample_weight": sample_weight, "offset": offset}
         if self._has_own_basis:
             own, X, values = self._expand_by_own_basis(X, values)
         super()._fit(X, **values)
@@ -130,7 +137,8 @@ class LinearEstimator(Estimator):
         return self
 
     def _partial_fit(self, X: Rows, y: Any, classes: Array, sample_weight: Any, offset: Any = None) -> Self:
-        own, values = self._own_basis, {"y": y, "sample_weight": sample_weight, "offset": offset}
+        own = self._own_basis
+        values = {"y": y, "sample_weight": sample_weight, "offset": offset}
         if own or (self._has_own_basis and "fitted_" not in vars(self)):
             own, X, values = self._expand_by_own_basis(X, values, own)
         super()._partial_fit(X, classes=classes, **values)
@@ -149,59 +157,64 @@ class LinearEstimator(Estimator):
         return cast(LinearModel, self._fitted.model)
 
     def _shaped(self, by_term: Floats) -> Any:
-        """``by_term[term, score]``, or one term's line of it, as the attributes are laid out."""
+        """Convert ``by_term[term, score]``, or one row of it, to the layout of the public attributes."""
         return by_term.T
 
     @property
-    def _slopes(self) -> Array:
+    def _coef_terms(self) -> Array:
+        """The indices of the terms in `coef_`: those that users see, without the intercept."""
         shown = self._model.shown_terms(self._fitted.schema)
         return shown[shown != self._model.terms.constant]
 
     @property
     def coef_(self) -> Floats:
         """The coefficients of `term_names_`, in the input's units."""
-        return self._shaped(self._model.terms.in_input_units(self._model.coefs)[self._slopes])
+        return self._shaped(self._model.terms.in_input_units(self._model.coefs)[self._coef_terms])
 
     @property
     def intercept_(self) -> Any:
-        """In the input's units."""
+        """The intercept, in the input's units."""
         return self._shaped(self._model.terms.in_input_units(self._model.coefs)[self._model.terms.constant])
 
     @property
     def term_names_(self) -> Array:
-        """The name of each column, level (``colour=red``) and flag for gaps that has a coefficient."""
-        return np.array(self._model.term_names(self._fitted.schema), object)[self._slopes]
+        """The name of each column, level (``colour=red``) and missing-value indicator that has a coefficient."""
+        return np.array(self._model.term_names(self._fitted.schema), object)[self._coef_terms]
 
-    def _figure(self, value: Any, name: str) -> Any:
+    def _statistic(self, value: Any, name: str) -> Any:
+        """Return a statistic of the fit, or raise `AttributeError` if it was not computed."""
         if value is None:
             raise AttributeError(f"{name} was not computed. Call fit with C=inf, or with inference=True and no L1.")
         return value
 
     @property
     def standard_errors_(self) -> Floats:
-        """Like `coef_`, with any intercept's first. NaN where there is none, as under separation."""
-        found = self._figure(self._model.report.standard_errors, "standard_errors_")
+        """The standard errors, laid out like `coef_` but with any intercept's first.
+
+        They are NaN where there is none, as under separation.
+        """
+        found = self._statistic(self._model.report.standard_errors, "standard_errors_")
         return self._shaped(found[self._model.shown_terms(self._fitted.schema)])
 
     @property
     def deviance_(self) -> float:
-        """Twice the log-likelihood that the model falls short of a perfect one by."""
-        return self._figure(self._model.report.deviance, "deviance_")
+        """The deviance: twice the log-likelihood of the saturated model minus twice that of this one."""
+        return self._statistic(self._model.report.deviance, "deviance_")
 
     @property
     def null_deviance_(self) -> float:
-        """The deviance with no columns."""
-        return self._figure(self._model.report.null_deviance, "null_deviance_")
+        """The deviance of the model that has only the intercept and any offsets."""
+        return self._statistic(self._model.report.null_deviance, "null_deviance_")
 
     @property
     def log_likelihood_(self) -> float:
-        """Of the training rows."""
-        return self._figure(self._model.report.log_likelihood, "log_likelihood_")
+        """The log-likelihood of the training rows."""
+        return self._statistic(self._model.report.log_likelihood, "log_likelihood_")
 
     @property
     def aic_(self) -> float:
-        """Akaike's criterion, as R gives it."""
-        return self._figure(aic(self._model), "aic_")
+        """Akaike's information criterion, as R computes it."""
+        return self._statistic(aic(self._model), "aic_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -20,16 +20,18 @@ from fastclf.models.linear.families import Family, for_classes
 
 
 class Boundary(NamedTuple):
-    """The rows at which ``intercept + coef @ terms`` is 0."""
+    """A linear decision boundary: the points at which ``intercept + coef @ terms`` is 0."""
 
     intercept: float
+    """The constant in the log-odds of the second class against the first."""
     coef: Floats
+    """The coefficient of each of the model's `term_names_` in those log-odds."""
 
     @property
     def point(self) -> float:
         """With one feature, the value at which the decision changes."""
         if len(self.coef) != 1:
-            raise ParameterError(f"With {len(self.coef)} terms the boundary is no point. Use coef and intercept.")
+            raise ParameterError(f"With {len(self.coef)} terms the boundary is not a point. Use coef and intercept.")
         return float(-self.intercept / self.coef[0]) if self.coef[0] else np.nan
 
 
@@ -46,49 +48,65 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
     l1_ratio : float, default=0.0
         0 is the L2 penalty, 1 the L1 penalty, and between them the elastic net.
     fit_intercept : bool, default=True
+        Whether the model has an intercept.
     scale : bool, default=False
         Whether the penalty is on the coefficients of standardised numbers. `coef_` stays in the input's units.
     basis : PolynomialBasis, RBFBasis, transformer or function, optional
-        Replaces the columns with functions of them.
+        A basis expansion, which replaces the columns with functions of them.
     solver : {"auto", "irls", "lbfgs", "gd", "sgd"}, default="auto"
-        All go to the same optimum. scikit-learn's names are accepted too.
+        The optimisation method. All reach the same optimum. scikit-learn's names are accepted too.
     tol : float, default=1e-4
         How many standard errors a coefficient may be from the optimum.
     max_iter : int, optional
-        By default, 100 for "irls", 1,000 passes for "sgd" and 10,000 for the others.
+        The limit on iterations. By default, 100 for "irls", 1,000 passes for "sgd" and 10,000 for the others.
     learning_rate : "auto", float or function, default="auto"
-        For "gd", "sgd" and `partial_fit`: the step along the mean gradient, in standardised units.
+        For "gd", "sgd" and `partial_fit`: the step size along the mean gradient, in standardised units.
         A function gets the number k of the iteration, from 1.
     schedule : {"constant", "inverse", "inverse_sqrt"}, default="constant"
-        Divides the step by 1, k or √k.
+        How the learning rate decays: it is divided by 1, k or √k.
     warm_start : bool, default=False
         Whether `fit` starts from the last fit's coefficients.
     reference_class : label, optional
         The class whose coefficients are 0. With three or more classes and no penalty, the last by default.
     temperature : float, default=1.0
-        Divides the scores at prediction. Near 0, the most probable class takes all.
+        Divides the scores at prediction. Near 0, the most probable class gets all the probability.
     inference : bool or "auto", default="auto"
         Whether to compute standard errors; "auto" does where there is no penalty.
     categorical_features : list of names, positions or booleans, optional
-        Columns that are categories, besides those of strings, booleans or categoricals.
+        Columns to treat as categorical, besides those of strings, booleans or categoricals.
     text_features : list of names, positions or booleans, optional
         Columns of free text, each read as the counts of its words.
     class_weight : dict or "balanced", optional
         A factor on the weight of each class's rows.
     random_state : int, optional
-        For the order of the rows in "sgd". By default it is fixed.
+        The seed for the order of the rows in "sgd". By default it is fixed, so fits are reproducible.
     penalty : {"l2", "l1", "elasticnet", None}, optional
         scikit-learn's older way to set `l1_ratio`, or ``C=inf``.
     dual, intercept_scaling, verbose
-        Accepted for scikit-learn's sake, with no effect.
+        Accepted for compatibility with scikit-learn. They have no effect.
     n_jobs : int, optional
         The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
     coef_ : ndarray of shape (1, terms), or (classes, terms) for three or more classes
-    intercept_, term_names_, standard_errors_, deviance_, null_deviance_, log_likelihood_, aic_, n_iter_
-    classes_, n_features_in_, feature_names_in_
+        The coefficients of `term_names_`, in the input's units.
+    intercept_ : ndarray of shape (1,), or (classes,) for three or more classes
+        The intercepts, in the input's units.
+    term_names_ : ndarray of shape (terms,)
+        The name of each column, level and missing-value indicator that has a coefficient.
+    standard_errors_ : ndarray
+        The standard errors, laid out like `coef_` but with any intercept's first. See `inference`.
+    deviance_, null_deviance_ : float
+        The deviance of the model, and of the model with only the intercept and any offsets.
+    log_likelihood_, aic_ : float
+        The log-likelihood of the training rows, and Akaike's information criterion.
+    n_iter_ : ndarray of shape (1,)
+        The number of the solver's iterations over all the rows.
+    classes_ : ndarray of shape (classes,)
+        The class labels.
+    n_features_in_, feature_names_in_
+        The number of input columns, and their names if they had any.
 
     Examples
     --------
@@ -176,7 +194,7 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
 
     @property
     def _fitted(self) -> Fitted:
-        """With today's temperature, which needs no new fit."""
+        """The fitted state with the current `temperature`, which can change without a new fit."""
         fitted: Any = super()._fitted
         if fitted.model.temperature == self.temperature:
             return fitted
@@ -189,8 +207,8 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
         Parameters
         ----------
         X : array, sparse matrix, list of rows, or pandas, Polars or PyArrow table
-            Numbers, categories and dates, with gaps or without. It may also be a path, a `fastclf.scan` or a Dask
-            data frame; the other arguments are then names of its columns.
+            Numbers, categories and dates, with or without missing values. It may also be a path, a `fastclf.scan`
+            or a Dask data frame; the other arguments are then names of its columns.
         y : array or series
             A label for each row.
         sample_weight : array, optional
@@ -201,32 +219,37 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
         return self._fit(X, y, sample_weight, offset)
 
     def partial_fit(self, X: Rows, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Take stochastic steps over more rows. The first call settles the columns, and needs all the `classes`."""
+        """Take stochastic gradient steps on more rows.
+
+        The first call fixes the columns, and needs all the `classes`.
+        """
         return self._partial_fit(X, y, self._declared(classes), sample_weight, offset)
 
     def decision_function(self, X: Rows, offset: Any = None) -> Floats:
-        """The log-odds of the second class or, with three or more, a score for each; over the temperature."""
+        """Return the log-odds of the second class or, with three or more classes, a score for each.
+
+        The result is divided by the temperature.
+        """
         scores = self._scores(X, offset, RAW)
         scores /= self._model.temperature
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @over_partitions
     def predict_proba(self, X: Rows, offset: Any = None) -> Floats:
-        """The probability of each class, in the order of `classes_`, for each row."""
+        """Return each row's probability of each class, in the order of `classes_`."""
         return self._scores(X, offset, PROBABILITIES)
 
     @over_partitions
     def predict(self, X: Rows, offset: Any = None) -> Array:
-        """Each row's class: the most probable, unless `set_decision` says otherwise. Of equals, the first."""
+        """Return each row's most probable class, unless `set_decision` says otherwise. Ties go to the first class."""
         model = self._model
-        with limit_threads(self.n_jobs):  # a high temperature would round the probabilities to a tie
-            plain = (
-                replace(model, temperature=1.0) if model.temperature != 1 and self._fitted.decision.is_plain else model
-            )
-            return self._decide(plain.scores(*self._rows(X, offset), PROBABILITIES))
+        with limit_threads(self.n_jobs):
+            if model.temperature != 1 and self._fitted.decision.is_plain:
+                model = replace(model, temperature=1.0)  # a high temperature would round the probabilities to a tie
+            return self._decide(model.scores(*self._rows(X, offset), PROBABILITIES))
 
     def decision_boundary(self, first: Any = None, second: Any = None) -> Boundary:
-        """Where two classes are equally probable. `second` wins on the positive side.
+        """Return the boundary on which two classes are equally probable. `second` wins on its positive side.
 
         The classes need naming only if there are three or more.
         """
@@ -240,5 +263,5 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
 
     @property
     def n_iter_(self) -> Integers:
-        """The solver's iterations over all the rows, as an array of one."""
+        """The number of the solver's iterations over all the rows, as an array of one element."""
         return np.array([self._model.report.iterations])

@@ -34,12 +34,8 @@ def test_a_basis_solves_xor(basis, scale):
 
 @pytest.mark.parametrize("basis", [PolynomialBasis(2), RBFBasis(4)], ids=repr)
 def test_the_four_points_of_xor_need_no_other_options(basis):
-    assert LogisticRegression(basis=basis, scale=True).fit(CORNERS, [0, 1, 1, 0]).predict(CORNERS).tolist() == [
-        0,
-        1,
-        1,
-        0,
-    ]
+    model = LogisticRegression(basis=basis, scale=True).fit(CORNERS, [0, 1, 1, 0])
+    assert model.predict(CORNERS).tolist() == [0, 1, 1, 0]
 
 
 @pytest.mark.parametrize("options", [{"degree": 1}, {"degree": 3}, {"degree": 3, "interaction_only": True}])
@@ -63,7 +59,8 @@ def test_k_means_finds_the_clusters():
 def test_a_pipeline_gives_the_same_model_and_both_save(basis, tmp_path):
     X, y = mixed_table()
     X["colour"] = X["colour"].fillna("none")
-    inside, pipeline = LogisticRegression(basis=basis).fit(X, y), make_pipeline(basis, LogisticRegression()).fit(X, y)
+    inside = LogisticRegression(basis=basis).fit(X, y)
+    pipeline = make_pipeline(basis, LogisticRegression()).fit(X, y)
     np.testing.assert_allclose(inside.predict_proba(X), pipeline.predict_proba(X), atol=1e-6)
     assert set(inside.term_names_) == set(basis.get_feature_names_out())
     for estimator, method in [(inside, "predict_proba"), (basis, "transform")]:

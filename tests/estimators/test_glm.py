@@ -11,7 +11,7 @@ from fastclf import GeneralizedLinearModel, LinearRegression, PolynomialBasis
 from fastclf.errors import DataError, RedundancyWarning, SeparationWarning
 from tests.samples import mixed_table, regression
 
-THEIRS = {
+STATSMODELS_FAMILIES = {
     "gaussian": sm.families.Gaussian(),
     "binomial": sm.families.Binomial(),
     "poisson": sm.families.Poisson(),
@@ -24,13 +24,12 @@ QR_DIGITS |= {f"wampler{i + 1}": digits for i, digits in enumerate([9.3, 13.7, 9
 
 
 def test_warpbreaks_matches_r_to_every_printed_digit(public_data):
-    rows, published = (
-        pd.read_csv(public_data / "warpbreaks.csv"),
-        json.loads((public_data / "warpbreaks_glm.json").read_text()),
-    )
+    rows = pd.read_csv(public_data / "warpbreaks.csv")
+    published = json.loads((public_data / "warpbreaks_glm.json").read_text())
     rows["tension"] = rows["tension"].map({"L": "1 L", "M": "2 M", "H": "3 H"})  # the order that R's factor has
     summary = GeneralizedLinearModel("poisson").fit(rows[["wool", "tension"]], rows["breaks"]).summary().as_dict()
-    table, facts = pd.DataFrame(summary["tables"][0]["rows"]), summary["facts"]
+    table = pd.DataFrame(summary["tables"][0]["rows"])
+    facts = summary["facts"]
     assert table["coefficient"].round(5).tolist() == published["coefficients"]
     assert table["std. error"].round(5).tolist() == published["standard_errors"]
     # R takes its errors from the last iteration but one, and so prints 81.302 where the optimum has 81.3014.
@@ -45,22 +44,30 @@ def test_warpbreaks_matches_r_to_every_printed_digit(public_data):
 def test_nist_coefficients_are_within_a_digit_of_qr(public_data, name, by_basis):
     rows = pd.read_csv(public_data / "nist" / f"{name}.csv", float_precision="round_trip").astype(float)
     certified = json.loads((public_data / "nist" / "certified.json").read_text())[name]
-    X, has_intercept, basis = rows.drop(columns="y").to_numpy(), certified["terms"][0] == "1", None
+    X = rows.drop(columns="y").to_numpy()
+    has_intercept = certified["terms"][0] == "1"
+    basis = None
     if X.shape[1] == 1:
         degree = len(certified["terms"]) - has_intercept
-        X, basis = (X, PolynomialBasis(degree)) if by_basis else (X ** np.arange(1, degree + 1), None)
+        if by_basis:
+            basis = PolynomialBasis(degree)
+        else:
+            X = X ** np.arange(1, degree + 1)
     model = LinearRegression(fit_intercept=has_intercept, basis=basis).fit(X, rows["y"])
-    found = np.r_[[model.intercept_] * has_intercept, model.coef_]
+    found = np.r_[model.intercept_, model.coef_] if has_intercept else model.coef_
     np.testing.assert_allclose(found, certified["coefficients"], 10 ** (1 - QR_DIGITS[name]))
-    np.testing.assert_allclose(model.standard_errors_, certified["standard_errors"], 1e-6, 1e-9 * ("wampler" in name))
+    np.testing.assert_allclose(
+        model.standard_errors_, certified["standard_errors"], rtol=1e-6, atol=1e-9 if "wampler" in name else 0
+    )
 
 
-@pytest.mark.parametrize("family", THEIRS)
+@pytest.mark.parametrize("family", STATSMODELS_FAMILIES)
 def test_each_family_matches_statsmodels_with_weights_and_offsets(family):
-    (X, y), weights = regression(family), np.arange(400) % 3 + 1
+    X, y = regression(family)
+    weights = np.arange(400) % 3 + 1
     offset = np.cos(np.arange(400)) / 3
     model = GeneralizedLinearModel(family).fit(X, y, weights, offset)
-    theirs = sm.GLM(y, sm.add_constant(X), THEIRS[family], offset, freq_weights=weights).fit(
+    theirs = sm.GLM(y, sm.add_constant(X), STATSMODELS_FAMILIES[family], offset, freq_weights=weights).fit(
         tol=1e-13, tol_criterion="params"
     )
     np.testing.assert_allclose([model.intercept_, *model.coef_], theirs.params, 1e-8)
@@ -70,13 +77,14 @@ def test_each_family_matches_statsmodels_with_weights_and_offsets(family):
     np.testing.assert_allclose(found, [theirs.deviance, theirs.null_deviance, theirs.scale], 1e-7)
 
 
-@pytest.mark.parametrize("family", THEIRS)
+@pytest.mark.parametrize("family", STATSMODELS_FAMILIES)
 def test_the_log_likelihood_is_that_of_the_distribution(family):
     from scipy import stats
 
     X, y = regression(family)
     model = GeneralizedLinearModel(family).fit(X, y, 5 if family == "binomial" else None)
-    mean, dispersion = model.predict(X), model.deviance_ / len(y)
+    mean = model.predict(X)
+    dispersion = model.deviance_ / len(y)
     logs = {
         "gaussian": lambda: stats.norm.logpdf(y, mean, dispersion**0.5),
         "binomial": lambda: stats.binom.logpmf((5 * y).round(), 5, mean),

@@ -22,6 +22,7 @@ from fastclf.errors import (
 from tests.samples import mixed_table, numeric_table, seeds
 
 QUARTERS = [0, 0, 0, 1, 0, 1, 1, 1]
+"""Labels that are 1 in a quarter of the first four rows, and in three quarters of the last four."""
 
 
 def unpenalised(**options):
@@ -63,20 +64,21 @@ def test_separation_gets_a_warning_and_no_standard_errors(x, solver):
     seeds, st.sampled_from([200, 20_000]), st.sampled_from([2, 3]), st.booleans(), st.sampled_from(["general", "other"])
 )
 def test_a_level_with_one_outcome_is_named_and_a_strong_effect_is_not(
-    solver, seed, n_rows, n_classes, is_separated, rest
+    solver, seed, n_rows, n_classes, is_separated, other_ward
 ):
     X, y = numeric_table(seed, n_rows, 3, n_classes)
-    X = pd.DataFrame(X).assign(ward=np.where(np.arange(n_rows) < 60, "icu", rest))  # "icu" may be the reference
+    X = pd.DataFrame(X).assign(ward=np.where(np.arange(n_rows) < 60, "icu", other_ward))  # "icu" may be the reference
     y[:60] = seed % n_classes
-    y[: 0 if is_separated else n_classes] = range(0 if is_separated else n_classes)
+    if not is_separated:
+        y[:n_classes] = range(n_classes)
     with warnings.catch_warnings(record=True, action="always") as caught:
         unpenalised(solver=solver).fit(X, y)
-    assert [w.category for w in caught] == [SeparationWarning] * is_separated
-    assert all(f'by "ward={max("icu", rest)}",' in str(w.message) for w in caught)
+    assert [w.category for w in caught] == ([SeparationWarning] if is_separated else [])
+    assert all(f'by "ward={max("icu", other_ward)}",' in str(w.message) for w in caught)
 
 
 @given(seeds, st.sampled_from([100, 20_000]), st.sampled_from(["f4", "f8"]))
-def test_a_redundant_column_is_named_and_changes_nothing(seed, n_rows, dtype):
+def test_a_collinear_column_is_named_and_changes_nothing(seed, n_rows, dtype):
     X, y = numeric_table(seed, n_rows, 2, 2)
     X = pd.DataFrame(X, columns=["share", "other"], dtype=dtype).assign(kind=np.arange(n_rows) % 3 == 0)
     more = X.assign(rest=1 - X["share"], fixed=np.float32(0.1), copy=X["kind"])
@@ -89,7 +91,7 @@ def test_a_redundant_column_is_named_and_changes_nothing(seed, n_rows, dtype):
     assert model.aic_ == pytest.approx(alone.aic_)
 
 
-def test_categories_are_one_of_k_and_gaps_get_a_flag():
+def test_categories_are_one_hot_and_missing_values_get_an_indicator():
     X, y = mixed_table()
     model = LogisticRegression().fit(X, y)
     plain = pd.DataFrame(
@@ -108,10 +110,11 @@ def test_categories_are_one_of_k_and_gaps_get_a_flag():
 
 
 @pytest.mark.parametrize("C", [1, np.inf])
-def test_an_unseen_level_or_a_new_gap_counts_as_the_average(C):
+def test_an_unseen_level_or_a_new_missing_value_counts_as_the_average(C):
     X, y = mixed_table()
     X, y = X.dropna(), y[X.dropna().index]
-    model, same = LogisticRegression(C=C).fit(X, y), X.assign(count=1, ripe=True)
+    model = LogisticRegression(C=C).fit(X, y)
+    same = X.assign(count=1, ripe=True)
     with pytest.warns(UnseenCategoryWarning):
         scores = model.decision_function(same[:2].assign(colour=["teal", None], size=np.nan))
     np.testing.assert_allclose(scores, [model.decision_function(same).mean(axis=0)] * 2, atol=1e-12)
@@ -133,7 +136,7 @@ def test_the_reference_class_has_zeros_and_without_a_penalty_changes_no_probabil
     assert 'Log-odds of "c" against "a"' in str(first.summary())
 
 
-def test_temperature_bears_on_prediction_alone(tmp_path):
+def test_temperature_affects_only_prediction(tmp_path):
     X, y = numeric_table()
     model = LogisticRegression().fit(X, y)
     scores, coefs = model.decision_function(X), model.coef_
@@ -175,7 +178,8 @@ def test_titanic_matches_statsmodels(public_data, target):
     rows = pd.read_csv(public_data / "titanic.csv").dropna(subset=["Age", "Embarked"])
     X, y = rows[["Age", "SibSp", "Fare", "Sex", "Embarked"]], rows[target]
     theirs = sm.MNLogit(y, sm.add_constant(pd.get_dummies(X, drop_first=True, dtype=float))).fit(disp=0, tol=1e-12)
-    model, others = unpenalised(reference_class=y.min()).fit(X, y), slice(1 - y.nunique(), None)
+    model = unpenalised(reference_class=y.min()).fit(X, y)
+    others = slice(1 - y.nunique(), None)
     np.testing.assert_allclose(np.c_[model.intercept_, model.coef_][others], theirs.params.T, 1e-8)
     np.testing.assert_allclose(model.standard_errors_[others], theirs.bse.T, 1e-6)
     found = [model.log_likelihood_, model.aic_, model.null_deviance_]
@@ -196,7 +200,7 @@ def test_a_penalised_summary_says_what_is_not_valid():
     assert all("are not valid" in model.summary().notes[0] for model in (plain, asked))
 
 
-def test_names_in_a_summary_stay_text():
+def test_names_in_a_summary_are_escaped():
     X = pd.DataFrame({"<b>x</b>": ["<script>", "a\x1b[2J"] * 4})
     summary = LogisticRegression().fit(X, np.array(["<i>", "&"])[QUARTERS]).summary()
     assert "&lt;b&gt;x&lt;/b&gt;=&lt;script&gt;" in summary._repr_html_()
@@ -212,7 +216,7 @@ def test_a_fitted_model_keeps_no_rows(tmp_path):
     assert sizes[1] < sizes[0] + 100
 
 
-def test_partial_fit_settles_classes_and_columns_once_and_goes_on_after_loading(tmp_path):
+def test_partial_fit_fixes_classes_and_columns_once_and_goes_on_after_loading(tmp_path):
     X, y = mixed_table()
     model = LogisticRegression()
     with pytest.raises(ParameterError, match="classes must be passed"):
