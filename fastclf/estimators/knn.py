@@ -29,37 +29,48 @@ class KNeighborsClassifier(Classifier):
     Parameters
     ----------
     n_neighbors : int, default=5
+        K, the number of neighbours that vote.
     weights : {"uniform", "distance"} or callable, default="uniform"
         A neighbour's vote: 1, or 1 / distance, or a function of the array of distances. Under
-        "distance", rows at distance 0 share the whole vote. A row's weight scales its vote.
+        "distance", rows at distance 0 split the whole vote. A row's weight scales its vote.
     metric : {"auto", "euclidean", "manhattan", "hamming", "mixed", "gower"}, default="auto"
         "hamming" counts the columns that differ, numbers included. "mixed" is "hamming" over the
         categories plus "manhattan" over the numbers. "gower" divides each number by its training
         range, and averages over the columns that both rows have. "auto" is "euclidean" for numbers,
         "hamming" for categories and "mixed" for both.
     feature_weights : list or dict, optional
-        A factor on each column's term of the distance: one for every column, or some by name or
+        A weight on each column's term of the distance: one for every column, or some by name or
         position. 0 drops the column.
     scale : bool or "auto", default="auto"
-        Whether to divide each number by its training standard deviation; "auto" does under "mixed".
+        Whether to divide each numeric column by its training standard deviation. "auto" does so only for "mixed".
     categorical_features : list of names, positions or booleans, optional
-        Columns that are categories, besides those of strings, booleans or categoricals.
+        Columns to treat as categorical, besides those of strings, booleans or categoricals.
     text_features : None
-        Text is refused: it is for `LogisticRegression` and `NaiveBayes`.
+        Text columns are not supported. Use `LogisticRegression` or `NaiveBayes` for them.
     class_weight : dict or "balanced", optional
-        A factor on the weight of each class's rows.
+        A multiplier for the weight of each class's rows.
     algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
-        Changes only the speed. Either tree name asks for the k-d tree, which serves tables of numbers.
+        The search method, which changes only the speed. Both tree names select the k-d tree, which is used only
+        if every column is numeric and the metric is not "gower".
     p : {1, 2}, default=2
         With metric "auto" or "minkowski", 1 means "manhattan".
     leaf_size, metric_params
-        Accepted for scikit-learn's sake. The first has no effect, and the second must be empty.
+        Accepted for compatibility with scikit-learn. The first has no effect, and the second must be empty.
     n_jobs : int, optional
         The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
-    classes_, n_features_in_, feature_names_in_, n_samples_fit_, effective_metric_
+    classes_ : ndarray
+        The class labels, in the order of the columns of `predict_proba`.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of str
+        The names of the input columns, if they had names.
+    n_samples_fit_ : int
+        The number of training rows.
+    effective_metric_ : str
+        The metric in use, with "auto" resolved.
 
     Examples
     --------
@@ -130,7 +141,7 @@ class KNeighborsClassifier(Classifier):
         return cast(KnnModel, self._fitted.model)
 
     def _encode(self, X: Rows) -> Any:
-        """None stands for the training rows, each without itself among its neighbours."""
+        """Encode the rows, but pass on None, which queries the training rows, each excluding itself."""
         return None if X is None else super()._encode(X)
 
     def kneighbors(
@@ -141,15 +152,17 @@ class KNeighborsClassifier(Classifier):
         Parameters
         ----------
         X : array or table, optional
-            By default the training rows, none of which is then its own neighbour.
+            The query rows. By default the training rows, none of which is then its own neighbour.
         n_neighbors : int, optional
-            By default, the model's.
+            The number of neighbours to find. By default, the model's `n_neighbors`.
         return_distance : bool, default=True
+            Whether to return the distances as well as the row indices.
 
         Returns
         -------
         distances, rows : ndarray of shape (rows of X, n_neighbors)
-            Ordered by distance, then by row number. Only `rows` without `return_distance`.
+            The distances and the indices of the training rows, sorted by distance and then by index. If
+            `return_distance` is False, only `rows` is returned.
         """
         with limit_threads(self.n_jobs):
             distances, rows = self._model.nearest(
@@ -158,7 +171,22 @@ class KNeighborsClassifier(Classifier):
         return (distances, self._model.users_rows(rows)) if return_distance else self._model.users_rows(rows)
 
     def kneighbors_graph(self, X: Rows = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
-        """`kneighbors` as a sparse matrix of ones or, with ``mode="distance"``, of distances."""
+        """Return each row's nearest training rows as a sparse matrix.
+
+        Parameters
+        ----------
+        X : array or table, optional
+            The query rows. By default the training rows, none of which is then its own neighbour.
+        n_neighbors : int, optional
+            The number of neighbours to find. By default, the model's `n_neighbors`.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether a neighbour's entry is 1 or its distance.
+
+        Returns
+        -------
+        scipy.sparse.csr_matrix of shape (rows of X, n_samples_fit_)
+            A row for each query, with an entry for each of its neighbours.
+        """
         choice("mode", mode, ("connectivity", "distance"))
         distances, rows = self.kneighbors(X, n_neighbors)
         values = distances.ravel() if mode == "distance" else np.ones(rows.size)
@@ -167,7 +195,7 @@ class KNeighborsClassifier(Classifier):
 
     @property
     def n_samples_fit_(self) -> int:
-        """The number of training rows, those with no label or weight included."""
+        """The number of training rows, including those with no label or a weight of 0."""
         return self._model.n_rows
 
     @property

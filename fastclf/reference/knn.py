@@ -11,61 +11,63 @@ class Column(NamedTuple):
     is_category: bool
     weight: float = 1.0
     scale: float = 1.0
-    """What a gap between two numbers is divided by: 1, the standard deviation, or the range."""
+    """What the difference between two numbers is divided by: 1, the standard deviation, or the range."""
     mean: float = 0.0
-    """What stands in for a missing number, except under Gower."""
+    """The value that is imputed for a missing number, except under Gower distance."""
 
 
 def distance(metric: str, a: Row, b: Row, columns: Sequence[Column]) -> float:
-    """Weighted gaps between numbers, plus weighted mismatches between categories.
+    """Return the weighted differences between numbers, plus weighted mismatches between categories.
 
     The sums run left to right: `sum` compensates for rounding from Python 3.12, and so differs.
     """
-    gaps = mismatches = shared_weight = 0.0
+    numeric_sum = mismatch_sum = shared_weight = 0.0
     for x, y, column in sorted(zip(a, b, columns, strict=True), key=lambda cell: cell[2].is_category):
         if metric == "gower" and (x is None or y is None):
             continue
         shared_weight += column.weight
         if column.is_category:
-            mismatches += column.weight * (x != y)
+            mismatch_sum += column.weight * (x != y)
         else:
-            gap = abs((column.mean if x is None else x) - (column.mean if y is None else y)) / column.scale
-            gaps += column.weight * gap * gap if metric == "euclidean" else column.weight * gap
+            difference = abs((column.mean if x is None else x) - (column.mean if y is None else y)) / column.scale
+            numeric_sum += (
+                column.weight * difference * difference if metric == "euclidean" else column.weight * difference
+            )
     if metric == "gower":
-        return (gaps + mismatches) / shared_weight if shared_weight else math.inf
-    return math.sqrt(gaps) if metric == "euclidean" else gaps + mismatches
+        return (numeric_sum + mismatch_sum) / shared_weight if shared_weight else math.inf
+    return math.sqrt(numeric_sum) if metric == "euclidean" else numeric_sum + mismatch_sum
 
 
 def nearest(metric: str, query: Row, rows: Sequence[Row], columns: Sequence[Column], k: int) -> list[tuple[float, int]]:
-    """The K smallest (distance, row number) pairs."""
+    """Return the K smallest (distance, row index) pairs."""
     return sorted((distance(metric, query, row, columns), i) for i, row in enumerate(rows))[:k]
 
 
 def vote(
     neighbours: Sequence[tuple[float, int]], labels: Sequence[int], weights: Sequence[float], by_distance: bool
 ) -> list[float]:
-    """Each class's share of the neighbours' votes or, if none has a vote, of all the rows."""
-    votes = {row: 1.0 for length, row in neighbours if length < math.inf}
+    """Return each class's fraction of the neighbours' votes or, if none has a vote, of all the rows' weight."""
+    votes = {row: 1.0 for row_distance, row in neighbours if row_distance < math.inf}
     if by_distance:
-        touching = {row: 1.0 for length, row in neighbours if length == 0}
-        votes = touching or {row: 1 / length for length, row in neighbours if row in votes}
-    stats = [0.0] * (max(labels) + 1)
-    for row, size in (votes or dict.fromkeys(range(len(labels)), 1.0)).items():
-        stats[labels[row]] += size * weights[row]
-    return [tally / sum(stats) for tally in stats]
+        exact_matches = {row: 1.0 for row_distance, row in neighbours if row_distance == 0}
+        votes = exact_matches or {row: 1 / row_distance for row_distance, row in neighbours if row in votes}
+    class_votes = [0.0] * (max(labels) + 1)
+    for row, row_vote in (votes or dict.fromkeys(range(len(labels)), 1.0)).items():
+        class_votes[labels[row]] += row_vote * weights[row]
+    return [total / sum(class_votes) for total in class_votes]
 
 
 def next_copies(rows: Sequence[Hashable]) -> list[int]:
-    """For each row, the next one that equals it, or -1."""
+    """Return, for each row, the index of the next row that equals it, or -1."""
     return [next((j for j in range(i + 1, len(rows)) if rows[j] == row), -1) for i, row in enumerate(rows)]
 
 
 def is_kd_ordered(points: Sequence[Sequence[float]], size: int, leaf_rows: int) -> bool:
-    """Whether, in a node of `size` places and each one below it, some column parts the two halves."""
+    """Return whether some column separates the halves of a node of capacity `size`, and of every node below it."""
     if size <= leaf_rows or not points:
         return True
     left, right = points[: size // 2], points[size // 2 :]
-    parted = not right or any(
+    is_split = not right or any(
         max(point[j] for point in left) <= min(point[j] for point in right) for j in range(len(points[0]))
     )
-    return parted and all(is_kd_ordered(half, size // 2, leaf_rows) for half in (left, right))
+    return is_split and all(is_kd_ordered(half, size // 2, leaf_rows) for half in (left, right))

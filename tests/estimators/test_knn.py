@@ -75,11 +75,11 @@ def test_hamming_counts_and_treats_numbers_as_categories():
 @pytest.mark.parametrize(
     ("rows", "metric"), [([[1.0], [2.0]], "euclidean"), ([["a"], ["b"]], "hamming"), ([[1, "a"], [2, "b"]], "mixed")]
 )
-def test_auto_picks_the_metric_by_the_kinds_of_column(rows, metric):
+def test_auto_picks_the_metric_by_the_column_types(rows, metric):
     assert KNeighborsClassifier(1).fit(rows, [0, 1]).effective_metric_ == metric
 
 
-def test_scaling_uses_the_training_deviation_and_a_gap_takes_the_training_mean():
+def test_scaling_uses_the_training_deviation_and_a_missing_value_takes_the_training_mean():
     X, _ = numeric_table()
     X *= [1, 10, 1e-6, 1e6, 0]
     X[::7, 1] = np.nan
@@ -128,7 +128,7 @@ def test_votes_match_the_oracle(seed, k, by_distance):
     np.testing.assert_allclose(model.predict_proba(queries), expected, atol=1e-14)
 
 
-def test_a_row_of_weight_zero_is_no_neighbour_and_the_others_keep_their_numbers():
+def test_a_row_of_weight_zero_is_no_neighbour_and_the_others_keep_their_indices():
     model = KNeighborsClassifier(2).fit(column([0, 1, 2, 3]), [0, 1, 1, 0], sample_weight=[0, 1, 0, 1])
     assert model.kneighbors([[0]])[1].tolist() == [[1, 3]]
     assert model.kneighbors_graph([[0]]).toarray().tolist() == [[0, 1, 0, 1]]
@@ -145,10 +145,11 @@ def test_a_row_of_weight_zero_is_no_neighbour_and_the_others_keep_their_numbers(
         {"weights": lambda d: np.exp(-d)},
     ],
 )
-def test_changing_the_import_gives_the_same_answers(options):
+def test_the_answers_match_scikit_learn(options):
     X, y = numeric_table()
     ours, theirs = (
-        kind(7, **options).fit(X[50:], y[50:]) for kind in (KNeighborsClassifier, neighbors.KNeighborsClassifier)
+        estimator_class(7, **options).fit(X[50:], y[50:])
+        for estimator_class in (KNeighborsClassifier, neighbors.KNeighborsClassifier)
     )
     for rows in (X[:50], None):
         np.testing.assert_allclose(ours.kneighbors(rows), theirs.kneighbors(rows))

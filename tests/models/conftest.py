@@ -15,14 +15,14 @@ class Scan(NamedTuple):
 
 @pytest.fixture
 def scans(monkeypatch):
-    """The passes over training rows that KNN's searches make, by brute force or through the k-d tree, in order."""
-    made = []
+    """Record, in order, each pass that a KNN search makes over the training rows, by brute force or k-d tree."""
+    recorded = []
 
-    def run_and_record(kernel, scorer, panels, *more):
-        [lists] = [argument for argument in more if isinstance(argument, Shortlists)]
-        made.append(Scan(type(scorer), panels.dtype.name, lists.n_positions))
-        kernel(scorer, panels, *more)
+    def run_and_record(kernel, scorer, panels, *arguments):
+        [lists] = [argument for argument in arguments if isinstance(argument, Shortlists)]
+        recorded.append(Scan(type(scorer), panels.dtype.name, lists.n_positions))
+        kernel(scorer, panels, *arguments)
 
     monkeypatch.setattr(index, "scan", partial(run_and_record, index.scan))
     monkeypatch.setattr(index, "walk", partial(run_and_record, index.walk))
-    return made
+    return recorded

@@ -1,4 +1,4 @@
-"""Pruning changes no bit of a search, and is switched on only where it pays."""
+"""Pruning leaves the results of a search exactly the same, and is used only where it saves time."""
 
 import weakref
 
@@ -9,27 +9,29 @@ from hypothesis import strategies as st
 
 from fastclf import KNeighborsClassifier, pairwise_distances
 from fastclf.data.schema import Schema
-from fastclf.kernels.knn.scorers import Bounds
+from fastclf.kernels.knn.scorers import LowerBoundScorer
 from fastclf.models.knn import index, pruning
 from fastclf.models.knn.metric import kernel_metric
-from fastclf.models.knn.quantisers import ProductQuantiser, unpacked
+from fastclf.models.knn.quantisers import EuclideanQuantiser, unpacked
 from tests.models.test_knn_search import SHAPES
 from tests.samples import seeds
 
 
-def any_directions(rng, width, count):
-    """Any must do, however poor."""
+def random_directions(rng, width, count):
+    """Return arbitrary orthonormal directions. The search must be exact with any, however poor."""
     axes = np.eye(width) if rng.random() < 0.3 else np.linalg.qr(rng.normal(size=(width, width)))[0]
     return axes[:, :count].copy()
 
 
-def with_directions(patch, rng, count):
-    def directions(full, table, *_):
-        return any_directions(rng, table.numbers.shape[1], count)
+def force_pruning(patch, rng, count):
+    """Make every Euclidean brute-force search prune, with `count` random directions."""
 
-    patch.setattr(index, "may_pay", lambda *_: True)
+    def directions(full, table, *_):
+        return random_directions(rng, table.numbers.shape[1], count)
+
+    patch.setattr(index, "is_worth_testing", lambda *_: True)
     patch.setattr(index, "best_directions", directions)
-    patch.setattr(index, "SHARED_WORK", 1)
+    patch.setattr(index, "MIN_BYTES_PER_THREAD", 1)
 
 
 @pytest.mark.tiles
@@ -47,12 +49,12 @@ def test_any_directions_give_the_neighbours_of_brute_force(seed, shape, n_rows, 
     X, queries = np.split(SHAPES[shape](rng, (n_rows + n_queries, n_columns)), [n_rows])
     queries[0] *= rng.choice([1, 3, 100])
     with pytest.MonkeyPatch.context() as patch:
-        with_directions(patch, rng, count)
+        force_pruning(patch, rng, count)
         model = KNeighborsClassifier(k, algorithm="brute", n_jobs=3).fit(X, np.arange(n_rows) % 2)
         distances, rows = model.kneighbors(queries)
-    every = pairwise_distances(queries, X)
-    np.testing.assert_array_equal(rows, every.argsort(axis=1, kind="stable")[:, :k])
-    np.testing.assert_array_equal(distances, np.sort(every, axis=1)[:, :k])
+    all_distances = pairwise_distances(queries, X)
+    np.testing.assert_array_equal(rows, all_distances.argsort(axis=1, kind="stable")[:, :k])
+    np.testing.assert_array_equal(distances, np.sort(all_distances, axis=1)[:, :k])
 
 
 @given(seeds, st.integers(1, 40), st.integers(1, 40))
@@ -61,13 +63,13 @@ def test_a_bound_never_exceeds_its_score(seed, n_columns, count):
     X = rng.normal(size=(200, 2)) @ rng.normal(size=(2, n_columns))
     table, all_rows = Schema.learn(X)[1], rng.permutation(200)
     ones = np.ones(n_columns)
-    full = ProductQuantiser(kernel_metric("euclidean", ones, ones, X.mean(axis=0)), table)
-    bounding = pruning.BoundQuantiser(full, any_directions(rng, n_columns, count), table, all_rows)
+    full = EuclideanQuantiser(kernel_metric("euclidean", ones, ones, X.mean(axis=0)), table)
+    bounding = pruning.BoundQuantiser(full, random_directions(rng, n_columns, count), table, all_rows)
 
-    def scores(sketcher):
-        rows, (queries, _, usable) = sketcher.rows(table, all_rows), sketcher.queries(table)
+    def scores(quantiser):
+        rows, (queries, _, usable) = quantiser.rows(table, all_rows), quantiser.queries(table)
         assert usable.any()
-        width = 2 * (sketcher.width - 1)
+        width = 2 * (quantiser.width - 1)
         return (unpacked(queries, width) @ unpacked(rows, width).T + queries[:, :1] + rows[:, 0])[usable]
 
     assert (scores(bounding) <= scores(full)).all()
@@ -75,14 +77,14 @@ def test_a_bound_never_exceeds_its_score(seed, n_columns, count):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("rank", "n_queries", "prunes"), [(10, 2000, True), (10, 50, False), (200, 2000, False)])
-def test_it_is_used_only_for_many_queries_of_rows_with_strong_directions(monkeypatch, scans, rank, n_queries, prunes):
+def test_pruning_is_used_only_for_many_queries_of_low_rank_rows(monkeypatch, scans, rank, n_queries, prunes):
     monkeypatch.setattr(pruning, "MIN_PAIRS", 1)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(8 * pruning.SAMPLE_ROWS, rank)) @ np.linalg.qr(rng.normal(size=(200, rank)))[0].T
     X += rng.normal(0, 0.01, X.shape)
     model = KNeighborsClassifier().fit(X[n_queries:], np.arange(len(X) - n_queries) % 2)
     rows = model.kneighbors(X[:n_queries], return_distance=False)
-    assert (scans[0].scorer is Bounds) == prunes
+    assert (scans[0].scorer is LowerBoundScorer) == prunes
     np.testing.assert_array_equal(rows[:20], pairwise_distances(X[:20], X[n_queries:]).argsort(axis=1)[:, :5])
 
 

@@ -1,4 +1,4 @@
-"""Every search path gives the bits of a float64 brute-force search."""
+"""Every search path gives exactly the result of a float64 brute-force search."""
 
 import numpy as np
 import pytest
@@ -21,7 +21,7 @@ PATHS = [
     ("mixed", "brute"),
     ("gower", "brute"),
 ]
-AROUND_THE_WIDTHS = [n + step for n in (4, 8, 16, 32, 64, 128) for step in (-1, 0, 1)]
+NEAR_VECTOR_WIDTHS = [n + step for n in (4, 8, 16, 32, 64, 128) for step in (-1, 0, 1)]
 
 SHAPES = {
     "normal": lambda rng, shape: rng.normal(size=shape),
@@ -40,12 +40,12 @@ SHAPES = {
 }
 
 
-def problem(rng, metric, shape, n_rows, n_columns, gaps):
-    """Rows of numbers and then categories, and which columns are the categories."""
+def random_table(rng, metric, shape, n_rows, n_columns, missing_fraction):
+    """Return a table of numeric and then categorical columns, and a mask of the categorical ones."""
     n_codes = {"hamming": n_columns, "mixed": n_columns // 2, "gower": n_columns // 2}.get(metric, 0)
     numbers = SHAPES[shape](rng, (n_rows, n_columns - n_codes))
     X = np.hstack([numbers, rng.integers(0, rng.integers(2, 6), (n_rows, n_codes))])
-    X[rng.random(X.shape) < gaps] = np.nan
+    X[rng.random(X.shape) < missing_fraction] = np.nan
     return X, np.arange(n_columns) >= n_columns - n_codes
 
 
@@ -54,7 +54,7 @@ def as_rows(X):
 
 
 def oracle_columns(fitted, is_category, weights):
-    """The scales and means are the model's own; test_knn.py checks those."""
+    """Describe the columns for the oracle, with the model's own scales and means. test_knn.py checks those."""
     state = fitted.fitted_.model
     statistics = [*zip(state.scales, state.means, strict=True), *[(1, 0)] * sum(is_category)]
     return [oracle.Column(c, w, *s) for c, w, s in zip(is_category, weights, statistics, strict=True)]
@@ -65,19 +65,19 @@ def oracle_columns(fitted, is_category, weights):
 @given(
     seed=seeds,
     shape=st.sampled_from(list(SHAPES)),
-    n_rows=st.sampled_from([2, *AROUND_THE_WIDTHS, 400]),
+    n_rows=st.sampled_from([2, *NEAR_VECTOR_WIDTHS, 400]),
     n_columns=st.sampled_from([1, 2, 3, 4, 7, 8, 9, 17]),
     n_queries=st.sampled_from([1, 2, 3, 4, 5, 6, 7, 13]),
-    k=st.sampled_from([1, 2, *AROUND_THE_WIDTHS]),
-    gaps=st.sampled_from([0, 0, 0.3]),
+    k=st.sampled_from([1, 2, *NEAR_VECTOR_WIDTHS]),
+    missing_fraction=st.sampled_from([0, 0, 0.3]),
     weighted=st.booleans(),
     scale=st.booleans(),
 )
 def test_neighbours_equal_the_oracle(
-    metric, algorithm, seed, shape, n_rows, n_columns, n_queries, k, gaps, weighted, scale
+    metric, algorithm, seed, shape, n_rows, n_columns, n_queries, k, missing_fraction, weighted, scale
 ):
     rng, k = np.random.default_rng(seed), min(k, n_rows)
-    X, is_category = problem(rng, metric, shape, n_rows + n_queries, n_columns, gaps)
+    X, is_category = random_table(rng, metric, shape, n_rows + n_queries, n_columns, missing_fraction)
     X, queries = X[:n_rows], X[n_rows:]
     queries[0, 0] *= 30  # beyond the training rows, or an unseen category
     weights = rng.choice([0.1, 1, 7], n_columns) if weighted else np.ones(n_columns)
@@ -93,7 +93,7 @@ def test_neighbours_equal_the_oracle(
 
 
 def assert_equals_brute_force(X, queries, k, algorithm="brute", n_jobs=None, **options):
-    """For tables too large for the oracle, against the matrix that the test above checks."""
+    """Compare a search with `pairwise_distances`, which the test above checks, for tables too large for the oracle."""
     fitted = KNeighborsClassifier(k, algorithm=algorithm, n_jobs=n_jobs, **options).fit(X, np.arange(len(X)) % 2)
     matrix = pairwise_distances(queries, X, **options)
     expected = np.argsort(matrix, axis=1, kind="stable")[:, :k]
@@ -106,7 +106,7 @@ def assert_equals_brute_force(X, queries, k, algorithm="brute", n_jobs=None, **o
 @pytest.mark.parametrize(("metric", "algorithm"), PATHS)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_large_tables_equal_brute_force(metric, algorithm, shape):
-    X, is_category = problem(np.random.default_rng(0), metric, shape, 20_200, 7, gaps=0.001)
+    X, is_category = random_table(np.random.default_rng(0), metric, shape, 20_200, 7, missing_fraction=0.001)
     if shape in ("normal", "grid", "heavy tails"):
         X = X.astype(np.float32)
     rows = np.arange(len(X)) % 101 > 0
@@ -125,7 +125,7 @@ def test_large_tables_equal_brute_force(metric, algorithm, shape):
         ("far clusters", ["int32", "float32", "float64"]),
     ],
 )
-def test_a_search_starts_at_the_lowest_precision_that_may_serve_and_goes_no_further_than_needed(scans, shape, dtypes):
+def test_a_search_starts_at_the_lowest_usable_precision_and_refines_only_as_needed(scans, shape, dtypes):
     X = SHAPES[shape](np.random.default_rng(0), (20_000, 12))
     assert_equals_brute_force(X, X[:50], 5)
     assert list(dict.fromkeys(scan.dtype for scan in scans)) == dtypes
@@ -135,9 +135,9 @@ def test_a_search_starts_at_the_lowest_precision_that_may_serve_and_goes_no_furt
 @pytest.mark.parametrize("n_jobs", [1, 2, 5])
 @pytest.mark.parametrize("n_queries", [1, 70])
 def test_threads_and_shards_change_nothing(monkeypatch, metric, algorithm, n_jobs, n_queries):
-    monkeypatch.setattr(index, "SHARED_WORK", 1)
+    monkeypatch.setattr(index, "MIN_BYTES_PER_THREAD", 1)
     monkeypatch.setattr(model, "CHUNK_NEIGHBOURS", 1)
-    X, is_category = problem(np.random.default_rng(1), metric, "grid", 900, 6, gaps=0)
+    X, is_category = random_table(np.random.default_rng(1), metric, "grid", 900, 6, missing_fraction=0)
     for k in (9, 500):
         assert_equals_brute_force(
             X, X[:n_queries], k, algorithm, n_jobs, metric=metric, categorical_features=is_category
@@ -180,7 +180,7 @@ def test_numbers_at_the_edges_of_float32_and_float64(metric, algorithm, size):
 @pytest.mark.parametrize("metric", ["mixed", "gower"])
 @pytest.mark.parametrize("weight", [1e-60, 1e-8, 1e8, 1e60])
 def test_extreme_feature_weights(metric, weight):
-    X, is_category = problem(np.random.default_rng(0), metric, "normal", 800, 4, gaps=0.3)
+    X, is_category = random_table(np.random.default_rng(0), metric, "normal", 800, 4, missing_fraction=0.3)
     options = {"metric": metric, "feature_weights": [weight, 1, 1, weight], "categorical_features": is_category}
     assert_equals_brute_force(X, X[:30], 6, **options)
 

@@ -4,15 +4,16 @@ from cython cimport floating
 from libc.stdint cimport int32_t, uint64_t
 
 cdef enum:
-    SPREAD_SAMPLE = 16  # points that choose a node's widest column
+    SPREAD_SAMPLE = 16  # how many points are sampled to find a node's widest column
 
 
 def split_nodes(
     const floating[:, ::1] points, int32_t[::1] order, floating[::1] keys, Py_ssize_t size, Py_ssize_t smallest
 ):
-    """Split the node of `size` places that `order` starts, then its halves, down to `smallest` places.
+    """Split a node at the median of its widest column, and then its halves, by permuting `order`.
 
-    `keys` is room for a number at each place.
+    `order` holds the indices of the node's points. The node has capacity for `size` points, though it may hold fewer,
+    and nodes of capacity `smallest` are not split. `keys` is a scratch buffer as long as `order`.
     """
     with nogil:
         split(points, &order[0], &keys[0], order.shape[0], size, smallest)
@@ -47,7 +48,7 @@ cdef Py_ssize_t widest_column(const floating[:, ::1] points, int32_t* order, Py_
 
 
 cdef void select(floating* keys, int32_t* order, Py_ssize_t n, Py_ssize_t rank) noexcept nogil:
-    """Quickselect: leave no key before place `rank` above any key from it on."""
+    """Reorder by quickselect, so that no key before index `rank` is above any key from that index on."""
     cdef Py_ssize_t below
     cdef floating a, b, c, pivot
     cdef uint64_t state = n
@@ -62,11 +63,14 @@ cdef void select(floating* keys, int32_t* order, Py_ssize_t n, Py_ssize_t rank) 
         if rank < below:
             n = below
         else:
-            keys, order, n, rank = keys + below, order + below, n - below, rank - below
+            keys += below
+            order += below
+            n -= below
+            rank -= below
 
 
 cdef inline Py_ssize_t draw(uint64_t* state, Py_ssize_t n) noexcept nogil:
-    """A pseudo-random place below n, from Knuth's linear congruential generator."""
+    """Return a pseudo-random index below n, from Knuth's linear congruential generator."""
     state[0] = state[0] * 6364136223846793005ULL + 1442695040888963407ULL
     return ((state[0] >> 32) * n) >> 32
 
@@ -74,7 +78,10 @@ cdef inline Py_ssize_t draw(uint64_t* state, Py_ssize_t n) noexcept nogil:
 cdef inline Py_ssize_t move_to_front(
     floating* keys, int32_t* order, Py_ssize_t n, floating pivot, bint with_equals
 ) noexcept nogil:
-    """Lomuto's partition, swapping always so that no branch depends on the data."""
+    """Move the keys below the pivot (or also equal to it) to the front, and return their number.
+
+    This is Lomuto's partition. It always swaps, so that no branch depends on the data.
+    """
     cdef Py_ssize_t i, front = 0
     cdef floating key
     for i in range(n):

@@ -1,4 +1,4 @@
-"""From shortlists to exact neighbours: measure each row in float64, and order by (distance, row)."""
+"""Turn shortlists into exact neighbours: compute each distance in float64, and sort by (distance, row)."""
 
 from typing import NamedTuple
 
@@ -10,11 +10,11 @@ from fastclf.kernels.knn.distance import Metric, distance
 from fastclf.kernels.knn.shortlist import Shortlists, drop_distant
 
 NO_ROW = np.iinfo(np.int64).max
-"""With an infinite distance, this marks an empty place: every real neighbour comes before it."""
+"""The row index of an empty slot. With an infinite distance, it sorts after every real neighbour."""
 
 
 class Originals(NamedTuple):
-    """The training rows as they were given."""
+    """The training rows as they were given, before any rounding."""
 
     metric: Metric
     numbers: Floats
@@ -26,11 +26,17 @@ class Originals(NamedTuple):
 def rank(
     originals: Originals, rows: Integers, numbers: Floats, codes: Integers, lists: Shortlists
 ) -> tuple[Floats, Integers]:
-    """The K nearest of each query whose list is open. `rows` has the training row at each position."""
-    shape, room = (len(numbers), lists.k), lists.scores.shape[1]
+    """Return the distances and indices of each query's K nearest rows.
+
+    `rows` maps each position in the search order to its training row. A query whose shortlist is not open gets only
+    empty slots.
+    """
+    shape = len(numbers), lists.k
+    capacity = lists.scores.shape[1]
     distances, neighbours = np.full(shape, np.inf), np.full(shape, NO_ROW)
-    scratch = np.empty((3, room), np.int32), np.empty(room)
-    _rank(originals, rows, numbers.astype(np.float64), codes, lists, *scratch, distances, neighbours)
+    scratch = np.empty((3, capacity), np.int32)
+    exact_distances = np.empty(capacity)
+    _rank(originals, rows, numbers.astype(np.float64), codes, lists, scratch, exact_distances, distances, neighbours)
     return distances, neighbours
 
 
@@ -42,46 +48,50 @@ def _rank(
     codes: Integers,
     lists: Shortlists,
     scratch: Integers,
-    lengths: Floats,
+    exact_distances: Floats,
     distances: Floats,
     neighbours: Integers,
 ) -> None:
-    places, starts, chosen = scratch[0], scratch[1], scratch[2]
+    buckets, starts, chosen = scratch[0], scratch[1], scratch[2]
     for query in range(len(numbers)):
         n = drop_distant(lists, query) if lists.open[query] else 0
 
-        # A counting sort by the place of the score leaves the insertions below next to nothing to move.
+        # Counting-sort the rows by their score's rank among the K lowest, so the insertion sort below moves little.
         for i in range(lists.k + 2):
             starts[i] = 0
         for i in range(n):
-            places[i] = _count_below(lists.lowest[query], lists.k, lists.scores[query, i])
-            starts[places[i] + 1] += 1
+            buckets[i] = _count_below(lists.lowest[query], lists.k, lists.scores[query, i])
+            starts[buckets[i] + 1] += 1
         for i in range(lists.k):
             starts[i + 1] += starts[i]
         for i in range(n):
-            chosen[starts[places[i]]] = rows[lists.positions[query, i]]
-            starts[places[i]] += 1
+            chosen[starts[buckets[i]]] = rows[lists.positions[query, i]]
+            starts[buckets[i]] += 1
 
         for i in range(n):  # no branch depends on the result here, so the rows' cache misses overlap
             other = originals.numbers[chosen[i]], originals.codes[chosen[i]]
-            lengths[i] = distance(originals.metric, numbers[query], codes[query], *other)
+            exact_distances[i] = distance(originals.metric, numbers[query], codes[query], *other)
 
-        nearest, nearest_rows, last = distances[query], neighbours[query], -1
+        # Insert each row, and then its duplicates, into the sorted K nearest. `last` is the last slot in use.
+        nearest, nearest_rows = distances[query], neighbours[query]
+        last = -1
         for i in range(n):
-            length, row = lengths[i], chosen[i]
-            while row >= 0 and _before(length, row, nearest[lists.k - 1], nearest_rows[lists.k - 1]):
-                place = last = last + (last + 1 < lists.k)
-                while place and _before(length, row, nearest[place - 1], nearest_rows[place - 1]):
-                    nearest[place], nearest_rows[place] = nearest[place - 1], nearest_rows[place - 1]
-                    place -= 1
-                nearest[place], nearest_rows[place] = length, row
+            row_distance, row = exact_distances[i], chosen[i]
+            while row >= 0 and _before(row_distance, row, nearest[lists.k - 1], nearest_rows[lists.k - 1]):
+                last += last + 1 < lists.k
+                slot = last
+                while slot and _before(row_distance, row, nearest[slot - 1], nearest_rows[slot - 1]):
+                    nearest[slot], nearest_rows[slot] = nearest[slot - 1], nearest_rows[slot - 1]
+                    slot -= 1
+                nearest[slot], nearest_rows[slot] = row_distance, row
                 row = originals.next_copy[row] if len(originals.next_copy) else -1
 
 
 @inline
 def _count_below(lowest: Array, k: int, score: float) -> int:
-    """How many of ``lowest[1 : k + 1]`` are below the score: a binary search without a branch."""
-    below, span = 0, k + 1
+    """Count the values of ``lowest[1 : k + 1]`` that are below the score, by a branchless binary search."""
+    below = 0
+    span = k + 1
     while span > 1:
         half = span >> 1
         below += half * (lowest[below + half] < score)
@@ -90,5 +100,6 @@ def _count_below(lowest: Array, k: int, score: float) -> int:
 
 
 @inline
-def _before(length: float, row: int, other_length: float, other_row: int) -> bool:
-    return (length < other_length) | ((length == other_length) & (row < other_row))
+def _before(own_distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    """Return whether one neighbour sorts before another, by distance and then by row."""
+    return (own_distance < other_distance) | ((own_distance == other_distance) & (row < other_row))

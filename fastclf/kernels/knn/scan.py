@@ -7,12 +7,15 @@ from fastclf.kernels.knn.shortlist import Shortlists, collect
 from fastclf.kernels.simd import any_within, at, mark_within, store
 
 CACHE_BLOCK = 1 << 17
-"""Bytes of panels that stay in the second-level cache while every query passes."""
+"""The bytes of training rows that stay in the L2 cache while every query is scored against them."""
 
 
 @kernel
 def scan(scorer: Scorer, panels: Array, queries: Array, lists: Shortlists) -> None:
-    """Fill the shortlists from ``panels[panel, column, lane]`` and ``queries[tile, column, row]``."""
+    """Fill the shortlists by brute force, from ``panels[panel, column, lane]`` and ``queries[tile, column, row]``.
+
+    Both hold quantised rows in groups: a panel has one training row in each SIMD lane, and a tile has a few queries.
+    """
     n_lanes = panels.shape[2]
     step = max(1, CACHE_BLOCK // panels.strides[0])
     for first in range(0, len(panels), step):

@@ -1,14 +1,14 @@
-"""Scores of sketches: the inner loop of each metric, and how far its rounding can mislead.
+"""The inner loop of each metric on quantised (rounded) rows, and a bound on its rounding error.
 
-A *panel* holds a tile's width of training sketches, as ``panel[column, lane]``. It is scored against
-a few queries, ``queries[column, row]``, or against one, ``queries[column]``. Every scorer has:
+A *panel* holds one quantised training row in each SIMD lane, as ``panel[column, lane]``. It is scored against a few
+queries, ``queries[column, row]``, or against one, ``queries[column]``. Every scorer has these methods:
 
 ``score(panel, queries)``
-    A tile of scores that grow with the distance.
+    Return a tile of scores, one for each query and lane. A score grows with the distance.
 ``refined(score, query, position)``
-    The score itself or, where that was only a bound from below, the real one.
+    Return the score itself or, if that was only a lower bound, the full score.
 ``widen(score, query)``
-    Given the K-th lowest score so far, the highest that one of the true K nearest can have.
+    Given the K-th lowest score so far, return the highest score that one of the true K nearest rows can have.
 """
 
 from typing import Any, NamedTuple
@@ -23,33 +23,39 @@ INT32_LANES = lanes(np.int32)
 
 
 class Margin(NamedTuple):
-    """Bounds ``|sketched distance - distance| <= tolerance * distance + slacks[query]``."""
+    """A bound on rounding: ``|quantised distance - distance| <= tolerance * distance + slacks[query]``."""
 
     slacks: Floats
+    """The absolute error, for each query."""
     tolerance: float
-    reach: float
-    """Sketches are clipped, so a sketched distance this long may stand for any longer one."""
+    """The relative error."""
+    max_reliable: float
+    """Quantised values are clipped, so a quantised distance this long may stand for any longer one."""
 
 
 @inline
-def _widen(margin: Margin, sketched: float, query: int) -> float:
-    """K rows are truly within (sketched + slack) / (1 - tolerance), so the K nearest are too,
-    and their sketched distances are at most (1 + tolerance) times that, plus the slack."""
-    widened = (sketched + 2 * margin.slacks[query]) * (1 + 4 * margin.tolerance)
-    return widened if widened < margin.reach else np.inf
+def _widen(margin: Margin, approximate: float, query: int) -> float:
+    """Return the longest quantised distance that one of the true K nearest can have, given the K-th shortest so far.
+
+    K rows are truly within (approximate + slack) / (1 - tolerance), so the K nearest are too. Their quantised distances
+    are at most (1 + tolerance) times that, plus the slack.
+    """
+    widened = (approximate + 2 * margin.slacks[query]) * (1 + 4 * margin.tolerance)
+    return widened if widened < margin.max_reliable else np.inf
 
 
 @record
-class Products(NamedTuple):
-    """Euclidean distance between rows rounded to int16, two to a lane: twice the rate of float32.
+class DotProductScorer(NamedTuple):
+    """Euclidean distance from dot products of rows rounded to int16, two to a lane: twice the rate of float32.
 
-    The score is ``|t|^2 // 2 - t.q``, in exact integers. A training sketch starts with the first
-    term, and a query's sketch holds ``-q``. By the triangle inequality, rounding moves a distance
-    by no more than it moves the two rows.
+    For a training row t and a query q, the score is ``|t|^2 // 2 - t.q``, in exact integers. A quantised training row
+    starts with the first term, and a quantised query holds ``-q``. By the triangle inequality, rounding changes a
+    distance by no more than it moves the two rows.
     """
 
     margin: Margin
     square_norms: Floats
+    """``|q|^2`` for each query."""
 
     def score(self, panel: Array, queries: Array) -> Any:
         total = zeros(by_lane(panel[0]), by_row(queries[0], TALL)) + by_lane(panel[0])
@@ -61,18 +67,21 @@ class Products(NamedTuple):
         return score
 
     def widen(self, score: float, query: int) -> float:
-        sketched = np.sqrt(2 * score + 1 + self.square_norms[query])
-        return (_widen(self.margin, sketched, query) ** 2 - self.square_norms[query]) / 2
+        approximate = np.sqrt(2 * score + 1 + self.square_norms[query])
+        return (_widen(self.margin, approximate, query) ** 2 - self.square_norms[query]) / 2
 
 
 @record
-class Bounds(NamedTuple):
-    """A bound from below on the score of `Products`, from a few columns. Each sketch starts with its own term."""
+class LowerBoundScorer(NamedTuple):
+    """A lower bound on the score of `DotProductScorer`, from a projection of the rows onto a few directions.
 
-    products: Products
+    Each projected row and query starts with its own additive term of the score.
+    """
+
+    products: DotProductScorer
     rows: Array
     queries: Array
-    """The sketches of `Products`, a row for each, padded to whole tiles."""
+    """`rows` and `queries` are the full quantised rows that `DotProductScorer` takes, each padded to whole tiles."""
 
     def score(self, panel: Array, queries: Array) -> Any:
         total = by_lane(panel[0]) + by_row(queries[0], TALL)
@@ -81,10 +90,10 @@ class Bounds(NamedTuple):
         return total
 
     def refined(self, score: float, query: int, position: int) -> float:
-        row, asked = self.rows[position], self.queries[query]
-        total = dot_pairs(by_lane(row), by_lane(asked))
+        row, query_values = self.rows[position], self.queries[query]
+        total = dot_pairs(by_lane(row), by_lane(query_values))
         for j in range(INT32_LANES, len(row), INT32_LANES):
-            total += dot_pairs(by_lane(at(row, j)), by_lane(at(asked, j)))
+            total += dot_pairs(by_lane(at(row, j)), by_lane(at(query_values, j)))
         return row[0] + lane_sum(total)
 
     def widen(self, score: float, query: int) -> float:
@@ -92,7 +101,7 @@ class Bounds(NamedTuple):
 
 
 @record
-class Squares(NamedTuple):
+class EuclideanScorer(NamedTuple):
     """Squared Euclidean distance between rows rounded to floats, from their differences."""
 
     margin: Margin
@@ -100,8 +109,8 @@ class Squares(NamedTuple):
     def score(self, panel: Array, queries: Array) -> Any:
         total = zeros(by_lane(panel[0]), by_row(queries[0], SHORT))
         for j in range(len(panel)):
-            gap = by_lane(panel[j]) - by_row(queries[j], SHORT)
-            total += gap * gap
+            difference = by_lane(panel[j]) - by_row(queries[j], SHORT)
+            total += difference * difference
         return total
 
     def refined(self, score: float, query: int, position: int) -> float:
@@ -110,14 +119,14 @@ class Squares(NamedTuple):
     def widen(self, score: float, query: int) -> float:
         return _widen(self.margin, np.sqrt(score), query) ** 2
 
-    def term(self, gap: float) -> float:
-        """One number's part of the score, for a k-d tree's bounds."""
-        return gap * gap
+    def term(self, difference: float) -> float:
+        """Return one numeric column's contribution to the score, for a k-d tree's bounds."""
+        return difference * difference
 
 
 @record
-class Gaps(NamedTuple):
-    """Manhattan distance over the leading numbers, plus weighted mismatches over the codes after them."""
+class ManhattanScorer(NamedTuple):
+    """Manhattan distance over the numeric columns, plus weighted mismatches over the category codes after them."""
 
     margin: Margin
     weights: Array
@@ -137,14 +146,17 @@ class Gaps(NamedTuple):
     def widen(self, score: float, query: int) -> float:
         return _widen(self.margin, score, query)
 
-    def term(self, gap: float) -> float:
-        """One number's part of the score, for a k-d tree's bounds."""
-        return gap
+    def term(self, difference: float) -> float:
+        """Return one numeric column's contribution to the score, for a k-d tree's bounds."""
+        return difference
 
 
 @record
-class SharedGaps(NamedTuple):
-    """`Gaps` over the columns that both rows have, divided by their weight. A missing value is NaN."""
+class GowerScorer(NamedTuple):
+    """Gower distance: the score of `ManhattanScorer` over the columns that both rows have, divided by their weight.
+
+    A missing value is NaN.
+    """
 
     margin: Margin
     weights: Array
@@ -153,13 +165,15 @@ class SharedGaps(NamedTuple):
     def score(self, panel: Array, queries: Array) -> Any:
         total = shared_weight = zeros(by_lane(panel[0]), by_row(queries[0], SHORT))
         for j in range(self.n_numbers):
-            gap = magnitude(by_lane(panel[j]) - by_row(queries[j], SHORT))
-            total += where(gap > 0, gap, 0)
+            difference = magnitude(by_lane(panel[j]) - by_row(queries[j], SHORT))
+            total += where(difference > 0, difference, 0)
         for j in range(self.n_numbers, len(panel)):
             total += where(by_lane(panel[j]) != by_row(queries[j], SHORT), self.weights[j], 0)
         for j in range(len(panel)):  # a loop of its own: two tiles of sums would not fit the registers
-            present, asked = by_lane(panel[j]), by_row(queries[j], SHORT)
-            shared_weight += where(present == present, self.weights[j], 0) * where(asked == asked, 1, 0)
+            row_values, query_values = by_lane(panel[j]), by_row(queries[j], SHORT)
+            shared_weight += where(row_values == row_values, self.weights[j], 0) * where(
+                query_values == query_values, 1, 0
+            )
         return where(shared_weight > 0, total / shared_weight, np.inf)
 
     def refined(self, score: float, query: int, position: int) -> float:
@@ -170,8 +184,8 @@ class SharedGaps(NamedTuple):
 
 
 @record
-class Mismatches(NamedTuple):
-    """The number of codes that differ, in integer lanes as narrow as a byte."""
+class HammingScorer(NamedTuple):
+    """Hamming distance: the number of category codes that differ, in integer lanes as narrow as a byte."""
 
     n_codes: int
 
@@ -185,8 +199,11 @@ class Mismatches(NamedTuple):
         return score
 
     def widen(self, score: float, query: int) -> float:
-        """The count is exact and rows come in order, so a later row must be strictly nearer."""
+        """Return the next lower count.
+
+        Counts are exact and rows come in order, so a later row must be strictly nearer.
+        """
         return max(score - 1, 0.0)
 
 
-Scorer = Products | Bounds | Squares | Gaps | SharedGaps | Mismatches
+Scorer = DotProductScorer | LowerBoundScorer | EuclideanScorer | ManhattanScorer | GowerScorer | HammingScorer

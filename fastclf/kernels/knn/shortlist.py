@@ -1,4 +1,4 @@
-"""The rows that each query must keep, because their scores leave them a chance to be among the K nearest."""
+"""Each query's shortlist: the training rows whose approximate scores could put them among its K nearest."""
 
 from typing import Any, NamedTuple
 
@@ -11,32 +11,35 @@ from fastclf.kernels.simd import TALL, VECTORS_PER_ROW, at, by_lane, lanes, pop_
 
 
 class Shortlists(NamedTuple):
-    """The state of a search, a row per query. Scores keep the type of the sketch."""
+    """The state of a search, with a row for each query. Scores have the dtype of the quantised rows."""
 
     k: int
     n_positions: int
-    """Training rows in the panels. Lanes past them are padding."""
+    """The number of training rows being searched. SIMD lanes past them are padding."""
     limits: Array
-    """The highest score that is still of interest."""
+    """The highest score with which a row can still enter the shortlist."""
     ceiling: float
-    """The highest value of the scores' type."""
+    """The highest value of the scores' dtype."""
     lowest: Array
-    """The lowest value of that type, then the K lowest scores so far in order, then padding."""
+    """The lowest value of that dtype, then the K lowest scores so far in order, then padding."""
     scores: Array
     positions: Integers
+    """Each shortlisted row's position in the search order. `scores` has its score."""
     counts: Integers
-    """The rows that were within the limit when they were scored."""
+    """The length of each shortlist. It holds rows that were within the limit when they were scored."""
     open: Booleans
-    """False once a list has run out of room: the query needs a longer list, or a finer sketch."""
+    """False if the query is not wanted, or its list overflowed: it then needs a longer list or a finer quantisation."""
     tile: Array
+    """A scratch buffer for one tile of scores, with a row for each SIMD vector."""
     tile_bits: Array
-    """Scratch space for taking a tile apart."""
+    """A scratch buffer with a bit mask for each of those vectors, of the lanes that are within the limit."""
 
 
-def empty_shortlists(wanted: Booleans, k: int, room: int, n_positions: int, dtype: np.dtype[Any]) -> Shortlists:
-    """Shortlists of `room` rows for the wanted queries, padded to whole tiles."""
+def empty_shortlists(wanted: Booleans, k: int, capacity: int, n_positions: int, dtype: np.dtype[Any]) -> Shortlists:
+    """Return empty shortlists of `capacity` rows, open for the wanted queries and padded to whole tiles."""
     wanted = np.concatenate([wanted, np.zeros(-len(wanted) % TALL, bool)])
-    n, n_lanes = len(wanted), lanes(dtype)
+    n = len(wanted)
+    n_lanes = lanes(dtype)
     floor, ceiling = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     lowest = np.full((n, 1 + k + -k % n_lanes), ceiling, dtype)
     lowest[:, 0] = floor
@@ -46,8 +49,8 @@ def empty_shortlists(wanted: Booleans, k: int, room: int, n_positions: int, dtyp
         limits=np.where(wanted, ceiling, floor).astype(dtype),
         ceiling=float(ceiling),
         lowest=lowest,
-        scores=np.empty((n, room), dtype),
-        positions=np.empty((n, room), np.int32),
+        scores=np.empty((n, capacity), dtype),
+        positions=np.empty((n, capacity), np.int32),
         counts=np.zeros(n, np.int64),
         open=wanted,
         tile=np.empty((TALL * VECTORS_PER_ROW, n_lanes // VECTORS_PER_ROW), dtype),
@@ -57,11 +60,17 @@ def empty_shortlists(wanted: Booleans, k: int, room: int, n_positions: int, dtyp
 
 @inline
 def collect(scorer: Scorer, lists: Shortlists, vectors: np.uint64, first_query: int, position: int) -> None:
-    """Shortlist the scores that `lists.tile_bits` marks in `lists.tile`, within the marked vectors."""
-    width, room = lists.tile.shape[1], lists.scores.shape[1]
+    """Shortlist the scores that `lists.tile_bits` marks in `lists.tile`, and tighten the limits.
+
+    `vectors` is a bit mask of the vectors with any marked lane. The tile starts at query `first_query` and at the
+    training row in `position`.
+    """
+    width = lists.tile.shape[1]
+    capacity = lists.scores.shape[1]
     while vectors:
         vector, vectors = pop_bit(vectors)
-        query, first = first_query + vector // VECTORS_PER_ROW, position + vector % VECTORS_PER_ROW * width
+        query = first_query + vector // VECTORS_PER_ROW
+        first = position + vector % VECTORS_PER_ROW * width
         hits = lists.tile_bits[vector]
         while hits:
             lane, hits = pop_bit(hits)
@@ -75,14 +84,21 @@ def collect(scorer: Scorer, lists: Shortlists, vectors: np.uint64, first_query: 
             widened = scorer.widen(np.float64(lists.lowest[query, lists.k]), query)
             lists.limits[query] = widened if widened < lists.ceiling else lists.ceiling
             n = lists.counts[query]
-            lists.scores[query, n], lists.positions[query, n], lists.counts[query] = (score, first + lane, n + 1)
-            if n + 1 == room and 4 * drop_distant(lists, query) > 3 * room:
-                lists.open[query], lists.limits[query] = False, lists.lowest[query, 0]
+            lists.scores[query, n] = score
+            lists.positions[query, n] = first + lane
+            lists.counts[query] = n + 1
+            # Compact a full list, and close it if it is still more than three quarters full.
+            if n + 1 == capacity and 4 * drop_distant(lists, query) > 3 * capacity:
+                lists.open[query] = False
+                lists.limits[query] = lists.lowest[query, 0]
 
 
 @inline
 def _insert(ordered: Array, score: float, n_lanes: int) -> None:
-    """Insert a vector at a time: a place takes the median of its left neighbour, the score and itself."""
+    """Insert a score into a sorted array, dropping the highest, a SIMD vector at a time.
+
+    Each element becomes the median of its left neighbour, the score and itself.
+    """
     start = len(ordered) - 1
     while start and ordered[start] > score:
         start -= n_lanes
@@ -93,9 +109,11 @@ def _insert(ordered: Array, score: float, n_lanes: int) -> None:
 
 @inline
 def drop_distant(lists: Shortlists, query: int) -> int:
-    """Forget the rows that the limit has since passed, and count the rest."""
-    scores, positions, kept = lists.scores[query], lists.positions[query], 0
-    limit, kth = lists.limits[query], lists.lowest[query, lists.k]
+    """Remove the rows whose scores are now beyond the query's limit, and return how many remain."""
+    scores, positions = lists.scores[query], lists.positions[query]
+    kept = 0
+    limit = lists.limits[query]
+    kth = lists.lowest[query, lists.k]
     for i in range(lists.counts[query]):
         score = scores[i]
         scores[kept], positions[kept] = score, positions[i]

@@ -1,7 +1,8 @@
-"""A k-d tree over sketches: an order of the rows, and a box around each node.
+"""A k-d tree over quantised (rounded) rows: an order of the rows, and a bounding box for each node.
 
-The tree is complete and implicit. Node 1 is the root, node i has children 2i and 2i + 1, and the
-leaves hold LEAF_ROWS consecutive positions each, so the last ones may be empty.
+The tree is complete and implicit. Node 1 is the root, node i has children 2i and 2i + 1, and the leaves hold LEAF_ROWS
+consecutive positions each, so the last ones may be empty. The rows are stored in *panels*, with one row in each SIMD
+lane.
 """
 
 from functools import partial
@@ -11,13 +12,13 @@ import numpy as np
 from fastclf.core.arrays import Array, Floats, Integers, scratch
 from fastclf.kernels.compiler import inline, kernel
 from fastclf.kernels.knn.partition import split_nodes
-from fastclf.kernels.knn.scorers import Gaps, Squares
+from fastclf.kernels.knn.scorers import EuclideanScorer, ManhattanScorer
 from fastclf.kernels.knn.shortlist import Shortlists, collect
 from fastclf.kernels.simd import at, mark_within, store
 from fastclf.kernels.threads import blocks, parallel_map
 
 LEAF_ROWS = 32
-"""A whole number of panels at every vector width."""
+"""The rows in a leaf. This is a whole number of panels at every vector width."""
 
 SUBTREE_ROWS = 1 << 15
 """A subtree this small stays in the cache, so one task builds all its levels."""
@@ -26,12 +27,14 @@ MAX_DEPTH = 32
 
 
 def _leaf_count(n_rows: int) -> int:
+    """Return the smallest power of two of leaves that holds the rows."""
     return 1 << (-(-n_rows // LEAF_ROWS) - 1).bit_length()
 
 
 def tree_order(points: Floats) -> Integers:
     """Order the points so that each node's halves lie on either side of a value of its widest column."""
-    order, keys = np.arange(len(points), dtype=np.int32), scratch((len(points),), points.dtype)
+    order = np.arange(len(points), dtype=np.int32)
+    keys = scratch((len(points),), points.dtype)
 
     def split(largest: int, smallest: int, node: slice) -> None:
         split_nodes(points, order[node], keys[node], largest, smallest)
@@ -45,7 +48,10 @@ def tree_order(points: Floats) -> Integers:
 
 
 def node_boxes(panels: Floats, n_rows: int, n_numbers: int) -> Floats:
-    """``boxes[node]`` holds the lowest and the highest value of each number. An empty one is inside out."""
+    """Return the bounding boxes: ``boxes[node]`` holds the minimum and the maximum of each numeric column.
+
+    An empty node has a minimum of +inf and a maximum of -inf.
+    """
     boxes = np.empty((2 * _leaf_count(n_rows), 2, n_numbers), panels.dtype)
     boxes[:, 0], boxes[:, 1] = np.inf, -np.inf
     _fill_boxes(panels, boxes)
@@ -54,7 +60,8 @@ def node_boxes(panels: Floats, n_rows: int, n_numbers: int) -> Floats:
 
 @kernel
 def _fill_boxes(panels: Floats, boxes: Floats) -> None:
-    n_leaves, n_lanes = len(boxes) // 2, panels.shape[2]
+    n_leaves = len(boxes) // 2
+    n_lanes = panels.shape[2]
     for panel in range(len(panels)):
         low, high = boxes[n_leaves + panel * n_lanes // LEAF_ROWS]
         for j in range(len(low)):
@@ -69,8 +76,8 @@ def _fill_boxes(panels: Floats, boxes: Floats) -> None:
 
 
 @inline
-def _lowest_score(scorer: Squares | Gaps, box: Floats, query: Floats) -> float:
-    """The score of the nearest point in the box, rounded no worse than the scorer's margin allows."""
+def _lowest_score(scorer: EuclideanScorer | ManhattanScorer, box: Floats, query: Floats) -> float:
+    """Return the score of the nearest point in the box. Its rounding error is within the scorer's margin."""
     total = 0.0
     for j in range(box.shape[1]):
         total += scorer.term(max(np.float64(max(box[0, j] - query[j], query[j] - box[1, j])), 0.0))
@@ -79,22 +86,33 @@ def _lowest_score(scorer: Squares | Gaps, box: Floats, query: Floats) -> float:
 
 @kernel
 def walk(
-    scorer: Squares | Gaps, panels: Floats, boxes: Floats, queries: Floats, lists: Shortlists, stack: Array
+    scorer: EuclideanScorer | ManhattanScorer,
+    panels: Floats,
+    boxes: Floats,
+    queries: Floats,
+    lists: Shortlists,
+    stack: Array,
 ) -> None:
-    """Fill the shortlists, nearer child first. `stack` is scratch space for (node, lowest score) pairs."""
-    n_leaves, n_lanes = len(boxes) // 2, panels.shape[2]
+    """Fill the shortlists by a depth-first search that visits the nearer child first.
+
+    `stack` is a scratch buffer for (node, lowest possible score) pairs.
+    """
+    n_leaves = len(boxes) // 2
+    n_lanes = panels.shape[2]
     per_leaf = LEAF_ROWS // n_lanes
     for query in range(len(queries)):
         point = queries[query]
-        stack[0, 0], stack[0, 1], depth = 1, 0.0, 1
+        stack[0, 0], stack[0, 1] = 1, 0.0  # the root
+        depth = 1
         while depth:
             depth -= 1
             node, lowest = np.int64(stack[depth, 0]), stack[depth, 1]
             while node < n_leaves and lowest <= lists.limits[query]:
                 left = _lowest_score(scorer, boxes[2 * node], point)
                 right = _lowest_score(scorer, boxes[2 * node + 1], point)
-                node, lowest = 2 * node + (right < left), min(left, right)
-                stack[depth, 0], stack[depth, 1] = node ^ 1, max(left, right)
+                node = 2 * node + (right < left)
+                lowest = min(left, right)
+                stack[depth, 0], stack[depth, 1] = node ^ 1, max(left, right)  # the farther child
                 depth += 1
             if lowest > lists.limits[query]:
                 continue

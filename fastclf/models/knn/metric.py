@@ -1,4 +1,4 @@
-"""From a metric's name and the training rows to the weights and scales that define it."""
+"""Resolve a metric's name, and learn its column weights and scales from the training rows."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +19,7 @@ _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 
 
 def metric_name(metric: object, p: object = 2) -> str:
-    """One of METRICS or "auto", from any of scikit-learn's names for it."""
+    """Return one of METRICS or "auto", given any of scikit-learn's names for it."""
     if metric == "minkowski" or (metric == "auto" and p != 2):
         if p not in (1, 2):
             raise ParameterError(f"p must be 1 (Manhattan) or 2 (Euclidean), not {p!r}.")
@@ -28,7 +28,7 @@ def metric_name(metric: object, p: object = 2) -> str:
 
 
 def column_weights(frame: Frame, feature_weights: Any) -> Floats:
-    """A weight for each of the frame's columns, from a list of all or a mapping of some."""
+    """Return a weight for each of the frame's columns, from a list for all of them or a mapping for some."""
     weights = np.ones(frame.width)
     try:
         if hasattr(feature_weights, "items"):
@@ -48,7 +48,7 @@ def column_weights(frame: Frame, feature_weights: Any) -> Floats:
 
 
 def schema_options(frame: Frame, name: str, weights: Floats) -> Mapping[str, Any]:
-    """What a metric and its feature weights ask of `Schema.learn`."""
+    """Return the options of `Schema.learn` that a metric and its feature weights need."""
     if frame.is_sparse:
         raise DataError("Distances need dense rows, but X is sparse. Pass X.toarray().")
     return {
@@ -58,10 +58,12 @@ def schema_options(frame: Frame, name: str, weights: Floats) -> Mapping[str, Any
     }
 
 
-def settle_name(name: str, schema: Schema) -> str:
-    """Resolve "auto", and refuse a metric that has no rule for some column."""
+def resolve_metric(name: str, schema: Schema) -> str:
+    """Resolve "auto" by the column types, and refuse a numeric metric if any column is categorical."""
     if name == "auto":
-        return "euclidean" if not schema.categories else "mixed" if schema.numbers else "hamming"
+        if not schema.categories:
+            return "euclidean"
+        return "mixed" if schema.numbers else "hamming"
     if name in ("euclidean", "manhattan") and schema.categories:
         problem = f'holds categories, but the {name} metric takes numbers. Use "mixed" or "gower", or drop it.'
         raise DataError(problem, schema.categories[0].name)
@@ -69,27 +71,30 @@ def settle_name(name: str, schema: Schema) -> str:
 
 
 def learn_columns(
-    name: str, schema: Schema, summary: Moments, weights: Floats, scale: object
+    name: str, schema: Schema, moments: Moments, weights: Floats, scale: object
 ) -> tuple[Floats, Floats, Floats]:
-    """The weights of the numbers and then of the categories; each number's scale; and its mean."""
+    """Return the column weights (numeric columns first), and the scale and the mean of each numeric column."""
     if scale not in (True, False, "auto"):
         raise ParameterError(f'scale must be True, False or "auto", not {scale!r}.')
     scales: Floats = np.ones(len(schema.numbers))
+    standardise = (name == "mixed") if scale == "auto" else scale
     if name == "gower":
         with np.errstate(over="ignore"):
-            scales = np.maximum(summary.high - summary.low, 0)
-    elif name == "mixed" if scale == "auto" else scale:
-        scales = summary.deviation
+            scales = np.maximum(moments.high - moments.low, 0)
+    elif standardise:
+        scales = moments.deviation
     # The mean of enormous numbers can overflow where they themselves do not.
-    means = np.where(np.isfinite(summary.mean), summary.mean, np.maximum(summary.low, 0))
-    for j in np.flatnonzero(~np.isfinite(scales)):
-        raise DataError("its numbers are too large to scale. Divide them by a constant.", schema.numbers[j].name)
+    means = np.where(np.isfinite(moments.mean), moments.mean, np.maximum(moments.low, 0))
+    overflowed = ~np.isfinite(scales)
+    if overflowed.any():
+        column = schema.numbers[int(overflowed.argmax())]
+        raise DataError("its numbers are too large to scale. Divide them by a constant.", column.name)
     positions = [schema.positions[column.name] for column in schema.numbers + schema.categories]
     return weights[positions], np.where(scales > 0, scales, 1.0), means
 
 
 def kernel_metric(name: str, weights: Floats, scales: Floats, means: Floats) -> Metric:
-    """The metric in the form that the kernels take."""
+    """Return the metric in the form that the kernels take."""
     return Metric(
         weights=weights[: len(scales)].copy(),
         scales=scales.copy(),

@@ -17,40 +17,47 @@ from fastclf.kernels.threads import blocks, map_blocks
 from fastclf.models.base import Dataset, Model, expect, expect_array, expect_indices
 from fastclf.models.explanation import Neighbour, Question, Reasons
 from fastclf.models.knn.index import Index
-from fastclf.models.knn.metric import METRICS, kernel_metric, learn_columns, settle_name
+from fastclf.models.knn.metric import METRICS, kernel_metric, learn_columns, resolve_metric
 from fastclf.models.knn.votes import VoteCounter, Votes, cast_votes
 
 CHUNK_NEIGHBOURS = 1 << 20
-"""Neighbours held at once, so that memory does not grow with queries times K."""
+"""How many neighbours are held at once, so that memory does not grow with queries times K."""
 
 
 def refuse_too_many(k: int, available: int) -> None:
+    """Raise unless K is a positive whole number, and at most the number of available training rows."""
     if count("n_neighbors", k) > available:
         raise ParameterError(f"n_neighbors is {k}, but there are only {available} training rows to choose from.")
 
 
 @dataclass(frozen=True, eq=False)
 class KnnModel(Model):
-    """The training rows, and how to measure and count them."""
+    """A fitted KNN model: the training rows, the metric and the voting rule."""
 
     numbers: Floats
     codes: Integers
     labels: Integers
     row_weights: Floats | None
     source_rows: Integers | None
-    """Which rows of the user's table these are, if some were left out."""
+    """Each row's index in the user's table, or None if no row was left out."""
     n_classes: int
     k: int
     votes: Votes
+    """The voting rule: "uniform", "distance" or a function of the distances."""
     metric: str
     column_weights: Floats
+    """The weights of the numeric columns, and then of the categorical ones."""
     scales: Floats
+    """What each numeric column's differences are divided by."""
     means: Floats
+    """Each numeric column's mean, which is imputed for its missing values except under Gower distance."""
     use_tree: bool | None
+    """Whether to search a k-d tree. None decides by the table's shape."""
     n_source_rows: int | None = None
+    """The number of rows in the user's table, or None if no row was left out."""
 
     def __post_init__(self) -> None:
-        """Model format 1 and its pickles have a boolean for each row of the user's table."""
+        """Convert `source_rows` to indices if it is a boolean mask, as in model format 1 and its pickles."""
         if self.source_rows is not None and self.source_rows.dtype == bool and self.source_rows.ndim == 1:
             object.__setattr__(self, "n_source_rows", len(self.source_rows))
             object.__setattr__(self, "source_rows", np.flatnonzero(self.source_rows))
@@ -66,21 +73,22 @@ class KnnModel(Model):
         scale: bool | str,
         use_tree: bool | None,
     ) -> "KnnModel":
-        """If the rows are on a cluster, the model has the settings and none of them."""
-        source, metric = training.source, settle_name(metric, training.schema)
+        """Store the training rows and learn the metric. If the rows are on a cluster, store only the settings."""
+        source = training.source
+        metric = resolve_metric(metric, training.schema)
         rows = source.specimen if source.is_remote else training.rows
-        # A copy, or a later change to the user's array would set the rows at odds with their sketches.
+        # Copy the numbers, or a later change to the user's array would make them disagree with their quantised copies.
         numbers = np.empty_like(rows.table.numbers)
         map_blocks(lambda block: np.copyto(numbers[block], rows.table.numbers[block]), *numbers.shape)
         moments = source.fold(lambda batch: batch.table.moments(), Moments.merge)
         weights, scales, means = learn_columns(metric, training.schema, moments, feature_weights, scale)
-        is_whole = rows.source_rows is None or len(rows) == training.n_source_rows
+        kept_all_rows = rows.source_rows is None or len(rows) == training.n_source_rows
         return cls(
             numbers=numbers,
             codes=rows.table.codes,
             labels=rows.targets,
             row_weights=rows.weights,
-            source_rows=None if is_whole else np.asarray(rows.source_rows, np.int64),
+            source_rows=None if kept_all_rows else np.asarray(rows.source_rows, np.int64),
             n_classes=len(training.classes),
             k=count("n_neighbors", k),
             votes=votes,
@@ -89,12 +97,12 @@ class KnnModel(Model):
             scales=scales,
             means=means,
             use_tree=use_tree,
-            n_source_rows=None if is_whole else training.n_source_rows,
+            n_source_rows=None if kept_all_rows else training.n_source_rows,
         )
 
     @property
     def n_rows(self) -> int:
-        """Those that were left out included."""
+        """The number of training rows, including those that were left out."""
         return self.n_source_rows or len(self.labels)
 
     @cached_property
@@ -103,6 +111,7 @@ class KnnModel(Model):
         return Index(metric, Table(self.numbers, self.codes), self.use_tree)
 
     def _search(self, queries: Table | None, rows: slice, k: int) -> tuple[Floats, Integers]:
+        """Search for a slice of the queries or, if they are None, of the training rows, each excluding itself."""
         if queries is not None:
             return self._index.search(queries[rows], k)
         distances, neighbours = self._index.search(self._index.table[rows], k + 1)
@@ -111,14 +120,16 @@ class KnnModel(Model):
         return distances[others].reshape(-1, k), neighbours[others].reshape(-1, k)
 
     def _chunks(self, queries: Table | None, k: int) -> tuple[int, list[slice]]:
-        refuse_too_many(k, len(self.labels) - (queries is None))
+        """Check K, and return the number of queries and the slices in which to search for them."""
+        n_available = len(self.labels) - 1 if queries is None else len(self.labels)
+        refuse_too_many(k, n_available)
         if queries is None and self.source_rows is not None and self.row_weights is not None:
             raise ParameterError("Training rows of weight 0 were not kept, so pass the rows to look up as X.")
         n_queries = len(self.labels if queries is None else queries)
         return n_queries, blocks(n_queries, max(256, CHUNK_NEIGHBOURS // k))
 
     def nearest(self, queries: Table | None, k: int) -> tuple[Floats, Integers]:
-        """Distances and row numbers of each query's K nearest. None stands for the training rows."""
+        """Return the distances and indices of each query's K nearest rows. None queries the training rows."""
         n_queries, chunks = self._chunks(queries, k)
         distances, neighbours = np.empty((n_queries, k)), np.empty((n_queries, k), np.int64)
         for rows in chunks:
@@ -126,15 +137,15 @@ class KnnModel(Model):
         return distances, neighbours
 
     def users_rows(self, neighbours: Integers) -> Integers:
-        """Row numbers that also count the rows that were left out, such as those of weight 0."""
+        """Convert indices of stored rows to indices in the user's table, which also has the rows that were left out."""
         return neighbours if self.source_rows is None else self.source_rows[neighbours]
 
     def probabilities(self, table: Table | None) -> Floats:
         n_queries, chunks = self._chunks(table, self.k)
-        shares = np.empty((n_queries, self.n_classes))
+        probabilities = np.empty((n_queries, self.n_classes))
         for rows in chunks:
-            shares[rows] = self.ballot(*self._search(table, rows, self.k), self.votes).shares(self.k)
-        return shares
+            probabilities[rows] = self.ballot(*self._search(table, rows, self.k), self.votes).shares(self.k)
+        return probabilities
 
     @cached_property
     def _priors(self) -> Floats:
@@ -142,21 +153,20 @@ class KnnModel(Model):
         return totals / totals.sum()
 
     def ballot(self, distances: Floats, neighbours: Integers, rule: Votes) -> VoteCounter:
+        """Return a counter of these neighbours' votes, under the given voting rule and the row weights."""
         votes = cast_votes(rule, distances)
         votes = votes if self.row_weights is None else votes * self.row_weights[neighbours]
         return VoteCounter(votes, self.labels[neighbours], self._priors)
 
     def reasons(self, question: Question) -> Reasons:
         distances, found = self.nearest(question.row, self.k)
-        [votes], table = self.ballot(distances, found, self.votes).votes, Table(self.numbers, self.codes)
-        fields = (
-            self.users_rows(found[0]),
-            distances[0],
-            question.classes[self.labels[found[0]]],
-            votes / (votes.sum() or 1),
-        )
+        [votes] = self.ballot(distances, found, self.votes).votes
+        table = Table(self.numbers, self.codes)
+        rows = self.users_rows(found[0]).tolist()
+        labels = question.classes[self.labels[found[0]]].tolist()
+        vote_fractions = (votes / (votes.sum() or 1)).tolist()
         values = (question.schema.decode(table, row) for row in found[0])
-        return Reasons(neighbours=list(map(Neighbour, *(field.tolist() for field in fields), values)))
+        return Reasons(neighbours=list(map(Neighbour, rows, distances[0].tolist(), labels, vote_fractions, values)))
 
     def summary(self, schema: Schema, classes: Array, sizes: Integers | None = None) -> Summary:
         sizes = np.bincount(self.labels) if sizes is None else sizes

@@ -15,12 +15,12 @@ from fastclf.models.knn.metric import (
     kernel_metric,
     learn_columns,
     metric_name,
+    resolve_metric,
     schema_options,
-    settle_name,
 )
 
 STRIP_ROWS = 512
-"""Rows of Y measured together: their three running sums stay in the first-level cache."""
+"""How many rows of Y are handled together, so that their three running sums stay in the L1 cache."""
 
 
 def pairwise_distances(
@@ -33,17 +33,27 @@ def pairwise_distances(
     categorical_features: Any = None,
     n_jobs: int | None = None,
 ) -> Floats:
-    """The distance from each row of X to each row of Y, in float64.
+    """Compute the distance from each row of X to each row of Y, in float64.
 
-    Y plays the part of the training rows: column kinds, ranges, means and deviations come from it,
+    Y plays the part of the training rows: column types, ranges, means and standard deviations come from it,
     so the distances are those of `KNeighborsClassifier` fitted on Y.
 
     Parameters
     ----------
-    X, Y : array or table
-        Y is X if it is not given.
-    metric, feature_weights, scale, categorical_features, n_jobs
-        As in `KNeighborsClassifier`.
+    X : array or table
+        The rows to measure from.
+    Y : array or table, optional
+        The rows to measure to. By default, X.
+    metric : {"auto", "euclidean", "manhattan", "hamming", "mixed", "gower"}, default="auto"
+        The distance. `KNeighborsClassifier` defines each one.
+    feature_weights : list or dict, optional
+        A weight on each column's term of the distance: one for every column, or some by name or position.
+    scale : bool or "auto", default="auto"
+        Whether to divide each numeric column by its standard deviation. "auto" does so only for the "mixed" metric.
+    categorical_features : list of names, positions or booleans, optional
+        Columns to treat as categorical, besides those of strings, booleans or categoricals.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
 
     Returns
     -------
@@ -58,12 +68,13 @@ def pairwise_distances(
            [0.625, 0.875, 0.   ]])
     """
     with limit_threads(n_jobs):
-        frame, name = Frame.of(X if Y is None else Y), metric_name(metric)
+        frame = Frame.of(X if Y is None else Y)
+        name = metric_name(metric)
         weights = column_weights(frame, feature_weights)
         schema, reference = Schema.learn(frame, categorical_features, **schema_options(frame, name, weights))
         table = reference if Y is None else schema.encode(X, Counter(), "Y")  # a new category is a mismatch
-        name = settle_name(name, schema)
-        measure = kernel_metric(name, *learn_columns(name, schema, reference.moments(), weights, scale))
+        name = resolve_metric(name, schema)
+        resolved_metric = kernel_metric(name, *learn_columns(name, schema, reference.moments(), weights, scale))
         strips = [
             (strip, reference.numbers[strip].T.astype(np.float64, order="C"), reference.codes[strip].T.copy())
             for strip in blocks(len(reference), STRIP_ROWS)
@@ -75,7 +86,14 @@ def pairwise_distances(
             for strip, columns, code_columns in strips:
                 sums = np.empty((3, strip.stop - strip.start))
                 all_distances(
-                    measure, numbers, table.codes[rows], columns, code_columns, sums, strip.start, distances[rows]
+                    resolved_metric,
+                    numbers,
+                    table.codes[rows],
+                    columns,
+                    code_columns,
+                    sums,
+                    strip.start,
+                    distances[rows],
                 )
 
         map_blocks(fill, len(table), len(reference) * schema.width // 16)

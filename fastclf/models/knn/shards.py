@@ -1,4 +1,4 @@
-"""KNN whose training rows stay in a source's batches. Each batch is searched, and the nearest of all are merged."""
+"""KNN whose training rows stay on a cluster. Each batch of rows (a shard) is searched, and the results are merged."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from fastclf.models.sources import Batch, Source
 
 
 class Nearest(NamedTuple):
-    """A line for each query, ordered by distance and then by row."""
+    """The neighbours found so far. Each array has a row for each query, sorted by distance and then by training row."""
 
     distances: Floats
     rows: Integers
@@ -29,14 +29,15 @@ class Nearest(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
-    """All that a worker needs besides its shard."""
+    """Everything that a worker needs for a search, besides its shard."""
 
     settings: KnnModel
-    """With no rows."""
+    """A model that holds the metric and the voting rule, but no training rows."""
     priors: Floats
     k: int
 
     def within(self, shard: Batch, queries: Table) -> Nearest:
+        """Return each query's nearest rows in one shard, with their indices in the user's table."""
         model = replace(self.settings, numbers=shard.table.numbers, codes=shard.table.codes, labels=shard.targets)
         distances, rows = model.nearest(queries, min(self.k, len(shard)))
         weights = np.ones(rows.shape) if shard.weights is None else shard.weights[rows]
@@ -53,20 +54,23 @@ class Search:
 
 @dataclass(frozen=True, eq=False)
 class ShardedKnnModel(Model):
+    """A fitted KNN model whose training rows are the batches of a remote source."""
+
     is_on_cluster = True
 
     source: Source
     settings: KnnModel
+    """A model that holds the metric and the voting rule, but no training rows."""
     class_sizes: Integers
+    """The number of rows in each class."""
     class_totals: Floats
-    """Their weights."""
+    """The total weight of each class."""
 
     @classmethod
     def of(cls, source: Source, settings: KnnModel) -> "ShardedKnnModel":
         n_classes = settings.n_classes
-        return cls(
-            source, settings, source.class_totals(n_classes, weighted=False).astype(int), source.class_totals(n_classes)
-        )
+        class_sizes = source.class_totals(n_classes, weighted=False).astype(int)
+        return cls(source, settings, class_sizes, source.class_totals(n_classes))
 
     @property
     def k(self) -> int:
@@ -93,6 +97,7 @@ class ShardedKnnModel(Model):
         return self._nearest(self.search(k), queries)[:2]
 
     def users_rows(self, neighbours: Integers) -> Integers:
+        """Return the indices unchanged, since `nearest` already gives those of the user's table."""
         return neighbours
 
     def probabilities(self, table: Table | None) -> Floats:
@@ -100,10 +105,10 @@ class ShardedKnnModel(Model):
         return search.probabilities(self._nearest(search, table))
 
     def reasons(self, question: Question) -> Reasons:
-        raise ParameterError("The training rows are on the cluster. kneighbors gives the numbers of the nearest.")
+        raise ParameterError("The training rows are on the cluster. Use kneighbors for the indices of the nearest.")
 
     def summary(self, schema: Schema, classes: Array) -> Summary:
         return self.settings.summary(schema, classes, self.class_sizes)
 
     def check(self, schema: Schema, n_classes: int) -> None:
-        """No file holds one."""
+        """Check nothing, since this model is never loaded from a file."""

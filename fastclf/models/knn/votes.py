@@ -1,4 +1,4 @@
-"""From a query's neighbours to each class's share of their votes."""
+"""Turn a query's neighbours into each class's fraction of their votes."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ Votes = str | Callable[[Floats], Floats]
 
 
 def cast_votes(rule: Votes, distances: Floats) -> Floats:
-    """Each neighbour's vote. One at an infinite distance, with no column in common, has none."""
+    """Return each neighbour's vote. A neighbour at an infinite distance (no column in common) has none."""
     if callable(rule):
         votes = np.asarray(rule(distances), np.float64)
         if votes.shape != distances.shape or not (np.isfinite(votes) & (votes >= 0)).all():
@@ -19,27 +19,37 @@ def cast_votes(rule: Votes, distances: Floats) -> Floats:
         return np.where(distances < np.inf, votes, 0.0)
     if rule == "uniform":
         return (distances < np.inf).astype(np.float64)
-    # 1 / distance, in units of the nearest one's so that it cannot overflow. Rows at 0 get it all.
+    # The vote is 1 / distance, times the nearest distance so that it cannot overflow. Rows at distance 0 get all of it.
     votes = (distances == 0).astype(np.float64)
     return np.divide(distances[:, :1], distances, out=votes, where=(distances > 0) & (distances < np.inf))
 
 
 class VoteCounter:
-    """The neighbours' votes, counted from the nearest outwards, so that a larger K goes on from a smaller."""
+    """A running count of the neighbours' votes, nearest first, so that a larger K reuses the count of a smaller."""
 
     def __init__(self, votes: Floats, labels: Integers, priors: Floats) -> None:
-        self.votes, self.priors = votes, priors
+        self.votes = votes
+        self.priors = priors
+        # For each neighbour, the flat index of its (query, class) in `_class_votes`.
         self._cells = labels + len(priors) * np.arange(len(votes))[:, None]
-        self._stats, self._totals, self._counted = np.zeros((len(votes), len(priors))), np.zeros(len(votes)), 0
+        self._class_votes = np.zeros((len(votes), len(priors)))
+        self._totals = np.zeros(len(votes))
+        self._counted = 0
 
     def shares(self, k: int) -> Floats:
-        """Of the first K neighbours' votes. Every sum is in their order, so no earlier call changes a digit."""
+        """Return each class's fraction of the first K neighbours' votes.
+
+        Every sum runs in the neighbours' order, so earlier calls cannot change the result.
+        """
         if k < self._counted:
-            self._stats[:], self._totals[:], self._counted = 0, 0, 0
-        new, self._counted = slice(self._counted, k), k
+            self._class_votes[:] = 0
+            self._totals[:] = 0
+            self._counted = 0
+        new = slice(self._counted, k)
+        self._counted = k
         votes = self.votes[:, new].ravel()
-        np.add.at(self._stats.reshape(-1), self._cells[:, new].ravel(), votes)
+        np.add.at(self._class_votes.reshape(-1), self._cells[:, new].ravel(), votes)
         np.add.at(self._totals, np.arange(len(self._totals)).repeat(k - new.start), votes)
-        shares = self._stats / np.where(self._totals > 0, self._totals, 1)[:, None]
-        shares[self._totals == 0] = self.priors  # nothing is known of such a row
-        return shares
+        fractions = self._class_votes / np.where(self._totals > 0, self._totals, 1)[:, None]
+        fractions[self._totals == 0] = self.priors  # no neighbour of these queries has a vote
+        return fractions
