@@ -22,6 +22,8 @@ from fastclf.models.generative.discriminant_fit import Settings, fit
 
 
 class DiscriminantAnalysis(GenerativeClassifier):
+    """The base class of linear and quadratic discriminant analysis."""
+
     _is_shared: ClassVar[bool]
     priors: Any
     reg_param: float
@@ -38,7 +40,7 @@ class DiscriminantAnalysis(GenerativeClassifier):
         is_automatic = isinstance(self.shrinkage, str) and bool(choice("shrinkage", self.shrinkage, ["auto"]))
         return Settings(
             is_shared=self._is_shared,
-            belief=self._belief(training.classes, self.priors),
+            class_priors=self._class_priors(training.classes, self.priors),
             reg_param=share("reg_param", self.reg_param),
             shrinkage=None if is_automatic else share("shrinkage", self.shrinkage or 0),
             scale=switch("scale", self.scale),
@@ -58,71 +60,94 @@ class DiscriminantAnalysis(GenerativeClassifier):
         return fit(training.source, training.schema, len(training.classes), settings, earlier)
 
     def decision_function(self, X: Rows) -> Floats:
-        """The log-odds of the second class or, with three or more, scores whose softmax is `predict_proba`."""
+        """Return the log-odds of the second class or, with three or more, scores whose softmax is `predict_proba`."""
         scores = self._scores(X, None, RAW)
-        return scores[:, 0] if scores.shape[1] == 1 else np.diff(scores)[:, 0] if scores.shape[1] == 2 else scores
+        if scores.shape[1] == 1:
+            return scores[:, 0]
+        return np.diff(scores)[:, 0] if scores.shape[1] == 2 else scores
 
     @property
     def _model(self) -> Discriminant:
         return cast(Discriminant, self._fitted.model)
 
     @property
-    def _shown(self) -> Integers:
+    def _shown_terms(self) -> Integers:
         return self._model.shown_terms(self._fitted.schema)
 
     @property
     def term_names_(self) -> Array:
-        """The name of each number, and of each level but its category's first."""
-        return np.array(self._model.term_names(self._fitted.schema), object)[self._shown]
+        """The name of each numeric column, and of each level except its categorical column's first."""
+        return np.array(self._model.term_names(self._fitted.schema), object)[self._shown_terms]
 
     @property
     def priors_(self) -> Floats:
-        """As given, or else each class's share of the weight."""
+        """The class priors: as given, or else each class's fraction of the training weight."""
         return self._model.priors
 
     @property
     def means_(self) -> Floats:
         """Each class's mean of each term."""
-        return self._model.scatter.means[:, self._shown]
+        return self._model.scatter.means[:, self._shown_terms]
 
     @property
     def covariance_(self) -> Floats:
-        """Of the terms, after any regularisation: one for each class, or the one that they share."""
-        matrices = self._model.covariances(self._shown)
+        """The covariance of the terms after any regularisation: one for each class, or the one that they share."""
+        matrices = self._model.covariances(self._shown_terms)
         return matrices[0] if self._is_shared else matrices
 
 
 class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
-    """A Gaussian for each class, each with its own covariance.
+    """Quadratic discriminant analysis: a Gaussian for each class, each with its own covariance.
+
+    The Gaussians are over the *terms*: the numeric columns, and the one-hot levels of the categorical columns.
 
     Parameters
     ----------
     priors : list, dict or "uniform", optional
-        By default, each class's share of the weight.
+        The prior probability of each class. By default, its fraction of the training weight.
     rule : {"posterior", "likelihood"}, default="posterior"
-        "likelihood" ignores the priors.
+        The decision rule. "posterior" applies Bayes' rule, and "likelihood" ignores the priors.
     reg_param : float, default=0.0
         The covariance becomes ``(1 - reg_param) · covariance + reg_param · I``.
     shrinkage : float or "auto", optional
-        The same, but towards the mean variance. "auto" is Ledoit and Wolf's amount, on the correlations.
+        Like `reg_param`, but it shrinks towards the mean variance times I. "auto" uses the Ledoit-Wolf estimate of
+        the amount, on the correlation matrix.
     scale : bool, default=False
-        Whether `reg_param` and a numeric `shrinkage` apply to standardised numbers.
+        Whether `reg_param` and a numeric `shrinkage` apply to standardised numeric columns.
     tol : float, default=1e-4
-        A column is redundant if the earlier ones leave no more than this share of its standard deviation.
+        A column counts as collinear if a regression on the earlier columns leaves at most this fraction of its
+        standard deviation.
     categorical_features : list of names, positions or booleans, optional
-        Columns that are categories, besides those of strings, booleans or categoricals.
+        Columns to treat as categorical, besides those of strings, booleans or categoricals.
     text_features : None
-        Text is refused: it is for `LogisticRegression` and `NaiveBayes`.
+        Text columns are not supported. Use `LogisticRegression` or `NaiveBayes` for them.
     class_weight : dict or "balanced", optional
-        A factor on the weight of each class's rows.
+        A multiplier for the weight of each class's rows.
     solver, store_covariance, covariance_estimator
-        Accepted for scikit-learn's sake. The first two have no effect, and the last must be None.
+        Accepted for compatibility with scikit-learn. The first two have no effect, and the last must be None.
     n_jobs : int, optional
         The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
-    priors_, means_, covariance_, scalings_, rotations_, term_names_, classes_, n_features_in_, feature_names_in_
+    priors_ : ndarray of shape (classes,)
+        The class priors.
+    means_ : ndarray of shape (classes, terms)
+        Each class's mean of each term.
+    term_names_ : ndarray of str
+        The names of the terms. Each categorical column's first level is left out.
+    covariance_ : ndarray of shape (classes, terms, terms)
+        Each class's covariance, after any regularisation.
+    scalings_ : ndarray of shape (classes, terms)
+        Each class's variances along its principal axes, the largest first.
+    rotations_ : ndarray of shape (classes, terms, terms)
+        Each class's principal axes, as columns.
+    classes_ : ndarray
+        The class labels, in the order of the columns of `predict_proba`.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of str
+        The names of the input columns, if they had names.
 
     Examples
     --------
@@ -176,24 +201,49 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
 
 
 class LinearDiscriminantAnalysis(TransformerMixin, DiscriminantAnalysis):
-    """A Gaussian for each class, with one covariance for all. Its posterior is that of a logistic regression.
+    """Linear discriminant analysis: a Gaussian for each class, with one covariance for all.
+
+    The Gaussians are over the *terms*: the numeric columns, and the one-hot levels of the categorical columns.
+    The posterior has the form of a logistic regression.
 
     Parameters
     ----------
     solver : {"svd", "lsqr", "eigen"}, default="svd"
-        As in scikit-learn, the last two pool the classes' covariances by any given `priors`, and not by their
-        rows. It has no other effect.
+        As in scikit-learn, "lsqr" and "eigen" weight the classes' covariances by `priors`, if those are given, and
+        not by their numbers of rows. The solver has no other effect.
     n_components : int, optional
-        The directions that `transform` keeps: by default all, up to one fewer than the classes.
+        The number of directions that `transform` keeps. By default all, which is at most the number of classes minus 1.
     shrinkage, priors, store_covariance, tol, covariance_estimator, rule, reg_param, scale
-        As in `QuadraticDiscriminantAnalysis`.
+        The priors, the decision rule and the covariance settings, as `QuadraticDiscriminantAnalysis` describes them.
     categorical_features, text_features, class_weight, n_jobs
-        As in `QuadraticDiscriminantAnalysis`.
+        The column types, the class weights and the threads, as `QuadraticDiscriminantAnalysis` describes them.
 
     Attributes
     ----------
-    coef_, intercept_, priors_, means_, covariance_, xbar_, scalings_, explained_variance_ratio_, term_names_
-    classes_, n_features_in_, feature_names_in_
+    coef_ : ndarray of shape (1, terms), or (classes, terms) for three or more classes
+        The coefficients of the decision function.
+    intercept_ : ndarray
+        The intercept for each row of `coef_`.
+    priors_ : ndarray of shape (classes,)
+        The class priors.
+    means_ : ndarray of shape (classes, terms)
+        Each class's mean of each term.
+    term_names_ : ndarray of str
+        The names of the terms. Each categorical column's first level is left out.
+    covariance_ : ndarray of shape (terms, terms)
+        The shared covariance, after any regularisation.
+    xbar_ : ndarray of shape (terms,)
+        The average of the classes' means, weighted by the priors.
+    scalings_ : ndarray of shape (terms, directions)
+        The directions onto which `transform` projects.
+    explained_variance_ratio_ : ndarray
+        Each kept direction's fraction of the variance between the classes.
+    classes_ : ndarray
+        The class labels, in the order of the columns of `predict_proba`.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of str
+        The names of the input columns, if they had names.
 
     Examples
     --------
@@ -239,9 +289,13 @@ class LinearDiscriminantAnalysis(TransformerMixin, DiscriminantAnalysis):
 
     def _settings(self, training: Dataset) -> Settings:
         schema = training.schema
-        most = min(len(training.classes) - 1, len(schema.numbers) + sum(len(c.levels) - 1 for c in schema.categories))
-        if self.n_components is not None and count("n_components", self.n_components) > max(most, 1):
-            raise ParameterError(f"n_components cannot be larger than min(n_features, n_classes - 1), which is {most}.")
+        max_components = min(
+            len(training.classes) - 1, len(schema.numbers) + sum(len(c.levels) - 1 for c in schema.categories)
+        )
+        if self.n_components is not None and count("n_components", self.n_components) > max(max_components, 1):
+            raise ParameterError(
+                f"n_components cannot be larger than min(n_features, n_classes - 1), which is {max_components}."
+            )
         return super()._settings(training)
 
     @property
@@ -249,47 +303,49 @@ class LinearDiscriminantAnalysis(TransformerMixin, DiscriminantAnalysis):
         return self._model.projection[0][:, : self.n_components]
 
     def transform(self, X: Rows) -> Floats:
-        """The rows along the directions that best separate the classes, within each of which the variance is 1."""
+        """Project the rows onto the directions that best separate the classes, each of within-class variance 1."""
         with limit_threads(self.n_jobs):
-            table, directions = self._encode(X), self._directions
+            table = self._encode(X)
+            directions = self._directions
             if not directions.size:
                 return np.empty((len(table), 0))
             return replace(self._model.linear, coefs=directions).scores(table)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """The name of each column of `transform`."""
+        """Return the name of each column of `transform`."""
         input_names(self._fitted.schema, input_features)
         return np.array([f"{type(self).__name__.lower()}{j}" for j in range(self._directions.shape[1])], object)
 
     def to_logistic(self) -> LogisticRegression:
-        """A fitted `LogisticRegression` that gives the very same probabilities."""
+        """Return a fitted `LogisticRegression` that gives exactly the same probabilities."""
         logistic = LogisticRegression(C=np.inf, categorical_features=self.categorical_features, n_jobs=self.n_jobs)
-        name, parameters = type(logistic).__name__, logistic.get_params()
+        name = type(logistic).__name__
+        parameters = logistic.get_params()
         logistic.fitted_ = replace(self._fitted, model=self._model.linear, estimator=name, parameters=parameters)
         return logistic
 
     @property
     def coef_(self) -> Floats:
-        """The coefficients of `term_names_`: one line for two classes, and otherwise a line for each."""
+        """The coefficients of `term_names_`: one row for two classes, and otherwise a row for each class."""
         return self.to_logistic().coef_
 
     @property
     def intercept_(self) -> Floats:
-        """For each line of `coef_`."""
+        """The intercept for each row of `coef_`."""
         return self.to_logistic().intercept_
 
     @property
     def xbar_(self) -> Floats:
         """The classes' means, averaged by the priors."""
-        return self._model.centre[self._shown]
+        return self._model.centre[self._shown_terms]
 
     @property
     def scalings_(self) -> Floats:
-        """`transform` is ``(terms - xbar_) @ scalings_``, up to `n_components`."""
-        return self._model.terms.in_input_units(self._model.projection[0])[self._shown]
+        """The projection matrix: `transform` returns the first `n_components` of ``(terms - xbar_) @ scalings_``."""
+        return self._model.terms.in_input_units(self._model.projection[0])[self._shown_terms]
 
     @property
     def explained_variance_ratio_(self) -> Floats:
-        """Each direction's share of the variance between the classes."""
+        """Each direction's fraction of the variance between the classes."""
         variances = self._model.projection[1]
         return (variances / (variances.sum() or 1))[: self.n_components]

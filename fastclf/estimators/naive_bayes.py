@@ -16,36 +16,42 @@ from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Dataset
 from fastclf.models.generative.base import ClassPriors
 from fastclf.models.generative.columns import CATEGORICAL, COUNTS, FAMILIES, GAUSSIAN, Columns
-from fastclf.models.generative.estimates import plain
+from fastclf.models.generative.estimates import plain_logs
 from fastclf.models.generative.naive_bayes import NaiveBayesModel, Smoothing
 from fastclf.models.sources import Batch, Source
 
 
 class NaiveEstimator(GenerativeClassifier):
-    """A subclass implements `_columns` and `_own_belief`. What it does not take as a parameter stays as it is here."""
+    """The base class of the naive Bayes estimators.
+
+    A subclass implements `_columns` and `_own_priors`. If it has no `alpha` or `var_smoothing` parameter, the defaults
+    here apply.
+    """
 
     alpha: Any = 1.0
     var_smoothing: float = 1e-9
     accepts_text = True
 
     def _columns(self, training: Dataset, frame: Frame) -> Columns:
+        """Return the distribution of each numeric and sparse column."""
         raise NotImplementedError
 
-    def _own_belief(self, classes: Array) -> ClassPriors:
+    def _own_priors(self, classes: Array) -> ClassPriors:
+        """Return the priors and the rule that this estimator's parameters give."""
         raise NotImplementedError
 
     def _alpha(self) -> Any:
         return self.alpha
 
     def _smoothing(self, training: Dataset, n_columns: int) -> Smoothing:
-        alpha, var_smoothing = self._alpha(), positive("var_smoothing", self.var_smoothing, or_zero=True)
+        alpha = self._alpha()
+        var_smoothing = positive("var_smoothing", self.var_smoothing, or_zero=True)
         if not np.ndim(alpha):
             return Smoothing(positive("alpha", alpha, or_zero=True), np.ones(n_columns), var_smoothing)
         if np.shape(alpha) != (n_columns,) or training.schema.categories:
             raise ParameterError("alpha must be one number or, if every column holds counts, one for each column.")
-        return Smoothing(
-            1.0, np.array([max(positive("Each alpha", each, or_zero=True), 1e-300) for each in alpha]), var_smoothing
-        )
+        extras = np.array([max(positive("Each alpha", each, or_zero=True), 1e-300) for each in alpha])
+        return Smoothing(alpha=1.0, extras=extras, var_smoothing=var_smoothing)
 
     def _fit_model(self, training: Dataset, frame: Frame) -> NaiveBayesModel:
         return self._update_model(training, frame, None)
@@ -56,11 +62,18 @@ class NaiveEstimator(GenerativeClassifier):
             raise DataError(
                 "X is sparse, so its columns must be bernoulli, poisson or multinomial. Or pass X.toarray()."
             )
-        settings = columns, self._smoothing(training, len(columns.families)), self._own_belief(training.classes)
-        return NaiveBayesModel.fit(training.source, training.schema, len(training.classes), *settings, earlier)
+        return NaiveBayesModel.fit(
+            training.source,
+            training.schema,
+            n_classes=len(training.classes),
+            columns=columns,
+            smoothing=self._smoothing(training, len(columns.families)),
+            class_priors=self._own_priors(training.classes),
+            earlier=earlier,
+        )
 
     def predict_joint_log_proba(self, X: Rows) -> Floats:
-        """log p(row, class). As in scikit-learn, a multinomial's coefficient is left out."""
+        """Return log p(row, class). As in scikit-learn, the multinomial coefficient is left out."""
         with limit_threads(self.n_jobs):
             return self._model.log_density(self._encode(X), with_orderings=False) + self.class_log_prior_
 
@@ -69,13 +82,13 @@ class NaiveEstimator(GenerativeClassifier):
         return cast(NaiveBayesModel, self._fitted.model)
 
     def _of_families(self, by_column: Floats, *families: str) -> Floats:
-        return by_column[
-            :, np.isin(self._model.columns.families, list(map(FAMILIES.index, families)))[: by_column.shape[1]]
-        ]
+        """Select the columns of a ``[class, column]`` array that belong to these families."""
+        is_chosen = np.isin(self._model.columns.families, list(map(FAMILIES.index, families)))
+        return by_column[:, is_chosen[: by_column.shape[1]]]
 
     @property
     def families_(self) -> dict[str, str]:
-        """The family of each column."""
+        """The distribution (family) of each column."""
         return self._model.family_names(self._fitted.schema)
 
     @property
@@ -85,7 +98,7 @@ class NaiveEstimator(GenerativeClassifier):
 
     @property
     def class_prior_(self) -> Floats:
-        """As given, or else each class's share of the weight."""
+        """The class priors: as given, or else each class's fraction of the training weight."""
         return self._model.priors
 
     @property
@@ -111,23 +124,23 @@ class NaiveEstimator(GenerativeClassifier):
 
     @property
     def feature_log_prob_(self) -> Any:
-        """For those columns, the logarithm of the probability or the rate."""
+        """Each class's log-probability or log-rate of each Bernoulli, Poisson or multinomial column."""
         return self._of_families(self._model.count_logs, "bernoulli", "poisson", "multinomial")
 
     @property
     def category_count_(self) -> list[Floats]:
-        """For each categorical column, each class's weight of each level; gaps, if any, come last."""
+        """For each categorical column, each class's weight of each level. Missing values, if any, come last."""
         return [self._model.stats.levels[:, codes] for _, codes in self._model.categories(self._fitted.schema).values()]
 
     @property
     def category_log_prob_(self) -> list[Floats]:
-        """The same as smoothed log-probabilities."""
-        logs = plain(self._model.estimates.levels)
+        """The smoothed log-probability of each level, in the layout of `category_count_`."""
+        logs = plain_logs(self._model.estimates.levels)
         return [logs[:, codes] for _, codes in self._model.categories(self._fitted.schema).values()]
 
 
 def _refuse_third_level(source: Source, column: Column, j: int) -> None:
-    """Raise at the first row of the rarest level."""
+    """Refuse a Bernoulli column with more than two levels, naming the first row of its rarest level."""
 
     def count(batch: Batch) -> Array:
         return np.bincount(batch.table.codes[:, j], minlength=column.n_codes)
@@ -137,46 +150,63 @@ def _refuse_third_level(source: Source, column: Column, j: int) -> None:
     problem = f"{quote(column.levels[rarest])} is one of {len(column.levels)} levels, but bernoulli has two."
 
     def refuse(batch: Batch) -> None:
-        for row in np.flatnonzero(batch.table.codes[:, j] == FIRST_LEVEL + rarest):
-            raise DataError(problem, column.name, int(row))
+        is_rarest = batch.table.codes[:, j] == FIRST_LEVEL + rarest
+        if is_rarest.any():
+            raise DataError(problem, column.name, int(is_rarest.argmax()))
 
     source.fold(refuse, lambda *_: None)
 
 
 class NaiveBayes(NaiveEstimator):
-    """Columns that are independent within a class, each with a family of its own.
+    """Naive Bayes: the columns are independent within a class, and each has its own distribution (family).
 
-    Missing numbers and unseen levels are skipped. A value that is outside its family is an error.
+    Missing numbers and unseen levels are skipped. A value that its distribution cannot produce is an error.
 
     Parameters
     ----------
     families : str, list or dict, optional
-        "gaussian", "bernoulli", "poisson", "multinomial" or "categorical": one for all the numbers, one
-        for every column, or some by name or position. By default a number is Gaussian, a category
-        categorical, and a text or a sparse column multinomial. The multinomial numbers form one group of
-        counts, and the words of each text another.
+        The distributions: "gaussian", "bernoulli", "poisson", "multinomial" or "categorical". Give one name for all
+        the numeric columns, a list with one for every column, or a dict by column name or position. By default a
+        numeric column is Gaussian, a categorical column is categorical, and a text or sparse column is multinomial.
+        The multinomial numeric columns form one group of counts, and the words of each text column another.
     priors : list, dict or "uniform", optional
-        By default, each class's share of the weight.
+        The prior probability of each class. By default, its fraction of the training weight.
     rule : {"posterior", "likelihood"}, default="posterior"
-        "likelihood" ignores the priors.
+        The decision rule. "posterior" applies Bayes' rule, and "likelihood" ignores the priors.
     alpha : float, default=1.0
-        Added to each count of a level, a 0, a 1 or a word. For a Poisson rate, it is that many more rows
-        at the column's mean. It may be 0.
+        Additive (Laplace) smoothing, added to each count of a level, a Bernoulli 0 or 1, or a word. For a Poisson
+        rate, it acts as that many more rows at the column's mean. It may be 0.
     var_smoothing : float, default=1e-9
-        The share of a Gaussian column's whole variance that is added to each class's.
+        The fraction of a Gaussian column's overall variance that is added to its variance in each class.
     categorical_features : list of names, positions or booleans, optional
-        Columns that are categories, besides those of strings, booleans or categoricals.
+        Columns to treat as categorical, besides those of strings, booleans or categoricals.
     text_features : list of names, positions or booleans, optional
         Columns of free text, each read as the counts of its words.
     class_weight : dict or "balanced", optional
-        A factor on the weight of each class's rows.
+        A multiplier for the weight of each class's rows.
     n_jobs : int, optional
         The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
-    families_, class_count_, class_prior_, class_log_prior_, theta_, var_, feature_count_, feature_log_prob_
-    category_count_, category_log_prob_, classes_, n_features_in_, feature_names_in_
+    families_ : dict
+        The distribution of each column, by name.
+    class_count_ : ndarray of shape (classes,)
+        The total weight of each class.
+    class_prior_, class_log_prior_ : ndarray of shape (classes,)
+        The class priors, and their logarithms.
+    theta_, var_ : ndarray of shape (classes, Gaussian columns)
+        Each class's mean and smoothed variance of each Gaussian column.
+    feature_count_, feature_log_prob_ : ndarray of shape (classes, count columns)
+        Each class's total of each Bernoulli, Poisson or multinomial column, and the log of its probability or rate.
+    category_count_, category_log_prob_ : list of ndarray of shape (classes, levels)
+        For each categorical column, each class's weight and smoothed log-probability of each level.
+    classes_ : ndarray
+        The class labels, in the order of the columns of `predict_proba`.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of str
+        The names of the input columns, if they had names.
 
     Examples
     --------
@@ -211,11 +241,11 @@ class NaiveBayes(NaiveEstimator):
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 
-    def _own_belief(self, classes: Array) -> ClassPriors:
-        return self._belief(classes, self.priors, must_add_up=True)
+    def _own_priors(self, classes: Array) -> ClassPriors:
+        return self._class_priors(classes, self.priors, must_add_up=True)
 
-    def _asked(self, frame: Frame) -> dict[int, str]:
-        """The families that were given, by position."""
+    def _given_families(self, frame: Frame) -> dict[int, str]:
+        """Return the distributions that the `families` parameter names, by column position."""
         given: Any = {} if self.families is None else self.families
         if isinstance(given, str):
             is_for_text = given.lower() in (FAMILIES[family] for family in COUNTS)
@@ -235,23 +265,28 @@ class NaiveBayes(NaiveEstimator):
         }
 
     def _schema_options(self, frame: Frame) -> Mapping[str, Any]:
-        asked = self._asked(frame)
-        levels = {j for j, family in asked.items() if family == "categorical"}
+        given_families = self._given_families(frame)
+        levels = {j for j, family in given_families.items() if family == "categorical"}
         categorical = levels | frame.select(self.categorical_features, "categorical_features")
-        return {"categorical_features": categorical, "flags_as_numbers": asked.keys() - levels}
+        return {"categorical_features": categorical, "flags_as_numbers": given_families.keys() - levels}
 
     def _columns(self, training: Dataset, frame: Frame) -> Columns:
-        schema, asked = training.schema, self._asked(frame)
+        schema = training.schema
+        given_families = self._given_families(frame)
         for j, column in enumerate(schema.categories):
-            family = "categorical" if isinstance(self.families, str) else asked.get(schema.positions[column.name])
-            if family == "bernoulli" and len(column.levels) > 2:  # with two levels, the two families are one
+            family = (
+                "categorical" if isinstance(self.families, str) else given_families.get(schema.positions[column.name])
+            )
+            if (
+                family == "bernoulli" and len(column.levels) > 2
+            ):  # with two levels, bernoulli and categorical are the same
                 _refuse_third_level(training.source, column, j)
             if family not in (None, "bernoulli", "categorical"):
                 raise DataError(f"it holds categories, so it cannot be {family}. Give it numbers.", column.name)
-        families = [asked.get(j, "multinomial") for j in range(schema.matrix_width)]
-        families += [asked.get(schema.positions[column.name], "gaussian") for column in schema.numbers]
+        families = [given_families.get(j, "multinomial") for j in range(schema.matrix_width)]
+        families += [given_families.get(schema.positions[column.name], "gaussian") for column in schema.numbers]
         for text in schema.texts:
-            families.append(asked.get(schema.positions[text.name], "multinomial"))
+            families.append(given_families.get(schema.positions[text.name], "multinomial"))
             if FAMILIES.index(families[-1]) not in COUNTS:
                 problem = f"it holds text, so it cannot be {families[-1]}. Use multinomial, bernoulli or poisson."
                 raise DataError(problem, text.name)

@@ -1,4 +1,7 @@
-"""scikit-learn's four naive Bayes classes. Each gives every number one family; categories stay categorical."""
+"""scikit-learn's four naive Bayes classes.
+
+Each gives all the numeric columns the same distribution (family). Categorical columns stay categorical.
+"""
 
 from collections.abc import Mapping
 from numbers import Real
@@ -17,6 +20,8 @@ from fastclf.models.generative.columns import BERNOULLI, CATEGORICAL, COUNTS, GA
 
 
 class Preset(NaiveEstimator):
+    """A naive Bayes estimator whose numeric columns all have the distribution `_family`."""
+
     _family: ClassVar[int]
 
     def _schema_options(self, frame: Frame) -> Mapping[str, Any]:
@@ -25,18 +30,28 @@ class Preset(NaiveEstimator):
     def _threshold(self) -> float | None:
         return None
 
-    def _least_indices(self, width: int) -> Integers:
+    def _min_levels(self, width: int) -> Integers:
         return np.empty(0, np.int64)
 
     def _columns(self, training: Dataset, frame: Frame) -> Columns:
-        schema, of_words = training.schema, self._family if self._family in COUNTS else MULTINOMIAL
+        schema = training.schema
+        text_family = self._family if self._family in COUNTS else MULTINOMIAL
         width = len(schema.numbers) + schema.matrix_width
-        families = [self._family] * width + [of_words] * len(schema.texts)
-        return Columns.of(schema, families, self._threshold(), self._least_indices(width))
+        families = [self._family] * width + [text_family] * len(schema.texts)
+        return Columns.of(schema, families, self._threshold(), self._min_levels(width))
 
 
 class GaussianNB(Preset):
-    """`NaiveBayes` with Gaussian numbers. It has the same parameters and attributes, but for `families`.
+    """Naive Bayes with a Gaussian for each numeric column. It has the attributes of `NaiveBayes`.
+
+    Parameters
+    ----------
+    priors : list, dict or "uniform", optional
+        The prior probability of each class. By default, its fraction of the training weight.
+    var_smoothing : float, default=1e-9
+        The fraction of a column's overall variance that is added to its variance in each class.
+    rule, categorical_features, text_features, class_weight, n_jobs
+        The decision rule, the column types, the class weights and the threads, as `NaiveBayes` describes them.
 
     Examples
     --------
@@ -65,16 +80,18 @@ class GaussianNB(Preset):
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 
-    def _own_belief(self, classes: Array) -> ClassPriors:
-        return self._belief(classes, self.priors, must_add_up=True)
+    def _own_priors(self, classes: Array) -> ClassPriors:
+        return self._class_priors(classes, self.priors, must_add_up=True)
 
     @property
     def epsilon_(self) -> Floats:
-        """What was added to the variances of each column."""
+        """The amount that smoothing added to each column's variances."""
         return self._model.smoothing.var_smoothing * self._model.estimates.overall[1]
 
 
 class CountPreset(Preset):
+    """A preset with scikit-learn's parameters for discrete distributions."""
+
     def __init__(
         self,
         *,
@@ -99,33 +116,37 @@ class CountPreset(Preset):
         self.n_jobs = n_jobs
 
     def _alpha(self) -> Any:
-        is_raised = not switch("force_alpha", self.force_alpha) and isinstance(self.alpha, Real)
-        return 1e-10 if is_raised and 0 <= float(self.alpha) < 1e-10 else self.alpha
+        has_floor = not switch("force_alpha", self.force_alpha) and isinstance(self.alpha, Real)
+        return 1e-10 if has_floor and 0 <= float(self.alpha) < 1e-10 else self.alpha
 
-    def _own_belief(self, classes: Array) -> ClassPriors:
+    def _own_priors(self, classes: Array) -> ClassPriors:
         is_uniform = not switch("fit_prior", self.fit_prior) and self.class_prior is None
-        return self._belief(classes, "uniform" if is_uniform else self.class_prior, "class_prior")
+        return self._class_priors(classes, "uniform" if is_uniform else self.class_prior, "class_prior")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.input_tags.positive_only = self._family != CATEGORICAL, self._family != BERNOULLI
-        tags.input_tags.categorical, tags.classifier_tags.poor_score = self._family == CATEGORICAL, True
+        tags.input_tags.sparse = self._family != CATEGORICAL
+        tags.input_tags.positive_only = self._family != BERNOULLI
+        tags.input_tags.categorical = self._family == CATEGORICAL
+        tags.classifier_tags.poor_score = True
         return tags
 
 
 class MultinomialNB(CountPreset):
-    """`NaiveBayes` with the numbers as one group of counts, which may be fractions.
+    """Naive Bayes with the numeric columns as the counts of one multinomial. The counts may be fractional.
 
     Parameters
     ----------
     alpha : float or array, default=1.0
+        Additive (Laplace) smoothing: one number, or one for each column.
     force_alpha : bool, default=True
-        If False, `alpha` is at least 1e-10.
+        If False, an `alpha` that is one number is raised to at least 1e-10.
     fit_prior : bool, default=True
-        If False, the priors are uniform.
+        Whether to learn the class priors. If False, they are uniform unless `class_prior` is given.
     class_prior : list or dict, optional
+        The prior probability of each class.
     rule, categorical_features, text_features, class_weight, n_jobs
-        As in `NaiveBayes`.
+        The decision rule, the column types, the class weights and the threads, as `NaiveBayes` describes them.
 
     Examples
     --------
@@ -137,9 +158,16 @@ class MultinomialNB(CountPreset):
 
 
 class BernoulliNB(CountPreset):
-    """`NaiveBayes` with each number read as whether it is above `binarize`.
+    """Naive Bayes with a Bernoulli distribution for each numeric column.
 
-    With ``binarize=None`` the numbers must be 0 or 1. The other parameters are those of `MultinomialNB`.
+    Parameters
+    ----------
+    binarize : float or None, default=0.0
+        A number above this threshold is read as 1, and any other as 0. With None, the numbers must be 0 or 1.
+    alpha, force_alpha, fit_prior, class_prior
+        The smoothing and the priors, as `MultinomialNB` describes them.
+    rule, categorical_features, text_features, class_weight, n_jobs
+        The decision rule, the column types, the class weights and the threads, as `NaiveBayes` describes them.
 
     Examples
     --------
@@ -163,14 +191,17 @@ class BernoulliNB(CountPreset):
         class_weight: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        shared = {
-            "rule": rule,
-            "categorical_features": categorical_features,
-            "text_features": text_features,
-            "class_weight": class_weight,
-            "n_jobs": n_jobs,
-        }
-        super().__init__(alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior, **shared)
+        super().__init__(
+            alpha=alpha,
+            force_alpha=force_alpha,
+            fit_prior=fit_prior,
+            class_prior=class_prior,
+            rule=rule,
+            categorical_features=categorical_features,
+            text_features=text_features,
+            class_weight=class_weight,
+            n_jobs=n_jobs,
+        )
         self.binarize = binarize
 
     def _threshold(self) -> float | None:
@@ -180,10 +211,18 @@ class BernoulliNB(CountPreset):
 
 
 class CategoricalNB(CountPreset):
-    """`NaiveBayes` with each number, less any fraction, read as the index of a level.
+    """Naive Bayes with each number read as the index of a level, without its fractional part.
 
-    A column's levels run from 0 to its highest index, and are at least `min_categories` many: one number, or
-    one for each column. The other parameters are those of `MultinomialNB`.
+    A column's levels run from 0 to its highest index.
+
+    Parameters
+    ----------
+    min_categories : int or list of int, optional
+        The minimum number of levels: one number for all the numeric columns, or one for each.
+    alpha, force_alpha, fit_prior, class_prior
+        The smoothing and the priors, as `MultinomialNB` describes them.
+    rule, categorical_features, text_features, class_weight, n_jobs
+        The decision rule, the column types, the class weights and the threads, as `NaiveBayes` describes them.
 
     Examples
     --------
@@ -207,30 +246,33 @@ class CategoricalNB(CountPreset):
         class_weight: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        shared = {
-            "rule": rule,
-            "categorical_features": categorical_features,
-            "text_features": text_features,
-            "class_weight": class_weight,
-            "n_jobs": n_jobs,
-        }
-        super().__init__(alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior, **shared)
+        super().__init__(
+            alpha=alpha,
+            force_alpha=force_alpha,
+            fit_prior=fit_prior,
+            class_prior=class_prior,
+            rule=rule,
+            categorical_features=categorical_features,
+            text_features=text_features,
+            class_weight=class_weight,
+            n_jobs=n_jobs,
+        )
         self.min_categories = min_categories
 
-    def _least_indices(self, width: int) -> Integers:
-        least = np.asarray(0 if self.min_categories is None else self.min_categories)
+    def _min_levels(self, width: int) -> Integers:
+        min_levels = np.asarray(0 if self.min_categories is None else self.min_categories)
         if (
-            least.dtype.kind not in "iu"
-            or least.shape not in [(), (width,)]
-            or (least < 0).any()
-            or (least > MAX_INDEX).any()
+            min_levels.dtype.kind not in "iu"
+            or min_levels.shape not in [(), (width,)]
+            or (min_levels < 0).any()
+            or (min_levels > MAX_INDEX).any()
         ):
             raise ParameterError(f"min_categories must be a whole number up to {MAX_INDEX:,}, or a list of {width}.")
-        return np.broadcast_to(least, width).astype(np.int64)
+        return np.broadcast_to(min_levels, width).astype(np.int64)
 
     @property
     def feature_log_prob_(self) -> list[Floats]:
-        """`category_log_prob_`, by scikit-learn's name."""
+        """scikit-learn's name for `category_log_prob_`."""
         return self.category_log_prob_
 
     @property

@@ -1,4 +1,4 @@
-"""Statistics by class, and log-densities. NaN is a gap."""
+"""Statistics by class, and log-densities. NaN is a missing value."""
 
 import math
 from collections.abc import Sequence
@@ -8,8 +8,9 @@ Matrix = Sequence[Vector]
 
 
 def mean_and_scatter(rows: Matrix, weights: Vector) -> tuple[list[float], list[list[float]]]:
-    """The weighted mean, and Σ weight (x - mean)(x - mean)'."""
-    pairs, columns = list(zip(rows, weights, strict=True)), range(len(rows[0]))
+    """Return the weighted mean, and the scatter matrix Σ weight (x - mean)(x - mean)'."""
+    pairs = list(zip(rows, weights, strict=True))
+    columns = range(len(rows[0]))
     mean = [math.fsum(weight * row[j] for row, weight in pairs) / math.fsum(weights) for j in columns]
     return mean, [
         [math.fsum(w * (x[a] - mean[a]) * (x[b] - mean[b]) for x, w in pairs) for b in columns] for a in columns
@@ -17,26 +18,38 @@ def mean_and_scatter(rows: Matrix, weights: Vector) -> tuple[list[float], list[l
 
 
 def gaussian(x: Vector, mean: Vector, covariance: Matrix) -> float:
-    """log N(x | mean, covariance), as a chain: the first coordinate, times the others given the first."""
+    """Return log N(x | mean, covariance) by the chain rule: the first coordinate, then the others given the first."""
     if not x:
         return 0.0
-    variance, gap, others = covariance[0][0], x[0] - mean[0], range(1, len(x))
-    given_mean = [mean[a] + covariance[a][0] / variance * gap for a in others]
-    given = [[covariance[a][b] - covariance[a][0] * covariance[0][b] / variance for b in others] for a in others]
-    return -(math.log(2 * math.pi * variance) + gap * gap / variance) / 2 + gaussian(x[1:], given_mean, given)
+    variance = covariance[0][0]
+    difference = x[0] - mean[0]
+    others = range(1, len(x))
+    conditional_mean = [mean[a] + covariance[a][0] / variance * difference for a in others]
+    conditional_covariance = [
+        [covariance[a][b] - covariance[a][0] * covariance[0][b] / variance for b in others] for a in others
+    ]
+    return -(math.log(2 * math.pi * variance) + difference * difference / variance) / 2 + gaussian(
+        x[1:], conditional_mean, conditional_covariance
+    )
 
 
 def _times_log(x: float, p: float) -> float:
+    """Return x log p, where 0 log 0 is 0."""
     return 0.0 if x == 0 else x * math.log(p) if p else -math.inf
 
 
 def naive_bayes(
-    row: Vector, families: Sequence[str], rows: Matrix, weights: Vector, everyone: tuple[Matrix, Vector], alpha: float
+    row: Vector,
+    families: Sequence[str],
+    rows: Matrix,
+    weights: Vector,
+    all_classes: tuple[Matrix, Vector],
+    alpha: float,
 ) -> float:
-    """log p(row | class), from the class's own weighted rows and from `everyone`'s."""
+    """Return log p(row | class), from the class's own rows and weights, and from those of `all_classes`."""
 
     def column(j: int, rows: Matrix, weights: Vector) -> tuple[float, float, float]:
-        """Σ weight, Σ weight · x, and the variance, over the values present."""
+        """Return Σ weight, Σ weight · x, and the variance, over column j's non-missing values."""
         present = [([x[j]], weight) for x, weight in zip(rows, weights, strict=True) if not math.isnan(x[j])]
         [mean], [[scatter]] = mean_and_scatter([x for x, _ in present], [weight for _, weight in present])
         count = math.fsum(weight for _, weight in present)
@@ -48,7 +61,8 @@ def naive_bayes(
     for j, (x, family) in enumerate(zip(row, families, strict=True)):
         if math.isnan(x):
             continue
-        (count, total, variance), (all_count, all_total, all_variance) = column(j, rows, weights), column(j, *everyone)
+        count, total, variance = column(j, rows, weights)
+        all_count, all_total, all_variance = column(j, *all_classes)
         if family == "gaussian":
             log += gaussian([x], [total / count], [[variance + 1e-9 * all_variance]])
         elif family == "poisson":
@@ -57,7 +71,7 @@ def naive_bayes(
         elif family == "multinomial":
             log += _times_log(x, (total + alpha) / n_words) - math.lgamma(x + 1)
         else:
-            n_levels = 2 if family == "bernoulli" else len({other[j] for other in everyone[0]})
-            alike = math.fsum(weight for other, weight in zip(rows, weights, strict=True) if other[j] == x)
-            log += _times_log(1, (alike + alpha) / (count + alpha * n_levels))
+            n_levels = 2 if family == "bernoulli" else len({other[j] for other in all_classes[0]})
+            matching_weight = math.fsum(weight for other, weight in zip(rows, weights, strict=True) if other[j] == x)
+            log += _times_log(1, (matching_weight + alpha) / (count + alpha * n_levels))
     return log

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import discriminant_analysis as theirs
+from sklearn import discriminant_analysis as sklearn_discriminant
 
 import fastclf
 from fastclf import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
@@ -15,10 +15,10 @@ from fastclf.errors import (
 from tests.samples import mixed_table, numeric_table
 from tests.versions import needs
 
-BOTH = [LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis]
+LDA_AND_QDA = [LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis]
 
 
-def correlated(n_classes=3):
+def correlated_table(n_classes=3):
     X, y = numeric_table(n_classes=n_classes)
     return X.cumsum(axis=1) * [1, 2, 0.5, 3, 1] + 4, y
 
@@ -26,29 +26,30 @@ def correlated(n_classes=3):
 @needs("scikit-learn", "1.9.1", "estimates the covariances differently")
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(
-    ("kind", "options"),
+    ("estimator_class", "options"),
     [
-        *((kind, {}) for kind in BOTH),
-        *((kind, {"solver": "eigen", "shrinkage": amount}) for kind in BOTH for amount in (0.3, "auto")),
-        *((kind, {"priors": "given"}) for kind in BOTH),
+        *((estimator_class, {}) for estimator_class in LDA_AND_QDA),
+        *(
+            (estimator_class, {"solver": "eigen", "shrinkage": amount})
+            for estimator_class in LDA_AND_QDA
+            for amount in (0.3, "auto")
+        ),
+        *((estimator_class, {"priors": "given"}) for estimator_class in LDA_AND_QDA),
         (LinearDiscriminantAnalysis, {"priors": "given", "solver": "lsqr", "shrinkage": 0.2}),
         (QuadraticDiscriminantAnalysis, {"reg_param": 0.2}),
     ],
 )
-def test_the_answers_are_scikit_learns(kind, options, n_classes):
-    X, y = correlated(n_classes)
-    options = (
-        options | {"priors": [0.2, 0.7, 0.1] if n_classes == 3 else [0.1, 0.9]} if "priors" in options else options
-    )
-    ours, expected = (
-        kind(**options).fit(X, y),
-        getattr(theirs, kind.__name__)(store_covariance=True, **options).fit(X, y),
-    )
+def test_the_answers_are_scikit_learns(estimator_class, options, n_classes):
+    X, y = correlated_table(n_classes)
+    if "priors" in options:
+        options = options | {"priors": [0.2, 0.7, 0.1] if n_classes == 3 else [0.1, 0.9]}
+    ours = estimator_class(**options).fit(X, y)
+    expected = getattr(sklearn_discriminant, estimator_class.__name__)(store_covariance=True, **options).fit(X, y)
     np.testing.assert_allclose(ours.predict_proba(X), expected.predict_proba(X), atol=1e-11)
     np.testing.assert_allclose(ours.means_, expected.means_)
-    if n_classes == 2 or (kind is LinearDiscriminantAnalysis and "solver" not in options):
+    if n_classes == 2 or (estimator_class is LinearDiscriminantAnalysis and "solver" not in options):
         np.testing.assert_allclose(ours.decision_function(X), expected.decision_function(X), atol=1e-10, strict=True)
-    if kind is QuadraticDiscriminantAnalysis:
+    if estimator_class is QuadraticDiscriminantAnalysis:
         np.testing.assert_allclose(ours.covariance_, expected.covariance_, atol=1e-11)
         np.testing.assert_allclose(ours.scalings_, expected.scalings_)
 
@@ -56,10 +57,10 @@ def test_the_answers_are_scikit_learns(kind, options, n_classes):
 @needs("scikit-learn", "1.9.1", "estimates the covariances differently")
 @pytest.mark.parametrize(("n_classes", "n_components"), [(2, None), (4, None), (4, 2)])
 def test_transform_and_the_coefficients_are_scikit_learns(n_classes, n_components):
-    X, y = correlated(n_classes)
+    X, y = correlated_table(n_classes)
     ours, expected = (
-        kind(n_components=n_components).fit(X, y)
-        for kind in (LinearDiscriminantAnalysis, theirs.LinearDiscriminantAnalysis)
+        estimator_class(n_components=n_components).fit(X, y)
+        for estimator_class in (LinearDiscriminantAnalysis, sklearn_discriminant.LinearDiscriminantAnalysis)
     )
     signs = np.sign(ours.scalings_[0] * expected.scalings_[0])
     np.testing.assert_allclose(ours.transform(X) * signs[:n_components], expected.transform(X), atol=1e-11)
@@ -82,25 +83,25 @@ def test_to_logistic_gives_the_posterior_of_the_gaussians(n_classes, options, tm
     assert "discriminant analysis" in str(logistic.summary())
 
 
-@pytest.mark.parametrize("kind", BOTH)
-def test_categories_are_one_of_k_less_a_level_and_an_unseen_one_is_their_average(kind):
+@pytest.mark.parametrize("estimator_class", LDA_AND_QDA)
+def test_categories_are_one_hot_without_the_first_level_and_an_unseen_level_is_their_mean(estimator_class):
     X, y = mixed_table()
-    plain = pd.get_dummies(
+    one_hot = pd.get_dummies(
         X.fillna({"size": X["size"].mean(), "colour": "zz"}), columns=["colour", "ripe"], drop_first=True, dtype=float
     )
-    model, expected = kind().fit(X, y), kind().fit(plain, y)
-    np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(plain))
+    model, expected = estimator_class().fit(X, y), estimator_class().fit(one_hot, y)
+    np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(one_hot))
     with pytest.warns(UnseenCategoryWarning):
         found = model.predict_proba(X.assign(colour="teal"))
-    np.testing.assert_allclose(found, expected.predict_proba(plain.assign(**plain.filter(like="colour").mean())))
+    np.testing.assert_allclose(found, expected.predict_proba(one_hot.assign(**one_hot.filter(like="colour").mean())))
 
 
-@pytest.mark.parametrize("kind", BOTH)
+@pytest.mark.parametrize("estimator_class", LDA_AND_QDA)
 @pytest.mark.parametrize("options", [{"reg_param": 0.3}, {"shrinkage": 0.3}])
-def test_scale_regularises_standardised_numbers(kind, options):
-    X, y = correlated()
-    expected = kind(**options).fit(X / X.std(axis=0), y).predict_proba(X / X.std(axis=0))
-    np.testing.assert_allclose(kind(scale=True, **options).fit(X, y).predict_proba(X), expected)
+def test_scale_regularises_standardised_numbers(estimator_class, options):
+    X, y = correlated_table()
+    expected = estimator_class(**options).fit(X / X.std(axis=0), y).predict_proba(X / X.std(axis=0))
+    np.testing.assert_allclose(estimator_class(scale=True, **options).fit(X, y).predict_proba(X), expected)
 
 
 def test_small_units_lose_nothing():
@@ -109,40 +110,42 @@ def test_small_units_lose_nothing():
     assert model.predict_proba([[0.003, 0.003]])[0, 1] == pytest.approx(0.5899371678, abs=1e-10)
 
 
-@pytest.mark.parametrize("kind", BOTH)
+@pytest.mark.parametrize("estimator_class", LDA_AND_QDA)
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_a_redundant_column_is_named_and_changes_nothing(kind, dtype):
-    X, y = correlated()
+def test_a_collinear_column_is_named_and_changes_nothing(estimator_class, dtype):
+    X, y = correlated_table()
     X = pd.DataFrame(X, columns=list("abcde"), dtype=dtype)
-    more = X.assign(twice=2 * X["a"], total=X.sum(axis=1) / 3)
+    with_collinear = X.assign(twice=2 * X["a"], total=X.sum(axis=1) / 3)
     with pytest.warns(RedundancyWarning, match='Left out "twice", "total":'):
-        model = kind().fit(more, y)
-    np.testing.assert_allclose(model.predict_proba(more), kind().fit(X, y).predict_proba(X))
+        model = estimator_class().fit(with_collinear, y)
+    np.testing.assert_allclose(model.predict_proba(with_collinear), estimator_class().fit(X, y).predict_proba(X))
 
 
-@pytest.mark.parametrize("kind", BOTH)
-def test_a_column_that_varies_only_between_the_classes_decides(kind):
+@pytest.mark.parametrize("estimator_class", LDA_AND_QDA)
+def test_a_column_that_varies_only_between_the_classes_decides(estimator_class):
     with pytest.warns(SingularCovarianceWarning, match='"x0"'):
-        model = kind().fit([[3], [3], [8], [8]], [0, 0, 1, 1])
+        model = estimator_class().fit([[3], [3], [8], [8]], [0, 0, 1, 1])
     assert model.predict([[3], [3], [8], [8], [4], [7]]).tolist() == [0, 0, 1, 1, 0, 1]
 
 
-def test_a_column_that_is_constant_in_one_class_is_named_with_it():
-    X, y = correlated()
+def test_a_column_that_is_constant_in_one_class_is_named_with_that_class():
+    X, y = correlated_table()
     X[y == 1, 3] = 0.1
     with pytest.warns(SingularCovarianceWarning, match=r'class\(es\) 1, "x3" '):
         assert (QuadraticDiscriminantAnalysis().fit(X, y).predict(X)[y == 1] == 1).mean() > 0.9
 
 
-@pytest.mark.parametrize("kind", BOTH)
+@pytest.mark.parametrize("estimator_class", LDA_AND_QDA)
 @pytest.mark.parametrize("sizes", [[4, 5, 6], [1, 8, 300]])
-def test_classes_with_fewer_rows_than_columns_still_classify_new_rows(kind, sizes, recwarn):
-    rng, y, new = np.random.default_rng(0), np.arange(3).repeat(sizes), np.arange(3).repeat(100)
+def test_classes_with_fewer_rows_than_columns_still_classify_new_rows(estimator_class, sizes, recwarn):
+    rng = np.random.default_rng(0)
+    y = np.arange(3).repeat(sizes)
+    new = np.arange(3).repeat(100)
     means = rng.normal(0, 2, (3, 20))
-    model = kind().fit(rng.normal(means[y]), y)
+    model = estimator_class().fit(rng.normal(means[y]), y)
     assert model.score(rng.normal(means[new]), new) > 0.95
-    is_singular = kind is QuadraticDiscriminantAnalysis or len(y) < 20
-    assert [w.category for w in recwarn] == [SingularCovarianceWarning] * is_singular
+    is_singular = estimator_class is QuadraticDiscriminantAnalysis or len(y) < 20
+    assert [w.category for w in recwarn] == ([SingularCovarianceWarning] if is_singular else [])
 
 
 def test_too_wide_a_covariance_is_refused_at_once():
@@ -158,4 +161,4 @@ def test_too_wide_a_covariance_is_refused_at_once():
 )
 def test_a_bad_parameter_is_named(options):
     with pytest.raises(ParameterError, match=next(iter(options))):
-        LinearDiscriminantAnalysis(**options).fit(*correlated())
+        LinearDiscriminantAnalysis(**options).fit(*correlated_table())

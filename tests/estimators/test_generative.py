@@ -1,4 +1,4 @@
-"""What holds for all three generative models."""
+"""Properties that hold for LDA, QDA and naive Bayes alike."""
 
 import numpy as np
 import pytest
@@ -38,7 +38,7 @@ def test_priors_multiply_the_densities(model, priors):
 @pytest.mark.parametrize(
     "options", [{"priors": [0.5, 0.5]}, {"priors": [1.5, -0.5, 0]}, {"priors": "even"}, {"rule": "map"}], ids=str
 )
-def test_a_bad_belief_is_named(model, options):
+def test_a_bad_prior_or_rule_is_named(model, options):
     with pytest.raises(ParameterError, match=next(iter(options))):
         model.set_params(**options).fit(*numeric_table())
 
@@ -49,7 +49,8 @@ def test_partial_fit_over_complete_rows_equals_one_fit(model, tmp_path, seed, is
     rng, (X, y) = np.random.default_rng(seed), mixed_table(seed)
     X, weights = X.assign(size=X["size"].fillna(3) + 1e6), rng.exponential(size=len(y))
     order = y.argsort().to_numpy() if is_sorted else np.arange(len(y))
-    expected, stepwise = model.fit(X, y, weights).predict_proba(X), clone(model)
+    expected = model.fit(X, y, weights).predict_proba(X)
+    stepwise = clone(model)
     for rows in np.split(order, [60, 61, rng.integers(62, 299)]):
         stepwise.partial_fit(X.iloc[rows], y[rows], ["a", "b", "c"], weights[rows]).save(tmp_path / "model")
         stepwise = fastclf.load(tmp_path / "model")
@@ -59,7 +60,7 @@ def test_partial_fit_over_complete_rows_equals_one_fit(model, tmp_path, seed, is
 
 @ignoring_singularity
 @given(seeds, st.sampled_from([12, 200]))
-def test_a_weight_is_as_good_as_repeats_in_any_order(model, seed, n_rows):
+def test_a_weight_equals_repeated_rows_in_any_order(model, seed, n_rows):
     rng, (X, _) = np.random.default_rng(seed), numeric_table(seed, n_rows, 8)
     y, weights = np.arange(n_rows) % 3, rng.integers(1, 4, n_rows)
     rows = rng.permutation(np.arange(n_rows).repeat(weights))
@@ -81,7 +82,7 @@ def test_a_constant_column_changes_nothing(model, seed, value):
 
 
 @ignoring_singularity
-def test_with_every_column_constant_the_priors_stand(model):
+def test_with_every_column_constant_the_probabilities_are_the_priors(model):
     np.testing.assert_allclose(
         model.fit([[3, 0.1]] * 4, [0, 0, 0, 1]).predict_proba([[3, 0.1], [9, 9]]), [[0.75, 0.25]] * 2
     )
@@ -132,7 +133,7 @@ def test_repeats_do_not_hide_that_the_rows_are_fewer_than_the_columns(model):
     assert model.fit(X[:30], y[:30], 5).score(X[30:], y[30:]) > 0.95
 
 
-def test_partial_fit_waits_for_a_class_and_for_a_columns_mean(model):
+def test_partial_fit_accepts_an_absent_class_and_a_column_that_starts_all_missing(model):
     model.set_params(priors="uniform").partial_fit([[np.nan], [np.nan]], [0, 1], classes=[0, 1, 2])
     model.partial_fit([[1000], [1001], [1010], [1011]], [0, 0, 1, 1])
     assert model.predict([[1001], [1010]]).tolist() == [0, 1]

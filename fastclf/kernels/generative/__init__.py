@@ -1,1 +1,1 @@
-"""The passes of a generative model over its rows: statistics by class, and log-densities."""
+"""A generative model's passes over its rows: statistics by class, and log-densities."""

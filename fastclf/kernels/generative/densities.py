@@ -1,6 +1,8 @@
-"""Each class's log-density at each row, with the softmax over the classes in the same pass.
+"""Compute each class's log-density at each row, with the softmax over the classes in the same pass.
 
-Rows lie in the lanes. A kind of density is a record whose ``add_logs`` adds to ``scores[class, row]``.
+A *term* is a column of the design matrix. A strip of rows at a time is transposed into ``panel[term, row]``, so that
+each SIMD lane holds one row. Each type of density is a record whose ``add_logs`` method adds its log-densities to
+``scores[class, row]``.
 """
 
 from typing import Any, NamedTuple
@@ -31,44 +33,50 @@ from fastclf.kernels.threads import map_tapered
 
 
 class Whitening(NamedTuple):
-    """For each of some Gaussians, u = W (x - mean) with W lower triangular, laid out for tall tiles."""
+    """The whitening transform u = W (x - mean) of each Gaussian. W is lower triangular, in tiles of TALL rows."""
 
     terms: Integers
-    """The terms of the design that x is made of."""
+    """The indices of the terms that make up x."""
     factors: Floats
-    """``factors[gaussian, tile, t, r]`` is W[r, t] among the tile's rows. The first tile is the padded one."""
+    """``factors[gaussian, tile, t, r]`` is W[r, t], with r counted within the tile. Any padding is in the first tile.
+    """
     offsets: Floats
     """``offsets[gaussian, tile, r]`` is -W mean."""
-    shares: Floats
-    """Each level's share of training, and 0 for a code that it lacked. Such a code counts as these shares."""
+    level_fractions: Floats
+    """Each level's fraction of the training weight, or 0 for a code that training lacked. Such a code is replaced by
+    the fractions of its column's levels, which is the mean of the one-hot encoding.
+    """
 
     @classmethod
-    def of(cls, terms: Integers, matrices: Floats, means: Floats, shares: Floats) -> "Whitening":
+    def of(cls, terms: Integers, matrices: Floats, means: Floats, level_fractions: Floats) -> "Whitening":
         count, size = means.shape
         padded = np.pad(matrices, [(0, 0), (-size % TALL, 0), (0, 0)]).reshape(count, -(-size // TALL), TALL, size)
         offsets = -np.einsum("kgrt,kt->kgr", padded, means)
-        return cls(terms, padded.transpose(0, 1, 3, 2).copy(), offsets.copy(), shares.copy())
+        return cls(terms, padded.transpose(0, 1, 3, 2).copy(), offsets.copy(), level_fractions.copy())
 
 
 @inline
-def _lay_out_levels(levels: Levels, shares: Floats, first: int, n_rows: int, panel: Floats) -> None:
+def _lay_out_levels(levels: Levels, level_fractions: Floats, first: int, n_rows: int, panel: Floats) -> None:
+    """Write the one-hot encoding of the rows' category codes into the panel."""
     starts = levels.starts
     for j in range(len(starts)):
-        own = range(starts[j], starts[j + 1] if j + 1 < len(starts) else len(shares))
-        for term in own:
+        column_terms = range(starts[j], starts[j + 1] if j + 1 < len(starts) else len(level_fractions))
+        for term in column_terms:
             for i in range(0, n_rows, LANES):
                 store(at(panel[term], i), filled(0.0))
         for i in range(n_rows):
             level = starts[j] + levels.codes[first + i, j]
             panel[level, i] = 1.0
-            if shares[level] == 0:
-                for term in own:
-                    panel[term, i] = shares[term]
+            if level_fractions[level] == 0:
+                for term in column_terms:
+                    panel[term, i] = level_fractions[term]
 
 
 @inline
 def _whitened(whitening: Whitening, k: int, tile: int, panel: Floats, i: int) -> Any:
-    factors, total = whitening.factors[k, tile], by_row(whitening.offsets[k, tile], TALL)
+    """Return one tile of u = W (x - mean) for Gaussian k, at the rows of the panel that start at i."""
+    factors = whitening.factors[k, tile]
+    total = by_row(whitening.offsets[k, tile], TALL)
     for t in range(len(factors) - TALL * (whitening.factors.shape[1] - 1 - tile)):  # the rest of W is 0
         total += by_lane(at(panel[whitening.terms[t]], i)) * by_row(factors[t], TALL)
     return total
@@ -76,12 +84,12 @@ def _whitened(whitening: Whitening, k: int, tile: int, panel: Floats, i: int) ->
 
 @record
 class FullGaussians(NamedTuple):
-    """-‖W_k (x - mean_k)‖² / 2"""
+    """Gaussians with a covariance for each class k, whose log-density is -‖W_k (x - mean_k)‖² / 2 plus a constant."""
 
     whitening: Whitening
 
     def add_logs(self, design: Design, first: int, n_rows: int, space: Workspace) -> None:
-        _lay_out_levels(design.levels, self.whitening.shares, first, n_rows, space.panel)
+        _lay_out_levels(design.levels, self.whitening.level_fractions, first, n_rows, space.panel)
         n_classes, n_tiles, _ = self.whitening.offsets.shape
         for k in range(n_classes):
             for tile in range(n_tiles):
@@ -92,25 +100,30 @@ class FullGaussians(NamedTuple):
 
 @record
 class SharedGaussians(NamedTuple):
-    """-‖W x - W mean_k‖² / 2"""
+    """Gaussians with one covariance, whose log-density is -‖W x - W mean_k‖² / 2 plus a constant."""
 
     whitening: Whitening
     centres: Floats
-    """``centres[class, tile, r]``: its mean, whitened."""
+    """``centres[class, tile, r]`` is the class's whitened mean."""
 
     def add_logs(self, design: Design, first: int, n_rows: int, space: Workspace) -> None:
-        _lay_out_levels(design.levels, self.whitening.shares, first, n_rows, space.panel)
+        _lay_out_levels(design.levels, self.whitening.level_fractions, first, n_rows, space.panel)
         for tile in range(self.centres.shape[1]):
             for i in range(0, n_rows, LANES):
                 u = _whitened(self.whitening, 0, tile, space.panel, i)
                 for k in range(len(self.centres)):
-                    gap = u - by_row(self.centres[k, tile], TALL)
-                    store(at(space.scores[k], i), by_lane(at(space.scores[k], i)) - 0.5 * row_sum(gap * gap))
+                    difference = u - by_row(self.centres[k, tile], TALL)
+                    store(
+                        at(space.scores[k], i), by_lane(at(space.scores[k], i)) - 0.5 * row_sum(difference * difference)
+                    )
 
 
 @record
 class Independent(NamedTuple):
-    """A sum over the columns, in which a gap adds nothing. Each array's classes are padded to tall tiles."""
+    """The naive Bayes log-density: a sum over the columns, in which a missing value adds nothing.
+
+    Each array's class axis is padded to whole tiles of TALL rows.
+    """
 
     gaussian_columns: Integers
     gaussians: Floats
@@ -126,13 +139,15 @@ class Independent(NamedTuple):
             for i in range(0, n_rows, LANES):
                 total = block(corner(space.scores, k, i), SHORT)
                 for j in range(len(self.gaussians)):
-                    x, own = by_lane(at(space.panel[self.gaussian_columns[j]], i)), self.gaussians[j]
-                    u = x * by_row(at(own[0], k), SHORT) + by_row(at(own[1], k), SHORT)
-                    total = where(x == x, total + (by_row(at(own[2], k), SHORT) - u * u), total)
+                    x = by_lane(at(space.panel[self.gaussian_columns[j]], i))
+                    parameters = self.gaussians[j]
+                    u = x * by_row(at(parameters[0], k), SHORT) + by_row(at(parameters[1], k), SHORT)
+                    total = where(x == x, total + (by_row(at(parameters[2], k), SHORT) - u * u), total)
                 for j in range(len(self.counts)):
-                    x, own = by_lane(at(space.panel[self.count_columns[j]], i)), self.counts[j]
-                    log = x * by_row(at(own[0], k), SHORT) + by_row(at(own[1], k), SHORT)
-                    total = where(x == x, total + log, total)
+                    x = by_lane(at(space.panel[self.count_columns[j]], i))
+                    parameters = self.counts[j]
+                    log_probability = x * by_row(at(parameters[0], k), SHORT) + by_row(at(parameters[1], k), SHORT)
+                    total = where(x == x, total + log_probability, total)
                 store(corner(space.scores, k, i), total)
         gather(design.sparse, self.coefs, first, n_rows, space.spare, space.scores)
         gather(design.levels, self.coefs, first, n_rows, space.spare, space.scores)
@@ -142,8 +157,12 @@ Densities = FullGaussians | SharedGaussians | Independent
 
 
 def log_densities(densities: Densities, constants: Floats, design: Design, form: int) -> Floats:
-    """Each class's density plus its constant, in one of the forms of `write_scores`. There may be one class."""
-    out, constants = np.empty((design.n_rows, len(constants))), constants.copy()
+    """Return each class's log-density plus its constant, at each row.
+
+    `form` is RAW, PROBABILITIES or LOG_PROBABILITIES, as `write_scores` defines them. There may be just one class.
+    """
+    out = np.empty((design.n_rows, len(constants)))
+    constants = constants.copy()
     size = 0 if isinstance(densities, Independent) else design.n_terms
 
     def fill(rows: slice) -> None:

@@ -1,4 +1,4 @@
-"""What the generative models share: Bayes' rule."""
+"""What the generative models have in common: Bayes' rule."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -17,19 +17,23 @@ RULES = "posterior", "likelihood"
 
 
 class ClassPriors(NamedTuple):
-    """What a user says of the classes before any row is seen."""
+    """The user's class priors and decision rule."""
 
     priors: Floats | None
-    """None for the classes' shares of the weight."""
+    """None means each class's fraction of the training weight."""
     rule: str
+    """"posterior", or "likelihood" to ignore the priors."""
 
     def given(self, weights: Floats) -> tuple[Floats, str]:
-        """The first fields of a `Generative`."""
-        return weights / weights.sum() if self.priors is None else self.priors, self.rule
+        """Return the priors and the rule, given the total weight of each class."""
+        priors = weights / weights.sum() if self.priors is None else self.priors
+        return priors, self.rule
 
 
 @dataclass(frozen=True, eq=False)
 class Generative(Model):
+    """A fitted model that classifies by Bayes' rule, from a density for each class."""
+
     priors: Floats
     rule: str
 
@@ -39,19 +43,22 @@ class Generative(Model):
 
     @property
     def log_priors(self) -> Floats:
-        """What the rule adds to the log-densities. A class that `partial_fit` has not met yet cannot win."""
-        is_met = self.class_weights > 0
-        factors = self.priors * is_met if self.rule == "posterior" else is_met * 1.0
+        """What the rule adds to the log-densities. It is -inf for a class that `partial_fit` has not seen yet."""
+        is_seen = self.class_weights > 0
+        factors = self.priors * is_seen if self.rule == "posterior" else is_seen * 1.0
         with np.errstate(divide="ignore"):
-            return np.log(factors if factors.any() else is_met * 1.0)
+            return np.log(factors if factors.any() else is_seen * 1.0)
 
     @abstractmethod
     def log_density(self, table: Table) -> Floats:
-        """log p(row | class)."""
+        """Return log p(row | class), with a column for each class."""
 
     @abstractmethod
     def scores(self, table: Table, form: int) -> Floats:
-        """The log-densities plus `log_priors`, up to a constant for each row, in a form of `write_scores`."""
+        """Return the log-densities plus `log_priors`, up to a constant for each row.
+
+        `form` is RAW, PROBABILITIES or LOG_PROBABILITIES, as `write_scores` defines them.
+        """
 
     def probabilities(self, table: Table) -> Floats:
         return self.scores(table, PROBABILITIES)

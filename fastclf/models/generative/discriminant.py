@@ -1,4 +1,7 @@
-"""A fitted discriminant analysis: quadratic with a covariance for each class, linear with one for all."""
+"""A fitted discriminant analysis: quadratic with a covariance for each class, or linear with one for all.
+
+A *term* is a column of the design matrix: a numeric column, the constant, or a one-hot level of a categorical column.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,25 +30,28 @@ from fastclf.models.linear.terms import Terms
 
 @dataclass(frozen=True, eq=False)
 class Discriminant(Generative):
+    """A multivariate Gaussian for each class."""
+
     terms: Terms
     scatter: Scatter
     used: Booleans
-    """The terms that the Gaussians span."""
+    """A mask of the terms that the Gaussians model."""
     whitenings: Floats
     """For each covariance, the inverse of its Cholesky factor, in the input's units."""
     singular: Booleans
-    """For each covariance, the terms along which it was given a floor."""
+    """For each covariance, a mask of the terms that made it singular, so that a minimum variance was imposed."""
     is_regularised: bool
     coefs: Floats | None = None
-    """If the covariance is shared, those of the linear model that has the same posterior."""
+    """The coefficients of the linear model with the same posterior, or None if each class has its own covariance."""
 
     @classmethod
     def of(cls, *fields: Any) -> "Discriminant":
+        """Build the model from its fields, and work out `coefs` if the covariance is shared."""
         model = cls(*fields)
         if len(model.whitenings) > 1:
             return model
         whitened = model._whitened_means()
-        coefs = model._along(model.whitenings[0].T @ whitened.T)
+        coefs = model._as_coefs(model.whitenings[0].T @ whitened.T)
         coefs[model.terms.constant] += np.maximum(model.log_priors, -1e300) - np.square(whitened).sum(axis=1) / 2
         return replace(model, coefs=np.diff(coefs) if len(whitened) == 2 else coefs)
 
@@ -61,17 +67,20 @@ class Discriminant(Generative):
     def _whitened_means(self) -> Floats:
         return (self.scatter.means - self.centre)[:, self.used] @ self.whitenings[0].T
 
-    def _along(self, directions: Floats) -> Floats:
-        """The coefficients of `terms` that give (x - centre) @ directions."""
-        coefs, terms = np.zeros((len(self.terms), directions.shape[1])), self.terms
+    def _as_coefs(self, directions: Floats) -> Floats:
+        """Return the coefficients of `terms` that compute (x - centre) @ directions."""
+        terms = self.terms
+        coefs = np.zeros((len(terms), directions.shape[1]))
         coefs[self.used] = directions / terms.all_factors[self.used, None]
         coefs[terms.constant] = (terms.all_centres - self.centre)[self.used] @ directions
         return terms.with_averages(coefs)
 
     @cached_property
     def linear(self) -> LinearModel:
+        """The logistic model with the same posterior. It exists only if the covariance is shared."""
         assert self.coefs is not None
-        none, shown = np.zeros(len(self.terms), bool), self.terms.contrasts.copy()
+        none = np.zeros(len(self.terms), bool)
+        shown = self.terms.contrasts.copy()
         shown[self.terms.constant] = True
         report = Report(np.inf, 0.0, False, False, iterations=0, collinear=none, separated=none)
         return LinearModel(for_classes(len(self.priors)).name, None, self.terms, shown, self.coefs, None, 1.0, report)
@@ -79,23 +88,29 @@ class Discriminant(Generative):
     @cached_property
     def projection(self) -> tuple[Floats, Floats]:
         """Fisher's directions as coefficients of `terms`, and the variance between the classes along each."""
-        whitened, count = self._whitened_means(), min(len(self.priors) - 1, int(self.terms.contrasts.sum()))
-        _, sizes, axes = np.linalg.svd(np.sqrt(self.priors)[:, None] * whitened, full_matrices=False)
-        places = whitened @ axes.T
-        signs = np.where(places.max(axis=0) >= -places.min(axis=0) * (1 + 1e-9), 1, -1)  # the same on any machine
-        padding = 0, max(0, count - len(sizes))
+        whitened = self._whitened_means()
+        count = min(len(self.priors) - 1, int(self.terms.contrasts.sum()))
+        _, singular_values, axes = np.linalg.svd(np.sqrt(self.priors)[:, None] * whitened, full_matrices=False)
+        projected_means = whitened @ axes.T
+        # Orient each axis by its farthest class mean, so that the signs are the same on any machine.
+        signs = np.where(projected_means.max(axis=0) >= -projected_means.min(axis=0) * (1 + 1e-9), 1, -1)
+        padding = 0, max(0, count - len(singular_values))
         directions = np.pad(self.whitenings[0].T @ axes.T * signs, [(0, 0), padding])
-        return self._along(directions[:, :count]), np.pad(sizes, padding)[:count] ** 2
+        return self._as_coefs(directions[:, :count]), np.pad(singular_values, padding)[:count] ** 2
 
     @cached_property
     def _densities(self) -> tuple[Densities, Floats]:
-        terms, used = self.terms, np.flatnonzero(self.used)
-        factors, shares = terms.all_factors[used], terms.shares * terms.occurring
-        matrices, means = self.whitenings / factors, (self.scatter.means - terms.all_centres)[:, used] * factors
+        """The Gaussians in the form that the kernel takes, and each one's log-density at its mean."""
+        terms = self.terms
+        used = np.flatnonzero(self.used)
+        factors = terms.all_factors[used]
+        level_fractions = terms.shares * terms.occurring
+        matrices = self.whitenings / factors
+        means = (self.scatter.means - terms.all_centres)[:, used] * factors
         peaks = np.zeros(len(means)) + log_peak(np.einsum("kjj->kj", self.whitenings)).sum(axis=1)
         if len(matrices) > 1:
-            return FullGaussians(Whitening.of(used, matrices, means, shares)), peaks
-        whitening = Whitening.of(used, matrices, np.zeros_like(means[:1]), shares)
+            return FullGaussians(Whitening.of(used, matrices, means, level_fractions)), peaks
+        whitening = Whitening.of(used, matrices, np.zeros_like(means[:1]), level_fractions)
         return SharedGaussians(whitening, np.einsum("gtr,kt->kgr", whitening.factors[0], means).copy()), peaks
 
     def log_density(self, table: Table) -> Floats:
@@ -108,9 +123,10 @@ class Discriminant(Generative):
         return log_densities(densities, peaks + self.log_priors, self.terms.design(table), form)
 
     def reasons(self, question: Question) -> Reasons:
-        """With d = x - mean, a term's part in a log-density is -d (Σ⁻¹ d) / 2, less the log of its deviation.
+        """Split the log-odds into a contribution from each column.
 
-        That favours no order of the columns. What remains of the determinant belongs to their correlations.
+        With d = x - mean, a term contributes -d (Σ⁻¹ d) / 2 to a log-density, minus the log of its standard deviation.
+        That does not depend on the order of the columns. The rest of the log-determinant is reported as "correlations".
         """
         if self.coefs is not None:
             return self.linear.reasons(question)
@@ -120,18 +136,21 @@ class Discriminant(Generative):
             z[codes] = z[codes] if z[codes] @ terms.average_row[codes] else terms.average_row[codes]
 
         def log_density(k: int) -> Floats:
-            gaps = (z / terms.all_factors - (self.scatter.means[k] - terms.all_centres))[self.used]
-            whitening, scales = self.whitenings[k], self.whitenings[k].diagonal()
+            residuals = (z / terms.all_factors - (self.scatter.means[k] - terms.all_centres))[self.used]
+            whitening = self.whitenings[k]
+            scales = whitening.diagonal()
             spreads = np.log(np.linalg.norm(np.linalg.inv(whitening / scales), axis=1))
-            return np.append(np.log(scales) - spreads - gaps * (whitening @ gaps @ whitening) / 2, spreads.sum())
+            return np.append(
+                np.log(scales) - spreads - residuals * (whitening @ residuals @ whitening) / 2, spreads.sum()
+            )
 
         parts = log_density(question.favoured) - log_density(question.against)
         owners = list(compress(terms.owners(schema, [column.name for column in schema.numbers]), self.used))
-        shares = dict.fromkeys(schema.positions, 0.0) | by_column(owners, parts[:-1])
-        return Reasons(self._prior_odds(question) | {"correlations": float(parts[-1])}, shares)
+        contributions = dict.fromkeys(schema.positions, 0.0) | by_column(owners, parts[:-1])
+        return Reasons(self._prior_odds(question) | {"correlations": float(parts[-1])}, contributions)
 
     def shown_terms(self, schema: Schema) -> Integers:
-        """The numbers and the levels, less each category's first, in the order of the user's columns."""
+        """Return the numeric terms and the levels, except each category's first, in the order of the user's columns."""
         order = self.terms.reading_order(schema, [schema.positions[column.name] for column in schema.numbers])
         return order[self.terms.contrasts[order]]
 
@@ -139,34 +158,41 @@ class Discriminant(Generative):
         return self.terms.names(schema, [column.name for column in schema.numbers])
 
     def covariances(self, shown: Integers) -> Floats:
-        """Those in use, regularised; among the terms that were left out, as measured."""
-        matrices, used = self.scatter.within[None] if self.coefs is not None else self.scatter.by_class, self.used
+        """Return the covariances of the `shown` terms, after regularisation.
+
+        Entries for terms that the model left out are the sample covariances.
+        """
+        matrices = self.scatter.within[None] if self.coefs is not None else self.scatter.by_class
+        used = self.used
         roots = np.linalg.inv(self.whitenings / np.einsum("kjj->kj", self.whitenings)[:, None, :])
         roots /= np.einsum("kjj->kj", self.whitenings)[:, :, None]
         matrices[:, used[:, None] & used] = (roots @ roots.transpose(0, 2, 1)).reshape(len(roots), -1)
         return matrices[:, shown[:, None], shown]
 
     def problems(self, schema: Schema, classes: Array) -> list[FitWarning]:
+        """Return the warnings about collinear columns and singular covariances."""
         found: list[FitWarning] = []
-        if not self.is_regularised and (redundant := self.terms.contrasts & ~self.used).any():
-            names = listing(compress(self.term_names(schema), redundant))
+        if not self.is_regularised and (collinear := self.terms.contrasts & ~self.used).any():
+            names = listing(compress(self.term_names(schema), collinear))
             found.append(RedundancyWarning(f"Left out {names}: constant, or a combination of earlier columns."))
         if self.singular.any():
             names = listing(compress(self.term_names(schema), self.singular.sum(axis=0)))
-            owners = self.singular.sum(axis=1) > 0
-            where = "every class" if len(owners) == 1 else f"class(es) {listing(classes[owners].tolist())}"
+            is_singular = self.singular.sum(axis=1) > 0
+            where = "every class" if len(is_singular) == 1 else f"class(es) {listing(classes[is_singular].tolist())}"
             message = (
-                f"The covariance is singular: within {where}, {names} do not vary apart from earlier columns, "
-                "or the rows are too few. They were given a floor; reg_param or shrinkage may do better."
+                f"The covariance is singular: within {where}, {names} are constant or collinear with earlier columns, "
+                "or there are too few rows. A minimum variance was used; reg_param or shrinkage may do better."
             )
             found.append(SingularCovarianceWarning(message))
         return found
 
     def summary(self, schema: Schema, classes: Array) -> Summary:
-        shown, names, labels = self.shown_terms(schema), self.term_names(schema), classes.tolist()
+        shown = self.shown_terms(schema)
+        names = self.term_names(schema)
+        labels = classes.tolist()
 
         def section(title: str, header: list[Any], by_term: Floats) -> Section:
-            rows = [[names[j], *line] for j, line in zip(shown, by_term.T.tolist(), strict=True)]
+            rows = [[names[j], *values] for j, values in zip(shown, by_term.T.tolist(), strict=True)]
             return Section(title, ["term", *map(str, header)], rows)
 
         deviations = np.sqrt(np.maximum(np.einsum("kjj->kj", self.covariances(shown)), 0))
@@ -175,8 +201,8 @@ class Discriminant(Generative):
             section("Means", labels, self.scatter.means[:, shown]),
             section("Standard deviations", labels if self.coefs is None else ["every class"], deviations),
         ]
-        if self.coefs is not None:
-            sections += self.linear.summary(schema, classes).sections if len(labels) == 2 else []
+        if self.coefs is not None and len(labels) == 2:
+            sections += self.linear.summary(schema, classes).sections
         title = f"{'Quadratic' if self.coefs is None else 'Linear'} discriminant analysis"
         facts = {"rows": self.terms.column_stats.rows, "rule": self.rule}
         return Summary(title, sections, facts, list(map(str, self.problems(schema, classes))))
@@ -190,7 +216,8 @@ class Discriminant(Generative):
         )
         self.scatter.check(n_classes, len(self.terms))
         expect_array(self.used, (len(self.terms),), "list of terms", bool)
-        count, size = n_classes if self.coefs is None else 1, int(self.used.sum())
+        count = n_classes if self.coefs is None else 1
+        size = int(self.used.sum())
         expect_array(self.whitenings, (count, size, size), "covariance")
         expect(np.isfinite(self.whitenings).all() and (np.einsum("kjj->kj", self.whitenings) > 0).all(), "covariance")
         expect(len(self.scatter.squares) >= count and np.isfinite(self.scatter.means).all(), "scatter")

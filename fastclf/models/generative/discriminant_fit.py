@@ -1,4 +1,7 @@
-"""Fit a Gaussian to each class, with a covariance each or one for all."""
+"""Fit a Gaussian to each class, with a covariance for each or one for all.
+
+A *term* is a column of the design matrix: a numeric column, the constant, or a one-hot level of a categorical column.
+"""
 
 from dataclasses import dataclass
 
@@ -18,21 +21,22 @@ from fastclf.models.linear.terms import Terms
 from fastclf.models.sources import Source
 
 MAX_TERMS, MAX_ENTRIES = 5_000, 60_000_000
-"""In one covariance, and in all of them together, which then take 480 MB."""
+"""The most terms in one covariance, and the most entries in all of them together, which then take 480 MB."""
 
-SHARP = 1e-6
-"""The share of its whole variance that is given to a direction in which no class varies, though the classes differ."""
+SEPARATING_VARIANCE = 1e-6
+"""The fraction of its total variance that a direction is given if the classes differ along it but none varies."""
 
 
 @dataclass(frozen=True)
 class Settings:
-    """An estimator's parameters, checked."""
+    """An estimator's parameters, after validation."""
 
     is_shared: bool
-    belief: ClassPriors
+    """Whether the classes have one covariance (LDA), and not one each (QDA)."""
+    class_priors: ClassPriors
     reg_param: float
     shrinkage: float | None
-    """None for Ledoit and Wolf's."""
+    """None means the Ledoit-Wolf estimate."""
     scale: bool
     tol: float
     pools_by_priors: bool
@@ -40,7 +44,7 @@ class Settings:
 
     @property
     def is_pooled(self) -> bool:
-        """Whether the sum of the classes' scatters is enough."""
+        """Whether the fit needs only the sum of the classes' scatter matrices."""
         return self.is_shared and self.shrinkage is not None and not self.pools_by_priors
 
 
@@ -51,7 +55,7 @@ def fit(
     is_pooled = settings.is_pooled if earlier is None else len(earlier.scatter.squares) == 1
     _refuse_shape(schema, 1 if is_pooled else n_classes)
     if is_pooled and not settings.is_pooled:
-        raise ParameterError("priors and solver have changed since the first call to partial_fit. Call fit.")
+        raise ParameterError("priors or solver has changed since the first call to partial_fit. Call fit.")
     column_stats = ColumnStats.of(source, schema)
     column_stats = column_stats if earlier is None else earlier.terms.column_stats.merge(column_stats)
     column_stats.refuse_overflow([column.name for column in schema.numbers])
@@ -59,101 +63,127 @@ def fit(
     with serial_blas:
         scatter = Scatter.of(source, terms, n_classes, is_pooled)
         if earlier is not None:
-            means, was_empty = (
-                earlier.scatter.means.copy(),
-                np.flatnonzero(earlier.terms.column_stats.moments.present == 0),
-            )
-            means[:, was_empty] = column_stats.moments.mean[was_empty]  # those gaps had no mean to take until now
+            means = earlier.scatter.means.copy()
+            # A column that was entirely missing had no mean to impute until now.
+            was_empty = np.flatnonzero(earlier.terms.column_stats.moments.present == 0)
+            means[:, was_empty] = column_stats.moments.mean[was_empty]
             scatter = earlier.scatter._replace(means=means).merge(scatter)
-        priors, rule = settings.belief.given(scatter.weights)
-        estimate = _Estimate(terms, scatter, settings)
-        covariances, singular = estimate.covariances(source, priors) if len(estimate.used) else estimate.nothing()
+        priors, rule = settings.class_priors.given(scatter.weights)
+        estimate = _CovarianceEstimate(terms, scatter, settings)
+        covariances, singular = (
+            estimate.covariances(source, priors) if len(estimate.used) else estimate.empty_covariances()
+        )
         matrices = np.array([whitening(covariance) for covariance in covariances])
         is_used = np.isin(np.arange(len(terms)), estimate.used)
         return Discriminant.of(priors, rule, terms, scatter, is_used, matrices, singular, estimate.is_regularised)
 
 
 def _refuse_shape(schema: Schema, n_matrices: int) -> None:
+    """Raise if the input is sparse, or too wide for this many covariance matrices."""
     if schema.sparse_width:
         raise DataError("X is sparse, but discriminant analysis needs dense rows. Pass X.toarray(), or use NaiveBayes.")
     size = len(schema.numbers) + int(level_starts(schema)[-1])
-    if size > (most := min(MAX_TERMS, int(np.sqrt(MAX_ENTRIES / n_matrices)))):
+    if size > (max_size := min(MAX_TERMS, int(np.sqrt(MAX_ENTRIES / n_matrices)))):
         widest = max(schema.categories, key=lambda column: column.n_codes, default=None)
         cause = f" ({quote(widest.name)} has {len(widest.levels):,} levels)" if widest else ""
         raise DataError(
-            f"{n_matrices:,} covariance(s) can span up to {most:,} numbers and levels, but X has {size:,}{cause}. "
-            "Drop columns, or use logistic regression or naive Bayes."
+            f"{n_matrices:,} covariance(s) can span up to {max_size:,} numeric columns and levels, "
+            f"but X has {size:,}{cause}. Drop columns, or use logistic regression or naive Bayes."
         )
 
 
-def _are_many(dependent: Booleans) -> bool:
-    """So many dependent columns are a sign of too few distinct rows, whatever weights or repeats those have."""
+def _suggests_too_few_rows(dependent: Booleans) -> bool:
+    """Return whether so many columns are dependent that the distinct rows are probably too few.
+
+    Unlike a count of the rows, this is not misled by weights or repeated rows.
+    """
     return bool(dependent.sum() >= max(3, len(dependent) / 10))
 
 
-class _Estimate:
+class _CovarianceEstimate:
     """Which terms a model can use, and their covariances."""
 
     def __init__(self, terms: Terms, scatter: Scatter, settings: Settings) -> None:
-        self.terms, self.scatter, self.settings = terms, scatter, settings
+        self.terms = terms
+        self.scatter = scatter
+        self.settings = settings
         self.is_regularised = settings.reg_param > 0 or settings.shrinkage != 0
         self.tol = max(settings.tol, 1e-7)  # a covariance holds no finer detail
-        # A weight counts as so many rows, but weights that are scaled down do not make the rows fewer.
+        # A weight of w counts as w rows, but weights that average below 1 do not reduce the number of rows.
         self.counts = scatter.weights * max(1, terms.column_stats.rows / terms.column_stats.weight)
 
-        total, is_used = scatter.total, terms.contrasts.copy()
+        total = scatter.total
+        is_used = terms.contrasts.copy()
         is_used[: terms.constant] = terms.column_stats.moments.deviation > 0
         used: Integers = np.flatnonzero(is_used & (total.diagonal() > 0))
-        # A number that is constant in a class has a variance of 0, or of a gap's rounding; a level, of a share's.
-        least = total.diagonal() * np.where(np.arange(len(terms)) < terms.constant, 1e-28, 1e-11)
-        self.is_short = len(used) > self.counts.sum() - np.count_nonzero(self.counts)
-        """Whether the rows are too few to span the terms. Any late column would then seem redundant."""
-        if not (self.is_regularised or self.is_short):
-            # Classes that lie far apart make columns look alike, so one must be redundant within them too.
+        # A term that is constant in a class has a variance of 0, up to rounding. For a number, that is the rounding of
+        # an imputed value. For a level, it is the larger rounding of the level's fraction of the rows.
+        min_variances = total.diagonal() * np.where(np.arange(len(terms)) < terms.constant, 1e-28, 1e-11)
+        self.has_too_few_rows = len(used) > self.counts.sum() - np.count_nonzero(self.counts)
+        """Whether the rows are too few to span the terms. Any late column would then seem collinear."""
+        if not (self.is_regularised or self.has_too_few_rows):
+            # Classes that lie far apart make columns look alike, so a column must be collinear within the classes too.
             overall, within = (
-                dependent_columns(each[np.ix_(used, used)], least[used], self.tol) for each in (total, scatter.within)
+                dependent_columns(each[np.ix_(used, used)], min_variances[used], self.tol)
+                for each in (total, scatter.within)
             )
-            self.is_short = _are_many(overall) and within.sum() - overall.sum() >= np.count_nonzero(self.counts) - 1
-            used = used if self.is_short else used[~(overall & within)]
-        self.used, self.total, self.least = used, total.diagonal()[used], least[used]
+            self.has_too_few_rows = (
+                _suggests_too_few_rows(overall) and within.sum() - overall.sum() >= np.count_nonzero(self.counts) - 1
+            )
+            used = used if self.has_too_few_rows else used[~(overall & within)]
+        self.used = used
+        self.total = total.diagonal()[used]
+        self.min_variances = min_variances[used]
         self.within = scatter.within[np.ix_(used, used)]
-        self.typical = np.where(self.within.diagonal() > self.least, self.within.diagonal(), self.total)
+        self.typical_variances = np.where(
+            self.within.diagonal() > self.min_variances, self.within.diagonal(), self.total
+        )
 
-    def nothing(self) -> tuple[Floats, Booleans]:
+    def empty_covariances(self) -> tuple[Floats, Booleans]:
+        """Return the result of `covariances` for a model with no usable term."""
         count = 1 if self.settings.is_shared else len(self.counts)
         return np.zeros((count, 0, 0)), np.zeros((count, len(self.terms)), bool)
 
     def covariances(self, source: Source, priors: Floats) -> tuple[Floats, Booleans]:
-        """One, or one for each class; and for each, the terms that made it singular."""
-        settings, used, size = self.settings, self.used, len(self.used)
-        own = self._regularised(source)
-        shares = priors if settings.pools_by_priors else self.counts / self.counts.sum()
-        pooled = own[0] if len(own) == 1 else np.tensordot(shares, own, 1)
-        singular = self.nothing()[1]
+        """Return the shared covariance or each class's, and for each a mask of the terms that made it singular."""
+        settings, used = self.settings, self.used
+        size = len(used)
+        by_class = self._regularised(source)
+        class_fractions = priors if settings.pools_by_priors else self.counts / self.counts.sum()
+        pooled = by_class[0] if len(by_class) == 1 else np.tensordot(class_fractions, by_class, 1)
+        singular = self.empty_covariances()[1]
 
-        # Too few rows leave directions unmeasured, and those borrow as if from `size` typical rows.
-        if (flat := dependent_columns(pooled, self.least, self.tol)).any():
-            floor = size / (min(self.counts.sum(), size) + size) if self.is_short else SHARP
-            pooled = floored(pooled, np.diag(self.typical), int(flat.sum()), floor, self.is_short)
+        # Too few rows leave some directions with no variance. The floor acts like `size` more rows of typical variance.
+        if (dependent := dependent_columns(pooled, self.min_variances, self.tol)).any():
+            floor = size / (min(self.counts.sum(), size) + size) if self.has_too_few_rows else SEPARATING_VARIANCE
+            pooled = floored(
+                pooled, np.diag(self.typical_variances), int(dependent.sum()), floor, everywhere=self.has_too_few_rows
+            )
         if settings.is_shared:
-            singular[0, used] = flat
+            singular[0, used] = dependent
             return pooled[None], singular
         for k, count in enumerate(self.counts):
-            if (flat := dependent_columns(own[k], self.least, self.tol)).any():
-                count = min(count, size) if _are_many(flat & (own[k].diagonal() > self.least)) else count
-                own[k] = floored(own[k], pooled, int(flat.sum()), size / (count + size), count <= size)
-                singular[k, used] = flat & (count > 0)
-        return own, singular
+            if (dependent := dependent_columns(by_class[k], self.min_variances, self.tol)).any():
+                if _suggests_too_few_rows(dependent & (by_class[k].diagonal() > self.min_variances)):
+                    count = min(count, size)
+                by_class[k] = floored(
+                    by_class[k], pooled, int(dependent.sum()), floor=size / (count + size), everywhere=count <= size
+                )
+                singular[k, used] = dependent & (count > 0)
+        return by_class, singular
 
     def _regularised(self, source: Source) -> Floats:
+        """Return the sample covariances after `shrinkage` and `reg_param`."""
         settings, used = self.settings, self.used
-        own = self.within[None] if len(self.scatter.squares) == 1 else self.scatter.by_class[:, used[:, None], used]
+        covariances = (
+            self.within[None] if len(self.scatter.squares) == 1 else self.scatter.by_class[:, used[:, None], used]
+        )
         units = np.where(settings.scale & (used < self.terms.constant), self.total, 1.0)
         if settings.shrinkage is None:
-            variances = np.einsum("kjj->kj", own)
-            variances = np.where(variances > self.least, variances, self.typical)
+            variances = np.einsum("kjj->kj", covariances)
+            variances = np.where(variances > self.min_variances, variances, self.typical_variances)
             amounts = ledoit_wolf(source, self.terms, self.scatter, used, variances, self.counts)
-            own = np.array(list(map(shrunk, own, variances, amounts)))
+            covariances = np.array(list(map(shrunk, covariances, variances, amounts)))
         elif settings.shrinkage:
-            own = np.array([shrunk(covariance, units, settings.shrinkage) for covariance in own])
-        return (1 - settings.reg_param) * own + np.diag(settings.reg_param * units)
+            covariances = np.array([shrunk(covariance, units, settings.shrinkage) for covariance in covariances])
+        return (1 - settings.reg_param) * covariances + np.diag(settings.reg_param * units)

@@ -1,4 +1,4 @@
-"""Naive Bayes, with a family for each column."""
+"""Naive Bayes, with its own distribution (family) for each column."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -35,18 +35,19 @@ from fastclf.models.generative.columns import (
     POISSON,
     Columns,
 )
-from fastclf.models.generative.estimates import Estimates, plain
+from fastclf.models.generative.estimates import Estimates, plain_logs
 from fastclf.models.generative.sufficient_stats import SufficientStats
 from fastclf.models.sources import Batch, Source
 
 FINITE, ORDER = range(2)
-"""The two parts of a logarithm from `smoothed`."""
+"""The two parts of a logarithm from `estimates.smoothed`, which stands for finite + order · log α."""
 
 _RATES = {"bernoulli": "p", "poisson": "rate", "multinomial": "share"}
+"""What the summary calls the parameter of each family of counts."""
 
 
 class Smoothing(NamedTuple):
-    """As in `Estimates`."""
+    """The smoothing parameters. Column j has ``alpha * extras[j]`` added to its counts."""
 
     alpha: float
     extras: Floats
@@ -55,9 +56,12 @@ class Smoothing(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class NaiveBayesModel(Generative):
+    """A fitted naive Bayes model. It stores sufficient statistics, and derives its parameters from them."""
+
     columns: Columns
     stats: SufficientStats
     code_starts: Integers
+    """Where each categorical column's codes start in `stats.levels`, and then their total."""
     smoothing: Smoothing
 
     @classmethod
@@ -68,27 +72,29 @@ class NaiveBayesModel(Generative):
         n_classes: int,
         columns: Columns,
         smoothing: Smoothing,
-        belief: ClassPriors,
+        class_priors: ClassPriors,
         earlier: "NaiveBayesModel | None" = None,
     ) -> "NaiveBayesModel":
         """Fit these rows, together with those that an earlier model has seen."""
         columns = columns if earlier is None else earlier.columns
         moments = source.fold(lambda batch: batch.table.moments(), Moments.merge)
         refuse_extremes(moments, [column.name for column in schema.numbers])
-        columns = columns.grown(moments.high, schema)
+        columns = columns.with_levels_for(moments.high, schema)
         starts = columns.code_starts(schema)
 
-        def tally(batch: Batch) -> SufficientStats:
-            return SufficientStats.of(
-                replace(batch, table=columns.admit(batch.table, schema, Counter())), columns, starts, n_classes
-            )
+        def batch_stats(batch: Batch) -> SufficientStats:
+            admitted = replace(batch, table=columns.admit(batch.table, schema, Counter()))
+            return SufficientStats.of(admitted, columns, starts, n_classes)
 
-        stats = source.fold(tally, SufficientStats.merge)
+        stats = source.fold(batch_stats, SufficientStats.merge)
         if earlier is not None:
             stats = earlier.stats.widened(earlier.code_starts, starts).merge(stats)
-        for j in np.flatnonzero(~np.isfinite(stats.totals.sum(axis=0))):
-            raise DataError("its numbers are too large to add up. Divide them by a constant.", f"x{j}")
-        return cls(*belief.given(stats.weights), columns, stats, starts, smoothing)
+        overflowed = ~np.isfinite(stats.totals.sum(axis=0))
+        if overflowed.any():
+            raise DataError(
+                "its numbers are too large to add up. Divide them by a constant.", f"x{overflowed.argmax()}"
+            )
+        return cls(*class_priors.given(stats.weights), columns, stats, starts, smoothing)
 
     @property
     def class_weights(self) -> Floats:
@@ -103,24 +109,24 @@ class NaiveBayesModel(Generative):
 
     @cached_property
     def _scaling(self) -> Scaling:
-        """A Gaussian number is standardised, a count stays as it is, and a gap stays NaN."""
+        """The scaling that standardises Gaussian columns, and leaves counts and missing values (NaN) as they are."""
         centres, factors, fills = aligned_zeros(3, round_up(max(1, self.stats.means.shape[1]), LANES))
-        (means, variances), varying = self.estimates.overall, self.estimates.varying
-        factors[:], fills[:] = 1, np.nan
+        means, variances = self.estimates.overall
+        varying = self.estimates.varying
+        factors[:] = 1
+        fills[:] = np.nan
         centres[varying], factors[varying] = means[varying], variances[varying] ** -0.5
         return Scaling(centres, factors, fills)
 
     def _densities(self, part: int) -> tuple[Independent, Floats]:
-        """One part of the log-density, as the kernel's densities and its constant for each class."""
-        estimates, n_classes = self.estimates, len(self.priors)
+        """Return the FINITE or ORDER part of the log-density, as the kernel's input and a constant for each class."""
+        estimates = self.estimates
+        n_classes = len(self.priors)
         slopes, constants = (logs[part] for logs in estimates.counts)
-        varying = estimates.varying[: None if part == FINITE else 0]
+        varying = estimates.varying if part == FINITE else estimates.varying[:0]  # a Gaussian is never 0
         means, variances = (values[:, varying] for values in estimates.gaussians)
-        inverse, centres, factors = (
-            (2 * variances) ** -0.5,
-            self._scaling.centres[varying],
-            self._scaling.factors[varying],
-        )
+        inverse = (2 * variances) ** -0.5
+        centres, factors = self._scaling.centres[varying], self._scaling.factors[varying]
         gaussians = np.array([inverse / factors, (centres - means) * inverse, log_peak(variances**-0.5)])
 
         def padded(parameters: Floats) -> Floats:
@@ -137,16 +143,19 @@ class NaiveBayesModel(Generative):
 
     @cached_property
     def _parts(self) -> list[tuple[Independent, Floats]]:
-        """The finite part and, if some value is impossible in some class, the order."""
+        """The FINITE part of the log-density and, if some value is impossible in some class, the ORDER part."""
         has_zeros = any(logs[ORDER].any() for logs in (*self.estimates.counts, self.estimates.levels))
-        return [self._densities(part) for part in (FINITE, ORDER)[: 1 + has_zeros]]
+        parts = [FINITE, ORDER] if has_zeros else [FINITE]
+        return [self._densities(part) for part in parts]
 
     def _design(self, table: Table) -> Design:
         sparse_width = len(self.columns.families) - self.columns.n_numbers
-        parts, no_flags = table.parts(0, sparse_width + self.code_starts[:-1]), kernel_ready(self.code_starts[:0])
-        return Design(*float_pair(table.numbers), self._scaling, no_flags, *parts, 0, 0)
+        parts = table.parts(0, sparse_width + self.code_starts[:-1])
+        no_indicators = kernel_ready(self.code_starts[:0])
+        return Design(*float_pair(table.numbers), self._scaling, no_indicators, *parts, 0, 0)
 
     def _orders(self, table: Table) -> Floats:
+        """Return the ORDER part of each log-density. It is positive where the row is impossible in the class."""
         return log_densities(*self._parts[ORDER], self._design(table), RAW).round(9)
 
     def scores(self, table: Table, form: int) -> Floats:
@@ -156,42 +165,52 @@ class NaiveBayesModel(Generative):
         logs = log_densities(densities, constants + self.log_priors, self._design(table), RAW)
         orders = np.where(self.log_priors > -np.inf, self._orders(table), np.inf)
         logs[orders > (0 if form == RAW else orders.min(axis=1, keepdims=True))] = -np.inf
-        return logs if form == RAW else np.exp(log_softmax(logs)) if form == PROBABILITIES else log_softmax(logs)
+        if form == RAW:
+            return logs
+        return np.exp(log_softmax(logs)) if form == PROBABILITIES else log_softmax(logs)
 
     def log_density(self, table: Table, with_orderings: bool = True) -> Floats:
-        """`with_orderings` counts the orders in which a multinomial's counts could have come."""
+        """Return log p(row | class). `with_orderings` includes the multinomial coefficient."""
         logs = log_densities(*self._parts[FINITE], self._design(table), RAW)
         if len(self._parts) > 1:
             logs[self._orders(table) > 0] = -np.inf
-        for family in (POISSON, MULTINOMIAL)[: 1 + with_orderings]:
-            for own in self.columns.in_groups(family):
-                if own[0] < self.columns.n_numbers:
-                    counts = np.nan_to_num(table.numbers[:, own])
+        for family in [POISSON, MULTINOMIAL] if with_orderings else [POISSON]:
+            for group in self.columns.in_groups(family):
+                if group[0] < self.columns.n_numbers:
+                    counts = np.nan_to_num(table.numbers[:, group])
                     factorials = log_factorial(counts)
                 else:
-                    counts = table.sparse[:, own - self.columns.n_numbers]
+                    counts = table.sparse[:, group - self.columns.n_numbers]
                     factorials = type(counts)((log_factorial(counts.data), counts.indices, counts.indptr), counts.shape)
                 orderings = log_factorial(counts.sum(axis=1, dtype=float)) if family == MULTINOMIAL else 0
                 logs += (orderings - factorials.sum(axis=1))[:, None]
         return logs
 
     def reasons(self, question: Question) -> Reasons:
-        """Each column's log-likelihood ratio. The sparse columns that are 0 count together."""
-        (row, schema, _, favoured, against), estimates, n = question, self.estimates, self.columns.n_numbers
+        """Return each column's log-likelihood ratio. The sparse columns that are 0 are reported as one total."""
+        row, schema, _, favoured, against = question
+        estimates = self.estimates
+        n = self.columns.n_numbers
         slopes, constants, levels = (
             logs[:, favoured] - logs[:, against] for logs in (*estimates.counts, estimates.levels)
         )
-        x, own = row.numbers[0].astype(float), estimates.varying
+        x = row.numbers[0].astype(float)
+        varying = estimates.varying
         numbers = slopes[:, :n] * x + constants[:, :n]
-        means, variances = (values[[favoured, against]][:, own] for values in estimates.gaussians)
-        numbers[FINITE, own] = -np.diff(log_peak(variances**-0.5) - (x[own] - means) ** 2 / variances / 2, axis=0)
+        means, variances = (values[[favoured, against]][:, varying] for values in estimates.gaussians)
+        numbers[FINITE, varying] = -np.diff(
+            log_peak(variances**-0.5) - (x[varying] - means) ** 2 / variances / 2, axis=0
+        )
         numbers[:, np.isnan(x)] = 0
         counts, present, _ = row.csr
         sparse = slopes[:, n + present] * counts + constants[:, n + present]
         absent = np.delete(constants[:, n:], present, axis=1).sum(axis=1)
         parts = np.column_stack([numbers, levels[:, self.code_starts[:-1] + row.codes[0]], sparse, absent])
         owners = [column.name for column in (*schema.numbers, *schema.categories)]
-        owners += [*(owners[j] for j in self.columns.places[CATEGORICAL]), *(schema.sparse_names[j] for j in present)]
+        owners += [
+            *(owners[j] for j in self.columns.by_family[CATEGORICAL]),
+            *(schema.sparse_names[j] for j in present),
+        ]
         # With no smoothing, a value may rule a class out. Where both are ruled out alike, the finite parts decide.
         order = np.sign(parts[ORDER].sum().round(9))
         logs = np.where(parts[ORDER] * order > 0, np.copysign(np.inf, -order), parts[FINITE])
@@ -199,11 +218,10 @@ class NaiveBayesModel(Generative):
         return Reasons(self._prior_odds(question) | rest, by_column(owners, logs[:-1]))
 
     def categories(self, schema: Schema) -> dict[str, tuple[list[Any], Integers]]:
-        """For each categorical column, its levels and their codes. A gap is the level None."""
-        indexed = zip(self.columns.places[CATEGORICAL], self.columns.n_indices, strict=True)
-        named = [(c.name, c.levels) for c in schema.categories] + [
-            (schema.numbers[j].name, tuple(range(n))) for j, n in indexed
-        ]
+        """Return each categorical column's levels and their codes. A missing value is the level None."""
+        indexed = zip(self.columns.by_family[CATEGORICAL], self.columns.n_indices, strict=True)
+        named = [(column.name, column.levels) for column in schema.categories]
+        named += [(schema.numbers[j].name, tuple(range(n))) for j, n in indexed]
         found = {}
         for (name, levels), ends in zip(named, pairwise(self.code_starts), strict=True):
             codes = self.estimates.known_codes(*ends)
@@ -211,47 +229,59 @@ class NaiveBayesModel(Generative):
         return dict(sorted(found.items(), key=lambda pair: schema.positions[pair[0]]))
 
     def family_names(self, schema: Schema) -> dict[str, str]:
-        """Each column's, in the user's order."""
-        families, n = [FAMILIES[family] for family in self.columns.families.tolist()], self.columns.n_numbers
+        """Return the name of each column's family, in the order of the user's columns."""
+        families = [FAMILIES[family] for family in self.columns.families.tolist()]
+        n = self.columns.n_numbers
         if schema.matrix_width:
             return dict(zip(schema.sparse_names, families, strict=True))
         found = dict(zip((column.name for column in schema.numbers), families, strict=False))
-        found |= {text.name: families[n + own.start] for text, own in zip(schema.texts, schema.word_spans, strict=True)}
+        for text, span in zip(schema.texts, schema.word_spans, strict=True):
+            found[text.name] = families[n + span.start]
         return {name: found.get(name, FAMILIES[CATEGORICAL]) for name in schema.positions}
 
-    def _telling_words(self, text: Column, span: slice) -> list[tuple[str, Floats]]:
-        """For each class in turn, the words that it has most often beside the others; each with its rates."""
+    def _indicative_words(self, text: Column, span: slice) -> list[tuple[str, Floats]]:
+        """Return, class by class, the words that most favour it over the runner-up, with their rates by class."""
         logs = self.count_logs[:, self.columns.n_numbers :][:, span]
-        ranked, totals = np.sort(np.maximum(logs, -1e9), axis=0), self.stats.totals[:, self.columns.n_numbers :]
+        ranked = np.sort(np.maximum(logs, -1e9), axis=0)
+        totals = self.stats.totals[:, self.columns.n_numbers :]
         order = np.lexsort([-totals[:, span].sum(axis=0), ranked[-2] - ranked[-1]])
-        owners = logs.argmax(axis=0)[order]
-        most = None if len(order) <= TELLING_WORDS * len(logs) else TELLING_WORDS
-        chosen = (j for k in range(len(logs)) for j in order[owners == k][:most])
+        best_classes = logs.argmax(axis=0)[order]
+        per_class = None if len(order) <= TELLING_WORDS * len(logs) else TELLING_WORDS
+        chosen = (j for k in range(len(logs)) for j in order[best_classes == k][:per_class])
         return [(str(text.levels[j]), np.exp(logs[:, j])) for j in chosen]
 
     @property
     def count_logs(self) -> Floats:
         """For each column of counts, the logarithm of its probability or rate."""
         slopes, constants = self.estimates.counts
-        return plain(slopes + constants * (self.columns.families == BERNOULLI))
+        return plain_logs(slopes + constants * (self.columns.families == BERNOULLI))
 
     def summary(self, schema: Schema, classes: Array) -> Summary:
-        (means, variances), rates = self.estimates.gaussians, np.exp(self.count_logs)
-        categories, shares = self.categories(schema), np.exp(plain(self.estimates.levels))
-        numbers, rows = {column.name: j for j, column in enumerate(schema.numbers)}, []
+        means, variances = self.estimates.gaussians
+        rates = np.exp(self.count_logs)
+        categories = self.categories(schema)
+        level_probabilities = np.exp(plain_logs(self.estimates.levels))
+        numbers = {column.name: j for j, column in enumerate(schema.numbers)}
+        rows = []
         texts = {text.name: (text, span) for text, span in zip(schema.texts, schema.word_spans, strict=True)}
         for position, (name, family) in enumerate(self.family_names(schema).items()):
             j = numbers.get(name, position)
             if name in categories:
                 levels = zip(*categories[name], strict=True)
-                lines = [("p(missing)" if level is None else f"p({level})", shares[:, code]) for level, code in levels]
+                parameters = [
+                    ("p(missing)" if level is None else f"p({level})", level_probabilities[:, code])
+                    for level, code in levels
+                ]
             elif name in texts:
-                lines = [(f"{_RATES[family]}({word})", own) for word, own in self._telling_words(*texts[name])]
+                parameters = [
+                    (f"{_RATES[family]}({word})", word_rates)
+                    for word, word_rates in self._indicative_words(*texts[name])
+                ]
             elif family == FAMILIES[GAUSSIAN]:
-                lines = [("mean", means[:, j]), ("std. dev.", np.sqrt(variances[:, j]))]
+                parameters = [("mean", means[:, j]), ("std. dev.", np.sqrt(variances[:, j]))]
             else:
-                lines = [(_RATES[family] + "(1)" * (family == "bernoulli"), rates[:, j])]
-            rows += [[name, family, parameter, *values.tolist()] for parameter, values in lines]
+                parameters = [("p(1)" if family == "bernoulli" else _RATES[family], rates[:, j])]
+            rows += [[name, family, parameter, *values.tolist()] for parameter, values in parameters]
         header = ["column", "family", "parameter", *map(str, classes.tolist())]
         sections = [
             self._class_section(classes.tolist()),
@@ -263,7 +293,8 @@ class NaiveBayesModel(Generative):
     def check(self, schema: Schema, n_classes: int) -> None:
         self._check_priors(n_classes)
         self.columns.check(schema)
-        starts, (alpha, extras, var_smoothing) = self.columns.code_starts(schema), self.smoothing
+        starts = self.columns.code_starts(schema)
+        alpha, extras, var_smoothing = self.smoothing
         expect_array(self.code_starts, starts.shape, "list of levels", np.int64)
         expect(np.array_equal(self.code_starts, starts), "list of levels")
         self.stats.check(n_classes, len(schema.numbers), len(self.columns.families), int(starts[-1]))

@@ -1,4 +1,4 @@
-"""Each class's weight, mean and scatter over a design's terms: all that discriminant analysis needs."""
+"""Each class's weight, mean and scatter matrix: the sufficient statistics of discriminant analysis."""
 
 from functools import partial
 from typing import NamedTuple
@@ -14,9 +14,13 @@ from fastclf.models.sources import Batch, Source
 
 
 class Scatter(NamedTuple):
-    """In the input's units. The constant term has a mean and a scatter of 0."""
+    """The statistics of the terms (the columns of the design matrix), in the input's units.
+
+    The constant term has a mean and a scatter of 0.
+    """
 
     weights: Floats
+    """The total weight of each class."""
     means: Floats
     """``means[class, term]``"""
     squares: Floats
@@ -24,11 +28,15 @@ class Scatter(NamedTuple):
 
     @classmethod
     def of(cls, source: Source, terms: Terms, n_classes: int, pooled: bool) -> "Scatter":
+        """Compute the statistics in one pass. If `pooled`, keep only the sum of the classes' scatter matrices."""
+
         def of_batch(batch: Batch) -> Scatter:
-            labels, fills = kernel_ready(batch.targets), terms.column_stats.moments.mean
+            labels = kernel_ready(batch.targets)
+            fills = terms.column_stats.moments.mean
             shifts = class_shifts(batch.table.numbers, labels, n_classes, fills)
             sums, products = cross_products(terms.design(batch.table), labels, batch.weights, shifts, fills, pooled)
-            weights, sums[:, terms.constant] = sums[:, terms.constant].copy(), 0
+            weights = sums[:, terms.constant].copy()
+            sums[:, terms.constant] = 0
             means = sums / np.where(weights > 0, weights, 1)[:, None]
             products -= _outer(means, sums, pooled)
             means[:, : terms.constant] += shifts
@@ -49,28 +57,29 @@ class Scatter(NamedTuple):
         )
         return Scatter(self.weights + other.weights, means, squares)
 
-    def centre(self, shares: Floats) -> Floats:
-        """The classes' means, averaged by these shares; exact where they are equal."""
-        first = self.means[shares.argmax()]
-        return first + shares @ (self.means - first) / shares.sum()
+    def centre(self, class_weights: Floats) -> Floats:
+        """Return the weighted average of the classes' means. It is exact where the means are equal."""
+        first = self.means[class_weights.argmax()]
+        return first + class_weights @ (self.means - first) / class_weights.sum()
 
     @property
     def within(self) -> Floats:
-        """The pooled covariance."""
+        """The pooled within-class covariance."""
         return self.squares.sum(axis=0) / self.weights.sum()
 
     @property
     def total(self) -> Floats:
         """The covariance of all the rows."""
-        gaps = self.means - self.centre(self.weights)
-        return self.within + (gaps.T * self.weights) @ gaps / self.weights.sum()
+        offsets = self.means - self.centre(self.weights)
+        return self.within + (offsets.T * self.weights) @ offsets / self.weights.sum()
 
     @property
     def by_class(self) -> Floats:
+        """Each class's covariance."""
         return self.squares / np.where(self.weights > 0, self.weights, 1)[:, None, None]
 
     def check(self, n_classes: int, n_terms: int) -> None:
-        """As `Model.check`."""
+        """Raise `ModelFileError` unless the fields loaded from a file are valid for this many classes and terms."""
         expect_array(self.weights, (n_classes,), "list of class weights")
         expect((self.weights >= 0).all() and 0 < self.weights.sum() < np.inf, "list of class weights")
         expect_array(self.means, (n_classes, n_terms), "list of means")
@@ -78,4 +87,5 @@ class Scatter(NamedTuple):
 
 
 def _outer(left: Floats, right: Floats, pooled: bool) -> Floats:
+    """Return the outer product of each class's two vectors or, if `pooled`, the sum of those products."""
     return (left.T @ right)[None] if pooled else left[:, :, None] * right[:, None, :]

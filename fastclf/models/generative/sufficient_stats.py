@@ -1,4 +1,4 @@
-"""What naive Bayes counts of each class, column by column."""
+"""Naive Bayes's sufficient statistics, for each class and column."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -15,30 +15,33 @@ from fastclf.models.sources import Batch
 
 
 class SufficientStats(NamedTuple):
-    """All weighted. Each has a line for each class."""
+    """Weighted sums over the training rows. Each array has a row for each class."""
 
     weights: Floats
+    """The total weight of each class."""
     present: Floats
-    """For each number, the weight of the rows that have a value. Sparse columns have no gaps."""
+    """For each numeric column, the weight of the rows that have a value. Sparse columns have no missing values."""
     means: Floats
     squares: Floats
-    """Σ (x - mean)²"""
+    """Σ (x - mean)², for each numeric column."""
     totals: Floats
-    """Σ x, for each number and sparse column that holds counts."""
+    """Σ x, for each numeric or sparse column that holds counts."""
     levels: Floats
-    """The weight of each code of each category."""
+    """The weight of each code of each categorical column."""
 
     @classmethod
     def of(cls, batch: Batch, columns: Columns, code_starts: Integers, n_classes: int) -> "SufficientStats":
-        """The batch's table has been admitted."""
-        table, labels, weights = batch.table, kernel_ready(batch.targets), batch.weights
-        shifts, gaussian = np.zeros((n_classes, table.numbers.shape[1])), columns.places[GAUSSIAN]
+        """Compute the statistics of a batch whose table has been through `Columns.admit`."""
+        table, weights = batch.table, batch.weights
+        labels = kernel_ready(batch.targets)
+        shifts = np.zeros((n_classes, table.numbers.shape[1]))
+        gaussian = columns.by_family[GAUSSIAN]
         if len(gaussian):
             shifts[:, gaussian] = class_shifts(table.numbers, labels, n_classes, shifts[0])[:, gaussian]
         present, totals, squares = column_sums(table.numbers, labels, weights, shifts)
         with np.errstate(over="ignore", invalid="ignore"):
-            gaps = totals / np.where(present > 0, present, 1)
-            moments = present.copy(), shifts + gaps, np.maximum(squares - totals * gaps, 0)
+            offsets = totals / np.where(present > 0, present, 1)
+            moments = present.copy(), shifts + offsets, np.maximum(squares - totals * offsets, 0)
         totals[:, gaussian] = 0
         if table.sparse is not None:
             sparse = term_totals(Sparse.of(*table.csr, 0), table.sparse.shape[1], labels, n_classes, weights)
@@ -61,25 +64,25 @@ class SufficientStats(NamedTuple):
         )
 
     def widened(self, old_starts: Integers, new_starts: Integers) -> "SufficientStats":
-        """With zeros for the levels that categorical numbers have gained."""
+        """Return a copy with zeros for the new levels of numeric columns in the categorical family."""
         levels = np.zeros((len(self.levels), new_starts[-1]))
         for (start, stop), new in zip(pairwise(old_starts), new_starts[:-1], strict=True):
             levels[:, new : new + stop - start] = self.levels[:, start:stop]
         return self._replace(levels=levels)
 
     def overall(self) -> tuple[Floats, Floats]:
-        """Each number's mean and variance over all the classes. The variance is exactly 0 if it is constant."""
+        """Return each numeric column's mean and variance over all the classes. A constant's variance is exactly 0."""
         present = np.where(self.present.any(axis=0), self.present.sum(axis=0), 1)
         first = np.take_along_axis(self.means, self.present.argmax(axis=0)[None], axis=0)[0]
         with np.errstate(over="ignore", invalid="ignore"):
             mean = first + (self.present * (self.means - first)).sum(axis=0) / present
-            gaps = np.where(self.present > 0, self.means - mean, 0)
-            return mean, (self.squares + self.present * gaps * gaps).sum(axis=0) / present
+            offsets = np.where(self.present > 0, self.means - mean, 0)
+            return mean, (self.squares + self.present * offsets * offsets).sum(axis=0) / present
 
     def check(self, n_classes: int, n_numbers: int, n_columns: int, n_codes: int) -> None:
-        """As `Model.check`."""
+        """Raise `ModelFileError` unless the fields loaded from a file have these sizes and valid values."""
         widths = [(), (n_numbers,), (n_numbers,), (n_numbers,), (n_columns,), (n_codes,)]
         for field, width in zip(self, widths, strict=True):
-            expect_array(field, (n_classes, *width), "tally")
-            expect(np.isfinite(field).all() and (field is self.means or (field >= 0).all()), "tally")
+            expect_array(field, (n_classes, *width), "table of statistics")
+            expect(np.isfinite(field).all() and (field is self.means or (field >= 0).all()), "table of statistics")
         expect(0 < self.weights.sum() < np.inf, "list of class weights")
