@@ -1,4 +1,4 @@
-"""Scores of predictions. The true labels always come first, and an undefined ratio is NaN, never 0."""
+"""Classification metrics. The true labels always come first, and an undefined ratio is NaN, never 0."""
 
 from fastclf.metrics.confusion import Confusion, confusion_matrix
 from fastclf.metrics.curves import (

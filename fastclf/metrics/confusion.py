@@ -1,4 +1,4 @@
-"""Counts of true class against predicted class, and the ratios of those counts."""
+"""The confusion matrix, and the metrics that are ratios of its counts."""
 
 import math
 from dataclasses import dataclass
@@ -22,24 +22,26 @@ RATES = {
     "npv": lambda tp, fp, fn, tn: ratio(tn, tn + fn),
     "f1": lambda tp, fp, fn, tn: ratio(2 * tp, 2 * tp + fp + fn),
 }
+"""Each rate as a function of the true and false positives (tp, fp) and the false and true negatives (fn, tn)."""
 AVERAGES = "macro", "weighted", "micro"
 
 
-def tally(truth: Integers, predicted: Integers, n_classes: int, weights: Floats | None = None) -> Array:
-    """The confusion matrix of class indices."""
+def confusion_counts(truth: Integers, predicted: Integers, n_classes: int, weights: Floats | None = None) -> Array:
+    """Return the confusion matrix of true and predicted class indices, with the true classes in rows."""
     cells = truth.astype(np.int64) * n_classes + predicted
     return np.bincount(cells, weights, n_classes**2).reshape(n_classes, n_classes)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Confusion(Summarised):
-    """A confusion matrix with its labels. It prints with both axes named.
+    """A confusion matrix with its class labels. It prints with both axes named.
 
     Parameters
     ----------
     counts : array of shape (classes, classes)
-        True classes in rows, and predicted ones in columns.
+        The counts or total weights, with the true classes in rows and the predicted classes in columns.
     classes : list
+        The label of each row and column of `counts`.
 
     Examples
     --------
@@ -56,77 +58,90 @@ class Confusion(Summarised):
     classes: list[Any]
 
     def __post_init__(self) -> None:
-        counts, size = np.asarray(self.counts), len(self.classes)
+        counts = np.asarray(self.counts)
+        size = len(self.classes)
         if counts.shape != (size, size) or counts.dtype.kind not in "iuf" or not (counts >= 0).all():
-            raise DataError(f"counts must be {size} by {size}, as there are {size} classes, and none negative.")
+            raise DataError(f"counts must be {size} by {size}, as there are {size} classes, and non-negative.")
         is_whole = counts.dtype.kind == "f" and counts.sum() < 2**53 and not (counts % 1).any()
         object.__setattr__(self, "counts", counts.astype(np.int64) if is_whole else counts)
 
     @classmethod
     def of(cls, y_true: Any, y_pred: Any, *, labels: Any = None, sample_weight: Any = None) -> Self:
-        """From the labels of rows, with the arguments of `confusion_matrix`."""
+        """Build the matrix from true and predicted labels. The parameters are those of `confusion_matrix`."""
         truth = as_vector(y_true, "y_true")
         given = [] if labels is None else list(labels)
         if len(set(given)) < len(given):
-            raise ParameterError("labels names a class twice.")
+            raise ParameterError("labels lists the same class twice. List each class once.")
         known, true_index = recode_labels(truth, given, "y_true")
         known, predicted_index = recode_labels(as_vector(y_pred, "y_pred", len(truth)), known, "y_pred")
         refuse_many_classes(len(known), "y_true with y_pred")
-        counts = tally(true_index, predicted_index, len(known), row_weights(sample_weight, len(truth)))
-        shown = np.argsort(encode_labels(np.array(known, object))[1]) if labels is None else np.arange(len(given))
-        return cls(counts[np.ix_(shown, shown)], [known[k] for k in shown])
+        counts = confusion_counts(true_index, predicted_index, len(known), row_weights(sample_weight, len(truth)))
+        order = np.argsort(encode_labels(np.array(known, object))[1]) if labels is None else np.arange(len(given))
+        return cls(counts[np.ix_(order, order)], [known[k] for k in order])
 
     @classmethod
     def of_counts(cls, *, tp: float, fp: float, fn: float, tn: float) -> Self:
-        """From the true and false positives and negatives."""
+        """Build a two-class matrix from the numbers of true and false positives and negatives."""
         return cls(np.array([[tn, fp], [fn, tp]]), ["negative", "positive"])
 
     @property
     def support(self) -> Array:
-        """The rows, or the weight, of each true class."""
+        """The number of rows, or their total weight, in each true class."""
         return self.counts.sum(axis=1)
 
     @property
     def accuracy(self) -> float:
-        """The share of rows on the diagonal."""
+        """The fraction of rows that are classified correctly."""
         return float(ratio(self.counts.trace(dtype=float), self.counts.sum(dtype=float)))
 
     @property
     def error(self) -> float:
-        """The share of rows off it."""
-        return float(ratio(self._mistakes.sum(), self.counts.sum(dtype=float)))
+        """The fraction of rows that are misclassified."""
+        return float(ratio(self._off_diagonal.sum(), self.counts.sum(dtype=float)))
 
     @property
-    def _mistakes(self) -> Floats:
+    def _off_diagonal(self) -> Floats:
         return np.where(np.eye(len(self.counts), dtype=bool), 0.0, self.counts)
 
     @property
     def matthews(self) -> float:
-        """The correlation between the true and the predicted class, in fractions that cannot overflow."""
-        right, missed, false = (list(map(Fraction, each.tolist())) for each in self._outcomes()[[0, 2, 1]])
-        true, predicted = ([a + b for a, b in zip(right, wrong, strict=True)] for wrong in (missed, false))
+        """The Matthews correlation coefficient between the true and the predicted class."""
+        # Exact fractions are used because products of large counts would overflow.
+        tp, fp, fn = (list(map(Fraction, counts.tolist())) for counts in self._one_vs_rest_counts()[:3])
+        true_totals = [a + b for a, b in zip(tp, fn, strict=True)]
+        predicted_totals = [a + b for a, b in zip(tp, fp, strict=True)]
 
-        def spread(first: list[Fraction], second: list[Fraction]) -> Fraction:
-            return sum(first, Fraction()) * sum(second) - sum(a * b for a, b in zip(first, second, strict=True))
+        def dot(first: list[Fraction], second: list[Fraction]) -> Fraction:
+            return sum((a * b for a, b in zip(first, second, strict=True)), Fraction())
 
-        covariance = sum(right) * sum(true) - sum(a * b for a, b in zip(true, predicted, strict=True))
-        variances = spread(true, true) * spread(predicted, predicted)
-        return math.sqrt(covariance**2 / variances) * (-1 if covariance < 0 else 1) if variances else math.nan
+        def variance(totals: list[Fraction]) -> Fraction:
+            return sum(totals, Fraction()) ** 2 - dot(totals, totals)
 
-    def _outcomes(self) -> Floats:
-        """TP, FP, FN and TN of each class against the rest."""
-        mistakes, tp = self._mistakes, self.counts.diagonal().astype(float)
+        covariance = sum(tp) * sum(true_totals) - dot(true_totals, predicted_totals)
+        variance_product = variance(true_totals) * variance(predicted_totals)
+        if not variance_product:
+            return math.nan
+        magnitude = math.sqrt(covariance**2 / variance_product)
+        return -magnitude if covariance < 0 else magnitude
+
+    def _one_vs_rest_counts(self) -> Floats:
+        """Return four rows, TP, FP, FN and TN, with a column for each class against the rest."""
+        mistakes = self._off_diagonal
+        tp = self.counts.diagonal().astype(float)
         fp, fn = mistakes.sum(axis=0), mistakes.sum(axis=1)
         if len(tp) == 2:
             return np.array([tp, fp, fn, tp[::-1]])
         return np.array([tp, fp, fn, (tp.sum() - tp) + np.maximum(mistakes.sum() - fp - fn, 0)])
 
     def by_class(self, name: str) -> Floats:
-        """A rate of each class against the rest."""
-        return RATES[choice("The rate", name, RATES)](*self._outcomes())
+        """Return the named rate for each class against the rest."""
+        return RATES[choice("The rate", name, RATES)](*self._one_vs_rest_counts())
 
     def rate(self, name: str, *, positive: Any = None, average: str | None = "binary") -> Any:
-        """The "sensitivity", "specificity", "ppv", "npv" or "f1". The arguments are those of `sensitivity`."""
+        """Return the rate called `name`: "sensitivity", "specificity", "ppv", "npv" or "f1".
+
+        `positive` and `average` have the same meaning as in `sensitivity`.
+        """
         values = self.by_class(name)
         if average == "binary":
             return float(values[positive_class(self.classes, positive)])
@@ -135,23 +150,25 @@ class Confusion(Summarised):
         if average is None:
             return values
         if choice("average", average, AVERAGES) == "micro":
-            return float(RATES[name](*self._outcomes().sum(axis=1)))
+            return float(RATES[name](*self._one_vs_rest_counts().sum(axis=1)))
         return class_mean(values, self.support, average == "weighted")
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain values for JSON."""
+        """Return the classes and the counts as plain values for JSON."""
         return {"classes": self.classes, "confusion": self.counts.tolist()}
 
     def section(self) -> Section:
+        """Return the matrix as one table of a summary."""
         rows = [[str(label), *row] for label, row in zip(self.classes, self.counts.tolist(), strict=True)]
         return Section("", ["true \\ predicted", *map(str, self.classes)], rows)
 
     def summary(self) -> Summary:
+        """Return the matrix as a printable summary."""
         return Summary("", [self.section()])
 
 
 def positive_class(classes: list[Any], positive: Any) -> int:
-    """The index of the class that is named, or else of the second of two."""
+    """Return the index of the class `positive`. If that is None, the second of two classes is positive."""
     if positive is not None:
         return find_class(classes, positive, "positive")
     if len(classes) != 2:
@@ -160,7 +177,10 @@ def positive_class(classes: list[Any], positive: Any) -> int:
 
 
 def with_both_classes(classes: list[Any], positive: Any) -> list[Any]:
-    """The classes of some rows that may all have had one label, with the other where that is known."""
+    """Add the missing class when the rows all have one label, if that class can be inferred.
+
+    Labels 0 and 1 (or False and True) imply each other. Otherwise the missing class can only be `positive`.
+    """
     if len(classes) != 1:
         return classes
     if classes[0] in (0, 1):
@@ -171,16 +191,18 @@ def with_both_classes(classes: list[Any], positive: Any) -> list[Any]:
 
 
 def confusion_matrix(y_true: Any, y_pred: Any, *, labels: Any = None, sample_weight: Any = None) -> Array:
-    """Count the rows of each true class (in rows) that got each prediction (in columns).
+    """Return the confusion matrix, with the true classes in rows and the predicted classes in columns.
 
-    `Confusion.of` gives the same counts with their labels.
+    `Confusion.of` returns the same counts with their labels.
 
     Parameters
     ----------
     y_true, y_pred : array or series
+        The true and the predicted label of each row.
     labels : list, optional
         The classes to show, in order. By default all that occur, sorted.
     sample_weight : array, optional
+        The weight of each row. By default every row has a weight of 1.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""From probabilities to a class: the most probable, the least costly, or by a threshold."""
+"""Decision rules, which turn probabilities into a class: the most probable, the least costly, or by a threshold."""
 
 import warnings
 from collections.abc import Mapping
@@ -14,73 +14,88 @@ from fastclf.errors import FitError, FitWarning, ParameterError, listing, quote
 from fastclf.metrics.confusion import RATES
 from fastclf.metrics.ranking import Ranking
 
-TIE = 1e-15
-"""Expected losses are equal if they differ by no more than this share of the costs."""
+TIE_TOLERANCE = 1e-15
+"""Expected losses tie if they differ by no more than this fraction of the costs, which allows for rounding."""
 
-WANTS = {"sensitivity": "sensitivity", "specificity": "specificity", "precision": "ppv"}
-"""What a threshold can be chosen to reach, and its name among the rates."""
+TARGET_RATES = {"sensitivity": "sensitivity", "specificity": "specificity", "precision": "ppv"}
+"""The rates that a threshold can be chosen to reach, each with its key in `RATES`."""
 
 
 @dataclass(frozen=True, eq=False)
 class Decision:
-    """With neither a threshold nor losses, the most probable class. Of equals, always the first."""
+    """A rule that turns class probabilities into a predicted class.
+
+    With neither a threshold nor losses, it predicts the most probable class. Of tied classes, the first wins.
+    """
 
     positive: int | None = None
-    """The class that was named as positive."""
+    """The index of the positive class, if one was named or a threshold needs one."""
     threshold: float | None = None
-    """The positive class is chosen from this probability up; below it, the most probable of the others."""
+    """The positive class is predicted at this probability or above. Below it, the most probable other class is."""
     losses: Floats | None = None
-    """``losses[true, predicted]``. The class of least expected loss is chosen."""
+    """The cost matrix, ``losses[true, predicted]``. The class of least expected loss is predicted."""
 
     @classmethod
     def of(cls, classes: list[Any], positive: Any = None, threshold: Any = None, loss: Any = None) -> Self:
-        """From a user's arguments, as `Classifier.set_decision` documents them."""
-        named = None if positive is None else find_class(classes, positive, "positive")
+        """Build the rule from a user's arguments, which `Classifier.set_decision` documents."""
+        positive_index = None if positive is None else find_class(classes, positive, "positive")
         if threshold is not None and loss is not None:
             raise ParameterError("Give a threshold or a loss, but not both: the loss sets the threshold.")
-        plain = cls(named)
+        default_decision = cls(positive_index)
         if threshold is not None:
-            return cls(plain.required_positive(classes), share("threshold", threshold))
-        return plain if loss is None else cls(named, losses=_loss_matrix(loss, classes, plain))
+            return cls(default_decision.required_positive(classes), share("threshold", threshold))
+        return (
+            default_decision
+            if loss is None
+            else cls(positive_index, losses=_loss_matrix(loss, classes, default_decision))
+        )
 
     def positive_among(self, classes: list[Any]) -> int | None:
-        """The class that was named, or else the second of two."""
+        """Return the index of the positive class: the one that was named, or the second of two, or else None."""
         return 1 if self.positive is None and len(classes) == 2 else self.positive
 
     def required_positive(self, classes: list[Any]) -> int:
+        """Return the index of the positive class, or raise an error that asks the user to name one."""
         if (positive := self.positive_among(classes)) is None:
             raise ParameterError(f"Name the positive class: one of {listing(classes)}.")
         return positive
 
     def decide(self, probabilities: Floats) -> Integers:
-        """Each row's index among the classes."""
+        """Return the index of each row's predicted class."""
         if self.losses is not None:
             expected = np.einsum("it,tp->ip", probabilities, self.losses)
-            rounding = TIE * np.einsum("it,t->i", probabilities, np.abs(self.losses).max(axis=1))
-            return (expected <= (expected.min(axis=1) + rounding)[:, None]).argmax(axis=1)
+            tolerance = TIE_TOLERANCE * np.einsum("it,t->i", probabilities, np.abs(self.losses).max(axis=1))
+            return (expected <= (expected.min(axis=1) + tolerance)[:, None]).argmax(axis=1)
         if self.threshold is not None:
-            ranks = probabilities.copy()
-            ranks[:, self.positive] = np.where(ranks[:, self.positive] >= self.threshold, 2, -1)
-            return ranks.argmax(axis=1)
+            priorities = probabilities.copy()
+            priorities[:, self.positive] = np.where(priorities[:, self.positive] >= self.threshold, 2, -1)
+            return priorities.argmax(axis=1)
         if probabilities.shape[1] == 2:  # ten times as fast as argmax
             return (probabilities[:, 1] > probabilities[:, 0]).astype(np.intp)
         return probabilities.argmax(axis=1)
 
     def turning_point(self, k: int, n_classes: int) -> float | None:
-        """The probability of a class at which it starts to be chosen, where one number says that."""
+        """Return the probability at which class `k` starts to be predicted, or None if there is no single one."""
         if self.threshold is not None:
-            return self.threshold if k == self.positive else 1 - self.threshold if n_classes == 2 else None
+            if k == self.positive:
+                return self.threshold
+            return 1 - self.threshold if n_classes == 2 else None
         if n_classes > 2:
             return None
         losses = 1 - np.eye(2) if self.losses is None else self.losses
-        false_alarm, miss = losses[1 - k, k] - losses[1 - k, 1 - k], losses[k, 1 - k] - losses[k, k]
-        return float(false_alarm / (false_alarm + miss)) if min(false_alarm, miss) >= 0 < false_alarm + miss else None
+        fp_cost = losses[1 - k, k] - losses[1 - k, 1 - k]
+        fn_cost = losses[k, 1 - k] - losses[k, k]
+        if min(fp_cost, fn_cost) >= 0 and fp_cost + fn_cost > 0:
+            return float(fp_cost / (fp_cost + fn_cost))
+        return None
 
     @property
     def is_plain(self) -> bool:
+        """Whether the rule simply predicts the most probable class."""
         return self.threshold is None and self.losses is None
 
     def describe(self, classes: list[Any]) -> str:
+        """Return a phrase that says which class is predicted."""
         if self.is_plain:
             return "the most probable class"
         k = self.positive_among(classes)
@@ -92,22 +107,28 @@ class Decision:
         return f"the class of least expected loss: {quote(classes[k])} above a probability of {point:.6g}"
 
     def as_dict(self) -> dict[str, Any]:
-        """As the model file holds it."""
-        rule = "most probable" if self.is_plain else "threshold" if self.losses is None else "least loss"
+        """Return the rule in the form in which a model file stores it."""
+        if self.is_plain:
+            rule = "most probable"
+        elif self.losses is None:
+            rule = "threshold"
+        else:
+            rule = "least loss"
         losses = None if self.losses is None else self.losses.tolist()
         given = {"rule": rule, "positive": self.positive, "threshold": self.threshold, "losses": losses}
         return {name: value for name, value in given.items() if value is not None}
 
 
-def _loss_matrix(loss: Any, classes: list[Any], plain: Decision) -> Floats:
+def _loss_matrix(loss: Any, classes: list[Any], default_decision: Decision) -> Floats:
+    """Convert a user's `loss`, a table or a dict, to a matrix with the true classes in rows."""
     size = len(classes)
     if hasattr(loss, "columns") and hasattr(loss, "stack") and list(loss.columns) != list(range(size)):
-        loss = loss.stack().to_dict()  # a pandas table, by its labels
+        loss = loss.stack().to_dict()  # A pandas DataFrame is read by its row and column labels.
     try:
         if isinstance(loss, Mapping):
             losses: Floats = 1 - np.eye(size)
             for key, cost in loss.items():
-                losses[_cells(key, classes, plain)] = cost
+                losses[_loss_cells(key, classes, default_decision)] = cost
         else:
             losses = np.array(loss, float)
     except ParameterError:
@@ -122,10 +143,10 @@ def _loss_matrix(loss: Any, classes: list[Any], plain: Decision) -> Floats:
     return losses
 
 
-def _cells(key: Any, classes: list[Any], plain: Decision) -> tuple[Any, Any]:
-    """The places in a loss matrix that a key of its dict stands for."""
+def _loss_cells(key: Any, classes: list[Any], default_decision: Decision) -> tuple[Any, Any]:
+    """Return the row and column indices of the loss matrix that a key of a `loss` dict refers to."""
     if isinstance(key, str):
-        k = plain.required_positive(classes)
+        k = default_decision.required_positive(classes)
         others = np.arange(len(classes)) != k
         if key.lower() not in ("fp", "fn"):
             raise ParameterError(f'loss has the key {quote(key)}. Use "fp", "fn" or a pair (true, predicted).')
@@ -134,40 +155,42 @@ def _cells(key: Any, classes: list[Any], plain: Decision) -> tuple[Any, Any]:
     return find_class(classes, true, "loss"), find_class(classes, predicted, "loss")
 
 
-def wanted_rate(wants: Mapping[str, Any]) -> tuple[str, float]:
-    """The one of WANTS that was given, and its value."""
-    given = [(name, share(name, value)) for name, value in wants.items() if value is not None]
+def wanted_rate(targets: Mapping[str, Any]) -> tuple[str, float]:
+    """Return the name and the value of the one target rate that is not None."""
+    given = [(name, share(name, value)) for name, value in targets.items() if value is not None]
     if len(given) != 1:
-        raise ParameterError(f"Give just one of {', '.join(WANTS)}.")
+        raise ParameterError(f"Give exactly one of {', '.join(TARGET_RATES)}.")
     return given[0]
 
 
-def threshold_reaching(ranking: Ranking, name: str, wanted: float) -> tuple[float, dict[str, float]]:
-    """The highest threshold that has a sensitivity, or the most sensitive that has a specificity or a precision.
+def threshold_reaching(ranking: Ranking, name: str, target: float) -> tuple[float, dict[str, float]]:
+    """Find a threshold at which the rate called `name` is at least `target`.
 
-    With it come all the WANTS there.
+    For sensitivity this is the highest such threshold. For specificity or precision it is the one with the greatest
+    sensitivity. Return the threshold, and the value there of each of `TARGET_RATES`.
     """
     positives, negatives = ranking.positive_weight, ranking.negative_weight
     if not (positives and negatives):
-        raise FitError("A threshold can only be chosen on rows of which some are positive and some are not.")
+        raise FitError("A threshold can only be chosen on data that has both positive and negative rows.")
 
-    def rate(want: str, tp: Any, fp: Any) -> Any:
-        return RATES[WANTS[want]](tp, fp, positives - tp, negatives - fp)
+    def rate(rate_name: str, tp: Any, fp: Any) -> Any:
+        return RATES[TARGET_RATES[rate_name]](tp, fp, positives - tp, negatives - fp)
 
-    candidates, highest_rate = [], -np.inf
+    candidates = []  # the best threshold of each band of scores, with its true and false positives
+    highest_rate = -np.inf
     for thresholds, tp, fp in (cuts for cuts in ranking.cuts_by_band() if len(cuts.thresholds)):
         rates = rate(name, tp, fp)
         highest_rate = max(highest_rate, rates.max())
-        if len(reaching := np.flatnonzero(rates >= wanted)):
+        if len(reaching := np.flatnonzero(rates >= target)):
             best = reaching[0 if name == "sensitivity" else tp[reaching].argmax()]
             candidates.append((thresholds[best], tp[best], fp[best]))
     if not candidates:
-        raise FitError(f"No threshold reaches a {name} of {wanted:g} here; the most is {highest_rate:.4g}.")
-    threshold, tp, fp = candidates[0] if name == "sensitivity" else max(candidates, key=lambda each: each[1])
+        raise FitError(f"No threshold reaches a {name} of {target:g} here; the most is {highest_rate:.4g}.")
+    threshold, tp, fp = candidates[0] if name == "sensitivity" else max(candidates, key=lambda candidate: candidate[1])
     if fp == negatives and tp == positives:
         message = (
-            f"Only a threshold that predicts every row as positive reaches a {name} of {wanted:g}. "
+            f"Only a threshold that predicts every row as positive reaches a {name} of {target:g}. "
             "Finer probabilities may help: a larger K, a smaller or smoothed tree, or another model."
         )
         warnings.warn(message, FitWarning, stacklevel=4)
-    return float(threshold), {want: float(rate(want, tp, fp)) for want in WANTS}
+    return float(threshold), {rate_name: float(rate(rate_name, tp, fp)) for rate_name in TARGET_RATES}

@@ -1,4 +1,4 @@
-"""Every score of a classifier on some rows, to read, print or plot."""
+"""The result of evaluating a classifier: all its metrics on some rows, to read, print or plot."""
 
 import math
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from fastclf.core.arrays import Floats
 from fastclf.data.labels import find_class
 from fastclf.display.summary import Section, Summarised, Summary, for_json
 from fastclf.errors import ParameterError, quote
-from fastclf.metrics.confusion import AVERAGES, Confusion
+from fastclf.metrics.confusion import Confusion
 from fastclf.metrics.decision import Decision
 from fastclf.metrics.names import BY_CLASS, LABELS, LONG_LABELS, OVERALL, TABLE_KEYS, Requirement, ScoreName
 from fastclf.metrics.ranking import Calibration, Cuts
@@ -19,56 +19,64 @@ MAX_PRINTED_CLASSES = 40
 
 
 class Curves(NamedTuple):
-    """Of one class against the rest, at enough thresholds for a plot."""
+    """The data for the curves of one class against the rest, at enough thresholds for a plot."""
 
     cuts: Cuts
     calibration: Calibration
 
 
-def figure(value: float) -> str:
-    """A score as it is shown."""
+def format_score(value: float) -> str:
+    """Format a score with four decimals, or as "undefined" if it is NaN."""
     return "undefined" if math.isnan(value) else f"{value:.4f}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Summarised):
-    """What `evaluate` found. Print it, show it in a notebook, or pass it to a plot.
+    """The metrics that `evaluate` computed. Print it, show it in a notebook, or pass it to a plot.
 
-    Every score is an attribute, such as `accuracy`, `auc` or `macro_f1`, and `score` takes any by name.
-    An undefined one is NaN.
+    Every metric is an attribute, such as `accuracy`, `auc` or `macro_f1`, and `score` looks one up by name.
+    An undefined metric is NaN.
     """
 
     rows: int
+    """The number of rows that were scored."""
     table: Confusion
+    """The confusion matrix with its labels."""
     decision: Decision
+    """The rule that turned the probabilities into predicted classes."""
     positive_index: int | None
+    """The index of the positive class in `classes`, or None if there is no positive class."""
     scores: dict[str, float]
+    """The overall metrics, the positive class's metrics and the averages over classes, by name."""
     by_class: dict[str, Floats]
-    """Each score of each of `classes` against the rest."""
+    """By metric name, the one-vs-rest value for each of `classes`."""
     auc_interval: tuple[float, float] | None
-    """DeLong's, at 95%, if there is a positive class."""
+    """DeLong's 95% confidence interval for the AUC, or None if there is no positive class."""
     curves: list[Curves]
-    """For each class of the model."""
+    """The data for plotting each of the model's classes against the rest."""
     unit: str = "rows"
-    """What `rows` counts."""
+    """What `rows` counts, such as "rows" or "tokens"."""
 
     @property
     def classes(self) -> list[Any]:
-        """The model's classes, and then any true label that is none of them."""
+        """The model's classes, followed by any true labels that the model does not know."""
         return self.table.classes
 
     @property
     def confusion(self) -> list[list[float]]:
-        """True classes in rows and predicted ones in columns, in the order of `classes`."""
+        """The confusion matrix, with true classes in rows and predicted ones in columns, in the order of `classes`."""
         return self.table.counts.tolist()
 
     @property
     def positive(self) -> Any:
-        """The class that was named, or else the second of two."""
+        """The label of the positive class: the one that was named, or the second of two, or else None."""
         return None if self.positive_index is None else self.classes[self.positive_index]
 
     def score(self, name: str) -> float:
-        """Such as "auc", "macro_f1" or "recall[spam]". With no positive class, "f1" is the macro average."""
+        """Return a metric by name, such as "auc", "macro_f1" or "recall[spam]".
+
+        If there is no positive class, a per-class name such as "f1" gives the macro average.
+        """
         parsed = ScoreName.parse(name)
         if parsed.label is not None:
             return float(self.by_class[parsed.base][find_class(self.classes, parsed.label, "The score")])
@@ -80,18 +88,20 @@ class Evaluation(Summarised):
         raise AttributeError(f"An Evaluation has no attribute {name!r}.")
 
     def shortfalls(self, *requirements: str) -> list[str]:
-        """A phrase for each requirement, such as "auc>=0.9", that is not met."""
-        found = [(wanted, self.score(str(wanted.score))) for wanted in map(Requirement.parse, requirements)]
-        if self.decision.losses is None and any(wanted.score.base == "loss" for wanted, _ in found):
+        """Return a description of each requirement, such as "auc>=0.9", that is not met."""
+        results = [
+            (requirement, self.score(str(requirement.score))) for requirement in map(Requirement.parse, requirements)
+        ]
+        if self.decision.losses is None and any(requirement.score.base == "loss" for requirement, _ in results):
             raise ParameterError("There are no costs here, and so no loss to require. Give some, or require error.")
         return [
-            f"{wanted} is not met: it is {'undefined' if math.isnan(value) else repr(value)}"
-            for wanted, value in found
-            if not wanted.is_met_by(value)
+            f"{requirement} is not met: it is {'undefined' if math.isnan(value) else repr(value)}"
+            for requirement, value in results
+            if not requirement.is_met_by(value)
         ]
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain values for JSON, in which an undefined score is None."""
+        """Return plain values for JSON, in which an undefined score is None."""
         per_class = [
             {"class": label, "support": support, **{name: values[k].item() for name, values in self.by_class.items()}}
             for k, (label, support) in enumerate(zip(self.classes, self.table.support.tolist(), strict=True))
@@ -99,27 +109,33 @@ class Evaluation(Summarised):
         binary = {"positive": self.positive, "auc_interval": self.auc_interval} if self.auc_interval else {}
         rest = {"classes": self.classes, "confusion": self.confusion, "per_class": per_class}
         decision = self.decision.as_dict()
-        decision |= {"positive": self.classes[decision["positive"]]} if "positive" in decision else {}
+        if "positive" in decision:
+            decision["positive"] = self.classes[decision["positive"]]
         return for_json({"rows": self.rows, **self.scores, **binary, **rest, "decision": decision})
 
     def headline(self, labels: Mapping[str, str] = TABLE_KEYS) -> dict[str, str]:
         """Return the overall scores and those of the positive class, as text. `labels` renames them."""
         names = [name for name in OVERALL if name != "loss" or self.decision.losses is not None]
-        names += BY_CLASS if self.auc_interval else ()
-        return {labels.get(name, name): figure(self.scores[name]) for name in names}
+        if self.auc_interval:
+            names += BY_CLASS
+        return {labels.get(name, name): format_score(self.scores[name]) for name in names}
 
     def class_section(self) -> Section:
+        """Return the table of each class's metrics, with their macro and weighted averages."""
         supports = zip(self.classes, self.table.support.tolist(), strict=True)
         rows = [
-            [str(label), support, *(figure(self.by_class[name][k]) for name in BY_CLASS)]
+            [str(label), support, *(format_score(self.by_class[name][k]) for name in BY_CLASS)]
             for k, (label, support) in enumerate(supports)
         ]
-        for average in AVERAGES[:2]:
-            rows.append([f"({average} average)", "", *(figure(self.scores[f"{average}_{name}"]) for name in BY_CLASS)])
-        keys, labels = (["class", self.unit, *map(names.get, BY_CLASS, BY_CLASS)] for names in (TABLE_KEYS, LABELS))
+        for average in ("macro", "weighted"):
+            averages = [format_score(self.scores[f"{average}_{name}"]) for name in BY_CLASS]
+            rows.append([f"({average} average)", "", *averages])
+        keys = ["class", self.unit, *(TABLE_KEYS.get(name, name) for name in BY_CLASS)]
+        labels = ["class", self.unit, *(LABELS.get(name, name) for name in BY_CLASS)]
         return Section("", keys, rows, labels)
 
     def notes(self) -> list[str]:
+        """Return the sentences that are printed below the tables."""
         rule = self.decision.describe(self.classes[: len(self.curves)])
         notes = [f"Predictions are {rule}."] if self.unit == "rows" else []
         if self.auc_interval and not math.isnan(self.auc_interval[0]):
@@ -131,10 +147,12 @@ class Evaluation(Summarised):
         return notes
 
     def summary(self) -> Summary:
-        title = f"{self.rows:,} {self.unit}" + (
-            f"; the positive class is {quote(self.positive)}" if self.auc_interval else ""
-        )
-        sections, notes = [Section("", ["score", "value"], list(self.headline(LONG_LABELS).items()))], self.notes()
+        """Return the overall metrics, the confusion matrix and the per-class metrics as a printable summary."""
+        title = f"{self.rows:,} {self.unit}"
+        if self.auc_interval:
+            title += f"; the positive class is {quote(self.positive)}"
+        sections = [Section("", ["score", "value"], list(self.headline(LONG_LABELS).items()))]
+        notes = self.notes()
         if len(self.classes) <= MAX_PRINTED_CLASSES:
             sections.append(self.table.section())
         else:

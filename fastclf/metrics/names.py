@@ -1,4 +1,4 @@
-"""The scores by name: what `--require` and `--score` accept."""
+"""The names of the metrics, and the parsing of what `--require` and `--score` accept."""
 
 import operator
 import re
@@ -9,8 +9,11 @@ from fastclf.errors import ParameterError, quote
 from fastclf.metrics.confusion import AVERAGES, RATES
 
 OVERALL = "accuracy", "error", "matthews", "log_loss", "brier", "loss"
+"""The metrics that describe all the classes together."""
 AREAS = "auc", "average_precision"
+"""The areas under curves, which need the scores to be sorted."""
 BY_CLASS = *RATES, *AREAS
+"""The metrics that have a value for each class against the rest."""
 LOWER_IS_BETTER = "error", "log_loss", "brier", "loss"
 
 TABLE_KEYS = {
@@ -24,7 +27,7 @@ TABLE_KEYS = {
 """The keys of scores in the JSON of a summary, where they differ from the scores' names. They never change."""
 
 LABELS = TABLE_KEYS | {"sensitivity": "recall", "ppv": "precision", "matthews": "MCC"}
-"""What a column of a table calls each score."""
+"""The label of each score in a table's header, where it differs from the score's name."""
 
 LONG_LABELS = LABELS | {
     "sensitivity": "recall (sensitivity)",
@@ -35,7 +38,7 @@ LONG_LABELS = LABELS | {
     "auc": "ROC AUC",
     "average_precision": "average precision",
 }
-"""The same, where there is room."""
+"""Fuller labels, for where there is room for them."""
 
 _ALIASES = {
     "recall": "sensitivity",
@@ -50,15 +53,21 @@ _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": ope
 
 
 class ScoreName(NamedTuple):
-    """Without an average or a label, a class's score is the positive class's, or else the macro average."""
+    """The parsed name of a metric.
+
+    With no average and no label, a per-class metric refers to the positive class or, if there is none, to the macro
+    average.
+    """
 
     base: str
+    """The metric itself: one of `OVERALL` or `BY_CLASS`."""
     average: str | None = None
     label: str | None = None
+    """The class that is named in square brackets."""
 
     @classmethod
     def parse(cls, text: str) -> "ScoreName":
-        """From the likes of ``auc``, ``Log-Loss``, ``macro_f1`` and ``recall[spam]``."""
+        """Parse a name such as ``auc``, ``Log-Loss``, ``macro_f1`` or ``recall[spam]``."""
         name, _, label = str(text).strip().partition("[")
         name = re.sub(r"[ -]", "_", name.strip().lower())
         words = _ALIASES.get(name, name).split("_")
@@ -74,7 +83,7 @@ class ScoreName(NamedTuple):
 
 
 class Requirement(NamedTuple):
-    """A quality gate."""
+    """A bound that a metric must meet, such as ``auc>=0.9``."""
 
     score: ScoreName
     comparison: str
@@ -88,7 +97,7 @@ class Requirement(NamedTuple):
         return cls(ScoreName.parse(parts[1]), parts[2], float(parts[3]) / (100 if parts[4] else 1))
 
     def is_met_by(self, value: float) -> bool:
-        """An undefined score meets nothing."""
+        """Return whether a value meets the bound. NaN never does."""
         return bool(_COMPARISONS[self.comparison](value, self.bound))
 
     def __str__(self) -> str:

@@ -1,6 +1,7 @@
-"""Each class's scores in order. Every curve, and every area under one, is read from these two lists.
+"""The sorted scores of the positive and the negative rows, from which every curve and area is computed.
 
-The lists are cut into bands of scores, of which only one need be in memory. Rows that fit in memory are one band.
+The scores are divided into ranges, called bands, so that only one band need be in memory at a time. Rows that fit in
+memory form a single band. Without sample weights, each row has a weight of 1.
 """
 
 import math
@@ -21,11 +22,14 @@ from fastclf.kernels.threads import map_blocks
 from fastclf.metrics.ratios import ratio
 
 ROW_WORK = 16
-"""In cells, so that a block's ranks stay in the cache."""
+"""The row width, in table cells, that `map_blocks` is told. It keeps a block's ranks small enough for the cache."""
 
 
 class Cuts(NamedTuple):
-    """What each threshold, from the highest down, would call positive: the rows that score that or more."""
+    """The true and false positives at each threshold, from the highest threshold down.
+
+    A row is predicted positive if its score is at least the threshold.
+    """
 
     thresholds: Array
     true_positives: Array
@@ -33,180 +37,207 @@ class Cuts(NamedTuple):
 
 
 class Calibration(NamedTuple):
-    """For each bin of probability that holds a row."""
+    """A calibration curve, with one entry for each probability bin that is not empty."""
 
     predicted: Floats
-    """The mean probability."""
+    """The mean predicted probability."""
     observed: Floats
-    """The share that is positive."""
+    """The fraction of the rows that are positive."""
     weights: Floats
-    """The rows, or their weight."""
+    """The number of rows, or their total weight."""
 
 
 @dataclass(frozen=True, eq=False)
-class Side(PicklesFieldsOnly):
-    """One class's scores in one band, ascending."""
+class ClassScores(PicklesFieldsOnly):
+    """The scores of one class in one band, in ascending order."""
 
     scores: Array
     weights: Array | None
     n_rows: int
-    """More than the scores, if one of those stands for many rows that tie."""
+    """The number of rows. It exceeds the number of scores when one score stands for many tied rows."""
     weight_above: float = 0
-    """Of the class's rows in higher bands."""
+    """The total weight of this class's rows in higher bands."""
 
     @cached_property
     def _weight_from(self) -> Floats:
         assert self.weights is not None
         return np.append(self.weights[::-1].cumsum()[::-1], 0) + self.weight_above
 
-    def weight_from(self, places: Integers | int) -> Array:
-        """Of the scores at each place, after it, and in higher bands."""
+    def weight_from(self, indices: Integers | int) -> Array:
+        """Return the total weight of the scores from each index onwards, including those in higher bands."""
         if self.weights is None:
-            return np.subtract(len(self.scores) + self.weight_above, places)
-        return self._weight_from[places]
+            return np.subtract(len(self.scores) + self.weight_above, indices)
+        return self._weight_from[indices]
 
-    def at_least(self, thresholds: Array) -> Array:
-        """The weight of the scores that reach each of some ascending thresholds."""
+    def weight_at_least(self, thresholds: Array) -> Array:
+        """Return the total weight of the scores at or above each threshold. The thresholds must be ascending."""
         return self.weight_from(ranks_among(thresholds, self.scores)[0])
 
-    def twice_above(self, scores: Array) -> Array:
-        """Twice the weight above each of some ascending scores, a tie counting half."""
+    def twice_weight_above(self, scores: Array) -> Array:
+        """Return twice the weight above each of the given ascending scores, with a tie counting as half.
+
+        Doubling keeps the result an exact integer when there are no weights.
+        """
         below, not_above = ranks_among(scores, self.scores)
         return self.weight_from(below) + self.weight_from(not_above)
 
     def sum(self, function: Callable[[Array], Array], rows: slice = slice(None)) -> float:
-        """The weighted sum of a function of the scores. It is exact if it is of whole numbers."""
-        scores, weights = self.scores[rows], None if self.weights is None else self.weights[rows]
+        """Return the weighted sum of a function of the scores. A sum of integers is exact."""
+        scores = self.scores[rows]
+        weights = None if self.weights is None else self.weights[rows]
 
-        def of_block(block: slice) -> float:
+        def block_sum(block: slice) -> float:
             values = function(scores[block])
             return (values if weights is None else values * weights[block]).sum().item()
 
-        return sum(map_blocks(of_block, len(scores), ROW_WORK))
+        return sum(map_blocks(block_sum, len(scores), ROW_WORK))
 
 
 class Band(NamedTuple):
     """The rows whose scores lie in one range."""
 
-    positives: Side
-    negatives: Side
+    positives: ClassScores
+    negatives: ClassScores
 
     @classmethod
     def of(cls, is_positive: Booleans, scores: Array, weights: Floats | None = None) -> Self:
+        """Split rows by class and sort each class by score. Rows with a weight of 0 are dropped."""
         dtype = np.promote_types(scores.dtype, {"f": "f4", "u": "u8"}.get(scores.dtype.kind, "i8"))
         scores = np.require(scores, dtype, ["C", "W"])  # Numba would compile again for other flags
         if weights is None:
-            sides = [Side(own, None, len(own)) for own in sorted_by_class(is_positive, scores)]
+            by_class = [ClassScores(own, None, len(own)) for own in sorted_by_class(is_positive, scores)]
         else:
             chosen = (np.flatnonzero(own & (weights > 0)) for own in (is_positive, ~is_positive))
             orders = (rows[scores[rows].argsort(kind="stable")] for rows in chosen)
-            sides = [Side(scores[order], weights[order], len(order)) for order in orders]
-        if any(np.isnan(side.scores[-1:]).any() for side in sides):
+            by_class = [ClassScores(scores[order], weights[order], len(order)) for order in orders]
+        # NaN sorts last, so only the last score of each class needs checking.
+        if any(np.isnan(class_scores.scores[-1:]).any() for class_scores in by_class):
             raise DataError("scores must be numbers, with no missing values.", row=int(np.isnan(scores).argmax()))
-        return cls(*sides)
+        return cls(*by_class)
 
     def cuts(self, positive_scores: Array, negative_scores: Array) -> Cuts:
-        """At each distinct one of some of the band's scores."""
+        """Return the true and false positives at each distinct one of the given scores, which lie in this band."""
         merged = np.sort(np.concatenate([positive_scores, negative_scores]), kind="stable")
         thresholds = merged[np.append(merged[1:] != merged[:-1], True)[: len(merged)]]
-        return Cuts(thresholds[::-1], *(side.at_least(thresholds)[::-1] for side in self))
+        return Cuts(thresholds[::-1], *(class_scores.weight_at_least(thresholds)[::-1] for class_scores in self))
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
+    """All the rows of a two-class problem, sorted by score."""
+
     bands: Iterable[Band]
-    """From the highest scores down. They can be read again and again."""
+    """The bands from the highest scores down. They can be iterated over more than once."""
     positive_weight: float
     negative_weight: float
     n_rows: tuple[int, int]
-    """Of each of the two classes."""
+    """The number of positive rows and the number of negative rows."""
     is_weighted: bool
 
     @classmethod
     def of(cls, is_positive: Booleans, scores: Array, weights: Floats | None = None) -> Self:
+        """Sort rows in memory, as a single band."""
         positives, negatives = band = Band.of(is_positive, scores, weights)
         totals = positives.weight_from(0).item(), negatives.weight_from(0).item()
         return cls([band], *totals, (positives.n_rows, negatives.n_rows), is_weighted=weights is not None)
 
-    def _sum(self, function: Callable[[Side, Side], float]) -> float:
+    def _sum(self, function: Callable[[ClassScores, ClassScores], float]) -> float:
         """Add up a function of each band's positives and negatives."""
         return sum(function(*band) for band in self.bands)
 
     @cached_property
     def auc(self) -> float:
-        """From exact counts of pairs. The shorter list is ranked within the longer."""
+        """The area under the ROC curve, from exact counts of (positive, negative) pairs."""
         if not (self.positive_weight and self.negative_weight):
             return math.nan
-        if self.is_weighted:  # in fractions, as a product of weights could overflow
+        if self.is_weighted:  # Divide as we go, because a product of weights could overflow.
 
-            def fractions_won(positives: Side, negatives: Side) -> float:
-                return negatives.sum(lambda scores: positives.twice_above(scores) / self.positive_weight)
+            def fractions_won(positives: ClassScores, negatives: ClassScores) -> float:
+                return negatives.sum(lambda scores: positives.twice_weight_above(scores) / self.positive_weight)
 
             return min(1.0, self._sum(fractions_won) / (2 * self.negative_weight))
+        # It is faster to look up the smaller class's scores among those of the larger class.
         twice_pairs = 2 * self.positive_weight * self.negative_weight
         if self.positive_weight < self.negative_weight:
-            twice_lost = self._sum(lambda positives, negatives: positives.sum(negatives.twice_above))
+            twice_lost = self._sum(lambda positives, negatives: positives.sum(negatives.twice_weight_above))
             return (twice_pairs - twice_lost) / twice_pairs
-        return self._sum(lambda positives, negatives: negatives.sum(positives.twice_above)) / twice_pairs
+        return self._sum(lambda positives, negatives: negatives.sum(positives.twice_weight_above)) / twice_pairs
 
     def auc_interval(self, level: float = 0.95) -> tuple[float, float]:
-        """DeLong's: the variance of each row's share of the other class that outscores it, over its class's rows."""
+        """Return DeLong's confidence interval for the AUC.
+
+        For each row, take the fraction of the other class that scores higher. The variance of the AUC is the sum, over
+        the two classes, of the variance of those fractions divided by the size of the class.
+        """
         n_positives, n_negatives = self.positive_weight, self.negative_weight
         if min(n_positives, n_negatives) <= 1:
             return math.nan, math.nan
 
-        def variance(own: Side, n_own: float, other: Side, n_other: float, mean: float) -> float:
-            squares = own.sum(lambda scores: np.square(other.twice_above(scores) / (2 * n_other) - mean))
+        def variance(own: ClassScores, n_own: float, other: ClassScores, n_other: float, mean: float) -> float:
+            squares = own.sum(lambda scores: np.square(other.twice_weight_above(scores) / (2 * n_other) - mean))
             return squares / (n_own - 1) / n_own
 
-        def of_band(positives: Side, negatives: Side) -> float:
-            of_negatives = variance(negatives, n_negatives, positives, n_positives, auc)
-            return of_negatives + variance(positives, n_positives, negatives, n_negatives, 1 - auc)
+        def band_sum(positives: ClassScores, negatives: ClassScores) -> float:
+            negatives_variance = variance(negatives, n_negatives, positives, n_positives, auc)
+            return negatives_variance + variance(positives, n_positives, negatives, n_negatives, 1 - auc)
 
         auc = self.auc
-        margin = NormalDist().inv_cdf((1 + level) / 2) * math.sqrt(self._sum(of_band))
+        margin = NormalDist().inv_cdf((1 + level) / 2) * math.sqrt(self._sum(band_sum))
         return max(0.0, auc - margin), min(1.0, auc + margin)
 
     @cached_property
     def average_precision(self) -> float:
         """The mean, over the positive rows, of the precision at their score."""
 
-        def of_band(positives: Side, negatives: Side) -> float:
+        def band_sum(positives: ClassScores, negatives: ClassScores) -> float:
             def precision(scores: Array) -> Floats:
-                found = positives.at_least(scores)
-                return found / (found + negatives.at_least(scores))
+                true_positives = positives.weight_at_least(scores)
+                return true_positives / (true_positives + negatives.weight_at_least(scores))
 
             return positives.sum(precision)
 
-        return float(ratio(self._sum(of_band), self.positive_weight))
+        return float(ratio(self._sum(band_sum), self.positive_weight))
 
-    def cuts_by_band(self, most: int | None = None) -> Iterator[Cuts]:
-        """At every distinct score or, for a plot, at no more than `most` of each class's, evenly by rank."""
+    def cuts_by_band(self, max_per_class: int | None = None) -> Iterator[Cuts]:
+        """Yield each band's true and false positives, with every distinct score as a threshold.
+
+        For a plot, `max_per_class` limits the thresholds to that many scores of each class, evenly spaced by rank.
+        """
         n_below = list(self.n_rows)
         for band in self.bands:
             chosen = []
-            for k, side in enumerate(band):
-                n_below[k] -= side.n_rows
-                if most and self.n_rows[k] > most:
-                    ranks = np.linspace(0, self.n_rows[k] - 1, most).astype(int) - n_below[k]
-                    chosen.append(side.scores.take(ranks[(ranks >= 0) & (ranks < side.n_rows)], mode="clip"))
+            for k, class_scores in enumerate(band):
+                n_below[k] -= class_scores.n_rows
+                if max_per_class and self.n_rows[k] > max_per_class:
+                    ranks = np.linspace(0, self.n_rows[k] - 1, max_per_class).astype(int) - n_below[k]
+                    chosen.append(
+                        class_scores.scores.take(ranks[(ranks >= 0) & (ranks < class_scores.n_rows)], mode="clip")
+                    )
                 else:
-                    chosen.append(side.scores)
+                    chosen.append(class_scores.scores)
             yield band.cuts(*chosen)
 
-    def cuts(self, most: int | None = None) -> Cuts:
-        """As `cuts_by_band`, all together."""
-        first, *others = self.cuts_by_band(most)
+    def cuts(self, max_per_class: int | None = None) -> Cuts:
+        """Return the results of `cuts_by_band`, concatenated."""
+        first, *others = self.cuts_by_band(max_per_class)
         return Cuts(*map(np.concatenate, zip(first, *others, strict=True))) if others else first
 
     def calibration(self, n_bins: int = 10) -> Calibration:
-        """Over bins of equal width, each of which includes its upper end."""
+        """Return the calibration curve over bins of equal width, each of which includes its upper edge."""
 
-        def by_bin(side: Side) -> Floats:
-            ends = [0, *side.scores.searchsorted(np.linspace(0, 1, n_bins + 1)[1:-1], "right"), len(side.scores)]
-            return np.array([[side.sum(f, slice(*bin_)) for bin_ in pairwise(ends)] for f in (np.ones_like, np.abs)])
+        def by_bin(class_scores: ClassScores) -> Floats:
+            inner_edges = np.linspace(0, 1, n_bins + 1)[1:-1]
+            ends = [0, *class_scores.scores.searchsorted(inner_edges, "right"), len(class_scores.scores)]
+            bins = [slice(start, stop) for start, stop in pairwise(ends)]
+            bin_weights = [class_scores.sum(np.ones_like, rows) for rows in bins]
+            probability_sums = [class_scores.sum(np.abs, rows) for rows in bins]
+            return np.array([bin_weights, probability_sums])
 
         positive, negative = np.sum([list(map(by_bin, band)) for band in self.bands], axis=0)
         weights, sums = positive + negative
-        filled = weights > 0
-        return Calibration(sums[filled] / weights[filled], positive[0, filled] / weights[filled], weights[filled])
+        is_nonempty = weights > 0
+        return Calibration(
+            predicted=sums[is_nonempty] / weights[is_nonempty],
+            observed=positive[0, is_nonempty] / weights[is_nonempty],
+            weights=weights[is_nonempty],
+        )

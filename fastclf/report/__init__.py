@@ -1,4 +1,4 @@
-"""Plots, and a page of them. They need the extra ``plot``."""
+"""Plots of evaluations and decision regions, and an HTML report. They need the ``plot`` extra."""
 
 from fastclf.core.extras import needing
 

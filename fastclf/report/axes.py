@@ -1,4 +1,4 @@
-"""What the plots share: their axes, their colours, and users' words kept as plain text."""
+"""Axes, colours, labels and legends that all the plots share."""
 
 from typing import Any
 
@@ -7,36 +7,40 @@ from matplotlib.axes import Axes
 
 from fastclf.errors import printable
 
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
-"""For any text that holds a user's words. Matplotlib would take ``$5-$10`` for a formula."""
+PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""Options for any text that comes from the user's data. Without them, Matplotlib reads ``$5-$10`` as a formula."""
 
-GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": ":", "linewidth": 1}
+GUIDE_LINE: dict[str, Any] = {"color": "0.6", "linestyle": ":", "linewidth": 1}
+"""The style of a reference line, such as the diagonal of a ROC plot."""
 
 
 def axes_or_new(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
-    from matplotlib import pyplot  # only now, as it may start a window system
+    from matplotlib import pyplot  # Imported late, because it may start a GUI backend.
 
     return pyplot.subplots(layout="constrained")[1]
 
 
-def short(label: object, longest: int = 24) -> str:
+def shorten(label: object, max_length: int = 24) -> str:
+    """Return a label as one line of text, cut to `max_length` characters."""
     text = printable(str(label))
-    return text if len(text) <= longest else f"{text[: longest - 3]}..."
+    return text if len(text) <= max_length else f"{text[: max_length - 3]}..."
 
 
-def class_colours(count: int) -> list[Any]:
-    return [colormaps["tab10"](k) if count <= 10 else colormaps["turbo"]((k + 0.5) / count) for k in range(count)]
+def class_colours(n_classes: int) -> list[Any]:
+    if n_classes <= 10:
+        return [colormaps["tab10"](k) for k in range(n_classes)]
+    return [colormaps["turbo"]((k + 0.5) / n_classes) for k in range(n_classes)]
 
 
 def add_legend(ax: Axes, **options: Any) -> None:
-    """Of all that has been drawn with a label, by us or by the caller."""
+    """Add a legend of everything on the axes that has a label, including what the caller drew."""
     if ax.get_legend_handles_labels()[0]:
         for text in ax.legend(**({"fontsize": "small"} | options)).get_texts():
-            text.update(PLAIN)
+            text.update(PLAIN_TEXT)
 
 
-def entry(label: object) -> str:
-    """A label for a legend, which would hide one that starts with an underscore."""
-    return f" {short(label)}"
+def legend_label(label: object) -> str:
+    """Return a shortened label with a leading space, as a legend hides any that starts with an underscore."""
+    return f" {shorten(label)}"

@@ -1,4 +1,4 @@
-"""An evaluation as one HTML page that needs nothing else."""
+"""Write an evaluation as a self-contained HTML page."""
 
 import base64
 import io
@@ -46,13 +46,18 @@ _CURVES = [
 def write_report(
     path: str | PathLike[str], evaluation: Evaluation, model: Any = None, *, title: str = "Evaluation"
 ) -> None:
-    """Write the scores, their plots and the model's summary as one offline page.
+    """Write the metrics, their plots and the model's summary as one HTML page that works offline.
 
     Parameters
     ----------
+    path : str or path
+        The file to write.
     evaluation : Evaluation
-        From ``model.evaluate(X, y)`` or `fastclf.metrics.evaluate`.
+        The result of ``model.evaluate(X, y)`` or `fastclf.metrics.evaluate`.
     model : fitted estimator, optional
+        A model whose summary is added to the page.
+    title : str, default="Evaluation"
+        The page's title and heading.
 
     Examples
     --------
@@ -71,11 +76,11 @@ def write_report(
         subtitle=evaluation.summary().title,
         headline=evaluation.headline(LONG_LABELS),
         notes=evaluation.notes(),
-        confusion=_picture(scores.plot_confusion, evaluation, (9, 8.5) if is_wide else (4.8, 4)),
+        confusion=_svg_data_url(scores.plot_confusion, evaluation, (9, 8.5) if is_wide else (4.8, 4)),
         is_wide=is_wide,
         counts=Summary("", [evaluation.table.section()]),
         by_class=Summary("", [evaluation.class_section()]),
-        curves=[(_picture(plot, evaluation, (5.2, 4.1)), name, caption) for plot, name, caption in _CURVES],
+        curves=[(_svg_data_url(plot, evaluation, (5.2, 4.1)), name, caption) for plot, name, caption in _CURVES],
         model=model.summary() if hasattr(model, "summary") else None,
         version=fastclf.__version__,
     )
@@ -83,8 +88,8 @@ def write_report(
         stream.write(page.encode(errors="backslashreplace"))
 
 
-def _picture(plot: Callable[..., Any], evaluation: Evaluation, inches: tuple[float, float]) -> str:
-    """As the address of an image, in which no script could run."""
+def _svg_data_url(plot: Callable[..., Any], evaluation: Evaluation, inches: tuple[float, float]) -> str:
+    """Draw a plot and return it as an SVG data URL. A browser runs no script in an SVG that is shown as an image."""
     svg = io.BytesIO()
     with style.context(_STYLE, after_reset=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")

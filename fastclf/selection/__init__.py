@@ -1,1 +1,1 @@
-"""Choose a model: folds, a comparison of the families, and the tuning of one."""
+"""Model selection: cross-validation folds, model comparison and hyperparameter tuning."""

@@ -1,4 +1,4 @@
-"""Every family on the same folds."""
+"""Compare models by cross-validation on the same folds."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,21 +16,28 @@ from fastclf.selection.leaderboard import BASELINE, Leaderboard, Trial
 from fastclf.selection.trials import Progress, run_trials
 
 MAX_IDENTIFIER_LEVELS = 500
+"""By default, LDA and QDA are skipped if a column that looks like an identifier has more levels than this."""
 
 
-def candidate(model: Any, kinds: Mapping[str, Any]) -> tuple[str, Any]:
-    """A name and an unfitted estimator, from a family's name or an estimator. It gets those `kinds` that it takes."""
+def named_estimator(model: Any, column_types: Mapping[str, Any]) -> tuple[str, Any]:
+    """Return a display name and an unfitted estimator, given a model's name or an estimator.
+
+    `column_types` holds `categorical_features` and `text_features`. Each is set if the estimator has that parameter.
+    """
     estimator = preset(model) if isinstance(model, str) else model
     if not (hasattr(estimator, "predict_proba") and hasattr(estimator, "get_params")) or isinstance(estimator, type):
         raise ParameterError(f"{quote(model)} is neither a model's name nor a classifier that gives probabilities.")
     estimator = clone(estimator)
-    estimator.set_params(**{k: v for k, v in kinds.items() if v is not None and k in estimator.get_params()})
+    estimator.set_params(**{k: v for k, v in column_types.items() if v is not None and k in estimator.get_params()})
     entry = entry_of(estimator)
     return (entry and entry.short_name) or type(estimator).__name__, estimator
 
 
-def _skip_covariances_of_identifiers(trials: Mapping[str, Trial], columns: Sequence[ColumnFacts]) -> None:
-    """LDA and QDA take time with the cube of the levels, and could learn nothing from an identifier's."""
+def _skip_discriminants_for_identifiers(trials: Mapping[str, Trial], columns: Sequence[ColumnFacts]) -> None:
+    """Mark LDA and QDA as failed if an identifier column has many levels.
+
+    Their time grows with the cube of the number of levels, and they could learn nothing from an identifier.
+    """
     for column in columns:
         if column.looks_like_identifier and (column.levels or 0) > MAX_IDENTIFIER_LEVELS:
             for name in trials.keys() & {"lda", "qda"}:
@@ -57,34 +64,42 @@ def compare(
     text_features: Any = None,
     progress: Progress | None = None,
 ) -> Leaderboard:
-    """Score every family on the same held-out rows, beside a baseline that answers with the commonest class.
+    """Cross-validate several models on the same folds, beside a baseline that predicts the most frequent class.
 
-    Each fold learns its own levels, means and scales. A model that fails shows its reason and is not ranked.
+    Each fold learns its own category levels, means and scales, so nothing leaks from its validation rows. A model that
+    fails is listed with the reason, and is not ranked.
 
     Parameters
     ----------
     X : array, table, path or `fastclf.scan`
+        The features. Files are read into memory.
     y : array, series, or the name of a column of `X`
+        The class labels.
     models : list or dict, optional
-        Families by name ("logistic", "knn", "lda", "qda", "naive-bayes", "tree"), with the command line's
-        defaults; or classifiers of any library. A dict gives them names. By default, every family.
+        Model names ("logistic", "knn", "lda", "qda", "naive-bayes", "tree"), which get the command line's defaults,
+        or classifiers from any library. The keys of a dict name the results. By default, all the named models.
     score : str, optional
-        What ranks them: any name that `Evaluation.score` takes. By default "accuracy", or "loss" if one is given.
+        The metric that ranks the models: any name that `Evaluation.score` takes. By default "accuracy", or "loss" if
+        `loss` is given.
     folds : int, scikit-learn splitter, or list of (train, test) rows, default=5
-        Stratified, unless `groups` or `time` is given.
+        The number of cross-validation folds, or the splits themselves. A number gives stratified folds, unless
+        `groups` or `time` is given.
     groups : array, series or column name, optional
-        A group's rows are held out together. A column that is named is not learned from.
+        The group of each row. A group's rows stay in one fold. A column named here is not used as a feature.
     time : array, series or column name, optional
-        Numbers or dates. Each fold learns from the periods before the one that it holds out.
+        The time of each row, as numbers or dates. Each fold trains on the periods before its validation period.
     seed : int, default=0
+        The seed for shuffling rows or groups into folds.
     positive, loss : optional
-        As in `set_decision`. The best estimator keeps them.
+        The positive class and the costs of mistakes, in the forms that `set_decision` takes. The best estimator
+        keeps them.
     sample_weight : array, series or column name, optional
-        For both fitting and scoring.
+        The weight of each row, for both fitting and scoring.
     categorical_features, text_features : list, optional
-        Passed to each model. With text, the default models are those that read it.
+        The columns to treat as categories or as text, which are passed to each model. With `text_features`, the
+        default models are those that accept text.
     progress : function, optional
-        Called with a description and the share that is done.
+        It is called with a description of the current step and the fraction of the work that is done.
 
     Examples
     --------
@@ -95,20 +110,28 @@ def compare(
     >>> board.best_estimator.predict([[5.0, 3.4, 1.5, 0.2]]).tolist()
     [0]
     """
-    kinds = {"categorical_features": categorical_features, "text_features": text_features}
-    able = [name for name in PRESETS if text_features is None or preset(name).accepts_text]
-    given = able if models is None else [models] if isinstance(models, str) else models
+    column_types = {"categorical_features": categorical_features, "text_features": text_features}
+    default_models = [name for name in PRESETS if text_features is None or preset(name).accepts_text]
+    if models is None:
+        given = default_models
+    elif isinstance(models, str):
+        given = [models]
+    else:
+        given = models
+    keyed_models = given.items() if isinstance(given, Mapping) else ((None, model) for model in given)
     trials: dict[str, Trial] = {}
-    for key, model in given.items() if isinstance(given, Mapping) else ((None, model) for model in given):
-        name, estimator = candidate(model, kinds)
-        name = name if key is None else str(key)
-        name = f"{name} ({len(trials) + 1})" if name in trials or name == BASELINE else name
+    for key, model in keyed_models:
+        name, estimator = named_estimator(model, column_types)
+        if key is not None:
+            name = str(key)
+        if name in trials or name == BASELINE:
+            name = f"{name} ({len(trials) + 1})"
         trials[name] = Trial(name, estimator)
     if not trials:
         raise ParameterError("models is empty.")
-    split = Folds.of(X, y, sample_weight, folds, groups, time, seed, kinds)
-    columns = split.warn_of_suspects(kinds)
+    cv = Folds.of(X, y, sample_weight, folds=folds, groups=groups, time=time, seed=seed, column_types=column_types)
+    columns = cv.warn_of_suspect_columns(column_types)
     if models is None:
-        _skip_covariances_of_identifiers(trials, columns)
-    decision = Decision.of(split.classes.tolist(), positive, loss=loss)
-    return run_trials(list(trials.values()), split, decision, [score, "accuracy", "auc", "log_loss"], progress)
+        _skip_discriminants_for_identifiers(trials, columns)
+    decision = Decision.of(cv.classes.tolist(), positive, loss=loss)
+    return run_trials(list(trials.values()), cv, decision, [score, "accuracy", "auc", "log_loss"], progress)

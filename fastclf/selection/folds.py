@@ -1,4 +1,4 @@
-"""Split labelled rows into those to learn from and those to hold out."""
+"""Split labelled rows into cross-validation folds: stratified, by group or by time."""
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -33,30 +33,35 @@ from fastclf.estimators.out_of_core import is_out_of_core, with_series_as_column
 from fastclf.models.inspection import ColumnFacts
 
 MAX_BALANCED_GROUPS = 2_000
-"""Balancing the classes group by group is slow, and among more groups than this chance does as well."""
+"""The most groups that are stratified by class. That is slow, and with more groups a random split is as balanced."""
 
 Split = tuple[Integers, Integers]
+"""The indices of a fold's training rows and of its validation rows."""
 
 
 class Part(NamedTuple):
-    """Some of the rows, parsed but not yet encoded, so that each fold learns its own levels."""
+    """A subset of the rows, parsed but not yet encoded, so that each fold learns its own category levels."""
 
     frame: Frame
     y: Array
     truth: Integers
-    """Each label's index among all the classes."""
+    """The index of each row's label among all the classes."""
     weights: Floats | None
     all_native_rows: Callable[[], Rows]
-    """Gives the whole table in a form that other libraries take."""
+    """A function that returns the whole table in a form that other libraries accept."""
     rows: Integers | None = None
-    """Where these are among all."""
+    """The indices of these rows in the whole table, or None if this is the whole table."""
 
     def take(self, rows: Integers) -> "Part":
         weights = None if self.weights is None else self.weights[rows]
         return Part(self.frame.take(rows), self.y[rows], self.truth[rows], weights, self.all_native_rows, rows)
 
     def rows_for(self, estimator: Any) -> Rows:
-        """Return the rows as an estimator takes them. Another library's, or a user's basis, gets the user's table."""
+        """Return the features in the form that an estimator accepts.
+
+        A fastclf estimator gets the parsed frame. Another library's estimator, or one with a user-defined basis, gets
+        the user's own type of table.
+        """
         basis = getattr(estimator, "basis", None)
         if isinstance(estimator, Estimator) and (basis is None or isinstance(basis, Estimator)):
             return self.frame
@@ -73,12 +78,14 @@ class Part(NamedTuple):
 
     @contextmanager
     def reporting_rows(self) -> Iterator[None]:
-        """Within the block, an error about one of these rows gives its line, or its number among all the rows."""
+        """Within the block, make an error about a row give its line in the file, or its index in the whole table."""
         with renumbering(self.rows), self.frame.locating():
             yield
 
 
 class Fold(NamedTuple):
+    """The training rows and the validation rows of one fold, with the classes of the whole table."""
+
     train: Part
     test: Part
     classes: Array
@@ -86,10 +93,14 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True)
 class Folds:
+    """A table and its cross-validation splits. Iterating over it yields each `Fold`."""
+
     whole: Part
+    """All the rows, from which each fold takes its own."""
     classes: Array
     splits: list[Split]
     description: str
+    """A phrase for titles, such as "5 stratified folds"."""
     frame: Frame
     """The rows as they were given."""
 
@@ -103,22 +114,27 @@ class Folds:
         groups: Any,
         time: Any,
         seed: int,
-        kinds: Mapping[str, Any] | None = None,
+        column_types: Mapping[str, Any] | None = None,
     ) -> Self:
-        """With the arguments of `compare`. `kinds` has its `categorical_features` and `text_features`."""
+        """Split a table into folds. The parameters have the same meaning as in `compare`.
+
+        `column_types` holds the `categorical_features` and `text_features` arguments.
+        """
         if groups is not None and time is not None:
-            raise ParameterError("Folds go by groups or by time, but not by both.")
+            raise ParameterError("Folds can be split by groups or by time, but not by both.")
         arguments = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
-        frame, values = split_columns(_in_memory(X, arguments, kinds or {}), arguments)
+        frame, values = split_columns(_in_memory(X, arguments, column_types or {}), arguments)
         with frame.locating():
             return cls._of_frame(frame, values, folds, seed)
 
     @classmethod
     def _of_frame(cls, frame: Frame, values: Mapping[str, Any], folds: Any, seed: int) -> Self:
         groups, time = values["groups"], values["time"]
-        keys: Any = None
-        if groups is not None or time is not None:
-            keys = as_vector(*((time, "time") if groups is None else (groups, "groups")), len(frame))
+        keys: Any = None  # each row's group or time
+        if groups is not None:
+            keys = as_vector(groups, "groups", len(frame))
+        elif time is not None:
+            keys = as_vector(time, "time", len(frame))
         classes, truth = encode_labels(as_vector(values["y"], "y", len(frame)))
         refuse_many_classes(len(classes), "y")
         if len(classes) < 2:
@@ -130,45 +146,45 @@ class Folds:
             splits = [(np.asarray(train), np.asarray(test)) for train, test in folds]
             description = f"{len(splits)} given folds"
         elif hasattr(folds, "split"):
-            splits, description = (
-                list(
-                    folds.split(
-                        native(), truth, keys if keys is None or isinstance(keys, np.ndarray) else keys.to_numpy()
-                    )
-                ),
-                type(folds).__name__,
-            )
+            key_array = keys if keys is None or isinstance(keys, np.ndarray) else keys.to_numpy()
+            splits = list(folds.split(native(), truth, key_array))
+            description = type(folds).__name__
         else:
-            n_folds, seed = count("folds", folds, least=2), count("seed", seed, least=0)
+            n_folds = count("folds", folds, least=2)
+            seed = count("seed", seed, least=0)
             if time is not None:
-                splits, kind = _by_time(keys, n_folds), "folds by time"
+                splits = _by_time(keys, n_folds)
+                description = f"{n_folds} folds by time"
             elif groups is not None:
-                splits, kind = _by_group(keys, truth, n_folds, seed), "folds by group"
+                splits = _by_group(keys, truth, n_folds, seed)
+                description = f"{n_folds} folds by group"
             else:
-                splits, kind = _stratified(truth, classes, n_folds, seed), "stratified folds"
-            description = f"{n_folds} {kind}"
+                splits = _stratified(truth, classes, n_folds, seed)
+                description = f"{n_folds} stratified folds"
         weights = row_weights(values["sample_weight"], len(truth))
-        return cls(
-            Part(with_string_types(frame), classes[truth], truth, weights, native), classes, splits, description, frame
-        )
+        whole = Part(with_string_types(frame), y=classes[truth], truth=truth, weights=weights, all_native_rows=native)
+        return cls(whole=whole, classes=classes, splits=splits, description=description, frame=frame)
 
-    def warn_of_suspects(self, kinds: Mapping[str, Any]) -> Sequence[ColumnFacts]:
-        """Warn of columns that would make every model look better than it is, and return what is known of all."""
-        with suppress(DataError):  # each model will say what it cannot read
-            found = inspect(self.frame, self.whole.truth, **kinds)
-            for message in found.warnings:
+    def warn_of_suspect_columns(self, column_types: Mapping[str, Any]) -> Sequence[ColumnFacts]:
+        """Warn of columns that would inflate every model's score, as leakage does. Return the facts of all columns."""
+        with suppress(DataError):  # Each model will report for itself what it cannot read.
+            inspection = inspect(self.frame, self.whole.truth, **column_types)
+            for message in inspection.warnings:
                 warnings.warn(message, DataWarning, stacklevel=3)
-            return found.columns
+            return inspection.columns
         return []
 
     def __iter__(self) -> Iterator[Fold]:
-        """A fold's rows are copied only when its turn comes."""
+        """Yield the folds one at a time, so that a fold's rows are copied only when they are needed."""
         for train, test in self.splits:
             yield Fold(self.whole.take(train), self.whole.take(test), self.classes)
 
 
 class _NativeRows:
-    """Gives a frame's rows for other libraries. They are made at the first call, as most comparisons need none."""
+    """A callable that returns a frame's rows in a form that other libraries accept.
+
+    It converts them on the first call, because most comparisons never need them.
+    """
 
     def __init__(self, frame: Frame) -> None:
         self._frame = frame
@@ -181,8 +197,8 @@ class _NativeRows:
         return self._rows
 
 
-def _in_memory(X: Rows, arguments: dict[str, Any], kinds: Mapping[str, Any]) -> Rows:
-    """Read files or a Dask data frame into memory. Arguments that are Dask series become names."""
+def _in_memory(X: Rows, arguments: dict[str, Any], column_types: Mapping[str, Any]) -> Rows:
+    """Read files or a Dask data frame into memory. Dask series in `arguments` are replaced by column names."""
     if not is_out_of_core(X):
         return X
     from fastclf.batch.column_roles import ColumnRequest
@@ -190,27 +206,31 @@ def _in_memory(X: Rows, arguments: dict[str, Any], kinds: Mapping[str, Any]) -> 
 
     X, named = with_series_as_columns(X, arguments)
     arguments.update(named)
-    return read_frame(X, ColumnRequest.of(named, schema_options=lambda *_: kinds, requires_memory="Cross-validation"))
+    return read_frame(
+        X, ColumnRequest.of(named, schema_options=lambda *_: column_types, requires_memory="Cross-validation")
+    )
 
 
 def _stratified(truth: Integers, classes: Array, n_folds: int, seed: int) -> list[Split]:
+    """Return shuffled splits that keep the class proportions in each fold."""
     sizes = np.bincount(truth)
     if sizes.max() < n_folds:
         raise DataError(f"No class has as many rows as the {n_folds} folds. Use fewer folds, or more rows.")
     if (sizes < n_folds).any():
         message = f"Class(es) {listing(classes[sizes < n_folds].tolist())} have fewer rows than the {n_folds} folds."
         warnings.warn(message, DataWarning, stacklevel=4)
-    with warnings.catch_warnings(action="ignore"):  # scikit-learn would say the same, without the names
+    with warnings.catch_warnings(action="ignore"):  # scikit-learn's own warning would not name the classes.
         return list(StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(truth, truth))
 
 
 def _by_group(groups: Values, truth: Integers, n_folds: int, seed: int) -> list[Split]:
+    """Return splits that keep each group in one fold, and are stratified by class where that is practical."""
     factors = factorize(groups)
     distinct, indices = factors.distinct, factors.indices
-    # In an order of their own, so that the folds do not depend on how a library happens to number them.
+    # Number the groups in sorted order, so that the folds do not depend on how a library happens to number them.
     keys = np.unique(np.array(list(map(repr, distinct)), object), return_inverse=True)[1][indices]
-    if None in distinct and (gaps := np.flatnonzero(indices == distinct.index(None))).size:
-        raise DataError("This row has no group. Give it one, or drop it.", row=int(gaps[0]))
+    if None in distinct and (missing_rows := np.flatnonzero(indices == distinct.index(None))).size:
+        raise DataError("This row has no group. Give it one, or drop it.", row=int(missing_rows[0]))
     if (n_groups := len(np.unique(keys))) < n_folds:
         raise DataError(f"There are {n_groups} group(s), which cannot fill {n_folds} folds. Use fewer folds.")
     if n_groups <= MAX_BALANCED_GROUPS and np.bincount(truth).max() >= n_folds:
@@ -222,17 +242,21 @@ def _by_group(groups: Values, truth: Integers, n_folds: int, seed: int) -> list[
 
 
 def _by_time(times: Values, n_folds: int) -> list[Split]:
-    """Each fold learns from all the periods before its own. Rows of one time are never parted."""
-    kind = ColumnType.NUMBER if infer_type(times, "time", NO_OPTIONS).type is ColumnType.NUMBER else ColumnType.DATE
-    moments = as_days(convert(times, Column("time", kind))[0])
-    for row in np.flatnonzero(np.isnan(moments))[:1]:
-        raise DataError("This row has no time. Give it one, or drop it.", row=int(row))
-    _, ranks, sizes = np.unique(moments, return_inverse=True, return_counts=True)
+    """Return splits that each validate on one period and train on all earlier ones. Equal times stay together."""
+    column_type = (
+        ColumnType.NUMBER if infer_type(times, "time", NO_OPTIONS).type is ColumnType.NUMBER else ColumnType.DATE
+    )
+    time_values = as_days(convert(times, Column("time", column_type))[0])
+    is_missing = np.isnan(time_values)
+    if is_missing.any():
+        raise DataError("This row has no time. Give it one, or drop it.", row=int(is_missing.argmax()))
+    _, ranks, sizes = np.unique(time_values, return_inverse=True, return_counts=True)
     if len(sizes) <= n_folds:
-        raise DataError(f"There are {len(sizes)} distinct time(s), but {n_folds} folds need one more than that.")
+        raise DataError(f"There are {len(sizes)} distinct time(s), but {n_folds} folds need {n_folds + 1}.")
+    # Make n_folds + 1 periods of about equal size, each with at least one distinct time.
     starts = [0]
     for i in range(1, n_folds + 1):
-        even = int(np.searchsorted(sizes.cumsum(), i * len(moments) / (n_folds + 1))) + 1
-        starts.append(min(max(even, starts[-1] + 1), len(sizes) - 1 - n_folds + i))
+        even_start = int(np.searchsorted(sizes.cumsum(), i * len(time_values) / (n_folds + 1))) + 1
+        starts.append(min(max(even_start, starts[-1] + 1), len(sizes) - 1 - n_folds + i))
     periods = np.searchsorted(starts, ranks, side="right") - 1
     return [(np.flatnonzero(periods < i), np.flatnonzero(periods == i)) for i in range(1, n_folds + 1)]

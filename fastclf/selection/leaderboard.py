@@ -1,4 +1,4 @@
-"""What each candidate scored on the folds, best first."""
+"""The cross-validation scores of each candidate model, ranked best first."""
 
 import math
 import warnings
@@ -13,49 +13,57 @@ from sklearn.base import clone
 from fastclf.display.summary import Section, Summarised, Summary, for_json
 from fastclf.errors import FitError, FitWarning, quote
 from fastclf.metrics.decision import Decision
-from fastclf.metrics.evaluation import figure
+from fastclf.metrics.evaluation import format_score
 from fastclf.metrics.names import LABELS, LOWER_IS_BETTER, TABLE_KEYS, ScoreName
 from fastclf.selection.folds import Folds
 
 BASELINE = "baseline"
-MAX_SHOWN = 10
+MAX_SHOWN_SETTINGS = 10
+"""The most settings of a grid search that the printed table shows."""
 
 
 @dataclass
 class Trial:
-    """One candidate's results."""
+    """The cross-validation results of one model with one setting of its hyperparameters."""
 
     name: str
+    """The model's name in the leaderboard."""
     estimator: Any
-    """Unfitted, and without `settings`. None for the baseline."""
+    """The unfitted estimator, before `settings` are applied. It is None for the baseline."""
     settings: Mapping[str, Any] = field(default_factory=dict)
+    """The hyperparameter values that this trial sets."""
     scores: dict[str, list[float]] = field(default_factory=dict)
-    """Each score in each fold."""
+    """By metric name, the score in each fold."""
     times: list[float] = field(default_factory=list)
+    """The seconds taken to fit and predict in each fold."""
     warnings: list[str] = field(default_factory=list)
+    """The distinct messages of the warnings that it raised."""
     failure: Exception | None = None
+    """The exception that stopped the trial, if any."""
 
-    def _defined(self, score: str) -> list[float]:
+    def _defined_scores(self, score: str) -> list[float]:
         return [] if self.failure else [value for value in self.scores[score] if not math.isnan(value)]
 
     def mean(self, score: str) -> float:
-        """Over the folds in which the score is defined."""
-        return math.fsum(values) / len(values) if (values := self._defined(score)) else math.nan
+        """Return the mean of a metric over the folds in which it is defined."""
+        return math.fsum(values) / len(values) if (values := self._defined_scores(score)) else math.nan
 
     def n_undefined(self, score: str) -> int:
-        return len(self.scores[score]) - len(self._defined(score))
+        """Return the number of folds in which a metric is undefined."""
+        return len(self.scores[score]) - len(self._defined_scores(score))
 
     def spread(self, score: str) -> float:
-        """The standard deviation among those folds."""
-        return float(np.std(values)) if (values := self._defined(score)) else math.nan
+        """Return the standard deviation of a metric over the folds in which it is defined."""
+        return float(np.std(values)) if (values := self._defined_scores(score)) else math.nan
 
     @property
     def seconds(self) -> float:
-        """To fit and predict in the median fold, which leaves out compiling."""
+        """The median time to fit and predict one fold. The median leaves out the first fold's compilation."""
         return math.nan if self.failure else float(np.median(self.times))
 
     @property
     def reason(self) -> str | None:
+        """The message of the failure, or None if the trial did not fail."""
         return None if self.failure is None else str(self.failure) or type(self.failure).__name__
 
 
@@ -64,30 +72,35 @@ class Leaderboard(Summarised):
     """The result of `compare` or `tune`. Print it, show it in a notebook, or take `best_estimator`."""
 
     trials: list[Trial]
-    """In the order in which they were given."""
+    """Every trial in the order in which it was given, followed by the baseline."""
     score: ScoreName
+    """The metric that ranks the trials."""
     folds: Folds
+    """The rows and their cross-validation splits."""
     decision: Decision
+    """The rule that turned probabilities into predicted classes."""
 
     @property
     def positive(self) -> Any:
-        """The class that was named, or else the second of two."""
+        """The label of the positive class: the one that was named, or the second of two, or else None."""
         classes = self.folds.classes.tolist()
         return None if (k := self.decision.positive_among(classes)) is None else classes[k]
 
     @cached_property
     def ranked(self) -> list[Trial]:
-        """Those that have a score, best first; after any whose score is defined in more folds.
+        """The trials that have a score, best first.
 
-        Of equals the lower log-loss wins, and then the earlier.
+        A trial whose score is undefined in some folds ranks below any whose score is defined in more folds. A tie goes
+        to the lower log-loss, and then to the earlier trial.
         """
-        score, sign = str(self.score), 1 if self.score.base in LOWER_IS_BETTER else -1
+        score = str(self.score)
+        sign = 1 if self.score.base in LOWER_IS_BETTER else -1
         scored = [trial for trial in self.trials if not math.isnan(trial.mean(score))]
         return sorted(scored, key=lambda t: (t.n_undefined(score), round(sign * t.mean(score), 12), t.mean("log_loss")))
 
     @property
     def best(self) -> Trial:
-        """The first of `ranked`, but never the baseline."""
+        """The highest-ranked trial other than the baseline."""
         for trial in self.ranked:
             if trial.estimator is not None:
                 return trial
@@ -95,22 +108,23 @@ class Leaderboard(Summarised):
 
     @cached_property
     def best_estimator(self) -> Any:
-        """The best, fitted again on all the rows."""
+        """The best trial's estimator, refitted on all the rows."""
         model = self.folds.whole.fit(clone(self.best.estimator).set_params(**self.best.settings))
         if hasattr(model, "set_decision"):
             positive = None if self.decision.positive is None else self.positive
             return model.set_decision(positive=positive, loss=self.decision.losses)
         if not self.decision.is_plain:
-            message = f"{self.best.name} is another library's, so its predict ignores the loss by which it was ranked."
+            message = f"{self.best.name} is not a fastclf model, so its predict ignores the loss that ranked it."
             warnings.warn(message, FitWarning, stacklevel=3)
         return model
 
-    def _in_order(self) -> list[tuple[int | None, Trial]]:
+    def _trials_with_ranks(self) -> list[tuple[int | None, Trial]]:
+        """Return (rank, trial) pairs, best first, followed by the unranked trials with a rank of None."""
         ranked = set(map(id, self.ranked))
         return [*enumerate(self.ranked, 1), *((None, trial) for trial in self.trials if id(trial) not in ranked)]
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain values for JSON."""
+        """Return the results as plain values for JSON."""
         score = str(self.score)
         results = [
             {
@@ -126,27 +140,35 @@ class Leaderboard(Summarised):
                 "warnings": trial.warnings,
                 "error": trial.reason,
             }
-            for rank, trial in self._in_order()
+            for rank, trial in self._trials_with_ranks()
         ]
         facts = {"score": score, "rows": len(self.folds.whole.truth), "folds": self.folds.description}
         best = {"best": self.best.name, "best_settings": self.best.settings}
         return for_json({**facts, "positive": self.positive, **best, "results": results})
 
     def summary(self) -> Summary:
-        score, settings = str(self.score), list(self.best.settings)
-        others, shown = [name for name in self.best.scores if name != score], self._in_order()
-        if settings:  # a grid can be long
-            shown = [pair for i, pair in enumerate(shown) if i < MAX_SHOWN or pair[1].estimator is None]
+        """Return the ranked table and its notes as a printable summary."""
+        score = str(self.score)
+        settings = list(self.best.settings)
+        others = [name for name in self.best.scores if name != score]
+        shown = self._trials_with_ranks()
+        if settings:  # A grid can be long, so show only its best settings and the baseline.
+            shown = [pair for i, pair in enumerate(shown) if i < MAX_SHOWN_SETTINGS or pair[1].estimator is None]
         rows = []
         for rank, trial in shown:
-            figures = [trial.mean(score), trial.spread(score), *map(trial.mean, others)]
-            cells = ["-"] * (len(figures) + 1) if trial.failure else [*map(figure, figures), f"{trial.seconds:.3f}"]
+            numbers = [trial.mean(score), trial.spread(score), *map(trial.mean, others)]
+            if trial.failure:
+                cells = ["-"] * (len(numbers) + 1)
+            else:
+                cells = [*map(format_score, numbers), f"{trial.seconds:.3f}"]
             rows.append([str(rank or "-"), trial.name, *(str(trial.settings.get(s, "")) for s in settings), *cells])
         columns = [score, "spread", *others, "seconds"]
-        keys = ["rank", "model", *settings, *map(TABLE_KEYS.get, columns, columns)]
-        labels = ["rank", "model", *settings, *map((LABELS | {"spread": "std. dev."}).get, columns, columns)]
+        keys = ["rank", "model", *settings, *(TABLE_KEYS.get(name, name) for name in columns)]
+        column_labels = LABELS | {"spread": "std. dev."}
+        labels = ["rank", "model", *settings, *(column_labels.get(name, name) for name in columns)]
         title = f"Cross-validation on {self.folds.description} of {len(self.folds.whole.truth):,} rows"
-        title += "" if self.positive is None else f"; the positive class is {quote(self.positive)}"
+        if self.positive is not None:
+            title += f"; the positive class is {quote(self.positive)}"
         return Summary(title, [Section("", keys, rows, labels)], notes=self._notes([t for _, t in shown]))
 
     def _notes(self, shown: list[Trial]) -> list[str]:
@@ -163,6 +185,7 @@ class Leaderboard(Summarised):
             notes.append(
                 f"From rank {ranks[0]} on, {self.score} is undefined in some folds, and is a mean of the others."
             )
+        # Report only the first failure and the first warning of each model.
         failures = {trial.name: trial for trial in reversed(self.trials) if trial.failure}
         for trial in reversed(failures.values()):
             settings = ", ".join(f"{name}={value}" for name, value in trial.settings.items())

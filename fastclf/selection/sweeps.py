@@ -1,4 +1,4 @@
-"""Held-out probabilities under many settings of one estimator, sharing what work its family allows."""
+"""Predict a fold's validation rows under many hyperparameter settings, sharing work where the model allows it."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -23,87 +23,103 @@ Settings = Mapping[str, Any]
 
 
 class Sweep:
-    """One fold, and settings that differ only in the `shared` parameters. This one refits for each."""
+    """Predicts one fold under several settings that differ only in `swept_parameters`.
 
-    shared: ClassVar[tuple[str, ...]] = ()
+    This base class refits the estimator for each setting. Its subclasses share work between the settings.
+    """
+
+    swept_parameters: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, estimator: Any, candidates: Sequence[Settings], fold: Fold) -> None:
-        own = {name: value for name, value in candidates[0].items() if name not in self.shared}
-        self.estimator, self.candidates, self.fold = clone(estimator).set_params(**own), candidates, fold
+        fixed_settings = {name: value for name, value in candidates[0].items() if name not in self.swept_parameters}
+        self.estimator = clone(estimator).set_params(**fixed_settings)
+        self.candidates = candidates
+        self.fold = fold
 
     def probabilities(self, settings: Settings) -> Floats:
-        """With a column for each of the fold's classes, even one that its training rows lack."""
-        model, found = self.fit_and_score(settings)
+        """Return the validation rows' probabilities, with a column even for a class that the training rows lack."""
+        model, predicted = self.fit_and_predict(settings)
         if len(model.classes_) == len(self.fold.classes):
-            return found
-        probabilities = np.zeros((len(found), len(self.fold.classes)))
-        probabilities[:, self.fold.classes.searchsorted(model.classes_)] = found
+            return predicted
+        probabilities = np.zeros((len(predicted), len(self.fold.classes)))
+        probabilities[:, self.fold.classes.searchsorted(model.classes_)] = predicted
         return probabilities
 
-    def fit_and_score(self, settings: Settings) -> tuple[Any, Floats]:
+    def fit_and_predict(self, settings: Settings) -> tuple[Any, Floats]:
+        """Return a model fitted on the training rows, and its probabilities for the validation rows."""
         model = self.fold.train.fit(self.estimator.set_params(**settings))
         with self.fold.test.reporting_rows():
             return model, model.predict_proba(self.fold.test.rows_for(model))
 
-    def _value(self, settings: Settings, name: str) -> Any:
+    def _parameter(self, settings: Settings, name: str) -> Any:
+        """Return a parameter's value from `settings`, or else from the estimator."""
         return settings.get(name, getattr(self.estimator, name))
 
 
-class WarmStarts(Sweep):
-    """Each fit starts from the one before, and ends at the same optimum as a fresh one."""
+class WarmStartSweep(Sweep):
+    """Warm-starts each logistic regression from the previous one. It reaches the same optimum as a fresh fit."""
 
-    shared = "C", "l1_ratio"
+    swept_parameters = "C", "l1_ratio"
 
-    def fit_and_score(self, settings: Settings) -> tuple[Any, Floats]:
-        return super().fit_and_score({**settings, "warm_start": True})
+    def fit_and_predict(self, settings: Settings) -> tuple[Any, Floats]:
+        return super().fit_and_predict({**settings, "warm_start": True})
 
 
-class OneSearch(Sweep):
-    """The K nearest are the first K of a longer list."""
+class NeighbourSweep(Sweep):
+    """Searches once for the largest K, since the K nearest neighbours are the first K of any longer list."""
 
-    shared = "n_neighbors", "weights"
+    swept_parameters = "n_neighbors", "weights"
 
     def __init__(self, estimator: Any, candidates: Sequence[Settings], fold: Fold) -> None:
         super().__init__(estimator, candidates, fold)
-        self._ballots: dict[str, VoteCounter] = {}
+        self._vote_counters: dict[str, VoteCounter] = {}
 
     @cached_property
-    def _found(self) -> tuple[Any, Floats, Integers]:
-        model, ks = self.fold.train.fit(clone(self.estimator).set_params(n_neighbors=1, weights="uniform")), [1]
+    def _search(self) -> tuple[Any, Floats, Integers]:
+        """The fitted model, and the distances and indices of each validation row's neighbours for the largest K."""
+        model = self.fold.train.fit(clone(self.estimator).set_params(n_neighbors=1, weights="uniform"))
+        k_values = [1]
         for settings in self.candidates:
-            with suppress(ParameterError):  # it fails in its own turn
-                ks.append(count("n_neighbors", self._value(settings, "n_neighbors")))
+            with suppress(ParameterError):  # An invalid value is reported when its own trial runs.
+                k_values.append(count("n_neighbors", self._parameter(settings, "n_neighbors")))
         with limit_threads(model.n_jobs), self.fold.test.reporting_rows():
-            longest = max(k for k in ks if k <= len(model.fitted_.model.labels))
-            return model, *model.fitted_.model.nearest(model.fitted_.encode(self.fold.test.rows_for(model)), longest)
+            max_k = max(k for k in k_values if k <= len(model.fitted_.model.labels))
+            return model, *model.fitted_.model.nearest(model.fitted_.encode(self.fold.test.rows_for(model)), max_k)
 
-    def fit_and_score(self, settings: Settings) -> tuple[Any, Floats]:
-        (model, distances, rows), rule = self._found, self._value(settings, "weights")
-        k = count("n_neighbors", self._value(settings, "n_neighbors"))
-        if k > rows.shape[1] or rule not in ("uniform", "distance"):
-            return Sweep(self.estimator, [settings], self.fold).fit_and_score(settings)
-        if rule not in self._ballots:
-            self._ballots[rule] = model.fitted_.model.ballot(distances, rows, rule)
-        return model, self._ballots[rule].shares(k)
+    def fit_and_predict(self, settings: Settings) -> tuple[Any, Floats]:
+        model, distances, rows = self._search
+        weighting = self._parameter(settings, "weights")
+        k = count("n_neighbors", self._parameter(settings, "n_neighbors"))
+        if k > rows.shape[1] or weighting not in ("uniform", "distance"):
+            return Sweep(self.estimator, [settings], self.fold).fit_and_predict(settings)
+        if weighting not in self._vote_counters:
+            self._vote_counters[weighting] = model.fitted_.model.ballot(distances, rows, weighting)
+        return model, self._vote_counters[weighting].shares(k)
 
 
-class OneTree(Sweep):
-    """Every pruned tree is a part of the full one."""
+class PruningSweep(Sweep):
+    """Grows one unpruned tree, since every pruned tree is a subtree of it."""
 
-    shared = ("ccp_alpha",)
+    swept_parameters = ("ccp_alpha",)
 
     @cached_property
-    def _grown(self) -> tuple[Any, Table, Floats]:
+    def _full_tree(self) -> tuple[Any, Table, Floats]:
+        """The unpruned model, the encoded validation rows, and the tree's weakest links for pruning."""
         model = self.fold.train.fit(clone(self.estimator).set_params(ccp_alpha=0.0))
         with self.fold.test.reporting_rows():
             return model, model.fitted_.encode(self.fold.test.rows_for(model)), model.fitted_.model.weakest_links()
 
-    def fit_and_score(self, settings: Settings) -> tuple[Any, Floats]:
-        model, table, links = self._grown
-        alpha = positive("ccp_alpha", self._value(settings, "ccp_alpha"), or_zero=True)
+    def fit_and_predict(self, settings: Settings) -> tuple[Any, Floats]:
+        model, table, links = self._full_tree
+        alpha = positive("ccp_alpha", self._parameter(settings, "ccp_alpha"), or_zero=True)
         return model, model.fitted_.model.pruned(alpha, links).probabilities(table)
 
 
 def sweep_for(estimator: Any) -> type[Sweep]:
-    sweeps = {LogisticRegression: WarmStarts, KNeighborsClassifier: OneSearch, DecisionTreeClassifier: OneTree}
+    """Return the class of sweep that shares the most work for this estimator."""
+    sweeps = {
+        LogisticRegression: WarmStartSweep,
+        KNeighborsClassifier: NeighbourSweep,
+        DecisionTreeClassifier: PruningSweep,
+    }
     return sweeps.get(type(estimator), Sweep)

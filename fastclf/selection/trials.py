@@ -1,4 +1,4 @@
-"""Run candidates on the same folds."""
+"""Cross-validate candidate models on the same folds."""
 
 import time
 import warnings
@@ -18,11 +18,11 @@ from fastclf.selection.leaderboard import BASELINE, Leaderboard, Trial
 from fastclf.selection.sweeps import Sweep, sweep_for
 
 Progress = Callable[[str, float], None]
-"""Told what is being done, and the share that is finished."""
+"""A callback that receives a description of the current step and the fraction of the work that is done."""
 
 
 class _Baseline(Sweep):
-    """Gives every row the training shares of the classes."""
+    """Predicts the class proportions of the training rows for every validation row."""
 
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
@@ -35,21 +35,26 @@ class _Baseline(Sweep):
 def run_trials(
     trials: list[Trial], folds: Folds, decision: Decision, names: Sequence[str | None], progress: Progress | None
 ) -> Leaderboard:
-    """The first of the named scores ranks them; None is the default. If all fail, the first failure is raised."""
-    default, baseline = "accuracy" if decision.losses is None else "loss", Trial(BASELINE, None)
+    """Cross-validate the trials and a baseline, and return their leaderboard.
+
+    `names` lists the metrics to compute. The first ranks the trials, and None stands for the default metric. If every
+    trial fails, the first failure is raised.
+    """
+    default = "accuracy" if decision.losses is None else "loss"
+    baseline = Trial(BASELINE, None)
     scores = list(dict.fromkeys(ScoreName.parse(name or default) for name in names))
-    groups = _sharing_work(trials)
+    groups = _group_by_sweep(trials)
     for i, fold in enumerate(folds):
-        _run(baseline, _Baseline(fold), scores, decision)
-        if baseline.failure:  # the scores themselves are at fault
+        _run_fold(baseline, _Baseline(fold), scores, decision)
+        if baseline.failure:  # The baseline fits nothing, so the requested metrics must be at fault.
             raise baseline.failure
         for j, group in enumerate(groups):
             if progress:
                 progress(f"fold {i + 1}: {group[0].name}", (i + j / len(groups)) / len(folds.splits))
-            if alive := [trial for trial in group if trial.failure is None]:
-                sweep = sweep_for(alive[0].estimator)(alive[0].estimator, [trial.settings for trial in alive], fold)
-                for trial in alive:
-                    _run(trial, sweep, scores, decision)
+            if active := [trial for trial in group if trial.failure is None]:
+                sweep = sweep_for(active[0].estimator)(active[0].estimator, [trial.settings for trial in active], fold)
+                for trial in active:
+                    _run_fold(trial, sweep, scores, decision)
     failures = [trial.failure for trial in trials if trial.failure]
     if len(failures) == len(trials):
         raise failures[0]
@@ -59,16 +64,21 @@ def run_trials(
     return board
 
 
-def _sharing_work(trials: list[Trial]) -> list[list[Trial]]:
+def _group_by_sweep(trials: list[Trial]) -> list[list[Trial]]:
+    """Group the trials that one `Sweep` can serve: those of one model that differ only in its swept parameters."""
     groups = defaultdict(list)
     for trial in trials:
-        shared = sweep_for(trial.estimator).shared
-        groups[trial.name, *(id(value) for name, value in trial.settings.items() if name not in shared)].append(trial)
+        swept_parameters = sweep_for(trial.estimator).swept_parameters
+        groups[
+            trial.name, *(id(value) for name, value in trial.settings.items() if name not in swept_parameters)
+        ].append(trial)
     return list(groups.values())
 
 
-def _run(trial: Trial, sweep: Sweep, scores: Sequence[ScoreName], decision: Decision) -> None:
-    card, test = Scorecard(sweep.fold.classes.tolist(), decision), sweep.fold.test
+def _run_fold(trial: Trial, sweep: Sweep, scores: Sequence[ScoreName], decision: Decision) -> None:
+    """Run a trial on one fold, and record its scores, time, warnings and any failure in the trial."""
+    card = Scorecard(sweep.fold.classes.tolist(), decision)
+    test = sweep.fold.test
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
             started = time.perf_counter()
@@ -79,14 +89,14 @@ def _run(trial: Trial, sweep: Sweep, scores: Sequence[ScoreName], decision: Deci
                 trial.scores.setdefault(str(score), []).append(float(card.score(score)))
         except Exception as error:  # any estimator may be tried, and one that fails must not stop the others
             trial.failure = error
-    said = (str(each.message) for each in caught if not issubclass(each.category, UnseenCategoryWarning))
-    trial.warnings = list(dict.fromkeys([*trial.warnings, *said]))
+    messages = (str(warning.message) for warning in caught if not issubclass(warning.category, UnseenCategoryWarning))
+    trial.warnings = list(dict.fromkeys([*trial.warnings, *messages]))
 
 
 def held_out_scorecard(estimator: Any, folds: Folds, positive: Any) -> Scorecard:
-    """Of every row's probabilities from the fold that did not learn from it."""
+    """Return a scorecard of out-of-fold probabilities, each from a model that was not trained on that row."""
     card = Scorecard(folds.classes.tolist(), Decision(), positive)
-    with warnings.catch_warnings(action="ignore"):  # the fit on all the rows gives its own
+    with warnings.catch_warnings(action="ignore"):  # The fit on all the rows raises its own warnings.
         for fold in folds:
             card.add_indices(fold.test.truth, Sweep(estimator, [{}], fold).probabilities({}), fold.test.weights)
     return card

@@ -1,4 +1,4 @@
-"""One family's settings on the same folds."""
+"""Tune one model's hyperparameters by a cross-validated grid search."""
 
 import math
 from collections.abc import Mapping
@@ -11,15 +11,17 @@ from fastclf.core.arrays import Rows
 from fastclf.errors import ParameterError, quote, suggestion
 from fastclf.metrics.decision import Decision
 from fastclf.registry import entry_of
-from fastclf.selection.compare import candidate
+from fastclf.selection.compare import named_estimator
 from fastclf.selection.folds import Folds
 from fastclf.selection.leaderboard import Leaderboard, Trial
 from fastclf.selection.trials import Progress, run_trials
 
 MAX_SETTINGS = 100_000
+"""The most combinations of hyperparameter values that a grid may have."""
 
 
-def _candidates(estimator: Any, grid: Any) -> list[dict[str, Any]]:
+def _expand_grid(estimator: Any, grid: Any) -> list[dict[str, Any]]:
+    """Validate a grid, and return every combination of its values as a dict of parameters."""
     if not isinstance(grid, Mapping) or not grid:
         raise ParameterError(
             f"Give {type(estimator).__name__} a grid: --grid NAME=VALUES or, in Python, a dict of lists."
@@ -33,8 +35,8 @@ def _candidates(estimator: Any, grid: Any) -> list[dict[str, Any]]:
             raise ParameterError(f"The grid needs a list of values for {quote(name)}.")
     if (size := math.prod(map(len, grid.values()))) > MAX_SETTINGS:
         raise ParameterError(f"The grid has {size:,} settings; the limit is {MAX_SETTINGS:,}. Use fewer values.")
-    columns = [values.tolist() if isinstance(values, np.ndarray) else list(values) for values in grid.values()]
-    return [dict(zip(grid, values, strict=True)) for values in product(*columns)]
+    value_lists = [values.tolist() if isinstance(values, np.ndarray) else list(values) for values in grid.values()]
+    return [dict(zip(grid, values, strict=True)) for values in product(*value_lists)]
 
 
 def tune(
@@ -55,17 +57,31 @@ def tune(
     text_features: Any = None,
     progress: Progress | None = None,
 ) -> Leaderboard:
-    """Score every combination of some settings on the same held-out rows.
+    """Cross-validate every combination of hyperparameter values in a grid, on the same folds.
 
-    The scores are those of plain refits, but a fold searches once for every K, starts each C from the
-    last, and prunes one tree to every `ccp_alpha`.
+    The scores equal those of separate refits, but work is shared within a fold: one neighbour search serves every
+    `n_neighbors`, each `C` is warm-started from the previous one, and one tree is pruned to every `ccp_alpha`.
 
     Parameters
     ----------
+    X : array, table, path or `fastclf.scan`
+        The features. Files are read into memory.
+    y : array, series, or the name of a column of `X`
+        The class labels.
     model : str or classifier, default="logistic"
-        As in `compare`, whose other arguments these are too.
+        A model name that `compare` accepts, or a classifier from any library.
     grid : dict of lists, optional
-        Values by parameter. Each of fastclf's classifiers has a default.
+        The values to try for each parameter. Each of fastclf's classifiers has a default grid.
+    score, positive, loss : optional
+        The metric that ranks the settings, the positive class and the costs of mistakes. See `compare`.
+    folds, groups, time, seed : optional
+        How the rows are split into cross-validation folds. See `compare`.
+    sample_weight : array, series or column name, optional
+        The weight of each row, for both fitting and scoring.
+    categorical_features, text_features : list, optional
+        The columns to treat as categories or as text, which are passed to the model.
+    progress : function, optional
+        It is called with a description of the current step and the fraction of the work that is done.
 
     Examples
     --------
@@ -74,12 +90,12 @@ def tune(
     >>> board.best.settings
     {'n_neighbors': 15}
     """
-    kinds = {"categorical_features": categorical_features, "text_features": text_features}
-    name, estimator = candidate(model, kinds)
+    column_types = {"categorical_features": categorical_features, "text_features": text_features}
+    name, estimator = named_estimator(model, column_types)
     if grid is None and (entry := entry_of(estimator)):
         grid = entry.grid
-    trials = [Trial(name, estimator, settings) for settings in _candidates(estimator, grid)]
-    split = Folds.of(X, y, sample_weight, folds, groups, time, seed, kinds)
-    split.warn_of_suspects(kinds)
-    decision = Decision.of(split.classes.tolist(), positive, loss=loss)
-    return run_trials(trials, split, decision, [score, "log_loss"], progress)
+    trials = [Trial(name, estimator, settings) for settings in _expand_grid(estimator, grid)]
+    cv = Folds.of(X, y, sample_weight, folds=folds, groups=groups, time=time, seed=seed, column_types=column_types)
+    cv.warn_of_suspect_columns(column_types)
+    decision = Decision.of(cv.classes.tolist(), positive, loss=loss)
+    return run_trials(trials, cv, decision, [score, "log_loss"], progress)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn import metrics as peer
+from sklearn import metrics as sklearn_metrics
 
 from fastclf import metrics
 from fastclf.core import spool
@@ -16,31 +16,34 @@ from tests.samples import seeds
 from tests.versions import needs
 
 
-def scored(seed, n_classes):
-    rng, classes = np.random.default_rng(seed), np.array(list("abcd"[:n_classes]))
+def random_predictions(seed, n_classes):
+    """Return 40 true labels, random probabilities with many ties, and the classes."""
+    rng = np.random.default_rng(seed)
+    classes = np.array(list("abcd"[:n_classes]))
     return classes[np.arange(40) % n_classes], rng.multinomial(5, [1 / n_classes] * n_classes, 40) / 5, classes
 
 
 @needs("scikit-learn", "1.7", "has no multiclass Brier score")
 @given(seeds, st.integers(2, 4), st.booleans())
 def test_evaluate_agrees_with_scikit_learn(seed, n_classes, is_weighted):
-    y, probabilities, classes = scored(seed, n_classes)
+    y, probabilities, classes = random_predictions(seed, n_classes)
     weights = {"sample_weight": np.random.default_rng(seed).random(len(y)) if is_weighted else None}
-    result, predicted = metrics.evaluate(y, probabilities, classes, **weights), classes[probabilities.argmax(axis=1)]
+    result = metrics.evaluate(y, probabilities, classes, **weights)
+    predicted = classes[probabilities.argmax(axis=1)]
     scores = probabilities[:, 1] if n_classes == 2 else probabilities
-    np.testing.assert_allclose(result.confusion, peer.confusion_matrix(y, predicted, **weights))
-    assert result.accuracy == pytest.approx(peer.accuracy_score(y, predicted, **weights))
-    assert result.log_loss == pytest.approx(peer.log_loss(y, probabilities, **weights))
-    assert result.brier == pytest.approx(peer.brier_score_loss(y, scores, pos_label="b", **weights))
-    assert result.auc == pytest.approx(peer.roc_auc_score(y, scores, multi_class="ovr", **weights))
-    assert result.weighted_f1 == pytest.approx(peer.f1_score(y, predicted, average="weighted", **weights))
+    np.testing.assert_allclose(result.confusion, sklearn_metrics.confusion_matrix(y, predicted, **weights))
+    assert result.accuracy == pytest.approx(sklearn_metrics.accuracy_score(y, predicted, **weights))
+    assert result.log_loss == pytest.approx(sklearn_metrics.log_loss(y, probabilities, **weights))
+    assert result.brier == pytest.approx(sklearn_metrics.brier_score_loss(y, scores, pos_label="b", **weights))
+    assert result.auc == pytest.approx(sklearn_metrics.roc_auc_score(y, scores, multi_class="ovr", **weights))
+    assert result.weighted_f1 == pytest.approx(sklearn_metrics.f1_score(y, predicted, average="weighted", **weights))
     assert metrics.log_loss(y, probabilities, **weights) == result.log_loss
     assert metrics.brier_score(y, probabilities, **weights) == result.brier
 
 
-def test_chunks_that_wait_on_disk_give_the_scores_of_the_whole(monkeypatch):
+def test_chunks_spilled_to_disk_give_the_same_scores_as_one_table(monkeypatch):
     monkeypatch.setattr(spool, "MEMORY_BYTES", 200)
-    y, probabilities, classes = scored(0, 3)
+    y, probabilities, classes = random_predictions(0, 3)
     card = Scorecard(classes.tolist(), Decision())
     for rows in np.array_split(np.arange(len(y)), 7):
         card.add(y[rows], probabilities[rows])
@@ -78,6 +81,6 @@ def test_a_bad_requirement_is_refused(text):
 
 
 @pytest.mark.parametrize("probabilities", [[0.5, 1.5], [0.5, np.nan], [[0.5, 0.1], [0.5, 0.5]], ["a", "b"], [0.5]])
-def test_what_are_not_probabilities_are_refused(probabilities):
+def test_invalid_probabilities_are_refused(probabilities):
     with pytest.raises(DataError):
         metrics.evaluate([0, 1], probabilities)

@@ -7,7 +7,8 @@ from selenium.webdriver.common.by import By
 
 from tests.samples import mixed_table
 
-LABEL, COLUMN = "<script>document.title = 'ran'</script>", '"><img src=x onerror="document.title = 1">'
+HTML_LABEL = "<script>document.title = 'ran'</script>"
+HTML_COLUMN = '"><img src=x onerror="document.title = 1">'
 
 
 @pytest.fixture(scope="module")
@@ -23,17 +24,17 @@ def browser():
         yield chromium
 
 
-@pytest.mark.parametrize(("family", "n_classes"), [("logistic", 2), ("tree", 3)])
-def test_the_report_is_whole_offline_and_keeps_users_text_as_text(cli, browser, tmp_path, family, n_classes):
+@pytest.mark.parametrize(("model_name", "n_classes"), [("logistic", 2), ("tree", 3)])
+def test_the_report_works_offline_and_escapes_labels_and_column_names(cli, browser, tmp_path, model_name, n_classes):
     X, y = mixed_table(n_classes=n_classes)
-    X.rename(columns={"size": COLUMN}).assign(grade=y.replace("a", LABEL)).to_csv("rows.csv", index=False)
-    cli("fit", "rows.csv", "--target", "grade", "--model", family, "-o", "m.fclf")
+    X.rename(columns={"size": HTML_COLUMN}).assign(grade=y.replace("a", HTML_LABEL)).to_csv("rows.csv", index=False)
+    cli("fit", "rows.csv", "--target", "grade", "--model", model_name, "-o", "m.fclf")
     cli("evaluate", "m.fclf", "rows.csv", "--report", "report.html")
 
     browser.get((tmp_path / "report.html").as_uri())
     assert browser.title == "m.fclf on rows.csv"
-    assert LABEL in browser.find_element(By.ID, "classes").text
-    assert COLUMN in browser.find_element(By.ID, "model").text
+    assert HTML_LABEL in browser.find_element(By.ID, "classes").text
+    assert HTML_COLUMN in browser.find_element(By.ID, "model").text
     assert not browser.find_elements(By.CSS_SELECTOR, "script, link, [onerror]")
     pictures = browser.find_elements(By.TAG_NAME, "img")
     assert len(pictures) == 5

@@ -35,16 +35,17 @@ def test_a_plot_draws_on_the_given_axes_whatever_the_labels(plot, n_classes, ax)
     ax.figure.savefig(io.BytesIO())  # a label that was taken for a formula would fail here
 
 
-def test_the_lines_are_the_curves(ax):
-    y, scores = [0, 0, 1, 0, 1], [0.1, 0.3, 0.3, 0.6, 0.8]
+def test_the_plotted_lines_match_the_roc_curve_and_the_mean_loss(ax):
+    y = [0, 0, 1, 0, 1]
+    scores = [0.1, 0.3, 0.3, 0.6, 0.8]
     result = metrics.evaluate(y, scores, loss={"fn": 3})
     np.testing.assert_allclose(
         report.plot_roc(result, ax).lines[1].get_data(), metrics.roc_curve(y, scores, drop_intermediate=False)[:2]
     )
     ax.clear()
     for threshold, loss in report.plot_loss(result, ax).lines[0].get_xydata():
-        called = np.array(scores) >= threshold
-        assert loss == pytest.approx(np.where(y, 3 * ~called, called).mean())
+        is_predicted_positive = np.array(scores) >= threshold
+        assert loss == pytest.approx(np.where(y, 3 * ~is_predicted_positive, is_predicted_positive).mean())
 
 
 def test_regions_follow_the_model_over_two_named_columns(ax):
@@ -52,7 +53,8 @@ def test_regions_follow_the_model_over_two_named_columns(ax):
     y = X["count"] > 3
     model = fastclf.DecisionTreeClassifier().fit(X, y)
     [image] = report.plot_decision_regions(model, X, y, ax, columns=["count", "size"], resolution=50).images
-    counts, pixels = np.linspace(*image.get_extent()[:2], 50), image.get_array()
+    counts = np.linspace(*image.get_extent()[:2], 50)
+    pixels = image.get_array()
     assert ((pixels != pixels[0, 0]).any(axis=2) == (counts > 3.5)).all()
     with pytest.raises(ParameterError, match="two columns of numbers"):
         report.plot_decision_regions(model, X, y, ax, columns=["count", "colour"])

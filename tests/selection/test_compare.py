@@ -15,9 +15,10 @@ from fastclf.selection.folds import Folds
 from tests.samples import mixed_table
 
 
-def test_every_family_scores_as_a_plain_cross_validation_on_the_same_folds():
+def test_every_model_scores_as_in_scikit_learn_cross_validation_on_the_same_folds():
     X, y = mixed_table()
-    board, folds = fastclf.compare(X, y, seed=3), StratifiedKFold(5, shuffle=True, random_state=3)
+    board = fastclf.compare(X, y, seed=3)
+    folds = StratifiedKFold(5, shuffle=True, random_state=3)
     assert [trial.name for trial in board.trials] == [*PRESETS, "baseline"]
     for trial in board.trials:
         model = preset(trial.name) if trial.name in PRESETS else DummyClassifier()
@@ -37,7 +38,7 @@ def test_any_table_can_name_its_target(convert):
     assert board.best_estimator.fitted_.target == "grade"
 
 
-def test_a_family_that_fails_shows_its_reason_and_is_not_ranked():
+def test_a_model_that_fails_shows_its_reason_and_is_not_ranked():
     board = fastclf.compare(*mixed_table(), {"greedy": fastclf.KNeighborsClassifier(1000), "lda": "lda"})
     assert [trial.name for trial in board.ranked] == ["lda", "baseline"]
     assert "greedy failed" in str(board)
@@ -52,9 +53,11 @@ def test_a_loss_ranks_the_models_and_stays_with_the_best():
     assert board.best_estimator.threshold_ == 0.2
 
 
-def test_a_group_is_never_on_both_sides_and_is_not_learned_from():
+def test_a_group_stays_in_one_fold_and_its_column_is_not_a_feature():
     X, y = mixed_table()
-    folds = Folds.of(X.assign(patient=np.arange(len(y)) % 23), y, None, 4, "patient", None, 0)
+    folds = Folds.of(
+        X.assign(patient=np.arange(len(y)) % 23), y, sample_weight=None, folds=4, groups="patient", time=None, seed=0
+    )
     assert sorted(np.concatenate([test for _, test in folds.splits])) == list(range(len(y)))
     for fold in folds:
         assert not set(fold.train.rows % 23) & set(fold.test.rows % 23)
@@ -64,12 +67,12 @@ def test_a_group_is_never_on_both_sides_and_is_not_learned_from():
 def test_folds_by_time_learn_only_from_the_past():
     X, y = mixed_table()
     days = np.datetime64("2024-01-01") + np.random.default_rng(0).geometric(0.2, len(y))
-    splits = Folds.of(X, y, None, 4, None, days, 0).splits
+    splits = Folds.of(X, y, sample_weight=None, folds=4, groups=None, time=days, seed=0).splits
     assert len(splits) == 4
     assert all(days[train].max() < days[test].min() for train, test in splits)
 
 
-def test_a_class_that_a_fold_never_learns_is_warned_of_and_still_scored():
+def test_a_class_missing_from_a_training_fold_warns_and_is_still_scored():
     X, y = mixed_table()
     y[0] = "aa"
     with pytest.warns(DataWarning, match='"aa"'):

@@ -10,23 +10,24 @@ from tests.samples import mixed_table
 
 
 @pytest.mark.quick_sample(every=7)
-@pytest.mark.parametrize("family", PRESETS)
+@pytest.mark.parametrize("model_name", PRESETS)
 @pytest.mark.parametrize("is_weighted", [False, True])
-def test_tuned_scores_equal_those_of_plain_refits(family, is_weighted):
+def test_tuned_scores_equal_those_of_plain_refits(model_name, is_weighted):
     X, y = mixed_table(n_rows=200)
     X["size"] = X["size"].round()  # so that neighbours tie
-    given = {"folds": 2, "sample_weight": np.arange(len(y)) % 4 if is_weighted else None}
-    trials = fastclf.tune(X, y, family, **given).trials[:-1]
+    options = {"folds": 2, "sample_weight": np.arange(len(y)) % 4 if is_weighted else None}
+    trials = fastclf.tune(X, y, model_name, **options).trials[:-1]
     models = [clone(trial.estimator).set_params(**trial.settings) for trial in trials]
-    for tuned, plain in zip(trials, fastclf.compare(X, y, models, **given).trials, strict=False):
-        assert tuned.scores["accuracy"] == plain.scores["accuracy"]
+    for tuned, refitted in zip(trials, fastclf.compare(X, y, models, **options).trials, strict=False):
+        assert tuned.scores["accuracy"] == refitted.scores["accuracy"]
         assert tuned.scores["log_loss"] == pytest.approx(
-            plain.scores["log_loss"], 1e-5 if family == "logistic" else 1e-12
+            refitted.scores["log_loss"], 1e-5 if model_name == "logistic" else 1e-12
         )
 
 
 def test_every_k_comes_from_one_search_in_each_fold(monkeypatch):
-    searches, nearest = [], KnnModel.nearest
+    searches = []
+    nearest = KnnModel.nearest
     monkeypatch.setattr(KnnModel, "nearest", lambda self, rows, k: searches.append(k) or nearest(self, rows, k))
     fastclf.tune(*mixed_table(), "knn", folds=3)
     assert searches == [50] * 3
