@@ -37,28 +37,41 @@ Size = int | tuple[int, ...] | None
 
 
 def sigmoid(x: ArrayLike) -> Any:
-    """1 / (1 + e^-x), without overflow."""
+    """Return the logistic function 1 / (1 + e^-x), computed without overflow."""
     values = np.asarray(x, np.float64)
-    lesser = np.exp(-np.abs(values))
-    return (np.where(values > 0, 1, lesser) / (1 + lesser))[()]
+    exp_negative_abs = np.exp(-np.abs(values))
+    return (np.where(values > 0, 1, exp_negative_abs) / (1 + exp_negative_abs))[()]
 
 
 def log_softmax(scores: ArrayLike, temperature: float = 1.0, axis: int = -1) -> Floats:
-    """The logarithm of `softmax`, which does not underflow."""
+    """Return the logarithm of `softmax`, computed without underflow."""
     values = np.asarray(scores, np.float64)
-    top, temperature = values.max(axis, keepdims=True), positive("temperature", temperature, or_zero=True)
+    maximum = values.max(axis, keepdims=True)
+    temperature = positive("temperature", temperature, or_zero=True)
     with np.errstate(all="ignore"):
-        gaps = np.where(values == top, 0.0, (values - top) / temperature)
-        others = np.where(gaps == 0, 0, np.exp(gaps)).sum(axis, keepdims=True)
-        return gaps - np.log1p(others + ((gaps == 0).sum(axis, keepdims=True) - 1))
+        shifted = np.where(values == maximum, 0.0, (values - maximum) / temperature)
+        others = np.where(shifted == 0, 0, np.exp(shifted)).sum(axis, keepdims=True)
+        return shifted - np.log1p(others + ((shifted == 0).sum(axis, keepdims=True) - 1))
 
 
 def softmax(scores: ArrayLike, temperature: float = 1.0, axis: int = -1) -> Floats:
-    """e^(score / T), as shares of their sum. At T = 0, or at an infinity, the top scores share all."""
+    """Return e^(score / temperature), normalised to sum to 1.
+
+    Parameters
+    ----------
+    scores : array
+        The scores, which may be infinite.
+    temperature : float, default=1.0
+        A higher value gives more even probabilities. At 0, or if the highest score is infinite, the highest scores
+        divide all the probability equally.
+    axis : int, default=-1
+        The axis along which the probabilities sum to 1.
+    """
     return np.exp(log_softmax(scores, temperature, axis))
 
 
 def is_count(x: Floats) -> Booleans:
+    """Return whether each value is a finite, non-negative whole number."""
     return (x >= 0) & (x == np.floor(x)) & (x < np.inf)
 
 
@@ -69,99 +82,137 @@ def log_factorial(x: Any) -> Floats:
 
 
 def whitening(covariance: Floats) -> Floats:
-    """The lower triangular W for which W x has the identity as its covariance. Units do not affect its accuracy."""
+    """Return the lower triangular matrix W for which W x has the identity as its covariance.
+
+    It factorises the correlation matrix, so the units of the columns do not affect its accuracy.
+    """
     from scipy.linalg import solve_triangular
 
     deviations = np.sqrt(covariance.diagonal())
-    root = np.linalg.cholesky(covariance / deviations / deviations[:, None])
-    return solve_triangular(root, np.diag(1 / deviations), lower=True)
+    cholesky_factor = np.linalg.cholesky(covariance / deviations / deviations[:, None])
+    return solve_triangular(cholesky_factor, np.diag(1 / deviations), lower=True)
 
 
 def log_peak(inverse_deviations: Floats) -> Floats:
-    """The log-density of a Gaussian at its mean. Over a whitening's diagonal, these add up to the whole's."""
+    """Return the log-density at the mean of each univariate Gaussian, given 1 / its standard deviation.
+
+    Applied to the diagonal of a `whitening` matrix, the results sum to the multivariate log-density at the mean.
+    """
     return np.log(inverse_deviations) - np.log(2 * np.pi) / 2
 
 
-def _times_log(x: Floats, p: Any) -> Floats:
-    """x log p, which is 0 where x is."""
+def _xlogy(x: Floats, p: Any) -> Floats:
+    """Return x log p, taken to be 0 wherever x is 0."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(x == 0, 0.0, x * np.log(p))
 
 
-def _where_possible(x: Floats, is_possible: Any, logs: Floats) -> Any:
-    return np.where(is_possible, logs, np.where(np.isnan(x), np.nan, -np.inf))[()]
+def _within_support(x: Floats, in_support: Any, log_probs: Floats) -> Any:
+    """Return `log_probs` inside the distribution's support, and outside it -inf, or NaN where `x` is NaN."""
+    return np.where(in_support, log_probs, np.where(np.isnan(x), np.nan, -np.inf))[()]
 
 
-def _shares(p: ArrayLike) -> Floats:
-    shares = np.array(p, np.float64)
-    if shares.ndim != 1 or not (shares >= 0).all() or not abs(shares.sum() - 1) < 1e-6:
+def _checked_probabilities(p: ArrayLike) -> Floats:
+    probabilities = np.array(p, np.float64)
+    if probabilities.ndim != 1 or not (probabilities >= 0).all() or not abs(probabilities.sum() - 1) < 1e-6:
         raise ParameterError("p must be a list of probabilities that add up to 1.")
-    return shares / shares.sum()
+    return probabilities / probabilities.sum()
 
 
-def _vectors(x: ArrayLike, width: int) -> Floats:
+def _checked_vectors(x: ArrayLike, width: int) -> Floats:
     vectors = np.asarray(x, np.float64)
     if vectors.shape[-1:] != (width,):
         raise DataError(f"Each value must have {width} numbers, but the shape is {vectors.shape}.")
     return vectors
 
 
-def _observed(x: ArrayLike, weights: Any, ndim: int, most: float | None = np.inf) -> tuple[Floats, Floats]:
-    """Checked values to fit, and their weights as shares. They are counts up to `most`, unless that is None."""
+def _checked_sample(x: ArrayLike, weights: Any, ndim: int, max_count: float | None = np.inf) -> tuple[Floats, Floats]:
+    """Validate the data for a fit, and return the values and a weight for each row.
+
+    The values must be counts of at most `max_count` or, if that is None, any finite numbers.
+    """
     values = np.asarray(x, np.float64)
     if values.ndim != ndim or not values.size:
         raise DataError(
             f"x must be a {'list' if ndim == 1 else 'table'} with some values; its shape is {values.shape}."
         )
-    for place in np.argwhere(~np.isfinite(values) if most is None else ~is_count(values) | (values > most)):
-        kind = "finite" if most is None else "a count" if most == np.inf else f"a whole number from 0 to {most}"
-        raise DataError(f"{values[tuple(place)]:g} is not {kind}.", row=int(place[0]))
-    shares = row_weights(1 if weights is None else weights, len(values))
-    if shares is None or not shares.any():
+    if max_count is None:
+        is_invalid = ~np.isfinite(values)
+        expected = "finite"
+    else:
+        is_invalid = ~is_count(values) | (values > max_count)
+        expected = "a count" if max_count == np.inf else f"a whole number from 0 to {max_count}"
+    if is_invalid.any():
+        index = np.argwhere(is_invalid)[0]
+        raise DataError(f"{values[tuple(index)]:g} is not {expected}.", row=int(index[0]))
+    checked_weights = row_weights(1 if weights is None else weights, len(values))
+    if checked_weights is None or not checked_weights.any():
         raise DataError("Every weight is zero.")
-    return values, shares
+    return values, checked_weights
 
 
 class Distribution:
+    """The base class of the distributions. It prints a distribution with its parameters."""
+
     def __repr__(self) -> str:
         parameters = (f"{name}={np.asarray(value).tolist()}" for name, value in vars(self).items() if name[0] != "_")
         return f"{type(self).__name__}({', '.join(parameters)})"
 
 
 class Binomial(Distribution):
-    """The successes in n trials, each with probability p."""
+    """The distribution of the number of successes in independent trials.
+
+    Parameters
+    ----------
+    n : int
+        The number of trials.
+    p : float
+        The probability of success in each trial.
+    """
 
     def __init__(self, n: int, p: float) -> None:
-        self.n, self.p = count("n", n, least=0), share("p", p)
+        self.n = count("n", n, least=0)
+        self.p = share("p", p)
 
     @classmethod
     def fit(cls, x: ArrayLike, n: int, weights: Any = None) -> Self:
-        values, shares = _observed(x, weights, 1, count("n", n))
-        return cls(n, min(1.0, float(np.average(values, weights=shares)) / n))
+        """Estimate `p` from counts of successes `x`, each out of `n` trials, with optional `weights`."""
+        values, checked_weights = _checked_sample(x, weights, ndim=1, max_count=count("n", n))
+        return cls(n, min(1.0, float(np.average(values, weights=checked_weights)) / n))
 
     @property
     def mean(self) -> float:
+        """The mean, n p."""
         return self.n * self.p
 
     @property
     def variance(self) -> float:
+        """The variance, n p (1 - p)."""
         return self.n * self.p * (1 - self.p)
 
     def log_prob(self, x: ArrayLike) -> Any:
+        """Return the log-probability of each value in `x`."""
         from scipy.special import xlog1py
 
         k = np.asarray(x, np.float64)
         with np.errstate(invalid="ignore"):
-            ways = log_factorial(self.n) - log_factorial(k) - log_factorial(self.n - k)
-            logs = ways + _times_log(k, self.p) + xlog1py(self.n - k, -self.p)
-        return _where_possible(k, is_count(k) & (k <= self.n), logs)
+            log_binomial_coefficient = log_factorial(self.n) - log_factorial(k) - log_factorial(self.n - k)
+            log_probs = log_binomial_coefficient + _xlogy(k, self.p) + xlog1py(self.n - k, -self.p)
+        return _within_support(k, is_count(k) & (k <= self.n), log_probs)
 
     def sample(self, size: Size = None, random_state: Any = None) -> Any:
+        """Draw `size` random samples. `random_state` is a seed or a NumPy generator."""
         return np.random.default_rng(random_state).binomial(self.n, self.p, size)
 
 
 class Bernoulli(Binomial):
-    """1 with probability p, and otherwise 0."""
+    """The distribution of a value that is 0 or 1.
+
+    Parameters
+    ----------
+    p : float
+        The probability of 1.
+    """
 
     n = 1
 
@@ -170,112 +221,166 @@ class Bernoulli(Binomial):
 
     @classmethod
     def fit(cls, x: ArrayLike, weights: Any = None) -> Self:  # type: ignore[override]
+        """Estimate `p` from the zeros and ones in `x`, with optional `weights`."""
         return cls(Binomial.fit(x, 1, weights).p)
 
 
 class Poisson(Distribution):
-    """The count of events that come at a rate."""
+    """The distribution of the number of events that occur independently at a constant rate.
+
+    Parameters
+    ----------
+    rate : float
+        The expected number of events.
+    """
 
     def __init__(self, rate: float) -> None:
         self.rate = positive("rate", rate, or_zero=True)
 
     @classmethod
     def fit(cls, x: ArrayLike, weights: Any = None) -> Self:
-        values, shares = _observed(x, weights, 1)
-        return cls(float(np.average(values, weights=shares)))
+        """Estimate the rate from the counts in `x`, with optional `weights`."""
+        values, checked_weights = _checked_sample(x, weights, ndim=1)
+        return cls(float(np.average(values, weights=checked_weights)))
 
     @property
     def mean(self) -> float:
+        """The rate, which is both the mean and the variance."""
         return self.rate
 
     variance = mean
 
     def log_prob(self, x: ArrayLike) -> Any:
+        """Return the log-probability of each value in `x`."""
         k = np.asarray(x, np.float64)
         with np.errstate(invalid="ignore"):
-            return _where_possible(k, is_count(k), _times_log(k, self.rate) - self.rate - log_factorial(k))
+            return _within_support(k, is_count(k), _xlogy(k, self.rate) - self.rate - log_factorial(k))
 
     def sample(self, size: Size = None, random_state: Any = None) -> Any:
+        """Draw `size` random samples. `random_state` is a seed or a NumPy generator."""
         return np.random.default_rng(random_state).poisson(self.rate, size)
 
 
 class Multinomial(Distribution):
-    """How often each outcome comes in n trials. A value is a vector of counts."""
+    """The distribution of how often each outcome occurs in independent trials. A value is a vector of counts.
+
+    Parameters
+    ----------
+    n : int
+        The number of trials.
+    p : array
+        The probability of each outcome. They must sum to 1.
+    """
 
     def __init__(self, n: int, p: ArrayLike) -> None:
-        self.n, self.p = count("n", n, least=0), _shares(p)
+        self.n = count("n", n, least=0)
+        self.p = _checked_probabilities(p)
 
     @classmethod
     def fit(cls, x: ArrayLike, weights: Any = None) -> Self:
-        values, shares = _observed(x, weights, 2)
-        trials, totals = values.sum(axis=1), shares @ values
-        for row in np.flatnonzero((trials != trials[0]) | (trials == 0)):
-            raise DataError("Every row's counts must add up to the same number, above 0.", row=int(row))
+        """Estimate `p` from the rows of counts in `x`, with optional `weights`. Every row must sum to the same `n`."""
+        values, checked_weights = _checked_sample(x, weights, ndim=2)
+        trials = values.sum(axis=1)
+        totals = checked_weights @ values
+        is_invalid = (trials != trials[0]) | (trials == 0)
+        if is_invalid.any():
+            raise DataError("Every row's counts must add up to the same number, above 0.", row=int(is_invalid.argmax()))
         return cls(int(trials[0]), totals / totals.sum())
 
     @property
     def mean(self) -> Floats:
+        """The mean of each count."""
         return self.n * self.p
 
     @property
     def variance(self) -> Floats:
-        """Of each count."""
+        """The variance of each count."""
         return self.n * self.p * (1 - self.p)
 
     @property
     def covariance(self) -> Floats:
+        """The covariance matrix of the counts."""
         return self.n * (np.diag(self.p) - np.outer(self.p, self.p))
 
     def log_prob(self, x: ArrayLike) -> Any:
-        k = _vectors(x, len(self.p))
+        """Return the log-probability of each vector in `x`."""
+        k = _checked_vectors(x, len(self.p))
         with np.errstate(invalid="ignore"):
-            logs = log_factorial(self.n) + (_times_log(k, self.p) - log_factorial(k)).sum(axis=-1)
-            return _where_possible(k.sum(axis=-1), is_count(k).all(axis=-1) & (k.sum(axis=-1) == self.n), logs)
+            log_probs = log_factorial(self.n) + (_xlogy(k, self.p) - log_factorial(k)).sum(axis=-1)
+            return _within_support(k.sum(axis=-1), is_count(k).all(axis=-1) & (k.sum(axis=-1) == self.n), log_probs)
 
     def sample(self, size: Size = None, random_state: Any = None) -> Array:
+        """Draw `size` random samples. `random_state` is a seed or a NumPy generator."""
         return np.random.default_rng(random_state).multinomial(self.n, self.p, size)
 
 
 class Categorical(Distribution):
-    """Outcome k, from 0, with probability p[k]. The mean and variance are those of its 1-of-K vector."""
+    """The distribution of one outcome out of several, which are numbered from 0.
+
+    Parameters
+    ----------
+    p : array
+        The probability of each outcome. They must sum to 1.
+    """
 
     def __init__(self, p: ArrayLike) -> None:
-        self.p = _shares(p)
+        self.p = _checked_probabilities(p)
 
     @classmethod
     def fit(cls, x: ArrayLike, n_outcomes: int | None = None, weights: Any = None) -> Self:
-        values, shares = _observed(x, weights, 1, 2**24 if n_outcomes is None else count("n_outcomes", n_outcomes) - 1)
-        return cls(np.bincount(values.astype(np.int64), shares, n_outcomes or 0) / shares.sum())
+        """Estimate `p` from the outcomes in `x`, with optional `weights`.
+
+        By default, `n_outcomes` is one more than the highest outcome in `x`.
+        """
+        max_outcome = 2**24 if n_outcomes is None else count("n_outcomes", n_outcomes) - 1
+        values, checked_weights = _checked_sample(x, weights, ndim=1, max_count=max_outcome)
+        return cls(np.bincount(values.astype(np.int64), checked_weights, n_outcomes or 0) / checked_weights.sum())
 
     @property
     def mean(self) -> Floats:
+        """The mean of the outcome's one-hot vector."""
         return self.p
 
     @property
     def variance(self) -> Floats:
+        """The variance of each element of the outcome's one-hot vector."""
         return self.p * (1 - self.p)
 
     def log_prob(self, x: ArrayLike) -> Any:
+        """Return the log-probability of each value in `x`."""
         k = np.asarray(x, np.float64)
-        is_possible = is_count(k) & (k < len(self.p))
-        return _where_possible(k, is_possible, _times_log(np.ones(()), self.p[np.where(is_possible, k, 0).astype(int)]))
+        in_support = is_count(k) & (k < len(self.p))
+        probabilities = self.p[np.where(in_support, k, 0).astype(int)]
+        return _within_support(k, in_support, _xlogy(np.ones(()), probabilities))
 
     def sample(self, size: Size = None, random_state: Any = None) -> Any:
+        """Draw `size` random samples. `random_state` is a seed or a NumPy generator."""
         return np.random.default_rng(random_state).choice(len(self.p), size, p=self.p)
 
 
 class MultivariateGaussian(Distribution):
-    """The normal distribution of a vector. Its covariance must not be singular."""
+    """The multivariate normal distribution.
+
+    Parameters
+    ----------
+    mean : array of shape (dimensions,)
+        The mean vector.
+    covariance : array of shape (dimensions, dimensions)
+        The covariance matrix, which must be symmetric and positive definite.
+    """
 
     def __init__(self, mean: ArrayLike, covariance: ArrayLike) -> None:
-        self.mean, self.covariance = np.array(mean, np.float64, ndmin=1), np.array(covariance, np.float64, ndmin=2)
+        self.mean = np.array(mean, np.float64, ndmin=1)
+        self.covariance = np.array(covariance, np.float64, ndmin=2)
         if self.covariance.shape != self.mean.shape * 2 or not np.isfinite(self.mean + self.covariance).all():
-            raise ParameterError("mean must be a list of finite numbers, and covariance a square of the same size.")
+            raise ParameterError("mean must be a list of finite numbers, and covariance a square matrix to match.")
         try:
             with np.errstate(all="raise", under="ignore"):
                 self._whitening = whitening(self.covariance)
-                lopsided = np.abs(self.covariance - self.covariance.T) / np.sqrt(np.outer(self.variance, self.variance))
-                is_valid = lopsided.max() < 1e-8 and (self._whitening.diagonal() ** 2 * self.variance).max() < 1e14
+                asymmetry = np.abs(self.covariance - self.covariance.T) / np.sqrt(
+                    np.outer(self.variance, self.variance)
+                )
+                is_valid = asymmetry.max() < 1e-8 and (self._whitening.diagonal() ** 2 * self.variance).max() < 1e14
         except (np.linalg.LinAlgError, FloatingPointError):
             is_valid = False
         if not is_valid:
@@ -283,22 +388,29 @@ class MultivariateGaussian(Distribution):
 
     @classmethod
     def fit(cls, x: ArrayLike, weights: Any = None) -> Self:
-        """The covariance is divided by N."""
-        values, shares = _observed(x, weights, 2, None)
-        gaps = values - values[0]
-        return cls(values[0] + np.average(gaps, axis=0, weights=shares), np.cov(gaps.T, aweights=shares, bias=True))
+        """Estimate the mean and the covariance from the rows of `x`, with optional `weights`.
+
+        The covariance is the maximum-likelihood estimate, which divides by N and not by N - 1.
+        """
+        values, checked_weights = _checked_sample(x, weights, ndim=2, max_count=None)
+        differences = values - values[0]
+        mean = values[0] + np.average(differences, axis=0, weights=checked_weights)
+        return cls(mean, np.cov(differences.T, aweights=checked_weights, bias=True))
 
     @property
     def variance(self) -> Floats:
-        """Of each coordinate."""
+        """The variance of each coordinate."""
         return self.covariance.diagonal()
 
     def log_prob(self, x: ArrayLike) -> Any:
-        gaps = _vectors(x, len(self.mean)) - self.mean
+        """Return the log-density of each vector in `x`."""
+        differences = _checked_vectors(x, len(self.mean)) - self.mean
         with np.errstate(over="ignore", invalid="ignore"):
-            logs = log_peak(self._whitening.diagonal()).sum() - np.square(gaps @ self._whitening.T).sum(axis=-1) / 2
-        return _where_possible(np.abs(gaps).max(axis=-1), np.isfinite(logs), logs)
+            squared_distances = np.square(differences @ self._whitening.T).sum(axis=-1)
+            log_probs = log_peak(self._whitening.diagonal()).sum() - squared_distances / 2
+        return _within_support(np.abs(differences).max(axis=-1), np.isfinite(log_probs), log_probs)
 
     def sample(self, size: Size = None, random_state: Any = None) -> Floats:
+        """Draw `size` random samples. `random_state` is a seed or a NumPy generator."""
         rng = np.random.default_rng(random_state)
         return rng.multivariate_normal(self.mean, self.covariance, size, method="cholesky")

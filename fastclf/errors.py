@@ -1,4 +1,4 @@
-"""What fastclf raises and warns of."""
+"""The exceptions and warnings that fastclf raises, and functions that format their messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Self
 
 MIN_TYPO_SIMILARITY = 0.7
-"""A name that is less like a known one is another thing, as negative_binomial is to binomial, and no typing error."""
+"""How similar a name must be to a known one to count as a typo of it. negative_binomial and binomial fall below it."""
 
 
 class FastclfError(Exception):
@@ -14,11 +14,11 @@ class FastclfError(Exception):
 
 
 class ParameterError(FastclfError, ValueError):
-    """An argument has a value that makes no sense."""
+    """An argument has an invalid value."""
 
 
 class DataError(FastclfError, ValueError):
-    """The rows cannot be used as they are.
+    """The data cannot be used as it is.
 
     Parameters
     ----------
@@ -29,17 +29,20 @@ class DataError(FastclfError, ValueError):
     row : int, optional
         The row at fault, counted from 0.
     place : str, optional
-        Where to look in a file; shown instead of the row.
+        The location of the problem, such as a file and a line. It is shown instead of the row.
     """
 
     def __init__(
         self, problem: str, column: str | None = None, row: int | None = None, place: str | None = None
     ) -> None:
         super().__init__(problem, column, row, place)
-        self.problem, self.column, self.row, self.place = problem, column, row, place
+        self.problem = problem
+        self.column = column
+        self.row = row
+        self.place = place
 
     def at(self, place: str) -> Self:
-        """The same error, placed in a file."""
+        """Return a copy of this error with the location `place`, such as a file and a line."""
         return type(self)(self.problem, self.column, self.row, place)
 
     def __str__(self) -> str:
@@ -64,11 +67,11 @@ class FitError(FastclfError, RuntimeError):
 
 
 class GateError(FastclfError):
-    """A model's scores do not meet what was required of them."""
+    """A model's scores do not meet a requirement, such as ``--require 'auc>=0.9'``."""
 
 
 class MissingExtraError(FastclfError, ImportError):
-    """A feature needs packages that were not installed."""
+    """A feature needs optional dependencies that are not installed."""
 
 
 class FastclfWarning(UserWarning):
@@ -76,15 +79,15 @@ class FastclfWarning(UserWarning):
 
 
 class DataWarning(FastclfWarning):
-    """The rows were used, but something in them deserves a look."""
+    """The data was used, but it may have a problem that is worth checking."""
 
 
 class UnseenCategoryWarning(DataWarning):
-    """Some rows hold categories that training never saw."""
+    """Some rows have categories that did not occur in the training data."""
 
 
 class UndefinedWarning(DataWarning):
-    """A score would divide by no rows, and is given as NaN."""
+    """A metric is undefined because it would divide by zero, and is given as NaN."""
 
 
 class FitWarning(FastclfWarning):
@@ -104,29 +107,31 @@ class RedundancyWarning(FitWarning):
 
 
 class SingularCovarianceWarning(FitWarning):
-    """Some columns do not vary on their own within a class, so its covariance was given a floor."""
+    """Some columns are constant or collinear within a class, so its covariance was floored to make it invertible."""
 
 
 def printable(text: str) -> str:
-    """Text with its line breaks and terminal controls spelled out."""
+    """Return the text with its line breaks and terminal control characters escaped."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def quote(value: object, longest: int = 60) -> str:
-    """A user's value as a message shows it: text in quotes, on one line, and not too long."""
+    """Format a user's value for a message. A string is quoted, kept on one line, and cut to `longest` characters."""
     if not isinstance(value, str):
         return str(value)
-    return f'"{printable(value[:longest])}{"..." * (len(value) > longest)}"'
+    ellipsis = "..." if len(value) > longest else ""
+    return f'"{printable(value[:longest])}{ellipsis}"'
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:
-    """The first few values, quoted and separated by commas."""
+    """Return up to `most` values, quoted and separated by commas, with an ellipsis if there are more."""
     first = list(islice(values, most + 1))
-    return ", ".join(map(quote, first[:most])) + ", ..." * (len(first) > most)
+    text = ", ".join(map(quote, first[:most]))
+    return f"{text}, ..." if len(first) > most else text
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:
-    """A sentence that offers the known name nearest to a mistyped one, or else lists them."""
+    """Return a sentence that suggests the known name closest to a mistyped one, or else lists the known names."""
     known = list(known)
     folded = {each.casefold(): each for each in known}
     nearest = get_close_matches(str(name).casefold(), folded, n=1, cutoff=MIN_TYPO_SIMILARITY)

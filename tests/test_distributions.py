@@ -14,35 +14,37 @@ from fastclf.distributions import (
 )
 from fastclf.errors import DataError, ParameterError
 
-P, COVARIANCE = [0.2, 0, 0.8], [[2, 0.6], [0.6, 1]]
+PROBABILITIES = [0.2, 0, 0.8]
+COVARIANCE = [[2, 0.6], [0.6, 1]]
 SCALARS = [-1, 0, 0.5, 1, 2, 7, 8, 400, np.nan]
-PAIRS = [
+OURS_AND_SCIPY = [
     *((Bernoulli(p), stats.bernoulli(p)) for p in (0, 0.3, 1)),
     *((Binomial(7, p), stats.binom(7, p)) for p in (0, 1e-20, 0.3, 1)),
     *((Poisson(rate), stats.poisson(rate)) for rate in (0, 2.5)),
 ]
 
 
-@pytest.mark.parametrize(("ours", "theirs"), PAIRS, ids=lambda each: repr(each)[:30].partition(" at ")[0])
-def test_the_counts_agree_with_scipy(ours, theirs):
+@pytest.mark.parametrize(("ours", "theirs"), OURS_AND_SCIPY, ids=lambda each: repr(each)[:30].partition(" at ")[0])
+def test_count_distributions_agree_with_scipy(ours, theirs):
     np.testing.assert_allclose(ours.log_prob(SCALARS), theirs.logpmf(SCALARS), 1e-12, 1e-14)
     np.testing.assert_allclose([ours.mean, ours.variance], [theirs.mean(), theirs.var()])
     assert ours.log_prob(np.inf) == -np.inf
 
 
-def test_the_vectors_agree_with_scipy():
-    counts, theirs = [[1, 0, 4], [5, 0, 0], [1, 1, 3], [1, 0, 1]], stats.multinomial(5, P)
-    np.testing.assert_allclose(Multinomial(5, P).log_prob(counts), theirs.logpmf(counts))
-    np.testing.assert_allclose(Multinomial(5, P).covariance, theirs.cov())
+def test_multinomial_categorical_and_gaussian_agree_with_scipy():
+    counts = [[1, 0, 4], [5, 0, 0], [1, 1, 3], [1, 0, 1]]
+    theirs = stats.multinomial(5, PROBABILITIES)
+    np.testing.assert_allclose(Multinomial(5, PROBABILITIES).log_prob(counts), theirs.logpmf(counts))
+    np.testing.assert_allclose(Multinomial(5, PROBABILITIES).covariance, theirs.cov())
     np.testing.assert_allclose(
-        Categorical(P).log_prob([0, 1, 2, 3, 0.5]), [np.log(0.2), -np.inf, np.log(0.8), -np.inf, -np.inf]
+        Categorical(PROBABILITIES).log_prob([0, 1, 2, 3, 0.5]), [np.log(0.2), -np.inf, np.log(0.8), -np.inf, -np.inf]
     )
     points = np.random.default_rng(0).normal(size=(9, 2))
     expected = stats.multivariate_normal([1, 2], COVARIANCE).logpdf(points)
     np.testing.assert_allclose(MultivariateGaussian([1, 2], COVARIANCE).log_prob(points), expected)
     units = np.array([1e-12, 1e12])
-    moved = MultivariateGaussian([1, 2] * units, COVARIANCE * np.outer(units, units))
-    np.testing.assert_allclose(moved.log_prob(points * units), expected)
+    rescaled = MultivariateGaussian([1, 2] * units, COVARIANCE * np.outer(units, units))
+    np.testing.assert_allclose(rescaled.log_prob(points * units), expected)
 
 
 @pytest.mark.parametrize(
@@ -51,24 +53,23 @@ def test_the_vectors_agree_with_scipy():
         Bernoulli(0.3),
         Binomial(7, 0.3),
         Poisson(2.5),
-        Categorical(P),
-        Multinomial(5, P),
+        Categorical(PROBABILITIES),
+        Multinomial(5, PROBABILITIES),
         MultivariateGaussian([1, 2], COVARIANCE),
     ],
     ids=repr,
 )
 def test_samples_have_the_mean_and_variance_and_a_fit_recovers_them(truth):
     draws = truth.sample(40_000, random_state=0)
-    known = {"n": 7} if type(truth) is Binomial else {}
-    values, fitted = np.eye(3)[draws] if isinstance(truth, Categorical) else draws, type(truth).fit(draws, **known)
+    fixed_parameters = {"n": 7} if type(truth) is Binomial else {}
+    values = np.eye(3)[draws] if isinstance(truth, Categorical) else draws
+    fitted = type(truth).fit(draws, **fixed_parameters)
     np.testing.assert_allclose([values.mean(axis=0), values.var(axis=0)], [truth.mean, truth.variance], 0.03)
     np.testing.assert_allclose(fitted.mean, values.mean(axis=0))
     assert fitted.log_prob(draws).sum() >= truth.log_prob(draws).sum()
     weights = np.arange(50) % 3
-    weighted, repeated = (
-        type(truth).fit(draws[:50], weights=weights, **known),
-        type(truth).fit(draws[:50].repeat(weights, 0), **known),
-    )
+    weighted = type(truth).fit(draws[:50], weights=weights, **fixed_parameters)
+    repeated = type(truth).fit(draws[:50].repeat(weights, 0), **fixed_parameters)
     np.testing.assert_allclose(weighted.log_prob(draws[:9]), repeated.log_prob(draws[:9]))
 
 
@@ -94,6 +95,6 @@ def test_sigmoid_and_softmax_give_their_limits():
         (lambda: Multinomial.fit([[1, 1], [1, 2]]), DataError),
     ],
 )
-def test_what_is_no_distribution_is_refused(call, error):
+def test_invalid_parameters_and_data_are_refused(call, error):
     with pytest.raises(error):
         call()

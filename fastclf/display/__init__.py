@@ -1,1 +1,1 @@
-"""Results as people and programs read them: as text, as HTML in a notebook, or as JSON."""
+"""Format results as plain text, as HTML for a notebook, or as JSON."""

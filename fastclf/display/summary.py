@@ -1,4 +1,4 @@
-"""What a model has learned, as text, as a notebook table, or as plain values."""
+"""Summaries of models and results, shown as text, as HTML in a notebook, or as plain values for JSON."""
 
 import math
 import textwrap
@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any, NamedTuple
 
-from fastclf.display.text_table import holds_figures, text_table
+from fastclf.display.text_table import is_numeric_column, text_table
 from fastclf.errors import printable
 
-NOTEBOOK_ROWS = 200
-"""A longer table would slow the page. `print` shows it all."""
+MAX_NOTEBOOK_ROWS = 200
+"""The most rows of a table that a notebook shows, as more would slow the page. `print` shows them all."""
 
 
 class Section(NamedTuple):
@@ -46,11 +46,15 @@ class Summary:
     """
 
     title: str
+    """The heading, which may be empty."""
     sections: Sequence[Section] = ()
+    """The tables."""
     facts: Mapping[str, Any] = field(default_factory=dict)
+    """Single values by name, such as the number of rows."""
     notes: Sequence[str] = ()
+    """Paragraphs that are shown last."""
     rules: Sequence[str] = ()
-    """Lines whose indentation matters."""
+    """Preformatted lines whose indentation is kept, such as the rules of a decision tree."""
 
     def as_dict(self) -> dict[str, Any]:
         """Return plain values for JSON. A number that is not finite becomes None."""
@@ -65,9 +69,9 @@ class Summary:
     def __repr__(self) -> str:
         parts = [printable(self.title), "\n".join(self.rules)]
         for section in self.sections:
-            table = text_table(section.shown_header, [list(map(_shown, row)) for row in section.rows])
+            table = text_table(section.shown_header, [list(map(_format_cell, row)) for row in section.rows])
             parts.append(f"{printable(section.title)}\n{table}" if section.title else table)
-        if facts := [[name, _shown(value, 7)] for name, value in self.facts.items()]:
+        if facts := [[name, _format_cell(value, digits=7)] for name, value in self.facts.items()]:
             parts.append(text_table(facts[0], facts[1:]))
         parts += (textwrap.fill(printable(note), 100, break_on_hyphens=False) for note in self.notes)
         return "\n\n".join(filter(None, parts))
@@ -75,15 +79,15 @@ class Summary:
     def _repr_html_(self) -> str:
         parts = [f"<h4>{escape(self.title)}</h4>"] if self.title else []
         if self.rules:
-            lines = "".join(f"{escape(rule)}\n" for rule in self.rules[:NOTEBOOK_ROWS])
-            parts.append(f"<pre>{lines}</pre>{_rest(self.rules)}")
+            lines = "".join(f"{escape(rule)}\n" for rule in self.rules[:MAX_NOTEBOOK_ROWS])
+            parts.append(f"<pre>{lines}</pre>{_truncation_note(self.rules)}")
         for section in self.sections:
             if section.title:
                 parts.append(f"<p>{escape(section.title)}</p>")
-            rows = [list(map(_shown, row)) for row in section.rows[:NOTEBOOK_ROWS]]
-            parts.append(_html_table(section.shown_header, rows) + _rest(section.rows))
+            rows = [list(map(_format_cell, row)) for row in section.rows[:MAX_NOTEBOOK_ROWS]]
+            parts.append(_html_table(section.shown_header, rows) + _truncation_note(section.rows))
         if self.facts:
-            parts.append(_html_table([], [[name, _shown(value, 7)] for name, value in self.facts.items()]))
+            parts.append(_html_table([], [[name, _format_cell(value, digits=7)] for name, value in self.facts.items()]))
         parts += [f"<p>{escape(note)}</p>" for note in self.notes]
         return f"<div>{''.join(parts)}</div>"
 
@@ -102,27 +106,29 @@ class Summarised(ABC):
 
 
 def _html_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    sides = ["right" if j and holds_figures(column) else "left" for j, column in enumerate(zip(*rows, strict=True))]
+    columns = zip(*rows, strict=True)
+    alignments = ["right" if j > 0 and is_numeric_column(column) else "left" for j, column in enumerate(columns)]
 
-    def line(cells: Sequence[str], tag: str) -> str:
-        pairs = zip(sides, cells, strict=False)
-        return "".join(
-            ["<tr>", *(f'<{tag} style="text-align: {s}">{escape(str(c))}</{tag}>' for s, c in pairs), "</tr>"]
+    def html_row(cells: Sequence[str], tag: str) -> str:
+        html_cells = (
+            f'<{tag} style="text-align: {alignment}">{escape(str(cell))}</{tag}>'
+            for alignment, cell in zip(alignments, cells, strict=False)
         )
+        return f"<tr>{''.join(html_cells)}</tr>"
 
-    head = f"<thead>{line(header, 'th')}</thead>" if header else ""
-    return f"<table>{head}<tbody>{''.join(line(row, 'td') for row in rows)}</tbody></table>"
+    head = f"<thead>{html_row(header, 'th')}</thead>" if header else ""
+    return f"<table>{head}<tbody>{''.join(html_row(row, 'td') for row in rows)}</tbody></table>"
 
 
-def _rest(lines: Sequence[Any]) -> str:
+def _truncation_note(lines: Sequence[Any]) -> str:
     """Return a paragraph that counts the lines that a notebook leaves out, if there are any."""
-    if len(lines) <= NOTEBOOK_ROWS:
+    if len(lines) <= MAX_NOTEBOOK_ROWS:
         return ""
-    return f"<p>{len(lines) - NOTEBOOK_ROWS:,} more lines; print the summary to see all.</p>"
+    return f"<p>{len(lines) - MAX_NOTEBOOK_ROWS:,} more lines; print the summary to see all.</p>"
 
 
 def for_json(value: Any) -> Any:
-    """Return plain values with None in the place of every number that is not finite."""
+    """Return a copy of nested dicts and lists in which every number that is not finite is replaced by None."""
     if isinstance(value, Mapping):
         return {key: for_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -130,7 +136,8 @@ def for_json(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _shown(value: Any, digits: int = 6) -> str:
+def _format_cell(value: Any, digits: int = 6) -> str:
+    """Format a float to `digits` significant digits, NaN as a dash, and an integer with thousands separators."""
     if isinstance(value, float):
         return "-" if math.isnan(value) else f"{value:.{digits}g}"
     return f"{value:,}" if type(value) is int else str(value)
