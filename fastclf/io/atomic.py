@@ -1,4 +1,4 @@
-"""Write a file so that its name never holds half of one."""
+"""Write a file atomically, so that a reader never finds a partly written file under its name."""
 
 import os
 import re
@@ -17,12 +17,15 @@ from fastclf.io.remote import is_url, uploading
 _STANDARD_DESCRIPTORS = {"/dev/stdout": 1, "/dev/stderr": 2}
 
 SYNC_SECONDS = 0.1
-"""Between the times that a file is flushed to the disk while it is written."""
+"""The interval at which a file is flushed to the disk while it is being written."""
 
 
 @contextmanager
 def _syncing(stream: BinaryIO) -> Iterator[None]:
-    """Make sure that a file is on the disk when the block ends. Another thread gets most of it there meanwhile."""
+    """Make sure that a file is on the disk when the `with` block ends.
+
+    A background thread calls fsync while the file is being written, so that the last call has little left to do.
+    """
     has_ended = threading.Event()
 
     def sync_until_the_end() -> None:
@@ -40,7 +43,7 @@ def _syncing(stream: BinaryIO) -> Iterator[None]:
     os.fsync(stream.fileno())
 
 
-def _open_descriptor(path: str | os.PathLike[str]) -> int | None:
+def _descriptor_named_by(path: str | os.PathLike[str]) -> int | None:
     """Return the file descriptor that a name such as /dev/stdout or /dev/fd/3 stands for."""
     name = os.path.normpath(path)
     numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", name)
@@ -49,13 +52,16 @@ def _open_descriptor(path: str | os.PathLike[str]) -> int | None:
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Write under a temporary name, and rename when the block ends well. An earlier file stays until then."""
+    """Yield a stream that writes under a temporary name, and rename the file if the `with` block succeeds.
+
+    An existing file stays intact until then. Devices, pipes and open descriptors are written directly.
+    """
     path = as_path(path)
     if is_url(path):
         with uploading(path) as stream:
             yield stream
         return
-    if (descriptor := _open_descriptor(path)) is not None:  # the shell has opened it, perhaps to append
+    if (descriptor := _descriptor_named_by(path)) is not None:  # the shell has opened it, perhaps to append
         with os.fdopen(os.dup(descriptor), "wb") as stream:
             yield stream
         return

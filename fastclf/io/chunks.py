@@ -1,4 +1,8 @@
-"""What the reader of any format gives: blocks of a file, each of which splits into a chunk of cells."""
+"""The types that the readers of all file formats share.
+
+A `Reader` yields a file as a series of `Block`s, each of which holds whole rows that are not parsed yet. Splitting a
+block gives a `Chunk`, which holds the same rows as a data frame of cells.
+"""
 
 import csv
 import io
@@ -17,19 +21,23 @@ from fastclf.data.source_rows import LineIndex, TableIndex
 from fastclf.errors import DataError
 
 CHUNK_CELLS = 1 << 21
-"""A chunk has about so many cells at most, counting those of its results."""
+"""The approximate limit on the cells in a chunk, or in the results that are computed from it."""
 
 CHUNK_BYTES = 1 << 25
-"""A chunk of Parquet or Arrow has about so many bytes at most, once it is decoded."""
+"""The approximate limit on the decoded size of a chunk of Parquet or Arrow."""
 
-WIDE_COLUMNS, MAX_CHUNK_SCALE = 4096, 4
+WIDE_COLUMNS = 4096
+"""A table with more columns than this gets proportionally larger chunks."""
+
+MAX_CHUNK_SCALE = 4
+"""The largest factor by which the chunks of a wide table grow."""
 
 MAX_SMALL_FILE_SIZE = 0.25
-"""As a fraction of a chunk."""
+"""A file up to this size, as a fraction of a chunk, may be joined with other small files."""
 
 
 class EmptyFileError(DataError):
-    """A file has neither rows nor column names. Among other files, it is skipped."""
+    """A file has neither rows nor column names. If it is one of several files, it is skipped."""
 
 
 class IrregularFilesError(DataError):
@@ -40,63 +48,71 @@ class IrregularFilesError(DataError):
 
 
 class Span(NamedTuple):
-    """Part of a file: bytes of text, or else groups of rows."""
+    """A part of a file that can be read on its own: a range of bytes of text, or of row groups or record batches."""
 
     start: int
     stop: int
     lines_before: int = 0
+    """The number of lines that precede it, or of rows in Parquet and Arrow."""
 
 
 class ReadRequest(NamedTuple):
-    """What a reader is told."""
+    """The arguments that every reader takes."""
 
     wanted: Sequence[str]
-    """Names that the header is known to hold."""
+    """Column names that the header should hold. They help to find the header, the separator and the sheet."""
     options: ReadOptions
     span: Span | None = None
+    """The part of the file to read, or None for all of it."""
     result_width: int = 1
-    """How many cells will be made for each row."""
+    """The number of values that will be computed for each row. Wide results make chunks shorter."""
 
     def max_rows(self, width: int) -> int:
+        """Return the largest number of rows in a chunk of a table with `width` columns."""
         return max(1, int(chunk_scale(width) * CHUNK_CELLS) // max(width, self.result_width, 1))
 
 
 def chunk_scale(width: int) -> float:
-    """Return how many times larger than usual the chunks of a table are. Each column of each chunk takes time."""
+    """Return the factor by which the chunks of a table with `width` columns are larger than usual.
+
+    Each column of each chunk has a fixed cost, so a wide table is faster to read in fewer chunks.
+    """
     return min(max(1, width / WIDE_COLUMNS), MAX_CHUNK_SCALE)
 
 
 @dataclass(frozen=True)
 class Locations:
-    """Where some rows are in their file."""
+    """The file and the line or row number that each row of a chunk came from."""
 
     file: str
     unit: str
-    """Whether `numbers` count lines or rows."""
+    """What `numbers` count: "line" or "row"."""
     numbers: Integers
     joined_files: Sequence[str] = ()
     """All the files, if the rows come from several. `file` is then the first."""
     file_indices: Integers | None = None
-    """Each row's index among those."""
+    """For each row, the index of its file in `joined_files`."""
 
     @classmethod
     def of_joined(cls, files: Sequence["SmallFile"], unit: str) -> "Locations":
+        """Return the locations of all the rows of some small files, in order."""
         names = [file.name for file in files]
         numbers = np.concatenate([np.arange(file.first_number, file.first_number + file.n_rows) for file in files])
         return cls(names[0], unit, numbers, names, np.arange(len(files)).repeat([file.n_rows for file in files]))
 
     def __call__(self, row: int) -> str:
+        """Return a row's location as a message shows it, such as ``data.csv, line 7``."""
         file = self.file if self.file_indices is None else self.joined_files[self.file_indices[row]]
         return f"{file}, {self.unit} {self.numbers[row]}"
 
     @property
     def file_rows(self) -> list[range]:
-        """The rows of each file."""
+        """The range of rows that came from each file."""
         starts = [] if self.file_indices is None else (np.flatnonzero(np.diff(self.file_indices)) + 1).tolist()
         return [range(*ends) for ends in pairwise([0, *starts, len(self)])]
 
     def index(self, source_rows: Integers) -> Callable[[int], str]:
-        """Return a function from a source row's number to its location, which holds little memory."""
+        """Return a function from a source row's number to its location. It takes little memory."""
         indices = [
             LineIndex.of(file, self.unit, source_rows[: len(rows)], self.numbers[rows.start : rows.stop])
             for file, rows in zip(self.joined_files or [self.file], self.file_rows, strict=True)
@@ -112,7 +128,7 @@ class Locations:
 
 
 class BadRow(NamedTuple):
-    """A row that cannot be used."""
+    """A row that cannot be used, with its location, the reason and its text."""
 
     file: str
     unit: str
@@ -124,56 +140,58 @@ class BadRow(NamedTuple):
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some rows of one file, as cells."""
+    """Some rows of one file, or of several joined small files, as a data frame of cells."""
 
     cells: pl.DataFrame
     locations: Locations
     separator: str | None = None
-    """Of delimited text with two columns or more."""
+    """The separator, if the file is delimited text with two columns or more."""
     bad_rows: Sequence[BadRow] = ()
     """The rows that could not be split into cells."""
     blank_rows: Sequence[int] = ()
-    """The lines of the rows whose cells are all empty. They are left out, but they are rows of the file."""
+    """The line numbers of rows whose cells are all empty. They are not in `cells`, but count as rows of the file."""
     empty_lines: Sequence[int] = ()
-    """These are not rows at all."""
+    """The numbers of the empty lines, which do not count as rows."""
     typed_columns: frozenset[str] = frozenset()
-    """The columns whose format tells strings from numbers and from missing values."""
+    """The columns whose file format distinguishes strings from numbers and from missing values."""
     typed_numbers: Mapping[str, Booleans] = field(default_factory=dict)
-    """Which text cells are numbers that JSON or a workbook has typed, so that no decimal mark can change them."""
+    """By column, a mask of the text cells that the file stored as numbers, to which no decimal mark applies."""
     list_columns: frozenset[str] = frozenset()
     """The columns whose text stands for JSON arrays."""
     absent_columns: Sequence[str] = ()
     """The table's columns that no row of this chunk has, as JSON allows. They are filled with missing values."""
     dictionaries: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
-    """The columns whose cells are indices into these lists. There are none unless `Hints.categories` allowed it."""
+    """The values of each dictionary-encoded column, whose cells are indices. See `Hints.categories`."""
     arrow_columns: Mapping[str, Any] = field(default_factory=dict)
     """The columns of `Columns.kept` as a Parquet or Arrow file has them. Polars lacks some of their types."""
 
     @cached_property
     def columns(self) -> Mapping[str, pl.Series]:
-        """The cells by column. Polars takes longer to look up each."""
+        """The cells by column name. A lookup here is faster than one in the Polars frame."""
         return dict(zip(self.cells.columns, self.cells.get_columns(), strict=True))
 
     @property
     def n_source_rows(self) -> int:
+        """The number of rows in this part of the file, including the bad and the blank rows."""
         return self.cells.height + len(self.bad_rows) + len(self.blank_rows)
 
     @property
     def source_rows(self) -> Integers:
         """Each row's index among those of this part of the file, with the bad and the blank rows counted."""
         indices = np.arange(self.cells.height)
-        others = sorted([*self.blank_rows, *(row.number for row in self.bad_rows)])
-        return indices + np.searchsorted(others, self.locations.numbers) if others else indices
+        left_out = sorted([*self.blank_rows, *(row.number for row in self.bad_rows)])
+        return indices + np.searchsorted(left_out, self.locations.numbers) if left_out else indices
 
     def renamed(self, names: Mapping[str, str]) -> "Chunk":
+        """Return the chunk with its columns renamed by a mapping from old names to new ones."""
         return replace(
             self,
             cells=self.cells.rename(names, strict=False),
             typed_columns=frozenset(names.get(name, name) for name in self.typed_columns),
             typed_numbers={names.get(name, name): rows for name, rows in self.typed_numbers.items()},
             list_columns=frozenset(names.get(name, name) for name in self.list_columns),
-            dictionaries={names.get(name, name): own for name, own in self.dictionaries.items()},
-            arrow_columns={names.get(name, name): own for name, own in self.arrow_columns.items()},
+            dictionaries={names.get(name, name): values for name, values in self.dictionaries.items()},
+            arrow_columns={names.get(name, name): array for name, array in self.arrow_columns.items()},
         )
 
     def take(self, rows: Integers) -> "Chunk":
@@ -182,19 +200,26 @@ class Chunk:
         return Chunk(self.cells[rows], self.locations[rows], arrow_columns=arrow_columns)
 
     def bad_row(self, row: int, column: str, problem: str) -> BadRow:
+        """Return a `BadRow` for one of the rows, with its cells written out as delimited text."""
         text = io.StringIO()
         csv.writer(text, delimiter=self.separator or ",").writerow(self.cells.row(row))
-        file, unit, number = self.locations.file, self.locations.unit, int(self.locations.numbers[row])
-        return BadRow(file, unit, number, column, problem, text.getvalue().removesuffix("\r\n"))
+        return BadRow(
+            file=self.locations.file,
+            unit=self.locations.unit,
+            number=int(self.locations.numbers[row]),
+            column=column,
+            problem=problem,
+            text=text.getvalue().removesuffix("\r\n"),
+        )
 
 
 class Columns(NamedTuple):
-    """What is known of the columns before any row is read. Only Parquet and Arrow files can make use of it."""
+    """How the caller will use the columns, so that a reader can skip some and preserve others exactly."""
 
     skipped: Collection[str] = ()
-    """These are not needed, and a chunk may lack them."""
+    """The columns that are not needed. A chunk of Parquet or Arrow may lack them."""
     kept: Collection[str] = ()
-    """These will be copied to the output."""
+    """The columns that will be copied to the output."""
 
 
 ALL_COLUMNS = Columns()
@@ -204,45 +229,52 @@ class Hints(NamedTuple):
     """What the first rows have shown of the columns. A reader may use it to save work."""
 
     number_types: Mapping[str, type[pl.DataType]] = {}
-    """Columns of text that may be given as numbers of these types, if every cell fits."""
+    """Text columns that the reader may return as numbers of these types, if every cell fits."""
     categories: Collection[str] = ()
-    """Columns of strings that may be given as indices into a dictionary."""
+    """String columns that the reader may return as indices into a dictionary."""
 
 
 NO_HINTS = Hints()
 
 
 class Split(Protocol):
+    """A function that splits one block into cells."""
+
     def __call__(self, hints: Hints = ...) -> Chunk: ...
 
 
 class SmallFile(NamedTuple):
-    """All the rows of a file, which may be split together with those of others."""
+    """All the rows of a small file, which may be split into cells together with those of other files."""
 
     name: str
     content: Any
+    """The rows, as bytes of text or as an Arrow record batch."""
     first_number: int
-    """That of its first row's line, or of the row itself."""
+    """The line number or row number of the first row."""
     n_rows: int
     size: float
-    """As a fraction of a chunk."""
+    """The size as a fraction of a chunk."""
     layout: Hashable
-    """Equal for files that `split_joined` can take together."""
+    """A key that is equal for files that `split_joined` can take together."""
     split_joined: Callable[[Sequence["SmallFile"], Hints], Chunk]
 
 
 class Block(NamedTuple):
-    """Some bytes of a file. Reading a file takes one thread, but any thread may split a block into cells."""
+    """Some whole rows of a file, not yet split into cells. One thread reads a file, but any may split a block."""
 
     split: Split
     fraction: float | None
-    """Of the whole input; None from a pipe."""
+    """The fraction of the whole input that the block holds, or None if that is unknown, as for a pipe."""
     small_file: SmallFile | None = None
+    """Set if the block is a whole file that is small enough to be joined with others."""
     parts: Sequence["Block"] = ()
-    """The small files that it joins, if any."""
+    """The blocks of the single files, if this block joins several small files."""
 
     def then(self, change: Callable[[Chunk], Chunk], layout: Hashable) -> "Block":
-        """Return the block with a change to its chunk. Files with an equal `layout` must need the same change."""
+        """Return a block that applies `change` to its chunk after splitting.
+
+        Small files with an equal `layout` may be joined, so they must need the same change.
+        """
         changed = self._replace(split=lambda hints=NO_HINTS: change(self.split(hints)))
         if (file := self.small_file) is None:
             return changed
@@ -264,6 +296,6 @@ class Reader(NamedTuple):
     names: Sequence[str]
     blocks: Callable[[Columns], Iterator[Block]]
     spans: Callable[[int], Sequence[Span | None]] = lambda n_bytes: [None]
-    """Cuts it into parts of about so many bytes, which can be read apart. None is all of it."""
+    """Cuts the file into spans of about the given number of bytes. None stands for the whole file."""
     omits_missing_values: bool = False
     """Whether a chunk may lack a column, whose values are then all missing."""

@@ -13,11 +13,17 @@ from fastclf.errors import DataError
 
 N_SAMPLED_ROWS = 4096
 MAX_DISTINCT_FRACTION = 0.5
-"""A dictionary costs a lookup for each value, so floats get one only if the first rows repeat this much."""
+"""A float column is dictionary-encoded only if at most this fraction of its first values are distinct.
+
+A dictionary costs a lookup for each value. The first `N_SAMPLED_ROWS` rows are the sample.
+"""
 
 
 class ColumnarSink:
-    """The file has the types of the first frame, which may have no rows. A Polars `Enum` stands for strings."""
+    """A Parquet or Arrow file that is written one frame at a time.
+
+    The file has the column types of the first frame, which may have no rows. A Polars `Enum` is written as strings.
+    """
 
     def __init__(self, stream: BinaryIO, format: str) -> None:
         self._stream = stream
@@ -34,21 +40,22 @@ class ColumnarSink:
             self._start(pl.DataFrame())
             self._writer.close()
         elif self._writer is not None:
-            with suppress(Exception):  # or it would close itself later, and complain
+            with suppress(Exception):  # otherwise it is closed when collected, and prints an error
                 self._writer.close()
 
     def put(self, frame: pl.DataFrame, arrow_columns: Mapping[str, Any]) -> None:
-        """Write a frame, with the `arrow_columns` in the place of its own of the same names."""
+        """Write a frame. The `arrow_columns` replace its columns of the same names."""
         columns = [self._column(column, arrow_columns.get(column.name)) for column in frame]
         if self._schema is None:
             self._schema = pa.schema(zip(frame.columns, (column.type for column in columns), strict=True))
             self._enums = [each.name for each in frame if each.dtype == pl.Enum and each.name not in arrow_columns]
         if frame.height:
             self._start(frame)
-            columns = [_exactly_as(column, field) for column, field in zip(columns, self._schema, strict=True)]
+            columns = [_cast_losslessly(column, field) for column, field in zip(columns, self._schema, strict=True)]
             self._writer.write_table(pa.Table.from_arrays(columns, schema=self._schema))
 
     def _start(self, first_rows: pl.DataFrame) -> None:
+        """Create the writer, unless it exists already."""
         if self._writer is None and self._is_parquet:
             self._writer = _parquet_writer(self._stream, self._schema, first_rows, self._enums)
         elif self._writer is None:
@@ -61,20 +68,20 @@ class ColumnarSink:
         return array
 
 
-def _parquet_writer(stream: BinaryIO, schema: Any, first: pl.DataFrame, enums: list[str]) -> Any:
-    """Start a file in which the `enums`, though they are written from their codes, are plain strings to a reader."""
-    sample = first.head(N_SAMPLED_ROWS)
-    varied = {
+def _parquet_writer(stream: BinaryIO, schema: Any, first_rows: pl.DataFrame, enums: list[str]) -> Any:
+    """Return a Parquet writer. The `enums` are written from their codes, but a reader sees plain strings."""
+    sample = first_rows.head(N_SAMPLED_ROWS)
+    mostly_distinct = {
         column.name
         for column in sample
         if column.dtype.is_float() and column.n_unique() > MAX_DISTINCT_FRACTION * len(column)
     }
-    with_dictionary = [name for name in schema.names if name not in varied]
+    with_dictionary = [name for name in schema.names if name not in mostly_distinct]
     writer = parquet.ParquetWriter(
         stream,
         schema,
         use_dictionary=with_dictionary,
-        write_statistics=[name for name in with_dictionary if name not in enums],  # unordered scores gain nothing
+        write_statistics=[name for name in with_dictionary if name not in enums],  # useless for unsorted scores
         store_schema=False,
     )
     for_readers = pa.schema(field.with_type(pa.large_string()) if field.name in enums else field for field in schema)
@@ -82,7 +89,7 @@ def _parquet_writer(stream: BinaryIO, schema: Any, first: pl.DataFrame, enums: l
     return writer
 
 
-def _exactly_as(column: Any, field: Any) -> Any:
+def _cast_losslessly(column: Any, field: Any) -> Any:
     """Return an Arrow column in a field's type, provided that casting it back gives the same values."""
     if column.type == field.type:
         return column
@@ -95,10 +102,11 @@ def _exactly_as(column: Any, field: Any) -> Any:
         if _are_equal(cast.cast(values.type), values):
             return cast.dictionary_encode().cast(field.type) if is_dictionary else cast
     problem = f"it is {field.type} in the first file and {column.type} in a later one, so its values would change."
-    raise DataError(f"{problem} Write a .csv file.", field.name)
+    advice = "Give it one type in every file. Or write a .csv file or, for lists and structs, a .jsonl file."
+    raise DataError(f"{problem} {advice}", field.name)
 
 
 def _are_equal(first: Any, second: Any) -> bool:
-    """To PyArrow, NaN differs from itself."""
+    """Tell whether two Arrow columns are equal. Unlike in PyArrow, NaN equals NaN."""
     has_floats = "float" in str(first.type) or "double" in str(first.type)
     return first.equals(second) or (has_floats and pl.Series(first).equals(pl.Series(second)))

@@ -1,4 +1,4 @@
-"""A folder of output files, here or at a URL."""
+"""A folder of output files, on a local disk or at a URL."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,13 +12,13 @@ from fastclf.io.paths import FileState, as_path
 
 @dataclass(frozen=True)
 class Folder:
-    """Its files are named by their paths from it, with slashes."""
+    """A local or remote folder. Its methods name files by their relative paths, with forward slashes."""
 
     path: str
 
     @classmethod
     def of(cls, given: str) -> Self:
-        """Return the folder by a name that any machine can use."""
+        """Return the folder with an absolute path or a URL, which other machines can use too."""
         path = as_path(given)
         return cls(path.rstrip("/") if remote.is_url(path) else str(Path(path).absolute()))
 
@@ -26,12 +26,13 @@ class Folder:
         return f"{self.path}/{name}"
 
     def is_file(self) -> bool:
+        """Tell whether the path names an existing file instead of a folder."""
         with suppress(FileNotFoundError):
             return FileState.of(self.path) is not None
         return False
 
     def names(self) -> list[str]:
-        """Return what is in it and in its subfolders. Any folder among those ends with a slash."""
+        """Return the relative paths of what is in the folder and its subfolders. A folder's ends with a slash."""
         if remote.is_url(self.path):
             return list(remote.files_below(self.path))
         entries = [*Path(self.path).glob("*"), *Path(self.path).glob("*/*")]
@@ -52,7 +53,10 @@ class Folder:
             stream.write(content)
 
     def make_subfolder(self, name: str) -> None:
-        """Create a subfolder, and this folder if need be. Object storage has none, and gets no new bucket."""
+        """Create a subfolder, and this folder if necessary.
+
+        In object storage, which has no folders, nothing is created: not even a missing bucket.
+        """
         if not remote.is_url(self.path):
             Path(self / name).mkdir(parents=True, exist_ok=True)
         elif not remote.is_object_store(self.path):

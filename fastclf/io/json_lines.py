@@ -1,4 +1,7 @@
-"""JSON Lines: an object on each line. Its values are read as text, so that they get the types of a CSV file's."""
+"""Read JSON Lines, which has an object on each line.
+
+Values are read as text, so that column types are inferred as they are for a CSV file.
+"""
 
 import json
 from collections.abc import Collection, Iterator
@@ -15,23 +18,25 @@ from fastclf.core.limits import refuse_many_columns
 from fastclf.data.spelling import Lookup, fold
 from fastclf.errors import DataError
 from fastclf.io.chunks import BadRow, Block, Chunk, Columns, Hints, Locations, Reader, ReadRequest
-from fastclf.io.lines import Lines, count
+from fastclf.io.lines import Lines, count_byte
 
 NAMING_LINES = 10_000
-"""The columns are the keys of so many first lines."""
+"""The columns are the keys that occur in this many lines at the start of the file."""
 
 
-class _Fraction(str):
+class _FloatText(str):
     """The text of a JSON number that has a decimal point or an exponent."""
 
     __slots__ = ()
 
 
 def read_json_lines(text: Lines, request: ReadRequest) -> Reader:
-    objects = (_object(line) or {} for _, line in zip(range(NAMING_LINES), text.head(), strict=False))
-    names, folded = dict[str, None](), dict[str, str]()
+    """Open a JSON Lines file, taking its column names from the first lines."""
+    objects = (_parse_object(line) or {} for _, line in zip(range(NAMING_LINES), text.head(), strict=False))
+    names: dict[str, None] = {}
+    folded: dict[str, str] = {}
     for keys in dict.fromkeys(map(tuple, objects)):
-        for key in keys:  # one that differs only in case is the same column, unless an object has both
+        for key in keys:  # keys that differ only in case are one column, unless an object has both
             if (first := folded.setdefault(fold(key), key)) == key or first in keys:
                 names[key] = None
     if not names:
@@ -39,27 +44,32 @@ def read_json_lines(text: Lines, request: ReadRequest) -> Reader:
     refuse_many_columns(len(names), text.name)
 
     def blocks(columns: Columns) -> Iterator[Block]:
-        return text.blocks(partial(_respelled, text, list(names), columns.kept), list(names), quoted=False)
+        return text.blocks(partial(_chunk_with_names, text, list(names), columns.kept), list(names), quoted=False)
 
     return Reader(list(names), blocks, partial(text.spans, quoted=False), omits_missing_values=True)
 
 
-def _object(line: str) -> dict[str, object] | None:
-    """With its numbers as they were written."""
+def _parse_object(line: str) -> dict[str, object] | None:
+    """Parse a line, keeping its numbers as the text that was written. Return None if it is not a JSON object."""
     with suppress(ValueError, RecursionError):
-        value = json.loads(line, parse_float=_Fraction, parse_int=str, parse_constant=str)
+        value = json.loads(line, parse_float=_FloatText, parse_int=str, parse_constant=str)
         if "\\u" in line:
-            json.dumps(value, ensure_ascii=False).encode()  # refuses half of a character
+            json.dumps(value, ensure_ascii=False).encode()  # raises on an unpaired surrogate
         return value if isinstance(value, dict) else None
     return None
 
 
-def _respelled(
+def _chunk_with_names(
     text: Lines, names: list[str], kept: Collection[str], block: bytes, lines_before: int, hints: Hints
 ) -> Chunk:
-    chunk, lookup = _chunk(text, block, lines_before), Lookup(names)
+    """Split a block into cells, and merge keys that differ only in spelling into the column of `names`.
+
+    Numbers in the `kept` columns, which are copied to the output, stay exactly as they were written.
+    """
+    chunk = _chunk(text, block, lines_before)
+    lookup = Lookup(names)
     if not set(map(fold, kept)).isdisjoint(fold(name) for name, rows in chunk.typed_numbers.items() if rows.any()):
-        chunk = _chunk_by_lines(text, block, lines_before)  # Polars would respell 1.50, and round a long number
+        chunk = _chunk_by_lines(text, block, lines_before)  # Polars would turn 1.50 into 1.5, and round a long number
     columns: dict[str, pl.Series] = {}
     typed_numbers: dict[str, Booleans] = {}
     for column in chunk.cells:
@@ -73,11 +83,12 @@ def _respelled(
 
 
 def _chunk(text: Lines, block: bytes, lines_before: int) -> Chunk:
+    """Split a block with Polars if every line is an object that it can read, and otherwise line by line."""
     with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
         schema = pl.scan_ndjson(block, infer_schema_length=None).collect_schema()
         refuse_many_columns(len(schema), text.name)
         frame = pl.read_ndjson(block, schema=dict.fromkeys(schema, pl.String))
-        if frame.height == count(block, b"\n") == block.count(b"\n{") + block.startswith(b"{"):
+        if frame.height == count_byte(block, b"\n") == block.count(b"\n{") + block.startswith(b"{"):
             return Chunk(
                 frame,
                 Locations(text.name, "line", np.arange(frame.height) + (lines_before + 1)),
@@ -98,10 +109,12 @@ def _typed_numbers(block: bytes, schema: pl.Schema, frame: pl.DataFrame) -> dict
 
 
 def _chunk_by_lines(text: Lines, block: bytes, lines_before: int) -> Chunk:
-    """For a block with blank or faulty lines, or with the NaN that Python writes."""
-    rows, numbers, bad_rows = [], [], []
+    """Split a block with Python's `json`, which copes with blank or invalid lines, and with Python's NaN."""
+    rows = []
+    numbers = []
+    bad_rows = []
     for number, line in enumerate(text.decoded(block, lines_before).split("\n"), lines_before + 1):
-        if (row := _object(line)) is not None:
+        if (row := _parse_object(line)) is not None:
             rows.append(row)
             numbers.append(number)
         elif line.strip():
@@ -113,7 +126,7 @@ def _chunk_by_lines(text: Lines, block: bytes, lines_before: int) -> Chunk:
         pl.DataFrame({name: list(map(_as_text, cells)) for name, cells in columns.items()}, names),
         Locations(text.name, "line", np.array(numbers, np.int64)),
         bad_rows=bad_rows,
-        typed_numbers={name: np.array([type(cell) is _Fraction for cell in cells]) for name, cells in columns.items()},
+        typed_numbers={name: np.array([type(cell) is _FloatText for cell in cells]) for name, cells in columns.items()},
         list_columns=frozenset(name for name, cells in columns.items() if list in map(type, cells)),
     )
 

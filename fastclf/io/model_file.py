@@ -36,8 +36,10 @@ FORMAT_VERSION = 2
 
 
 def _contents(fitted: Fitted) -> tuple[str, dict[str, Array]]:
-    """The description and the arrays."""
-    model_type, writer, schema = model_type_of(fitted.model), StateWriter(), fitted.schema
+    """Return what a model's file holds: the JSON description and the arrays by name."""
+    model_type = model_type_of(fitted.model)
+    writer = StateWriter()
+    schema = fitted.schema
     parameters = writer.parameters(fitted.parameters)
     classes = fitted.classes.astype(str) if fitted.classes.dtype.kind in "MS" else fitted.classes
     columns = [_column_to_json(column, writer, f"$levels.{j}") for j, column in enumerate(schema.columns)]
@@ -73,14 +75,20 @@ def _column_from_json(saved: Mapping[str, Any], reader: StateReader) -> Column:
 
 
 def _from_format_1(description: dict[str, Any], arrays: dict[str, Array]) -> None:
-    """Migrate in place. Format 1 has no parse rules, and its lists are in the description, which is still allowed."""
+    """Migrate the contents of a format 1 file in place.
+
+    Format 1 has no parse rules. Its lists are in the description and not in tensors, which is still allowed.
+    """
     description["roles"] = {}
     for column in description["schema"]["columns"]:
         column["rules"] = {}
-    state, path = description["state"], ""
+    state = description["state"]
+    path = ""
     model_type = description["family"]
     if model_type == "detector":
-        model_type, state, path = state["classifier"]["record"], state["classifier"]["state"], "classifier."
+        model_type = state["classifier"]["record"]
+        state = state["classifier"]["state"]
+        path = "classifier."
     if model_type == "knn" and f"{path}kept" in arrays:
         arrays[f"{path}source_rows"] = arrays.pop(f"{path}kept")
     elif model_type == "knn":
@@ -88,12 +96,12 @@ def _from_format_1(description: dict[str, Any], arrays: dict[str, Array]) -> Non
 
 
 def digest(fitted: Fitted) -> str:
-    """Equal for two models only if their files would say the same."""
+    """Return a SHA-256 hash that is equal for two models only if their files would have the same contents."""
     description, arrays = _contents(fitted)
-    found = hashlib.sha256(description.encode())
+    hasher = hashlib.sha256(description.encode())
     for name in sorted(arrays):
-        found.update(arrays[name].reshape(-1).view(np.uint8).data)
-    return found.hexdigest()
+        hasher.update(arrays[name].reshape(-1).view(np.uint8).data)
+    return hasher.hexdigest()
 
 
 def model_checksum(fitted: Fitted) -> str:
@@ -102,6 +110,7 @@ def model_checksum(fitted: Fitted) -> str:
 
 
 def write_model(fitted: Fitted, path: str | PathLike[str]) -> None:
+    """Save a fitted model to a local file or a URL, atomically."""
     description, arrays = _contents(fitted)
     metadata = {
         "format": "fastclf",
@@ -117,24 +126,26 @@ def read_model(path: str | PathLike[str]) -> Fitted:
     """Read and check a model file. One that cannot be opened at all raises `OSError`."""
     path = as_path(path)
     if not is_url(path):
-        Path(path).open("rb").close()  # the usual errors, with the file's name; safetensors' own lack it
+        Path(path).open("rb").close()  # raises the usual OSError, which names the file as safetensors' does not
         return _read(path, path)
     with TemporaryDirectory() as folder:
-        with storage(path) as (file_system, inner):
-            file_system.get_file(inner, copy := str(Path(folder, "model")))
+        copy = str(Path(folder, "model"))
+        with storage(path) as (file_system, remote_path):
+            file_system.get_file(remote_path, copy)
         return _read(copy, name_of(path))
 
 
 def _read(path: str, name: str) -> Fitted:
+    """Read a local model file, which error messages call `name`."""
     try:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
             if metadata.get("format") != "fastclf":
                 raise ModelFileError("it was not written by fastclf")
-            newer = int(metadata["format_version"]) > FORMAT_VERSION
-            keys = [] if newer else file.keys()
+            is_newer = int(metadata["format_version"]) > FORMAT_VERSION
+            keys = [] if is_newer else file.keys()
             arrays = {key: file.get_tensor(key) for key in keys}
-        if not newer:
+        if not is_newer:
             expect(metadata["checksum"] == checksum(metadata["description"], arrays), "checksum")
             description = json.loads(metadata["description"])
             if int(metadata["format_version"]) == 1:
@@ -151,7 +162,8 @@ def _read(path: str, name: str) -> Fitted:
         OverflowError,
     ) as error:
         reason = error if isinstance(error, ModelFileError) else "its layout is not valid"
-        raise ModelFileError(f"{name} is damaged or is not a model file: {reason}. Fit the model again.") from error
+        problem = f"{name} is damaged or is not a model file: {reason}."
+        raise ModelFileError(f"{problem} Check the path, or fit the model again.") from error
     raise ModelFileError(
         f"{name} was saved by a newer fastclf than {fastclf.__version__}, or holds a model of your own. "
         "Upgrade fastclf, or register that model, to open it."
@@ -159,7 +171,7 @@ def _read(path: str, name: str) -> Fitted:
 
 
 def checksum(description: str, arrays: Mapping[str, Array]) -> str:
-    """CRC-32 of the description and of the arrays in the order of their names."""
+    """Return the CRC-32 of the description, followed by the arrays in the order of their names."""
     crc = zlib.crc32(description.encode())
     for name in sorted(arrays):
         crc = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, crc)
@@ -167,7 +179,9 @@ def checksum(description: str, arrays: Mapping[str, Array]) -> str:
 
 
 def _rebuild(description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Fitted:
-    saved, reader = description["schema"], StateReader(arrays)
+    """Build the fitted model from a file's contents, checking that its parts agree with each other."""
+    saved = description["schema"]
+    reader = StateReader(arrays)
     columns = tuple(_column_from_json(column, reader) for column in saved["columns"])
     schema = Schema(columns, bool(saved["named"]), int(saved["matrix_width"]))
     expect(len({column.name for column in columns}) == len(columns), "schema")
@@ -180,12 +194,14 @@ def _rebuild(description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Fit
     model.check(schema, len(classes))
     parameters = reader.parameters(description["parameters"])
     decision = _decision(description["decision"], len(classes))
-    estimator, target = str(description["estimator"]), description["target"]
+    estimator = str(description["estimator"])
+    target = description["target"]
     expect(target is None or isinstance(target, str), "name of the target")
     return Fitted(schema, classes, model, estimator, parameters, target, decision, roles)
 
 
 def _decision(saved: Mapping[str, Any], n_classes: int) -> Decision:
+    """Build the decision rule, checking that it would be saved exactly as it was read."""
     decision = Decision.of(list(range(n_classes)), saved.get("positive"), saved.get("threshold"), saved.get("losses"))
     expect(decision.as_dict() == saved, "decision rule")
     return decision

@@ -1,4 +1,8 @@
-"""Turn a model's fields into JSON and tensors, and back."""
+"""Turn a model's fields into JSON and tensors, and back.
+
+A record is a dataclass or a named tuple. Each array is stored as a tensor under the dotted path of its field. A tensor
+whose path starts with ``$`` is not an array field, but holds the JSON of a long list.
+"""
 
 import json
 from collections.abc import Iterable, Mapping, Set
@@ -18,7 +22,7 @@ MAX_INLINE_ITEMS = 100
 
 
 class Recipe(NamedTuple):
-    """A parameter that was an estimator, as it is read: building one would import scikit-learn."""
+    """An estimator's class name and parameters, as read from a file. Building it would import scikit-learn."""
 
     estimator: str
     parameters: Mapping[str, Any]
@@ -34,12 +38,13 @@ def model_type_of(model: Model) -> str:
         if class_path(entry.model) == class_path(type(model)):
             return model_type
     if model.is_on_cluster:
-        raise ModelFileError("This model's rows are spread over a cluster, so no one file can hold it.")
+        problem = "This model's rows are spread over a cluster, so no one file can hold it."
+        raise ModelFileError(f"{problem} To save it, fit it without the cluster.")
     raise ModelFileError(f"A {type(model).__name__} cannot be saved until it is in fastclf.registry. Register it.")
 
 
 class StateWriter:
-    """Gives the JSON for values, and collects their tensors under dotted paths."""
+    """Converts values to JSON, and collects their arrays in `tensors`."""
 
     def __init__(self) -> None:
         self.tensors: dict[str, Array] = {}
@@ -51,7 +56,7 @@ class StateWriter:
         return {"tensor": path}
 
     def record(self, record: Any, path: str = "") -> dict[str, Any]:
-        """Return the fields of a dataclass or a named tuple, except for its arrays."""
+        """Return the JSON of a record's fields. Its arrays go into `tensors` instead."""
         state: dict[str, Any] = {}
         for name in [field.name for field in fields(record)] if is_dataclass(record) else record._fields:
             value = getattr(record, name)
@@ -74,11 +79,12 @@ class StateWriter:
         return {"record": name, "state": self.record(record, path)}
 
     def parameters(self, parameters: Mapping[str, Any], path: str = "$parameters.") -> dict[str, Any]:
+        """Return the JSON of an estimator's parameters, which may include other estimators."""
         saved: dict[str, Any] = {}
         for name, value in parameters.items():
             if entry_of(value):
-                own = self.parameters(value.get_params(deep=False), f"{path}{name}.")
-                saved[name] = {"estimator": type(value).__name__, "parameters": own}
+                nested = self.parameters(value.get_params(deep=False), f"{path}{name}.")
+                saved[name] = {"estimator": type(value).__name__, "parameters": nested}
                 continue
             plain = self.plain(value, name)
             items = plain["pairs"] if isinstance(plain, dict) else plain
@@ -87,15 +93,19 @@ class StateWriter:
         return saved
 
     def plain(self, value: Any, argument: str) -> Any:
-        """JSON's keys are text, so a dict becomes a list of pairs, and its keys keep their type."""
+        """Return a value in types that JSON has. `argument` names it in the error if that is impossible.
+
+        JSON's keys are text, so a dict becomes a list of pairs, in which its keys keep their type.
+        """
         if isinstance(value, np.generic | np.ndarray):
             value = value.tolist()
         if value is None or isinstance(value, str | int | float):
             return value
+        # A pandas series of objects or booleans with the default index stands for a list, and any other for a dict.
         is_list = type(getattr(value, "index", None)).__name__ == "RangeIndex" and value.dtype.kind in "Ob"
-        if hasattr(value, "items") and not is_list:  # a pandas series may stand for either
+        if hasattr(value, "items") and not is_list:
             return {"pairs": [[self.plain(key, argument), self.plain(item, argument)] for key, item in value.items()]}
-        if isinstance(value, Set):  # it has no order of its own
+        if isinstance(value, Set):  # sorted, so that the file is reproducible
             value = sorted(value, key=repr)
         if isinstance(value, Iterable):
             return [self.plain(item, argument) for item in value]
@@ -107,7 +117,7 @@ class StateWriter:
 
 
 class StateReader:
-    """The reverse of `StateWriter`."""
+    """Rebuilds the values that a `StateWriter` stored, from their JSON and the tensors."""
 
     def __init__(self, tensors: Mapping[str, Array]) -> None:
         self._tensors = tensors
@@ -118,7 +128,7 @@ class StateReader:
                 self._fields.setdefault(owner + dot, {})[name] = tensor
 
     def record(self, record_class: type, state: Mapping[str, Any], path: str = "") -> Any:
-        """Build a record. One within it can only be of a class that its field is declared to hold."""
+        """Build a record. A nested record can only be of a class that its field is declared to hold."""
         tensors = self._fields.get(path, {})
         values: dict[str, Any] = {current_field(record_class, name): tensor for name, tensor in tensors.items()}
         for saved_name, value in state.items():

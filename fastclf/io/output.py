@@ -1,4 +1,7 @@
-"""Write a table a chunk at a time, in the format that its name says."""
+"""Write a table a chunk at a time, in the format that the file's extension names.
+
+In CSV and TSV, a text cell that a spreadsheet would run as a formula is guarded: it gets a leading apostrophe.
+"""
 
 import gzip
 import io
@@ -28,15 +31,15 @@ FORMATS = {
     **dict.fromkeys([".arrow", ".feather", ".ipc"], "arrow"),
     ".xlsx": "xlsx",
 }
-"""Any other name is CSV."""
+"""The output format for each extension. An unknown extension means CSV."""
 
 COMPRESSIONS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": partial(gzip.compress, compresslevel=3, mtime=0),
     ".zst": zstd.compress,
 }
-"""Both allow a file to be a series of parts that were compressed apart."""
+"""The compressor for each extension. Both formats allow a file to be a series of separately compressed parts."""
 
-_UNWRITTEN = ".json", ".xls", ".ods", ".zip", ".bz2", ".xz"
+_UNSUPPORTED_SUFFIXES = ".json", ".xls", ".ods", ".zip", ".bz2", ".xz"
 
 TYPES_WITHOUT_TEXT = pl.Binary, pl.Duration, getattr(pl, "BaseExtension", pl.Object)
 """Only Parquet and Arrow files can hold these. Polars has extension types from version 1.36 on."""
@@ -49,30 +52,34 @@ class Rendered(NamedTuple):
     """Bytes for a text format, and otherwise a Polars frame."""
     n_rows: int
     n_guarded: int
+    """The number of cells that got a leading apostrophe."""
     names: list[str]
     arrow_columns: Mapping[str, Any] = {}
-    """A Parquet or Arrow file gets these in the place of the frame's columns of the same names."""
+    """In a Parquet or Arrow file, these replace the frame's columns of the same names."""
 
 
 @dataclass(frozen=True)
 class Format:
+    """An output format. `name` is a value of `FORMATS`, and `compression` is a key of `COMPRESSIONS` or is empty."""
+
     name: str
     compression: str
     verbatim: bool
-    """Whether to leave text that a spreadsheet would run as it is."""
+    """Whether to write text unchanged even if a spreadsheet would run it as a formula."""
 
     @classmethod
     def of(cls, path: str, verbatim: bool = False) -> "Format":
+        """Return the format that a path's extension names, or raise an error if it cannot be written."""
         file = Path(path.lower())
         compression = file.suffix if file.suffix in COMPRESSIONS else ""
         suffix = Path(file.stem).suffix if compression else file.suffix
         format = cls(FORMATS.get(suffix, "csv"), compression, verbatim)
-        if suffix in _UNWRITTEN or (compression and not format.is_text):
+        if suffix in _UNSUPPORTED_SUFFIXES or (compression and not format.is_text):
             names = ".csv, .tsv or .jsonl, each also with .gz or .zst; .parquet, .arrow or .xlsx"
             raise ParameterError(f"fastclf cannot write {name_of(path)}. End its name in {names}.")
         if format.name == "xlsx":
             with needing("xlsx", "Writing a workbook"):
-                import xlsxwriter  # noqa: F401  # now, so that its absence costs no wait
+                import xlsxwriter  # noqa: F401  # if it is missing, fail before any slow work
         return format
 
     @property
@@ -80,26 +87,31 @@ class Format:
         return self.name in ("csv", "tsv", "jsonl")
 
     def render(self, frame: pl.DataFrame) -> Rendered:
-        """The slow part of writing, which any thread may do."""
-        buffer, n_guarded = io.BytesIO(), 0
+        """Prepare rows for writing. This is the slow part, and any thread may do it."""
+        buffer = io.BytesIO()
+        n_guarded = 0
         for name, dtype in frame.schema.items():
-            is_odd = isinstance(dtype, TYPES_WITHOUT_TEXT)
-            if (is_odd or (dtype.is_nested() and self.name != "jsonl")) and self.name not in ("parquet", "arrow"):
+            has_no_text_form = isinstance(dtype, TYPES_WITHOUT_TEXT)
+            if (has_no_text_form or (dtype.is_nested() and self.name != "jsonl")) and self.name not in (
+                "parquet",
+                "arrow",
+            ):
                 raise DataError(f"{self.name.upper()} cannot hold {dtype} values. Write a .parquet file.", name)
         if not self.is_text:
-            return Rendered(frame, frame.height, 0, frame.columns)
+            return Rendered(frame, n_rows=frame.height, n_guarded=0, names=frame.columns)
         if self.name == "jsonl":
             frame.write_ndjson(buffer)
         else:
-            frame, n_guarded = (frame, 0) if self.verbatim else _guard_formulas(frame)
+            if not self.verbatim:
+                frame, n_guarded = _guard_formulas(frame)
             frame.write_csv(buffer, separator="\t" if self.name == "tsv" else ",", include_header=False)
         data = COMPRESSIONS[self.compression](buffer.getvalue()) if self.compression else buffer.getvalue()
-        return Rendered(data, frame.height, n_guarded, frame.columns)
+        return Rendered(data, n_rows=frame.height, n_guarded=n_guarded, names=frame.columns)
 
 
 @dataclass
 class Writer:
-    """Its counts are of all that it has written."""
+    """Appends rendered rows to an open output, and keeps running totals of what it has written."""
 
     format: Format
     put: Callable[[Rendered], object]
@@ -108,12 +120,14 @@ class Writer:
     n_guarded: int = 0
 
     def write(self, rows: Rendered) -> None:
+        """Append rows. In CSV and TSV, the first call also writes the header."""
         if not self.n_parts and self.format.name in ("csv", "tsv"):
             header = self.format.render(pl.DataFrame([rows.names], orient="row"))
             self.put(header)
             self.n_guarded += header.n_guarded
         self.put(rows)
-        self.n_parts, self.n_rows = self.n_parts + 1, self.n_rows + rows.n_rows
+        self.n_parts += 1
+        self.n_rows += rows.n_rows
         self.n_guarded += rows.n_guarded
 
 
@@ -129,7 +143,10 @@ def _stream(path: str) -> Iterator[Any]:
 
 @contextmanager
 def writing(path: str, format: Format) -> Iterator[Writer]:
-    """The file gets its name when the block ends well, after one write or more. An earlier one stays until then."""
+    """Yield a writer for a table, which must be written to at least once.
+
+    The file gets its name only if the `with` block succeeds. An existing file stays intact until then.
+    """
     with _stream(path) as stream:
         if format.is_text:
             yield Writer(format, lambda rows: stream.write(rows.data))
@@ -137,7 +154,7 @@ def writing(path: str, format: Format) -> Iterator[Writer]:
             with sheet_sink(stream) as put:
                 yield Writer(format, lambda rows: put(rows.data))
         else:
-            from fastclf.io.columnar_sink import ColumnarSink  # only now, as PyArrow would slow every start
+            from fastclf.io.columnar_sink import ColumnarSink  # imported late, as PyArrow is slow to import
 
             with ColumnarSink(stream, format.name) as sink:
                 yield Writer(format, lambda rows: sink.put(rows.data, rows.arrow_columns))
@@ -145,10 +162,10 @@ def writing(path: str, format: Format) -> Iterator[Writer]:
 
 @contextmanager
 def writing_text(path: str) -> Iterator[Callable[[str], object]]:
-    """As `writing`, for UTF-8 that is no table."""
-    if Path(path.lower()).suffix in (*_UNWRITTEN, *FORMATS.keys() - {".tsv", ".tab"}):
+    """Yield a function that writes UTF-8 text that is not a table. The file is replaced as in `writing`."""
+    if Path(path.lower()).suffix in (*_UNSUPPORTED_SUFFIXES, *FORMATS.keys() - {".tsv", ".tab"}):
         raise ParameterError(
-            f"The output is text, and no table, so it cannot be {name_of(path)}. Give it another ending."
+            f"The output is text, and no table, so it cannot be {name_of(path)}. Use an extension such as .txt."
         )
     compress = COMPRESSIONS.get(Path(path.lower()).suffix, bytes)
     with _stream(path) as stream:
@@ -156,12 +173,14 @@ def writing_text(path: str) -> Iterator[Callable[[str], object]]:
 
 
 def warn_of_guarded(count: int) -> None:
+    """Warn that `count` cells got a leading apostrophe, unless there were none."""
     if count:
         message = f"{count:,} cell(s) that a spreadsheet would run got a leading apostrophe. --verbatim omits it."
         warnings.warn(message, DataWarning, stacklevel=2)
 
 
-def _would_run(cells: pl.Series) -> pl.Series:
+def _looks_like_formula(cells: pl.Series) -> pl.Series:
+    """Return a mask of the cells that start with =, +, - or @, have more after that, and are not numbers."""
     suspect = cells.str.contains(r"(?s)^\s*[=+@-].").fill_null(False)
     if suspect.any():
         suspect &= ~cells.str.contains(r"^\s*[+-][\d.,]+([eE][+-]?\d+)?\s*$").fill_null(False)
@@ -170,11 +189,14 @@ def _would_run(cells: pl.Series) -> pl.Series:
 
 def _guard_formulas(frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     """Put an apostrophe before text that a spreadsheet would take for a formula, and count such cells."""
-    guarded, count = [], 0
+    guarded = []
+    count = 0
     for column in (column for column in frame if column.dtype in (pl.String, pl.Categorical, pl.Enum)):
-        if isinstance(column.dtype, pl.Enum) and not _would_run(column.dtype.categories).any():
+        if isinstance(column.dtype, pl.Enum) and not _looks_like_formula(column.dtype.categories).any():
             continue
-        if (suspect := _would_run(text := column.cast(pl.String))).any():
+        text = column.cast(pl.String)
+        suspect = _looks_like_formula(text)
+        if suspect.any():
             guarded.append(("'" + text).zip_with(suspect, text).alias(column.name))
             count += int(suspect.sum())
     return frame.with_columns(guarded) if guarded else frame, count

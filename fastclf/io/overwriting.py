@@ -1,4 +1,7 @@
-"""Tell whether writing an output would harm an input. Files are compared by identity, so links and aliases count."""
+"""Tell whether an output would overwrite an input, or become part of one.
+
+Existing local files are compared by device and inode, so links and aliases are caught too.
+"""
 
 import os
 import stat
@@ -15,7 +18,7 @@ from fastclf.io.remote import is_url
 
 
 def would_harm(given: str, outputs: Iterable[str]) -> bool:
-    """Tell whether a file, folder or pattern stands for any of the outputs, or would once they exist."""
+    """Tell whether an input file, folder or pattern includes any of the outputs, or would once they exist."""
     given = as_path(given)
     outputs = [output for output in map(as_path, outputs) if is_url(output) == is_url(given)]
     if is_url(given):
@@ -44,16 +47,20 @@ def _identity(path: str, standard_stream: Any) -> tuple[int, int] | None:
 
 
 def _would_include(given: str, output: str) -> bool:
+    """Tell whether a local folder or pattern would include the output once that exists."""
     if STANDARD_STREAM in (given, output) or not (is_pattern(given) or Path(given).is_dir()):
         return False
-    root, path = Path(root_of(given)), Path(output).resolve()
+    root = Path(root_of(given))
+    path = Path(output).resolve()
     if not path.is_relative_to(root.resolve()):
         return False
     return is_included(path.relative_to(root.resolve()).parts, Path(given).parts[len(root.parts) :])
 
 
 def _would_include_url(given: str, outputs: list[str]) -> bool:
+    """Tell whether a remote file, folder or pattern would include any of the outputs once they exist."""
     root = root_of(given)
-    folder, pattern = PurePosixPath(remote.canonical(root)), url_pattern(given, root)
+    folder = PurePosixPath(remote.canonical(root))
+    pattern = url_pattern(given, root)
     paths = (PurePosixPath(remote.canonical(output)) for output in outputs)
     return any(path.is_relative_to(folder) and is_included(path.relative_to(folder).parts, pattern) for path in paths)

@@ -1,4 +1,4 @@
-"""From a file, a folder or a pattern, here or at a URL, to the files that it stands for."""
+"""Expand a file, a folder or a glob pattern, local or at a URL, into the files that it stands for."""
 
 import errno
 import glob
@@ -19,11 +19,17 @@ from fastclf.io.formats import refuse_table_format
 from fastclf.io.remote import is_url
 
 STANDARD_STREAM = "-"
-_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+_LOG_FOLDER = re.compile(r"/([._][^/=]*|metadata)/")
+"""Matches a folder that could be the log of a Delta Lake, Iceberg or Hudi table."""
 
 
 def as_path(given: str | os.PathLike[str]) -> str:
-    """Return a local path for a file:// URL, so that it is compared and written as any other local file is."""
+    """Return a path as a string, after checking it if it is a URL.
+
+    A file:// URL becomes a local path, so that it is compared and written as any other local file is.
+    """
     path = os.fspath(given)
     if is_url(path):
         remote.check_url(path)
@@ -35,12 +41,12 @@ def as_path(given: str | os.PathLike[str]) -> str:
 
 
 def name_of(path: str | os.PathLike[str]) -> str:
-    """Return what a message calls a file."""
+    """Return a file's name for messages. A web address loses its query, which may hold a signature."""
     return "standard input" if path == STANDARD_STREAM else remote.without_query(os.fspath(path))
 
 
 class FileState(NamedTuple):
-    """What shows that a file has changed, on any machine that can see it."""
+    """A file's size and version, which show on any machine whether it has changed."""
 
     size: int | None
     version: int | str
@@ -48,11 +54,11 @@ class FileState(NamedTuple):
 
     @classmethod
     def of(cls, path: str) -> "FileState | None":
-        """Return None for a folder, a pipe or a device."""
+        """Return a file's current state, or None for a folder, a pipe or a device."""
         if is_url(path):
             details = remote.details_of(path)
             return details and cls(*details)
-        status = None if path == STANDARD_STREAM else os.stat(path)  # noqa: PTH116  # far quicker for many files
+        status = None if path == STANDARD_STREAM else os.stat(path)  # noqa: PTH116  # much faster than pathlib
         return cls(status.st_size, status.st_mtime_ns) if status and stat.S_ISREG(status.st_mode) else None
 
 
@@ -69,18 +75,21 @@ def refuse_changes(states: Mapping[str, FileState | None], given: str | None = N
         with suppress(FileNotFoundError):
             if state is None or state == (listed.get(path) or FileState.of(path)):
                 continue
-        problem = "the file changed while it was being read. Run the command again once it is whole."
+        problem = "the file changed while it was being read. Try again once it is completely written."
         raise DataError(problem, place=name_of(path))
 
 
 def expand(path: str) -> list[str]:
-    """In natural order, so that part 2 comes before part 10. Hidden files and the likes of _SUCCESS are no parts."""
+    """Return the data files that a path stands for, in natural order, so that part 2 comes before part 10.
+
+    Hidden files and markers such as _SUCCESS are left out.
+    """
     path = as_path(path)
     return list(file_states(path)) if is_url(path) else _expand_local(path)
 
 
 def file_states(path: str) -> dict[str, FileState | None]:
-    """As `expand`, with the state of each file."""
+    """Return the same files as `expand`, each with its current state."""
     path = as_path(path)
     return _expand_url(path) if is_url(path) else {file: FileState.of(file) for file in _expand_local(path)}
 
@@ -90,10 +99,11 @@ def _expand_local(path: str) -> list[str]:
         return [path]
     roots = [Path(path)]
     if is_pattern(path):
-        matches, depth = map(Path, glob.glob(path, recursive=True)), len(Path(root_of(path)).parts)  # noqa: PTH207  # it may be absolute
+        matches = map(Path, glob.glob(path, recursive=True))  # noqa: PTH207  # the pattern may be absolute
+        depth = len(Path(root_of(path)).parts)
         roots = [match for match in matches if not any(map(is_skipped, match.parts[depth:]))]
     found = {file for root in roots for file in _files_under(root)}
-    for folder in _folders_above(folder.absolute().as_posix() for folder in {file.parent for file in found}):
+    for folder in _possible_table_folders(folder.absolute().as_posix() for folder in {file.parent for file in found}):
         refuse_table_format(folder, partial(_has_match, Path(folder)))
     return _in_natural_order(map(str, found), path)
 
@@ -111,33 +121,34 @@ def _files_under(path: Path) -> list[Path]:
 def _expand_url(url: str) -> dict[str, FileState | None]:
     root = root_of(url).rstrip("/")
     state = None if root != url else FileState.of(url)
-    if state and (state.size != 0 or remote.is_web_address(url)):  # some programs mark a folder with an empty file
+    if state and (state.size != 0 or remote.is_web_address(url)):  # some programs equals a folder with an empty file
         return {url: state}
-    below, pattern = remote.files_below(root), url_pattern(url, root)
+    below = remote.files_below(root)
+    pattern = url_pattern(url, root)
     if state and not below:
         return {url: state}
     found = {f"{root}/{name}": FileState(*below[name]) for name in below if is_included(name.split("/"), pattern)}
     # The listing shows which folders within the root could hold a table's log. Only the others need a request.
-    with_logs = {f"{root}/{name}"[: log.start() + len(root)] for name in below if (log := _LOG.search(f"/{name}"))}
-    for folder in _folders_above({file.rpartition("/")[0] for file in found}):
+    with_logs = {
+        f"{root}/{name}"[: log.start() + len(root)] for name in below if (log := _LOG_FOLDER.search(f"/{name}"))
+    }
+    for folder in _possible_table_folders({file.rpartition("/")[0] for file in found}):
         if folder in with_logs or len(folder) < len(root):
             refuse_table_format(folder, partial(remote.has_match, folder))
     return {file: found[file] for file in _in_natural_order(found, url)}
 
 
-_LOG = re.compile(r"/([._][^/=]*|metadata)/")
-
-
 def _in_natural_order(files: Iterable[str], given: str) -> list[str]:
+    """Sort file names, comparing runs of digits as numbers. Raise an error if there are no files."""
     ordered = sorted(files, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
     if not ordered:
         raise FileNotFoundError(errno.ENOENT, "There are no data files here", given)
     return ordered
 
 
-def _folders_above(own_folders: Iterable[str]) -> list[str]:
+def _possible_table_folders(data_folders: Iterable[str]) -> list[str]:
     """Return these folders and, above any partition folders or Iceberg's data folder, those of their tables."""
-    folders = set(own_folders)
+    folders = set(data_folders)
     for folder in list(folders):
         parent, _, name = folder.rpartition("/")
         while ("=" in name or name == "data") and parent and not parent.endswith(":/") and parent not in folders:
@@ -147,16 +158,17 @@ def _folders_above(own_folders: Iterable[str]) -> list[str]:
 
 
 def is_pattern(path: str) -> bool:
+    """Tell whether a path is a glob pattern: it has wildcards, and no file or folder has that exact name."""
     if not glob.has_magic(path) or remote.is_web_address(path):
         return False
     if not is_url(path):
         return not Path(path).exists()
-    with remote.storage(path) as (file_system, inner):
-        return not file_system.exists(inner)
+    with remote.storage(path) as (file_system, remote_path):
+        return not file_system.exists(remote_path)
 
 
 def root_of(given: str) -> str:
-    """Of a pattern, the folder before its first wildcard."""
+    """Return the folder before a pattern's first wildcard. Any other path is returned as it is."""
     return re.split(r"[^/\\]*[*?[]", given)[0] if is_pattern(given) else given
 
 
@@ -167,6 +179,7 @@ def url_pattern(url: str, root: str) -> Sequence[str]:
 
 
 def is_skipped(name: str) -> bool:
+    """Tell whether a file or folder is hidden, a marker such as _SUCCESS, or a lock file of Excel."""
     is_partition = name.startswith("_") and "=" in name
     return name.startswith((".", "_", "~$")) and not is_partition
 
@@ -187,8 +200,12 @@ def _matches(names: Sequence[str], pattern: Sequence[str]) -> bool:
 
 
 def partition_columns(file: str, root: str) -> dict[str, str | None]:
-    """The values that folders such as ``year=2024`` give a file, below the root of what was given."""
+    """Return the column values that Hive partition folders, such as ``year=2024``, below `root` give a file."""
     if "=" not in file:
         return {}
     pairs = (folder.partition("=") for folder in Path(file).parts[len(Path(root).parts) : -1])
-    return {unquote(key): None if text == _NO_PARTITION else unquote(text) for key, mark, text in pairs if key and mark}
+    return {
+        unquote(key): None if text == _NULL_PARTITION else unquote(text)
+        for key, equals, text in pairs
+        if key and equals
+    }

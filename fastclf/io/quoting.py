@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 MAX_CARRIED_BYTES = 1 << 20
+"""An unfinished line of this length or more is not moved to the next part."""
 
 _LINE_WITH_BACKSLASH_QUOTE = re.compile(rb'(?m)^.*\\".*')
 _ESCAPE = re.compile(rb'\\[\\"]')
@@ -19,7 +20,7 @@ _ESCAPED_LINE = _line_pattern(rb'[^"\\]++|\\.', rb"[,;\t|\r ]")  # R separates i
 
 
 def with_doubled_quotes(parts: Iterable[bytes]) -> Iterator[bytes]:
-    r"""Replace the \" of Spark and R by "", from the first line on that makes sense in no other way.
+    r"""Replace the \" of Spark and R by "", starting where a line is first valid only with such escapes.
 
     Both take two bytes, so positions in the file stay as they are. A cell such as "C:\temp\" is left alone.
     """
@@ -45,7 +46,8 @@ def _whole_lines(parts: Iterable[bytes]) -> Iterator[bytes]:
     """Move the unfinished last line of a part to the next part, if it has a quote."""
     carried = b""
     for part in parts:
-        part, carried = carried + part, b""
+        part = carried + part
+        carried = b""
         cut = part.rfind(b"\n") + 1
         if len(part) - cut < MAX_CARRIED_BYTES and part.find(b'"', cut) >= 0:
             part, carried = part[:cut], part[cut:]

@@ -1,4 +1,4 @@
-"""Files at URLs, through fsspec.
+"""Read and write files at URLs, through fsspec.
 
 A storage library's own messages may quote a key or a signed request, so none of them is passed on.
 """
@@ -16,10 +16,10 @@ from fastclf.core.extras import needing
 from fastclf.errors import FastclfError, MissingExtraError, ParameterError, StorageError
 
 MAX_READ_AHEAD = 1 << 24
-"""Bytes. A file that is read in order is fetched in pieces that double up to this size."""
+"""A file that is read sequentially is fetched in pieces that double up to this many bytes."""
 
-MAX_GAP = 1 << 18
-"""Bytes. Two ranges that are closer cost less to fetch as one."""
+MAX_MERGE_DISTANCE = 1 << 18
+"""Two ranges that are at most this many bytes apart are cheaper to fetch in one request."""
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)(?:://|::.*://)")
 _PASSWORD = re.compile(r"://(?:[^/@]*:(?![0-9]*(?:/|$))[^@]*|[^/@]*:[^/@]*)@|(?i:https?)://[^/@]*@")
@@ -31,17 +31,18 @@ def is_url(path: str) -> bool:
 
 
 def is_web_address(path: str) -> bool:
-    """Such a URL is one file, and its query may be a signature."""
+    """Tell whether a path is an HTTP or HTTPS URL. Such a URL is one file, and its query may be a signature."""
     return re.match(r"(?i)https?://", path) is not None
 
 
 def is_object_store(url: str) -> bool:
-    """Such storage has no folders of its own, and shows a new file only once it is committed."""
+    """Tell whether a URL is in object storage, which has no folders and shows a file only once it is committed."""
     return _protocol(url) in ("s3", "s3a", "gs", "gcs", "memory")
 
 
 def check_url(url: str) -> None:
-    if re.match(r"[\w+.-]+::", url):  # which file it names could not be told, nor an input kept from being replaced
+    """Raise an error for a chain of URLs, or for a URL that holds a password."""
+    if re.match(r"[\w+.-]+::", url):  # a chain hides which file it names, so an input could be overwritten
         raise ParameterError(f"fastclf takes no chain of URLs, such as {_protocol(url)}::. Give the file's own URL.")
     if _PASSWORD.search(url):
         raise ParameterError(
@@ -59,7 +60,7 @@ def _protocol(url: str) -> str:
 
 
 @contextmanager
-def _reporting(url: str) -> Iterator[None]:
+def _reporting_failures(url: str) -> Iterator[None]:
     """Turn any failure of the storage into a `StorageError`, or into a plain `FileNotFoundError`."""
     name = without_query(url)
     try:
@@ -73,13 +74,13 @@ def _reporting(url: str) -> Iterator[None]:
         if isinstance(error, PermissionError) or re.search("Credential|Token|Profile", cause):
             problem = "The credentials are missing, or do not allow this. Check those of the environment or profile"
             raise StorageError(errno.EACCES, problem, name) from None
-        problem = f"The storage failed or did not answer ({cause}). Check the address, and run the command again"
+        problem = f"The storage failed or did not answer ({cause}). Check the address, and try again"
         raise StorageError(errno.EIO, problem, name) from None
 
 
 @contextmanager
 def storage(url: str) -> Iterator[tuple[Any, str]]:
-    """Give a URL's fsspec file system, with nothing cached from earlier, and its path there."""
+    """Yield a URL's fsspec file system, with its cache cleared, and the URL's path within it."""
     import fsspec
 
     check_url(url)
@@ -92,10 +93,10 @@ def storage(url: str) -> Iterator[tuple[Any, str]]:
     except ImportError as error:
         raise MissingExtraError(f"A {protocol}:// URL needs another package. {error}") from None
     except ValueError:
-        raise ParameterError(f"{protocol}:// is no known kind of URL. For object storage, try s3://.") from None
-    with _reporting(url):
+        raise ParameterError(f"{protocol}:// is not a known URL scheme. For object storage, try s3://.") from None
+    with _reporting_failures(url):
         url = protocol + url[len(protocol) :]
-        file_system, _ = fsspec.core.url_to_fs(url.partition("::")[0])  # it would take the rest for another URL
+        file_system, _ = fsspec.core.url_to_fs(url.partition("::")[0])  # fsspec would see a chain of URLs
         file_system.invalidate_cache()
         yield file_system, fsspec.core.strip_protocol(url)
 
@@ -111,14 +112,14 @@ def _size_and_version(details: Mapping[str, Any]) -> tuple[int | None, str]:
 
 
 def details_of(url: str) -> tuple[int | None, str] | None:
-    """Return a file's size, if it is known, and what changes with its content. Return None for a folder."""
+    """Return a file's size, if it is known, and a version that changes with its content. Return None for a folder."""
     with storage(url) as (file_system, path):
         details = file_system.info(path)
     return None if details["type"] == "directory" else _size_and_version(details)
 
 
 def files_below(url: str) -> dict[str, tuple[int | None, str]]:
-    """Return the details of every file in a folder and its subfolders, by its path from there."""
+    """Return the size and version of every file in a folder and its subfolders, by relative path."""
     with storage(url) as (file_system, path):
         found = file_system.find(path, detail=True)
     prefix = path.rstrip("/") + "/"
@@ -137,7 +138,10 @@ def has_match(folder: str, pattern: str) -> bool:
 
 
 def contents(sizes: Mapping[str, int]) -> dict[str, bytes]:
-    """Fetch files of these sizes from one storage, all at once. One that fails is left for its reader to report."""
+    """Fetch whole files from one storage at the same time, given the size of each by URL.
+
+    A file that fails is left out, so that its reader will report the error.
+    """
     if not sizes:
         return {}
     with storage(next(iter(sizes))) as (file_system, _):
@@ -146,7 +150,7 @@ def contents(sizes: Mapping[str, int]) -> dict[str, bytes]:
 
 
 class RemoteFile(io.RawIOBase):
-    """A file to read, with as few requests as its pattern of reads allows."""
+    """A seekable, read-only remote file, which makes as few requests as the pattern of reads allows."""
 
     def __init__(self, url: str, size: int | None, content: bytes | None = None) -> None:
         self._url = url
@@ -154,9 +158,9 @@ class RemoteFile(io.RawIOBase):
         with storage(url) as (self._file_system, self._path):
             if content is None and size is None:
                 content = self._file_system.cat_file(self._path)
-        self.size = size or 0 if content is None else len(content)
+        self.size = (size or 0) if content is None else len(content)
         self._pieces = [(0, content or b"")]
-        """Each with its start, in order."""
+        """The fetched ranges, in order, each as its offset and its bytes."""
 
     def readable(self) -> bool:
         return True
@@ -169,10 +173,10 @@ class RemoteFile(io.RawIOBase):
         return self._position
 
     def prefetch(self, ranges: Sequence[tuple[int, int]]) -> None:
-        """Fetch these ranges of bytes at the same time, in the place of all that is held."""
+        """Fetch these ranges of bytes at the same time. They replace all that was fetched before."""
         merged: list[tuple[int, int]] = []
         for start, stop in sorted((max(0, start), min(stop, self.size)) for start, stop in ranges):
-            if merged and start <= merged[-1][1] + MAX_GAP:
+            if merged and start <= merged[-1][1] + MAX_MERGE_DISTANCE:
                 merged[-1] = merged[-1][0], max(merged[-1][1], stop)
             elif start < stop:
                 merged.append((start, stop))
@@ -180,10 +184,11 @@ class RemoteFile(io.RawIOBase):
             return
         self._pieces = [(0, b"")]
         starts, stops = map(list, zip(*merged, strict=True))
-        with _reporting(self._url):
+        with _reporting_failures(self._url):
             found = self._file_system.cat_ranges([self._path] * len(merged), starts, stops, on_error="return")
-            for failure in (each for each in found if isinstance(each, Exception)):
-                raise failure
+            failures = [each for each in found if isinstance(each, Exception)]
+            if failures:
+                raise failures[0]
         if len(found[0]) == self.size:  # a plain web server ignores the range
             self._pieces = [(0, found[0])]
         elif any(len(data) != stop - start for data, (start, stop) in zip(found, merged, strict=True)):
@@ -220,34 +225,37 @@ class _Upload(io.RawIOBase):
         return True
 
     def write(self, data: Any) -> int:
-        with _reporting(self._url):
+        with _reporting_failures(self._url):
             self._file.write(data)
         return memoryview(data).nbytes
 
 
 @contextmanager
 def uploading(url: str) -> Iterator[BinaryIO]:
-    """Write a file that gets its name only when the block ends well. An earlier file stays until then."""
+    """Yield a stream for a remote file, which gets its name only if the `with` block succeeds.
+
+    An existing file stays intact until then.
+    """
     if is_web_address(url):
         raise ParameterError(f"{without_query(url)} can only be read. Write to a file, or to object storage.")
-    commits = is_object_store(url)
+    has_commits = is_object_store(url)
     with storage(url) as (file_system, path):
         folder, _, name = path.rpartition("/")
-        if not name or (not folder and commits) or url.endswith("/"):
+        if not name or (not folder and has_commits) or url.endswith("/"):
             raise ParameterError(f"{url} is a folder or a bucket. Add the name of a file.")
-        partial = path if commits else f"{folder}/.{name[:100]}.{uuid.uuid4().hex[:8]}.partial"
-        file = file_system.open(partial, "wb", autocommit=not commits)
+        partial = path if has_commits else f"{folder}/.{name[:100]}.{uuid.uuid4().hex[:8]}.partial"
+        file = file_system.open(partial, "wb", autocommit=not has_commits)
     try:
         yield cast(BinaryIO, _Upload(file, url))
-        with _reporting(url):
+        with _reporting_failures(url):
             file.close()
-            if commits:
+            if has_commits:
                 file.commit()
             else:
                 file_system.mv(partial, path)
     except BaseException:
         with suppress(Exception):
-            if commits:
+            if has_commits:
                 _abandon(file)
             else:
                 file.close()
@@ -256,6 +264,7 @@ def uploading(url: str) -> Iterator[BinaryIO]:
 
 
 def _abandon(file: Any) -> None:
+    """Discard an upload that has not been committed."""
     with suppress(AttributeError):
         file.closed = True  # or it would send the rest of its buffer when it is collected
     file.discard()

@@ -12,19 +12,22 @@ from fastclf.errors import DataError, ParameterError
 
 Sink = Callable[[pl.DataFrame], None]
 
-SHEET_ROWS, SHEET_COLUMNS, CELL_LENGTH = 1_048_576, 16_384, 32_767
-SHEET_DIGITS = 15
+# The limits of Excel.
+MAX_ROWS = 1_048_576
+MAX_COLUMNS = 16_384
+MAX_CELL_LENGTH = 32_767
+MAX_DIGITS = 15
 
 
 def _as_sheet_cell(cell: Any) -> Any:
-    """A spreadsheet rounds a number to 15 digits, so a whole number or a decimal with more goes in as text."""
+    """Return a cell's value, as text if it is an integer or a decimal that Excel would round to 15 digits."""
     is_exact_type = isinstance(cell, int | Decimal) and not isinstance(cell, bool)
-    return str(cell) if is_exact_type and len(Decimal(cell).as_tuple().digits) > SHEET_DIGITS else cell
+    return str(cell) if is_exact_type and len(Decimal(cell).as_tuple().digits) > MAX_DIGITS else cell
 
 
 @contextmanager
 def sheet_sink(stream: BinaryIO) -> Iterator[Sink]:
-    """An xlsx workbook. Text is written as text, whatever it starts with."""
+    """Yield a function that appends a frame to an xlsx workbook. Text is never written as a formula."""
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
@@ -34,13 +37,14 @@ def sheet_sink(stream: BinaryIO) -> Iterator[Sink]:
     def put(frame: pl.DataFrame) -> None:
         nonlocal n_rows
         rows = frame.rows() if n_rows else [frame.columns, *frame.rows()]
-        if n_rows + len(rows) > SHEET_ROWS or frame.width > SHEET_COLUMNS:
-            raise ParameterError(f"A sheet holds {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns. Write a .csv file.")
+        if n_rows + len(rows) > MAX_ROWS or frame.width > MAX_COLUMNS:
+            raise ParameterError(f"A sheet holds {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns. Write a .csv file.")
         for i, row in enumerate(rows, n_rows):
             for j, cell in enumerate(map(_as_sheet_cell, row)):
-                if isinstance(cell, str) and len(cell) > CELL_LENGTH:
-                    raise DataError(f"A sheet's cell holds {CELL_LENGTH:,} characters. Write a .csv file.")
-                (sheet.write_string if isinstance(cell, str) else sheet.write)(i, j, cell)
+                if isinstance(cell, str) and len(cell) > MAX_CELL_LENGTH:
+                    raise DataError(f"A sheet's cell holds {MAX_CELL_LENGTH:,} characters. Write a .csv file.")
+                write = sheet.write_string if isinstance(cell, str) else sheet.write
+                write(i, j, cell)
         n_rows += len(rows)
 
     with TemporaryDirectory() as folder:

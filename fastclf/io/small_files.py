@@ -17,18 +17,20 @@ from fastclf.kernels.threads import stream_map
 Result = TypeVar("Result")
 
 MAX_JOINED_FILES = 128
-"""One odd file makes all that were joined with it slow to read."""
+"""The limit on files in one block. One irregular file makes all that were joined with it slow to read."""
 
 
 def joined(blocks: Iterable[Block]) -> Iterator[Block]:
     """Join each run of small files that have the same layout, up to the size of a chunk."""
-    run, size = list[Block](), 0.0
+    run: list[Block] = []
+    size = 0.0
     try:
         for block in blocks:
             file = block.small_file
             if run and not (file and _can_join(run, file.layout, size + file.size)):
                 yield _as_one(run)
-                run, size = [], 0.0
+                run = []
+                size = 0.0
             if file is None:
                 yield block
             else:
@@ -59,7 +61,10 @@ def _as_one(run: list[Block]) -> Block:
 
 
 def attempts(function: Callable[[Block], Result], block: Block) -> list[tuple[Block, Result]]:
-    """Apply a function to a block or, if it joins files and that fails, to each of those."""
+    """Apply a function to a block, and return a list of each block that was used with its result.
+
+    If the block joins small files and the function raises a `DataError`, it is applied to each file instead.
+    """
     if block.parts:
         with suppress(DataError):
             return [(block, function(block))]

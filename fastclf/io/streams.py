@@ -1,4 +1,7 @@
-"""The bytes of a file or of standard input, decompressed. The content tells how, not the name."""
+"""Read the bytes of a file, a URL or standard input, decompressed.
+
+The compression is detected from the first bytes, and not from the name.
+"""
 
 import bz2
 import gzip
@@ -26,6 +29,7 @@ else:
     from backports import zstd as zstd
 
 START_BYTES = 1 << 16
+"""The number of bytes at the start of a file from which its format is detected."""
 
 _COMPRESSIONS: dict[str, tuple[tuple[bytes, ...], Any]] = {
     "gzip": ((b"\x1f\x8b",), gzip.open),
@@ -34,14 +38,14 @@ _COMPRESSIONS: dict[str, tuple[tuple[bytes, ...], Any]] = {
     "xz": ((b"\xfd7zXZ\0",), lzma.open),
 }
 
-_DAMAGE = EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile
+_DAMAGE_ERRORS = EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile
 
-_ZIP_MARK = b"PK\x03\x04"
+_ZIP_MAGIC = b"PK\x03\x04"
 _HIDDEN_MEMBER = re.compile(r"(^|/)(\.|__MACOSX/)")
 
 
 class _Peeked:
-    """A stream whose start has been looked at, and is still to be read."""
+    """A stream whose first bytes are available as `start`, and are still returned by `read`."""
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream
@@ -53,14 +57,18 @@ class _Peeked:
 
 
 class Stream:
+    """The decompressed content of one file. `start` holds its first bytes, and `name` is its name for messages."""
+
     def __init__(
         self, path: str, stack: ExitStack, state: FileState | None = None, content: bytes | None = None
     ) -> None:
-        """What is opened lasts as long as the stack. A URL's `state` and `content`, if known, save requests."""
-        self.name, self._stack = name_of(path), stack
+        """Open a file until `stack` is closed. A URL's `state` and `content`, if known, save requests."""
+        self.name = name_of(path)
+        self._stack = stack
         self._file: Any
         if path == STANDARD_STREAM:
-            self._file, self._size = sys.stdin.buffer, 0
+            self._file = sys.stdin.buffer
+            self._size = 0
         elif is_url(path):
             state = state or FileState.of(path)
             self._file = RemoteFile(path, state and state.size, content)
@@ -71,33 +79,38 @@ class Stream:
             self._size = status.st_size if stat.S_ISREG(status.st_mode) else 0
         self._content = _Peeked(self._file)
         self._compression = next(
-            (name for name, (marks, _) in _COMPRESSIONS.items() if self._content.start.startswith(marks)), None
+            (name for name, (magics, _) in _COMPRESSIONS.items() if self._content.start.startswith(magics)), None
         )
         if self._compression:
             with self._decompressing():
                 self._content = _Peeked(stack.enter_context(_COMPRESSIONS[self._compression][1](self._content)))
         self.start: bytes = self._content.start
         self.is_seekable = bool(self._size) and not self._compression
-        self._share_read = 0.0
+        self._fraction_read = 0.0
         self._copy: Path | None = None
-        if self.start.startswith(_ZIP_MARK):
+        if self.start.startswith(_ZIP_MAGIC):
             self._open_zip_member()
 
     def _open_zip_member(self) -> None:
-        """Read the one file in a zip archive instead of the archive. A workbook is such an archive too, and stays."""
+        """Switch to reading the only file in a zip archive. A workbook is a zip archive too, and is left as it is."""
         try:
             archive = self._stack.enter_context(zipfile.ZipFile(self._file if self.is_seekable else self.on_disk()))
         except StorageError:
             raise
-        except (*_DAMAGE, NotImplementedError, ValueError):
+        except (*_DAMAGE_ERRORS, NotImplementedError, ValueError):
             return  # the reader of workbooks says what may be wrong
         names = [name for name in archive.namelist() if not (name.endswith("/") or _HIDDEN_MEMBER.search(name))]
         if any(name in ("[Content_Types].xml", "mimetype") or name.startswith("xl/") for name in names):
             return
         if len(names) != 1:
             problem = f"this zip file holds {len(names):,} files ({listing(names, most=3)}), but must hold one."
-            raise DataError(f"{problem} Unpack it, and name the file or the folder to read.", place=self.name)
-        self._compression, self.is_seekable, self._copy = "zip", False, None
+            advice = "Unpack it, and name the file or the folder to read."
+            if names and all(name.endswith(".npy") for name in names):
+                advice = "Read its arrays with numpy.load, and pass them to fastclf in Python."
+            raise DataError(f"{problem} {advice}", place=self.name)
+        self._compression = "zip"
+        self.is_seekable = False
+        self._copy = None
         try:
             with self._decompressing():
                 self._content = _Peeked(self._stack.enter_context(archive.open(names[0])))
@@ -109,47 +122,52 @@ class Stream:
     def _decompressing(self) -> Iterator[None]:
         try:
             yield
-        except _DAMAGE as error:
+        except _DAMAGE_ERRORS as error:
             if getattr(error, "errno", None):
                 raise
-            raise DataError(f"the {self._compression} data is damaged or cut short.", place=self.name) from None
+            problem = f"the {self._compression} data is damaged or truncated. Copy or export the file again."
+            raise DataError(problem, place=self.name) from None
 
     def reads(self, size: int) -> Iterator[bytes]:
-        """All the content, in parts of up to this size."""
+        """Yield all the content, in parts of up to `size` bytes."""
         with self._decompressing():
             yield from iter(lambda: self._content.read(size), b"")
 
-    def reads_of(self, span: Span, size: int) -> Iterator[bytes]:
-        """The same for a span, if the stream is seekable."""
+    def span_reads(self, span: Span, size: int) -> Iterator[bytes]:
+        """Yield the bytes of a span, in parts of up to `size`. The stream must be seekable."""
         self._file.seek(span.start)
         return (self._file.read(min(size, span.stop - start)) for start in range(span.start, span.stop, size))
 
-    def newly_read(self) -> float | None:
-        """The share of the file that was read since the last call."""
+    def fraction_newly_read(self) -> float | None:
+        """Return the fraction of the file that was read since the last call, or None if its size is unknown."""
         if not self._size:
             return None
-        before, self._share_read = self._share_read, self._file.tell() / self._size
-        return self._share_read - before
+        before = self._fraction_read
+        self._fraction_read = self._file.tell() / self._size
+        return self._fraction_read - before
 
     def keep_open(self, file: Any) -> Any:
-        """Close another file with this one."""
+        """Return another open file, which will now be closed together with this one."""
         return self._stack.enter_context(file)
 
     def random_access(self) -> Path | RemoteFile:
-        """For formats of which only parts are read."""
+        """Return a local path or a seekable remote file, for formats of which only parts are read."""
         if self.is_seekable and isinstance(self._file, RemoteFile):
             self._file.seek(0)
             return self._file
         return self.on_disk()
 
     def on_disk(self) -> Path:
-        """For formats that are read from the end. A pipe, a URL or compressed content is copied first."""
+        """Return a local path to the content, for formats that are read from the end.
+
+        A pipe, a URL or compressed content is first copied to a temporary file.
+        """
         if self.is_seekable and not isinstance(self._file, RemoteFile):
             return Path(self.name).absolute()
         if self._copy is None:
             self._copy = Path(self._stack.enter_context(TemporaryDirectory()), "input")
             with self._copy.open("wb") as file:
                 file.writelines(
-                    self.reads_of(Span(0, self._size), 1 << 20) if self.is_seekable else self.reads(1 << 20)
+                    self.span_reads(Span(0, self._size), 1 << 20) if self.is_seekable else self.reads(1 << 20)
                 )
         return self._copy

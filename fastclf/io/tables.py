@@ -1,4 +1,4 @@
-"""Read a file, a folder or a pattern of files as one table. The content tells each file's format."""
+"""Read a file, a folder or a pattern of files as one table. Each file's format is detected from its content."""
 
 import glob
 import re
@@ -49,7 +49,11 @@ from fastclf.io.paths import (
 )
 from fastclf.io.streams import Stream
 
-N_FETCHED_FILES, MAX_FETCHED_BYTES = 64, 1 << 20
+N_FETCHED_FILES = 64
+"""The number of small remote files that are fetched at the same time."""
+
+MAX_FETCHED_BYTES = 1 << 20
+"""A remote file up to this size counts as small, and is fetched whole."""
 
 ReadBlocks = Callable[[Columns], Iterator[Block]]
 
@@ -59,7 +63,7 @@ class Part(NamedTuple):
 
     path: str
     state: FileState | None
-    """As the file was when the job began."""
+    """The file's size and version when the job began."""
     span: Span | None = None
 
 
@@ -69,7 +73,7 @@ class Header:
 
     names: Sequence[str]
     request: ReadRequest
-    """How it was found, and so how to find that of any other file."""
+    """The request that found these names, which is used again for the other files."""
     partition_values: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     """The distinct values of each column that folders such as ``year=2024`` give."""
 
@@ -101,7 +105,10 @@ class Files(PicklesFieldsOnly):
         return name_of(self.path)
 
     def for_workers(self) -> "Files":
-        """Other processes have another working folder, and no standard input of ours."""
+        """Return the same files by an absolute path, since worker processes have another working directory.
+
+        They cannot read this process's standard input, so that is refused.
+        """
         if self.path == STANDARD_STREAM:
             raise ParameterError("Workers cannot read standard input. Give a path that they all can see.")
         if remote.is_url(self.path):
@@ -111,10 +118,14 @@ class Files(PicklesFieldsOnly):
 
     @contextmanager
     def open(self, wanted: Sequence[str], result_width: int = 1) -> Iterator[tuple[Header, ReadBlocks]]:
-        """Give the header, and a function to read the blocks once. A header of text has the `wanted` names."""
+        """Yield the header, and a function that reads the blocks once.
+
+        The `wanted` names help to find the header of a text file or a workbook. `result_width` is the number of values
+        that will be computed for each row.
+        """
         files = [Part(*each) for each in file_states(self.path).items()]
         paths = [file.path for file in files]
-        request = ReadRequest(wanted, self.scan.options, None, result_width)
+        request = ReadRequest(wanted, self.scan.options, result_width=result_width)
         for first, file in enumerate(files):
             with self._reader(file, request) as reader:
                 if reader is not None:
@@ -124,10 +135,11 @@ class Files(PicklesFieldsOnly):
         raise EmptyFileError("the file is empty." if len(paths) == 1 else "every file is empty.", place=self.name)
 
     def _all_blocks(self, first: Reader, header: Header, files: list[Part], columns: Columns) -> Iterator[Block]:
+        """Yield the blocks of all the files, joining small ones. `first` is the open reader of the first file."""
         sizes = [(file.state and file.state.size) or 1 for file in files]
         total = sum(sizes)
 
-        def of_each_file() -> Iterator[Block]:
+        def blocks_of_each_file() -> Iterator[Block]:
             later = (self._blocks(file, header, columns, content) for file, content in _with_contents(files[1:]))
             for size, blocks in zip(
                 sizes, chain([_aligned(first, header, files[0].path, columns)], later), strict=True
@@ -136,7 +148,7 @@ class Files(PicklesFieldsOnly):
                     yield block._replace(fraction=block.fraction and block.fraction * size / total)
 
         with _refusing_changes(files, self.path):
-            yield from small_files.joined(of_each_file())
+            yield from small_files.joined(blocks_of_each_file())
 
     def _partition_values(self, paths: list[str], names: Sequence[str]) -> dict[str, Sequence[str | None]]:
         values = defaultdict[str, dict[str | None, None]](dict)
@@ -146,7 +158,7 @@ class Files(PicklesFieldsOnly):
         return {name: list(values[name]) for name in names if name in values}
 
     def parts(self, header: Header, n_bytes: int) -> list[Part]:
-        """The table in parts of about this size, which `blocks` can read apart."""
+        """Return the table as parts of about `n_bytes` each, which `blocks` can read independently."""
         parts = []
         for path, state in file_states(self.path).items():
             with self._reader(Part(path, state), header.request) as reader:
@@ -154,6 +166,7 @@ class Files(PicklesFieldsOnly):
         return parts
 
     def blocks(self, part: Part, header: Header, columns: Columns = ALL_COLUMNS) -> Iterator[Block]:
+        """Yield the blocks of one part, checking before and after that its file has not changed."""
         refuse_changes({part.path: part.state})
         with _refusing_changes([part]):
             yield from self._blocks(part, header, columns)
@@ -164,7 +177,7 @@ class Files(PicklesFieldsOnly):
 
     @contextmanager
     def _reader(self, file: Part, request: ReadRequest, content: bytes | None = None) -> Iterator[Reader | None]:
-        """Open one file, with the columns that its folders give it. None stands for an empty file."""
+        """Yield one file's reader, with the columns that its partition folders add, or None if it is empty."""
         claim_polars()
         with ExitStack() as stack:
             try:
@@ -179,7 +192,10 @@ class Files(PicklesFieldsOnly):
 
 @contextmanager
 def _refusing_changes(files: Sequence[Part], given: str | None = None) -> Iterator[None]:
-    """Check the files at the end of the block. A change also explains a file that seems damaged or is gone."""
+    """Raise an error at the end of the `with` block if any of the files has changed.
+
+    The check also follows an error, as a change explains a file that seems damaged or is gone.
+    """
     states = {file.path: file.state for file in files}
     try:
         yield
@@ -192,30 +208,34 @@ def _refusing_changes(files: Sequence[Part], given: str | None = None) -> Iterat
 def _with_contents(files: Sequence[Part]) -> Iterator[tuple[Part, bytes | None]]:
     """Yield each file, with its content if it is small and at a URL. Several such are fetched at the same time."""
     for start in range(0, len(files), N_FETCHED_FILES):
-        some = files[start : start + N_FETCHED_FILES]
-        sizes = {path: state.size for path, state, _ in some if remote.is_url(path) and state and state.size}
+        group = files[start : start + N_FETCHED_FILES]
+        sizes = {path: state.size for path, state, _ in group if remote.is_url(path) and state and state.size}
         contents = remote.contents({url: size for url, size in sizes.items() if size <= MAX_FETCHED_BYTES})
-        yield from ((file, contents.pop(file.path, None)) for file in some)
+        yield from ((file, contents.pop(file.path, None)) for file in group)
 
 
 def _open_reader(stream: Stream, request: ReadRequest) -> Reader:
+    """Detect a file's format from its first bytes, and return a reader for it."""
     if stream.start.startswith((b"PAR1", b"ARROW1\0", b"\xff\xff\xff\xff")):
-        from fastclf.io.columnar import read_columnar  # only now, as PyArrow would slow every start
+        from fastclf.io.columnar import read_columnar  # imported late, as PyArrow is slow to import
 
         return read_columnar(stream, request)
-    if stream.start.startswith(workbook.MARKS):
+    if stream.start.startswith(workbook.MAGIC_BYTES):
         return workbook.read_workbook(stream, request)
     refuse_other_binary_format(stream.start, stream.name)
     text = Lines(stream, request)
-    return (read_json_lines if re.match(rb'[\s\[]*\{\s*["}]', text.start) else read_delimited)(text, request)
+    starts_like_json = re.match(rb'[\s\[]*\{\s*["}]', text.start)
+    return read_json_lines(text, request) if starts_like_json else read_delimited(text, request)
 
 
 def _with_partition_columns(reader: Reader, names: list[str], root: str) -> Reader:
+    """Return a reader that also has the named columns, whose values come from folders such as ``year=2024``."""
+
     def add_columns(chunk: Chunk) -> Chunk:
         locations = chunk.locations
         by_file = [partition_columns(file, root) for file in locations.joined_files or [locations.file]]
         files = np.zeros(len(locations), np.uint32) if locations.file_indices is None else locations.file_indices
-        columns = [pl.Series(name, [own[name] for own in by_file], pl.String).gather(files) for name in names]
+        columns = [pl.Series(name, [values[name] for values in by_file], pl.String).gather(files) for name in names]
         return replace(chunk, cells=chunk.cells.with_columns(columns))
 
     def blocks(columns: Columns) -> Iterator[Block]:
@@ -225,15 +245,16 @@ def _with_partition_columns(reader: Reader, names: list[str], root: str) -> Read
 
 
 def _aligned(reader: Reader, header: Header, path: str, columns: Columns) -> Iterator[Block]:
-    """Return blocks whose chunks have the header's columns, by its spelling, and perhaps others."""
+    """Return a file's blocks, whose chunks have the header's columns, spelled as there, and perhaps others."""
     if list(reader.names) == list(header.names) and not reader.omits_missing_values:
         return reader.blocks(columns)
-    lookup, own = Lookup(header.names), set(reader.names)
+    lookup = Lookup(header.names)
+    names_in_file = set(reader.names)
     found = {name: header.names[j] for name in reader.names if (j := lookup.find(name)) is not None}
-    renames = {name: spelled for name, spelled in found.items() if spelled not in own}
-    present = own.union(renames.values())
+    renames = {name: spelled for name, spelled in found.items() if spelled not in names_in_file}
+    present = names_in_file.union(renames.values())
     missing = [name for name in header.names if not (name in present or is_nameless(name) or is_stored_index(name))]
-    may_lack_columns = reader.omits_missing_values and 2 * len(found) > len(own)
+    may_lack_columns = reader.omits_missing_values and 2 * len(found) > len(names_in_file)
     if len(set(renames.values())) < len(renames) or (missing and not may_lack_columns):
         problem = f"its columns are not those of the first file: {listing(missing or renames)}."
         raise DataError(
@@ -241,7 +262,7 @@ def _aligned(reader: Reader, header: Header, path: str, columns: Columns) -> Ite
         )
 
     spellings = {spelled: name for name, spelled in renames.items()}
-    own_columns = Columns(*({spellings.get(name, name) for name in names} for names in columns))
+    file_columns = Columns(*({spellings.get(name, name) for name in names} for names in columns))
 
     def align(chunk: Chunk) -> Chunk:
         chunk = chunk.renamed(renames)
@@ -250,4 +271,4 @@ def _aligned(reader: Reader, header: Header, path: str, columns: Columns) -> Ite
         nulls = [pl.Series(name, dtype=pl.String).extend_constant(None, chunk.cells.height) for name in absent]
         return replace(chunk, cells=chunk.cells.with_columns(nulls), absent_columns=absent)
 
-    return (block.then(align, "aligned") for block in reader.blocks(own_columns))
+    return (block.then(align, "aligned") for block in reader.blocks(file_columns))

@@ -1,4 +1,7 @@
-"""A sheet of an Excel workbook. Its cells are read as text, so that they get the types that a CSV file's would."""
+"""Read a sheet of an Excel workbook.
+
+Cells are read as text, so that column types are inferred as they are for a CSV file.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,43 +19,51 @@ from fastclf.io import header
 from fastclf.io.chunks import Block, Chunk, EmptyFileError, Locations, Reader, ReadRequest
 from fastclf.io.streams import Stream
 
-MARKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+MAGIC_BYTES = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 """The first bytes of xlsx and of the older xls."""
 
 
 def read_workbook(stream: Stream, request: ReadRequest) -> Reader:
+    """Open a workbook, choosing its sheet and finding the header."""
     sheet, best, head = _choose_sheet(stream, request)
     if request.options.header is False:
-        header_row, names = head[0][0] - 1, header.numbered_names(best.width)
+        header_row = head[0][0] - 1  # just above the first row that is not blank
+        names = header.numbered_names(best.width)
     else:
-        header_row, location = best.line, f"{stream.name}, row {best.line}"
+        header_row = best.line
+        location = f"{stream.name}, row {best.line}"
         header.refuse_data_as_header(best, head, request, location)
         names = header.column_names(best.names, request.options.rename_duplicates, location)
 
     def blocks() -> Iterator[Block]:
-        rows, previous = _rows_below(sheet, header_row), header_row
-        while some := list(islice(rows, request.max_rows(len(names)))):
-            yield Block.of(_chunk(stream.name, names, some, previous), len(some) / sheet.height)
-            previous = some[-1][0]
+        rows = _rows_below(sheet, header_row)
+        previous = header_row
+        while chunk_rows := list(islice(rows, request.max_rows(len(names)))):
+            yield Block.of(_chunk(stream.name, names, chunk_rows, previous), len(chunk_rows) / sheet.height)
+            previous = chunk_rows[-1][0]
 
     return Reader(names, lambda columns: blocks())
 
 
 def _choose_sheet(stream: Stream, request: ReadRequest) -> tuple[Any, header.Candidate, list[header.Row]]:
-    """Return the sheet that is named, or else the first with the most wanted names; its header; and its first rows."""
+    """Return a sheet, its header and its first non-blank rows.
+
+    The sheet is the one that the user named, or else the first of those with the most wanted column names.
+    """
     with needing("xlsx", "Reading a workbook"):
         from python_calamine import CalamineWorkbook
 
-    with _parsing(stream.name), stream.on_disk().open("rb") as file:
+    with _reporting_damage(stream.name), stream.on_disk().open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
-    titles, named = book.sheet_names, request.options.sheet
+    titles = book.sheet_names
+    named = request.options.sheet
     if named is not None:
         if (position := Lookup(titles).find(named)) is None:
             raise DataError(f"there is no sheet {quote(named)}. {suggestion(named, titles)}", place=stream.name)
         titles = [titles[position]]
     found = []
     for title in titles:
-        with _parsing(stream.name):
+        with _reporting_damage(stream.name):
             sheet = book.get_sheet_by_name(title)
             rows = enumerate(sheet.iter_rows() if sheet.height else (), 1)
             filled = ((number, list(map(_text, row))) for number, row in rows if _is_filled(row))
@@ -60,15 +71,16 @@ def _choose_sheet(stream: Stream, request: ReadRequest) -> tuple[Any, header.Can
                 found.append((sheet, header.best_header(head, request.wanted), head))
     if not found:
         raise EmptyFileError("the file is empty.", place=stream.name)
-    rivals = [sheet.name for sheet, best, _ in found if best.n_found == len(set(request.wanted))]
-    if request.wanted and len(rivals) > 1:
-        problem = f"sheets {quote(rivals[0])} and {quote(rivals[1])} both have the columns. Pass --sheet."
-        raise DataError(problem, place=stream.name)
+    matching = [sheet.name for sheet, best, _ in found if best.n_found == len(set(request.wanted))]
+    if request.wanted and len(matching) > 1:
+        problem = f"sheets {quote(matching[0])} and {quote(matching[1])} both have the columns."
+        raise DataError(f"{problem} Pass --sheet (sheet= in fastclf.scan) to choose one.", place=stream.name)
     return max(found, key=lambda each: each[1][:2])
 
 
 @contextmanager
-def _parsing(file: str) -> Iterator[None]:
+def _reporting_damage(file: str) -> Iterator[None]:
+    """Turn an error from parsing the workbook into a `DataError`."""
     from python_calamine import CalamineError
 
     try:
@@ -80,14 +92,17 @@ def _parsing(file: str) -> Iterator[None]:
 
 def _rows_below(sheet: Any, header_row: int) -> Iterator[tuple[int, list[Any]]]:
     """Yield the rows that are not blank, with their numbers. Each cell of a merged range has the range's value."""
-    first_column, starting = sheet.start[1], defaultdict(list)
+    first_column = sheet.start[1]
+    merged_by_top_row = defaultdict(list)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
         if top >= header_row and 0 <= left - first_column < sheet.width:
-            starting[top].append((bottom, range(left - first_column, min(right - first_column + 1, sheet.width))))
+            merged_by_top_row[top].append(
+                (bottom, range(left - first_column, min(right - first_column + 1, sheet.width)))
+            )
     merged: list[tuple[int, range, Any]] = []
     for index, row in islice(enumerate(sheet.iter_rows()), header_row, None):
         merged = [each for each in merged if each[0] >= index]
-        merged += [(bottom, columns, row[columns.start]) for bottom, columns in starting.get(index, ())]
+        merged += [(bottom, columns, row[columns.start]) for bottom, columns in merged_by_top_row.get(index, ())]
         for _, columns, value in merged:
             row[columns.start : columns.stop] = [value] * len(columns)
         if _is_filled(row):
@@ -95,6 +110,7 @@ def _rows_below(sheet: Any, header_row: int) -> Iterator[tuple[int, list[Any]]]:
 
 
 def _chunk(file: str, names: list[str], rows: list[tuple[int, list[Any]]], previous_row: int) -> Chunk:
+    """Return numbered rows as a chunk. Any row after `previous_row` that they skip is counted as blank."""
     numbers = np.array([number for number, _ in rows])
     columns = dict(zip(names, zip(*(cells for _, cells in rows), strict=True), strict=True))
     text = {name: [_text(cell) or None for cell in cells] for name, cells in columns.items()}
@@ -111,6 +127,7 @@ def _is_filled(row: list[Any]) -> bool:
 
 
 def _text(cell: object) -> str:
+    """Return a cell as a CSV file would have it, with whole numbers as 1 and booleans as true or false."""
     if isinstance(cell, float):
         return str(cell).removesuffix(".0")
     return str(cell).lower() if isinstance(cell, bool) else str(cell)

@@ -1,4 +1,4 @@
-"""Parquet and Arrow: which columns are read, in what pieces, and what becomes of those that are kept."""
+"""Parquet and Arrow: which columns are read, in what pieces, and what becomes of those that --keep copies."""
 
 import datetime as dt
 from decimal import Decimal
@@ -23,7 +23,7 @@ ROWS = sorted_table(3000).select("size", "count", "colour", "day", "grade").to_a
 
 @pytest.fixture
 def model(cli, monkeypatch):
-    """Chunks are small, so that most come after the first rows, and get dictionary codes."""
+    """Fit and save a model. Chunks are made small, so that most come after type inference and get dictionary codes."""
     monkeypatch.setattr(chunks, "CHUNK_CELLS", 2000)
     monkeypatch.setattr(head, "HEAD_ROWS", 100)
     model = fastclf.LogisticRegression().fit(ROWS, "grade")
@@ -40,7 +40,9 @@ WRITERS = {
     "dictionaries": lambda table, path: parquet.write_table(table, path, row_group_size=700),
     "small groups": lambda table, path: parquet.write_table(table, path, row_group_size=290),
     "plain": lambda table, path: parquet.write_table(table, path, use_dictionary=False),
-    "outgrown": lambda table, path: parquet.write_table(table, path, dictionary_pagesize_limit=1, write_batch_size=9),
+    "dictionary overflow": lambda table, path: parquet.write_table(
+        table, path, dictionary_pagesize_limit=1, write_batch_size=9
+    ),
     "categorical": lambda table, path: table.to_pandas().astype({"colour": "category"}).to_parquet(path),
     "Polars": lambda table, path: pl.from_arrow(table).write_parquet(path, row_group_size=1000),
     "Arrow": lambda table, path: feather.write_feather(table, path, chunksize=500),
@@ -50,7 +52,7 @@ WRITERS = {
 
 @pytest.mark.parametrize("is_wide", [False, True])
 @pytest.mark.parametrize("writer", WRITERS)
-def test_every_encoding_gives_the_results_in_memory(model, monkeypatch, writer, is_wide):
+def test_every_encoding_gives_the_same_results_as_a_table_in_memory(model, monkeypatch, writer, is_wide):
     if is_wide:
         monkeypatch.setattr(columnar_files, "MAX_OPEN_BYTES", 1000)
     WRITERS[writer](ROWS, "rows")
@@ -70,7 +72,8 @@ def test_a_level_that_only_the_dictionary_has_is_neither_learned_nor_unseen(mode
 
 def test_a_column_that_is_not_needed_is_not_read(cli, model):
     parquet.write_table(ROWS.append_column("note", pa.array(map(str, range(3000)))), "rows", write_page_checksum=True)
-    note, content = parquet.read_metadata("rows").row_group(0).column(5), bytearray(Path("rows").read_bytes())
+    note = parquet.read_metadata("rows").row_group(0).column(5)
+    content = bytearray(Path("rows").read_bytes())
     content[note.dictionary_page_offset + 100] ^= 0xFF
     Path("rows").write_bytes(content)
     assert cli("predict", "model.fclf", "rows").out.count("\n") == 3001
@@ -78,12 +81,12 @@ def test_a_column_that_is_not_needed_is_not_read(cli, model):
     assert "damaged" in cli("predict", "model.fclf", "rows", "--keep", "note", code=3).err
 
 
-def test_names_with_dots_or_twins_choose_the_right_columns(cli):
+def test_names_with_dots_or_duplicates_choose_the_right_columns(cli):
     table = pa.Table.from_arrays([[{"b": 1}] * 300, range(300), ["x"] * 300], ["a", "a.b", "c"])
     parquet.write_table(table, "dots")
     assert chunks_of("dots", Columns(skipped={"a"}))[0].cells.row(7) == (7, "x")
-    parquet.write_table(table.rename_columns(["a", "a", "a"]), "twins")
-    [chunk] = chunks_of(fastclf.scan("twins", rename_duplicates=True), Columns(skipped={"a", "a_3"}))
+    parquet.write_table(table.rename_columns(["a", "a", "a"]), "duplicates")
+    [chunk] = chunks_of(fastclf.scan("duplicates", rename_duplicates=True), Columns(skipped={"a", "a_3"}))
     assert chunk.cells.to_dict(as_series=False) == {"a_2": list(range(300))}
 
 
@@ -95,14 +98,16 @@ def test_a_rejected_row_keeps_the_columns_that_the_model_does_not_read(cli, mode
     assert pl.read_parquet("out.parquet")["note"].to_list() == ["mine"] * 2999
 
 
-@pytest.mark.parametrize("writer", ["dictionaries", "plain", "Arrow", "hidden"])
+@pytest.mark.parametrize("writer", ["dictionaries", "plain", "Arrow", "large dictionary"])
 @pytest.mark.parametrize("n_distinct", [3, 3000])
 def test_long_strings_make_chunks_of_fewer_rows(cli, monkeypatch, writer, n_distinct):
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 100_000)
-    if writer == "hidden":  # the dictionary counts as too large to keep, so the strings are decoded as they are read
+    if (
+        writer == "large dictionary"
+    ):  # the dictionary counts as too large to keep, so the strings are decoded as they are read
         monkeypatch.setattr(columnar_files, "MAX_DICTIONARY_BYTES", -10_000)
     notes = [f"{i % n_distinct:04}" * 250 for i in range(3000)]
-    WRITERS["dictionaries" if writer == "hidden" else writer](pa.table({"note": notes}), "rows")
+    WRITERS["dictionaries" if writer == "large dictionary" else writer](pa.table({"note": notes}), "rows")
     parts = [chunk.cells["note"] for chunk in chunks_of("rows")]
     assert pl.concat(parts).to_list() == notes
     assert max(map(len, parts)) <= 200
@@ -197,7 +202,7 @@ def test_predictions_are_plain_strings_to_any_reader(cli, model):
     )
 
 
-def test_a_kept_json_number_has_its_spelling(cli, model):
+def test_a_kept_json_number_is_copied_as_it_was_written(cli, model):
     numbers = ["1.50", "1e3", "0.12345678901234567890123", "123456789012345678901234567890123456789012"]
     lines = (f'{{"size": 1.0, "count": 2, "colour": "red", "day": "2024-01-01", "id": {each}}}\n' for each in numbers)
     Path("rows.jsonl").write_text("".join(lines))

@@ -1,3 +1,5 @@
+"""A model file round-trips, and one that is damaged or inconsistent is refused."""
+
 import json
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -41,12 +43,13 @@ def path(request, tmp_path):
 
 
 def contents(path):
+    """Return a model file's metadata, description and arrays."""
     with safe_open(path, "numpy") as file:
         return file.metadata(), json.loads(file.metadata()["description"]), load_file(path)
 
 
 def rewritten(path, change):
-    """A copy with a change and a checksum to match, as a faulty writer might make."""
+    """Return the path of a changed copy whose checksum still matches, as a faulty writer might make."""
     metadata, description, arrays = contents(path)
     change(description, arrays)
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
@@ -55,25 +58,25 @@ def rewritten(path, change):
     return path.with_name("changed")
 
 
-@given(place=st.floats(0, 1, exclude_max=True), bit=st.integers(0, 7), cut=st.booleans())
-def test_a_flipped_bit_or_a_lost_end_is_refused(path, place, bit, cut):
+@given(position=st.floats(0, 1, exclude_max=True), bit=st.integers(0, 7), truncate=st.booleans())
+def test_a_flipped_bit_or_a_truncated_file_is_refused(path, position, bit, truncate):
     content = bytearray(path.read_bytes())
-    at = int(place * len(content))
-    content[at] ^= 1 << bit
-    path.with_name("damaged").write_bytes(content[:at] if cut else content)
+    offset = int(position * len(content))
+    content[offset] ^= 1 << bit
+    path.with_name("damaged").write_bytes(content[:offset] if truncate else content)
     with pytest.raises(ModelFileError, match="damaged"):
         fastclf.load(path.with_name("damaged"))
 
 
 @pytest.mark.quick_sample(every=5)
-@pytest.mark.parametrize("spoil", [lambda a: a[1:], lambda a: a[..., None], lambda a: np.zeros_like(a, np.int8)])
-def test_an_array_of_another_shape_or_type_is_refused(path, spoil):
+@pytest.mark.parametrize("corrupt", [lambda a: a[1:], lambda a: a[..., None], lambda a: np.zeros_like(a, np.int8)])
+def test_an_array_of_another_shape_or_type_is_refused(path, corrupt):
     np.testing.assert_array_equal(*(fastclf.load(p).predict(X) for p in (path, rewritten(path, lambda *_: None))))
     for name, array in contents(path)[2].items():
-        if (spoil(array).shape, spoil(array).dtype) == (array.shape, array.dtype):
+        if (corrupt(array).shape, corrupt(array).dtype) == (array.shape, array.dtype):
             continue  # an empty list, which has no first item to lose
         with pytest.raises(ModelFileError, match="damaged"):
-            fastclf.load(rewritten(path, lambda _, arrays, name=name: arrays.update({name: spoil(arrays[name])})))
+            fastclf.load(rewritten(path, lambda _, arrays, name=name: arrays.update({name: corrupt(arrays[name])})))
 
 
 def without_last_level(description, arrays):
@@ -110,7 +113,7 @@ def test_a_knn_value_out_of_range_is_refused(tmp_path, name, value):
 
 
 @pytest.mark.parametrize(
-    ("name", "place", "value"),
+    ("name", "index", "value"),
     [
         *(("rights", 0, value) for value in (0, 1, -2, 10**6)),
         ("rights", 1, 0),
@@ -125,10 +128,10 @@ def test_a_knn_value_out_of_range_is_refused(tmp_path, name, value):
         *(("counts.starts", 1, value) for value in (0, 10**6)),
     ],
 )
-def test_a_tree_that_points_out_of_range_or_in_a_cycle_is_refused(tmp_path, name, place, value):
+def test_a_tree_that_points_out_of_range_or_in_a_cycle_is_refused(tmp_path, name, index, value):
     fastclf.DecisionTreeClassifier().fit(X, y).save(tmp_path / "model")
     with pytest.raises(ModelFileError, match="damaged"):
-        fastclf.load(rewritten(tmp_path / "model", lambda _, arrays: arrays[f"nodes.{name}"].put(place, value)))
+        fastclf.load(rewritten(tmp_path / "model", lambda _, arrays: arrays[f"nodes.{name}"].put(index, value)))
 
 
 def test_a_file_from_a_later_version_or_another_program_says_so(path):

@@ -2,8 +2,11 @@
 
 import datetime as dt
 import gzip
+import io
+import pickle
 from types import SimpleNamespace
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -40,7 +43,7 @@ def read(request, tmp_path, monkeypatch):
     return read
 
 
-def dated(first, second):
+def with_dates(first, second):
     return CLEAN.replace("2024-03-25", first).replace("2024-01-02", second)
 
 
@@ -63,12 +66,12 @@ FORMS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "capital target": CLEAN.replace(",y\n", ",Y\n"),
     "markers": CLEAN.replace("\n,", "\nNA,").replace("02,,", "02,?,").replace("25,,", "25,-,"),
-    "day first": dated("25/03/2024", "2/1/2024"),
-    "month first": dated("3/25/24", "01/02/24"),
-    "dotted dates": dated("25.03.2024", "02.01.2024"),
-    "month names": dated("25 Mar 2024", '"January 2, 2024"'),
-    "spreadsheet dates": dated("25-Mar-24", "2-Jan-2024"),
-    "times": dated("2024-03-25T01:00:00+01:00", "2024/01/02 00:00"),
+    "day first": with_dates("25/03/2024", "2/1/2024"),
+    "month first": with_dates("3/25/24", "01/02/24"),
+    "dotted dates": with_dates("25.03.2024", "02.01.2024"),
+    "month names": with_dates("25 Mar 2024", '"January 2, 2024"'),
+    "spreadsheet dates": with_dates("25-Mar-24", "2-Jan-2024"),
+    "times": with_dates("2024-03-25T01:00:00+01:00", "2024/01/02 00:00"),
 }
 
 
@@ -109,7 +112,7 @@ def test_every_form_gives_the_clean_rows(read, form):
         ),
     ],
 )
-def test_a_doubt_is_named_with_the_flag_that_settles_it(read, content, message, option, values):
+def test_an_ambiguous_file_is_refused_with_the_flag_that_resolves_it(read, content, message, option, values):
     with pytest.raises(DataError, match=message):
         read(content)
     assert read(content, **option).X["x"].to_list() == values
@@ -138,9 +141,40 @@ ROWS = 'x,note,y\n1,"two\nlines, quoted",a\n\n2,,b\n3,,a\n4,,b\n'
         (b"PK\x03\x04", "zip file"),
     ],
 )
-def test_a_fault_is_placed(read, content, message):
+def test_an_error_names_its_cause_and_location(read, content, message):
     with pytest.raises(DataError, match=message):
         read(content)
+
+
+def saved_by(save, *arrays):
+    buffer = io.BytesIO()
+    save(buffer, *arrays)
+    return buffer.getvalue()
+
+
+BINARY_FILES = {
+    "npy": (saved_by(np.save, np.eye(3)), "numpy.load"),
+    "npz": (saved_by(np.savez, np.eye(3), np.ones(3)), "numpy.load"),
+    "pickle": (pickle.dumps(np.eye(3)), "binary data"),
+    "raw floats": (np.eye(3).tobytes(), "binary data"),
+    "raw integers": (np.arange(100).tobytes(), "binary data"),
+}
+
+
+@pytest.mark.parametrize("name", BINARY_FILES)
+def test_a_binary_file_is_not_told_to_try_another_encoding(read, name):
+    content, message = BINARY_FILES[name]
+    with pytest.raises(DataError, match=message) as caught:
+        read(content)
+    assert "--encoding" not in str(caught.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"])
+def test_text_with_nul_bytes_is_told_to_name_its_encoding(read, encoding):
+    content = "x,y\ncafé,a\n".encode(encoding)
+    with pytest.raises(DataError, match="--encoding"):
+        read(content)
+    assert read(content, encoding=encoding).X["x"].to_list() == ["café"]
 
 
 def test_an_endless_line_is_refused(read, monkeypatch):
@@ -176,7 +210,7 @@ def test_short_codes_that_differ_in_case_stay_apart_with_a_warning(read):
         assert read("code,y\na,1\nA,0\n").X["code"].to_list() == ["a", "A"]
 
 
-def test_whole_labels_with_a_point_are_whole_numbers(read):
+def test_labels_such_as_1_point_0_are_integers(read):
     assert read("x,y\n1,0.0\n2,1.0\n3,1\n").y.to_list() == [0, 1, 1]
 
 

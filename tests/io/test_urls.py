@@ -48,7 +48,7 @@ def test_a_folder_a_model_and_rejects_may_be_urls(cli, memory):
     assert pl.read_csv(memory.cat("b/bad.csv"))["file"].to_list() == [f"memory://b/in/k={i}/rows.csv" for i in range(3)]
 
 
-def test_a_name_with_brackets_is_no_pattern_if_a_file_has_it(memory):
+def test_a_name_with_brackets_is_not_a_pattern_if_a_file_has_it(memory):
     memory.pipe("b/rows[1].csv", ROWS.write_csv().encode())
     assert len(fastclf.load("model.fclf").predict("memory://b/rows[1].csv")) == 300
 
@@ -65,9 +65,9 @@ def test_a_file_url_is_the_local_file(cli, memory):
 )
 def test_a_password_in_a_url_is_refused_and_not_shown(cli, memory, url):
     for arguments in (["model.fclf", url], [url, "rows.csv"], ["model.fclf", "rows.csv", "-o", url + ".json"]):
-        said = cli("predict", *arguments, code=2).err
-        assert "must not hold a password" in said
-        assert "s3cr3t" not in said
+        message = cli("predict", *arguments, code=2).err
+        assert "must not hold a password" in message
+        assert "s3cr3t" not in message
 
 
 def test_a_chain_of_urls_is_refused_as_it_could_hide_an_input(cli, memory):
@@ -75,8 +75,10 @@ def test_a_chain_of_urls_is_refused_as_it_could_hide_an_input(cli, memory):
     assert "no chain of URLs" in cli("predict", "model.fclf", url, "-o", "rows.csv", code=2).err
 
 
-def test_a_kind_of_url_that_is_unknown_or_lacks_its_package_says_so(cli, memory, monkeypatch):
-    assert "s4:// is no known kind" in cli("predict", "model.fclf", "rows.csv", "-o", "s4://b/a.csv", code=2).err
+def test_a_url_scheme_that_is_unknown_or_lacks_its_package_says_so(cli, memory, monkeypatch):
+    assert (
+        "s4:// is not a known URL scheme" in cli("predict", "model.fclf", "rows.csv", "-o", "s4://b/a.csv", code=2).err
+    )
     monkeypatch.setitem(sys.modules, "s3fs", None)
     assert 'pip install ".[s3]"' in cli("predict", "model.fclf", "s3://b/a.csv", code=2).err
 
@@ -88,6 +90,7 @@ class QuietHandler(SimpleHTTPRequestHandler):
 
 @pytest.fixture
 def site(memory, monkeypatch):
+    """Serve the working directory over HTTP on loopback, and yield its address."""
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=Path.cwd())) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -100,13 +103,13 @@ def test_a_signed_web_address_is_read_and_its_signature_is_not_shown(cli, site):
     Path("bad.csv").write_text(ROWS.write_csv() + "short\n")
     model, query = f"{site}/model.fclf?signature=s3cr3t", "?signature=s3cr3t"
     assert cli("predict", model, f"{site}/rows.parquet{query}").out == cli("predict", "model.fclf", "rows.parquet").out
-    said = cli("predict", model, f"{site}/bad.csv{query}", code=3).err
-    assert f"{site}/bad.csv, line 302" in said
-    said += cli("predict", model, f"{site}/gone.csv{query}", code=7).err
-    said += cli("describe", f"{site}/rows.csv{query}", code=4).err
-    said += cli("predict", model, "rows.csv", "-o", f"{site}/out.csv{query}", code=2).err
-    said += cli("evaluate", model, f"{site}/rows.csv{query}", "--report", "report.html").err
-    assert "s3cr3t" not in said + Path("report.html").read_text()
+    message = cli("predict", model, f"{site}/bad.csv{query}", code=3).err
+    assert f"{site}/bad.csv, line 302" in message
+    message += cli("predict", model, f"{site}/gone.csv{query}", code=7).err
+    message += cli("describe", f"{site}/rows.csv{query}", code=4).err
+    message += cli("predict", model, "rows.csv", "-o", f"{site}/out.csv{query}", code=2).err
+    message += cli("evaluate", model, f"{site}/rows.csv{query}", "--report", "report.html").err
+    assert "s3cr3t" not in message + Path("report.html").read_text()
 
 
 class PlainFileSystem(LocalFileSystem):
@@ -144,7 +147,7 @@ def test_a_remote_file_reads_as_a_local_one_whatever_it_has_fetched(steps):
     content = bytes(range(256))
     fsspec.filesystem("memory").pipe("bytes", content)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(remote, "MAX_GAP", 3)
+        patch.setattr(remote, "MAX_MERGE_DISTANCE", 3)
         file = remote.RemoteFile("memory://bytes", len(content))
         for step in steps:
             if isinstance(step, list):

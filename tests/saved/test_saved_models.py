@@ -41,16 +41,16 @@ def test_a_pickled_model_gives_its_answers(path):
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("pickles/*/*.pickle")), ids=short_name)
-def test_a_pickle_passes_on_nothing_that_was_cached_for_one_cpu(path):
+def test_pickling_again_drops_the_caches_that_depend_on_the_cpu(path):
     """The stored pickles hold caches for AVX2, which would give wrong scores at another vector width."""
     model = pickle.loads(path.read_bytes())
-    unused = pickle.dumps(model)
+    pickled_before_use = pickle.dumps(model)
     assert_gives_the_recorded_answers(model, path)
-    assert b"fastclf.kernels.strips" not in unused
+    assert b"fastclf.kernels.strips" not in pickled_before_use
     assert b"fastclf.kernels.strips" not in pickle.dumps(model)
 
 
-def test_every_estimator_and_family_has_a_file_in_todays_format():
+def test_every_estimator_and_model_type_has_a_file_in_todays_format():
     saved = list(map(read_model, HERE.glob(f"{FORMAT_VERSION}/*.fclf")))
     assert {each.estimator for each in saved} == {name for name in dir(fastclf) if name[0].isupper()}
     assert {model_type_of(each.model) for each in saved} == MODEL_TYPES.keys()

@@ -1,4 +1,4 @@
-"""Save a small model of every kind, with its rows and its answers, in the folder of today's format version.
+"""Save a small model of every type, with some rows and its outputs, in the folder of the current format version.
 
     python -m tests.saved.write [RELEASE]
 
@@ -23,16 +23,16 @@ from tests.saved import own_functions
 HERE = Path(__file__).parent
 
 
-def rows_of(plain):
-    """From what JSON holds."""
-    [(form, rows)] = plain.items()
+def rows_of(stored):
+    """Build a model's input from its JSON form, which is a dict with one item: the type of input, and the rows."""
+    [(form, rows)] = stored.items()
     if form == "file":
         return HERE / rows
     return {"table": pl.DataFrame, "sparse": csr_array, "patches": np.array, "lists": list}[form](rows)
 
 
 def answers(model, rows):
-    """What each method that the model has gives, as lists."""
+    """Return, by name, the output of each prediction method that the model has, as a flat list."""
     found = {
         name: getattr(model, name)(rows) for name in ("predict", "predict_proba", "transform") if hasattr(model, name)
     }
@@ -43,10 +43,10 @@ def answers(model, rows):
 
 
 def fitted_models():
-    """By name: a model, and some rows for it."""
+    """Yield a name, a fitted model and some rows for it, in the JSON form that `rows_of` takes."""
     X, y = mixed_table(n_rows=40)
     table = {"table": pl.from_pandas(X[:6]).to_dict(as_series=False)}
-    of_tables = {
+    table_models = {
         "knn": fastclf.KNeighborsClassifier(3, weights="distance", class_weight={"a": 2}),
         "knn-gower": fastclf.KNeighborsClassifier(3, metric="gower", feature_weights={"count": 0}),
         "softmax": fastclf.LogisticRegression(scale=True, inference=True, temperature=2),
@@ -61,7 +61,7 @@ def fitted_models():
         "polynomial-basis": fastclf.PolynomialBasis(),
         "rbf-basis": fastclf.RBFBasis(3, scale=True),
     }
-    yield from ((name, model.fit(X, y), table) for name, model in of_tables.items())
+    yield from ((name, model.fit(X, y), table) for name, model in table_models.items())
     yield "knn-zero-weights", fastclf.KNeighborsClassifier(3).fit(X, y, np.arange(40) % 3), table
     yield "threshold", fastclf.LogisticRegression().fit(X, y == "a").set_decision(threshold=0.2), table
     yield "least-loss", fastclf.GaussianNB().fit(X, y).set_decision(loss={("a", "b"): 9}), table
@@ -69,11 +69,11 @@ def fitted_models():
     yield "least-squares", fastclf.LinearRegression().fit(X, np.arange(40)), table
 
     # The file has semicolons, decimal commas, day-first dates and missing values.
-    for name, kind in {
+    for name, estimator_class in {
         "logistic-file": fastclf.LogisticRegression,
         "tree-file": fastclf.DecisionTreeClassifier,
     }.items():
-        yield name, kind().fit(HERE / "rows.csv", "grade"), {"file": "rows.csv"}
+        yield name, estimator_class().fit(HERE / "rows.csv", "grade"), {"file": "rows.csv"}
 
     counts = np.random.default_rng(0).poisson(0.7, (40, 5))
     for name, model in {
@@ -82,11 +82,14 @@ def fitted_models():
     }.items():
         yield name, model.fit(csr_array(counts), y), {"sparse": counts[:6].tolist()}
 
-    mail, kinds = messages(n_rows=20)
-    for name, kind in {"bernoulli-nb-text": fastclf.BernoulliNB, "logistic-text": fastclf.LogisticRegression}.items():
+    mail, mail_labels = messages(n_rows=20)
+    for name, estimator_class in {
+        "bernoulli-nb-text": fastclf.BernoulliNB,
+        "logistic-text": fastclf.LogisticRegression,
+    }.items():
         yield (
             name,
-            kind(text_features=["subject", "body"]).fit(mail, kinds),
+            estimator_class(text_features=["subject", "body"]).fit(mail, mail_labels),
             {"table": mail[:6].to_dict(as_series=False)},
         )
     bag = fastclf.BagOfWords(tfidf=True, unk=True, ngram_range=(1, 2), stop_words=["w3"], max_features=8)
@@ -102,7 +105,7 @@ def fitted_models():
 
 
 def models_with_own_functions():
-    """As `fitted_models`, for those that can be pickled but not saved."""
+    """Yield the same triples as `fitted_models`, for models that can be pickled but not saved."""
     X, y = numeric_table(n_rows=40)
     yield "own-basis", fastclf.LogisticRegression(basis=own_functions.with_squares).fit(X, y), {"lists": X[:6].tolist()}
     tagger = fastclf.SequenceTagger(own_functions.token_features).fit(*toy_treebank(0, 12))
