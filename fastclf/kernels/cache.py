@@ -1,4 +1,4 @@
-"""The files that hold compiled kernels.
+"""The on-disk cache of compiled kernels.
 
 Numba's own cache raises at import when no folder is writable, never reads a folder that it cannot write, runs a
 damaged file, and keeps stale code when a callee in another file changes. This one has a file for each compiled
@@ -43,11 +43,11 @@ def cache_folder() -> Path:
     for folder in _candidate_folders():
         if _is_writable(folder):
             return folder
-    raise OSError(errno.EACCES, "No folder for the kernels can be written. Name one in NUMBA_CACHE_DIR")
+    raise OSError(errno.EACCES, "No folder for the kernels can be written. Set NUMBA_CACHE_DIR to a writable one")
 
 
 def _checksum(file_name: str, content: bytes) -> bytes:
-    """The checksum covers the name too, so that a whole file under another kernel's name is also a miss."""
+    """Return a checksum of an entry's content and name, so that an intact file under another name is also a miss."""
     return hashlib.sha256(file_name.encode() + content).digest()
 
 

@@ -1,7 +1,8 @@
-"""Sums and maxima over all the labellings of a sentence: forward-backward, and Viterbi.
+"""The forward-backward and Viterbi algorithms, for a linear-chain conditional random field.
 
-A labelling y scores Σ scores[t, y_t] + Σ transitions[y_(t-1), y_t]. Each step of a sentence waits on the one
-before, so the lanes hold sentences, of about one length, and a step is a product of matrices.
+A labelling y of a sentence scores Σ scores[t, y_t] + Σ transitions[y_(t-1), y_t]. Each step along a sentence depends on
+the one before, so one sentence cannot be vectorised. Instead, each SIMD lane (see `fastclf.kernels.simd`) holds a
+different sentence of similar length, and a step is a matrix product.
 """
 
 import math
@@ -37,35 +38,43 @@ from fastclf.kernels.threads import BLOCK_CELLS, parallel_map
 Result = TypeVar("Result")
 
 MAX_TRANSITION_WEIGHT = 100.0
-"""The sums are of probabilities, not their logarithms. Within this bound, no term that underflows could matter."""
+"""The largest magnitude of a transition weight. Forward-backward adds probabilities, not their logarithms, and within
+this bound no term that underflows could affect a sum."""
 
 
 class Groups(NamedTuple):
-    """Sentences, longest first, as ``[group, lane]``. Those that fill up the last group are empty."""
+    """Sentences in groups of LANES, longest first. Empty sentences pad the last group.
+
+    Both fields are indexed as ``[group, lane]``. `starts` holds the index of each sentence's first token.
+    """
 
     starts: Integers
     lengths: Floats
 
     @classmethod
     def of(cls, starts: Integers) -> "Groups":
-        """Given each sentence's first token, and lastly the number of all."""
+        """Group the sentences. `starts` holds the index of each one's first token, and then the number of tokens."""
         order = np.argsort(-np.diff(starts), kind="stable")
         fields = starts[order].astype(np.int64), np.diff(starts)[order].astype(float)
         return cls(*(np.pad(field, (0, -len(order) % LANES)).reshape(-1, LANES) for field in fields))
 
     def each_block(self, function: Callable[["Groups", Floats], Result], n_tags: int) -> list[Result]:
-        """The function also gets room for two values of each tag, at each token of its longest group."""
+        """Call ``function(groups, scratch)`` in parallel on blocks of consecutive groups, and return the results.
+
+        `scratch` is two zeroed ``[token, tag, lane]`` arrays, each one token longer than the block's longest sentence.
+        """
         work = np.cumsum(self.lengths[:, 0]) * LANES * n_tags * (4 + n_tags / 8)
         cuts = np.flatnonzero(np.diff(work // (2 * BLOCK_CELLS), prepend=-1, append=-1))
 
-        def run(ends: tuple[int, int]) -> Result:
-            own = Groups(self.starts[slice(*ends)], self.lengths[slice(*ends)])
-            return function(own, aligned_zeros(2, int(own.lengths[0, 0]) + 1, round_up(n_tags, TALL), LANES))
+        def run(bounds: tuple[int, int]) -> Result:
+            groups = Groups(self.starts[slice(*bounds)], self.lengths[slice(*bounds)])
+            return function(groups, aligned_zeros(2, int(groups.lengths[0, 0]) + 1, round_up(n_tags, TALL), LANES))
 
         return parallel_map(run, list(pairwise(cuts.tolist())))
 
 
 def _padded(matrix: Floats) -> Floats:
+    """Return a square matrix with columns of zeros added, up to a multiple of TALL."""
     padded = np.zeros((len(matrix), round_up(len(matrix), TALL)))
     padded[:, : len(matrix)] = matrix
     return padded
@@ -73,7 +82,7 @@ def _padded(matrix: Floats) -> Floats:
 
 @inline
 def _into_lanes(scores: Floats, starts: Integers, lengths: Floats, out: Floats) -> None:
-    """``out[t, tag, lane]``. Past a sentence's end, it is 0."""
+    """Copy one group's scores to ``out[t, tag, lane]``, with 0 past the end of each sentence."""
     for lane in range(LANES):
         for t in range(int(lengths[0])):
             for k in range(scores.shape[1]):
@@ -82,7 +91,7 @@ def _into_lanes(scores: Floats, starts: Integers, lengths: Floats, out: Floats) 
 
 @inline
 def _step(factors: Floats, before: Floats, out: Floats) -> None:
-    """``out[b] = Σ factors[a, b] * before[a]``"""
+    """Take one step along the sentences: ``out[b] = Σ factors[a, b] * before[a]``, summed over the tags a."""
     for b in range(0, len(factors), TALL):
         total = by_lane(before[0]) * by_row(at(factors[0], b), TALL)
         for a in range(1, len(factors)):
@@ -93,14 +102,20 @@ def _step(factors: Floats, before: Floats, out: Floats) -> None:
 def forward_backward(scores: Floats, transitions: Floats, groups: Groups) -> tuple[float, Floats]:
     """Replace ``scores[token, tag]`` by its marginal probability.
 
-    Gives the sum of the sentences' log Σ exp(score of a labelling), and the expected count of each transition.
+    Return the sum of the sentences' log partition functions, log Σ exp(score of a labelling), and the expected count
+    of each transition.
     """
-    factors, n_tags = np.exp(transitions - transitions.max()), len(transitions)
-    ahead, back = _padded(factors), _padded(factors.T)
+    n_tags = len(transitions)
+    shift = transitions.max()
+    factors = np.exp(transitions - shift)
+    forward_factors, backward_factors = _padded(factors), _padded(factors.T)
 
-    def add_up(own: Groups, space: Floats) -> tuple[float, Floats]:
-        pairs = aligned_zeros(*ahead.shape, LANES)
-        log_sum = _forward_backward(scores, ahead, back, transitions.max(), own, space[0], space[1], pairs)
+    def add_up(block_groups: Groups, scratch: Floats) -> tuple[float, Floats]:
+        emitted, alphas = scratch
+        pairs = aligned_zeros(*forward_factors.shape, LANES)
+        log_sum = _forward_backward(
+            scores, forward_factors, backward_factors, shift, block_groups, emitted, alphas, pairs
+        )
         return log_sum, pairs.sum(axis=2)[:, :n_tags]
 
     parts = groups.each_block(add_up, n_tags)
@@ -110,20 +125,24 @@ def forward_backward(scores: Floats, transitions: Floats, groups: Groups) -> tup
 @kernel
 def _forward_backward(
     scores: Floats,
-    ahead: Floats,
-    back: Floats,
+    forward_factors: Floats,
+    backward_factors: Floats,
     shift: float,
     groups: Groups,
     emitted: Floats,
     alphas: Floats,
     pairs: Floats,
 ) -> float:
+    """Run both passes on each group, write the marginals to `scores`, and return the sum of log partition functions.
+
+    The forward factors are ``exp(transitions - shift)``, and the backward ones are their transpose.
+    """
     log_sum = 0.0
     for group in range(len(groups.starts)):
         starts, lengths = groups.starts[group], groups.lengths[group]
         _into_lanes(scores, starts, lengths, emitted)
-        log_sum += _forward(ahead, shift, lengths, emitted, alphas)
-        _backward(back, lengths, emitted, alphas, pairs)
+        log_sum += _forward(forward_factors, shift, lengths, emitted, alphas)
+        _backward(backward_factors, lengths, emitted, alphas, pairs)
         for lane in range(LANES):
             for t in range(int(lengths[lane])):
                 for k in range(scores.shape[1]):
@@ -133,21 +152,28 @@ def _forward_backward(
 
 @inline
 def _forward(factors: Floats, shift: float, lengths: Floats, emitted: Floats, alphas: Floats) -> float:
-    """``alphas[t]`` becomes p(tag | the tokens up to t), and ``emitted[t]`` what took it there from the step's sum."""
-    n_tags, log_sums = len(factors), filled(0.0)
+    """Run the forward pass on one group, and return the sum of its log partition functions.
+
+    ``alphas[t]`` becomes p(tag | the tokens up to t). ``emitted[t]`` holds the scores on entry, and becomes their
+    exponentials, divided by the same normaliser as ``alphas[t]``.
+    """
+    n_tags = len(factors)
+    log_sums = filled(0.0)
     for t in range(int(lengths[0])):
-        alpha, own, top, total = alphas[t], emitted[t], highest(emitted[t], n_tags, 0), filled(0.0)
+        alpha, emission = alphas[t], emitted[t]
+        top = highest(emitted[t], n_tags, 0)
+        total = filled(0.0)
         if t:
             _step(factors, alphas[t - 1], alpha)
         for k in range(n_tags):
-            power = exp(by_lane(own[k]) - top)
-            share = power * by_lane(alpha[k]) if t else power
-            total += share
-            store(own[k], power)
-            store(alpha[k], share)
+            exp_score = exp(by_lane(emission[k]) - top)
+            unnormalised = exp_score * by_lane(alpha[k]) if t else exp_score
+            total += unnormalised
+            store(emission[k], exp_score)
+            store(alpha[k], unnormalised)
         inverse = 1.0 / total
         for k in range(n_tags):
-            store(own[k], by_lane(own[k]) * inverse)
+            store(emission[k], by_lane(emission[k]) * inverse)
             store(alpha[k], by_lane(alpha[k]) * inverse)
         log_total = math.log(n_tags) - log1p(n_tags * inverse - 1.0)  # the total is at most n_tags
         log_sums += where(by_lane(lengths) > t, top + log_total + (shift if t else 0.0), 0.0)
@@ -156,32 +182,40 @@ def _forward(factors: Floats, shift: float, lengths: Floats, emitted: Floats, al
 
 @inline
 def _backward(factors: Floats, lengths: Floats, emitted: Floats, alphas: Floats, pairs: Floats) -> None:
-    """`alphas` become the marginals. ``pairs[a, b, lane]`` gains p(a, then b) over that transition's factor."""
-    n_tags, beta = len(factors), alphas[len(alphas) - 1]
+    """Run the backward pass on one group, which turns `alphas` into the marginals.
+
+    It adds to ``pairs[a, b, lane]`` the probability of tag a followed by tag b, divided by that transition's factor.
+    """
+    n_tags = len(factors)
+    beta = alphas[len(alphas) - 1]  # no token uses the last row
     for t in range(int(lengths[0]) - 1, -1, -1):
-        alpha, own = alphas[t], emitted[t]
+        alpha, emission = alphas[t], emitted[t]
         for k in range(n_tags):
-            later = where(by_lane(lengths) > t + 1, by_lane(beta[k]), 1.0)
-            store(alpha[k], by_lane(alpha[k]) * later)
-            store(own[k], where(by_lane(lengths) > t, by_lane(own[k]) * later, 0.0))
+            tag_beta = where(by_lane(lengths) > t + 1, by_lane(beta[k]), 1.0)
+            store(alpha[k], by_lane(alpha[k]) * tag_beta)
+            store(emission[k], where(by_lane(lengths) > t, by_lane(emission[k]) * tag_beta, 0.0))
         if t:
-            _step(factors, own, beta)
+            _step(factors, emission, beta)
             for b in range(0, n_tags, TALL):
-                after = block(corner(own, b, 0), TALL)
+                next_terms = block(corner(emission, b, 0), TALL)
                 for a in range(n_tags):
                     sums = corner(pairs[a], b, 0)
-                    store(sums, block(sums, TALL) + after * by_lane(alphas[t - 1, a]))
+                    store(sums, block(sums, TALL) + next_terms * by_lane(alphas[t - 1, a]))
 
 
 def viterbi(scores: Floats, transitions: Floats, groups: Groups) -> Integers:
-    """Each token's tag in its sentence's best labelling. Ties go to the lowest tag, from the last token back."""
-    tags, padded = np.empty(len(scores), np.int32), _padded(transitions)
-    groups.each_block(lambda own, space: _viterbi(scores, padded, own, space[0], tags), len(transitions))
+    """Return each token's tag in its sentence's best labelling. Ties go to the lowest tag, from the last token back."""
+    tags = np.empty(len(scores), np.int32)
+    padded = _padded(transitions)
+    groups.each_block(
+        lambda block_groups, scratch: _viterbi(scores, padded, block_groups, scratch[0], tags), len(transitions)
+    )
     return tags
 
 
 @kernel
 def _viterbi(scores: Floats, transitions: Floats, groups: Groups, best: Floats, tags: Integers) -> None:
+    """Fill in `tags`. ``best[t, tag, lane]`` is scratch, for the top score of a labelling up to t that ends in tag."""
     n_tags = len(transitions)
     for group in range(len(groups.starts)):
         starts, lengths = groups.starts[group], groups.lengths[group]
@@ -192,12 +226,14 @@ def _viterbi(scores: Floats, transitions: Floats, groups: Groups, best: Floats, 
                 for a in range(1, n_tags):
                     top = larger(by_lane(best[t - 1, a]) + by_row(at(transitions[a], b), TALL), top)
                 store(corner(best[t], b, 0), top + block(corner(best[t], b, 0), TALL))
-        for lane in range(LANES):  # to find one best predecessor again costs less than to note them all
-            after = -1
+        # Trace back. Finding the best predecessor of one tag again costs less than storing a back-pointer for each.
+        for lane in range(LANES):
+            next_tag = -1
             for t in range(int(lengths[lane]) - 1, -1, -1):
-                chosen, most = 0, -np.inf
+                chosen = 0
+                best_score = -np.inf
                 for a in range(n_tags):
-                    score = best[t, a, lane] + (transitions[a, after] if after >= 0 else 0.0)
-                    if score > most:
-                        chosen, most = a, score
-                tags[starts[lane] + t] = after = chosen
+                    score = best[t, a, lane] + (transitions[a, next_tag] if next_tag >= 0 else 0.0)
+                    if score > best_score:
+                        chosen, best_score = a, score
+                tags[starts[lane] + t] = next_tag = chosen

@@ -1,4 +1,4 @@
-"""One-pass summaries of a table's columns. Among numbers, NaN is a gap."""
+"""One-pass statistics of a table's columns. In a numeric column, NaN is a missing value."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,15 +11,16 @@ from fastclf.kernels.simd import LANES, at, by_lane, filled, larger, prefetch, r
 from fastclf.kernels.threads import map_tapered, sum_blocks
 
 STRIP_CELLS = 1 << 11
-"""Numbers that stay in the first-level cache between the loop for their mean and that for their squares."""
+"""How many values to process at a time, so that they stay in the L1 cache between the passes for mean and variance."""
 
 
 class Moments(NamedTuple):
-    """Per column, over the values that are present."""
+    """The weighted statistics of each column, over the values that are not missing."""
 
     present: Floats
     """The weight of the rows that have a value."""
     absent: Floats
+    """The weight of the rows whose value is missing."""
     mean: Floats
     squares: Floats
     """The weighted sum of squared deviations from the mean."""
@@ -61,12 +62,12 @@ def merge_moments(
 
 
 def block_weights(weights: Floats | None, rows: slice) -> Floats:
-    """Some rows' weights as a kernel takes them: empty if there are none."""
+    """Return the weights of some rows as a kernel takes them: an empty array if the rows are unweighted."""
     return np.empty(0) if weights is None else weights[rows].copy()
 
 
 def moments(numbers: Floats, weights: Floats | None = None) -> Moments:
-    """Summarise each column. One whose squares overflow gets moments that are not finite."""
+    """Return the moments of each column. They are not finite for a column whose squares overflow."""
     width = numbers.shape[1]
 
     def summarise(rows: slice) -> Moments:
@@ -77,52 +78,68 @@ def moments(numbers: Floats, weights: Floats | None = None) -> Moments:
         np.copyto(block.mean, block.low, where=block.low == block.high)
         return Moments(*fields[:, :width])
 
-    return sum_blocks(summarise, len(numbers), width, 0, Moments.merge) if len(numbers) else summarise(slice(0))
+    if not len(numbers):
+        return summarise(slice(0))
+    return sum_blocks(summarise, len(numbers), row_work=width, result_size=0, merge=Moments.merge)
 
 
 @kernel
-def _moments(numbers: Floats, weights: Floats, found: Moments) -> None:
+def _moments(numbers: Floats, weights: Floats, result: Moments) -> None:
+    """Merge the moments of these rows into `result`, a few rows at a time, by the update of `merge_moments`.
+
+    Each SIMD lane holds one column. ``x == x`` is false where x is NaN.
+    """
     n_rows, width = numbers.shape
     height = max(16, STRIP_CELLS // max(1, width))
     for first in range(0, n_rows, height):
         rows = range(first, min(first + height, n_rows))
-        ahead = height * width
+        prefetch_offset = height * width
         for j in range(0, width, LANES):
             present = absent = total = squares = filled(0.0)
-            low, high = by_lane(at(found.low, j)), by_lane(at(found.high, j))
+            low, high = by_lane(at(result.low, j)), by_lane(at(result.high, j))
             for i in rows:
-                x, weight = widened(at(numbers[i], j), width - j), weights[i] if len(weights) else 1.0
-                prefetch(at(numbers[first], ahead))
-                prefetch(at(numbers[first], ahead + LANES // 2))
-                ahead += min(LANES, width - j)
-                present, absent = present + where(x == x, weight, 0.0), absent + where(x == x, 0.0, weight)
+                x = widened(at(numbers[i], j), width - j)
+                weight = weights[i] if len(weights) else 1.0
+                prefetch(at(numbers[first], prefetch_offset))
+                prefetch(at(numbers[first], prefetch_offset + LANES // 2))
+                prefetch_offset += min(LANES, width - j)
+                present = present + where(x == x, weight, 0.0)
+                absent = absent + where(x == x, 0.0, weight)
                 total += where(x == x, x, 0.0) * weight
                 low, high = smaller(x, low), larger(x, high)
             mean = where(present > 0.0, total / present, 0.0)
             for i in rows:
-                gap = widened(at(numbers[i], j), width - j) - mean
-                squares += where(gap == gap, gap * gap, 0.0) * (weights[i] if len(weights) else 1.0)
+                deviation = widened(at(numbers[i], j), width - j) - mean
+                squares += where(deviation == deviation, deviation * deviation, 0.0) * (
+                    weights[i] if len(weights) else 1.0
+                )
 
-            before, shift = by_lane(at(found.present, j)), mean - by_lane(at(found.mean, j))
-            share = where(present > 0.0, present / (before + present), 0.0)
-            squares += shift * (shift * (before * share))
-            store(at(found.present, j), before + present)
-            store(at(found.absent, j), by_lane(at(found.absent, j)) + absent)
-            store(at(found.mean, j), by_lane(at(found.mean, j)) + shift * share)
-            store(at(found.squares, j), by_lane(at(found.squares, j)) + squares)
-            store(at(found.low, j), low)
-            store(at(found.high, j), high)
+            weight_before = by_lane(at(result.present, j))
+            shift = mean - by_lane(at(result.mean, j))
+            fraction = where(present > 0.0, present / (weight_before + present), 0.0)
+            squares += shift * (shift * (weight_before * fraction))
+            store(at(result.present, j), weight_before + present)
+            store(at(result.absent, j), by_lane(at(result.absent, j)) + absent)
+            store(at(result.mean, j), by_lane(at(result.mean, j)) + shift * fraction)
+            store(at(result.squares, j), by_lane(at(result.squares, j)) + squares)
+            store(at(result.low, j), low)
+            store(at(result.high, j), high)
 
 
 def code_totals(codes: Integers, starts: Integers, weights: Floats | None) -> Floats:
-    """The weight of each code of each column. A column's totals begin at its start; the last is the end."""
+    """Return the total weight of each category code of each column, in one flat array.
+
+    The total for code c of column j is at ``starts[j] + c``, and ``starts[-1]`` is the length of the array.
+    """
 
     def add_up(rows: slice) -> Floats:
         totals = np.zeros(starts[-1])
         _code_totals(codes[rows], starts, block_weights(weights, rows), totals)
         return totals
 
-    return sum_blocks(add_up, len(codes), 2 * codes.shape[1], starts[-1]) if codes.size else np.zeros(starts[-1])
+    if not codes.size:
+        return np.zeros(starts[-1])
+    return sum_blocks(add_up, len(codes), row_work=2 * codes.shape[1], result_size=starts[-1])
 
 
 @kernel
@@ -133,7 +150,7 @@ def _code_totals(codes: Integers, starts: Integers, weights: Floats, totals: Flo
 
 
 def code_minima(codes: Integers, starts: Integers, values: Floats) -> Floats:
-    """For each row, the least of the values of its codes. A column's values begin at its start."""
+    """Return, for each row i, the minimum over the columns j of ``values[starts[j] + codes[i, j]]``."""
     minima = np.empty(len(codes))
     _code_minima(codes, starts, values, minima)
     return minima
@@ -151,11 +168,11 @@ def _code_minima(codes: Integers, starts: Integers, values: Floats, minima: Floa
 def sparse_totals(
     values: Floats, columns: Integers, row_starts: Integers, width: int, weights: Floats | None
 ) -> Floats:
-    """Three rows: each column's weighted sum, its sum of squares, and its largest magnitude."""
+    """Return three rows for a CSR matrix: each column's weighted sum and sum of squares, and its largest magnitude."""
 
     def add_up(rows: slice) -> Floats:
-        totals, own = np.zeros((width, 3)), block_weights(weights, rows)
-        _sparse_totals(values, columns, row_starts[rows.start : rows.stop + 1], own, totals)
+        totals = np.zeros((width, 3))
+        _sparse_totals(values, columns, row_starts[rows.start : rows.stop + 1], block_weights(weights, rows), totals)
         return totals
 
     def merge(totals: Floats, more: Floats) -> Floats:
@@ -163,22 +180,24 @@ def sparse_totals(
 
     n_rows = len(row_starts) - 1
     with np.errstate(over="ignore", invalid="ignore"):
-        return sum_blocks(add_up, n_rows, 1 + 3 * len(values) / n_rows, 9 * width, merge).T.copy()
+        return sum_blocks(
+            add_up, n_rows, row_work=1 + 3 * len(values) / n_rows, result_size=9 * width, merge=merge
+        ).T.copy()
 
 
 @kernel
 def _sparse_totals(values: Floats, columns: Integers, row_starts: Integers, weights: Floats, totals: Floats) -> None:
     for i in range(len(row_starts) - 1):
         weight = weights[i] if len(weights) else 1.0
-        for place in range(row_starts[i], row_starts[i + 1]):
-            j, value = columns[place], np.float64(values[place])
+        for entry in range(row_starts[i], row_starts[i + 1]):
+            j, value = columns[entry], np.float64(values[entry])
             totals[j, 0] += weight * value
             totals[j, 1] += weight * value * value
             totals[j, 2] = max(totals[j, 2], abs(value))
 
 
 def all_finite(numbers: Floats) -> bool:
-    """Whether there is neither a gap nor an infinity."""
+    """Return whether the array holds neither NaN nor an infinity."""
     if numbers.size <= STRIP_CELLS:
         return _all_finite(numbers.ravel())
     return all(map_tapered(lambda rows: _all_finite(numbers[rows].ravel()), *numbers.shape))
@@ -188,5 +207,5 @@ def all_finite(numbers: Floats) -> bool:
 def _all_finite(values: Floats) -> bool:
     finite = True
     for i in range(len(values)):
-        finite &= values[i] - values[i] == 0
+        finite &= values[i] - values[i] == 0  # the difference is NaN for NaN and for an infinity
     return finite

@@ -1,4 +1,4 @@
-"""How Python source becomes a kernel.
+"""The decorators that compile Python functions with Numba. A function so compiled is called a kernel.
 
 Kernels check no bounds, take no negative index in a variable, and allocate nothing: the caller passes
 every array. That lets them run without Numba's reference counts, which are atomic and would make
@@ -37,11 +37,11 @@ def _announce_compiling() -> None:
 
 def _record_modules(argument_types: Iterable[Any]) -> Iterator[str]:
     """Yield the module of each named tuple among these types, as its fields and methods are compiled in too."""
-    for each in argument_types:
-        if isinstance(each, types.BaseNamedTuple):
-            yield each.instance_class.__module__
-        if isinstance(each, types.BaseTuple):
-            yield from _record_modules(each)
+    for argument_type in argument_types:
+        if isinstance(argument_type, types.BaseNamedTuple):
+            yield argument_type.instance_class.__module__
+        if isinstance(argument_type, types.BaseTuple):
+            yield from _record_modules(argument_type)
 
 
 class _DiskStore:
@@ -51,7 +51,7 @@ class _DiskStore:
         self._function = function
 
     def _file_name(self, argument_types: tuple[Any, ...]) -> str | None:
-        """Name the entry by all that the machine code depends on. Without a digest of the source, it has no name."""
+        """Return a name that hashes all that the machine code depends on, or None if the source has no digest."""
         module = self._function.__module__
         source = source_digest([module, *_record_modules(argument_types)])
         if source is None:
@@ -99,6 +99,7 @@ def record(cls: Record) -> Record:
 
 
 def _add_method(cls: type, name: str, method: Callable[..., Any]) -> None:
+    """Register a record's method with Numba. Methods of one name share an overload, which dispatches on the class."""
     if name not in _methods:
         _methods[name] = {}
 
@@ -111,3 +112,4 @@ def _add_method(cls: type, name: str, method: Callable[..., Any]) -> None:
 
 
 _methods: dict[str, dict[type, Callable[..., Any]]] = {}
+"""The methods of all records, by method name and then by class."""

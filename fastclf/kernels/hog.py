@@ -1,7 +1,9 @@
-"""Histograms of oriented gradients (Dalal and Triggs), for many windows of one image.
+"""Histograms of oriented gradients (HOG, by Dalal and Triggs), for many windows of one image.
 
-Windows overlap, so the histogram of the cell at every place is found once. A window's sums are taken in the
-same order wherever it is, and so it has the very features that it would have as a patch of its own.
+A *cell* is a square of pixels with one histogram. A *block* is a square of cells that are normalised together.
+
+Windows overlap, so the histogram of the cell at every pixel position is computed once. A window's sums are taken in the
+same order wherever it is, so its features are exactly those that it would have as an image of its own.
 """
 
 import math
@@ -12,26 +14,34 @@ import numpy as np
 from fastclf.core.arrays import Floats, Integers
 from fastclf.kernels.compiler import inline, kernel
 
-FAINT = 0.02
-"""Added in quadrature to a block's norm, or noise in a flat sky would be stretched into as strong a pattern as any."""
+NORM_EPSILON = 0.02
+"""Added in quadrature to a block's norm, so that normalising does not amplify the noise in a flat region."""
 
 
 class Layout(NamedTuple):
-    """Where the cells lie in a window. Its outermost pixels serve only to give the others a gradient."""
+    """The positions of the cells in a window. The window's outermost pixels serve only to compute gradients."""
 
     orientations: int
+    """The number of bins in a histogram."""
     cell: int
-    """The side of one, in pixels."""
+    """The side of a cell, in pixels."""
     block: int
-    """The side of one, in cells."""
+    """The side of a block, in cells."""
     tops: Integers
+    """The top of each row of cells, counted from the window's second row of pixels."""
     lefts: Integers
+    """The left edge of each column of cells, counted from the window's second column of pixels."""
 
     @classmethod
     def of(cls, height: int, width: int, orientations: int, cell: int, block: int) -> "Layout":
-        """As many cells as come nearest to filling it, evenly spread. They may overlap a little."""
-        spans = ((side - 2 - cell, max(1, (side - 2 + cell // 2) // cell)) for side in (height, width))
-        return cls(orientations, cell, block, *(np.arange(n) * span // max(1, n - 1) for span, n in spans))
+        """Spread evenly as many cells as come nearest to filling the window. They may overlap a little."""
+
+        def offsets(side: int) -> Integers:
+            last_offset = side - 2 - cell
+            n_cells = max(1, (side - 2 + cell // 2) // cell)
+            return np.arange(n_cells) * last_offset // max(1, n_cells - 1)
+
+        return cls(orientations, cell, block, tops=offsets(height), lefts=offsets(width))
 
     @property
     def n_features(self) -> int:
@@ -40,13 +50,13 @@ class Layout(NamedTuple):
 
 
 def hog(image: Floats, tops: Integers, lefts: Integers, layout: Layout) -> Floats:
-    """A row of float32 for each window with such a corner. The image is float32, from 0 to 1."""
-    down, across = image[2:, 1:-1] - image[:-2, 1:-1], image[1:-1, 2:] - image[1:-1, :-2]
-    cells = np.zeros((down.shape[0], down.shape[1] * layout.orientations), np.float32)
-    strengths, angles = np.sqrt(down * down + across * across), np.arctan2(down, across)
-    _cell_histograms(strengths, angles, layout, np.empty_like(cells[0]), cells)
+    """Return a float32 feature row for each window, given its top left corner. The image is float32, from 0 to 1."""
+    gradient_y, gradient_x = image[2:, 1:-1] - image[:-2, 1:-1], image[1:-1, 2:] - image[1:-1, :-2]
+    cells = np.zeros((gradient_y.shape[0], gradient_y.shape[1] * layout.orientations), np.float32)
+    magnitudes, angles = np.sqrt(gradient_y * gradient_y + gradient_x * gradient_x), np.arctan2(gradient_y, gradient_x)
+    _cell_histograms(magnitudes, angles, layout, np.empty_like(cells[0]), cells)
     out = np.empty((len(tops), layout.n_features), np.float32)
-    _describe(cells, tops, lefts, layout, out)
+    _normalised_blocks(cells, tops, lefts, layout, out)
     return out
 
 
@@ -57,22 +67,24 @@ def _add(sums: Floats, terms: Floats) -> None:
 
 
 @kernel
-def _cell_histograms(strengths: Floats, angles: Floats, layout: Layout, votes: Floats, cells: Floats) -> None:
-    """``cells[y, x * orientations + bin]`` is of the cell whose corner is at (y, x).
+def _cell_histograms(magnitudes: Floats, angles: Floats, layout: Layout, votes: Floats, cells: Floats) -> None:
+    """Set ``cells[y, x * orientations + bin]`` to the histogram of the cell whose top left corner is at (y, x).
 
-    A pixel shares the strength of its gradient between the two nearest bins. Opposite directions are one.
+    Each pixel divides the magnitude of its gradient between the two nearest bins. Opposite directions count as the same
+    orientation. `votes` is a scratch buffer for one row of pixels.
     """
     n_bins = layout.orientations
-    for y in range(len(strengths)):
+    for y in range(len(magnitudes)):
         for i in range(len(votes)):
             votes[i] = 0
-        for x in range(strengths.shape[1]):
-            place = (angles[y, x] / math.pi + 2) * n_bins
-            lower = int(place)
-            share = (place - lower) * strengths[y, x]
+        for x in range(magnitudes.shape[1]):
+            position = (angles[y, x] / math.pi + 2) * n_bins
+            lower = int(position)
+            upper_vote = (position - lower) * magnitudes[y, x]
+            # The next lines take `lower` and `lower + 1` modulo n_bins, without a division or a branch.
             lower -= n_bins * (lower >= n_bins) + n_bins * (lower >= 2 * n_bins) + n_bins * (lower >= 3 * n_bins)
-            votes[x * n_bins + lower] = strengths[y, x] - share
-            votes[x * n_bins + (lower + 1) * (lower + 1 < n_bins)] += share
+            votes[x * n_bins + lower] = magnitudes[y, x] - upper_vote
+            votes[x * n_bins + (lower + 1) * (lower + 1 < n_bins)] += upper_vote
         for x in range(layout.cell):
             _add(cells[y], votes[x * n_bins :])
     for y in range(len(cells) - layout.cell + 1):
@@ -81,25 +93,28 @@ def _cell_histograms(strengths: Floats, angles: Floats, layout: Layout, votes: F
 
 
 @kernel
-def _describe(cells: Floats, tops: Integers, lefts: Integers, layout: Layout, out: Floats) -> None:
-    """Each block of cells is divided by its norm."""
-    n_bins, side, floor = layout.orientations, layout.block, (FAINT * layout.cell**2) ** 2
+def _normalised_blocks(cells: Floats, tops: Integers, lefts: Integers, layout: Layout, out: Floats) -> None:
+    """Write each window's features to `out`: the histograms of each block of cells, divided by the block's norm."""
+    n_bins = layout.orientations
+    side = layout.block
+    epsilon_squared = (NORM_EPSILON * layout.cell**2) ** 2
     for i in range(len(out)):
-        row, end = out[i], 0
+        row = out[i]
+        end = 0
         for block_y in range(len(layout.tops) - side + 1):
             for block_x in range(len(layout.lefts) - side + 1):
-                start, squares = end, np.float32(floor)
+                start = end
+                squares = np.float32(epsilon_squared)
                 for y in range(block_y, block_y + side):
                     for x in range(block_x, block_x + side):
-                        line, first, own = (
-                            cells[tops[i] + layout.tops[y]],
-                            (lefts[i] + layout.lefts[x]) * n_bins,
-                            np.float32(0),
-                        )
+                        cell_row = cells[tops[i] + layout.tops[y]]
+                        first = (lefts[i] + layout.lefts[x]) * n_bins
+                        cell_squares = np.float32(0)
                         for k in range(n_bins):
-                            row[end + k] = value = line[first + k]
-                            own += value * value
-                        end, squares = end + n_bins, squares + own
+                            row[end + k] = value = cell_row[first + k]
+                            cell_squares += value * value
+                        end = end + n_bins
+                        squares = squares + cell_squares
                 factor = np.float32(1 / math.sqrt(squares))
                 for k in range(start, end):
                     row[k] *= factor

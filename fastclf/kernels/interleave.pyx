@@ -1,6 +1,6 @@
 """Copy separate columns into the rows of one array.
 
-A tile of rows is filled from every column before the next tile, so the scattered writes stay in the cache.
+TILE_ROWS rows are filled from every column before the next rows are, so the scattered writes stay in the cache.
 """
 
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
@@ -34,8 +34,8 @@ _TYPES = {np.dtype(name): i for i, name in enumerate(["i1", "i2", "i4", "i8", "u
 
 cdef struct Source:
     uintptr_t address
-    Py_ssize_t step  # in items
-    Py_ssize_t type
+    Py_ssize_t step  # the stride, in items
+    Py_ssize_t type  # one of INT8 to FLOAT64
 
 
 cdef class _Sources:
@@ -129,7 +129,7 @@ cdef inline bint look_up_as(
 cdef inline bint look_up(
     Source source, const int32_t* table, uint64_t size, int32_t* out, Py_ssize_t width, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
-    """Return False if an index is outside the table, or is no integer."""
+    """Return False if an index is outside the table, or is not an integer."""
     if source.type == INT8:
         return look_up_as(<int8_t*>source.address, source.step, table, size, out, width, start, stop)
     if source.type == INT16:

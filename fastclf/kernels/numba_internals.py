@@ -50,7 +50,7 @@ def _unsigned(index: Any) -> Any:
 
 @register_pass(mutates_CFG=False, analysis_only=False)
 class _NoWraparound(FunctionPass):
-    """Type every variable index as unsigned, which spares the test for a negative one on each access."""
+    """Type every variable index as unsigned, which removes the test for a negative index from each access."""
 
     _name = "fastclf_no_wraparound"
 
@@ -67,7 +67,7 @@ class _NoWraparound(FunctionPass):
 
 
 class _KernelLibrary(JITCodeLibrary):
-    """Numba would optimise a function three times, and as often again within each caller. Once is enough."""
+    """A code library that optimises once. Numba would optimise a function three times, and again in each caller."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -76,14 +76,14 @@ class _KernelLibrary(JITCodeLibrary):
         options = llvm.create_pipeline_tuning_options(speed_level=3)
         options.loop_vectorization = True
         options.slp_vectorization = False
-        options.loop_unrolling = False  # a tile is unrolled already
+        options.loop_unrolling = False  # the SIMD layer's operations are unrolled already
         options.loop_interleaving = False
         builder = llvm.create_pass_builder(self._codegen._tm, options)
         builder.getModulePassManager().run(self._final_module, builder)
 
 
 class _InlineLibrary(_KernelLibrary):
-    """Its functions run only within kernels, so on their own they are neither optimised nor made machine code."""
+    """A code library for functions that run only inlined in kernels, so it neither optimises nor emits them."""
 
     _final_module: Any
 
@@ -118,10 +118,13 @@ _PASSES = (
     typed_passes.NativeLowering,
     typed_passes.NoPythonBackend,
 )
-"""Numba's others are for closures, generators, array expressions and reference counts, which kernels lack."""
+"""The compiler passes. Numba's others serve closures, generators, array expressions and reference counts, which
+kernels do not use."""
 
 
 class _Compiler(CompilerBase):
+    """Numba's compiler, reduced to `_PASSES` and set to use the code libraries above."""
+
     def compile_extra(self, function: Any) -> Any:
         was_enabled = gc.isenabled()
         gc.disable()  # compiling makes millions of objects, and each collection would scan the whole process
@@ -137,8 +140,8 @@ class _Compiler(CompilerBase):
         state.library = library(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         pipeline = PassManager("fastclf")
-        for each in _PASSES:
-            pipeline.add_pass(each)
+        for compiler_pass in _PASSES:
+            pipeline.add_pass(compiler_pass)
         pipeline.finalize()
         return [pipeline]
 
@@ -183,6 +186,7 @@ def inline_dispatcher(function: Callable[..., Any]) -> Any:
     """Return a Numba dispatcher that only kernels can call."""
     dispatcher = njit(**INLINE_OPTIONS)(function)
     template = dispatcher.get_call_template
-    # Or it would be compiled for a constant argument, such as the 0 that a count starts from, and then again.
+    # Drop literal types. Otherwise the function would be compiled once for a constant argument, such as the 0 that a
+    # count starts from, and again for a variable.
     dispatcher.get_call_template = lambda args, keywords: template(tuple(map(types.unliteral, args)), keywords)
     return dispatcher

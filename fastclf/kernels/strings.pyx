@@ -41,9 +41,10 @@ cdef struct ArrowArrayStream:
 
 
 cdef inline Key key_at(const ArrowArray* array, int64_t i) noexcept nogil:
+    """Return the hash table's key for string i of the array. All nulls have the same key."""
     cdef const uint8_t* view = array.buffers[1] + 16 * i
     cdef uint32_t length = length_of(view)
-    cdef uint32_t[2] place
+    cdef uint32_t[2] location  # of a long string: the index of its buffer, and its offset there
     cdef Key key = Key(~(<uint64_t>0), 0, NULL, 0)  # a null; no string is that long
     if array.null_count and array.buffers[0] and not array.buffers[0][i >> 3] >> (i & 7) & 1:
         return key
@@ -51,19 +52,20 @@ cdef inline Key key_at(const ArrowArray* array, int64_t i) noexcept nogil:
     if length <= MAX_INLINE_LENGTH:
         memcpy(&key.tail, view + 8, 8)  # Arrow pads it with zeros
         return key
-    memcpy(place, view + 8, 8)
-    key.text = array.buffers[2 + place[0]] + place[1]
+    memcpy(location, view + 8, 8)
+    key.text = array.buffers[2 + location[0]] + location[1]
     key.tail = long_hash(key.text, length)
     return key
 
 
 cdef bint number_rows(
-    Table* table, const ArrowArray* array, int64_t start, uint32_t* indices, uint32_t* firsts
+    Table* table, const ArrowArray* array, int64_t start, uint32_t* indices, uint32_t* first_rows
 ) noexcept nogil:
+    """Number the strings of one chunk, whose first row is `start`. Return False if memory ran out."""
     cdef int64_t i
     cdef uint32_t number
     for i in range(array.length):
-        number = number_of(table, key_at(array, array.offset + i), start + i, firsts)
+        number = number_of(table, key_at(array, array.offset + i), start + i, first_rows)
         if not number:
             return False
         indices[start + i] = number - 1
@@ -71,7 +73,7 @@ cdef bint number_rows(
 
 
 cdef class _Chunk:
-    """Keeps an array's memory, into which the table points."""
+    """The owner of an Arrow array. It keeps alive the memory into which the hash table's keys point."""
 
     cdef ArrowArray array
 
@@ -81,32 +83,36 @@ cdef class _Chunk:
 
 
 def distinct_strings(column):
-    """The first row of each distinct value, a null included, in order; and each row's index among those."""
+    """Return the first row of each distinct value in ascending order, and each row's index among those values.
+
+    A null counts as a value.
+    """
     capsule = column.__arrow_c_stream__()
     cdef ArrowArrayStream* stream = <ArrowArrayStream*>PyCapsule_GetPointer(capsule, "arrow_array_stream")
     cdef ArrowSchema schema
     cdef Table table = Table(NULL, 0, 0)
     cdef int64_t start = 0, n_rows = len(column)
-    cdef bint has_room = True
+    cdef bint has_memory = True
     cdef _Chunk chunk
     if stream.get_schema(stream, &schema):
         raise TypeError("The column cannot be read as Arrow.")
-    is_views = not strcmp(schema.format, b"vu")
+    is_string_view = not strcmp(schema.format, b"vu")
     schema.release(&schema)
-    if not is_views or n_rows >= 2**32:
+    if not is_string_view or n_rows >= 2**32:
         raise TypeError("The column must hold fewer than 2**32 string views.")
-    cdef uint32_t[::1] indices = np.empty(n_rows + 1, np.uint32), firsts = np.empty(n_rows + 1, np.uint32)
+    cdef uint32_t[::1] indices = np.empty(n_rows + 1, np.uint32)
+    cdef uint32_t[::1] first_rows = np.empty(n_rows + 1, np.uint32)
     chunks = []
     try:
-        while has_room and start < n_rows:
+        while has_memory and start < n_rows:
             chunks.append(chunk := _Chunk())
             if stream.get_next(stream, &chunk.array) or not chunk.array.release or chunk.array.length > n_rows - start:
                 raise TypeError("The column's chunks do not add up to its length.")
             with nogil:
-                has_room = number_rows(&table, &chunk.array, start, &indices[0], &firsts[0])
+                has_memory = number_rows(&table, &chunk.array, start, &indices[0], &first_rows[0])
             start += chunk.array.length
     finally:
         free(table.slots)
-    if not has_room:
+    if not has_memory:
         raise MemoryError
-    return np.array(firsts[: table.size]), np.asarray(indices)[:n_rows]
+    return np.array(first_rows[: table.size]), np.asarray(indices)[:n_rows]

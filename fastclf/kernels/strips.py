@@ -1,7 +1,8 @@
-"""Strips: a few rows at a time, standardised to float64 in the cache, and the arithmetic on them.
+"""Standardise a few rows of a table at a time into a float64 buffer in the cache, and compute on that buffer.
 
-A *strip* is ``strip[row, column]``. Its transpose, with rows in the lanes, is a *panel*. Both are padded
-to whole tiles. Kernels make them as they go, so a table is never copied, whatever its type.
+Such a buffer, ``strip[row, column]``, is a *strip*. Its transpose, in which each SIMD lane holds one row, is a *panel*.
+Both are padded to whole SIMD tiles (see `fastclf.kernels.simd`). Kernels make them as they go, so a table is never
+copied, whatever its dtype.
 """
 
 from typing import Any, NamedTuple
@@ -29,17 +30,18 @@ from fastclf.kernels.simd import (
     widened,
 )
 
-FARTHEST = 1e100
-"""A standardised number is clipped here, so that no score of a finite row can overflow."""
+MAX_STANDARDISED = 1e100
+"""A standardised value is clipped to this magnitude, so that no score of a finite row can overflow."""
 
 AHEAD = 512
-"""Numbers between asking memory for a part of the table and needing it."""
+"""How many values ahead to prefetch the table."""
 
 RAW, PROBABILITIES, LOG_PROBABILITIES = range(3)
+"""The forms in which `write_scores` can write scores."""
 
 
 class Scaling(NamedTuple):
-    """z = (x - centre) * factor, or the fill where x is missing."""
+    """How to standardise each column: z = (x - centre) * factor, or z = fill where x is missing."""
 
     centres: Floats
     factors: Floats
@@ -47,24 +49,25 @@ class Scaling(NamedTuple):
 
 
 def strip_height(width: int) -> int:
-    """As many rows as leave a strip and its panel in the first-level cache, within reason."""
+    """Return how many rows let a strip and its panel fit in the L1 cache: a multiple of 16, from 16 to 256."""
     return round_up(min(256, max(16, 1024 // width)), 16)
 
 
 @inline
 def standardise(row: Floats, scaling: Scaling, out: Floats) -> None:
-    """Write one row of a strip. Columns past the row's end read as 0."""
+    """Standardise one row of a table into one row of a strip. Columns past the row's end are read as 0."""
     for j in range(0, len(scaling.centres), LANES):
         prefetch(at(row, j + AHEAD))
         prefetch(at(row, j + AHEAD + LANES // 2))
         x = widened(at(row, j), len(row) - j)
         z = (x - by_lane(at(scaling.centres, j))) * by_lane(at(scaling.factors, j))
-        z = smaller(larger(z, -FARTHEST), FARTHEST)
+        z = smaller(larger(z, -MAX_STANDARDISED), MAX_STANDARDISED)
         store(at(out, j), where(x == x, z, by_lane(at(scaling.fills, j))))
 
 
 @inline
 def to_panel(strip: Floats, panel: Floats, n_rows: int) -> None:
+    """Transpose the first `n_rows` rows of a strip, rounded up to a multiple of LANES, into a panel."""
     for i in range(0, n_rows, LANES):
         for j in range(0, len(panel), LANES):
             transpose(corner(panel, j, i), corner(strip, i, j))
@@ -72,7 +75,7 @@ def to_panel(strip: Floats, panel: Floats, n_rows: int) -> None:
 
 @inline
 def add_products(out: Floats, left: Floats, right: Floats, depth: int, row: int, n_columns: int) -> None:
-    """``out[r, c] += left[:depth, r] @ right[:depth, c]`` for TALL values of r from `row` on."""
+    """Compute ``out[r, c] += left[:depth, r] @ right[:depth, c]``, for the TALL values of r from `row` on."""
     for c in range(0, n_columns, LANES):
         total = block(corner(out, row, c), TALL)
         for t in range(depth):
@@ -82,16 +85,17 @@ def add_products(out: Floats, left: Floats, right: Floats, depth: int, row: int,
 
 @inline
 def multiply(out: Floats, left: Floats, right: Floats, depth: int, n_rows: int, n_columns: int) -> None:
-    """``out += left[:depth].T @ right[:depth]``, with `n_rows` rounded up to TALL."""
+    """Compute ``out += left[:depth].T @ right[:depth]``, with `n_rows` rounded up to a multiple of TALL."""
     for row in range(0, n_rows, TALL):
         add_products(out, left, right, depth, row, n_columns)
 
 
 @inline
 def multiply_vector(out: Floats, left: Floats, right: Floats, depth: int) -> None:
-    """``out += left[:depth] @ right[:depth]``"""
+    """Compute ``out += left[:depth] @ right[:depth]``, where `left` and `out` are vectors."""
     for c in range(0, len(out), LANES):
-        even, odd = by_lane(at(out, c)), filled(0.0)  # one sum would wait on its own last step
+        # Two accumulators let additions overlap. With one, each addition would wait for the one before.
+        even, odd = by_lane(at(out, c)), filled(0.0)
         for t in range(0, depth - 1, 2):
             even += by_lane(at(right[t], c)) * left[t]
             odd += by_lane(at(right[t + 1], c)) * left[t + 1]
@@ -102,7 +106,7 @@ def multiply_vector(out: Floats, left: Floats, right: Floats, depth: int) -> Non
 
 @inline
 def highest(scores: Floats, n_classes: int, i: int) -> Any:
-    """The top score of each of the rows from i on, in ``scores[class, row]``."""
+    """Return the maximum over the classes of ``scores[class, row]``, for the LANES rows from i on."""
     top = by_lane(at(scores[0], i))
     for k in range(1, n_classes):
         top = larger(by_lane(at(scores[k], i)), top)
@@ -111,16 +115,22 @@ def highest(scores: Floats, n_classes: int, i: int) -> Any:
 
 @inline
 def write_scores(scores: Floats, n_rows: int, form: int, temperature: float, out: Floats, first: int) -> None:
-    """``out[first + row] = scores[:, row]``: as they are, or through a softmax, or as its logarithm."""
+    """Copy ``scores[:, row]`` to ``out[first + row]``: raw, as a softmax or as a log-softmax, according to `form`.
+
+    The last two divide the scores by `temperature` first, and overwrite `scores`.
+    """
     n_classes = out.shape[1]
     for i in range(0, 0 if form == RAW else n_rows, LANES):
         top = highest(scores, n_classes, i)
-        others, ties = filled(0.0), filled(-1.0)  # the top's own 1 is kept apart, or it would swamp the rest
+        # The top score's term, exp(0) = 1, is left out of the sum, where it would round away the small terms.
+        others = filled(0.0)
+        ties = filled(-1.0)
         for k in range(n_classes):
-            gap = (by_lane(at(scores[k], i)) - top) / temperature
-            power = exp(gap)
-            others, ties = others + where(gap == 0.0, 0.0, power), ties + where(gap == 0.0, 1.0, 0.0)
-            store(at(scores[k], i), power if form == PROBABILITIES else gap)
+            shifted = (by_lane(at(scores[k], i)) - top) / temperature
+            exp_shifted = exp(shifted)
+            others = others + where(shifted == 0.0, 0.0, exp_shifted)
+            ties = ties + where(shifted == 0.0, 1.0, 0.0)
+            store(at(scores[k], i), exp_shifted if form == PROBABILITIES else shifted)
         others += ties
         total = 1.0 + others if form == PROBABILITIES else log1p(others)
         for k in range(n_classes):

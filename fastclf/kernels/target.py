@@ -1,4 +1,4 @@
-"""What the CPU that Numba compiles for can do."""
+"""The name, instruction sets and SIMD vector width of the CPU that Numba compiles for."""
 
 import os
 
@@ -10,7 +10,7 @@ FEATURES = frozenset(_features.split(","))
 NATIVE_VECTOR_BYTES = 64 if "+avx512bw" in FEATURES else 32 if "+avx2" in FEATURES else 16
 
 VECTOR_BYTES = int(os.environ.get("FASTCLF_VECTOR_BYTES", NATIVE_VECTOR_BYTES))
-"""The width of a vector. Any other than the CPU's own is slower, but lets one CPU test them all."""
+"""The width of a SIMD vector. A width other than the native one is slower, but lets one CPU test every width."""
 
 if VECTOR_BYTES not in (16, 32, 64):
     raise ValueError(f"FASTCLF_VECTOR_BYTES must be 16, 32 or 64, not {VECTOR_BYTES}.")

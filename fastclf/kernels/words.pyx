@@ -1,7 +1,10 @@
 """Split documents into words, and count them.
 
-The pass over the text knows only ASCII. It finds *runs*: of letters, digits, and the bytes of all other
-characters. Unicode's rules are then applied once to each distinct run, and not to each time that it occurs.
+The pass over the text knows only ASCII. It finds *runs*: unbroken sequences of ASCII letters, ASCII digits and
+non-ASCII bytes. Unicode's rules then split each distinct run into words once, however often the run occurs.
+
+Documents are passed on as two arrays. `indices` holds the term index of every token, and document d has the tokens
+``indices[starts[d] : starts[d + 1]]``.
 """
 
 from cpython.unicode cimport PyUnicode_AsEncodedString, PyUnicode_AsUTF8AndSize
@@ -18,14 +21,17 @@ import numpy as np
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object text)
 
-cdef bytes _FOLDED = bytes(b if b > 127 else ord(chr(b).lower()) * chr(b).isalnum() for b in range(256))
+cdef bytes _FOLDED = bytes(b if b > 127 else ord(chr(b).lower()) if chr(b).isalnum() else 0 for b in range(256))
 cdef bytes _PREFIXES = b"\xff" * MAX_INLINE_LENGTH + b"\0" * MAX_INLINE_LENGTH
-cdef const uint8_t* FOLDED = _FOLDED  # a byte of a run in lower case, and 0 for any other
-cdef const uint8_t* PREFIXES = _PREFIXES  # from MAX_INLINE_LENGTH - n on, a mask for n bytes
+cdef const uint8_t* FOLDED = _FOLDED  # maps a byte of a run to its lower case, and any other byte to 0
+cdef const uint8_t* PREFIXES = _PREFIXES  # the bytes from MAX_INLINE_LENGTH - n on are a mask that keeps n bytes
 
 
 cdef Py_ssize_t find_edges(const uint8_t* text, uint32_t size, uint8_t* folded, uint32_t* edges) noexcept nogil:
-    """Note where each run starts and ends, without a branch: the length of a word cannot be predicted."""
+    """Write the folded text to `folded` and each run's start and end to `edges`, and return the number of edges.
+
+    The loop has no branch, as the CPU cannot predict the length of a word.
+    """
     cdef Py_ssize_t n_edges = 0
     cdef uint32_t i
     cdef bint inside, was_inside = False
@@ -41,7 +47,7 @@ cdef Py_ssize_t find_edges(const uint8_t* text, uint32_t size, uint8_t* folded, 
 
 
 cdef inline Key key_of(const uint8_t* text, uint32_t length) noexcept nogil:
-    """MAX_INLINE_LENGTH bytes must be readable."""
+    """Return the hash table's key for a run. However short it is, MAX_INLINE_LENGTH bytes must be readable."""
     cdef Key key = Key(0, 0, NULL, 0)
     cdef uint32_t start, start_mask
     cdef uint64_t tail_mask
@@ -52,55 +58,59 @@ cdef inline Key key_of(const uint8_t* text, uint32_t length) noexcept nogil:
         memcpy(&start_mask, PREFIXES + MAX_INLINE_LENGTH - length, 4)
         memcpy(&tail_mask, PREFIXES + MAX_INLINE_LENGTH - length + 4, 8)
         memcpy(&key.tail, text + 4, 8)
-        start, key.tail = start & start_mask, key.tail & tail_mask
+        start &= start_mask
+        key.tail &= tail_mask
     key.head = <uint64_t>start << 32 | length
     return key
 
 
 def find_runs(list documents):
-    """The distinct runs of some documents; each run's index among those; and each document's first run."""
+    """Return the distinct runs of the documents, and the `indices` and `starts` that list each document's runs."""
     cdef Py_ssize_t i, document, size, n_runs = 0, end = 0, n_documents = len(documents)
-    cdef str each
+    cdef str string
     cdef size_t[::1] texts = np.empty(n_documents + 1, np.uintp), sizes = np.zeros(n_documents + 1, np.uintp)
     cdef const char* text
     cdef list encoded = []
     for document in range(n_documents):
-        each = <str?>documents[document]
-        if PyUnicode_IS_ASCII(each):  # which is UTF-8 as it lies
-            text = PyUnicode_AsUTF8AndSize(each, &size)
+        string = <str?>documents[document]
+        if PyUnicode_IS_ASCII(string):  # its memory is valid UTF-8 already, so nothing is copied
+            text = PyUnicode_AsUTF8AndSize(string, &size)
         else:
-            encoded.append(own := PyUnicode_AsEncodedString(each, "utf-8", "replace"))
-            text, size = own, len(own)
+            encoded.append(utf8 := PyUnicode_AsEncodedString(string, "utf-8", "replace"))
+            text, size = utf8, len(utf8)
         texts[document], sizes[document] = <size_t>text, size + 1  # the NUL at its end closes its last run
     size = np.sum(sizes)
 
     cdef uint8_t[::1] folded = np.empty(size + MAX_INLINE_LENGTH, np.uint8)
-    cdef uint32_t[::1] edges = np.empty(np.max(sizes) + 1, np.uint32), firsts = np.empty(size // 2 + 1, np.uint32)
+    cdef uint32_t[::1] edges = np.empty(np.max(sizes) + 1, np.uint32)
+    cdef uint32_t[::1] first_offsets = np.empty(size // 2 + 1, np.uint32)
     cdef int32_t[::1] indices = np.empty(size // 2, np.int32)
     cdef int64_t[::1] starts = np.zeros(n_documents + 1, np.int64)
     cdef Table table = Table(NULL, 0, 0)
     cdef uint32_t start, number
-    cdef bint has_room = True
+    cdef bint has_memory = True
     with nogil:
         for document in range(n_documents):
             for i in range(0, find_edges(<uint8_t*>texts[document], sizes[document], &folded[end], &edges[0]), 2):
                 start = end + edges[i]
-                number = number_of(&table, key_of(&folded[start], edges[i + 1] - edges[i]), start, &firsts[0])
+                number = number_of(&table, key_of(&folded[start], edges[i + 1] - edges[i]), start, &first_offsets[0])
                 indices[n_runs] = number - 1
-                n_runs, has_room = n_runs + 1, has_room and number
-            starts[document + 1], end = n_runs, end + sizes[document]
+                n_runs += 1
+                has_memory = has_memory and number
+            starts[document + 1] = n_runs
+            end = end + sizes[document]
     free(table.slots)
-    if not has_room:
+    if not has_memory:
         raise MemoryError
-    runs = [(<char*>&folded[firsts[i]]).decode() for i in range(table.size)]
+    runs = [(<char*>&folded[first_offsets[i]]).decode() for i in range(table.size)]
     return runs, np.asarray(indices)[:n_runs], np.asarray(starts)
 
 
 def replace_terms(
     const int32_t[::1] indices, const int64_t[::1] starts, const int32_t[::1] parts, const int64_t[::1] part_starts
 ):
-    """New `indices` and `starts`, with term t replaced by ``parts[part_starts[t] : part_starts[t + 1]]``."""
-    cdef Py_ssize_t i, place, document, size = 0
+    """Return new `indices` and `starts`, with term t replaced by ``parts[part_starts[t] : part_starts[t + 1]]``."""
+    cdef Py_ssize_t i, part, document, size = 0
     with nogil:
         for i in range(len(indices)):
             size += part_starts[indices[i] + 1] - part_starts[indices[i]]
@@ -110,15 +120,15 @@ def replace_terms(
         size = 0
         for document in range(len(starts) - 1):
             for i in range(starts[document], starts[document + 1]):
-                for place in range(part_starts[indices[i]], part_starts[indices[i] + 1]):
-                    replaced[size] = parts[place]
+                for part in range(part_starts[indices[i]], part_starts[indices[i] + 1]):
+                    replaced[size] = parts[part]
                     size += 1
             new_starts[document + 1] = size
     return np.asarray(replaced), np.asarray(new_starts)
 
 
 def words_of_runs(list runs, stop_words):
-    """The distinct words, and the `parts` and `part_starts` that replace the runs by them."""
+    """Return the distinct words, and the `parts` and `part_starts` with which `replace_terms` maps runs to them."""
     cdef dict known = {}
     cdef list parts = [], part_starts = [0]
     for run in runs:
@@ -130,6 +140,7 @@ def words_of_runs(list runs, stop_words):
 
 
 cdef list _split(str text):
+    """Return the unbroken sequences of letters, digits, and the combining marks that follow those."""
     cdef Py_UCS4 character
     cdef Py_ssize_t i, start = 0
     cdef list words = []
@@ -142,33 +153,35 @@ cdef list _split(str text):
 
 
 def words_of(str run):
-    """Runs of letters, digits and combining marks, normalised (NFKC) and case-folded.
+    """Return the words of a string: sequences of letters, digits and combining marks, NFKC-normalised and case-folded.
 
-    Splitting comes first, so that a sign such as ™ is not made into letters; and last, as ½ becomes 1⁄2.
+    The string is split before it is normalised, so that a sign such as ™ does not become letters. It is split again
+    afterwards, because ½ becomes 1⁄2.
     """
     return [word for raw in _split(run) for word in _split(normalize("NFKC", normalize("NFKC", raw).casefold()))]
 
 
 def count_terms(const int32_t[::1] indices, const int64_t[::1] starts, Py_ssize_t n_terms):
-    """How often each document has each term: the counts, documents and starts of a CSC matrix."""
+    """Return the matrix of counts, documents by terms, as the ``data``, ``indices`` and ``indptr`` of a CSC matrix."""
     cdef Py_ssize_t i, term
     cdef int32_t document
-    cdef int32_t[::1] latest = np.full(n_terms, -1, np.int32), sizes = np.zeros(n_terms + 1, np.int32)
+    cdef int32_t[::1] last_document = np.full(n_terms, -1, np.int32)
+    cdef int32_t[::1] sizes = np.zeros(n_terms + 1, np.int32)
     with nogil:
         for document in range(len(starts) - 1):
             for i in range(starts[document], starts[document + 1]):
                 term = indices[i]
-                sizes[term + 1] += latest[term] != document
-                latest[term] = document
-        latest[:] = -1
+                sizes[term + 1] += last_document[term] != document
+                last_document[term] = document
+        last_document[:] = -1
     term_starts = np.cumsum(sizes, dtype=np.int32)
-    cdef int32_t[::1] places = term_starts - np.int32(1)
+    cdef int32_t[::1] positions = term_starts - np.int32(1)
     cdef int32_t[::1] counts = np.zeros(term_starts[n_terms], np.int32), documents = np.empty(len(counts), np.int32)
     with nogil:
         for document in range(len(starts) - 1):
             for i in range(starts[document], starts[document + 1]):
                 term = indices[i]
-                places[term] += latest[term] != document
-                latest[term] = documents[places[term]] = document
-                counts[places[term]] += 1
+                positions[term] += last_document[term] != document
+                last_document[term] = documents[positions[term]] = document
+                counts[positions[term]] += 1
     return np.asarray(counts), np.asarray(documents), term_starts

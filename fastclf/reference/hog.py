@@ -1,4 +1,4 @@
-"""The histograms of oriented gradients of one patch."""
+"""The histograms of oriented gradients (HOG) of one image patch."""
 
 import math
 from collections.abc import Sequence
@@ -8,23 +8,27 @@ Patch = Sequence[Sequence[float]]
 
 
 def histogram(patch: Patch, top: int, left: int, side: int, n_bins: int) -> list[float]:
-    """The mean strength of a cell's gradients in each direction. Bin k is centred on k / n_bins of a half turn."""
+    """Return a cell's mean gradient magnitude in each orientation bin. Bin k is centred on 180° × k / n_bins."""
     bins = [0.0] * n_bins
     for y, x in product(range(top, top + side), range(left, left + side)):
-        down, across = patch[y + 1][x] - patch[y - 1][x], patch[y][x + 1] - patch[y][x - 1]
-        lower, share = divmod(math.atan2(down, across) / math.pi * n_bins, 1)
-        bins[int(lower) % n_bins] += (1 - share) * math.hypot(down, across) / side**2
-        bins[int(lower + 1) % n_bins] += share * math.hypot(down, across) / side**2
+        gradient_y = patch[y + 1][x] - patch[y - 1][x]
+        gradient_x = patch[y][x + 1] - patch[y][x - 1]
+        lower, fraction = divmod(math.atan2(gradient_y, gradient_x) / math.pi * n_bins, 1)
+        bins[int(lower) % n_bins] += (1 - fraction) * math.hypot(gradient_y, gradient_x) / side**2
+        bins[int(lower + 1) % n_bins] += fraction * math.hypot(gradient_y, gradient_x) / side**2
     return bins
 
 
 def hog(
-    patch: Patch, tops: Sequence[int], lefts: Sequence[int], side: int, block: int, n_bins: int, faint: float
+    patch: Patch, tops: Sequence[int], lefts: Sequence[int], side: int, block: int, n_bins: int, epsilon: float
 ) -> list[float]:
-    """The cells' corners are counted from the second row and column."""
+    """Return the histograms of each square of `block` × `block` cells, divided by their norm with `epsilon` included.
+
+    `tops` and `lefts` are the cells' corners, counted from the patch's second row and column.
+    """
     features = []
     for y, x in product(range(len(tops) - block + 1), range(len(lefts) - block + 1)):
         corners = product(tops[y : y + block], lefts[x : x + block])
         values = [value for top, left in corners for value in histogram(patch, top + 1, left + 1, side, n_bins)]
-        features += [value / math.hypot(*values, faint) for value in values]
+        features += [value / math.hypot(*values, epsilon) for value in values]
     return features

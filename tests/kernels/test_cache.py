@@ -33,7 +33,7 @@ def report(name, *arguments):
 
 
 class Installation:
-    """A copy of the package with the small kernels of MODULES, and a home folder of its own."""
+    """A copy of the package with the small kernels of MODULES added, and a home folder of its own."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -106,7 +106,7 @@ def test_an_entry_with_any_bit_flipped_or_cut_short_or_renamed_is_a_miss(tmp_pat
 
 
 def launcher_that_obeys_permissions():
-    """Root may write anywhere, unless it gives up that capability."""
+    """Return a command prefix under which file permissions apply. Root ignores them unless it drops a capability."""
     if os.name != "posix":
         pytest.skip("needs POSIX permissions")
     if os.geteuid() != 0:
@@ -117,10 +117,10 @@ def launcher_that_obeys_permissions():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("is_named", [False, True])
-def test_a_read_only_cache_is_read_and_new_kernels_go_elsewhere(installation, is_named):
+@pytest.mark.parametrize("uses_numba_cache_dir", [False, True])
+def test_a_read_only_cache_is_read_and_new_kernels_go_elsewhere(installation, uses_numba_cache_dir):
     launcher = launcher_that_obeys_permissions()
-    if is_named:
+    if uses_numba_cache_dir:
         installation.environment["NUMBA_CACHE_DIR"] = str(installation.folder / "named")
     installation.run("report('caller')")
     [entry] = installation.entries()

@@ -14,7 +14,7 @@ from tests.samples import seeds
 pytestmark = pytest.mark.tiles
 
 SHAPES = st.sampled_from([(2, 7), (3, 5), (5, 3), (6, 3), (7, 3), (13, 2), (17, 2)])
-"""Tags, and the longest sentence whose labellings are quickly listed."""
+"""Pairs of a number of tags and the longest sentence whose labellings the oracle can enumerate quickly."""
 
 
 @pytest.fixture(autouse=True)
@@ -23,35 +23,38 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(sparse, "BLOCK_CELLS", 100)
 
 
-def sentences(rng, count, longest):
+def random_sentence_starts(rng, count, longest):
     return np.cumsum([0, *rng.integers(0, longest + 1, count)])
 
 
 @given(seeds, SHAPES, st.integers(1, 40), st.sampled_from([0.1, 3, 1000]))
-def test_forward_backward_matches_every_labelling(seed, shape, count, spread):
-    rng, (n_tags, longest) = np.random.default_rng(seed), shape
-    starts = sentences(rng, count, longest)
+def test_forward_backward_matches_the_enumeration_of_every_labelling(seed, shape, count, spread):
+    rng = np.random.default_rng(seed)
+    n_tags, longest = shape
+    starts = random_sentence_starts(rng, count, longest)
     scores = rng.normal(0, spread, (starts[-1], n_tags))
     transitions = rng.normal(0, spread, (n_tags, n_tags)).clip(
         -chains.MAX_TRANSITION_WEIGHT, chains.MAX_TRANSITION_WEIGHT
     )
-    each = [(scores[a:b].tolist(), transitions.tolist()) for a, b in pairwise(starts)]
-    marginals, counts = zip(*(oracle.expectations(*own) for own in each), strict=True)
+    problems = [(scores[a:b].tolist(), transitions.tolist()) for a, b in pairwise(starts)]
+    marginals, counts = zip(*(oracle.expectations(*sentence) for sentence in problems), strict=True)
     log_sum, pairs = chains.forward_backward(scores, transitions, chains.Groups.of(starts))
-    assert log_sum == pytest.approx(sum(oracle.log_sum(*own) for own in each), rel=1e-12, abs=1e-12)
-    np.testing.assert_allclose(scores.ravel(), [p for own in marginals for row in own for p in row], atol=1e-11)
+    assert log_sum == pytest.approx(sum(oracle.log_sum(*sentence) for sentence in problems), rel=1e-12, abs=1e-12)
+    np.testing.assert_allclose(
+        scores.ravel(), [p for sentence in marginals for row in sentence for p in row], atol=1e-11
+    )
     np.testing.assert_allclose(pairs, np.sum(counts, axis=0), atol=1e-10)
 
 
 @given(seeds, SHAPES, st.integers(1, 40), st.sampled_from([2, 1000]))
 def test_viterbi_finds_the_best_labelling_and_breaks_ties_as_the_oracle(seed, shape, count, n_values):
-    rng, (n_tags, longest) = np.random.default_rng(seed), shape
-    starts = sentences(rng, count, longest)
+    rng = np.random.default_rng(seed)
+    n_tags, longest = shape
+    starts = random_sentence_starts(rng, count, longest)
     scores, transitions = (rng.integers(0, n_values, (n, n_tags)) - 1.0 for n in (starts[-1], n_tags))
     expected = [oracle.best_labelling(scores[a:b].tolist(), transitions.tolist()) for a, b in pairwise(starts)]
-    assert chains.viterbi(scores, transitions, chains.Groups.of(starts)).tolist() == [
-        t for own in expected for t in own
-    ]
+    found = chains.viterbi(scores, transitions, chains.Groups.of(starts))
+    assert found.tolist() == [tag for labelling in expected for tag in labelling]
 
 
 def test_a_long_sentence_neither_underflows_nor_drifts():

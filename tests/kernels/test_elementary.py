@@ -29,14 +29,14 @@ def _log1p_of_each(values, out):
         store_first(at(out, i), log1p(widened(at(values, i), len(values) - i)), len(values) - i)
 
 
-def applied(function, values):
+def run_kernel(function, values):
     out = np.empty(len(values))
     function(np.array(values, float), out)
     return out.tolist()
 
 
 def worst_error(function, exact_function, values):
-    pairs = zip(applied(function, values), np.array(values, float).tolist(), strict=True)
+    pairs = zip(run_kernel(function, values), np.array(values, float).tolist(), strict=True)
     return max(oracle.error_in_ulps(found, exact_function(x)) for found, x in pairs)
 
 
@@ -64,11 +64,11 @@ def test_log1p_is_accurate_over_its_whole_range(seed):
 
 
 def test_exp_is_zero_or_constant_beyond_its_range():
-    assert applied(_exp_of_each, [0.0, -0.0, -708, -1e300, -np.inf]) == [1, 1, 0, 0, 0]
+    assert run_kernel(_exp_of_each, [0.0, -0.0, -708, -1e300, -np.inf]) == [1, 1, 0, 0, 0]
     assert worst_error(_exp_of_each, oracle.exp, [np.nextafter(-708, 0), 709]) <= MAX_EXP_ULPS
-    assert applied(_exp_of_each, [710, 1e300, np.inf]) == applied(_exp_of_each, [709]) * 3
+    assert run_kernel(_exp_of_each, [710, 1e300, np.inf]) == run_kernel(_exp_of_each, [709]) * 3
 
 
-def test_log1p_keeps_the_ends_of_its_range():
-    assert applied(_log1p_of_each, [0.0, 1e-300, 2.0**-60]) == [0, 1e-300, 2.0**-60]
+def test_log1p_is_accurate_at_the_ends_of_its_range():
+    assert run_kernel(_log1p_of_each, [0.0, 1e-300, 2.0**-60]) == [0, 1e-300, 2.0**-60]
     assert worst_error(_log1p_of_each, oracle.log1p, [1, 1e300]) <= MAX_LOG1P_ULPS

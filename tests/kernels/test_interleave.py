@@ -6,34 +6,40 @@ from hypothesis import strategies as st
 from fastclf.kernels.interleave import interleave, interleave_codes
 from fastclf.reference import columns as oracle
 
-INTEGERS = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", ">i4"]
+INTEGER_DTYPES = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", ">i4"]
 N_ROWS = st.sampled_from([0, 1, 255, 256, 600])
-STEPS = st.sampled_from([1, 3, -1])
+STRIDES = st.sampled_from([1, 3, -1])
 
 
-@given(N_ROWS, STEPS, st.sampled_from([np.float32, np.float64]), st.integers(0, 99))
-def test_numbers_of_every_type_match_the_oracle(n_rows, step, dtype, seed):
-    rng, size = np.random.default_rng(seed), abs(step) * n_rows
-    columns = [rng.integers(-(1 << 62), 1 << 62, size).astype(each) for each in [*INTEGERS, "?"]]
+@given(N_ROWS, STRIDES, st.sampled_from([np.float32, np.float64]), st.integers(0, 99))
+def test_numbers_of_every_type_match_the_oracle(n_rows, stride, dtype, seed):
+    rng = np.random.default_rng(seed)
+    size = abs(stride) * n_rows
+    columns = [rng.integers(-(1 << 62), 1 << 62, size).astype(type_code) for type_code in [*INTEGER_DTYPES, "?"]]
     columns += [np.where(rng.random(size) < 0.1, np.nan, rng.normal(size=size)).astype(f"f{n}") for n in (2, 4, 8)]
-    columns = [column[::step] for column in columns]
+    columns = [column[::stride] for column in columns]
     out = np.empty((n_rows, len(columns)), dtype)
     interleave(columns, out)
     expected = np.array(oracle.interleave([column.tolist() for column in columns]), dtype)
     np.testing.assert_array_equal(out, expected.reshape(out.shape))
 
 
-@given(N_ROWS, STEPS, st.integers(0, 99))
-def test_codes_of_every_type_match_the_oracle(n_rows, step, seed):
+@given(N_ROWS, STRIDES, st.integers(0, 99))
+def test_codes_of_every_type_match_the_oracle(n_rows, stride, seed):
     rng = np.random.default_rng(seed)
-    tables = [rng.integers(1000, size=rng.integers(1, 300 if each == "u2" else 100), dtype="i4") for each in INTEGERS]
+    tables = [
+        rng.integers(1000, size=rng.integers(1, 300 if type_code == "u2" else 100), dtype="i4")
+        for type_code in INTEGER_DTYPES
+    ]
     indices = [
-        rng.integers(len(table), size=abs(step) * n_rows).astype(each)[::step]
-        for table, each in zip(tables, INTEGERS, strict=True)
+        rng.integers(len(table), size=abs(stride) * n_rows).astype(type_code)[::stride]
+        for table, type_code in zip(tables, INTEGER_DTYPES, strict=True)
     ]
     out = np.empty((n_rows, len(tables)), np.int32)
     interleave_codes(indices, tables, out)
-    assert out.tolist() == oracle.interleave_codes([own.tolist() for own in indices], [own.tolist() for own in tables])
+    assert out.tolist() == oracle.interleave_codes(
+        [array.tolist() for array in indices], [array.tolist() for array in tables]
+    )
 
 
 def test_a_field_of_a_packed_record_array_is_read():

@@ -33,11 +33,11 @@ def optimised_code(kernel):
 
 def test_a_variable_index_does_not_wrap_around():
     values = np.arange(10.0)
-    assert compiled(lambda values, i: values[i])(values[5:], -1) == 4  # the one before the view, and not its last
+    assert compiled(lambda values, i: values[i])(values[5:], -1) == 4  # the element before the view, not its last
     assert compiled(lambda values: values[-1])(values[5:]) == 9
 
 
-def test_an_array_can_be_moved_along_its_data():
+def test_at_offsets_an_arrays_data_pointer():
     assert compiled(lambda values: at(values, 3)[1])(np.arange(10.0)) == 4
 
 
@@ -64,7 +64,8 @@ def test_a_kernel_is_optimised_once_and_its_callees_only_within_it(monkeypatch):
         for i in range(len(values)):
             out[i] += double(values[i])
 
-    kernel, out = compiled(add_doubles), np.zeros(100)
+    kernel = compiled(add_doubles)
+    out = np.zeros(100)
     numba.njit(lambda: 0)()  # Numba compiles its own runtime at first use
     runs.clear()
     kernel(np.ones(100), out)
@@ -102,7 +103,7 @@ def test_garbage_collection_is_off_while_compiling_and_on_again_afterwards():
         pass
 
     @overload(probe)
-    def note_the_collector():
+    def record_whether_gc_is_enabled():
         seen.append(gc.isenabled())
         return lambda: None
 

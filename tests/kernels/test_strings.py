@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from fastclf.kernels.strings import distinct_strings
 from fastclf.reference import columns as oracle
 
-# Few letters, so that cells share their length, their start and their end, on both sides of 12 bytes.
+# The alphabet is small, so that strings often have the same length, prefix and suffix. They fall on both sides of the
+# 12 bytes that Arrow stores inline.
 CELLS = st.none() | st.builds(str.__add__, st.sampled_from(["", "a" * 10, "a" * 21]), st.text("a\0é", max_size=4))
 
 
@@ -17,7 +18,7 @@ def test_chunked_and_sliced_columns_match_the_oracle(chunks, start):
     assert [part.tolist() for part in distinct_strings(column)] == list(oracle.distinct_strings(column.to_list()))
 
 
-def test_the_table_grows():
+def test_the_hash_table_grows_to_hold_many_strings():
     numbers = np.random.default_rng(0).integers(50_000, size=200_000)
     column = pl.Series([f"{'long ' * (n % 5)}{n}" for n in numbers])
     rows, indices = distinct_strings(column)
@@ -25,7 +26,7 @@ def test_the_table_grows():
     assert column.gather(rows).gather(indices).equals(column)
 
 
-def test_equal_cells_are_one_however_they_were_made():
+def test_equal_strings_get_one_index_however_they_were_made():
     sliced = pl.Series(["abcdefghijklmnopq", "abcxyz", "abc"]).str.head(3)
     assert distinct_strings(pl.concat([sliced, pl.Series([" abc "]).str.strip_chars()]))[1].tolist() == [0] * 4
 

@@ -12,7 +12,7 @@ from fastclf.errors import ParameterError
 from fastclf.kernels import threads
 from fastclf.kernels.threads import fold_parts, limit_threads, parallel_map, tapered_blocks, thread_count
 
-PATIENCE = 30
+TIMEOUT = 30
 """Seconds after which a wait for another thread ends. Only a failing test gets that far."""
 
 
@@ -25,20 +25,21 @@ def test_results_keep_their_order_and_calls_may_nest():
 
 @pytest.mark.parametrize("n_jobs", [1, 3])
 def test_work_runs_on_as_many_threads_as_asked(n_jobs):
-    barrier = threading.Barrier(n_jobs, timeout=PATIENCE)
+    barrier = threading.Barrier(n_jobs, timeout=TIMEOUT)
 
-    def meet(_):
+    def wait_for_all_threads(_):
         barrier.wait()
         return threading.get_ident()
 
     with limit_threads(n_jobs):
-        assert len(set(parallel_map(meet, range(2 * n_jobs)))) == n_jobs
+        assert len(set(parallel_map(wait_for_all_threads, range(2 * n_jobs)))) == n_jobs
 
 
 @pytest.fixture
 def helpers(monkeypatch):
-    """The futures of the helper threads that `parallel_map` asks for, so that a test can wait for them to end."""
-    futures, submit = [], ThreadPoolExecutor.submit
+    """Collect the futures of the helper threads that `parallel_map` starts, so that a test can wait for them to end."""
+    futures = []
+    submit = ThreadPoolExecutor.submit
 
     def submit_and_keep(*arguments, **keywords):
         futures.append(submit(*arguments, **keywords))
@@ -50,13 +51,14 @@ def helpers(monkeypatch):
 
 @pytest.mark.parametrize("failure", [ZeroDivisionError, KeyboardInterrupt])
 def test_a_helpers_failure_reaches_the_caller_and_stops_the_rest(helpers, failure):
-    started, caller = [], threading.get_ident()
+    started = []
+    caller = threading.get_ident()
 
     def work(i):
         started.append(i)
         if threading.get_ident() != caller:
             raise failure
-        wait(helpers, PATIENCE)
+        wait(helpers, TIMEOUT)
 
     with limit_threads(2), pytest.raises(failure):
         parallel_map(work, range(1000))
@@ -64,27 +66,28 @@ def test_a_helpers_failure_reaches_the_caller_and_stops_the_rest(helpers, failur
 
 
 @pytest.mark.parametrize("failure", [ZeroDivisionError, KeyboardInterrupt])
-def test_the_callers_failure_is_raised_once_no_helper_is_at_work(helpers, failure):
-    caller, has_failed = threading.get_ident(), threading.Event()
+def test_the_callers_failure_is_raised_after_the_helpers_have_stopped(helpers, failure):
+    caller = threading.get_ident()
+    has_failed = threading.Event()
 
     def work(_):
         if threading.get_ident() == caller:
             has_failed.set()
             raise failure
-        has_failed.wait(PATIENCE)
+        has_failed.wait(TIMEOUT)
 
     with limit_threads(2), pytest.raises(failure):
         parallel_map(work, range(1000))
     assert [helper.done() for helper in helpers] == [True]
 
 
-@pytest.mark.parametrize("result_size", [1, threads.WAITING_CELLS])
-def test_results_are_merged_in_order_and_in_the_callers_error_state(result_size):
+@pytest.mark.parametrize("result_size", [1, threads.MAX_UNMERGED_CELLS])
+def test_results_are_merged_in_order_and_under_the_callers_numpy_errstate(result_size):
     is_done = [threading.Event() for _ in range(20)]
 
-    def each_pair_in_reverse(i):
+    def finish_each_pair_in_reverse(i):
         if i % 2 == 0:
-            assert is_done[i + 1].wait(PATIENCE)
+            assert is_done[i + 1].wait(TIMEOUT)
         is_done[i].set()
         return [i]
 
@@ -92,7 +95,7 @@ def test_results_are_merged_in_order_and_in_the_callers_error_state(result_size)
         return [*first, np.geterr()["over"], *second]
 
     with limit_threads(2), np.errstate(over="raise"):
-        merged = fold_parts(each_pair_in_reverse, range(20), merge, result_size)
+        merged = fold_parts(finish_each_pair_in_reverse, range(20), merge, result_size)
     assert merged[::2] == list(range(20))
     assert set(merged[1::2]) == {"raise"}
 
@@ -109,18 +112,19 @@ def test_thread_limits_follow_joblib_and_openmp(monkeypatch):
 
 def test_a_helper_takes_no_work_while_every_core_is_busy(helpers, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    are_busy, may_stop = threading.Barrier(3, timeout=PATIENCE), threading.Event()
+    are_busy = threading.Barrier(3, timeout=TIMEOUT)
+    may_stop = threading.Event()
 
     def stay_busy(_):
         are_busy.wait()
-        may_stop.wait(PATIENCE)
+        may_stop.wait(TIMEOUT)
 
     def occupy_two_cores():
         with limit_threads(2):
             parallel_map(stay_busy, range(2))
 
     def thread_of_item(_):
-        wait(helpers[1:], PATIENCE)  # so that this call's helper has had its chance
+        wait(helpers[1:], TIMEOUT)  # so that this call's helper has had its chance
         return threading.get_ident()
 
     other_caller = threading.Thread(target=occupy_two_cores)

@@ -35,12 +35,13 @@ documents = st.lists(st.lists(st.sampled_from(PIECES) | st.characters(), max_siz
 
 @settings(max_examples=8 * settings().max_examples)
 @given(documents, st.integers(1, 3), st.integers(0, 2), st.sets(st.sampled_from(["a", "b", "é"])), st.integers(1, 200))
-def test_counts_match_the_oracle_across_blocks(texts, shortest, more, stop_words, block):
-    lengths = range(shortest, shortest + more + 1)
+def test_counts_match_the_oracle_across_blocks(texts, shortest, n_extra_lengths, stop_words, block_characters):
+    lengths = range(shortest, shortest + n_extra_lengths + 1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "BLOCK_CHARACTERS", block)
+        patch.setattr(text, "BLOCK_CHARACTERS", block_characters)
         corpus = Corpus.of(texts, None, lengths, stop_words)
-    expected, found = [oracle.term_counts(each, lengths, stop_words) for each in texts], corpus.frequencies()
+    expected = [oracle.term_counts(document, lengths, stop_words) for document in texts]
+    found = corpus.frequencies()
     assert found.terms == sorted(set().union(*expected))
     assert found.totals.tolist() == [sum(counts[term] for counts in expected) for term in found.terms]
     assert found.documents.tolist() == [sum(term in counts for counts in expected) for term in found.terms]
@@ -50,13 +51,13 @@ def test_counts_match_the_oracle_across_blocks(texts, shortest, more, stop_words
     assert matrix.toarray().tolist() == [[counts[term] for term in columns] for counts in expected]
 
 
-def test_words_that_differ_in_one_place_stay_apart_at_every_length():
-    every = [f"{'a' * i}b{'a' * (n - i - 1)}" for n in range(1, 41) for i in range(n)]
-    found = Corpus.of([" ".join(every), ",".join(every).upper()]).frequencies()
-    assert (found.terms, set(found.totals)) == (sorted(every), {2})
+def test_words_that_differ_in_one_character_stay_distinct_at_every_length():
+    words = [f"{'a' * i}b{'a' * (n - i - 1)}" for n in range(1, 41) for i in range(n)]
+    found = Corpus.of([" ".join(words), ",".join(words).upper()]).frequencies()
+    assert (found.terms, set(found.totals)) == (sorted(words), {2})
 
 
-def test_every_word_is_its_own_only_word():
+def test_tokenising_a_word_again_leaves_it_unchanged():
     """A given vocabulary, and a table that is rebuilt from its counts, rely on this."""
     letters = [c for c in map(chr, range(sys.maxunicode + 1)) if unicodedata.category(c)[0] in "LMN"]
     found = words_of(" ".join(f"{letter} a{letter}" for letter in letters))
@@ -75,6 +76,6 @@ def test_every_word_is_its_own_only_word():
         ("love \u2764\ufe0f", ["love"]),
     ],
 )
-def test_what_a_word_is(document, expected):
+def test_documents_are_split_into_the_expected_normalised_words(document, expected):
     assert words_of(document) == oracle.words(document) == expected
     assert Corpus.of([document]).terms() == sorted(set(expected))

@@ -1,11 +1,15 @@
-"""Tiles: numbers held in vector registers.
+"""Portable SIMD for Numba kernels, built on *tiles*: small matrices that are held in vector registers.
 
-A tile has one or a few rows, of ``lanes(dtype)`` numbers each. Kernels write plain arithmetic on
-tiles, and a scalar or a single row is broadcast as in NumPy. LLVM lowers that to the CPU's own
-instructions (AVX-512, AVX2, SSE2, NEON), so one source serves every CPU. Numba's own vectoriser
+A tile has one or a few rows. Each row has ``lanes(dtype)`` numbers, which is LANES for float64, and a position in a row
+is a *lane*. Kernels write plain arithmetic on tiles, and a scalar or a single row is broadcast as in NumPy. LLVM lowers
+that to the CPU's own instructions (AVX-512, AVX2, SSE2, NEON), so one source serves every CPU. Numba's own vectoriser
 cannot keep a tile of sums in registers, which is where the speed comes from.
 
-A product and a sum of floats may be fused, so a tile's rounding can differ from scalar code's.
+- `at` and `corner` point into an array.
+- `by_lane`, `by_row`, `block` and `widened` load a tile from there, and `store` and `store_first` write one.
+- `filled` and `zeros` make constant tiles, and `lane_sum` and `row_sum` reduce a tile.
+
+A multiplication and an addition of floats may be fused, so a tile's rounding can differ from scalar code's.
 """
 
 from fastclf.kernels.simd.arithmetic import (

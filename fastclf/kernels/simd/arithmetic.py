@@ -1,4 +1,8 @@
-"""Arithmetic on tiles, lane by lane."""
+"""Element-wise arithmetic and reductions on tiles, the SIMD values that `fastclf.kernels.simd` describes.
+
+A Numba ``@intrinsic`` is called at compile time with a typing context and the types of its arguments. It returns a
+signature and a function that emits LLVM code. The docstrings describe what a kernel gets from the call.
+"""
 
 import operator
 import platform
@@ -16,15 +20,18 @@ from fastclf.kernels.target import NATIVE_VECTOR_BYTES, VECTOR_BYTES
 
 
 def _lanewise(operation: Callable[..., Any], operands: Any, gives_mask: bool = False) -> Any:
-    """Type and emit ``operation(builder, dtype, *vectors)`` over broadcast operands."""
+    """Return the signature and emitter of an intrinsic that applies ``operation(builder, dtype, *vectors)``.
+
+    The operands are broadcast to one shape. Return None, for no match, unless there are tiles and all have one dtype.
+    """
     tiles = [operand for operand in operands if isinstance(operand, Tile)]
     if len({tile.dtype for tile in tiles}) != 1:
         return None
     result = Tile(tiles[0].dtype, max(tile.rows for tile in tiles), gives_mask)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        spread = [broadcast(context, builder, *pair, result) for pair in zip(args, operands, strict=True)]
-        vectors = [operation(builder, result.dtype, *each) for each in zip(*spread, strict=True)]
+        operand_vectors = [broadcast(context, builder, *pair, result) for pair in zip(args, operands, strict=True)]
+        vectors = [operation(builder, result.dtype, *inputs) for inputs in zip(*operand_vectors, strict=True)]
         return cgutils.pack_array(builder, vectors)
 
     return result(*operands), emit
@@ -39,12 +46,12 @@ def _arithmetic(name: str) -> Callable[..., Any]:
     return operation
 
 
-def _define(operation: Callable[..., Any], *operators: Any, gives_mask: bool = False) -> None:
-    """Emitted in place. An overload would be compiled as a function, for each pair of types."""
+def _define_operators(operation: Callable[..., Any], *operators: Any, gives_mask: bool = False) -> None:
+    """Define Python operators on tiles. They are emitted in place: an overload would compile for each pair of types."""
 
     def result_type(a: Any, b: Any) -> Any:
-        found = _lanewise(operation, (a, b), gives_mask)
-        return found and found[0].return_type
+        lowering = _lanewise(operation, (a, b), gives_mask)
+        return lowering and lowering[0].return_type
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _lanewise(operation, signature.args, gives_mask)[1](context, builder, signature, args)
@@ -55,30 +62,30 @@ def _define(operation: Callable[..., Any], *operators: Any, gives_mask: bool = F
             lower_builtin(python_operator, *pair)(emit)
 
 
-_define(_arithmetic("add"), operator.add, operator.iadd)
-_define(_arithmetic("sub"), operator.sub, operator.isub)
-_define(_arithmetic("mul"), operator.mul, operator.imul)
-_define(_arithmetic("div"), operator.truediv)
+_define_operators(_arithmetic("add"), operator.add, operator.iadd)
+_define_operators(_arithmetic("sub"), operator.sub, operator.isub)
+_define_operators(_arithmetic("mul"), operator.mul, operator.imul)
+_define_operators(_arithmetic("div"), operator.truediv)
 # Every comparison with NaN is false, even "!=".
 for _symbol, _operator in {"==": operator.eq, "!=": operator.ne, ">": operator.gt}.items():
-    _define(comparison(_symbol), _operator, gives_mask=True)
+    _define_operators(comparison(_symbol), _operator, gives_mask=True)
 
 
 @intrinsic
 def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
-    """`a` in the lanes where the mask holds, and `b` elsewhere."""
+    """Return `a` in the lanes where the mask is true, and `b` elsewhere."""
     return _lanewise(lambda builder, _, *vectors: builder.select(*vectors), (mask, a, b))
 
 
 @intrinsic
 def zeros(_: Any, a: Any, b: Any) -> Any:
-    """Zeros in the shape of ``a + b``: the start of a sum."""
+    """Return a tile of zeros with the shape and dtype of ``a + b``, from which to start a sum."""
     return _lanewise(lambda builder, _, vector, __: ir.Constant(vector.type, None), (a, b))
 
 
 @intrinsic
 def filled(_: Any, value: Any) -> Any:
-    """One row of float64 with this value in every lane."""
+    """Return a one-row float64 tile with this value in every lane."""
     tile = Tile(types.float64, 1)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -87,44 +94,49 @@ def filled(_: Any, value: Any) -> Any:
     return tile(value), emit
 
 
-def _choice(symbol: str) -> Callable[..., Any]:
+def _select_by(symbol: str) -> Callable[..., Any]:
+    """Return an operation that selects `a` where ``a <symbol> b`` holds, and `b` elsewhere."""
     return lambda builder, dtype, a, b: builder.select(comparison(symbol)(builder, dtype, a, b), a, b)
 
 
 @intrinsic
 def larger(_: Any, a: Any, b: Any) -> Any:
-    """The larger of the two, and `b` where `a` is NaN."""
-    return _lanewise(_choice(">"), (a, b))
+    """Return the element-wise maximum. It is `b` where either is NaN."""
+    return _lanewise(_select_by(">"), (a, b))
 
 
 @intrinsic
 def smaller(_: Any, a: Any, b: Any) -> Any:
-    """The smaller of the two, and `b` where `a` is NaN."""
-    return _lanewise(_choice("<"), (a, b))
+    """Return the element-wise minimum. It is `b` where either is NaN."""
+    return _lanewise(_select_by("<"), (a, b))
 
 
 @intrinsic
 def polynomial(_: Any, x: Any, terms: Any) -> Any:
-    """Horner's rule over a tuple of floats, highest power first. A loop over it would jump through a table."""
+    """Evaluate a polynomial by Horner's rule, given a tuple of float coefficients with the highest power first.
+
+    It is unrolled here, as Numba would compile a loop over a tuple to a jump table.
+    """
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         add, multiply = (partial(_arithmetic(name), builder, x.dtype) for name in ("add", "mul"))
-        spread = [splat(builder, term, x.width) for term in cgutils.unpack_tuple(builder, args[1])]
+        coefficients = [splat(builder, term, x.width) for term in cgutils.unpack_tuple(builder, args[1])]
 
-        def of_vector(vector: Any) -> Any:
-            return reduce(lambda total, term: add(multiply(total, vector), term), spread)
+        def evaluate(vector: Any) -> Any:
+            return reduce(lambda total, term: add(multiply(total, vector), term), coefficients)
 
-        return cgutils.pack_array(builder, [of_vector(vector) for vector in cgutils.unpack_tuple(builder, args[0])])
+        return cgutils.pack_array(builder, [evaluate(vector) for vector in cgutils.unpack_tuple(builder, args[0])])
 
     return x(x, terms), emit
 
 
 @intrinsic
 def row_sum(_: Any, tile: Any) -> Any:
-    """One row: the sum of a tile's rows of floats."""
+    """Return the sum of a float tile's rows, as a one-row tile."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        vectors, add = cgutils.unpack_tuple(builder, args[0]), partial(builder.fadd, flags=["contract"])
+        vectors = cgutils.unpack_tuple(builder, args[0])
+        add = partial(builder.fadd, flags=["contract"])
         return cgutils.pack_array(builder, [reduce(add, vectors[v::VECTORS_PER_ROW]) for v in range(VECTORS_PER_ROW)])
 
     return Tile(tile.dtype, 1)(tile), emit
@@ -132,14 +144,14 @@ def row_sum(_: Any, tile: Any) -> Any:
 
 @intrinsic
 def lane_sum(_: Any, tile: Any) -> Any:
-    """The sum of all of a tile's numbers."""
+    """Return the sum of all of a tile's numbers, as a scalar."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         add = builder.fadd if isinstance(tile.dtype, types.Float) else builder.add
         vector = reduce(add, cgutils.unpack_tuple(builder, args[0]))
         for half in (tile.width >> power for power in range(1, tile.width.bit_length())):
-            picks = (ir.Constant(ir.VectorType(I32, half), list(range(first, first + half))) for first in (0, half))
-            vector = add(*(builder.shuffle_vector(vector, vector, pick) for pick in picks))
+            shuffles = (ir.Constant(ir.VectorType(I32, half), list(range(first, first + half))) for first in (0, half))
+            vector = add(*(builder.shuffle_vector(vector, vector, shuffle) for shuffle in shuffles))
         return builder.extract_element(vector, I32(0))
 
     return tile.dtype(tile), emit
@@ -158,13 +170,13 @@ def _on_bits(operation: Callable[..., Any], tile: Tile) -> Any:
 
 @intrinsic
 def low_bits_as_exponent(_: Any, tile: Any) -> Any:
-    """2^(e - 1023), given 2^52 + e."""
+    """Return 2^(e - 1023), given 2^52 + e, by shifting the integer e into the float's exponent field."""
     return _on_bits(lambda builder, words, constant: builder.shl(words, constant(52)), tile)
 
 
 @intrinsic
 def exponent_as_low_bits(_: Any, tile: Any) -> Any:
-    """2^52 + e, given a positive number from 2^(e - 1023) up to twice that."""
+    """Return 2^52 + e, where e is the exponent field of a positive float: 2^(e - 1023) <= x < 2^(e - 1022)."""
     return _on_bits(
         lambda builder, words, constant: builder.or_(builder.lshr(words, constant(52)), constant(1075 << 52)), tile
     )
@@ -172,13 +184,13 @@ def exponent_as_low_bits(_: Any, tile: Any) -> Any:
 
 @intrinsic
 def magnitude(_: Any, tile: Any) -> Any:
-    """The absolute value."""
+    """Return the element-wise absolute value."""
     shape = f"v{tile.width}{tile.dtype.name[0]}{tile.dtype.bitwidth}"
     name, flags = ("fabs", []) if isinstance(tile.dtype, types.Float) else ("abs", [cgutils.false_bit])
     return _lanewise(lambda builder, _, v: call(builder, f"llvm.{name}.{shape}", v.type, v, *flags), (tile,))
 
 
-_PAIR_PRODUCTS = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
+_PMADDWD_INTRINSICS = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
 
 
 @intrinsic
@@ -189,9 +201,9 @@ def dot_pairs(_: Any, a: Any, b: Any) -> Any:
         width = x.type.count
         halves = [builder.bitcast(vector, ir.VectorType(ir.IntType(16), 2 * width)) for vector in (x, y)]
         if platform.machine() in ("x86_64", "AMD64") and VECTOR_BYTES <= NATIVE_VECTOR_BYTES:
-            return call(builder, f"llvm.x86.{_PAIR_PRODUCTS[VECTOR_BYTES]}", x.type, *halves)
+            return call(builder, f"llvm.x86.{_PMADDWD_INTRINSICS[VECTOR_BYTES]}", x.type, *halves)
         products = builder.mul(*(builder.sext(half, ir.VectorType(I32, 2 * width)) for half in halves))
-        picks = [ir.Constant(x.type, list(range(first, 2 * width, 2))) for first in (0, 1)]
-        return builder.add(*(builder.shuffle_vector(products, products, pick) for pick in picks))
+        shuffles = [ir.Constant(x.type, list(range(first, 2 * width, 2))) for first in (0, 1)]
+        return builder.add(*(builder.shuffle_vector(products, products, shuffle) for shuffle in shuffles))
 
     return _lanewise(operation, (a, b))

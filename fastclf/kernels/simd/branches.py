@@ -1,4 +1,4 @@
-"""From lanes to branches."""
+"""Turn comparisons of SIMD tiles (see `fastclf.kernels.simd`) into booleans and bit masks, for scalar code to use."""
 
 from functools import reduce
 from typing import Any
@@ -14,13 +14,14 @@ from fastclf.kernels.simd.tile import I64, VECTORS_PER_ROW, address, comparison,
 
 
 def _bits(builder: Any, mask: Any) -> Any:
+    """Emit a 64-bit integer with one bit for each lane of a vector of booleans."""
     word = builder.bitcast(mask, ir.IntType(mask.type.count))
     return word if word.type == I64 else builder.zext(word, I64)
 
 
 @intrinsic
 def any_within(_: Any, tile: Any, limits: Any) -> Any:
-    """Whether any number is at most its row's limit. The tile must hold no NaN."""
+    """Return whether any number in a row r of the tile is at most ``limits[r]``. The tile must hold no NaN."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         def smaller(a: Any, b: Any) -> Any:
@@ -37,13 +38,14 @@ def any_within(_: Any, tile: Any, limits: Any) -> Any:
 
 @intrinsic
 def mark_within(_: Any, words: Any, tile: Any, limits: Any) -> Any:
-    """Write a uint64 per vector, with a bit for each lane that is at most its row's limit.
+    """Write to `words` a uint64 for each vector of the tile, with a bit set for each lane at most its row's limit.
 
-    Returns a word with a bit for each vector that has any.
+    Return a uint64 with a bit set for each vector that has such a lane.
     """
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        summary, bounds = I64(0), load_rows(context, builder, limits, args[2], tile)
+        summary = I64(0)
+        bounds = load_rows(context, builder, limits, args[2], tile)
         for index, vector in enumerate(cgutils.unpack_tuple(builder, args[1])):
             word = _bits(builder, comparison("<=")(builder, tile.dtype, vector, bounds[index // VECTORS_PER_ROW]))
             builder.store(word, address(context, builder, words, args[0], index))
@@ -64,5 +66,5 @@ def _trailing_zeros(_: Any, word: Any) -> Any:
 
 @inline
 def pop_bit(word: np.uint64) -> tuple[Any, np.uint64]:
-    """The position of the lowest set bit, and the word without it."""
+    """Return the position of the lowest set bit, and the word with that bit cleared."""
     return _trailing_zeros(word), word & (word - np.uint64(1))
