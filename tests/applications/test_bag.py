@@ -32,29 +32,29 @@ WORDS = ["mary", "lamb", "little", "big", "fleece", "white", "black", "snow", "r
         ({}, [2, 4, 4, 0, 1, 1, 0, 1, 0]),
     ],
 )
-def test_the_nursery_rhyme(options, expected):
+def test_a_given_vocabulary_counts_the_words_of_a_nursery_rhyme(options, expected):
     assert BagOfWords(WORDS, **options).transform([RHYME]).toarray().tolist() == [expected]
 
 
 @given(seeds, st.booleans(), st.booleans(), st.sampled_from([(1, 1), (1, 2), (2, 3)]), st.sampled_from([1, 2, 0.03]))
-def test_it_gives_scikit_learns_matrix_for_the_same_words(seed, tfidf, binary, ngram_range, min_df):
+def test_the_matrix_matches_scikit_learns_vectorizers(seed, tfidf, binary, ngram_range, min_df):
     train, test = messages(seed)[0]["body"].to_list(), messages(seed + 1)[0]["body"].to_list()
     options = {"binary": binary, "ngram_range": ngram_range, "min_df": min_df, "max_df": 0.6, "stop_words": ["w3"]}
-    train, test = ([each or "" for each in part] for part in (train * 2, test))
+    train, test = ([document or "" for document in part] for part in (train * 2, test))
     ours, theirs = BagOfWords(tfidf=tfidf, **options), (TfidfVectorizer if tfidf else CountVectorizer)(**options)
     np.testing.assert_allclose(ours.fit_transform(train).toarray(), theirs.fit_transform(train).toarray())
     assert ours.vocabulary_ == theirs.vocabulary_
     np.testing.assert_allclose(clone(ours).fit(train).transform(test).toarray(), theirs.transform(test).toarray())
 
 
-def test_max_features_keeps_the_most_frequent_and_then_the_first():
+def test_max_features_keeps_the_most_frequent_terms_and_breaks_ties_in_sorted_order():
     bag = BagOfWords(max_features=2, unk=True)
     assert bag.fit_transform(["z z z", "c b a"]).toarray().tolist() == [[0, 3, 0], [1, 0, 2]]
     assert bag.get_feature_names_out().tolist() == ["a", "z", "<unk>"]
     assert BagOfWords(bag.vocabulary_, unk=True).transform(["Z unk"]).toarray().tolist() == [[0, 1, 1]]
 
 
-def test_a_given_vocabulary_and_stop_words_are_folded_as_the_text_is():
+def test_a_given_vocabulary_and_stop_words_are_normalised_like_the_text():
     bag = BagOfWords({"Cafe\u0301": 1, "NEW  York": 0}, ngram_range=(1, 2), stop_words={"The"})
     assert bag.transform(["new, the york CAFÉ café"]).toarray().tolist() == [[1, 2]]
     assert BagOfWords(stop_words="english").fit([RHYME]).vocabulary_.keys() == {*WORDS} - {"big", "black", "rain"}
@@ -75,7 +75,7 @@ def test_a_given_vocabulary_and_stop_words_are_folded_as_the_text_is():
         lambda cells: [cell.encode() if cell else np.nan for cell in cells],
     ],
 )
-def test_any_column_of_documents_will_do_and_a_gap_is_empty(wrap):
+def test_any_container_of_documents_is_accepted_and_a_missing_value_is_an_empty_document(wrap):
     assert BagOfWords().fit_transform(wrap(["b a b", None, "é"])).toarray().tolist() == [[1, 2, 0], [0] * 3, [0, 0, 1]]
 
 
@@ -112,7 +112,7 @@ def test_it_is_saved_pickled_and_used_in_a_pipeline(tmp_path):
         ({"vocabulary": {"a": 1}}, ["a"], ParameterError, "counted from 0"),
     ],
 )
-def test_bad_input_is_named(monkeypatch, options, documents, error, message):
+def test_bad_input_raises_an_error_that_names_the_problem(monkeypatch, options, documents, error, message):
     monkeypatch.setattr(text, "MAX_DOCUMENT_LENGTH", 100)
     with pytest.raises(error, match=message):
         BagOfWords(**options).fit(documents)
@@ -124,6 +124,6 @@ def test_tfidf_needs_a_fit_even_with_a_vocabulary():
 
 
 @pytest.mark.parametrize("wrap", [np.array, pd.Series, pd.Index, pl.Series])
-def test_any_column_of_words_is_a_vocabulary_even_after_saving(wrap, tmp_path):
+def test_an_array_or_series_works_as_a_vocabulary_even_after_saving(wrap, tmp_path):
     BagOfWords(wrap(["b", "a"]), stop_words=wrap(["c"]), unk=True).fit([]).save(tmp_path / "bag")
     assert clone(fastclf.load(tmp_path / "bag")).transform(["a c a d"]).toarray().tolist() == [[0, 2, 1]]

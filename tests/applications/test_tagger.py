@@ -5,12 +5,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
-from fastclf.applications.tagger import model
 from hypothesis import given, settings
 from sklearn.model_selection import GridSearchCV
 
 import fastclf
 from fastclf import SequenceTagger
+from fastclf.applications.tagger import model
 from fastclf.applications.tagger import sentences as sentence_module
 from fastclf.applications.tagger.features import features_of
 from fastclf.applications.tagger.sentences import Sentences
@@ -22,7 +22,7 @@ from tests.samples import seeds, toy_treebank
 SENTENCES, TAGS = toy_treebank()
 
 
-def measured(tokens, i):
+def custom_features(tokens, i):
     return {"word": tokens[i], "length": len(tokens[i]) - 3.5, "is first": i == 0, "nothing": None}
 
 
@@ -33,27 +33,31 @@ def token_features(sentence, function):
 
 @settings(max_examples=5)
 @given(seeds)
-@pytest.mark.parametrize("function", [None, measured])
+@pytest.mark.parametrize("function", [None, custom_features])
 def test_the_fit_is_the_optimum_of_the_likelihood_over_every_labelling(function, seed):
     sentences, tags = toy_treebank(seed, 15)
     tagger = SequenceTagger(function, C=2, tol=0).fit(sentences, tags)
-    classes, names, coef = tagger.classes_.tolist(), tagger.feature_names_.tolist(), tagger.coef_.toarray()
-    slopes, transition_slopes = coef / 2, tagger.transitions_ / 2
-    for sentence, own, found in zip(sentences, tags, tagger.predict_proba(sentences), strict=True):
+    classes = tagger.classes_.tolist()
+    names = tagger.feature_names_.tolist()
+    coef = tagger.coef_.toarray()
+    # Start from the gradient of the penalty, w / C, and add that of each sentence.
+    gradient, transition_gradient = coef / 2, tagger.transitions_ / 2
+    for sentence, sentence_tags, probabilities in zip(sentences, tags, tagger.predict_proba(sentences), strict=True):
         X = np.array([[features.get(name, 0) for name in names] for features in token_features(sentence, function)])
         problem = (X @ coef.T).tolist(), tagger.transitions_.tolist()
-        (marginals, pairs), truth = oracle.expectations(*problem), list(map(classes.index, own))
-        np.testing.assert_allclose(found, marginals, atol=1e-12)
+        marginals, expected_transitions = oracle.expectations(*problem)
+        truth = list(map(classes.index, sentence_tags))
+        np.testing.assert_allclose(probabilities, marginals, atol=1e-12)
         assert tagger.predict([sentence]) == [[classes[k] for k in oracle.best_labelling(*problem)]]
-        slopes += (marginals - np.eye(len(classes))[truth]).T @ X
-        transition_slopes += pairs
+        gradient += (marginals - np.eye(len(classes))[truth]).T @ X
+        transition_gradient += expected_transitions
         for pair in pairwise(truth):
-            transition_slopes[pair] -= 1
-    assert max(abs(slopes[coef != 0]).max(), abs(transition_slopes).max()) < 1e-4
+            transition_gradient[pair] -= 1
+    assert max(abs(gradient[coef != 0]).max(), abs(transition_gradient).max()) < 1e-4
 
 
 def test_the_built_in_features_keep_their_names():
-    """Saved taggers look them up so."""
+    """A saved tagger looks its features up by these names."""
     assert token_features(["a", "Café-12", "or", "so"], None)[1].keys() == {
         *("bias=", "word=café-12", "spelling=Café-12", "shape=Xx-d"),
         *("suffix1=2", "suffix2=12", "suffix3=-12", "suffix4=é-12", "suffix5=fé-12"),
@@ -63,7 +67,7 @@ def test_the_built_in_features_keep_their_names():
     }
 
 
-def test_the_transitions_alone_can_tell_a_tag():
+def test_transitions_disambiguate_a_word_with_two_tags():
     tagger = SequenceTagger(lambda tokens, i: [tokens[i]]).fit(SENTENCES, TAGS)
     assert tagger.predict([["Bob", "hit", "a", "hit"], [], ["Ann"]]) == [
         ["PROPN", "VERB", "DET", "NOUN"],
@@ -83,7 +87,7 @@ def test_tokens_and_tags_may_be_of_other_types():
     assert SequenceTagger(lambda tokens, i: []).fit([["a", "b"]], [[1, 2]]).predict([["c", "d"]]) == [[1, 2]]
 
 
-def test_threads_and_blocks_change_nothing(monkeypatch):
+def test_probabilities_do_not_depend_on_thread_count_or_block_size(monkeypatch):
     monkeypatch.setattr(chains, "BLOCK_CELLS", 100)
     monkeypatch.setattr(sparse, "BLOCK_CELLS", 100)
     one, three = (SequenceTagger(n_jobs=n).fit(SENTENCES, TAGS) for n in (1, 3))
@@ -100,7 +104,7 @@ def test_it_is_saved_pickled_evaluated_and_tuned(tmp_path):
     assert tagger.evaluate([["Bob", "hit"], ["a", "hit"]], [["PROPN", "VERB"], ["DET", "VERB"]]).accuracy == 0.75
     assert "shape=Xx" in str(tagger.summary())
     with pytest.raises(ModelFileError, match="features holds a function of your own"):
-        SequenceTagger(measured).fit(SENTENCES, TAGS).save(tmp_path / "own")
+        SequenceTagger(custom_features).fit(SENTENCES, TAGS).save(tmp_path / "own")
 
 
 def test_running_out_of_iterations_is_a_warning():
@@ -127,18 +131,18 @@ def test_running_out_of_iterations_is_a_warning():
         ({"C": np.inf}, SENTENCES, TAGS, "C must be a finite number"),
     ],
 )
-def test_bad_input_is_named(monkeypatch, options, sentences, tags, message):
+def test_bad_input_raises_an_error_that_names_the_problem(monkeypatch, options, sentences, tags, message):
     monkeypatch.setattr(sentence_module, "MAX_SENTENCE_LENGTH", 8)
     with pytest.raises((DataError, ParameterError), match=message):
         SequenceTagger(**options).fit(sentences, tags)
 
 
 @pytest.mark.parametrize("wrap", [pa.array, pl.Series, lambda lists: list(map(pa.array, lists))])
-def test_a_column_of_lists_holds_sentences(wrap):
+def test_arrow_and_polars_list_columns_are_accepted_as_sentences(wrap):
     assert SequenceTagger().fit(wrap(SENTENCES), wrap(TAGS)).predict(wrap(SENTENCES)) == TAGS
 
 
-def test_numbers_in_a_list_of_features_go_by_position():
+def test_numbers_in_a_list_of_features_are_named_after_their_position():
     sentences, tags = [[0.9, 0.1, 0.8, 0.2]] * 5, [["high", "low", "high", "low"]] * 5
     tagger = fastclf.SequenceTagger(lambda tokens, i: [tokens[i], 1 - tokens[i], "bias"]).fit(sentences, tags)
     assert sorted(tagger.fitted_.model.names) == ["[0]", "[1]", "bias"]

@@ -1,1 +1,1 @@
-"""A classifier of patches, slid over images."""
+"""An object detector: a classifier of small image patches, applied to a window that slides over a picture."""

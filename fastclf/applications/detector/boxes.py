@@ -1,82 +1,104 @@
-"""What a detector finds."""
+"""Bounding boxes: the detector's results, their non-maximum suppression, and how they are drawn.
+
+A *hit* is a window whose score reaches the threshold. An array of hits has a row for each, with the fields of a `Box`.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.applications.detector.images import Image, pixels, shades, turning
+from fastclf.applications.detector.images import Image, pixels, rotation_matrix, scaled_channels
 from fastclf.core.arrays import Floats
 
 
 class Box(NamedTuple):
-    """In the picture's pixels, from its top left corner."""
+    """The bounding box of a detected object, in pixels from the picture's top left corner."""
 
     x: float
+    """The distance of the box's centre from the left edge of the picture."""
     y: float
-    """Of the centre."""
+    """The distance of the box's centre from the top of the picture."""
     width: float
+    """The width of the box, before it is rotated."""
     height: float
+    """The height of the box, before it is rotated."""
     angle: float
-    """Degrees anticlockwise, about the centre."""
+    """The rotation about the centre, in degrees anticlockwise."""
     score: float
-    """The classifier's log-odds."""
+    """The classifier's log-odds that the box holds the object."""
 
     @property
     def corners(self) -> Floats:
-        """Four rows of (x, y), clockwise from the object's own top left."""
+        """The corners as four rows of (x, y), clockwise from the object's own top left."""
         halves = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * [self.width / 2, self.height / 2]
-        return halves @ turning(self.angle).T + [self.x, self.y]
+        return halves @ rotation_matrix(self.angle).T + [self.x, self.y]
 
 
 def best_first(hits: Floats) -> Floats:
-    """Rows with the fields of a `Box`. Equal scores keep their order."""
+    """Return the hits sorted by descending score. Equal scores keep their order."""
     return hits[np.argsort(-hits[:, -1], kind="stable")]
 
 
-def suppress(hits: Floats, overlap: float, most: int | None) -> list[Box]:
-    """Going down the hits, keep each that no kept one covers. Both boxes are taken at the better one's angle.
+def suppress(hits: Floats, overlap: float, max_boxes: int | None) -> list[Box]:
+    """Apply greedy non-maximum suppression to hits that are sorted best first, and return up to `max_boxes` boxes.
 
-    `overlap` is the share of the smaller box that may lie in the other; so a box within another goes too.
+    A hit is dropped if its intersection with a kept box is more than the fraction `overlap` of the smaller of the two.
+    So a box inside another is dropped too. Both boxes are compared as if they had the kept one's angle.
     """
     from scipy.spatial import KDTree
 
-    centres, halves, is_left, kept = hits[:, :2], hits[:, 2:4] / 2, np.ones(len(hits), bool), list[Box]()
-    by_size = [np.flatnonzero(hits[:, 2] == width) for width in np.unique(hits[:, 2])]
-    trees = [(own, KDTree(centres[own]), np.hypot(*halves[own[0]])) for own in by_size]
+    centres = hits[:, :2]
+    half_sizes = hits[:, 2:4] / 2
+    is_candidate = np.ones(len(hits), bool)
+    kept: list[Box] = []
+    # Each size of box has its own tree of centres, as the distance at which two boxes can touch depends on their sizes.
+    rows_by_size = [np.flatnonzero(hits[:, 2] == width) for width in np.unique(hits[:, 2])]
+    trees = [(rows, KDTree(centres[rows]), np.hypot(*half_sizes[rows[0]])) for rows in rows_by_size]
     for i in range(len(hits)):
-        if not is_left[i] or len(kept) == most:
+        if not is_candidate[i] or len(kept) == max_boxes:
             continue
-        kept.append(box := Box(*hits[i].tolist()))
-        radius = np.hypot(*halves[i])
-        near = np.concatenate([own[tree.query_ball_point(centres[i], radius + reach)] for own, tree, reach in trees])
-        apart, smaller = (
-            np.abs((centres[near] - centres[i]) @ turning(box.angle)),
-            2 * np.minimum(halves[near], halves[i]),
+        box = Box(*hits[i].tolist())
+        kept.append(box)
+        radius = np.hypot(*half_sizes[i])
+        near = np.concatenate(
+            [rows[tree.query_ball_point(centres[i], radius + other_radius)] for rows, tree, other_radius in trees]
         )
-        shared = np.clip(halves[near] + halves[i] - apart, 0, smaller)
-        is_left[near[shared.prod(axis=1) > overlap * smaller.prod(axis=1)]] = False
+        offsets = np.abs((centres[near] - centres[i]) @ rotation_matrix(box.angle))
+        smaller_sizes = 2 * np.minimum(half_sizes[near], half_sizes[i])
+        intersections = np.clip(half_sizes[near] + half_sizes[i] - offsets, 0, smaller_sizes)
+        is_candidate[near[intersections.prod(axis=1) > overlap * smaller_sizes.prod(axis=1)]] = False
     return kept
 
 
 def drawn(image: Any, boxes: Sequence[Box]) -> Image.Image:
-    """The picture in colour, with the boxes and their scores. The higher the score, the bolder the box."""
+    """Return an RGB copy of the picture with the boxes drawn on it, and the scores of the best ones.
+
+    The higher the score, the bolder the box.
+    """
     from PIL import ImageDraw
 
     array = pixels(image)
-    levels = [np.rint(255 * shade.clip(0, 1)).astype(np.uint8) for shade in shades(array, array.ndim == 3)]
-    picture = Image.fromarray(np.dstack(levels * (3 // len(levels))))
-    pen, unit = ImageDraw.Draw(picture, "RGBA"), max(1, round(max(picture.size) / 600))
+    channels = [
+        np.rint(255 * channel.clip(0, 1)).astype(np.uint8) for channel in scaled_channels(array, array.ndim == 3)
+    ]
+    picture = Image.fromarray(np.dstack(channels * (3 // len(channels))))
+    pen = ImageDraw.Draw(picture, "RGBA")
+    unit = max(1, round(max(picture.size) / 600))  # the width of the thinnest line, in pixels
     scores = [box.score for box in boxes]
     for box in sorted(boxes, key=lambda box: box.score):
         low, high = min(0, *scores), max(scores)
-        rank = ((box.score - low) / (high - low)) ** 2 if high > low else 1.0
-        colour, corners = (0, 255, 64, round(50 + 205 * rank)), [tuple(each) for each in box.corners.tolist()]
-        pen.line([*corners, *corners[:2]], colour, unit * (1 + round(2 * rank)), "curve")
-        if rank > 0.5:
-            place = box.x, min(max(corners, key=lambda corner: corner[1])[1] + 2 * unit, picture.height - 14 * unit)
+        boldness = ((box.score - low) / (high - low)) ** 2 if high > low else 1.0
+        colour = 0, 255, 64, round(50 + 205 * boldness)
+        corners = [tuple(corner) for corner in box.corners.tolist()]
+        pen.line([*corners, *corners[:2]], fill=colour, width=unit * (1 + round(2 * boldness)), joint="curve")
+        if boldness > 0.5:
+            label_position = (
+                box.x,
+                min(max(corners, key=lambda corner: corner[1])[1] + 2 * unit, picture.height - 14 * unit),
+            )
             pen.text(
-                place,
+                label_position,
                 f"{box.score:.1f}",
                 colour,
                 anchor="ma",

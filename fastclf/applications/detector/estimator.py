@@ -22,35 +22,41 @@ from fastclf.estimators.saving import Saveable
 from fastclf.kernels.threads import limit_threads
 
 MINING_ROUNDS = 2
+"""How many times hard negative mining scans the backgrounds and refits the classifier."""
 
 
 class SlidingWindowDetector(ClassifierMixin, Saveable):
-    """Find objects in a picture with a classifier of patches. It needs the extra "image".
+    """Find objects in a picture by sliding a classifier of patches over it. It needs the extra "image".
 
-    A picture is a path, a Pillow image, or an array of greys or colours: bytes, or floats from 0 to 1.
+    A picture is a path, a Pillow image, or a greyscale or colour array of bytes or of floats from 0 to 1. A patch is a
+    small picture that shows just the object, or something else.
 
     Parameters
     ----------
     classifier : a fastclf classifier, optional
-        It is copied, and fitted on the patches' features. By default, QDA with ``reg_param=0.01``.
+        The classifier to clone and fit on the patches' features. By default, QDA with ``reg_param=0.01``.
     features : function, optional
-        From one patch, as float32 greys from 0 to 1, to its numbers. By default, histograms of oriented gradients.
+        A function that takes one patch, as a float32 greyscale array from 0 to 1, and returns its numeric features.
+        By default, the features are histograms of oriented gradients (HOG).
     orientations : int, default=9
-        The bins of a histogram.
+        The number of bins in a HOG histogram.
     cell_size : int, default=6
-        The side of a cell, in pixels. Each cell has a histogram.
+        The side of a HOG cell, in pixels. Each cell has a histogram.
     block_size : int, default=2
-        The side of a block, in cells. Each block is normalised for contrast.
+        The side of a HOG block, in cells. Each block is normalised for contrast.
     mirror : bool, default=False
         Whether to learn from each patch's mirror image too.
     positive : label, optional
-        The class to look for. By default, the second of two.
+        The class to look for. By default, the second of two classes in sorted order.
     n_jobs : int, optional
         The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
-    classes_, window_
+    classes_ : array
+        The labels seen in training, sorted.
+    window_ : (int, int)
+        The height and width of the window, in pixels.
 
     Examples
     --------
@@ -87,15 +93,18 @@ class SlidingWindowDetector(ClassifierMixin, Saveable):
         self.n_jobs = n_jobs
 
     def fit(self, patches: Any, labels: Any, backgrounds: Iterable[Any] | None = None) -> Self:
-        """Learn from patches of one size, which becomes that of the window.
+        """Fit the detector to labelled patches of one size, which becomes the size of the window.
 
         Parameters
         ----------
         patches : array of shape (patches, rows, columns), or list of pictures
+            Examples of the object and of other things.
         labels : array or series
+            The class of each patch.
         backgrounds : list of pictures, optional
-            Of any size, and without the object. The windows in them that the detector takes for it are added to
-            the commonest other class, and it is fitted again. This removes most false boxes.
+            Pictures of any size without the object, for hard negative mining. The windows in them that the detector
+            mistakes for the object are added to the most frequent other class, and the classifier is fitted again.
+            This removes most false positives.
         """
         backgrounds = [] if backgrounds is None else backgrounds
         shape = getattr(backgrounds, "shape", ())
@@ -106,10 +115,14 @@ class SlidingWindowDetector(ClassifierMixin, Saveable):
             or shape[2:] in [(3,), (4,)]
         ):
             raise ParameterError("backgrounds must be a list of pictures, not one.")
-        classifier, greys, backgrounds = self._classifier(), grey_patches(patches), list(backgrounds)
+        classifier = self._classifier()
+        greys = grey_patches(patches)
+        backgrounds = list(backgrounds)
         classes, y = encode_labels(as_vector(labels, "labels", len(greys)), "labels")
-        wanted, window = self._wanted(classes), self._window(greys)
-        other = int(np.argmax(np.bincount(y) * (np.arange(len(classes)) != wanted)))
+        positive_class = self._positive_class(classes)
+        window = self._window(greys)
+        is_negative_class = np.arange(len(classes)) != positive_class
+        background_class = int(np.argmax(np.where(is_negative_class, np.bincount(y), 0)))
 
         def learn(X: Floats, y: Array) -> None:
             fitted = classifier.fit(X, classes[y])._fitted
@@ -117,16 +130,19 @@ class SlidingWindowDetector(ClassifierMixin, Saveable):
                 raise ParameterError(
                     "The classifier gives a class the weight 0. Leave that class's patches out instead."
                 )
-            self._keep(Detector(window, fitted.model, wanted), fitted.schema, classes)
+            self._keep(Detector(window, fitted.model, positive_class), fitted.schema, classes)
 
         with limit_threads(self.n_jobs):
             X = window.describe_patches(greys)
             if switch("mirror", self.mirror):
-                X, y = np.vstack([X, window.describe_patches(greys[:, :, ::-1])]), np.r_[y, y]
+                X = np.vstack([X, window.describe_patches(greys[:, :, ::-1])])
+                y = np.r_[y, y]
             learn(X, y)
             for _ in range(MINING_ROUNDS if backgrounds else 0):
-                hard = hardest_windows(self._fitted, map(grey, backgrounds), len(greys))
-                learn(X := np.vstack([X, hard]), y := np.r_[y, np.full(len(hard), other)])
+                hard_negatives = hardest_windows(self._fitted, map(grey, backgrounds), len(greys))
+                X = np.vstack([X, hard_negatives])
+                y = np.r_[y, np.full(len(hard_negatives), background_class)]
+                learn(X, y)
         return self
 
     def _classifier(self) -> Classifier:
@@ -135,7 +151,9 @@ class SlidingWindowDetector(ClassifierMixin, Saveable):
         if not isinstance(self.classifier, Classifier):
             raise ParameterError(f"classifier must be one of fastclf's classifiers, not {quote(self.classifier)}.")
         if not isinstance(getattr(self.classifier, "basis", None), Saveable | None):
-            raise ParameterError("In a detector, a basis of your own belongs in the function features.")
+            raise ParameterError(
+                "A detector's classifier cannot have a custom basis. Apply the basis in the features function."
+            )
         return clone(self.classifier)
 
     def _window(self, greys: Floats) -> Window:
@@ -144,7 +162,8 @@ class SlidingWindowDetector(ClassifierMixin, Saveable):
         orientations, cell, block = (count(n, getattr(self, n)) for n in ("orientations", "cell_size", "block_size"))
         return Window(greys.shape[1], greys.shape[2], orientations, cell, block, self.features)
 
-    def _wanted(self, classes: Array) -> int:
+    def _positive_class(self, classes: Array) -> int:
+        """Return the index in `classes` of the class to look for."""
         labels = classes.tolist()
         if len(labels) < 2:
             raise DataError("labels has only one class. A detector needs patches with the object, and without it.")
@@ -170,54 +189,66 @@ class SlidingWindowDetector(ClassifierMixin, Saveable):
         overlap: float = 0.3,
         max_boxes: int | None = None,
     ) -> list[Box]:
-        """The objects in a picture, best first.
+        """Return the bounding boxes of the objects in a picture, best first.
 
         Parameters
         ----------
         image : path, Pillow image or array
+            The picture to search.
         angles : float or list of floats, default=0
-            How the object may lean, in degrees anticlockwise. ``range(-30, 31, 15)`` suits faces.
+            The rotations of the object to look for, in degrees anticlockwise. ``range(-30, 31, 15)`` suits faces.
         min_size, max_size : float, optional
-            The widths to look for, in pixels. By default, from the window's up to the picture's.
+            The range of object widths to look for, in pixels. By default, from the window's width up to the picture's.
         scale_step : float, default=1.2
-            The factor from one width to the next.
+            The ratio of each width that is tried to the one before.
         step : int, default=2
-            From one window to the next, in the window's own pixels.
+            The stride from one window to the next, in pixels of the picture as it is rescaled for each width.
         min_score : float, default=0.0
-            The least log-odds of a box.
+            The lowest log-odds at which a box is returned.
         overlap : float, default=0.3
-            A box is dropped if it shares more than this with a better one, as a share of the smaller of the two.
+            The threshold for non-maximum suppression. A box is dropped if its intersection with a better box is more
+            than this fraction of the smaller of the two.
         max_boxes : int, optional
+            The most boxes to return. By default there is no limit.
 
         Returns
         -------
         list of Box
             Each has the `x` and `y` of its centre, `width`, `height`, `angle`, `score` and `corners`.
         """
-        scan = Scan(angles, min_size, max_size, scale_step, step, min_score, overlap, max_boxes).checked()
+        scan = Scan(
+            angles=angles,
+            min_size=min_size,
+            max_size=max_size,
+            scale_step=scale_step,
+            step=step,
+            min_score=min_score,
+            overlap=overlap,
+            max_boxes=max_boxes,
+        ).checked()
         with limit_threads(self.n_jobs):
             return detect(self._fitted, grey(image), scan)
 
     @staticmethod
     def draw(image: Any, boxes: Sequence[Box]) -> Any:
-        """A Pillow image of the picture with the boxes on it. The higher the score, the bolder the box."""
+        """Return a Pillow image of the picture with the boxes on it. The higher the score, the bolder the box."""
         return drawn(image, boxes)
 
     def _encode(self, patches: Any) -> Table:
         return self._fitted.encode(self._model.window.describe_patches(grey_patches(patches)))
 
     def decision_function(self, patches: Any) -> Floats:
-        """Each patch's log-odds of the positive class: the score that it would get as a box."""
+        """Return each patch's log-odds of the positive class, which is the score that it would get as a box."""
         with limit_threads(self.n_jobs):
             return self._model.log_odds(self._encode(patches))
 
     def predict_proba(self, patches: Any) -> Floats:
-        """The probability of each class, in the order of `classes_`, for each patch."""
+        """Return the probability of each class, in the order of `classes_`, for each patch."""
         with limit_threads(self.n_jobs):
             return self._model.probabilities(self._encode(patches))
 
     def predict(self, patches: Any) -> Array:
-        """Each patch's most probable class."""
+        """Return each patch's most probable class."""
         return self.classes_[self.predict_proba(patches).argmax(axis=1)]
 
     @property
@@ -231,5 +262,5 @@ class SlidingWindowDetector(ClassifierMixin, Saveable):
 
     @property
     def window_(self) -> tuple[int, int]:
-        """The rows and columns of a patch."""
+        """The height and width of the window, in pixels."""
         return self._model.window.height, self._model.window.width

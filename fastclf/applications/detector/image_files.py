@@ -1,4 +1,4 @@
-"""Pictures in files and folders."""
+"""Find, read and write picture files, for the detector's commands."""
 
 import warnings
 from collections import Counter
@@ -18,11 +18,14 @@ from fastclf.io.remote import is_url
 
 def refuse_url(path: str) -> None:
     if is_url(as_path(path)):
-        raise ParameterError(f"Pictures must be local files, and {name_of(path)} is a URL. Use a folder here.")
+        raise ParameterError(f"Pictures must be local files, and {name_of(path)} is a URL. Use a local path.")
 
 
 def picture_files(path: str) -> list[str]:
-    """Of a file, a folder or a pattern. Among several, those not named as pictures are left out, with a warning."""
+    """Return the picture files that a path, a folder or a glob pattern names.
+
+    In a folder or a pattern, a file without a picture's extension is skipped, with a warning.
+    """
     refuse_url(path)
     if (files := expand(path)) == [path]:
         return files
@@ -41,20 +44,22 @@ def read_grey(file: str) -> Floats:
 
 
 def read_patches(files: Sequence[str], shape: tuple[int, int] | None) -> Floats:
-    """All with these rows and columns or, by default, with those that most have."""
+    """Read the files as greyscale patches, resized to `shape` (rows, columns) or by default to the majority's shape."""
     if shape is not None:
         return np.array([resized(read_grey(file), *shape) for file in files])
     patches = list(map(read_grey, files))
-    [(shape, n_alike)] = Counter(patch.shape for patch in patches).most_common(1)
-    if 2 * n_alike <= len(patches):
+    [(shape, n_with_shape)] = Counter(patch.shape for patch in patches).most_common(1)
+    if 2 * n_with_shape <= len(patches):
         raise DataError("The patches differ in size. Pass --size, such as 24x24, to bring them all to one.")
-    if odd := [file for file, patch in zip(files, patches, strict=True) if patch.shape != shape]:
-        message = f"{len(odd):,} patch(es) were resized to the others' {size_text(shape)}: {listing(odd, 3)}."
+    if mismatched := [file for file, patch in zip(files, patches, strict=True) if patch.shape != shape]:
+        examples = listing(mismatched, 3)
+        message = f"{len(mismatched):,} patch(es) were resized to the others' {size_text(shape)}: {examples}."
         warnings.warn(message, DataWarning, stacklevel=2)
     return np.array([resized(patch, *shape) for patch in patches])
 
 
 def picture_format(path: str) -> str:
+    """Return Pillow's name for the format that the path's extension stands for."""
     if (suffix := Path(path).suffix.lower()) not in (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".gif"):
         raise ParameterError(f"fastclf cannot write the picture {path}. End its name in .png or .jpg.")
     return Image.registered_extensions()[suffix]

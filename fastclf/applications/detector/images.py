@@ -1,4 +1,4 @@
-"""Pictures as float32 greys from 0 to 1, and views of them at other scales and angles."""
+"""Convert pictures to float32 greyscale arrays from 0 to 1, and view them at other scales and angles."""
 
 import math
 import operator
@@ -22,10 +22,11 @@ with needing("image", "The detector"):
     from PIL import ImageOps
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+"""The weights of red, green and blue in a grey level."""
 
 
-def opened(path: str | PathLike[str]) -> Image.Image:
-    """Turned as a viewer would show it, where a camera has noted that."""
+def open_picture(path: str | PathLike[str]) -> Image.Image:
+    """Open a picture file, and apply its EXIF orientation as a viewer would."""
     with (
         Path(path).open("rb") as file,
         warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
@@ -38,13 +39,13 @@ def opened(path: str | PathLike[str]) -> Image.Image:
             pass
         except (OSError, ValueError, SyntaxError):
             raise DataError("this is not a picture that Pillow reads, or it is damaged.", place=str(path)) from None
-    raise DataError(f"the picture has over {MAX_PIXELS:,} pixels, which is the limit. Cut it up.", place=str(path))
+    raise DataError(f"the picture has over {MAX_PIXELS:,} pixels, the limit. Shrink or crop it.", place=str(path))
 
 
 def pixels(image: Any) -> Array:
-    """``pixels[row, column]`` or ``pixels[row, column, channel]``, from a path, a Pillow image or an array."""
+    """Return ``pixels[row, column]`` or ``pixels[row, column, channel]``, from a path, a Pillow image or an array."""
     if isinstance(image, str | PathLike | Image.Image):
-        image = ImageOps.exif_transpose(image) if isinstance(image, Image.Image) else opened(image)
+        image = ImageOps.exif_transpose(image) if isinstance(image, Image.Image) else open_picture(image)
         if not image.mode.startswith(("I", "F")) and (image.mode != "L" or image.has_transparency_data):
             image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     array = np.asarray(image)
@@ -61,8 +62,11 @@ def pixels(image: Any) -> Array:
     return array
 
 
-def _white(array: Array) -> float:
-    """Bytes go up to 255 and floats to 1. Otherwise the values tell, as a camera's 12 bits come in 16."""
+def _white_level(array: Array) -> float:
+    """Return the value that stands for white: 255 for bytes, and 1 for booleans.
+
+    For other dtypes it is inferred from the values, since a camera may store 12-bit values in 16 bits.
+    """
     if array.dtype.kind == "b" or array.dtype == np.uint8:
         return 1 if array.dtype.kind == "b" else 255
     low, high = float(array.min()), float(array.max())
@@ -73,31 +77,32 @@ def _white(array: Array) -> float:
     return next((white for white in (255, 1023, 4095, 16383) if high < 1.2 * white), 65535)
 
 
-def shades(array: Array, has_channels: bool) -> Iterator[Floats]:
-    """The grey, or the red, green and blue, from 0 to 1. What is transparent is white."""
-    white = np.float32(_white(array))
+def scaled_channels(array: Array, has_channels: bool) -> Iterator[Floats]:
+    """Yield the grey channel, or red, green and blue, scaled from 0 to 1. Transparent pixels become white."""
+    white = np.float32(_white_level(array))
     channels = np.moveaxis(array, -1, 0) if has_channels else array[None]
     for channel in channels[:3]:
-        shade = np.ascontiguousarray(channel, np.float32) / white
-        yield shade if len(channels) < 4 else 1 + (shade - 1) * (channels[3].astype(np.float32) / white)
+        scaled = np.ascontiguousarray(channel, np.float32) / white
+        yield scaled if len(channels) < 4 else 1 + (scaled - 1) * (channels[3].astype(np.float32) / white)
 
 
-def _greys(array: Array, has_channels: bool) -> Floats:
+def _to_greyscale(array: Array, has_channels: bool) -> Floats:
     if not has_channels or array.shape[-1] == 1:
-        return next(shades(array, has_channels))
-    return reduce(operator.add, map(operator.mul, shades(array, has_channels), LUMA))
+        return next(scaled_channels(array, has_channels))
+    return reduce(operator.add, map(operator.mul, scaled_channels(array, has_channels), LUMA))
 
 
 def grey(image: Any) -> Floats:
+    """Return a picture as a float32 greyscale array from 0 to 1."""
     array = pixels(image)
-    return _greys(array, array.ndim == 3)
+    return _to_greyscale(array, array.ndim == 3)
 
 
 def grey_patches(patches: Any) -> Floats:
-    """``greys[patch, row, column]``, from such an array or from a list of pictures of one size."""
+    """Return greyscale ``patches[patch, row, column]``, from an array of patches or a list of pictures of one size."""
     if isinstance(patches, np.ndarray) and patches.ndim in (3, 4) and len(patches):
-        pixels(patches[0])
-        return _greys(patches, patches.ndim == 4)
+        pixels(patches[0])  # raises if the dtype or the shape is not that of a picture
+        return _to_greyscale(patches, patches.ndim == 4)
     if isinstance(patches, str | PathLike) or not isinstance(patches, Iterable) or getattr(patches, "ndim", 1) == 2:
         raise DataError("patches must be a list of pictures, or an array of shape (patches, rows, columns).")
     arrays = list(map(pixels, patches))
@@ -105,15 +110,14 @@ def grey_patches(patches: Any) -> Floats:
         raise DataError("There are no patches.")
     for i, array in enumerate(arrays):
         if array.shape[:2] != arrays[0].shape[:2]:
-            problem = (
-                f"it is {size_text(array.shape)}, but the first is {size_text(arrays[0].shape)}. Give all one size."
-            )
+            problem = f"it is {size_text(array.shape)}, but the first is {size_text(arrays[0].shape)}. Use one size."
             raise DataError(problem, place=f"patch {i}")
-    is_alike = len({(array.dtype, array.ndim) for array in arrays}) == 1
-    return grey_patches(np.array(arrays)) if is_alike else np.array(list(map(grey, arrays)))
+    can_stack = len({(array.dtype, array.ndim) for array in arrays}) == 1
+    return grey_patches(np.array(arrays)) if can_stack else np.array(list(map(grey, arrays)))
 
 
 def size_text(shape: tuple[int, ...]) -> str:
+    """Format a (rows, columns) shape as "width × height pixels"."""
     return f"{shape[1]} × {shape[0]} pixels"
 
 
@@ -122,18 +126,23 @@ def resized(image: Floats, height: int, width: int) -> Floats:
 
 
 class Windows(NamedTuple):
-    """Some windows, and the part of a view that holds them."""
+    """Some windows, and the part of a `View` that holds them."""
 
     greys: Floats
+    """The greyscale pixels of that part."""
     tops: Integers
     lefts: Integers
+    """With `tops`, each window's top left corner in `greys`."""
     centres: Floats
-    """(x, y), in the original picture."""
+    """Each window's centre as (x, y), in the original picture."""
 
 
 @dataclass(frozen=True)
 class View:
-    """A picture, shrunk by `scale`, and turned so that what leans `angle` degrees anticlockwise stands upright."""
+    """A picture, shrunk by `scale` and rotated so that an object at `angle` degrees anticlockwise stands upright.
+
+    Only the parts that `windows` is asked for are actually rotated.
+    """
 
     shrunk: Image.Image
     scale: float
@@ -141,6 +150,7 @@ class View:
 
     @classmethod
     def each(cls, image: Floats, scales: Iterable[float], angles: Iterable[float]) -> Iterator["View"]:
+        """Yield a view of the picture for every combination of scale and angle."""
         whole = Image.fromarray(image)
         for scale in scales:
             size = [int(side / scale + 1e-9) for side in whole.size]
@@ -149,35 +159,38 @@ class View:
             yield from (cls(shrunk, scale, angle) for angle in angles)
 
     def tiles(self, height: int, width: int, step: int, side: int) -> Iterator[tuple[Integers, Integers]]:
-        """The tops and lefts of a grid of windows over the whole view, `side` of each at a time."""
-        corners = (np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * self.shrunk.size) @ turning(self.angle)
+        """Yield the tops and lefts of a grid of windows over the view, in tiles of up to `side` × `side` windows."""
+        corners = (np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * self.shrunk.size) @ rotation_matrix(self.angle)
         (left, top), (right, bottom) = np.ceil(corners.min(axis=0)).astype(int), corners.max(axis=0).astype(int)
         tops, lefts = np.arange(top, bottom - height + 1, step), np.arange(left, right - width + 1, step)
         for i in range(0, len(tops), side):
             yield from ((tops[i : i + side], lefts[j : j + side]) for j in range(0, len(lefts), side))
 
     def windows(self, tops: Integers, lefts: Integers, height: int, width: int) -> Windows | None:
-        """Those of a tile that lie wholly within the picture, if any do."""
-        turn, (top, left) = turning(self.angle), (int(tops[0]), int(lefts[0]))
-        down, across = (each.ravel() for each in np.meshgrid(tops, lefts, indexing="ij"))
-        x, y = (a * (across + width / 2) + b * (down + height / 2) for a, b in turn)
-        reach = np.abs(turn) @ [width / 2, height / 2] - 1e-6
+        """Return those windows of a tile that lie wholly within the picture, or None if none do."""
+        rotation = rotation_matrix(self.angle)
+        top, left = int(tops[0]), int(lefts[0])
+        all_tops, all_lefts = (grid.ravel() for grid in np.meshgrid(tops, lefts, indexing="ij"))
+        x, y = (a * (all_lefts + width / 2) + b * (all_tops + height / 2) for a, b in rotation)
+        margin = np.abs(rotation) @ [width / 2, height / 2] - 1e-6
         inside = (
-            (x >= reach[0])
-            & (x <= self.shrunk.width - reach[0])
-            & (y >= reach[1])
-            & (y <= self.shrunk.height - reach[1])
+            (x >= margin[0])
+            & (x <= self.shrunk.width - margin[0])
+            & (y >= margin[1])
+            & (y <= self.shrunk.height - margin[1])
         )
         if not inside.any():
             return None
         size = int(lefts[-1]) - left + width, int(tops[-1]) - top + height
-        mapping = np.column_stack([turn, turn @ [left, top]]).ravel().tolist()
+        mapping = np.column_stack([rotation, rotation @ [left, top]]).ravel().tolist()
         sampling = Image.Resampling.BILINEAR if self.angle % 90 else Image.Resampling.NEAREST
         greys = np.asarray(self.shrunk.transform(size, Image.Transform.AFFINE, mapping, sampling))
-        return Windows(greys, down[inside] - top, across[inside] - left, np.column_stack([x, y])[inside] * self.scale)
+        return Windows(
+            greys, all_tops[inside] - top, all_lefts[inside] - left, np.column_stack([x, y])[inside] * self.scale
+        )
 
 
-def turning(angle: float) -> Floats:
-    """The matrix that turns (x, y) anticlockwise, as one sees it with y counting down."""
+def rotation_matrix(angle: float) -> Floats:
+    """Return the matrix that rotates (x, y) anticlockwise as seen on screen, where y increases downwards."""
     cos, sin = (round(function(math.radians(angle)), 15) for function in (math.cos, math.sin))
     return np.array([[cos, sin], [-sin, cos]])

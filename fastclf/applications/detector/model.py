@@ -1,4 +1,4 @@
-"""A fitted detector: how a window is described, and the classifier of that description."""
+"""A fitted detector: the features of a window, and the classifier of those features."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -22,13 +22,21 @@ from fastclf.models.base import Model, expect
 
 @dataclass(frozen=True, eq=False)
 class Window(PicklesFieldsOnly):
+    """The size of the sliding window in pixels, and how to compute its features.
+
+    By default those are histograms of oriented gradients (HOG).
+    """
+
     height: int
     width: int
     orientations: int
+    """The number of bins in a HOG histogram."""
     cell: int
+    """The side of a HOG cell, in pixels."""
     block: int
+    """The side of a HOG block, in cells."""
     function: Callable[[Floats], Any] | None
-    """Of one patch, in place of HOG."""
+    """The user's function from a patch to its features, or None for HOG."""
 
     @cached_property
     def layout(self) -> Layout:
@@ -46,39 +54,41 @@ class Window(PicklesFieldsOnly):
         return layout
 
     def describe(self, greys: Floats, tops: Integers, lefts: Integers) -> Floats:
-        """A row of features for each window with such a corner."""
+        """Return a row of features for each window of a greyscale image, given the windows' top left corners."""
         if self.function is None:
             return hog(greys, tops, lefts, self.layout)
         corners = zip(tops.tolist(), lefts.tolist(), strict=True)
         rows = [np.ravel(self.function(greys[y : y + self.height, x : x + self.width].copy())) for y, x in corners]
         if len(set(map(len, rows))) > 1 or rows[0].dtype.kind not in "biuf":
-            raise DataError("features must give numbers, and as many for one patch as for another.")
+            raise DataError("The features function must return numbers, and equally many for every patch.")
         return np.array(rows, np.float32 if rows[0].dtype == np.float32 else np.float64)
 
     def describe_patches(self, patches: Floats) -> Floats:
+        """Return a row of features for each patch of ``patches[patch, row, column]``."""
         if patches.shape[1:] != (self.height, self.width):
             given = " × ".join(map(str, patches.shape[:0:-1]))
             raise DataError(f"The patches are {given} pixels, but those of training were {self.width} × {self.height}.")
 
-        def stacked(rows: slice) -> Floats:
+        def describe_block(rows: slice) -> Floats:
+            # Stack the patches into one tall image, in which each is a window.
             tops = np.arange(len(patches[rows])) * self.height
-            return self.describe(patches[rows].reshape(-1, self.width), tops, 0 * tops)
+            return self.describe(patches[rows].reshape(-1, self.width), tops, lefts=np.zeros_like(tops))
 
         if self.function is not None:
-            return stacked(slice(None))
-        return np.concatenate(map_blocks(stacked, len(patches), self.height * self.width * self.orientations))
+            return describe_block(slice(None))
+        return np.concatenate(map_blocks(describe_block, len(patches), self.height * self.width * self.orientations))
 
 
 @dataclass(frozen=True, eq=False)
 class Detector(Model):
-    """Its schema is that of the features."""
+    """A window and a classifier of its features. The model's schema describes those features, not the pixels."""
 
     applies_to = "images"
 
     window: Window
     classifier: Model
     positive: int
-    """The class that is looked for."""
+    """The index of the class to look for."""
 
     def admit(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
         return self.classifier.admit(table, schema, unseen)
@@ -87,13 +97,14 @@ class Detector(Model):
         return self.classifier.probabilities(table)
 
     def log_odds(self, table: Table) -> Floats:
-        """Of the positive class against the rest. The probabilities themselves would tie at 1."""
+        """Return the log-odds of the positive class against the rest. Probabilities would round to 1, and so tie."""
         logs = np.maximum(self.classifier.log_probabilities(table), -1e300)
         others = np.delete(logs, self.positive, axis=1)
         return logs[:, self.positive] - (others[:, 0] if others.shape[1] == 1 else np.logaddexp.reduce(others, axis=1))
 
     def summary(self, schema: Schema, classes: Array) -> Summary:
-        window, inner = self.window, self.classifier.summary(schema, classes)
+        window = self.window
+        inner = self.classifier.summary(schema, classes)
         facts = {"window": f"{window.width} × {window.height}", "features": schema.width, "classifier": inner.title}
         if window.function is None:
             facts |= {"orientations": window.orientations, "cell size": window.cell, "block size": window.block}

@@ -1,4 +1,8 @@
-"""Slide a detector's window over a picture, at every scale and angle, a tile at a time."""
+"""Slide a detector's window over a picture, at every scale and angle.
+
+The windows are scored one *tile*, a square grid of neighbouring windows, at a time. A window whose score reaches the
+threshold is a *hit*.
+"""
 
 import math
 import warnings
@@ -19,15 +23,15 @@ from fastclf.kernels.threads import stream_map
 from fastclf.models.base import Fitted
 
 TILE_CELLS = 1 << 20
-"""Windows times features in one tile: 4 MB."""
+"""The most feature values in one tile, over all its windows. They take 4 MB."""
 
 MAX_TILE_WIDTH = 512
-"""Pixels."""
+"""The most pixels between the first and the last window along a side of a tile."""
 
 MAX_HITS = 500_000
-"""Windows that wait for their overlaps to be suppressed. Beyond that, the weakest are let go."""
+"""The most hits that go into non-maximum suppression. Beyond that, those with the lowest scores are dropped."""
 
-FINEST_SCALE_STEP = 1.01
+MIN_SCALE_STEP = 1.01
 
 
 class Scan(NamedTuple):
@@ -43,11 +47,12 @@ class Scan(NamedTuple):
     max_boxes: int | None = None
 
     def checked(self) -> "Scan":
+        """Validate the arguments, and return them with `angles` as a list of distinct floats."""
         angles = list(self.angles) if np.iterable(self.angles) and not isinstance(self.angles, str) else [self.angles]
         if not angles or not all(isinstance(angle, Real) and math.isfinite(angle) for angle in angles):
             raise ParameterError(f"angles must be one or more numbers of degrees, not {quote(self.angles)}.")
-        if positive("scale_step", self.scale_step) < FINEST_SCALE_STEP:
-            raise ParameterError(f"scale_step must be {FINEST_SCALE_STEP} or more, not {self.scale_step}.")
+        if positive("scale_step", self.scale_step) < MIN_SCALE_STEP:
+            raise ParameterError(f"scale_step must be {MIN_SCALE_STEP} or more, not {self.scale_step}.")
         if not isinstance(self.min_score, Real) or math.isnan(self.min_score):
             raise ParameterError(f"min_score must be a number of log-odds, not {quote(self.min_score)}.")
         smallest = 0 if self.min_size is None else positive("min_size", self.min_size)
@@ -61,25 +66,27 @@ class Scan(NamedTuple):
         )
 
     def scales(self, window: Window, shape: tuple[int, ...]) -> list[float]:
+        """Return the factors by which to shrink a picture of this shape: each object width over the window's width."""
         first = (self.min_size or min(window.width, self.max_size or math.inf)) / window.width
         if math.prod(shape) > MAX_PIXELS * first**2:
             raise ParameterError(f"The scan would start from over {MAX_PIXELS:,} pixels, the limit. Raise min_size.")
-        fits = min(shape[0] / window.height, shape[1] / window.width)
-        fits = max(fits, min(shape) / min(window.height, window.width)) if any(self.angles) else fits
-        last = min(fits, (self.max_size or math.inf) / window.width)
-        return [
-            first * self.scale_step**i for i in range(math.floor(math.log(last / first, self.scale_step) + 1e-9) + 1)
-        ]
+        largest_that_fits = min(shape[0] / window.height, shape[1] / window.width)
+        if any(self.angles):  # a rotated window may fit where an upright one does not
+            largest_that_fits = max(largest_that_fits, min(shape) / min(window.height, window.width))
+        last = min(largest_that_fits, (self.max_size or math.inf) / window.width)
+        n_scales = math.floor(math.log(last / first, self.scale_step) + 1e-9) + 1
+        return [first * self.scale_step**i for i in range(n_scales)]
 
 
 class Hits(NamedTuple):
     boxes: Floats
-    """Rows with the fields of a `Box`."""
+    """A row for each hit, with the fields of a `Box`."""
     features: Floats
+    """A row of features for each hit."""
 
 
 def hits_by_tile(fitted: Fitted, image: Floats, scan: Scan) -> Iterator[Hits]:
-    """The windows that reach the score, in an order that does not depend on the threads."""
+    """Return an iterator over the hits of each tile, in an order that does not depend on the threads."""
     model = cast(Detector, fitted.model)
     height, width = model.window.height, model.window.width
     side = max(1, min(math.isqrt(TILE_CELLS // fitted.schema.width), MAX_TILE_WIDTH // scan.step))
@@ -96,17 +103,22 @@ def hits_by_tile(fitted: Fitted, image: Floats, scan: Scan) -> Iterator[Hits]:
 
     views = View.each(image, scan.scales(model.window, image.shape), scan.angles)
     tiles = ((view, tile) for view in views for tile in view.tiles(height, width, scan.step, side))
-    apply: Any = stream_map if model.window.function is None else map  # a user's function may not bear threads
+    apply: Any = stream_map if model.window.function is None else map  # a user's function may not be thread-safe
     return filter(None, apply(score, tiles))
 
 
 def detect(fitted: Fitted, image: Floats, scan: Scan, name: str = "a picture") -> list[Box]:
-    parts, n_held, n_hits = list[Floats](), 0, 0
+    """Scan a greyscale picture, and return its boxes, best first. `name` is what a warning calls the picture."""
+    parts: list[Floats] = []
+    n_held = 0
+    n_hits = 0
     for boxes, _ in hits_by_tile(fitted, image, scan):
         parts.append(boxes)
-        n_held, n_hits = n_held + len(boxes), n_hits + len(boxes)
+        n_held += len(boxes)
+        n_hits += len(boxes)
         if n_held > 2 * MAX_HITS:
-            parts, n_held = [best_first(np.concatenate(parts))[:MAX_HITS]], MAX_HITS
+            parts = [best_first(np.concatenate(parts))[:MAX_HITS]]
+            n_held = MAX_HITS
     if not parts:
         message = f"No window fits in {name} of {size_text(image.shape)}. Lower min_size, or enlarge the picture."
         warnings.warn(message, DataWarning, stacklevel=3)
@@ -119,14 +131,16 @@ def detect(fitted: Fitted, image: Floats, scan: Scan, name: str = "a picture") -
     return found
 
 
-def hardest_windows(fitted: Fitted, images: Iterator[Floats], most: int) -> Floats:
-    """The features of the windows that most look like the object, in pictures that have none."""
-    scores, rows = np.empty(0), np.empty((0, fitted.schema.width), np.float32)
+def hardest_windows(fitted: Fitted, images: Iterator[Floats], max_windows: int) -> Floats:
+    """Mine hard negatives: return the features of the highest-scoring hits in pictures that lack the object."""
+    scores = np.empty(0)
+    rows = np.empty((0, fitted.schema.width), np.float32)
     for image in images:
         for boxes, features in hits_by_tile(fitted, image, Scan().checked()):
-            is_hard = boxes[:, -1] > (scores[-1] if len(scores) == most else -np.inf)
+            is_hard = boxes[:, -1] > (scores[-1] if len(scores) == max_windows else -np.inf)
             if is_hard.any():
-                scores, rows = np.r_[scores, boxes[is_hard, -1]], np.vstack([rows, features[is_hard]])
-                best = np.argsort(-scores, kind="stable")[:most]
+                scores = np.r_[scores, boxes[is_hard, -1]]
+                rows = np.vstack([rows, features[is_hard]])
+                best = np.argsort(-scores, kind="stable")[:max_windows]
                 scores, rows = scores[best], rows[best]
     return rows

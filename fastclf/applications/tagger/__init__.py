@@ -1,1 +1,1 @@
-"""A linear-chain conditional random field. Start at `fit.py`."""
+"""A sequence tagger, which is a linear-chain conditional random field. Start at `fit.py`."""

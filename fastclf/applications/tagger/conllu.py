@@ -1,4 +1,4 @@
-"""Sentences in files: CoNLL-U, or else a sentence on each line."""
+"""Read sentences from CoNLL-U, the format of Universal Dependencies treebanks, or from text with one on each line."""
 
 import os
 import re
@@ -21,54 +21,65 @@ FIELDS = "id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps
 TAG_FIELDS = "upos", "xpos", "feats", "deprel", "misc"
 BLANK = "_"
 
-_OTHER_ID = re.compile(r"\d+[-.]\d+")
-"""Of a token that stands for several words, or of an empty node. Neither is a word to tag."""
+_NON_WORD_ID = re.compile(r"\d+[-.]\d+")
+"""The ID of a multiword token, such as 1-2, or of an empty node, such as 1.1. Neither is a word to tag."""
 
 Line = tuple[int, str]
+"""A line's number and its text."""
 
 
 class Sentence(NamedTuple):
+    """One sentence of a file, as CoNLL-U."""
+
     file: str
     rows: list[list[str]]
     """The fields of each of its lines. A comment has just one."""
     words: list[list[str]]
-    """Those of the rows that are words."""
+    """The rows that are words. They are the same list objects as in `rows`."""
     lines: list[int]
-    """Of the words."""
+    """The line number of each word."""
 
     @property
     def tokens(self) -> list[str]:
         return [word[1] for word in self.words]
 
     def tags(self, field: str) -> list[str]:
-        """Every word must have a UPOS tag. The format lets other fields be blank, which is a tag like any other."""
-        place = FIELDS.index(field)
-        tags = [word[place].strip() for word in self.words]
+        """Return each word's value of a field.
+
+        Every word must have a UPOS tag. The format lets other fields be blank, and a blank is then a tag like any
+        other.
+        """
+        field_index = FIELDS.index(field)
+        tags = [word[field_index].strip() for word in self.words]
         if BLANK in tags and field == "upos":
-            problem = f"the word has no {field.upper()} tag. Give it one, or choose another --column."
+            problem = f"the word has no {field.upper()} tag. Give it one, or take the tags from another column."
             raise DataError(problem, place=f"{self.file}, line {self.lines[tags.index(BLANK)]}")
         return tags
 
     def tagged(self, field: str, tags: Iterable[str], probabilities: Sequence[float] | None) -> str:
-        """As CoNLL-U, with all else as it was read."""
-        place = FIELDS.index(field)
+        """Put the tags in a field and any probabilities in MISC, and return the sentence as CoNLL-U text.
+
+        Everything else stays as it was read.
+        """
+        field_index = FIELDS.index(field)
         for i, (word, tag) in enumerate(zip(self.words, tags, strict=True)):
-            word[place] = tag
+            word[field_index] = tag
             if probabilities is not None:
                 others = [note for note in word[-1].split("|") if note != BLANK and not note.startswith("TagProb=")]
                 word[-1] = "|".join([*others, f"TagProb={probabilities[i]:.4f}"])
         return "".join("\t".join(row) + "\n" for row in self.rows) + "\n"
 
 
-def _sentence(file: str, lines: Iterable[Line]) -> Sentence:
+def _parse_sentence(file: str, lines: Iterable[Line]) -> Sentence:
     sentence = Sentence(file, [], [], [])
     for number, line in lines:
         is_comment = line.lstrip().startswith("#")
-        sentence.rows.append(row := [line] if is_comment else line.strip().split("\t"))
+        row = [line] if is_comment else line.strip().split("\t")
+        sentence.rows.append(row)
         if is_comment:
             continue
         if len(row) != len(FIELDS) or not all(row) or row[0] != str(len(sentence.words) + 1):
-            if problem := _problem(row, len(sentence.words)):
+            if problem := _line_problem(row, len(sentence.words)):
                 raise DataError(problem, place=f"{file}, line {number}")
             continue
         if len(sentence.words) == MAX_SENTENCE_LENGTH:
@@ -78,31 +89,33 @@ def _sentence(file: str, lines: Iterable[Line]) -> Sentence:
     return sentence
 
 
-def _problem(row: list[str], n_words: int) -> str | None:
-    """With a line that is not the next word."""
+def _line_problem(row: list[str], n_words: int) -> str | None:
+    """Say what is wrong with a line that is not the next word, or return None for a multiword token or empty node."""
     if len(row) != len(FIELDS):
         return f"a line of CoNLL-U has {len(FIELDS)} fields with tabs between them, but this has {len(row)}."
     if not all(row):
         return f"the field {FIELDS[row.index('')].upper()} is empty. Write {BLANK} where there is no value."
-    if _OTHER_ID.fullmatch(row[0]):
+    if _NON_WORD_ID.fullmatch(row[0]):
         return None
-    advice = " Put an empty line before each sentence." * (row[0] == "1")
+    advice = " Put an empty line before each sentence." if row[0] == "1" else ""
     return f"the ID is {quote(row[0])}, where {n_words + 1} is expected.{advice}"
 
 
-def _treebank(file: str, lines: Iterator[Line]) -> Iterator[Sentence]:
+def _read_treebank(file: str, lines: Iterator[Line]) -> Iterator[Sentence]:
     for is_empty, group in groupby(lines, lambda line: not line[1].strip()):
         if not is_empty:
-            yield _sentence(file, group)
+            yield _parse_sentence(file, group)
 
 
-def _plain(file: str, lines: Iterator[Line], tokenise: Callable[[str], list[str]]) -> Iterator[Sentence]:
+def _read_plain_text(file: str, lines: Iterator[Line], tokenise: Callable[[str], list[str]]) -> Iterator[Sentence]:
     for number, line in lines:
         if "\0" in line:
             raise DataError(f"there is a NUL byte. If this is text, {ENCODING_ADVICE}", place=f"{file}, line {number}")
-        if len(chunks := line.split(maxsplit=MAX_SENTENCE_LENGTH)) > MAX_SENTENCE_LENGTH:
+        chunks = line.split(maxsplit=MAX_SENTENCE_LENGTH)
+        if len(chunks) > MAX_SENTENCE_LENGTH:
             raise DataError(too_long(len(chunks)), place=f"{file}, line {number}")
-        if len(tokens := [token for chunk in chunks for token in tokenise(chunk)]) > MAX_SENTENCE_LENGTH:
+        tokens = [token for chunk in chunks for token in tokenise(chunk)]
+        if len(tokens) > MAX_SENTENCE_LENGTH:
             raise DataError(too_long(len(tokens)), place=f"{file}, line {number}")
         if tokens:
             words = [[str(i), token, *[BLANK] * 8] for i, token in enumerate(tokens, 1)]
@@ -111,15 +124,23 @@ def _plain(file: str, lines: Iterator[Line], tokenise: Callable[[str], list[str]
 
 
 def _is_treebank(path: str, head: list[Line]) -> bool:
-    """Even a damaged one, so that its fault is reported and not tagged."""
-    looks_so = re.compile(r"#\s*(sent_id|text|newdoc)\b|\d+([-.]\d+)?((\t[^\t]*){3}|( +\S+){8} +(_|\S+=\S+)\s*$)").match
-    return bool(re.search(r"(?i)\.conllu?(\.\w{2,4})?$", path)) or any(looks_so(line.lstrip()) for _, line in head)
+    """Return whether a file's name or first lines look like CoNLL-U.
+
+    A damaged file counts too, so that its fault is reported instead of its lines being tagged as plain text.
+    """
+    conllu_line = re.compile(r"#\s*(sent_id|text|newdoc)\b|\d+([-.]\d+)?((\t[^\t]*){3}|( +\S+){8} +(_|\S+=\S+)\s*$)")
+    has_extension = bool(re.search(r"(?i)\.conllu?(\.\w{2,4})?$", path))
+    return has_extension or any(conllu_line.match(line.lstrip()) for _, line in head)
 
 
 def read_sentences(
     path: str, encoding: str, tokenise: Callable[[str], list[str]] | None = None, format: str | None = "conllu"
 ) -> Iterator[Sentence]:
-    """Of a file, a folder or a pattern. With no `format`, each file's name or first lines tell it."""
+    """Yield the sentences of a file, a folder or a glob pattern.
+
+    `tokenise` splits a space-separated chunk of plain text into tokens; without it, every file is read as CoNLL-U. If
+    `format` is None, it is inferred from each file's name or first lines.
+    """
     request = ReadRequest((), ReadOptions(checked_encoding(encoding)))
     for file in expand(path):
         with ExitStack() as stack:
@@ -127,22 +148,24 @@ def read_sentences(
             lines = text.numbered()
             head = list(islice(lines, 20))
             if tokenise is None or format == "conllu" or (format is None and _is_treebank(file, head)):
-                yield from _treebank(text.name, chain(head, lines))
+                yield from _read_treebank(text.name, chain(head, lines))
             else:
-                yield from _plain(text.name, chain(head, lines), tokenise)
+                yield from _read_plain_text(text.name, chain(head, lines), tokenise)
 
 
 def read_conllu(
     path: str | os.PathLike[str], column: str = "upos", *, encoding: str = "utf-8"
 ) -> tuple[list[list[str]], list[list[str]]]:
-    """The words of each sentence of a CoNLL-U file, and their tags: the arguments of `SequenceTagger.fit`.
+    """Read a CoNLL-U file, and return the words and the tags of each sentence, as `SequenceTagger.fit` takes them.
 
     Parameters
     ----------
-    path : file, folder or pattern
-        A file may be compressed.
+    path : str or path
+        A file, a folder or a glob pattern. A file may be compressed.
     column : {"upos", "xpos", "feats", "deprel", "misc"}, default="upos"
+        The CoNLL-U field that holds the tags.
     encoding : str, default="utf-8"
+        The text encoding of the files.
 
     Examples
     --------
@@ -152,15 +175,17 @@ def read_conllu(
     ...     read_conllu(folder, "xpos")
     ([['Go']], [['VB']])
     """
-    field, tokens, tags = tag_field(column), [], []
+    field = tag_field(column)
+    tokens, tags = [], []
     for sentence in read_sentences(os.fspath(path), encoding):
         if sentence.words:
             tokens.append(sentence.tokens)
             tags.append(sentence.tags(field))
     if tags and field == "xpos" and all(tag == BLANK for sentence in tags for tag in sentence):
-        raise DataError("no word has an XPOS tag. Choose another --column.", place=name_of(os.fspath(path)))
+        raise DataError("no word has an XPOS tag. Take the tags from another column.", place=name_of(os.fspath(path)))
     return tokens, tags
 
 
 def tag_field(column: str) -> str:
+    """Return the name of a field in lower case, or raise if it is not one of TAG_FIELDS."""
     return choice("column", column.lower() if isinstance(column, str) else column, TAG_FIELDS)

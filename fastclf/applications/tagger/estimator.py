@@ -24,26 +24,36 @@ from fastclf.metrics.evaluation import Evaluation
 class SequenceTagger(Saveable):
     """Tag all the tokens of a sentence together, with a linear-chain conditional random field.
 
-    Minimises ``C · Σ -log p(tags | sentence) + ‖w‖² / 2``.
+    The fit minimises ``C · Σ -log p(tags | sentence) + ‖w‖² / 2``.
 
     Parameters
     ----------
     features : function, optional
-        ``features(tokens, i)`` describes token i of a sentence: by a list of names, in which a number is a feature
-        known by its position; or by a dict whose values are strings, booleans or numbers. The tokens may then be of
-        any type. By default they are strings, described by their case, shape, prefixes and suffixes, and the two
-        words on either side.
+        ``features(tokens, i)`` returns the features of token i of a sentence, and the tokens may then be of any type.
+        It returns either a dict whose values are strings, booleans or numbers, or a list of feature names. A number in
+        such a list is the value of a numeric feature that is named after its position. By default the tokens are
+        strings, and the features are their case, shape, prefixes and suffixes, and the two words on either side.
     C : float, default=3.0
-        The inverse of the penalty's strength.
+        The inverse of the strength of the L2 penalty.
     tol : float, default=0.1
-        The fit ends when five iterations lower the objective by less than this share of it.
+        The fit ends when five iterations lower the objective by less than this fraction of it.
     max_iter : int, default=1000
+        The maximum number of L-BFGS iterations.
     n_jobs : int, optional
         The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
-    classes_, transitions_, feature_names_, coef_, n_iter_
+    classes_ : array of shape (tags,)
+        The tags seen in training, sorted.
+    transitions_ : array of shape (tags, tags)
+        The weight of the row's tag being followed by the column's tag.
+    feature_names_ : array of shape (features,)
+        The name of each column of `coef_`.
+    coef_ : sparse matrix of shape (tags, features)
+        The weights of the features. A feature has a weight only for the tags that it was seen with.
+    n_iter_ : int
+        The number of iterations that the solver ran.
 
     Examples
     --------
@@ -69,49 +79,65 @@ class SequenceTagger(Saveable):
         self.n_jobs = n_jobs
 
     def fit(self, sentences: Any, tags: Any) -> Self:
-        """Learn from a list of tokens for each sentence, and a list of as many tags."""
+        """Fit the tagger to a list of tokens for each sentence, and a list of as many tags for each."""
         if not (self.features is None or callable(self.features)):
             raise ParameterError(f"features must be a function of (tokens, i), or None, not {quote(self.features)}.")
-        C, tol = positive("C", self.C), positive("tol", self.tol, or_zero=True)
-        max_iter, (given, truth) = count("max_iter", self.max_iter), _paired(sentences, tags)
-        classes, labels = _encoded(truth)
+        C = positive("C", self.C)
+        tol = positive("tol", self.tol, or_zero=True)
+        max_iter = count("max_iter", self.max_iter)
+        inputs, true_tags = _aligned_sentences(sentences, tags)
+        classes, labels = _encode_tags(true_tags)
         with limit_threads(self.n_jobs), serial_blas:
-            features = features_of(given, self.features, MIN_CONTEXTS)
-            objective = Likelihood(features, given.starts, labels, len(classes), C)
+            features = features_of(inputs, self.features, MIN_CONTEXTS)
+            objective = Likelihood(features, inputs.starts, labels, len(classes), C)
             point, iterations, has_converged = minimise(objective, tol, max_iter)
         if not has_converged:
             message = f"The tagger was still improving after {max_iter:,} iterations. Raise max_iter, or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         transitions, weights = np.split(point.coefs, [len(classes) ** 2])
-        state = features.names, transitions.reshape(len(classes), -1), objective.weight_indices, weights, iterations
-        return self._keep(Tagger(self.features, *state, numbers_by_position=True), classes=classes)
+        model = Tagger(
+            function=self.features,
+            names=features.names,
+            transitions=transitions.reshape(len(classes), -1),
+            weight_indices=objective.weight_indices,
+            weights=weights,
+            iterations=iterations,
+            numbers_by_position=True,
+        )
+        return self._keep(model, classes=classes)
 
     def predict(self, sentences: Any) -> list[list[Any]]:
-        """The most probable labelling of each sentence."""
-        model, given = self._model, Sentences.of(sentences)
+        """Return the most probable sequence of tags for each sentence."""
+        model = self._model
+        inputs = Sentences.of(sentences)
         with limit_threads(self.n_jobs):
-            return given.split(self.classes_[model.tags(given)].tolist())
+            return inputs.split(self.classes_[model.tags(inputs)].tolist())
 
     def predict_proba(self, sentences: Any) -> list[Floats]:
-        """For each sentence, ``marginals[token, tag]`` over all its labellings, in the order of `classes_`."""
-        model, given = self._model, Sentences.of(sentences)
+        """Return the marginal probabilities ``[token, tag]`` of each sentence, with tags in the order of `classes_`."""
+        model = self._model
+        inputs = Sentences.of(sentences)
         with limit_threads(self.n_jobs):
-            return given.split(model.tags_and_marginals(given)[1])
+            return inputs.split(model.tags_and_marginals(inputs)[1])
 
     def predict_marginals(self, sentences: Any) -> list[list[dict[Any, float]]]:
-        """`predict_proba`, as a dict by tag for each token."""
+        """Return the probabilities of `predict_proba` as a dict from tag to probability for each token."""
         tags = self.classes_.tolist()
-        return [[dict(zip(tags, row, strict=True)) for row in own.tolist()] for own in self.predict_proba(sentences)]
+        return [
+            [dict(zip(tags, row, strict=True)) for row in marginals.tolist()]
+            for marginals in self.predict_proba(sentences)
+        ]
 
     def evaluate(self, sentences: Any, tags: Any) -> Evaluation:
-        """Every score of `fastclf.metrics.evaluate`, over the tokens."""
-        card, (given, truth) = self._fitted.scorecard(), _paired(sentences, tags)
-        with limit_threads(self.n_jobs), truth.placing():
-            self._model.score_into(card, given, truth.tokens)
-            return evaluation_of(card)
+        """Return all the metrics of `fastclf.metrics.evaluate`, computed over the tokens."""
+        scorecard = self._fitted.scorecard()
+        inputs, true_tags = _aligned_sentences(sentences, tags)
+        with limit_threads(self.n_jobs), true_tags.locating_errors():
+            self._model.score_into(scorecard, inputs, true_tags.tokens)
+            return evaluation_of(scorecard)
 
     def score(self, sentences: Any, tags: Any) -> float:
-        """The share of the tokens that get their own tag."""
+        """Return the accuracy: the fraction of the tokens that are tagged correctly."""
         return self.evaluate(sentences, tags).accuracy
 
     @property
@@ -125,7 +151,7 @@ class SequenceTagger(Saveable):
 
     @property
     def transitions_(self) -> Floats:
-        """The weight of each tag, in the rows, being followed by each."""
+        """The weight of the row's tag being followed by the column's tag."""
         return self._model.transitions
 
     @property
@@ -140,27 +166,34 @@ class SequenceTagger(Saveable):
 
     @property
     def n_iter_(self) -> int:
-        """The solver's iterations."""
+        """The number of iterations that the solver ran."""
         return self._model.iterations
 
 
-def _paired(sentences: Any, tags: Any) -> tuple[Sentences, Sentences]:
-    given, truth = Sentences.of(sentences), Sentences.of(tags, "tags")
-    n_tokens, n_tags = np.diff(given.starts), np.diff(truth.starts)
+def _aligned_sentences(sentences: Any, tags: Any) -> tuple[Sentences, Sentences]:
+    """Return the tokens and the tags as `Sentences`, after checking that every token has one tag."""
+    inputs, true_tags = Sentences.of(sentences), Sentences.of(tags, "tags")
+    n_tokens, n_tags = np.diff(inputs.starts), np.diff(true_tags.starts)
     if len(n_tokens) != len(n_tags):
         raise DataError(f"There are {len(n_tokens):,} sentence(s), but {len(n_tags):,} list(s) of tags.")
-    for i in np.flatnonzero(n_tokens != n_tags):
+    is_mismatched = n_tokens != n_tags
+    if is_mismatched.any():
+        i = is_mismatched.argmax()
         raise DataError(f"it has {n_tokens[i]:,} token(s), but {n_tags[i]:,} tag(s).", place=f"sentence {i}")
-    return given, truth
+    return inputs, true_tags
 
 
-def _encoded(tags: Sentences) -> tuple[Array, Integers]:
+def _encode_tags(tags: Sentences) -> tuple[Array, Integers]:
+    """Return the distinct tags, sorted, and each token's index among them."""
     is_text = set(map(type, tags.tokens)) == {str}
-    with tags.placing():
+    with tags.locating_errors():
         vector = Factors(*numbered(tags.tokens)) if is_text else as_vector(tags.tokens, "tags")
         classes, labels = encode_labels(vector, "tags")
     if len(classes) < 2:
         raise DataError(f"The sentences have {len(classes)} distinct tag(s), but a tagger needs two or more.")
     if len(classes) > MAX_TAGS:
-        raise DataError(f"There are {len(classes):,} distinct tags; the limit is {MAX_TAGS:,}. Are they the words?")
+        raise DataError(
+            f"There are {len(classes):,} distinct tags; the limit is {MAX_TAGS:,}. "
+            "Check that the words were not given as the tags."
+        )
     return classes, labels

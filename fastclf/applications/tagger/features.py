@@ -1,6 +1,7 @@
-"""The features of a sentence's tokens.
+"""Extract the features of each token of a sentence: the built-in ones, or those of a user's function.
 
-A saved tagger knows a feature by its name. So a built-in name must keep its meaning, and new features need new names.
+A saved tagger looks a feature up by its name. So a built-in name must keep its meaning, and new features need new
+names.
 """
 
 import math
@@ -21,47 +22,55 @@ from fastclf.errors import DataError, quote
 
 FeatureFunction = Callable[[Sequence[Any], int], Any]
 
-EDGE = "\t"
-"""The word before a sentence and after it. No word folds to this."""
+BOUNDARY = "\t"
+"""The padding word before and after a sentence. No real word equals it, since `fold` strips white space."""
 
 MIN_CONTEXTS = 3
-"""A pair of words, or a word two places away, that is rarer in training would add size and no accuracy."""
+"""How often a pair of words, or a word two positions away, must occur in training to become a feature. Rarer ones
+would make the model larger and no more accurate."""
 
 
 class Features(NamedTuple):
     """The matrix of tokens by features, as the product of two SciPy CSR arrays.
 
-    A *bundle* is features that always come together, such as those of one word. Its weights are added up once,
-    and not at each of its tokens.
+    A *bundle* is a set of features that always occur together, such as those of one word. Its weights are added up
+    once, and not again for each token that has it.
     """
 
     names: list[str]
     tokens: Any
-    """Tokens by bundles. A token has any feature from one bundle at most."""
+    """The matrix of tokens by bundles. No two bundles of one token have a feature in common."""
     bundles: Any
-    """Bundles by features."""
+    """The matrix of bundles by features."""
 
 
 def features_of(
-    sentences: Sentences, function: FeatureFunction | None, fewest: int = 1, numbers_by_position: bool = True
+    sentences: Sentences, function: FeatureFunction | None, min_count: int = 1, numbers_by_position: bool = True
 ) -> Features:
-    """Without `numbers_by_position`, a number in a list of features is the name of one, as in the first release."""
+    """Return the features of every token: those that `function` returns, or the built-in ones if it is None.
+
+    `min_count` is how often a built-in feature for a pair of words, or for a word two positions away, must occur.
+    Without `numbers_by_position`, a number in a list of features is a feature's name, as in the first release.
+    """
     if function is None:
-        return _word_features(sentences, fewest)
-    return _own_features(sentences, function, numbers_by_position)
+        return _word_features(sentences, min_count)
+    return _custom_features(sentences, function, numbers_by_position)
 
 
-def _matrix(columns: Any, sizes: Any, width: int, values: Any = None) -> Any:
+def _csr_from_rows(columns: Any, sizes: Any, width: int, values: Any = None) -> Any:
+    """Return a CSR array whose row i has the next ``sizes[i]`` of the `columns` and `values`, which default to 1."""
     from scipy.sparse import csr_array
 
     starts = np.cumsum(np.r_[0, sizes], dtype=np.int64)
-    layout = np.ones(len(columns)) if values is None else np.array(values), np.array(columns), starts
-    matrix = csr_array(layout, (len(sizes), width), float)
+    data = np.ones(len(columns)) if values is None else np.array(values)
+    matrix = csr_array((data, np.array(columns), starts), shape=(len(sizes), width), dtype=float)
     narrow_indices(matrix)
     return matrix
 
 
 class _Shapes(dict[int, str]):
+    """A table for `str.translate` that gives a word's shape: X for a capital, x for another letter, d for a digit."""
+
     def __missing__(self, code: int) -> str:
         character = chr(code)
         self[code] = (
@@ -70,104 +79,131 @@ class _Shapes(dict[int, str]):
         return self[code]
 
 
-_SHAPES, _REPEATS = _Shapes(), re.compile(r"(.)(?=\1)")
+_SHAPES = _Shapes()
+_REPEATS = re.compile(r"(.)(?=\1)")
 
 
-class _Slot(NamedTuple):
-    """One way to look at a token, such as by the word before it. Each thing that is seen so is a bundle."""
+class _FeatureGroup(NamedTuple):
+    """The features that depend on one thing about a token, such as the word before it.
+
+    Each distinct value of that thing is a bundle.
+    """
 
     bundles: Integers
-    """Each token's, or -1."""
+    """The index of each token's bundle, or -1 if it has none."""
     templates: Mapping[str, Sequence[str | None]]
-    """For each kind of feature, its value in each bundle."""
+    """For each feature template, such as "suffix2", its value in each bundle, or None where it does not apply."""
 
 
-def _slots(sentences: Sentences, fewest: int) -> Iterator[_Slot]:
-    words, own = numbered(sentences.tokens)
-    folded, shapes = list(map(fold, words)), [_REPEATS.sub("", word.translate(_SHAPES)) for word in words]
-    ends = {f"suffix{n}": [word[-n:] if len(word) > n else None for word in folded] for n in range(1, 6)}
-    ends |= {f"prefix{n}": [word[:n] if len(word) > n else None for word in folded] for n in range(1, 5)}
-    spellings = [None if word == plain else word for word, plain in zip(words, folded, strict=True)]
-    yield _Slot(own, {"bias": [""] * len(words), "word": folded, "spelling": spellings, "shape": shapes, **ends})
+def _feature_groups(sentences: Sentences, min_count: int) -> Iterator[_FeatureGroup]:
+    """Yield the built-in features: those of the word itself, of the words around it, and of their shapes."""
+    words, word_indices = numbered(sentences.tokens)
+    folded = list(map(fold, words))
+    shapes = [_REPEATS.sub("", word.translate(_SHAPES)) for word in words]
+    affixes = {f"suffix{n}": [word[-n:] if len(word) > n else None for word in folded] for n in range(1, 6)}
+    affixes |= {f"prefix{n}": [word[:n] if len(word) > n else None for word in folded] for n in range(1, 5)}
+    spellings = [None if word == folded_word else word for word, folded_word in zip(words, folded, strict=True)]
+    yield _FeatureGroup(
+        word_indices, {"bias": [""] * len(words), "word": folded, "spelling": spellings, "shape": shapes, **affixes}
+    )
 
-    places = np.arange(len(own)) + np.repeat(2 * np.arange(1, len(sentences.starts)), np.diff(sentences.starts))
-    spaced = np.full(len(own) + 2 * len(sentences.starts), len(words))  # two edges on either side of a sentence
-    spaced[places] = own
+    # `padded` holds the tokens' word indices, with two BOUNDARY words on either side of each sentence.
+    positions = np.arange(len(word_indices)) + np.repeat(
+        2 * np.arange(1, len(sentences.starts)), np.diff(sentences.starts)
+    )
+    padded = np.full(len(word_indices) + 2 * len(sentences.starts), len(words))
+    padded[positions] = word_indices
 
     def context(
-        by_word: tuple[list[str], Integers], *offsets: int, fewest: int = 1
+        by_word: tuple[list[str], Integers], *offsets: int, min_count: int = 1
     ) -> tuple[Integers, list[list[str]]]:
-        """Each token's bundle, and each bundle's value at each offset."""
-        values, value_of = by_word
-        at = [value_of[spaced[places + offset]] for offset in offsets]
-        found = at[0]
-        for more in at[1:]:
-            found = np.unique(found * len(values) + more, return_inverse=True)[1]
-        is_kept = np.bincount(found) >= fewest
-        examples = example_rows(found, len(is_kept))[is_kept] if len(found) else found
-        parts = [list(map(values.__getitem__, each[examples].tolist())) for each in at]
-        return np.where(is_kept, is_kept.cumsum() - 1, -1)[found], parts
+        """Return each token's bundle, and each bundle's value at each offset.
 
-    forms = numbered([*folded, EDGE])
+        A bundle is a distinct combination of the values at these offsets from a token. `by_word` holds the distinct
+        values, and each word's index among them. A combination that is rarer than `min_count` gets no bundle.
+        """
+        values, value_of = by_word
+        by_offset = [value_of[padded[positions + offset]] for offset in offsets]
+        combinations = by_offset[0]
+        for next_values in by_offset[1:]:
+            combinations = np.unique(combinations * len(values) + next_values, return_inverse=True)[1]
+        is_kept = np.bincount(combinations) >= min_count
+        examples = example_rows(combinations, len(is_kept))[is_kept] if len(combinations) else combinations
+        parts = [list(map(values.__getitem__, indices[examples].tolist())) for indices in by_offset]
+        return np.where(is_kept, is_kept.cumsum() - 1, -1)[combinations], parts
+
+    forms = numbered([*folded, BOUNDARY])
     for offset in (-1, 1):
-        bundles, [near] = context(forms, offset)
-        yield _Slot(bundles, {f"word{offset:+}": near, f"suffix3{offset:+}": [word[-3:] for word in near]})
-        bundles, [far] = context(forms, 2 * offset, fewest=fewest)
-        yield _Slot(bundles, {f"word{2 * offset:+}": far})
-        bundles, pair = context(forms, *sorted([0, offset]), fewest=fewest)
-        yield _Slot(bundles, {f"words{offset:+}": _joined(pair)})
-    bundles, around = context(numbered([*shapes, EDGE]), -1, 0, 1)
-    yield _Slot(bundles, {"shapes-1": _joined(around[:2]), "shapes+1": _joined(around[1:]), "shapes": _joined(around)})
+        bundles, [adjacent] = context(forms, offset)
+        yield _FeatureGroup(
+            bundles, {f"word{offset:+}": adjacent, f"suffix3{offset:+}": [word[-3:] for word in adjacent]}
+        )
+        bundles, [two_away] = context(forms, 2 * offset, min_count=min_count)
+        yield _FeatureGroup(bundles, {f"word{2 * offset:+}": two_away})
+        bundles, pair = context(forms, *sorted([0, offset]), min_count=min_count)
+        yield _FeatureGroup(bundles, {f"words{offset:+}": _joined(pair)})
+    bundles, around = context(numbered([*shapes, BOUNDARY]), -1, 0, 1)
+    yield _FeatureGroup(
+        bundles, {"shapes-1": _joined(around[:2]), "shapes+1": _joined(around[1:]), "shapes": _joined(around)}
+    )
 
 
 def _joined(parts: Sequence[Sequence[str]]) -> list[str]:
     return list(map(" ".join, zip(*parts, strict=True)))
 
 
-def _present(rows: Integers) -> tuple[Integers, Integers]:
-    """The entries that are not -1, and how many each row has."""
+def _valid_entries(rows: Integers) -> tuple[Integers, Integers]:
+    """Return the entries that are not -1, and how many of them each row has."""
     return rows[rows >= 0], np.count_nonzero(rows >= 0, axis=1)
 
 
-def _word_features(sentences: Sentences, fewest: int) -> Features:
+def _word_features(sentences: Sentences, min_count: int) -> Features:
+    """Return the built-in features, each named "template=value"."""
     if set(map(type, sentences.tokens)) - {str}:
         for i, token in enumerate(sentences.tokens):
             if not isinstance(token, str):
                 problem = f"{quote(token)} is not a string. For other tokens, pass a function as features."
-                raise DataError(problem, place=sentences.place(i))
-    names, by_slot, members, n_bundles = list[str](), [], [], 0
-    for bundles, templates in _slots(sentences, fewest):
+                raise DataError(problem, place=sentences.location(i))
+    names: list[str] = []
+    token_bundles = []
+    bundle_features = []
+    n_bundles = 0
+    for bundles, templates in _feature_groups(sentences, min_count):
         by_template = []
         for template, values in templates.items():
             distinct, indices = numbered([None, *values])
             by_template.append(np.where(indices[1:], len(names) + indices[1:] - 1, -1))
             names += map(f"{template}=".__add__, distinct[1:])
-        members.append(_present(np.column_stack(by_template)))
-        by_slot.append(np.where(bundles < 0, -1, n_bundles + bundles))
+        bundle_features.append(_valid_entries(np.column_stack(by_template)))
+        token_bundles.append(np.where(bundles < 0, -1, n_bundles + bundles))
         n_bundles += len(by_template[0])
-    tokens = _matrix(*_present(np.array(by_slot, np.int32).T), n_bundles)
-    columns, sizes = map(np.concatenate, zip(*members, strict=True))
-    return Features(names, tokens, _matrix(columns, sizes, len(names)))
+    tokens = _csr_from_rows(*_valid_entries(np.array(token_bundles, np.int32).T), n_bundles)
+    columns, sizes = map(np.concatenate, zip(*bundle_features, strict=True))
+    return Features(names, tokens, _csr_from_rows(columns, sizes, len(names)))
 
 
-def _own_features(sentences: Sentences, function: FeatureFunction, numbers_by_position: bool) -> Features:
-    """Each feature is a bundle of its own."""
-    known, columns, values, sizes = dict[str, int](), array("q"), array("d"), list[int]()
+def _custom_features(sentences: Sentences, function: FeatureFunction, numbers_by_position: bool) -> Features:
+    """Return the features that a user's function gives. Each feature is a bundle of its own."""
+    column_of: dict[str, int] = {}
+    columns = array("q")
+    values = array("d")
+    sizes: list[int] = []
     for sentence in sentences.split(sentences.tokens):
         for i in range(len(sentence)):
             given = function(sentence, i)
             try:
-                found = _named_values(given, numbers_by_position)
+                token_features = _named_values(given, numbers_by_position)
             except DataError as error:
-                raise error.at(sentences.place(len(sizes))) from None
-            columns.extend([known.setdefault(name, len(known)) for name in found])
-            values.extend(found.values())
-            sizes.append(len(found))
-    identity = _matrix(np.arange(len(known)), np.ones(len(known), int), len(known))
-    return Features(list(known), _matrix(columns, sizes, len(known), values), identity)
+                raise error.at(sentences.location(len(sizes))) from None
+            columns.extend([column_of.setdefault(name, len(column_of)) for name in token_features])
+            values.extend(token_features.values())
+            sizes.append(len(token_features))
+    identity = _csr_from_rows(np.arange(len(column_of)), np.ones(len(column_of), int), len(column_of))
+    return Features(list(column_of), _csr_from_rows(columns, sizes, len(column_of), values), identity)
 
 
 def _named_values(given: Any, numbers_by_position: bool) -> dict[str, float]:
+    """Convert what a user's function returned for one token to a dict from feature name to non-zero value."""
     if isinstance(given, str) or not isinstance(given, Iterable):
         raise DataError(f"features gave {quote(given)}, where a list of names or a dict is expected.")
     if not isinstance(given, Mapping):

@@ -1,4 +1,4 @@
-"""Fit the weights: minimise Σ -log p(tags | sentence) + ‖w‖² / 2C, by L-BFGS.
+"""Fit the weights of a conditional random field: minimise Σ -log p(tags | sentence) + ‖w‖² / 2C, by L-BFGS.
 
 A feature has a weight only for the tags that it was seen with. Most are seen with one or two.
 """
@@ -13,17 +13,19 @@ from fastclf.kernels.chains import MAX_TRANSITION_WEIGHT, Groups, forward_backwa
 from fastclf.kernels.sparse import Transposed, sparse_product
 from fastclf.models.lbfgs import History, backtrack, dot
 
-HISTORY = 6
-"""Steps that L-BFGS remembers."""
+HISTORY_LENGTH = 6
+"""How many past steps L-BFGS remembers."""
 
 TYPICAL_VARIANCE = 0.02
-"""A typical p (1 - p) of a token's own tag."""
+"""A typical value of p (1 - p), where p is the probability of a token's true tag."""
 
-WINDOW = 5
-"""Iterations over which progress is judged."""
+CONVERGENCE_WINDOW = 5
+"""The number of iterations over which the decrease of the objective is measured."""
 
 
 class Point(NamedTuple):
+    """A vector of weights, with the objective's value and gradient there."""
+
     coefs: Floats
     """The weights of the transitions, and then those of the features."""
     value: float
@@ -31,49 +33,63 @@ class Point(NamedTuple):
 
 
 class Likelihood:
-    """The objective. It keeps its arrays between calls."""
+    """The objective: the penalised negative log-likelihood. It reuses its scratch buffers between calls."""
 
     def __init__(self, features: Features, starts: Integers, tags: Integers, n_tags: int, C: float) -> None:
-        self.n_tags, self._C, self._groups = n_tags, C, Groups.of(starts)
-        self._features, self._transposed = features, list(map(Transposed.of, (features.tokens, features.bundles)))
-        self._by_feature, self._by_bundle = (np.zeros((n, n_tags)) for n in features.bundles.shape[::-1])
-        self._by_token, self._dense_weights = np.zeros((len(tags), n_tags)), np.zeros_like(self._by_feature)
+        self.n_tags = n_tags
+        self._C = C
+        self._groups = Groups.of(starts)
+        self._features = features
+        self._transposed = [Transposed.of(features.tokens), Transposed.of(features.bundles)]
+        n_bundles, n_features = features.bundles.shape
+        self._by_feature = np.zeros((n_features, n_tags))
+        self._by_bundle = np.zeros((n_bundles, n_tags))
+        self._by_token = np.zeros((len(tags), n_tags))
+        self._dense_weights = np.zeros_like(self._by_feature)
 
         self._by_token[np.arange(len(tags)), tags] = 1
         squares = self._totals(self._by_token, power=2)
         self.weight_indices = np.flatnonzero(squares)
-        """Of the weights, in the matrix of features by tags."""
-        follows = np.setdiff1d(np.arange(len(tags)), starts, assume_unique=True)
-        transitions = np.bincount(tags[follows - 1] * n_tags + tags[follows], minlength=n_tags**2)
-        of_transitions = _approximate_diagonal(transitions.reshape(n_tags, -1)).ravel()
-        self.hessian_diagonal = np.r_[of_transitions, _approximate_diagonal(squares).take(self.weight_indices)] + 1 / C
-        self.observed = np.r_[
-            transitions, self._totals(self._by_token).take(self.weight_indices)
-        ]  # overwrites `squares`
+        """The flat index of each weight in the matrix of features by tags."""
+        non_initial = np.setdiff1d(np.arange(len(tags)), starts, assume_unique=True)
+        transition_counts = np.bincount(tags[non_initial - 1] * n_tags + tags[non_initial], minlength=n_tags**2)
+        transition_diagonal = _approximate_diagonal(transition_counts.reshape(n_tags, -1)).ravel()
+        feature_diagonal = _approximate_diagonal(squares).take(self.weight_indices)
+        self.hessian_diagonal = np.r_[transition_diagonal, feature_diagonal] + 1 / C
+        totals = self._totals(self._by_token)  # overwrites `squares`, which is in the same buffer
+        self.observed = np.r_[transition_counts, totals.take(self.weight_indices)]
+        """For each weight, the total of its transition or feature under the true tags."""
 
     def _totals(self, by_token: Floats, power: int = 1) -> Floats:
-        """``totals[feature, tag]``: the sum over the tokens, each times a power of its value of the feature."""
+        """Return ``totals[feature, tag]``: the sum over tokens of ``by_token[token, tag] * feature value ** power``.
+
+        The result is a scratch buffer, which the next call overwrites.
+        """
         tokens, bundles = self._transposed
         return bundles.times(tokens.times(by_token, self._by_bundle, power), self._by_feature, power)
 
     def at(self, weights: Floats) -> Point:
+        """Evaluate the objective and its gradient. The value is infinite if a transition weight is out of range."""
         transitions = weights[: self.n_tags**2].reshape(self.n_tags, -1)
         if not np.abs(transitions).max() <= MAX_TRANSITION_WEIGHT:
             return Point(weights, np.inf, weights)
         self._dense_weights.put(self.weight_indices, weights[transitions.size :])
         sparse_product(self._features.bundles, self._dense_weights, self._by_bundle)
         sparse_product(self._features.tokens, self._by_bundle, self._by_token)
-        log_sum, pairs = forward_backward(self._by_token, transitions, self._groups)
-        expected = np.concatenate([pairs.ravel(), self._totals(self._by_token).take(self.weight_indices)])
-        value = log_sum - dot(weights, self.observed) + dot(weights, weights) / 2 / self._C
+        log_partition, expected_transitions = forward_backward(self._by_token, transitions, self._groups)
+        expected = np.concatenate(
+            [expected_transitions.ravel(), self._totals(self._by_token).take(self.weight_indices)]
+        )
+        value = log_partition - dot(weights, self.observed) + dot(weights, weights) / 2 / self._C
         return Point(weights, value, expected - self.observed + weights / self._C)
 
 
 def _approximate_diagonal(counts: Array) -> Floats:
-    """Estimate the Hessian's diagonal, from ``counts[feature, tag]``, which span five orders of magnitude.
+    """Estimate the Hessian's diagonal from ``counts[feature, tag]``, which span five orders of magnitude.
 
-    A tag is weighed wherever its feature occurs, and not only where it is right: hence the geometric mean of the
-    two counts. This takes about half the steps of the pair's count alone, and the measured diagonal does worse still.
+    A weight affects the likelihood wherever its feature occurs, and not only where its tag is the true one. So the
+    estimate uses the geometric mean of the pair's count and the feature's count. L-BFGS then takes about half as many
+    steps as with the pair's count alone, and the measured diagonal does worse still.
     """
     return TYPICAL_VARIANCE * np.sqrt(counts * counts.sum(axis=1, keepdims=True))
 
@@ -85,18 +101,18 @@ class Solution(NamedTuple):
 
 
 def minimise(objective: Likelihood, tol: float, max_iter: int) -> Solution:
-    """Run L-BFGS until WINDOW iterations lower the objective by less than the fraction `tol`."""
+    """Run L-BFGS until CONVERGENCE_WINDOW iterations lower the objective by less than the fraction `tol`."""
     point = objective.at(np.zeros(len(objective.observed)))
-    history = History(HISTORY)
+    history = History(HISTORY_LENGTH)
     values = [point.value]
-    while len(values) <= WINDOW or values[-1 - WINDOW] - point.value > tol * point.value:
+    while len(values) <= CONVERGENCE_WINDOW or values[-1 - CONVERGENCE_WINDOW] - point.value > tol * point.value:
         if len(values) > max_iter:
             return Solution(point, max_iter, has_converged=False)
         step = history.step(point.gradient, lambda vector: vector / objective.hessian_diagonal, rescale=True)
         if not history:  # nothing has shown the right size of a step yet
             step /= max(1, np.abs(step).max())
-        trial = _lower_point(objective, point, step)
-        if trial is None:  # what is left to gain is lost in rounding
+        trial = _line_search(objective, point, step)
+        if trial is None:  # any further decrease is smaller than the rounding error
             break
         history.add(point, trial)
         point = trial
@@ -104,7 +120,8 @@ def minimise(objective: Likelihood, tol: float, max_iter: int) -> Solution:
     return Solution(point, len(values) - 1, has_converged=True)
 
 
-def _lower_point(objective: Likelihood, point: Point, step: Floats) -> Point | None:
+def _line_search(objective: Likelihood, point: Point, step: Floats) -> Point | None:
+    """Backtrack along the step, and return a point with a lower objective, or None if there is none."""
     slope = dot(point.gradient, step)
     if slope >= 0:
         return None

@@ -1,4 +1,4 @@
-"""A fitted tagger."""
+"""A fitted sequence tagger: the weights of a linear-chain conditional random field, and prediction with them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -21,9 +21,10 @@ from fastclf.metrics.scorecard import Scorecard
 from fastclf.models.base import Model, expect, expect_array, expect_indices, expect_strings
 
 BLOCK_SCORES = 1 << 22
-"""Tokens times tags that are scored at once."""
+"""About how many scores, one for each token and tag, are computed at once."""
 
-LISTED = 5
+N_LISTED_FEATURES = 5
+"""How many of each tag's strongest features the summary lists."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,17 +32,18 @@ class Tagger(Model):
     applies_to = "sentences"
 
     function: FeatureFunction | None
-    """None for the built-in features."""
+    """The user's feature function, or None for the built-in features."""
     names: list[str]
-    """Of the features."""
+    """The name of each feature."""
     transitions: Floats
-    """``transitions[tag, next tag]``"""
+    """The weight of each pair of consecutive tags, as ``transitions[tag, next tag]``."""
     weight_indices: Integers
+    """The flat index of each weight in the matrix of features by tags, in ascending order."""
     weights: Floats
-    """At those weight_indices, which ascend, in the matrix of features by tags."""
     iterations: int
     numbers_by_position: bool = False
-    """How `function`'s numbers are read. A tagger pickled by the first release took them for names."""
+    """Whether a number in a list from `function` is the value of a feature that is named after its position. A tagger
+    pickled by the first release took the number itself for a feature's name."""
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -49,29 +51,34 @@ class Tagger(Model):
 
     @cached_property
     def matrix(self) -> Any:
-        """Features by tags, with an empty last row for any feature that is unknown."""
+        """The sparse weights, features by tags, with an empty last row for any unknown feature."""
         n_tags = len(self.transitions)
         return csr_array((self.weights, np.divmod(self.weight_indices, n_tags)), (len(self.names) + 1, n_tags))
 
     def knows(self, word: str) -> bool:
+        """Return whether the word was seen in training, ignoring case."""
         return f"word={fold(word)}" in self._positions
 
     def _scores(self, sentences: Sentences) -> Iterator[tuple[Floats, Groups]]:
-        """``scores[token, tag]``, for some sentences at a time."""
+        """Yield ``scores[token, tag]`` and the sentences' `Groups`, for one block of sentences at a time."""
         cuts = np.flatnonzero(np.diff(sentences.starts[:-1] * len(self.transitions) // BLOCK_SCORES, prepend=-1))
         for first, stop in pairwise([*cuts.tolist(), len(sentences.starts) - 1]):
             part = sentences.part(first, stop)
             names, tokens, bundles = features_of(part, self.function, numbers_by_position=self.numbers_by_position)
-            known = np.fromiter(map(self._positions.get, names, repeat(len(self.names))), np.intp, len(names))
-            yield sparse_product(tokens, sparse_product(bundles, self.matrix[known].toarray())), Groups.of(part.starts)
+            rows = np.fromiter(map(self._positions.get, names, repeat(len(self.names))), np.intp, len(names))
+            # Add up the weights of each bundle of features, and then the bundles of each token.
+            yield sparse_product(tokens, sparse_product(bundles, self.matrix[rows].toarray())), Groups.of(part.starts)
 
     def tags(self, sentences: Sentences) -> Integers:
-        """Each token's, in its sentence's most probable labelling."""
+        """Return the index of each token's tag in the most probable labelling of its sentence."""
         parts = [viterbi(scores, self.transitions, groups) for scores, groups in self._scores(sentences)]
         return np.concatenate([np.empty(0, np.int32), *parts])
 
     def tags_and_marginals(self, sentences: Sentences) -> tuple[Integers, Floats]:
-        tags, marginals = list[Integers]([np.empty(0, np.int32)]), [self.transitions[:0]]
+        """Return the result of `tags`, and the marginal probabilities as ``marginals[token, tag]``."""
+        # Each list starts with an empty array, so that it can be concatenated even if there are no sentences.
+        tags: list[Integers] = [np.empty(0, np.int32)]
+        marginals = [self.transitions[:0]]
         for scores, groups in self._scores(sentences):
             tags.append(viterbi(scores, self.transitions, groups))
             forward_backward(scores, self.transitions, groups)
@@ -79,17 +86,20 @@ class Tagger(Model):
         return np.concatenate(tags), np.concatenate(marginals)
 
     def score_into(self, card: Scorecard, sentences: Sentences, truth: list[Any]) -> None:
+        """Tag the sentences, and add the predictions and the true tags to a scorecard."""
         tags, marginals = self.tags_and_marginals(sentences)
         if len(tags):
             card.add(truth, marginals, chosen=tags)
 
     def summary(self, schema: Schema, classes: Array) -> Summary:
-        tags, by_tag, rows = classes.tolist(), self.matrix.tocsc(), []
+        tags = classes.tolist()
+        by_tag = self.matrix.tocsc()
+        rows = []
         for k, (start, stop) in enumerate(pairwise(by_tag.indptr)):
-            strongest = by_tag.indices[start:stop][np.argsort(-by_tag.data[start:stop], kind="stable")[:LISTED]]
-            rows.append(
-                [str(tags[k]), str(tags[self.transitions[k].argmax()]), ", ".join(self.names[j] for j in strongest)]
-            )
+            order = np.argsort(-by_tag.data[start:stop], kind="stable")
+            strongest = by_tag.indices[start:stop][order[:N_LISTED_FEATURES]]
+            next_tag = tags[self.transitions[k].argmax()]
+            rows.append([str(tags[k]), str(next_tag), ", ".join(self.names[j] for j in strongest)])
         facts = {"features": len(self.names), "weights": len(self.weights), "iterations": self.iterations}
         return Summary("Sequence tagger", [Section("", ["tag", "leads to", "strongest features"], rows)], facts)
 
@@ -104,5 +114,5 @@ class Tagger(Model):
 
 
 def evaluation_of(card: Scorecard) -> Any:
-    """Of tokens that `Tagger.score_into` has added."""
+    """Return the evaluation of the tokens that `Tagger.score_into` has added to a scorecard."""
     return replace(card.result(), unit="tokens")

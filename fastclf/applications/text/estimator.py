@@ -25,35 +25,41 @@ from fastclf.kernels.words import words_of
 class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turn documents into a SciPy sparse matrix, with a column for each term.
 
-    A word is a run of letters, digits and combining marks, normalised (NFKC) and case-folded. A gap is an empty
-    document.
+    A word is a run of letters, digits and combining marks, normalised (NFKC) and case-folded. A term is a word or an
+    n-gram of words. A missing value is treated as an empty document.
 
     Parameters
     ----------
     vocabulary : list or dict, optional
-        The terms in the order of their columns, or each term's column. By default they are learned, and sorted.
+        The terms in the order of their columns, or a dict from term to column. By default the terms are learned from
+        the documents, and sorted.
     binary : bool, default=False
-        Whether to give 1 for a term that is present, and not its count.
+        Whether to give 1 for a term that is present, instead of its count.
     tfidf : bool, default=False
-        Whether to multiply by ``ln((1 + documents) / (1 + documents with the term)) + 1``, and then scale each
-        row to length 1.
+        Whether to multiply by the inverse document frequency, and then scale each row to Euclidean length 1. That
+        frequency is ``ln((1 + documents) / (1 + documents with the term)) + 1``.
     unk : bool, default=False
-        Whether a last column, ``<unk>``, counts the terms outside the vocabulary. If that column is empty in
-        training, it tilts naive Bayes towards the smaller class; so use it with `min_df` or a given vocabulary.
+        Whether a last column, ``<unk>``, counts the out-of-vocabulary terms. If that column is all zero in
+        training, it biases naive Bayes towards the smaller class; so use it with `min_df` or a given vocabulary.
     stop_words : list or "english", optional
-        They are removed first, and so are in no n-gram and not in ``<unk>``. "english" is scikit-learn's list.
+        Words to ignore. They are removed first, and so are in no n-gram and not in ``<unk>``. "english" is
+        scikit-learn's list.
     ngram_range : (int, int), default=(1, 1)
-        The fewest and the most words in a term.
+        The minimum and maximum number of words in a term.
     min_df, max_df : int or float, default=1 and 1.0
-        Learn the terms that are in at least, and at most, so many documents. A float is a share of them.
+        Learn only the terms whose document frequency is in this range. An int is a number of documents, and a float
+        is a fraction of them.
     max_features : int, optional
-        Learn only so many terms: the most frequent and, among equals, the first in sorted order.
+        Learn only this many terms, the most frequent. Ties go to the first in sorted order.
     n_jobs : int, optional
         The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
-    vocabulary_, idf_
+    vocabulary_ : dict
+        The column index of each term.
+    idf_ : array of shape (terms,)
+        The inverse document frequency of each term. It is set only with ``tfidf=True``.
 
     Examples
     --------
@@ -97,31 +103,37 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
             return self._keep(bag.with_idf(bag.counts(corpus)) if self.tfidf else bag)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """`fit` and `transform`, with one reading of the documents."""
+        """Learn the vocabulary and return the documents' matrix, reading the documents only once."""
         with limit_threads(self.n_jobs):
             bag, corpus = self._learn(_documents(X))
             counts = bag.counts(corpus)
             return self._keep(bag.with_idf(counts) if self.tfidf else bag)._model.weighted(counts)
 
     def transform(self, X: Any) -> Any:
-        """A CSR matrix with a row for each document. Given a vocabulary and no `tfidf`, it needs no fit."""
+        """Return a CSR matrix with a row for each document. A given vocabulary without `tfidf` needs no fit."""
         needs_no_fit = "fitted_" not in vars(self) and self.vocabulary is not None and not self.tfidf
         with limit_threads(self.n_jobs):
-            bag = (self.fit([]) if needs_no_fit else self)._model
+            if needs_no_fit:
+                self.fit([])
+            bag = self._model
             return bag.weighted(bag.counts(bag.read(_documents(X))))
 
     def _learn(self, documents: list[str]) -> tuple[Vocabulary, Corpus]:
+        """Return the vocabulary, without IDF weights, and the tokenised documents."""
         switch("tfidf", self.tfidf)
-        bag = Vocabulary([], self._stop_words(), *self._lengths(), switch("binary", self.binary))
+        bag = Vocabulary([], self._stop_words(), *self._ngram_lengths(), switch("binary", self.binary))
         corpus = bag.read(documents)
         terms = self._cutoffs(len(documents)).vocabulary(corpus) if self.vocabulary is None else self._given_terms(bag)
-        return replace(bag, terms=terms + [UNKNOWN] * (switch("unk", self.unk) and UNKNOWN not in terms)), corpus
+        if switch("unk", self.unk) and UNKNOWN not in terms:
+            terms = [*terms, UNKNOWN]
+        return replace(bag, terms=terms), corpus
 
-    def _lengths(self) -> tuple[int, int]:
+    def _ngram_lengths(self) -> tuple[int, int]:
         if np.shape(self.ngram_range) != (2,):
             raise ParameterError(f"ngram_range must be a pair such as (1, 2), not {quote(self.ngram_range)}.")
-        shortest = count("The first of ngram_range", self.ngram_range[0])
-        if (longest := count("The second of ngram_range", self.ngram_range[1], shortest)) > MAX_NGRAM_LENGTH:
+        shortest = count("The start of ngram_range", self.ngram_range[0])
+        longest = count("The end of ngram_range", self.ngram_range[1], shortest)
+        if longest > MAX_NGRAM_LENGTH:
             raise ParameterError(f"ngram_range goes up to {longest:,}; the limit is {MAX_NGRAM_LENGTH}.")
         return shortest, longest
 
@@ -131,24 +143,27 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
             from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
             given = ENGLISH_STOP_WORDS
-        return sorted({word for entry in _strings(given, "stop_words") for word in words_of(entry)})
+        return sorted({word for entry in _as_strings(given, "stop_words") for word in words_of(entry)})
 
     def _cutoffs(self, n_documents: int) -> Cutoffs:
-        fewest, most = (
+        min_documents, max_documents = (
             count(name, value, 0) if isinstance(value, Integral) else round(share(name, value) * n_documents, 6)
             for name, value in (("min_df", self.min_df), ("max_df", self.max_df))
         )
-        return Cutoffs(fewest, most, None if self.max_features is None else count("max_features", self.max_features))
+        max_terms = None if self.max_features is None else count("max_features", self.max_features)
+        return Cutoffs(min_documents, max_documents, max_terms)
 
     def _given_terms(self, bag: Vocabulary) -> list[str]:
-        given = _strings(self.vocabulary, "vocabulary")
+        """Validate the `vocabulary` parameter, and return its terms in column order, normalised as documents are."""
+        given = _as_strings(self.vocabulary, "vocabulary")
         if isinstance(self.vocabulary, Mapping):
             if set(self.vocabulary.values()) != set(range(len(given))):
                 raise ParameterError("vocabulary must give each term a column of its own, counted from 0.")
             given.sort(key=self.vocabulary.__getitem__)
         terms = [entry if entry == UNKNOWN else " ".join(words_of(entry)) for entry in given]
         for entry, term in zip(given, terms, strict=True):
-            if not bag.shortest <= (n_words := len(term.split())) <= bag.longest and term != UNKNOWN:
+            n_words = len(term.split())
+            if not bag.shortest <= n_words <= bag.longest and term != UNKNOWN:
                 raise ParameterError(
                     f"vocabulary has {quote(entry)}, which is {n_words} words and so can never be found "
                     f"with ngram_range=({bag.shortest}, {bag.longest})."
@@ -164,18 +179,18 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
 
     @property
     def vocabulary_(self) -> dict[str, int]:
-        """Each term's column."""
+        """The column index of each term."""
         return self._model.vocabulary
 
     @property
     def idf_(self) -> Floats:
-        """Each column's factor under `tfidf`."""
+        """The inverse document frequency of each term, with ``tfidf=True``."""
         if self._model.idf is None:
             raise AttributeError("idf_ is set only with tfidf=True.")
         return self._model.idf
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """The term of each column."""
+        """Return the term of each column."""
         return np.array(self._model.terms, object)
 
     def __sklearn_tags__(self) -> Any:
@@ -184,12 +199,13 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
         return tags
 
 
-def _strings(given: Any, argument: str) -> list[str]:
-    """A set has no order of its own, and is sorted."""
+def _as_strings(given: Any, argument: str) -> list[str]:
+    """Return a parameter as a list of strings, or raise. A set has no order of its own, so it is sorted."""
     entries: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [None]
     if not all(isinstance(entry, str) for entry in entries):
         raise ParameterError(f"{argument} must be a list of strings.")
-    return (sorted if isinstance(given, Set) else list)(map(str, entries))
+    strings = list(map(str, entries))
+    return sorted(strings) if isinstance(given, Set) else strings
 
 
 def _documents(X: Any) -> list[str]:
