@@ -1,1 +1,1 @@
-"""From what a user passes to what a kernel reads: `Schema` and `Table`."""
+"""Turn the tables that users pass into the arrays that kernels read. Start at `Schema` and `Table`."""

@@ -1,4 +1,8 @@
-"""One column as training saw it: its name, its type, its levels and its parse rules."""
+"""The description of one training column: its name, its type, its levels and its parse rules.
+
+A level is one of the distinct values of a categorical column. A marker is a cell, such as "NA", that stands for a
+missing value.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -22,19 +26,21 @@ _CODE_LIKE_NUMBER = re.compile(r"\s*[+-]?(0[0-9]|[0-9.]+[eE][0-9])")
 
 @dataclass(frozen=True)
 class Column(PicklesFieldsOnly):
+    """One column of a `Schema`."""
+
     name: str
     type: ColumnType
     levels: tuple[Level, ...] = ()
-    """A category's values in training, sorted. ``levels[i]`` has the code ``FIRST_LEVEL + i``.
+    """The sorted levels that training saw, or the words of a text column.
 
-    Those of a text are its words.
+    In a categorical column, ``levels[i]`` has the code ``FIRST_LEVEL + i``.
     """
     rules: ParseRules = field(default=NO_RULES, compare=False)
-    """How its text is read. Two columns that were only written differently are equal."""
+    """How its text is parsed. Equality ignores the rules, so columns that differ only in formatting are equal."""
 
     @property
     def value_type(self) -> ColumnType:
-        """The type as which its text is parsed."""
+        """The type that its cells are parsed as. A categorical column may have parsed numbers or dates as levels."""
         return self.type if self.rules.value_type is None else ColumnType(self.rules.value_type)
 
     def with_rules(self, rules: ParseRules) -> "Column":
@@ -42,10 +48,12 @@ class Column(PicklesFieldsOnly):
 
     @cached_property
     def vocabulary(self) -> Mapping[Level, int]:
+        """The index in `levels` of each level or word."""
         return {word: j for j, word in enumerate(self.levels)}
 
     @property
     def n_codes(self) -> int:
+        """The number of category codes, including those for unseen and missing values."""
         return FIRST_LEVEL + len(self.levels)
 
     @cached_property
@@ -59,7 +67,7 @@ class Column(PicklesFieldsOnly):
         return Lookup(self.levels)
 
     def code(self, value: Level | None, markers: Collection[str] | None = None) -> int:
-        """Return the code of a value. `markers` replaces the column's own."""
+        """Return the category code of a value. If `markers` is given, it replaces the column's own markers."""
         if (position := self.vocabulary.get(value)) is not None:  # type: ignore[arg-type]
             return FIRST_LEVEL + position
         if value is None or is_marker(value, self.markers if markers is None else markers):
@@ -73,35 +81,44 @@ class Column(PicklesFieldsOnly):
         """Tell whether a cell that loosely matches a level cannot be a different value."""
         if isinstance(level, str):
             return cell.strip() == level.strip() or not self._lookup.distinguishes_case
-        # A training file that wrote 42 did not write 042. A typed 42 may have lost its zeros on the way.
+        # If training read the text "42", then "042" is a different code. If training was given the number 42, its
+        # leading zeros may have been lost before fastclf saw it, so "042" matches.
         return not (self.rules.from_text and _CODE_LIKE_NUMBER.match(cell))
 
     def value(self, encoded: Any) -> Level | None:
-        """What a code or a number stands for. A date is text."""
+        """Return the value that a category code or an encoded number stands for.
+
+        A date is returned as ISO 8601 text, and a missing value as None.
+        """
         if self.type is ColumnType.CATEGORY:
-            return self.levels[encoded - FIRST_LEVEL] if encoded >= FIRST_LEVEL else None if encoded else "(unseen)"
+            if encoded >= FIRST_LEVEL:
+                return self.levels[encoded - FIRST_LEVEL]
+            return "(unseen)" if encoded == UNSEEN else None
         if np.isnan(encoded):
             return None
         return date_text(encoded) if self.type is ColumnType.DATE else float(str(encoded))
 
 
 def is_marker(value: Level, markers: Collection[str]) -> bool:
-    """Tell whether a category's value stands for a missing one. A typed -999.0 matches the marker "-999"."""
+    """Tell whether a value is a marker of a missing value. The number -999.0 matches the marker "-999"."""
     if isinstance(value, str):
         return value.strip() in markers
     return str(value).removesuffix(".0") in markers
 
 
 def without_markers(factors: Factors, markers: Collection[str]) -> Factors:
-    """Return the column with None in the place of each marker of a missing value."""
+    """Return the column with each marker of a missing value replaced by None."""
     distinct = [None if value is None or is_marker(value, markers) else value for value in factors.distinct]
     return Factors(distinct, factors.indices)
 
 
 def levels_present(factors: Factors) -> tuple[Level, ...]:
-    present = {factors.distinct[i] for i in np.flatnonzero(example_rows(factors.indices, len(factors.distinct)) >= 0)}
+    """Return the sorted levels that occur in at least one row."""
+    is_present = example_rows(factors.indices, len(factors.distinct)) >= 0
+    present = {factors.distinct[i] for i in np.flatnonzero(is_present)}
     return in_order(value for value in present if value is not None)
 
 
 def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:
+    """Sort levels, with numbers and booleans before strings."""
     return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))

@@ -22,10 +22,13 @@ from fastclf.errors import DataError, ParameterError, quote, suggestion
 from fastclf.kernels.interleave import interleave
 from fastclf.kernels.threads import map_blocks
 
-_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+_FLOAT_TYPES = np.dtype(np.float64), np.dtype(np.float32)
 
 MAX_INTERLEAVE_WIDTH = 64
-"""A wider table is cut into blocks of rows as if it were this wide, since each block slices every column in Python."""
+"""A wider table is split into blocks of rows as if it had this many columns.
+
+Each block slices every column in Python, so many small blocks would be slow.
+"""
 
 
 def is_stored_index(name: str) -> bool:
@@ -38,14 +41,15 @@ def is_sparse(X: Rows) -> bool:
     return issparse is not None and issparse(X)
 
 
-def is_block(X: Rows) -> bool:
-    """Whether it can be a table's numbers as it lies."""
-    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and X.flags.c_contiguous
+def is_float_matrix(X: Rows) -> bool:
+    """Tell whether X is a C-ordered float32 or float64 matrix, which can be `Table.numbers` without a copy."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOAT_TYPES and X.flags.c_contiguous
 
 
 def is_dask(X: Rows) -> bool:
-    """Whether it is a Dask data frame or series, or a scan of one."""
-    frame_type, series_type = if_imported("dask.dataframe", "DataFrame"), if_imported("dask.dataframe", "Series")
+    """Tell whether X is a Dask data frame or series, or a `Scan` of one."""
+    frame_type = if_imported("dask.dataframe", "DataFrame")
+    series_type = if_imported("dask.dataframe", "Series")
     if frame_type is None or series_type is None:
         return False
     return isinstance(X.source if type(X) is Scan else X, (frame_type, series_type))
@@ -53,7 +57,7 @@ def is_dask(X: Rows) -> bool:
 
 @dataclass(frozen=True)
 class _Columns:
-    """As much of a data frame as `Frame` needs."""
+    """A dict of columns, with the part of a data frame's interface that `Frame` needs."""
 
     by_name: Mapping[str, Values]
 
@@ -70,7 +74,11 @@ class _Columns:
 
 @dataclass(frozen=True)
 class _PandasColumns:
-    """Narwhals would take longer to look at a column than a fit takes over thousands of its rows."""
+    """A pandas data frame, with the same interface as `_Columns`.
+
+    It bypasses Narwhals where it can, because Narwhals takes longer to inspect a column than a fit takes over thousands
+    of its rows.
+    """
 
     frame: Any
     names: tuple[str, ...]
@@ -91,34 +99,42 @@ class _PandasColumns:
         if isinstance(dtype := series.dtype, np.dtype) and dtype.kind in "iuf":
             return series.to_numpy()
         if dtype.name == "category":
-            levels, codes = [*map(as_level, dtype.categories.tolist())], series.array.codes
-            # A gap has the code -1. `example_rows` would look through every row for one that is only listed.
+            levels = [*map(as_level, dtype.categories.tolist())]
+            codes = series.array.codes
+            # pandas gives a missing value the code -1. None is listed only if it occurs, because `example_rows` would
+            # otherwise search every row for it.
             return Factors([None, *levels], codes + np.int32(1)) if series.hasnans else Factors(levels, codes)
         return nw.from_native(series.rename(name), series_only=True)
 
 
 @dataclass(frozen=True)
 class Frame:
-    """Rows in memory, readable by column."""
+    """An in-memory table from any supported library, read column by column."""
 
     content: Any
-    """A two-dimensional array, a data frame or a SciPy sparse matrix. A data frame may have other columns too."""
+    """A two-dimensional array, a data frame or a SciPy sparse matrix.
+
+    A data frame may also hold columns that are not in `names`. Those are ignored.
+    """
     names: tuple[str, ...] | None = None
+    """The column names, or None if the input had none."""
     options: ReadOptions = NO_OPTIONS
-    """Those of `scan`, for any strings that remain to be parsed."""
+    """The options given to `fastclf.scan`, which apply to any strings that remain to be parsed."""
     parsed: Mapping[str, Column] = field(default_factory=dict)
     """The type and rules of each column whose type has been inferred already, such as one from a file."""
     roles: Mapping[str, Column] = field(default_factory=dict)
-    """The columns that were split off, by the argument that named them: "y", "offset" and so on."""
+    """The columns that were split off from the features, by the argument that named them, such as "y" or "offset"."""
     source_rows: SourceRows | None = None
+    """Where the rows came from, if their source is a file or a Dask data frame."""
     converted: Mapping[int, Values] = field(default_factory=dict)
-    """Values by position, which stand in for those of the content."""
+    """Converted values by column position. They take precedence over those in `content`."""
     native: Any = None
-    """The user's own data frame, if these are all its rows."""
-    _read: dict[int, Values] = field(default_factory=dict, repr=False, compare=False)
+    """The user's own data frame, or None if there was none or this is a subset of its rows."""
+    _values_cache: dict[int, Values] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def of(cls, X: Rows) -> "Frame":
+        """Wrap any in-memory input as a frame."""
         if isinstance(X, Frame):
             return X
         if type(X) is np.ndarray or is_sparse(X):
@@ -150,11 +166,12 @@ class Frame:
 
     @classmethod
     def of_columns(cls, by_name: Mapping[str, Values], **details: Any) -> "Frame":
+        """Wrap a dict of columns. `details` sets other fields of the frame."""
         return cls(_Columns(by_name), tuple(by_name), **details)
 
     @classmethod
     def named(cls, names: Sequence[str], options: ReadOptions = NO_OPTIONS) -> "Frame":
-        """Columns with no rows, among which to look up arguments."""
+        """Return a frame with these columns and no rows, for resolving arguments that name columns."""
         return cls(np.empty((0, len(names))), tuple(names), options)
 
     @classmethod
@@ -162,11 +179,13 @@ class Frame:
         is_pandas = nw.dependencies.is_pandas_dataframe(X)
         names = tuple(map(str, X.columns.tolist() if is_pandas else getattr(X, "column_names", None) or X.columns))
         if len(set(names)) < len(names):
-            raise DataError("appears twice. Rename or drop one.", Counter(names).most_common(1)[0][0])
+            [(duplicate, _)] = Counter(names).most_common(1)
+            raise DataError("appears twice. Rename or drop one.", column=duplicate)
         if is_pandas:
             dtypes = set(X.dtypes)
             if len(dtypes) == 1 and dtypes.pop() in (np.float32, np.float64):
-                return cls(X.to_numpy(), names, native=X)  # usually a view, and far quicker than column by column
+                # This is usually a view, and is far faster than reading column by column.
+                return cls(X.to_numpy(), names, native=X)
             return cls(_PandasColumns(X, names), names, native=X)
         return cls(nw.from_native(X, eager_only=True), names, native=X)
 
@@ -179,11 +198,12 @@ class Frame:
 
     @property
     def all_names(self) -> Sequence[str]:
+        """The column names, or x0, x1, ... if the input had none."""
         return [f"x{position}" for position in range(self.width)] if self.names is None else self.names
 
     @property
     def is_numeric(self) -> bool:
-        """Whether it is one array of numbers."""
+        """Whether the content is a single NumPy array of integers or floats."""
         return isinstance(self.content, np.ndarray) and self.content.dtype.kind in "iuf"
 
     @property
@@ -194,7 +214,7 @@ class Frame:
         return f"x{position}" if self.names is None else self.names[position]
 
     def position(self, column: object, argument: str) -> int:
-        """Where the column is that an argument gives by name or by position."""
+        """Return the position of a column given by name or by position. Errors name `argument`."""
         if isinstance(column, int | np.integer) and not isinstance(column, bool):
             if not -self.width <= column < self.width:
                 raise ParameterError(f"{argument} has position {column}, but X has {self.width} columns.")
@@ -208,14 +228,11 @@ class Frame:
         return position
 
     def select(self, columns: Any, argument: str) -> set[int]:
-        """The positions that an argument gives as names, positions, or a boolean for every column."""
-        chosen = (
-            []
-            if columns is None
-            else list(columns)
-            if np.iterable(columns) and not isinstance(columns, str)
-            else [columns]
-        )
+        """Return the positions of columns given as names, positions or a boolean mask. Errors name `argument`."""
+        if columns is None:
+            return set()
+        is_several = np.iterable(columns) and not isinstance(columns, str)
+        chosen = list(columns) if is_several else [columns]
         if chosen and all(isinstance(column, bool | np.bool_) for column in chosen):
             if len(chosen) != self.width:
                 raise ParameterError(f"{argument} has {len(chosen)} booleans for {self.width} columns.")
@@ -229,11 +246,11 @@ class Frame:
             native=None,
             source_rows=None if self.source_rows is None else self.source_rows[rows],
             converted={position: values[rows] for position, values in self.converted.items()},
-            _read={},
+            _values_cache={},
         )
 
     def with_values(self, converted: Mapping[int, Values]) -> "Frame":
-        """Return the frame with other values in some columns."""
+        """Return the frame with the values of some columns replaced, by position."""
         return replace(self, converted={**self.converted, **converted}) if converted else self
 
     def without(self, names: Collection[str]) -> "Frame":
@@ -246,67 +263,74 @@ class Frame:
             content=self.content[:, kept] if isinstance(self.content, np.ndarray) else self.content,
             names=tuple(map(self.name, kept)),
             converted={new: self.converted[old] for new, old in enumerate(kept) if old in self.converted},
-            _read={},
+            _values_cache={},
         )
 
     def locating(self) -> AbstractContextManager[None]:
-        """Within the block, an error about one of these rows gives its line, if they came from a file."""
+        """Return a context manager that adds the file and line to a `DataError`, if the rows came from a file."""
         rows = self.source_rows
         return nullcontext() if rows is None else locating(rows.name, rows.locate)
 
     def values(self, position: int) -> Values:
+        """Return the values of one column."""
         if position in self.converted:
             return self.converted[position]
         if isinstance(self.content, np.ndarray):
             return self.content[:, position]
-        if position not in self._read:
-            self._read[position] = plain(self.content.get_column(self.name(position)))
-        return self._read[position]
+        if position not in self._values_cache:
+            self._values_cache[position] = plain(self.content.get_column(self.name(position)))
+        return self._values_cache[position]
 
     def _is_in_matrix(self, positions: Sequence[int]) -> bool:
-        """Whether these columns can be read straight from one array of numbers."""
+        """Tell whether these columns can be read directly from a single array of numbers."""
         is_matrix = isinstance(self.content, np.ndarray) and self.content.dtype.kind in "biuf"
         return is_matrix and self.converted.keys().isdisjoint(positions)
 
     def columns(self, positions: Sequence[int]) -> list[Values]:
-        """`values` of several columns. A matrix is read once, not once for each."""
+        """Return the values of several columns. A matrix is read in one pass, not once for each column."""
         matrix = self.content
         if len(positions) < 2 or not self._is_in_matrix(positions):
             return [self.values(position) for position in positions]
         transposed = np.empty((len(positions), len(matrix)), matrix.dtype)
-        map_blocks(
-            lambda rows: np.copyto(transposed[:, rows], matrix[rows].T[list(positions)]), len(matrix), 8 * self.width
-        )
+
+        def transpose(rows: slice) -> None:
+            np.copyto(transposed[:, rows], matrix[rows].T[list(positions)])
+
+        map_blocks(transpose, n_rows=len(matrix), width=8 * self.width)
         return list(transposed)
 
     def are_integers(self, positions: Sequence[int]) -> bool:
-        """Tell whether these columns, which are arrays, all have types without NaN or infinity."""
+        """Tell whether these columns are all arrays of integers or booleans, which cannot hold NaN or infinity."""
         return all(np.asarray(self.values(position)).dtype.kind in "biu" for position in positions)
 
     def numbers(self, positions: Sequence[int]) -> Floats:
-        """Return arrays of numbers or dates as one C-ordered block: float32 if that loses nothing, a copy if needed."""
+        """Return columns of numbers or dates as one C-ordered matrix, which is a copy only if necessary.
+
+        It is float32 if that loses nothing, and float64 otherwise. Dates become days since 1970.
+        """
         if self._is_in_matrix(positions):
             return _chosen_columns(self.content, list(positions))
         columns = [as_days(np.asarray(self.values(position))) for position in positions]
         block = np.empty((len(self), len(columns)), _float_type({column.dtype for column in columns}))
         map_blocks(
             lambda rows: interleave([column[rows] for column in columns], block[rows]),
-            len(block),
-            min(len(columns), MAX_INTERLEAVE_WIDTH),
+            n_rows=len(block),
+            width=min(len(columns), MAX_INTERLEAVE_WIDTH),
         )
         return block
 
 
 def _chosen_columns(matrix: Array, positions: list[int]) -> Floats:
+    """Return columns of a matrix as C-ordered floats, or the matrix itself if it is exactly that already."""
     chosen = slice(None) if positions == list(range(matrix.shape[1])) else positions
-    if isinstance(chosen, slice) and is_block(matrix):
+    if isinstance(chosen, slice) and is_float_matrix(matrix):
         return matrix
     block = np.empty((len(matrix), len(positions)), _float_type([matrix.dtype]))
 
-    def copy(rows: slice) -> None:  # by blocks of rows, so that scattered writes stay in the cache
+    def copy(rows: slice) -> None:  # One block of rows at a time, so that scattered writes stay in the CPU cache.
         block[rows] = matrix[rows, chosen]
 
-    map_blocks(copy, len(block), min(4 * block.shape[1], 512))
+    map_blocks(copy, n_rows=len(block), width=min(4 * block.shape[1], 512))
     return block
 
 
@@ -324,7 +348,7 @@ def _two_dimensional(array: Array) -> Array:
 
 
 def _as_array(X: Rows) -> Array:
-    """Return a list of rows, or another library's array, as an array in which no value has changed."""
+    """Convert a list of rows, or another library's array, to a NumPy array without changing any value."""
     if isinstance(X, np.ma.MaskedArray):
         return np.ma.filled(X.astype(float if X.dtype.kind in "iuf" else object), np.nan)
     try:

@@ -25,10 +25,11 @@ from fastclf.data.values import AS_LEVELS_ADVICE, ONE_VALUE_EXPECTED, ColumnType
 from fastclf.errors import DataError, DataWarning, ParameterError, quote
 from fastclf.kernels.threads import BLOCK_CELLS, parallel_map
 
-_COULD_BE_PARSED = re.compile(r"\s*(\W{0,3}|[A-Z]{3} |[A-Z]{1,2}\$ ?)\d|\s*[A-Za-z]{3,9}\W+\w+\W+\w*\W*\d\d")
-"""How numbers and dates start. Strings of which few start so are a category, and need no closer look."""
+_NUMBER_OR_DATE_START = re.compile(r"\s*(\W{0,3}|[A-Z]{3} |[A-Z]{1,2}\$ ?)\d|\s*[A-Za-z]{3,9}\W+\w+\W+\w*\W*\d\d")
+"""The start of a number or a date. If few of a column's strings match, it is categorical and is not parsed."""
 
-_N_SCREENED = 100
+_MAX_SCREENED = 100
+"""The maximum number of strings that `could_be_parsed` samples from a column."""
 
 
 def infer_columns(
@@ -41,25 +42,27 @@ def infer_columns(
 ) -> tuple[list[Column], Frame]:
     """Return each column without its levels, and the frame with its values converted to those types.
 
-    `ignored` and `flags_as_numbers` hold positions. A boolean column is a category unless it is among the latter.
+    `ignored` and `flags_as_numbers` hold column positions. A boolean column is categorical, unless it is in
+    `flags_as_numbers`, which makes it a number column of 0 and 1.
     """
     requested = requested_types(frame, categorical_features, text_features, all_categorical)
     requested |= dict.fromkeys(ignored, ColumnType.IGNORED)
     if frame.is_numeric and not frame.parsed and frame.options is NO_OPTIONS:
         columns = [Column(frame.name(j), requested.get(j, ColumnType.NUMBER)) for j in range(frame.width)]
-        return columns, frame.with_values(
-            factorized(frame, [j for j in requested if requested[j] is ColumnType.CATEGORY])
-        )
+        categorical = [j for j in requested if requested[j] is ColumnType.CATEGORY]
+        return columns, frame.with_values(factorized(frame, categorical))
 
-    strings = [j for j in range(frame.width) if j not in requested and _are_plain_strings(frame.values(j))]
-    factors = factorized(frame, strings)
-    columns, converted = [], dict[int, Values](factors)
+    string_positions = [j for j in range(frame.width) if j not in requested and _are_plain_strings(frame.values(j))]
+    factors = factorized(frame, string_positions)
+    columns = []
+    converted = dict[int, Values](factors)
     for j in range(frame.width):
         column = _requested_column(frame, j, requested[j]) if j in requested else infer_column(frame, j, factors.get(j))
         if column.rules.unit == BOOLEAN_UNIT and column.type is ColumnType.CATEGORY:
-            is_number = j in flags_as_numbers and j not in requested
-            rules = column.rules if is_number else replace(column.rules, unit=None)
-            column = replace(column, type=ColumnType.NUMBER if is_number else ColumnType.CATEGORY, rules=rules)
+            if j in flags_as_numbers and j not in requested:
+                column = replace(column, type=ColumnType.NUMBER)
+            else:
+                column = column.with_rules(replace(column.rules, unit=None))
         if column.value_type in (ColumnType.NUMBER, ColumnType.DATE):
             converted[j], rules = convert(frame.values(j), column, frame.options)
             column = column.with_rules(rules)
@@ -68,22 +71,22 @@ def infer_columns(
     frame = frame.with_values(converted)
     categories = factorized(frame, [j for j, column in enumerate(columns) if column.type is ColumnType.CATEGORY])
     markers = frame.options.typed_markers
-    return columns, frame.with_values({j: without_markers(own, markers) for j, own in categories.items()})
+    return columns, frame.with_values({j: without_markers(values, markers) for j, values in categories.items()})
 
 
 def with_string_types(frame: Frame) -> Frame:
-    """Fix the types of the columns of strings, so that any subset of the rows is read as all of them are."""
+    """Infer the types of the string columns now, so that every subset of the rows, such as a fold, gets the same."""
     if frame.is_sparse or frame.is_numeric:
         return frame
     parsed = dict(frame.parsed)
     for j, name in enumerate(frame.all_names):
-        with suppress(DataError):  # a fit will raise it, unless it is told how to read the column
+        with suppress(DataError):  # The fit raises the same error later, unless it is given the column's type.
             values = frame.values(j)
             if name not in parsed and (
                 _are_plain_strings(values) or getattr(values, "dtype", None) is np.dtype(object)
             ):
-                kind, rules, _, _ = infer_type(values, name, frame.options)
-                parsed[name] = Column(name, kind or ColumnType.NUMBER, rules=rules)
+                inferred = infer_type(values, name, frame.options)
+                parsed[name] = Column(name, inferred.type or ColumnType.NUMBER, rules=inferred.rules)
     return replace(frame, parsed=parsed)
 
 
@@ -105,38 +108,41 @@ def requested_types(
 
 
 def factorized(frame: Frame, positions: list[int]) -> dict[int, Factors]:
+    """Return the columns at these positions as `Factors`, by position."""
     columns = frame.columns(positions)
     is_large = len(frame) * len(columns) > BLOCK_CELLS
     return dict(zip(positions, parallel_map(factorize, columns) if is_large else map(factorize, columns), strict=True))
 
 
-def _requested_column(frame: Frame, position: int, kind: ColumnType) -> Column:
+def _requested_column(frame: Frame, position: int, column_type: ColumnType) -> Column:
+    """Return a column of the type that the user asked for. A categorical one keeps any rules already inferred."""
     name = frame.name(position)
     parsed = frame.parsed.get(name)
-    if parsed is None or kind is not ColumnType.CATEGORY:
-        return Column(name, kind, rules=frame.options.override(NO_RULES, name, kind))
+    if parsed is None or column_type is not ColumnType.CATEGORY:
+        return Column(name, column_type, rules=frame.options.override(NO_RULES, name, column_type))
     if parsed.type in (ColumnType.NUMBER, ColumnType.DATE) and parsed.rules.from_text:
-        return Column(name, kind, rules=replace(parsed.rules, value_type=parsed.type.value))
-    return Column(name, kind, rules=parsed.rules)
+        return Column(name, column_type, rules=replace(parsed.rules, value_type=parsed.type.value))
+    return Column(name, column_type, rules=parsed.rules)
 
 
 def infer_column(frame: Frame, position: int, factors: Factors | None = None) -> Column:
-    """Return a column of the type that its values have, or that the frame's options force."""
+    """Return the column at a position, with the type that its values have or that the frame's options force."""
     name = frame.name(position)
     if name in frame.parsed:
         return frame.parsed[name]
-    kind, rules, warning, _ = infer_type(frame.values(position), name, frame.options, factors)
-    if warning:
-        warnings.warn(f"column {quote(name)}: {warning}", DataWarning, stacklevel=2)
-    return Column(name, kind or ColumnType.NUMBER, rules=rules)
+    inferred = infer_type(frame.values(position), name, frame.options, factors)
+    if inferred.warning:
+        warnings.warn(f"column {quote(name)}: {inferred.warning}", DataWarning, stacklevel=2)
+    return Column(name, inferred.type or ColumnType.NUMBER, rules=inferred.rules)
 
 
 def infer_type(
     values: Values, name: str, options: ReadOptions, factors: Factors | None = None, may_parse: bool = True
 ) -> Inferred:
-    """Infer the type of values from a source that has types. `factors` are theirs, if those are at hand.
+    """Infer the type of a column from a typed source, such as a data frame or Parquet.
 
-    `may_parse` lets plain strings be numbers, if they are numbers among markers of missing values.
+    `factors` are the same values factorized, if the caller has them already. With `may_parse`, strings that are numbers
+    mixed with markers of missing values, such as "?", make a number column.
     """
     rules = options.override(NO_RULES, name, None)
     if forced := options.forced_type(name):
@@ -154,24 +160,28 @@ def infer_type(
         raise DataError("Complex data not supported: use the real and imaginary parts as columns.", name)
     if values.dtype.kind == "b":
         return Inferred(ColumnType.CATEGORY, replace(rules, unit=BOOLEAN_UNIT))
-    return Inferred(
-        {"M": ColumnType.DATE, **dict.fromkeys("iufm", ColumnType.NUMBER)}.get(values.dtype.kind, ColumnType.CATEGORY),
-        rules,
-    )
+    if values.dtype.kind == "M":
+        return Inferred(ColumnType.DATE, rules)
+    return Inferred(ColumnType.NUMBER if values.dtype.kind in "iufm" else ColumnType.CATEGORY, rules)
 
 
 def _are_plain_strings(values: Values) -> bool:
+    """Tell whether a column holds only strings, and has no categorical dtype."""
     if isinstance(values, np.ndarray):
         return values.dtype.kind in "UT" or (values.dtype.kind == "O" and set(map(type, values.tolist())) == {str})
     return isinstance(values, nw.Series) and values.dtype == nw.String
 
 
 def could_be_parsed(strings: Collection[Any], rules: ParseRules) -> bool:
-    """Screen distinct strings quickly, so that ordinary categories need neither Polars nor its patterns."""
+    """Tell whether at least half of a sample of the distinct strings start like numbers or dates.
+
+    This quick check lets ordinary categorical columns skip importing Polars and running the full parser.
+    """
     markers = rules.markers(ColumnType.NUMBER)
-    spread = islice(strings, 0, None, 1 + len(strings) // _N_SCREENED)
-    screened = [cell for cell in spread if cell.strip() not in markers]
-    return 2 * sum(map(bool, map(_COULD_BE_PARSED.match, screened))) >= max(1, len(screened))
+    evenly_spaced = islice(strings, 0, None, 1 + len(strings) // _MAX_SCREENED)
+    screened = [cell for cell in evenly_spaced if cell.strip() not in markers]
+    n_matches = sum(map(bool, map(_NUMBER_OR_DATE_START.match, screened)))
+    return 2 * n_matches >= max(1, len(screened))
 
 
 def _infer_strings(distinct: Collection[Any], name: str, rules: ParseRules, may_parse: bool) -> Inferred:
@@ -190,7 +200,7 @@ def _infer_strings(distinct: Collection[Any], name: str, rules: ParseRules, may_
 
 
 def _infer_objects(cells: list[Any], name: str, rules: ParseRules, may_parse: bool) -> Inferred:
-    """Infer the type of Python objects, of which any strings may be markers of missing values."""
+    """Infer the type of a column of Python objects, in which any strings may be markers of missing values."""
     present = (cell for cell in reversed(cells) if type(cell) is str or not (is_scalar(cell) and is_missing(cell)))
     examples = {type(cell): cell for cell in present}
     for cell in examples.values():
@@ -199,21 +209,24 @@ def _infer_objects(cells: list[Any], name: str, rules: ParseRules, may_parse: bo
             raise DataError(f"the cell is a {type(cell).__name__}, {ONE_VALUE_EXPECTED} {AS_LEVELS_ADVICE}", name, row)
     if examples and all(isinstance(cell, bool | np.bool_) for cell in examples.values()):
         return Inferred(ColumnType.CATEGORY, replace(rules, unit=BOOLEAN_UNIT))
-    kinds: Mapping[ColumnType, Any] = {_type_of_cell(cell): cell for cell in examples.values()}
+    example_by_type: Mapping[ColumnType, Any] = {_type_of_cell(cell): cell for cell in examples.values()}
     strings = dict.fromkeys(cell for cell in cells if isinstance(cell, str))
-    others = {_type_of_cell(cell) for cell in examples.values() if not isinstance(cell, str)}
-    if strings and not others:
+    non_string_types = {_type_of_cell(cell) for cell in examples.values() if not isinstance(cell, str)}
+    if strings and not non_string_types:
         return _infer_strings(strings, name, rules, may_parse)
-    if strings and others in ({ColumnType.NUMBER}, {ColumnType.DATE}):
-        [kind] = others
-        if all(cell.strip() in rules.markers(kind) for cell in strings):
-            return Inferred(kind, rules)
-        if kind is ColumnType.NUMBER and (inferred := _infer_strings(strings, name, rules, may_parse)).type is kind:
+    if strings and non_string_types in ({ColumnType.NUMBER}, {ColumnType.DATE}):
+        [column_type] = non_string_types
+        if all(cell.strip() in rules.markers(column_type) for cell in strings):
+            return Inferred(column_type, rules)
+        if (
+            column_type is ColumnType.NUMBER
+            and (inferred := _infer_strings(strings, name, rules, may_parse)).type is column_type
+        ):
             return inferred
-    if len(kinds) > 1:
-        found = " and ".join(f"{kind} {quote(cell)}" for kind, cell in sorted(kinds.items()))
+    if len(example_by_type) > 1:
+        found = " and ".join(f"{column_type} {quote(cell)}" for column_type, cell in sorted(example_by_type.items()))
         raise DataError(f"mixes the {found}. Correct it, or name the column in categorical_features.", name)
-    return Inferred(next(iter(kinds), None), rules)
+    return Inferred(next(iter(example_by_type), None), rules)
 
 
 def _type_of_cell(cell: object) -> ColumnType:

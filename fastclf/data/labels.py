@@ -1,4 +1,4 @@
-"""What goes with each row: its label or target, its weight and its offset."""
+"""Validate and encode the values that accompany each row: its label or target, its weight and its offset."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -15,7 +15,7 @@ from fastclf.errors import DataError, ParameterError, listing, quote
 
 
 def as_vector(values: Any, argument: str, n_rows: int | None = None) -> Values:
-    """One value for each row, from a series, an array, a list or a table of one column."""
+    """Return one value per row, from a series, an array, a list or a one-column table. Errors name `argument`."""
     if isinstance(values, Factors):
         return values
     if not isinstance(values, np.ndarray) and (
@@ -27,7 +27,7 @@ def as_vector(values: Any, argument: str, n_rows: int | None = None) -> Values:
     else:
         vector = np.asarray(values)
         if vector.dtype.kind == "U" and isinstance(values, list | tuple) and len(set(map(type, values))) > 1:
-            vector = np.asarray(values, object)  # or a NaN among words would become the word "nan"
+            vector = np.asarray(values, object)  # Otherwise a NaN among strings would become the string "nan".
         if vector.ndim == 2 and vector.shape[1] == 1:
             vector = vector[:, 0]
         if vector.ndim != 1:
@@ -38,7 +38,7 @@ def as_vector(values: Any, argument: str, n_rows: int | None = None) -> Values:
 
 
 def encode_labels(y: Values, argument: str = "y") -> tuple[Array, Integers]:
-    """The sorted classes, in the labels' own type, and each row's index among them."""
+    """Return the sorted classes, in the labels' own dtype, and each row's index among them."""
     factors = factorize(y)
     distinct, indices = factors.distinct, factors.indices
     rows = example_rows(indices, len(distinct))
@@ -54,7 +54,8 @@ def encode_labels(y: Values, argument: str = "y") -> tuple[Array, Integers]:
         examples = y[rows[present]]
     else:
         examples = np.array([distinct[i] for i in present])
-        examples = np.array([distinct[i] for i in present], object) if examples.dtype.kind == "U" else examples
+        if examples.dtype.kind == "U":
+            examples = np.array([distinct[i] for i in present], object)
     if examples.dtype.kind == "O" and len({isinstance(label, str) for label in examples}) > 1:
         raise DataError(f"Unknown label type: {argument} mixes text and numbers ({listing(examples)}).")
     classes, ranks = np.unique(examples, return_inverse=True)
@@ -65,19 +66,21 @@ def encode_labels(y: Values, argument: str = "y") -> tuple[Array, Integers]:
 
 
 def recode_labels(y: Values, known: list[Any], argument: str) -> tuple[list[Any], Integers]:
-    """The known labels followed by any others in `y`, and each row's index among them."""
-    own, indices = encode_labels(y, argument)
-    lookup, labels, places = Lookup(known), list(known), []
-    for label in own.tolist():
-        if (place := lookup.find(label)) is None:
-            place = len(labels)
+    """Return the known labels followed by any new ones in `y`, and each row's index among them."""
+    classes_in_y, indices = encode_labels(y, argument)
+    lookup = Lookup(known)
+    labels = list(known)
+    new_indices = []
+    for label in classes_in_y.tolist():
+        if (index := lookup.find(label)) is None:
+            index = len(labels)
             labels.append(label)
-        places.append(place)
-    return labels, np.array(places, np.int32)[indices]
+        new_indices.append(index)
+    return labels, np.array(new_indices, np.int32)[indices]
 
 
 def find_class(classes: Array | list[Any], label: object, argument: str) -> int:
-    """The index of the class that an argument names."""
+    """Return the index of the class that `label` names. Errors name `argument`."""
     labels = classes if isinstance(classes, list) else classes.tolist()
     position = Lookup(labels).find(label) if isinstance(label, Hashable) else None
     if position is None:
@@ -86,7 +89,7 @@ def find_class(classes: Array | list[Any], label: object, argument: str) -> int:
 
 
 def row_weights(sample_weight: Any, n_rows: int) -> Floats | None:
-    """Checked weights, or None if there are none."""
+    """Return the sample weights, checked to be finite and non-negative, or None if there are none."""
     if sample_weight is None:
         return None
     weights = finite_numbers(sample_weight, "sample_weight", n_rows)
@@ -97,7 +100,7 @@ def row_weights(sample_weight: Any, n_rows: int) -> Floats | None:
 
 
 def finite_numbers(values: Any, argument: str, n_rows: int) -> Floats:
-    """A float64 for each row. One number stands for all."""
+    """Return a finite float64 for each row. A single number is repeated for every row."""
     vector = np.full(n_rows, values) if np.isscalar(values) else as_vector(values, argument, n_rows)
     if isinstance(vector, np.ndarray) and vector.dtype.kind == "c":
         raise DataError(f"Complex data not supported: {argument} must hold real numbers.")
@@ -114,7 +117,10 @@ def finite_numbers(values: Any, argument: str, n_rows: int) -> Floats:
 
 
 def row_offsets(offset: Any, n_rows: int) -> Floats | None:
-    """``offsets[score, row]``, from a value for each row or a table with a column for each score."""
+    """Return the offsets with shape (n_scores, n_rows), or None if there are none.
+
+    `offset` has one value per row, or is a table with one column for each of the model's linear scores.
+    """
     if offset is None:
         return None
     columns = np.asarray(offset).T if len(np.shape(offset)) == 2 else [offset]
@@ -122,7 +128,7 @@ def row_offsets(offset: Any, n_rows: int) -> Floats | None:
 
 
 def class_weights(class_weight: Any, classes: Array, labels: Integers, weights: Floats | None) -> Floats:
-    """A factor for each class: "balanced" gives every class the same total weight."""
+    """Return the factor by which each class's row weights are multiplied. "balanced" equalises the class totals."""
     if isinstance(class_weight, str) and class_weight == "balanced":
         totals = np.bincount(labels, weights, len(classes))
         return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
@@ -134,19 +140,23 @@ def class_weights(class_weight: Any, classes: Array, labels: Integers, weights: 
     for label, factor in class_weight.items():
         if not (isinstance(factor, int | float | np.number) and 0 <= factor < np.inf):
             raise ParameterError(f"class_weight gives {quote(label)} {factor!r}; use a finite number, 0 or more.")
-        # A fold may lack a rare class, so a spare label is no mistake once every class has its weight.
+        # A fold may lack a rare class, so an unknown label is allowed if every class has a weight.
         if lookup.find(label) is not None or len(named - {None}) < len(classes):
             factors[find_class(classes, label, "class_weight")] = factor
     return factors
 
 
 def in_class_order(scores: Any, classes: list[Any]) -> Array:
-    """A table of scores as an array. Its columns go by name if they are named for the classes, and else by place."""
-    array, names = np.asarray(scores), list(getattr(scores, "columns", ()))
+    """Return a table of scores as an array with its columns in the order of the classes.
+
+    Columns that are named after the classes are matched by name. Any others keep their order.
+    """
+    array = np.asarray(scores)
+    names = list(getattr(scores, "columns", ()))
     if (
         len(names) != len(classes)
         or names == list(range(len(names)))
-        or not all(isinstance(n, Hashable) for n in names)
+        or not all(isinstance(name, Hashable) for name in names)
     ):
         return array
     order: list[Any] = list(map(Lookup(names).find, classes))

@@ -1,4 +1,4 @@
-"""A sparse matrix as a table."""
+"""Convert a sparse matrix to a `Table`."""
 
 from typing import Any
 
@@ -15,12 +15,17 @@ from fastclf.kernels.columns import all_finite
 
 
 def narrow_indices(matrix: Any) -> None:
-    """To int32 if they fit: less to read, and one kernel for nearly all matrices."""
+    """Convert a sparse matrix's indices to int32 in place, if they fit.
+
+    Kernels then read less memory, and one compiled version serves nearly all matrices.
+    """
     if max(matrix.nnz, *matrix.shape) < 2**31:
-        matrix.indices, matrix.indptr = (a.astype(np.int32, copy=False) for a in (matrix.indices, matrix.indptr))
+        matrix.indices = matrix.indices.astype(np.int32, copy=False)
+        matrix.indptr = matrix.indptr.astype(np.int32, copy=False)
 
 
 def sparse_table(frame: Frame) -> Table:
+    """Return a table that has all of the frame's columns in its sparse block. A dense frame is converted."""
     from scipy.sparse import csr_array
 
     content: Any = frame.content
@@ -29,7 +34,7 @@ def sparse_table(frame: Frame) -> Table:
         content = converted(frame, columns).numbers(range(frame.width))
     sparse = csr_array(content, dtype=np.float32 if content.dtype == np.float32 else np.float64)
     try:
-        sparse.check_format()  # kernels trust the indices
+        sparse.check_format()  # Kernels do not check the bounds of the indices.
     except ValueError as error:
         raise DataError(f"X is a damaged sparse matrix: {error}.") from None
     narrow_indices(sparse)
@@ -41,4 +46,4 @@ def sparse_table(frame: Frame) -> Table:
         row = int(np.searchsorted(sparse.indptr, first, side="right")) - 1
         problem = f"{sparse.data[first]} is not a finite number, and a sparse matrix can hold neither NaN nor inf."
         raise DataError(problem, frame.name(sparse.indices[first]), row)
-    return Table(np.empty((len(frame), 0)), np.empty((len(frame), 0), np.int32), sparse)
+    return Table(numbers=np.empty((len(frame), 0)), codes=np.empty((len(frame), 0), np.int32), sparse=sparse)

@@ -1,4 +1,4 @@
-"""Hand a frame's columns to code that is not ours: another library's estimator, or a user's function."""
+"""Pass a frame's columns to outside code, such as another library's estimator or a user's function."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,15 +12,19 @@ from fastclf.data.values import Factors, Values
 
 
 def as_native(frame: Frame, positions: Sequence[int] | None = None) -> Rows:
-    """Return all or some of the columns. A data frame keeps its library; a file or a dict becomes a Polars one."""
+    """Return all of the columns, or those at `positions`, in a form that outside code accepts.
+
+    A data frame keeps its library, and a file or a dict becomes a Polars data frame. An input without column names is
+    returned whole.
+    """
     if frame.names is None:
         return frame.content
     positions = range(frame.width) if positions is None else positions
     if frame.native is not None:
         table = nw.from_native(frame.native, eager_only=True)
-        own_positions = {str(name): j for j, name in enumerate(table.columns)}
-        chosen = [own_positions[frame.name(position)] for position in positions]
-        return frame.native if chosen == list(range(len(own_positions))) else table[:, chosen].to_native()
+        native_positions = {str(name): j for j, name in enumerate(table.columns)}
+        chosen = [native_positions[frame.name(position)] for position in positions]
+        return frame.native if chosen == list(range(len(native_positions))) else table[:, chosen].to_native()
     import polars as pl
 
     return pl.DataFrame([_polars_series(frame.name(position), frame.values(position)) for position in positions])

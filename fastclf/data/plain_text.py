@@ -1,4 +1,4 @@
-"""Read the few spellings of numbers and dates that need no column parser, and so no Polars."""
+"""Parse the simplest formats of numbers and dates in pure Python, without `ColumnParser` or Polars."""
 
 import datetime as dt
 import re
@@ -15,7 +15,10 @@ _ISO_DATE = re.compile(
 
 
 def plain_value(text: str, column: Column) -> float | dt.datetime | None:
-    """Return what the column's parser would make of a cell, NaN for a marker, or None if that takes the parser."""
+    """Return the value that the column's parser would give a cell, or None if the cell needs that parser.
+
+    A marker of a missing value, such as "NA", gives NaN.
+    """
     if text in column.markers:
         return float("nan")
     if column.value_type is ColumnType.DATE:
@@ -24,6 +27,8 @@ def plain_value(text: str, column: Column) -> float | dt.datetime | None:
                 return dt.datetime.fromisoformat(text)
         return None
     match = _NUMBER.fullmatch(text)
-    if match is None or (column.rules.decimal == COMMA and len(match[1] or "") == 3):
+    if match is None:
+        return None
+    if column.rules.decimal == COMMA and len(match[1] or "") == 3:  # The point in 1.250 may separate thousands.
         return None
     return float(text)

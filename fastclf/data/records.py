@@ -1,4 +1,4 @@
-"""Dicts as tables: one record, a list of records, or a list of values for each column."""
+"""Read dicts as tables: one record, a list of records, or a dict with a list of values for each column."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +14,7 @@ from fastclf.data.values import Values, plain
 from fastclf.errors import DataError, quote
 
 MAX_EXACT_FLOAT = 2**53
-"""From here on, float64 cannot tell every two whole numbers apart."""
+"""From this magnitude on, float64 cannot represent every whole number."""
 
 
 def is_scalar(value: Any) -> bool:
@@ -59,12 +59,13 @@ def columns_of_records(records: Sequence[Any]) -> dict[str, Values]:
     columns: dict[str, list[Any]] = {}
     first_spellings: dict[str, Any] = {}
     for key in keys:
-        cells, first = [record.get(key) for record in records], first_spellings.setdefault(fold(str(key)), key)
+        cells = [record.get(key) for record in records]
+        first = first_spellings.setdefault(fold(str(key)), key)
         if first == key or any(first in record and key in record for record in records):
             columns[str(key)] = cells
         else:
             columns[str(first)] = [
-                own if cell is None else cell for own, cell in zip(columns[str(first)], cells, strict=True)
+                earlier if cell is None else cell for earlier, cell in zip(columns[str(first)], cells, strict=True)
             ]
     return {name: _as_array(cells) for name, cells in columns.items()}
 
@@ -80,7 +81,10 @@ def _column(values: Any, name: str) -> Values:
 
 
 def _as_array(cells: list[Any]) -> Array:
-    """Return cells of one numeric type as such an array, and any others as objects, so that no value changes."""
+    """Return a typed array if the cells are all int, all float or all bool, and otherwise an object array.
+
+    Either way, no value changes.
+    """
     types = set(map(type, cells))
     if types in ({int}, {float}, {bool}):
         with suppress(OverflowError):

@@ -19,11 +19,14 @@ def split_columns(
 ) -> tuple[Frame, dict[str, Any]]:
     """Return the table without the columns that the arguments name, and each argument's values.
 
-    An argument that is not a name comes back as it is. `known` has the columns of those arguments in training.
+    An argument that is not a column name is returned unchanged. After a fit, `known` gives the column that each
+    argument named in training, so that it is parsed by the same rules. Without `known`, an index column that pandas or
+    Dask stored is removed too.
     """
     frame = Frame.of(X)
-    roles, values = dict(frame.roles), dict(arguments)
-    taken = set(filter(is_stored_index, frame.names or ())) if known is None else set()
+    roles = dict(frame.roles)
+    values = dict(arguments)
+    removed = set(filter(is_stored_index, frame.names or ())) if known is None else set()
     for argument, given in arguments.items():
         if not isinstance(given, str):
             if argument == "y" and isinstance(name := getattr(given, "name", None), str) and name:
@@ -32,16 +35,19 @@ def split_columns(
         if frame.names is None:
             raise ParameterError(f"{argument} is {quote(given)}, but X has no column names.")
         position = frame.position(given, argument)
-        name, is_numeric = frame.name(position), argument in NUMERIC_ARGUMENTS or (argument == "y" and is_regression)
-        kind = ColumnType.NUMBER if is_numeric else frame.options.forced_type(name) or ColumnType.CATEGORY
-        column = frame.parsed.get(name) or Column(name, kind)
+        name = frame.name(position)
+        is_numeric = argument in NUMERIC_ARGUMENTS or (argument == "y" and is_regression)
+        column_type = ColumnType.NUMBER if is_numeric else frame.options.forced_type(name) or ColumnType.CATEGORY
+        column = frame.parsed.get(name) or Column(name, column_type)
         values[argument] = frame.values(position)
-        if kind is not ColumnType.CATEGORY:
+        if column_type is not ColumnType.CATEGORY:
             rules = known[argument].rules if known and argument in known else column.rules
-            values[argument], rules = convert(values[argument], Column(name, kind, rules=rules), frame.options)
+            values[argument], rules = convert(values[argument], Column(name, column_type, rules=rules), frame.options)
             column = replace(column, rules=rules)
         elif frame.options.na_values:
             values[argument] = without_markers(factorize(values[argument]), frame.options.na_values)
         roles[argument] = column
-        taken.add(name)
-    return (replace(frame.without(taken), roles=roles) if taken or roles else frame), values
+        removed.add(name)
+    if removed or roles:
+        frame = replace(frame.without(removed), roles=roles)
+    return frame, values

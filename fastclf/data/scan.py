@@ -1,4 +1,4 @@
-"""A source of rows together with the user's options for reading it."""
+"""`scan`, which wraps a table or a path together with the user's options for reading it."""
 
 import codecs
 import os
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fastclf.core.parameters import choice, count, switch
-from fastclf.data.parse_rules import DATE_ORDERS, DECIMAL_MARKS, YEARS, ParseRules, is_date_format
+from fastclf.data.parse_rules import CENTURY_START_YEARS, DATE_ORDERS, DECIMAL_MARKS, ParseRules, is_date_format
 from fastclf.data.spelling import find_column, find_columns
 from fastclf.data.values import ColumnType
 from fastclf.errors import ParameterError, quote
@@ -20,7 +20,7 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "whitespace": WHITESPACE, "space":
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What a table cannot always say for itself. `scan` documents each option."""
+    """The user's options for reading a table. `scan` documents each one."""
 
     encoding: str = "utf-8"
     quoted: bool = True
@@ -46,23 +46,27 @@ class ReadOptions:
 
     @property
     def typed_markers(self) -> frozenset[str]:
-        """The markers of a missing value among typed strings. Their source has nulls, so "NA" is a level there."""
+        """The markers of a missing value among the strings of a typed source, such as a data frame.
+
+        Such a source has real nulls, so by default "NA" is an ordinary level there.
+        """
         return frozenset(("", *(self.na_values or ())))
 
     def forced_type(self, name: str) -> ColumnType | None:
+        """Return the type that `numeric` or `date_formats` forces on a column, if any."""
         if name in self.date_formats:
             return ColumnType.DATE
         return ColumnType.NUMBER if name in self.numeric else None
 
-    def override(self, rules: ParseRules, name: str, kind: ColumnType | None) -> ParseRules:
-        """Return a column's rules with each option that bears on a column of its type in their place."""
+    def override(self, rules: ParseRules, name: str, column_type: ColumnType | None) -> ParseRules:
+        """Return a column's rules, overridden by each option that applies to its name and type."""
         if self.na_values is not None:
             rules = replace(rules, na_values=self.na_values)
-        if kind is ColumnType.NUMBER and self.decimal:
+        if column_type is ColumnType.NUMBER and self.decimal:
             rules = replace(rules, decimal=self.decimal)
-        if kind is ColumnType.NUMBER and name in self.numeric:
+        if column_type is ColumnType.NUMBER and name in self.numeric:
             rules = replace(rules, ignores_units=True)
-        if kind is ColumnType.DATE:
+        if column_type is ColumnType.DATE:
             date_format = self.date_formats.get(name, None if self.dates else rules.date_format)
             rules = replace(
                 rules,
@@ -84,8 +88,9 @@ class Scan:
     """A path as a string, or any other input that an estimator takes."""
     options: ReadOptions = NO_OPTIONS
     rejects: str | None = None
-    """Where to write the rows that cannot be used. Without it, the first is an error."""
+    """The path to which unusable rows are written. If it is None, the first such row is an error."""
     drop: Sequence[str] = ()
+    """The columns to leave out of the features."""
 
     @classmethod
     def of(cls, X: Any) -> "Scan":
@@ -119,26 +124,28 @@ def scan(
 ) -> Scan:
     """Wrap a table with options for reading it, to pass as `X`. Nothing is read yet.
 
-    Where the defaults will do, pass the path or the data frame itself. A model remembers the options from `decimal`
-    on, so they need not be repeated to predict.
+    Where the defaults will do, pass the path or the data frame itself. A model remembers `decimal` and the options
+    listed after it, so they need not be repeated to predict.
 
     Parameters
     ----------
     path : file, folder, pattern, data frame, dict or list of dicts
+        The table to read.
     drop : list of names
-        Columns not to learn from.
+        Columns to leave out of the features.
     rejects : path, optional
-        Where to write the rows of a file that cannot be read. Without it, the first is an error.
+        Where to write the rows of a file that cannot be read. Without it, the first such row is an error.
     encoding : str, default="utf-8"
-        Such as "cp1252" or "utf-16".
+        The text encoding of the file, such as "cp1252" or "utf-16".
     quoted : bool, default=True
-        False takes quotation marks as plain text.
+        Whether cells may be quoted. If False, quotation marks are read as ordinary characters.
     separator : str, optional
-        One character, "tab" or "whitespace". By default the first lines show it.
+        The delimiter: one character, "tab" or "whitespace". By default it is detected from the first lines.
     header : bool, optional
-        False names the columns column_1, column_2 and so on. True accepts a header that looks like a row of data.
+        Whether the file has a header row. False names the columns column_1, column_2 and so on. True accepts a
+        header even if it looks like a row of data.
     sheet : str, optional
-        The sheet of a workbook. By default, the one that has the columns.
+        The sheet of a workbook to read. By default, the one that has the columns.
     rename_duplicates : bool, default=False
         Rename duplicate column names: x, x_2, x_3.
     decimal : {"point", "comma"}, optional
@@ -157,8 +164,8 @@ def scan(
     Examples
     --------
     >>> import fastclf
-    >>> prices = {"id": [1, 2], "price": ["0,50 €", "9,50 €"], "kind": ["cheap", "dear"]}
-    >>> model = fastclf.LogisticRegression().fit(fastclf.scan(prices, drop=["id"], numeric=["price"]), "kind")
+    >>> prices = {"id": [1, 2], "price": ["0,50 €", "9,50 €"], "grade": ["cheap", "dear"]}
+    >>> model = fastclf.LogisticRegression().fit(fastclf.scan(prices, drop=["id"], numeric=["price"]), "grade")
     >>> model.predict({"price": "1,250 €"}).tolist()
     ['cheap']
     """
@@ -188,6 +195,7 @@ def scan(
 
 
 def _strings(given: Any) -> tuple[str, ...]:
+    """Return one value, or an iterable of values, as a tuple of strings."""
     is_one = isinstance(given, str) or not isinstance(given, Iterable)
     return tuple(map(str, [given] if is_one else given))
 
@@ -222,6 +230,6 @@ def _checked_date_formats(formats: Mapping[str, str]) -> dict[str, str]:
 
 
 def _checked_century_start(year: int) -> int:
-    if count("century_start", year, least=YEARS.start) not in YEARS:
-        raise ParameterError(f"century_start must be a year up to {YEARS[-1]}, not {year}.")
+    if count("century_start", year, least=CENTURY_START_YEARS.start) not in CENTURY_START_YEARS:
+        raise ParameterError(f"century_start must be a year up to {CENTURY_START_YEARS[-1]}, not {year}.")
     return int(year)

@@ -1,4 +1,7 @@
-"""The names, types, levels and parse rules of a table's columns: learned at fit, and applied to all later rows."""
+"""The names, types, levels and parse rules of a table's columns, which a fit learns and applies to all later rows.
+
+A level is one of the distinct values of a categorical column.
+"""
 
 import warnings
 from collections import Counter
@@ -15,7 +18,7 @@ from fastclf.core.limits import refuse_many_levels, refuse_many_words
 from fastclf.core.pickling import PicklesFieldsOnly
 from fastclf.data.column import Column, levels_present, without_markers
 from fastclf.data.conversion import converted
-from fastclf.data.frames import MAX_INTERLEAVE_WIDTH, Frame, is_block
+from fastclf.data.frames import MAX_INTERLEAVE_WIDTH, Frame, is_float_matrix
 from fastclf.data.inference import factorized, infer_columns, requested_types
 from fastclf.data.matrices import sparse_table
 from fastclf.data.record_encoder import RecordEncoder
@@ -29,16 +32,19 @@ from fastclf.kernels.columns import all_finite
 from fastclf.kernels.interleave import interleave_codes
 from fastclf.kernels.threads import map_blocks
 
+_MAX_COLUMNS_LISTED = 10
+"""The warning about unseen categories names at most this many columns, so that it stays readable."""
+
 
 @dataclass(frozen=True)
 class Schema(PicklesFieldsOnly):
-    """How to turn rows into a `Table`."""
+    """The training columns, and the encoding of rows into a `Table` that they define."""
 
     columns: tuple[Column, ...]
     named: bool
     """Whether training had column names. Without them, columns are x0, x1, ..."""
     matrix_width: int = 0
-    """Of a sparse matrix, which has no `columns`."""
+    """The number of columns if training was on a sparse matrix, in which case `columns` is empty. Otherwise 0."""
 
     @classmethod
     def learn(
@@ -47,16 +53,17 @@ class Schema(PicklesFieldsOnly):
         """Infer the schema of training rows, and encode them. The arguments are those of `infer_columns`."""
         frame = Frame.of(X)
         shape = len(frame), frame.width
-        for size, what in zip(shape, ("sample", "feature"), strict=True):
+        for size, noun in zip(shape, ("sample", "feature"), strict=True):
             if size == 0:
-                raise DataError(f"X is empty: 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+                raise DataError(f"X is empty: 0 {noun}(s) (shape={shape}) while a minimum of 1 is required.")
         if frame.is_sparse:
             if requested_types(frame, categorical_features, text_features, options.get("all_categorical", False)):
                 raise DataError("A sparse matrix cannot have categorical_features or text_features. Pass a table.")
             schema = cls((), named=False, matrix_width=frame.width)
             return schema, schema.encode(frame)
         columns, frame = infer_columns(frame, categorical_features, text_features, **options)
-        factors, corpora = [], []
+        factors = []
+        corpora = []
         for j, column in enumerate(columns):
             if column.type is ColumnType.CATEGORY:
                 factors.append(factorize(frame.values(j)))
@@ -68,10 +75,10 @@ class Schema(PicklesFieldsOnly):
                 refuse_many_words(len(columns[j].levels), column.name)
         schema = cls(tuple(columns), named=frame.names is not None)
         table = schema._table(frame, schema.positions, factors, corpora)
-        found = table.moments()  # nearly every fit needs them, and they show an infinity at no more cost
-        if (found.low == -np.inf).any() or (found.high == np.inf).any():
+        moments = table.moments()  # Nearly every fit needs these, and their ranges reveal infinities at no extra cost.
+        if (moments.low == -np.inf).any() or (moments.high == np.inf).any():
             schema._refuse_infinity(table.numbers)
-        return schema, replace(table, known_moments=found)
+        return schema, replace(table, known_moments=moments)
 
     @cached_property
     def numbers(self) -> tuple[Column, ...]:
@@ -85,11 +92,12 @@ class Schema(PicklesFieldsOnly):
 
     @cached_property
     def texts(self) -> tuple[Column, ...]:
-        """The columns whose words, side by side, are `Table.sparse`."""
+        """The text columns. Their word counts, side by side, form `Table.sparse`."""
         return tuple(column for column in self.columns if column.type is ColumnType.TEXT)
 
     @cached_property
     def _parsed_columns(self) -> tuple[Column, ...]:
+        """The columns whose values are converted to numbers or dates."""
         return tuple(column for column in self.columns if column.value_type in (ColumnType.NUMBER, ColumnType.DATE))
 
     def column(self, name: str) -> Column:
@@ -97,7 +105,7 @@ class Schema(PicklesFieldsOnly):
 
     @cached_property
     def word_spans(self) -> list[slice]:
-        """Where each text's words are among the sparse columns."""
+        """For each text column, the slice of the sparse block's columns that holds its words."""
         return [slice(*ends) for ends in pairwise(accumulate((len(text.levels) for text in self.texts), initial=0))]
 
     @cached_property
@@ -111,7 +119,7 @@ class Schema(PicklesFieldsOnly):
 
     @cached_property
     def positions(self) -> Mapping[str, int]:
-        """Where each column that is read stood in training."""
+        """The position in training of each column that is not ignored, by name."""
         return {column.name: j for j, column in enumerate(self.columns) if column.type is not ColumnType.IGNORED}
 
     @property
@@ -120,7 +128,10 @@ class Schema(PicklesFieldsOnly):
 
     @cached_property
     def _block_width(self) -> int | None:
-        """If every column is a plain number."""
+        """The number of columns if all are numbers and have no `na_values`, and otherwise None.
+
+        A finite float matrix of this width needs no conversion.
+        """
         is_plain = all(column.type is ColumnType.NUMBER and not column.rules.na_values for column in self.columns)
         return len(self.columns) if is_plain and self.columns else None
 
@@ -130,9 +141,14 @@ class Schema(PicklesFieldsOnly):
         return RecordEncoder(self.numbers, self.categories) if is_supported else None
 
     def encode(self, X: Rows, unseen: Counter[str] | None = None, reader: str = "the model") -> Table:
-        """Encode later rows. Unseen categories are counted into `unseen` by column, or else warned of."""
-        if is_block(X) and X.shape[1] == self._block_width and all_finite(X := kernel_ready(X)):
-            return Table(X, np.empty((len(X), 0), np.int32))  # as below, but a single row cannot spare the time
+        """Encode rows as the training rows were encoded.
+
+        Values of a category that training did not see are counted by column into `unseen` or, if that is None, give a
+        warning. `reader` names the estimator in the error about a wrong number of columns.
+        """
+        if is_float_matrix(X) and X.shape[1] == self._block_width and all_finite(X := kernel_ready(X)):
+            # The general path below gives the same table, but its overhead would dominate for a single row.
+            return Table(X, np.empty((len(X), 0), np.int32))
         if type(X) is dict and self._record_encoder and (table := self._record_encoder.encode(X)) is not None:
             return table
         frame = Frame.of(X)
@@ -147,26 +163,29 @@ class Schema(PicklesFieldsOnly):
         frame = converted(frame, {positions[column.name]: column for column in self._parsed_columns})
         factors = list(factorized(frame, [positions[column.name] for column in self.categories]).values())
         if frame.options.na_values is not None:
-            factors = [without_markers(own, frame.options.typed_markers) for own in factors]
+            factors = [without_markers(values, frame.options.typed_markers) for values in factors]
         corpora = [corpus_of(frame, positions[text.name]) for text in self.texts]
         table = self._table(frame, positions, factors, corpora)
-        if not frame.are_integers([positions[column.name] for column in self.numbers]) and not all_finite(
-            table.numbers
-        ):
+        are_integers = frame.are_integers([positions[column.name] for column in self.numbers])
+        if not are_integers and not all_finite(table.numbers):
             self._refuse_infinity(table.numbers)
         if table.codes.size and table.codes.min() == UNSEEN:
             self._refuse_collections(frame, positions, table.codes)
             counts = (table.codes == UNSEEN).sum(axis=0).tolist()
-            found = Counter({column.name: n for column, n in zip(self.categories, counts, strict=True) if n})
-            warn_of_unseen(found) if unseen is None else unseen.update(found)
+            by_column = Counter({column.name: n for column, n in zip(self.categories, counts, strict=True) if n})
+            if unseen is None:
+                warn_of_unseen(by_column)
+            else:
+                unseen.update(by_column)
         return table
 
     def check_forced_types(self, options: ReadOptions, names: Sequence[str], positions: Mapping[str, int]) -> None:
-        """Refuse an option that would read one of the model's columns as another type than in training."""
+        """Raise `ParameterError` if an option would give a column a different type than it had in training."""
         if not (options.numeric or options.date_formats):
             return
         for name, position in positions.items():
-            forced, trained = options.forced_type(names[position]), self.column(name).value_type
+            forced = options.forced_type(names[position])
+            trained = self.column(name).value_type
             if forced not in (None, trained):
                 raise ParameterError(
                     f"Column {quote(name)} was a {trained} in training, so it cannot be a {forced} now. "
@@ -174,45 +193,59 @@ class Schema(PicklesFieldsOnly):
                 )
 
     def warn_of_new_words(self, frame: Frame) -> None:
-        """For more training rows, of which those cannot be learned."""
+        """Warn if further training rows have words outside the vocabulary, which the first rows fixed."""
         for text in self.texts:
             corpus = corpus_of(frame, self.locate(frame.names, frame.width)[text.name])
             if new := [word for word in corpus.terms() if word not in text.vocabulary]:
                 message = f"{len(new):,} word(s) of {quote(text.name)} were not in the first rows, and are left out."
-                warnings.warn(f"{message} To learn all, call fit, with a file if need be.", DataWarning, stacklevel=5)
+                advice = "To learn every word, call fit on all the rows. Pass a file if they do not fit in memory."
+                warnings.warn(f"{message} {advice}", DataWarning, stacklevel=5)
 
     def decode(self, table: Table, row: int) -> dict[str, Any]:
-        """An encoded row as plain values, by column. A gap is None. Of the sparse columns, those that are not 0."""
-        found = {c.name: c.value(x) for c, x in zip(self.numbers, table.numbers[row], strict=True)}
-        found |= {c.name: c.value(x) for c, x in zip(self.categories, table.codes[row], strict=True)}
+        """Return one encoded row as plain Python values, by column name.
+
+        A missing value is None. From the sparse block, only the non-zero entries are included.
+        """
+        dense = {}
+        for column, number in zip(self.numbers, table.numbers[row], strict=True):
+            dense[column.name] = column.value(number)
+        for column, code in zip(self.categories, table.codes[row], strict=True):
+            dense[column.name] = column.value(code)
         values, columns, _ = table[row : row + 1].csr
-        entries = {self.sparse_names[j]: value for j, value in zip(columns.tolist(), values.tolist(), strict=True)}
-        return {name: found[name] for name in self.positions if name in found} | entries
+        sparse = {self.sparse_names[j]: value for j, value in zip(columns.tolist(), values.tolist(), strict=True)}
+        return {name: dense[name] for name in self.positions if name in dense} | sparse
 
     def term_counts(self, table: Table) -> list[TermCounts]:
-        """The sparse block, text by text."""
+        """Split the table's sparse block into the word counts of each text column."""
         if not self.texts:
             return []
         from scipy.sparse import csc_array
 
         matrix = csc_array((len(table), 0) if table.sparse is None else table.sparse)
-        return [TermCounts(text.levels, matrix[:, own]) for text, own in zip(self.texts, self.word_spans, strict=True)]
+        return [
+            TermCounts(text.levels, matrix[:, span]) for text, span in zip(self.texts, self.word_spans, strict=True)
+        ]
 
     def locate(self, names: Sequence[str] | None, width: int, reader: str = "the model") -> Mapping[str, int]:
-        """Where each column is among others: by name, or in order where either side has no names."""
+        """Return the position of each training column in a new table that has these names and this width.
+
+        Columns are matched by name, or by position if either table has no names.
+        """
         if names is None or not (self.named or set(names) >= set(self.positions)):
             self._check_width(width, reader)
             return self.positions
-        # A column that has the very name of one of ours can stand for no other.
+        # A name that exactly matches one training column cannot also be a loose match for another.
         exact = {name: j for j, name in enumerate(names) if name in self.positions}
         lookup = Lookup([None if name in exact else name for name in names])
         positions = {name: exact[name] if name in exact else lookup.find(name) for name in self.positions}
         found = {name: position for name, position in positions.items() if position is not None}
-        claims = Counter(found.values())
-        if missing := [name for name in positions if name not in found or claims[found[name]] > 1]:
+        n_matches = Counter(found.values())
+        if missing := [name for name in positions if name not in found or n_matches[found[name]] > 1]:
             subject = "column {} is" if len(missing) == 1 else "columns {} are"
-            is_headerless = missing[0].startswith("column_") and missing[0][7:].isdecimal()
-            advice = "If the file has no header, pass --no-header." if is_headerless else "Add or rename to match."
+            is_headerless = missing[0].startswith("column_") and missing[0].removeprefix("column_").isdecimal()
+            advice = "Add or rename columns to match."
+            if is_headerless:
+                advice += " For a file with no header, pass --no-header (header=False in fastclf.scan)."
             raise DataError(f"the training {subject.format(listing(missing))} missing. {advice}")
         return found
 
@@ -223,52 +256,60 @@ class Schema(PicklesFieldsOnly):
     def _table(
         self, frame: Frame, positions: Mapping[str, int], factors: Sequence[Factors], corpora: Sequence[Corpus]
     ) -> Table:
+        """Assemble a table from the frame's converted numbers, its factorized categories and its word counts."""
         numbers = frame.numbers([positions[column.name] for column in self.numbers])
-        markers = None if frame.options.na_values is None else ()  # the user's own have been applied already
+        markers = None if frame.options.na_values is None else ()  # The user's markers have been applied already.
         codes = np.empty((len(frame), len(factors)), np.int32)
         code_tables = [
-            np.array([column.code(value, markers) for value in own.distinct], np.int32)
-            for column, own in zip(self.categories, factors, strict=True)
+            np.array([column.code(value, markers) for value in values.distinct], np.int32)
+            for column, values in zip(self.categories, factors, strict=True)
         ]
 
         def recode(rows: slice) -> None:
-            interleave_codes([own.indices[rows] for own in factors], code_tables, codes[rows])
+            interleave_codes([values.indices[rows] for values in factors], code_tables, codes[rows])
 
         if factors:
-            map_blocks(recode, len(codes), min(len(factors), MAX_INTERLEAVE_WIDTH))
+            map_blocks(recode, n_rows=len(codes), width=min(len(factors), MAX_INTERLEAVE_WIDTH))
         counts = [corpus.over(text.vocabulary) for text, corpus in zip(self.texts, corpora, strict=True)]
         return Table(numbers, codes, side_by_side(counts))
 
     def _refuse_collections(self, frame: Frame, positions: Mapping[str, int], codes: Integers) -> None:
-        """A list in a category's cell is no unseen level, but most likely several rows that were meant as such."""
-        for column, own_codes in zip(self.categories, codes.T, strict=True):
+        """Raise `DataError` if a categorical cell holds a list, a dict or an array.
+
+        Such a cell was most likely meant as several rows, so it is not treated as an unseen level.
+        """
+        for column, column_codes in zip(self.categories, codes.T, strict=True):
             values = frame.values(positions[column.name])
             if isinstance(values, np.ndarray) and values.dtype.kind == "O":
-                for row in np.flatnonzero(own_codes == UNSEEN).tolist():
+                for row in np.flatnonzero(column_codes == UNSEEN).tolist():
                     if isinstance(values[row], list | dict | np.ndarray):
                         raise DataError(
                             f"the cell is a {type(values[row]).__name__}, {ONE_VALUE_EXPECTED}", column.name, row
                         )
 
     def _refuse_infinity(self, numbers: Floats) -> None:
-        def check(rows: slice) -> tuple[int, int] | None:
-            infinite = np.isinf(numbers[rows])
-            return (
-                divmod(rows.start * numbers.shape[1] + int(infinite.argmax()), numbers.shape[1])
-                if infinite.any()
-                else None
-            )
+        """Raise `DataError` for the first infinite value, if there is one."""
+        n_rows, width = numbers.shape
 
-        for row, j in filter(None, map_blocks(check, *numbers.shape)):
+        def first_infinity(rows: slice) -> tuple[int, int] | None:
+            is_infinite = np.isinf(numbers[rows])
+            if not is_infinite.any():
+                return None
+            return divmod(rows.start * width + int(is_infinite.argmax()), width)
+
+        infinite_cells = [cell for cell in map_blocks(first_infinity, n_rows, width) if cell is not None]
+        if infinite_cells:
+            row, j = infinite_cells[0]
             problem = f"{numbers[row, j]} is not a finite number. Correct it, or make it a missing value."
             raise DataError(problem, self.numbers[j].name, row)
 
 
 def warn_of_unseen(counts: Mapping[str, int]) -> None:
-    """One warning for all the values that training never saw, counted by column."""
+    """Give one warning for all the categorical values that training did not see, given their counts by column."""
     if counts:
-        where = ", ".join(f"{n:,} in {quote(name)}" for name, n in Counter(counts).most_common(10))
-        message = f"Categories not seen in training: {where}{', ...' * (len(counts) > 10)}."
+        where = ", ".join(f"{n:,} in {quote(name)}" for name, n in Counter(counts).most_common(_MAX_COLUMNS_LISTED))
+        ellipsis = ", ..." if len(counts) > _MAX_COLUMNS_LISTED else ""
+        message = f"Categories not seen in training: {where}{ellipsis}."
         warnings.warn(message, UnseenCategoryWarning, stacklevel=2)
 
 

@@ -15,11 +15,12 @@ _ZEROS_AFTER_COMMA = re.compile(r"(?<=[0-9]),00?$")
 
 
 def fold(text: str) -> str:
-    """Return text without its padding, its case or its letters' variant forms."""
+    """Normalise text for comparison: apply Unicode NFKC, strip surrounding whitespace and fold the case."""
     return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def _text_key(text: str) -> str:
+    """Return the key by which strings are compared: the folded text, without the plus sign of a whole number."""
     folded = fold(text)
     return folded[1:] if _PLUS_SIGN.match(folded) else folded
 
@@ -43,10 +44,10 @@ def _unique_positions(pairs: Iterable[tuple[Hashable, int]]) -> dict[Hashable, i
 
 
 class Lookup:
-    """Find a value's position: that of an equal value, or else of the only one that is certainly the same.
+    """Find a value's position among known values: that of an equal value, or else that of the only loose match.
 
     Two strings match if they differ only in case or padding. They are never compared as numbers, because the codes
-    "042" and "0042" differ. A typed number has no spelling, so it matches a string that spells it.
+    "042" and "0042" differ. A number or boolean has no spelling of its own, so it matches a string that parses to it.
 
     >>> known = Lookup(["Red", "blue", "BLUE", 3, "042"])
     >>> [known.find(value) for value in ["red ", "blue", "Blue", "3.0", "0042", 42]]
@@ -74,6 +75,7 @@ class Lookup:
         return None in self._by_text.values()
 
     def find(self, value: Hashable) -> int | None:
+        """Return the value's position, or None if it has no match or several loose ones."""
         if value in self._exact:
             return self._exact[value]
         if not isinstance(value, str):
@@ -85,7 +87,7 @@ class Lookup:
 
 
 def find_column(name: str, names: Sequence[str], purpose: str) -> str:
-    """Return the table's own spelling of a column's name."""
+    """Return the table's own spelling of a column's name. `purpose`, such as "to drop", goes in the error."""
     if name in names:
         return name
     position = Lookup(names).find(name)
@@ -95,7 +97,7 @@ def find_column(name: str, names: Sequence[str], purpose: str) -> str:
 
 
 def split_names(given: Iterable[str], names: Sequence[str]) -> list[str]:
-    """Split arguments into names. Commas separate them, unless one of the table's columns is called just that."""
+    """Split arguments into names at commas, except for an argument that is exactly the name of a column."""
     return [name for each in given for name in ([each] if each in names else each.split(",")) if name]
 
 

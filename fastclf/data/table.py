@@ -1,4 +1,4 @@
-"""Rows as the kernels read them."""
+"""`Table`: encoded rows, in the form that kernels read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,8 @@ from fastclf.core.arrays import Floats, Integers, kernel_ready
 from fastclf.kernels.columns import Moments, moments
 from fastclf.kernels.linear.design import Levels, Sparse
 
-# Category codes. A column's levels count up from FIRST_LEVEL, so any code can index a lookup table.
+# Category codes. A column's levels (its distinct training values) count up from FIRST_LEVEL, after the codes for an
+# unseen and a missing value, so any code can index a lookup table.
 UNSEEN = 0
 MISSING = 1
 FIRST_LEVEL = 2
@@ -24,13 +25,13 @@ class Table:
     """A block of numbers, a block of category codes and an optional sparse block, with the same rows."""
 
     numbers: Floats
-    """float32 or float64. NaN is a gap, and nothing is infinite."""
+    """A float32 or float64 matrix. NaN is a missing value, and nothing is infinite."""
     codes: Integers
-    """int32."""
+    """An int32 matrix of category codes."""
     sparse: Any = None
     """A SciPy CSR array of finite float32 or float64, with sorted, unique indices."""
     known_moments: Moments | None = None
-    """Of the unweighted numbers, if checking them has already found these."""
+    """The unweighted moments of `numbers`, if validation has computed them already."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "numbers", kernel_ready(self.numbers))
@@ -38,8 +39,9 @@ class Table:
 
     @classmethod
     def joined(cls, tables: Sequence["Table"]) -> "Table":
-        """The rows of several, in order."""
-        numbers, codes = np.concatenate([t.numbers for t in tables]), np.concatenate([t.codes for t in tables])
+        """Concatenate the rows of several tables, in order."""
+        numbers = np.concatenate([table.numbers for table in tables])
+        codes = np.concatenate([table.codes for table in tables])
         if tables[0].sparse is None:
             return cls(numbers, codes)
         from scipy.sparse import vstack
@@ -57,17 +59,22 @@ class Table:
 
     @property
     def csr(self) -> tuple[Floats, Integers, Integers]:
-        """The sparse block's values, their columns, and where each row starts. All are empty if it is absent."""
+        """The sparse block's CSR arrays: data, indices and indptr. All are empty if there is no sparse block."""
         if self.sparse is None:
             return _NO_CSR
         return (kernel_ready(self.sparse.data), kernel_ready(self.sparse.indices), kernel_ready(self.sparse.indptr))
 
     def parts(self, first_sparse: int, level_starts: Integers) -> tuple[Sparse, Levels]:
-        """The sparse block and the codes, as the terms of a design from these places on."""
+        """Return the sparse block and the category codes as parts of a design matrix.
+
+        In that matrix, the sparse columns start at `first_sparse`, and the one-hot columns of each categorical column
+        start at its entry in `level_starts`.
+        """
         sparse = _NO_SPARSE if self.sparse is None else Sparse.of(*self.csr, first_sparse)
         return sparse, Levels(self.codes, level_starts)
 
     def moments(self, weights: Floats | None = None) -> Moments:
+        """Return the summary statistics of each column of `numbers`."""
         if weights is None and self.known_moments is not None:
             return self.known_moments
         return moments(self.numbers, weights)

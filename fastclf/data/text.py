@@ -1,4 +1,4 @@
-"""From documents to counts of their terms. A term is a word, or several with a space between each two."""
+"""Count the terms in documents. A term is a word, or an n-gram of words joined by spaces."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,15 +17,21 @@ from fastclf.kernels.threads import parallel_map
 from fastclf.kernels.words import count_terms, find_runs, replace_terms, words_of_runs
 
 BLOCK_CHARACTERS = 1 << 21
-"""Python sees each distinct word of a block. In so much text, few of the words are new."""
+"""The approximate size of the blocks of documents that are counted in parallel.
+
+Each distinct word of a block becomes a Python object. In this much text most words are repeats, so that costs little.
+"""
 
 
 def as_documents(values: Values | list[Any], name: str | None = None) -> list[str]:
-    """A gap is an empty document, and a number or a date is read as it prints."""
+    """Return a column as a list of strings. A missing value becomes "", and a number or a date its text."""
     cells: Any = values.to_numpy() if isinstance(values, Factors) else values
-    documents = (
-        cells if isinstance(cells, list) else cells.to_list() if isinstance(cells, nw.Series) else cells.tolist()
-    )
+    if isinstance(cells, list):
+        documents = cells
+    elif isinstance(cells, nw.Series):
+        documents = cells.to_list()
+    else:
+        documents = cells.tolist()
     if set(map(type, documents)) <= {str}:
         return documents
     return [cell if type(cell) is str else _as_text(cell, name, row) for row, cell in enumerate(documents)]
@@ -35,47 +41,61 @@ def _as_text(cell: Any, name: str | None, row: int) -> str:
     if isinstance(cell, Collection) and not isinstance(cell, str | bytes):
         raise DataError(f"a document is one string, not a {type(cell).__name__}. Join its words.", name, row)
     value = as_level(cell)
-    return "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if value is None:
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 class _Tokens(NamedTuple):
-    """Documents as lists of terms, laid end to end."""
+    """The terms of some documents, concatenated in order."""
 
     terms: list[str]
+    """The distinct terms."""
     indices: Integers
+    """Each token's index in `terms`."""
     starts: Integers
+    """The position in `indices` at which each document starts, followed by the total length."""
 
     @classmethod
     def of(cls, documents: list[str], stop_words: Collection[str]) -> "_Tokens":
         runs, indices, starts = find_runs(documents)
+        # An ASCII run of characters is exactly one word. Any other run may hold several words, or none.
         if not stop_words and "".join(runs).isascii():
             return cls(runs, indices, starts)
         terms, *replacements = words_of_runs(runs, stop_words)
         return cls(terms, *replace_terms(indices, starts, *replacements))
 
     def with_ngrams(self, lengths: range) -> "_Tokens":
-        """An n-gram is numbered as a pair: the shorter one that it starts with, and its last word."""
-        n_tokens, n_words = len(self.indices), len(self.terms)
-        room = np.repeat(self.starts[1:], np.diff(self.starts)) - np.arange(n_tokens)
-        grams, found, terms = self.terms, self.indices.astype(np.int64), list[str]()
-        by_place = np.full((n_tokens, len(lengths)), -1, np.int32)
+        """Return the n-grams of these lengths in place of the single words.
+
+        An n-gram is identified by a pair of indices: the (n-1)-gram that it starts with, and its last word.
+        """
+        n_tokens = len(self.indices)
+        n_words = len(self.terms)
+        tokens_left_in_document = np.repeat(self.starts[1:], np.diff(self.starts)) - np.arange(n_tokens)
+        ngrams = self.terms  # The distinct n-grams of the current length.
+        ngram_at = self.indices.astype(np.int64)  # The index in `ngrams` of the one that starts at each token.
+        terms: list[str] = []
+        terms_at = np.full((n_tokens, len(lengths)), -1, np.int32)
         for n in range(1, lengths.stop):
-            places = np.flatnonzero(room >= n)
+            positions = np.flatnonzero(tokens_left_in_document >= n)
             if n > 1:
-                pairs, found[places] = np.unique(
-                    found[places] * n_words + self.indices[places + n - 1], return_inverse=True
+                pairs, ngram_at[positions] = np.unique(
+                    ngram_at[positions] * n_words + self.indices[positions + n - 1], return_inverse=True
                 )
-                heads, lasts = (each.tolist() for each in np.divmod(pairs, n_words or 1))
-                grams = [f"{grams[head]} {self.terms[last]}" for head, last in zip(heads, lasts, strict=True)]
+                prefixes, last_words = (each.tolist() for each in np.divmod(pairs, n_words or 1))
+                ngrams = [
+                    f"{ngrams[prefix]} {self.terms[word]}" for prefix, word in zip(prefixes, last_words, strict=True)
+                ]
             if n in lengths:
-                by_place[places, n - lengths.start] = len(terms) + found[places]
-                terms += grams
-        exists: Booleans = by_place >= 0
-        return _Tokens(terms, by_place[exists], np.cumsum(np.r_[0, exists.sum(axis=1)])[self.starts])
+                terms_at[positions, n - lengths.start] = len(terms) + ngram_at[positions]
+                terms += ngrams
+        exists: Booleans = terms_at >= 0
+        return _Tokens(terms, terms_at[exists], np.cumsum(np.r_[0, exists.sum(axis=1)])[self.starts])
 
 
 class TermCounts(NamedTuple):
-    """Some documents, counted over terms of their own."""
+    """The document-term matrix of some documents, over their own list of terms."""
 
     terms: Sequence[Any]
     matrix: Any
@@ -89,30 +109,37 @@ class TermCounts(NamedTuple):
         terms, indices, starts = tokens if lengths == range(1, 2) else tokens.with_ngrams(lengths)
         return cls(terms, csc_array(count_terms(indices, starts, len(terms)), (len(documents), len(terms))))
 
-    def over(self, vocabulary: Mapping[Any, int], pool: int = -1) -> Any:
-        """A CSR array with the vocabulary's columns. Other terms are left out, or counted in the column `pool`."""
+    def over(self, vocabulary: Mapping[Any, int], unknown_column: int = -1) -> Any:
+        """Return the counts as a CSR array with the vocabulary's columns.
+
+        Terms outside the vocabulary are counted in `unknown_column`, or left out if that is negative.
+        """
         from scipy.sparse import csr_array
 
-        columns = np.fromiter(map(vocabulary.get, self.terms, repeat(pool)), np.int32, len(self.terms))
+        columns = np.fromiter(map(vocabulary.get, self.terms, repeat(unknown_column)), np.int32, len(self.terms))
         kept = columns.argsort()[np.count_nonzero(columns < 0) :]
-        rows = self.matrix[:, kept].tocsr()  # which leaves each row in the order of the columns
-        counts = csr_array((rows.data, columns[kept][rows.indices], rows.indptr), (rows.shape[0], len(vocabulary)))
-        if pool >= 0:
+        rows = self.matrix[:, kept].tocsr()  # The conversion sorts each row's entries by column.
+        shape = rows.shape[0], len(vocabulary)
+        counts = csr_array((rows.data, columns[kept][rows.indices], rows.indptr), shape=shape)
+        if unknown_column >= 0:
             counts.sum_duplicates()
         return counts
 
 
 class Frequencies(NamedTuple):
+    """How often each term occurs in a corpus."""
+
     terms: list[str]
-    """Sorted."""
+    """The distinct terms, sorted."""
     documents: Integers
-    """How many have each term."""
+    """The number of documents that contain each term."""
     totals: Integers
+    """The total number of occurrences of each term."""
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Documents that have been counted, and wait for a vocabulary."""
+    """The term counts of a collection of documents, block by block, before a vocabulary is chosen."""
 
     blocks: Sequence[TermCounts]
 
@@ -124,11 +151,13 @@ class Corpus:
         lengths: range = range(1, 2),
         stop_words: Collection[str] = (),
     ) -> "Corpus":
-        """`lengths` are those of the n-grams."""
+        """Count the terms of documents. `lengths` are the n-gram lengths, and `name` is the column's, for errors."""
         sizes = np.fromiter(map(len, documents), np.int64, len(documents))
-        for row in np.flatnonzero(sizes > MAX_DOCUMENT_LENGTH):
+        is_too_long = sizes > MAX_DOCUMENT_LENGTH
+        if is_too_long.any():
+            row = int(is_too_long.argmax())
             problem = f"the document has {sizes[row]:,} characters; the limit is {MAX_DOCUMENT_LENGTH:,}. Split it."
-            raise DataError(problem, name, int(row))
+            raise DataError(problem, name, row)
         cuts = 1 + np.flatnonzero(np.diff(np.cumsum(sizes + 1) // BLOCK_CHARACTERS))
         parts = [documents[start:stop] for start, stop in pairwise([0, *cuts, len(documents)])]
         return cls(parallel_map(partial(TermCounts.of, lengths=lengths, stop_words=stop_words), parts))
@@ -137,28 +166,32 @@ class Corpus:
         return sum(block.matrix.shape[0] for block in self.blocks)
 
     def terms(self) -> list[str]:
+        """Return the distinct terms, sorted."""
         return sorted(set[str]().union(*(block.terms for block in self.blocks)))
 
     def frequencies(self) -> Frequencies:
-        places = {term: j for j, term in enumerate(self.terms())}
-        found = Frequencies(list(places), *np.zeros((2, len(places)), np.int64))
+        vocabulary = {term: j for j, term in enumerate(self.terms())}
+        frequencies = Frequencies(list(vocabulary), *np.zeros((2, len(vocabulary)), np.int64))
         for terms, matrix in self.blocks:
-            own = np.fromiter(map(places.__getitem__, terms), np.intp, len(terms))
-            found.documents[own] += np.diff(matrix.indptr)
-            found.totals[own] += matrix.sum(axis=0)
-        return found
+            indices = np.fromiter(map(vocabulary.__getitem__, terms), np.intp, len(terms))
+            frequencies.documents[indices] += np.diff(matrix.indptr)
+            frequencies.totals[indices] += matrix.sum(axis=0)
+        return frequencies
 
-    def over(self, vocabulary: Mapping[Any, int], pool: int = -1) -> Any:
-        """As `TermCounts.over`."""
+    def over(self, vocabulary: Mapping[Any, int], unknown_column: int = -1) -> Any:
+        """Return the counts as a CSR array with the vocabulary's columns.
+
+        Terms outside the vocabulary are counted in `unknown_column`, or left out if that is negative.
+        """
         from scipy.sparse import vstack
 
-        parts = parallel_map(lambda block: block.over(vocabulary, pool), self.blocks)
+        parts = parallel_map(lambda block: block.over(vocabulary, unknown_column), self.blocks)
         return parts[0] if len(parts) == 1 else vstack(parts, "csr")
 
 
 def side_by_side(counts: Sequence[Any]) -> Any:
-    """The counts of a table's text columns as its sparse block; None if it has no words."""
-    if not any(each.shape[1] for each in counts):
+    """Join the word counts of a table's text columns into its sparse block. Return None if there are no words."""
+    if not any(matrix.shape[1] for matrix in counts):
         return None
     from scipy.sparse import hstack
 

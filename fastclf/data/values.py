@@ -1,4 +1,4 @@
-"""One column of typed values, as numbers, dates or categories.
+"""Convert one column of typed values, as opposed to text that needs parsing, to numbers, dates or categories.
 
 A column is a one-dimensional NumPy array, a Narwhals series of pandas, Polars or PyArrow, or `Factors`.
 """
@@ -23,16 +23,17 @@ from fastclf.kernels.strings import distinct_strings
 from fastclf.kernels.threads import blocks
 
 Level: TypeAlias = str | bool | int | float
+"""One of the distinct values of a categorical column."""
 
 
 @dataclass(frozen=True)
 class Factors:
-    """A column of categories."""
+    """A categorical column, dictionary-encoded as its distinct values and an index for each row."""
 
     distinct: list[Level | None]
-    """A gap is None. Some may be in no row."""
+    """The distinct values, with None for a missing value. Some of them may occur in no row."""
     indices: Integers
-    """Each row's, among those."""
+    """Each row's index in `distinct`."""
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -51,27 +52,37 @@ DATE_TYPE = np.dtype("datetime64[us]")
 ONE_VALUE_EXPECTED = "where one number or category is expected. Give each item a column of its own, or drop it."
 AS_LEVELS_ADVICE = "To make each cell a level, pass --categorical (categorical_features in Python)."
 
-_EPOCH, _DAY = np.datetime64(0, "D"), np.timedelta64(1, "D")
+_EPOCH = np.datetime64(0, "D")
+_DAY = np.timedelta64(1, "D")
+
+_MIN_ROWS_TO_GATHER = 200
+"""Starting Polars' query engine for a gather costs as much as looking up some hundreds of rows one by one."""
 
 
 class ColumnType(StrEnum):
+    """How a column is encoded for a model."""
+
     NUMBER = "number"
     DATE = "date"
-    """A number too: days since 1970, in UTC."""
+    """Encoded as a number: days since 1970, in UTC."""
     CATEGORY = "category"
     TEXT = "text"
-    """Only ever on request: it is read as counts of its words."""
+    """Encoded as word counts. This type is never inferred; the user must ask for it."""
     IGNORED = "ignored"
-    """Holds a place among unnamed columns, and is never read."""
+    """Never read. It keeps the other columns' positions right when they are matched by position."""
 
 
 def plain(values: Values) -> Values:
-    """A series of categories as it is, since its library can count them fastest; any other as an array."""
+    """Convert a series to a NumPy array, unless it is better left as it is.
+
+    Categorical, boolean and native string series stay, because their own library factorizes them fastest. So do
+    integers with nulls.
+    """
     if not isinstance(values, nw.Series) or (dtype := values.dtype) in (nw.Categorical, nw.Enum, nw.Boolean):
         return values
     if dtype == nw.String and getattr(values.to_native(), "dtype", None) is not np.dtype(object):
         return values
-    if dtype.is_integer() and values.null_count():  # as an array they would be floats, which merge large codes
+    if dtype.is_integer() and values.null_count():  # An array would hold floats, in which large codes collide.
         return values
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
@@ -94,7 +105,7 @@ def as_numbers(array: Array, name: str) -> Array:
     if array.dtype.kind == "O" and set(map(type, cells)) <= {float, int, bool, type(None)}:
         with suppress(OverflowError):
             return np.array(cells, np.float64)
-    return _converted(cells, _number, np.full(len(array), np.nan), name, ColumnType.NUMBER)
+    return _convert_cells(cells, _number, np.full(len(array), np.nan), name, ColumnType.NUMBER)
 
 
 def as_dates(array: Array, name: str) -> Array:
@@ -102,7 +113,7 @@ def as_dates(array: Array, name: str) -> Array:
     if array.dtype.kind == "M":
         return array
     cells = array.tolist() if array.dtype.kind != "m" else array
-    return _converted(cells, as_moment, np.full(len(array), "NaT", DATE_TYPE), name, ColumnType.DATE)
+    return _convert_cells(cells, as_datetime64, np.full(len(array), "NaT", DATE_TYPE), name, ColumnType.DATE)
 
 
 def as_days(array: Array) -> Array:
@@ -110,13 +121,16 @@ def as_days(array: Array) -> Array:
     return (array - _EPOCH) / _DAY if array.dtype.kind == "M" else array
 
 
-def _converted(cells: Any, convert: Callable[[Any], Any], result: Array, name: str, kind: ColumnType) -> Array:
+def _convert_cells(
+    cells: Any, convert: Callable[[Any], Any], result: Array, name: str, column_type: ColumnType
+) -> Array:
+    """Fill `result` with each cell that is not missing, converted. A cell that fails raises `DataError`."""
     for row, cell in enumerate(cells):
         try:
             if not is_missing(cell):
                 result[row] = convert(cell)
         except (TypeError, ValueError, OverflowError):
-            raise DataError(f"{quote(cell)} is not a {kind}.", name, row) from None
+            raise DataError(f"{quote(cell)} is not a {column_type}.", name, row) from None
     return result
 
 
@@ -126,8 +140,8 @@ def _number(cell: Any) -> float:
     return cell / dt.timedelta(days=1) if isinstance(cell, dt.timedelta) else float(cell)
 
 
-def as_moment(cell: Any) -> np.datetime64:
-    """Return one typed date or time in UTC."""
+def as_datetime64(cell: Any) -> np.datetime64:
+    """Return a date or datetime object as a datetime64 in UTC."""
     if isinstance(cell, dt.datetime) and cell.tzinfo is not None:
         cell = cell.astimezone(dt.UTC).replace(tzinfo=None)
     if not isinstance(cell, dt.date | np.datetime64):
@@ -136,11 +150,12 @@ def as_moment(cell: Any) -> np.datetime64:
 
 
 def date_text(days: float) -> str:
-    """The reverse of `as_days`, for one date."""
+    """Return a number of days since 1970 as ISO 8601 text."""
     return str(np.datetime_as_string(np.datetime64(round(float(days) * 86_400_000), "ms"), "auto"))
 
 
 def factorize(values: Values) -> Factors:
+    """Return a column as its distinct values and each row's index among them."""
     if isinstance(values, Factors):
         return values
     distinct, indices = _factorize_array(values) if isinstance(values, np.ndarray) else _factorize_series(values)
@@ -148,6 +163,7 @@ def factorize(values: Values) -> Factors:
 
 
 def missing_rows(values: Values) -> Booleans:
+    """Return a mask of the rows whose value is missing."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "iufMm":
         return np.isnan(values)
     factors = factorize(values)
@@ -155,7 +171,7 @@ def missing_rows(values: Values) -> Booleans:
 
 
 def numbered(values: Sequence[Any]) -> tuple[list[Any], Integers]:
-    """The distinct values, and each one's index among those."""
+    """Return the distinct values in order of first appearance, and each value's index among them."""
     known = defaultdict[Any, int](count().__next__)
     indices = np.fromiter(map(known.__getitem__, values), np.int64, len(values))
     return list(known), indices
@@ -167,7 +183,7 @@ def _factorize_array(array: Array) -> tuple[Sequence[Any], Integers]:
         return numbered(cells if set(map(type, cells)) <= {str} else list(map(as_level, cells)))
     if array.dtype.kind == "b":
         return [False, True], array.astype(np.uint8)
-    if array.dtype.kind in "iuf" and len(array):  # a short range of whole numbers needs no sort
+    if array.dtype.kind in "iuf" and len(array):  # Whole numbers in a short range need no sort.
         low, high = array.min().item(), array.max().item()
         is_short = high - low < min(len(array), 1 << 16) and -(1 << 31) < low <= high < 1 << 31
         if is_short and (array.dtype.kind != "f" or np.array_equal(array.astype(np.int32), array)):
@@ -179,7 +195,10 @@ def _factorize_array(array: Array) -> tuple[Sequence[Any], Integers]:
 
 
 def example_rows(indices: Integers, n_distinct: int) -> Integers:
-    """For each distinct value a row that has it, or -1. A few early rows usually have them all."""
+    """Return, for each distinct value, a row that has it, or -1 if none does.
+
+    The search stops once every value is found, which usually takes only the first rows.
+    """
     examples = np.full(n_distinct, -1)
     for rows in blocks(len(indices), max(1 << 14, 16 * n_distinct)):
         examples[indices[rows]] = np.arange(rows.start, rows.stop)
@@ -198,31 +217,35 @@ def _factorize_series(series: nw.Series[Any]) -> tuple[Sequence[Any], Integers]:
     if series.implementation.is_pandas_like():
         indices, distinct = series.to_native().factorize(use_na_sentinel=False)
         return distinct.tolist(), indices
-    gap = [None] if series.null_count() else []  # `example_rows` would look through every row for one
+    # None is listed only if it occurs, because `example_rows` would otherwise search every row for it.
+    missing = [None] if series.null_count() else []
     if series.dtype == nw.Boolean:
-        return [False, True, *gap], series.cast(nw.Int8).fill_null(2).to_numpy()
+        return [False, True, *missing], series.cast(nw.Int8).fill_null(2).to_numpy()
     native = series.to_native()
     if series.implementation.is_polars():
         import polars as pl
 
         if native.dtype != pl.Enum:
-            rows, indices = distinct_strings(text := native.cast(pl.String))
+            text = native.cast(pl.String)
+            rows, indices = distinct_strings(text)
             return strings_at(text, rows), indices
-        distinct, indices = native.dtype.categories.to_list(), native.to_physical()
-        indices = indices.cast(pl.UInt32).fill_null(len(distinct)) if gap else indices
-        return [*distinct, *gap], indices.to_numpy()
+        distinct = native.dtype.categories.to_list()
+        indices = native.to_physical()
+        if missing:
+            indices = indices.cast(pl.UInt32).fill_null(len(distinct))
+        return [*distinct, *missing], indices.to_numpy()
     encoded = native.combine_chunks().dictionary_encode()
     distinct = encoded.dictionary.to_pylist()
-    return [*distinct, *gap], encoded.indices.cast("int64").fill_null(len(distinct)).to_numpy()
+    return [*distinct, *missing], encoded.indices.cast("int64").fill_null(len(distinct)).to_numpy()
 
 
 def strings_at(text: Any, rows: Integers) -> list[str | None]:
-    """Of a Polars series. Starting its engine costs as much as some hundreds of lookups."""
-    return list(map(text.item, rows.tolist())) if len(rows) < 200 else text.gather(rows).to_list()
+    """Return the strings at these rows of a Polars series."""
+    return list(map(text.item, rows.tolist())) if len(rows) < _MIN_ROWS_TO_GATHER else text.gather(rows).to_list()
 
 
 def as_level(value: Any) -> Level | None:
-    """The plain Python value that stands for a category in a schema and in a model file."""
+    """Return the plain Python value that stands for a level in a schema and in a model file, or None if missing."""
     if type(value) is str:
         return value
     if np.ndim(value) == 0 and is_missing(value):
@@ -230,7 +253,7 @@ def as_level(value: Any) -> Level | None:
     if isinstance(value, np.datetime64 | dt.date):
         return str(np.datetime_as_string(np.datetime64(str(value)[:26]), unit="auto"))
     if isinstance(value, np.float32 | np.float16):
-        return float(str(value))  # so that 0.1 is one level at any precision
+        return float(str(value))  # This makes 0.1 the same level at every precision.
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")

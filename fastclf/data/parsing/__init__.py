@@ -1,1 +1,1 @@
-"""From text to numbers and dates, for every source of rows. Importing its modules imports Polars."""
+"""Parse text as numbers and dates, for every source of rows. Importing any module here imports Polars."""

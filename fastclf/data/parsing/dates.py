@@ -1,4 +1,4 @@
-"""Read text as dates and times, as people write them. A time with a zone is converted to UTC."""
+"""Parse text as dates and times in the common formats. A time with a time zone is converted to UTC."""
 
 import datetime as dt
 import re
@@ -21,11 +21,13 @@ _MONTH_NUMBERS = {
 }
 
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-_DAY, _MONTH, _MONTH_NAME = r"(?<day>[0-9]{1,2})", r"(?<month>[0-9]{1,2})", r"(?<month>[a-z]{3,9})\.?"
+_DAY = r"(?<day>[0-9]{1,2})"
+_MONTH = r"(?<month>[0-9]{1,2})"
+_MONTH_NAME = r"(?<month>[a-z]{3,9})\.?"
 _YEAR = r"(?<year>[0-9]{4}|[0-9]{2})"
 _TIME = (
     r"(?:(?:t|,? +|:)(?<hour>[0-9]{1,2}):(?<minute>[0-9]{2})(?::(?<second>[0-9]{2})(?:[.,](?<fraction>[0-9]+))?)?"
-    r"(?: ?(?<half>[ap])\.?m\.?)?"
+    r"(?: ?(?<am_pm>[ap])\.?m\.?)?"
     r"(?: ?(?:z|utc|gmt))?(?: ?(?<zone_hours>[+-][0-9]{1,2}):?(?<zone_minutes>[0-9]{2})?)?(?: utc)?)?"
 )
 _YEAR_FIRST = r"(?<year>[0-9]{4})[-/.年](?<month>[0-9]{1,2}|[a-z]{3})[-/.月](?<day>[0-9]{1,2})日?"
@@ -36,18 +38,20 @@ _LAYOUTS = (
     rf"{_DAY}(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH_NAME},?[-/ ]?{_YEAR}",
     rf"{_MONTH_NAME}[-/ ]{_DAY}(?:st|nd|rd|th)?(?:,? +|[-/]){_YEAR}",
 )
+"""The date patterns, tried in order. Examples are 2024-03-10, 10/03/2024, 10 March 2024 and March 10, 2024."""
 
 _FORMAT_FOR_POLARS = re.compile(r"(?=.*%Y)(?=.*%m)(?=.*%d)([^%]|%[Ymd]|%H:%M(:%S)?)*")
 """Polars reads these formats as `strptime` does, and far more quickly."""
 
 
 def read_dates(cells: pl.Series, markers: Collection[str], rules: ParseRules, any_iso_form: bool = True) -> Readings:
-    """Read text cells with the day first and with the month first.
+    """Read text cells as dates under both conventions: day-first and month-first.
 
-    `any_iso_form` admits the forms of ISO 8601 that could also be a number or a code, such as 20240310.
+    Cells in `markers` are missing values. `any_iso_form` also accepts the forms of ISO 8601 that could be a number or a
+    code, such as 20240310.
     """
     century_start = rules.century_start or DEFAULT_CENTURY_START
-    if rules.date_format:  # a workbook's typed dates arrive in the first layout
+    if rules.date_format:  # A workbook's date cells arrive as year-first text, whatever the user's format.
         readers = [partial(_read_format, rules.date_format, century_start), partial(_read_layout, _YEAR_FIRST, 0)]
     else:
         readers = [partial(_read_layout, layout, century_start) for layout in _LAYOUTS]
@@ -59,7 +63,8 @@ def read_dates(cells: pl.Series, markers: Collection[str], rules: ParseRules, an
         rows = np.flatnonzero(distinct.is_not_null().to_numpy())
         for reader in readers:
             if len(rows):
-                readings[rows] = found = reader(distinct.gather(rows))
+                found = reader(distinct.gather(rows))
+                readings[rows] = found
                 rows = rows[~found.is_readable]
         return readings
 
@@ -67,15 +72,18 @@ def read_dates(cells: pl.Series, markers: Collection[str], rules: ParseRules, an
 
 
 def _read_layout(layout: str, century_start: int, cells: pl.Series) -> Readings:
+    """Read the cells that match one of `_LAYOUTS`, with an optional weekday and time of day."""
     readings = Readings.unread(len(cells), DATE_TYPE)
-    pattern, text = f"^{_WEEKDAY}{layout}{_TIME}$", cells.str.to_lowercase()
-    rows = np.flatnonzero(matches(text, pattern))  # which is several times as fast as extracting the groups
+    pattern = f"^{_WEEKDAY}{layout}{_TIME}$"
+    text = cells.str.to_lowercase()
+    rows = np.flatnonzero(matches(text, pattern))  # Matching is several times as fast as extracting the groups.
     if not len(rows):
         return readings
     parts = text.gather(rows).str.extract_groups(pattern).struct.unnest()
-    is_short = (parts["year"].str.len_bytes() == 2).to_numpy()
-    years, days = _integers(parts["year"]), _integers(parts["day"])
-    years = np.where(is_short, _in_century(years, century_start), years)
+    has_two_digit_year = (parts["year"].str.len_bytes() == 2).to_numpy()
+    years = _integers(parts["year"])
+    days = _integers(parts["day"])
+    years = np.where(has_two_digit_year, _in_century(years, century_start), years)
     months = parts["month"].replace_strict(_MONTH_NUMBERS, default=0, return_dtype=pl.Int64).to_numpy()
     times = _times_of_day(parts)
     readings.first[rows] = _calendar_dates(years, months, days) + times
@@ -83,7 +91,7 @@ def _read_layout(layout: str, century_start: int, cells: pl.Series) -> Readings:
         readings.second[rows] = _calendar_dates(years, days, _integers(parts["month"])) + times
     else:
         readings.second[rows] = readings.first[rows]
-    readings.flags[rows] = is_short * HAS_TWO_DIGIT_YEAR
+    readings.flags[rows] = np.where(has_two_digit_year, HAS_TWO_DIGIT_YEAR, 0)
     return readings
 
 
@@ -92,11 +100,12 @@ def _integers(digits: pl.Series) -> Integers:
 
 
 def _in_century(years: Integers, century_start: int) -> Integers:
+    """Return the years that have the same last two digits, in the hundred years from `century_start`."""
     return century_start + (years - century_start) % 100
 
 
 def _calendar_dates(years: Integers, months: Integers, days: Integers) -> Array:
-    """Return NaT for a day that the calendar lacks."""
+    """Combine years, months and days into dates, with NaT for a date that does not exist."""
     month = (12 * (years - 1970) + months - 1).astype("datetime64[M]")
     dates = month.astype("datetime64[D]") + (days - 1)
     exists = (months >= 1) & (months <= 12) & (dates.astype("datetime64[M]") == month)
@@ -104,11 +113,11 @@ def _calendar_dates(years: Integers, months: Integers, days: Integers) -> Array:
 
 
 def _times_of_day(parts: pl.DataFrame) -> Array:
-    """Return the time since midnight in UTC, or NaT for a time that no clock shows."""
+    """Return the time since midnight, shifted to UTC, or NaT for an invalid time such as 25:00."""
     hours, minutes, seconds = _integers(parts["hour"]), _integers(parts["minute"]), _integers(parts["second"])
-    has_half = parts["half"].is_not_null().to_numpy()
-    is_valid = (hours <= np.where(has_half, 12, 23)) & (minutes < 60) & (seconds <= 60)
-    hours = np.where(has_half, hours % 12 + 12 * matches(parts["half"], "p", literal=True), hours)
+    has_am_pm = parts["am_pm"].is_not_null().to_numpy()
+    is_valid = (hours <= np.where(has_am_pm, 12, 23)) & (minutes < 60) & (seconds <= 60)
+    hours = np.where(has_am_pm, hours % 12 + 12 * matches(parts["am_pm"], "p", literal=True), hours)
     zone_sign = np.where(matches(parts["zone_hours"], "-", literal=True), -1, 1)
     zone_minutes = 60 * _integers(parts["zone_hours"]) + zone_sign * _integers(parts["zone_minutes"])
     fractions = _integers(parts["fraction"].str.slice(0, 6).str.pad_end(6, "0"))
@@ -117,6 +126,7 @@ def _times_of_day(parts: pl.DataFrame) -> Array:
 
 
 def _read_in_python(parse: Callable[[str], dt.datetime], cells: pl.Series) -> Readings:
+    """Read cells one by one with a Python function. A cell that it rejects gives NaT."""
     readings = Readings.unread(len(cells), DATE_TYPE)
     for row, cell in enumerate(cells):
         with suppress(ValueError, OverflowError):
@@ -127,6 +137,8 @@ def _read_in_python(parse: Callable[[str], dt.datetime], cells: pl.Series) -> Re
 
 
 def _read_format(format: str, century_start: int, cells: pl.Series) -> Readings:
+    """Read cells in a `strptime` format: with Polars where it can, and otherwise in Python."""
+
     def parse(cell: str) -> dt.datetime:
         moment = dt.datetime.strptime(cell, format)
         if "%y" in format:
@@ -136,7 +148,7 @@ def _read_format(format: str, century_start: int, cells: pl.Series) -> Readings:
     readings = Readings.unread(len(cells), DATE_TYPE)
     if _FORMAT_FOR_POLARS.fullmatch(format):
         moments = cells.str.to_datetime(format, time_unit="us", strict=False).to_numpy()
-        is_read = moments >= np.datetime64("1000-01-01")  # Polars would take 24 for the year 0024
+        is_read = moments >= np.datetime64("1000-01-01")  # Polars would read "24" as the year 0024.
         readings.first[is_read] = readings.second[is_read] = moments[is_read]
     others = np.flatnonzero(~readings.is_readable)
     readings[others] = _read_in_python(parse, cells.gather(others))
