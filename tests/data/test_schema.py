@@ -1,3 +1,5 @@
+"""A schema infers column types and levels from training rows, and encodes later rows in the same way."""
+
 import datetime as dt
 from collections import Counter
 from decimal import Decimal
@@ -17,7 +19,7 @@ every_library = pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, 
 
 
 @every_library
-def test_kinds_levels_and_gaps(library):
+def test_types_levels_and_missing_values(library):
     schema, table = Schema.learn(
         library(
             {
@@ -38,16 +40,16 @@ def test_kinds_levels_and_gaps(library):
 
 
 @every_library
-def test_a_column_of_gaps_alone_fits_any_kind(library):
+def test_an_all_missing_column_is_accepted_as_any_type(library):
     schema, _ = Schema.learn(library({"n": [1.0], "day": [dt.date(2020, 1, 1)], "word": ["a"]}))
-    for gap in (None, np.nan):
-        table = schema.encode(library({"n": [gap], "day": [gap], "word": [gap]}))
+    for missing in (None, np.nan):
+        table = schema.encode(library({"n": [missing], "day": [missing], "word": [missing]}))
         assert np.isnan(table.numbers).all()
         assert table.codes.tolist() == [[MISSING]]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_c_ordered_float_array_is_not_copied_or_locked(dtype):
+def test_a_c_ordered_float_array_is_not_copied_or_made_read_only(dtype):
     X = np.ones((5, 3), dtype)
     assert np.shares_memory(Schema.learn(X)[1].numbers, X)
     assert X.flags.writeable
@@ -74,7 +76,7 @@ def test_a_spelling_that_could_be_two_things_matches_neither():
             schema.encode(pd.DataFrame([[1]], columns=names))
 
 
-def test_columns_go_by_position_where_either_side_has_no_names():
+def test_columns_match_by_position_if_either_table_has_no_names():
     rows = [[1.0, 2.0]]
     assert Schema.learn(rows)[0].encode(pd.DataFrame(rows, columns=["b", "a"])).numbers.tolist() == rows
     assert Schema.learn(pd.DataFrame(rows, columns=["b", "a"]))[0].encode(rows).numbers.tolist() == rows
@@ -82,7 +84,7 @@ def test_columns_go_by_position_where_either_side_has_no_names():
 
 
 @pytest.mark.parametrize("choice", [["b"], "b", [1], [-1], [False, True], np.array([1])])
-def test_categorical_features_go_by_name_position_or_mask(choice):
+def test_categorical_features_are_given_by_name_position_or_mask(choice):
     schema, _ = Schema.learn(pd.DataFrame({"a": [1.0, 2.0], "b": [7.0, 5.0]}), choice)
     assert [(column.name, column.levels) for column in schema.categories] == [("b", (5, 7))]
 
@@ -93,7 +95,7 @@ def test_categorical_features_must_be_columns(choice, message):
         Schema.learn(pd.DataFrame({"a": [1], "b": [2]}), choice)
 
 
-def test_a_masked_value_is_a_gap():
+def test_a_masked_value_is_missing():
     assert np.isnan(Schema.learn(np.ma.masked_equal([[1, -9]], -9))[1].numbers).tolist() == [[False, True]]
 
 
@@ -132,17 +134,16 @@ def test_what_is_not_a_table_is_refused(X, message):
     ],
 )
 @every_library
-def test_a_value_of_the_wrong_kind_is_placed(library, first, later, message):
+def test_a_value_of_the_wrong_type_is_reported_with_its_location(library, first, later, message):
     with pytest.raises(DataError, match=message):
         Schema.learn(library({"a": [first]}))[0].encode(library({"a": later}))
 
 
-@pytest.mark.parametrize("gaps", [[], [None]])
+@pytest.mark.parametrize("missing_cells", [[], [None]])
 @pytest.mark.parametrize("n_levels", [2, 126, 127, 128, 300])
-def test_a_pandas_category_is_coded_as_its_text_would_be(n_levels, gaps):
-    cells = [*(f"level {i}" for i in range(n_levels)), *gaps]
-    (schema, table), (expected, expected_table) = (
-        Schema.learn(pd.DataFrame({"a": pd.Series(cells, dtype=dtype)})) for dtype in ("category", object)
-    )
+def test_a_pandas_category_is_coded_as_its_text_would_be(n_levels, missing_cells):
+    cells = [*(f"level {i}" for i in range(n_levels)), *missing_cells]
+    schema, table = Schema.learn(pd.DataFrame({"a": pd.Series(cells, dtype="category")}))
+    expected, expected_table = Schema.learn(pd.DataFrame({"a": pd.Series(cells, dtype=object)}))
     assert schema == expected
     np.testing.assert_array_equal(table.codes, expected_table.codes)

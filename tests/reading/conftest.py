@@ -11,7 +11,7 @@ def fresh_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(params=["one chunk", "many chunks"])
 def any_chunks(request, monkeypatch):
-    """A result must not depend on where a file is cut."""
+    """Run a test with files read whole and in tiny chunks, as no result may depend on where a file is split."""
     if request.param == "many chunks":
         monkeypatch.setattr(lines, "BLOCK_BYTES", 60)
         monkeypatch.setattr(chunks, "CHUNK_CELLS", 30)

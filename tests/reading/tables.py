@@ -1,4 +1,4 @@
-"""Small files, and what fastclf makes of them."""
+"""Write small CSV files, fit models to them, and return the values that those models receive."""
 
 import csv
 from pathlib import Path
@@ -7,7 +7,7 @@ import fastclf
 
 
 def write(cells, path="t.csv", separator=",", **others):
-    """Write the cells as the column x, beside any others and the labels a and b."""
+    """Write a CSV file with the cells as column x, any other columns, and by default labels a and b as column y."""
     columns = {"x": cells, **others}
     columns.setdefault("y", ["ab"[i % 2] for i in range(len(cells))])
     with Path(path).open("w", newline="", encoding="utf-8") as file:
@@ -20,21 +20,24 @@ def fit(X, y="y", **parameters):
 
 
 def column(model, name="x"):
+    """Return a column of the model's schema."""
     return model.fitted_.schema.column(name)
 
 
-def seen(model, X, name="x"):
+def model_inputs(model, X, name="x"):
     """Return the values that reach the model from one column. A date is text, and a missing value is None."""
-    table, schema = model._encode(X), model.fitted_.schema
+    table = model._encode(X)
+    schema = model.fitted_.schema
     return [schema.decode(table, row)[name] for row in range(len(table))]
 
 
-def read(cells, separator=",", **options):
-    """Return the values that a fit sees in a file's column, which must also be those that the model sees later."""
+def parsed_values(cells, separator=",", **options):
+    """Write the cells to t.csv, and return the values that a fit reads. Check that prediction reads the same."""
     path = write(cells, separator=separator)
     model = fastclf.KNeighborsClassifier(1).fit(fastclf.scan(path, **options), "y")
-    knn, schema = model.fitted_.model, model.fitted_.schema
+    knn = model.fitted_.model
+    schema = model.fitted_.schema
     stored = (knn.numbers if schema.numbers else knn.codes)[:, 0]
     values = [column(model).value(each) for each in stored]
-    assert seen(model, path) == values
+    assert model_inputs(model, path) == values
     return values

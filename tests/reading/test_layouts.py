@@ -17,7 +17,7 @@ from pyarrow import parquet
 
 import fastclf
 from fastclf.errors import DataError, DataWarning, ParameterError
-from tests.reading.tables import fit, seen, write
+from tests.reading.tables import fit, model_inputs, write
 
 pytestmark = pytest.mark.usefixtures("any_chunks")
 
@@ -27,10 +27,12 @@ CLEAN = TABLE.write_csv()
 
 
 def escaped(text):
+    """Escape the quotes within cells with backslashes, as R and Spark do."""
     return text.replace('5"" disk', '5\\" disk').replace('""hi""', '\\"hi\\"')
 
 
 def as_r_writes(separator):
+    """Return `TABLE` as R's write.table writes it, with row names that have no header."""
     header, *rows = escaped(TABLE.write_csv(separator=separator, quote_style="non_numeric")).splitlines()
     return "\n".join([header, *(f'"{i}"{separator}{row}' for i, row in enumerate(rows, 1))]) + "\n"
 
@@ -43,6 +45,7 @@ def zipped(**members):
 
 
 def aligned():
+    """Return `TABLE` with its columns aligned by runs of spaces."""
     quoted = TABLE.with_columns(note='"' + pl.col("note").str.replace_all('"', '""') + '"')
     return "".join(f"{x:>8}  {note:<24}{y:>3}  \n" for x, note, y in [TABLE.columns, *quoted.rows()])
 
@@ -65,14 +68,14 @@ def test_an_ordinary_layout_gives_the_clean_table(cli, layout):
     Path("data").write_bytes(content if isinstance(content, bytes) else content.encode())
     model = fit("data")
     assert model.fitted_.schema == fit(TABLE).fitted_.schema
-    assert (seen(model, "data"), seen(model, "data", "note")) == (TABLE["x"].to_list(), NOTES)
+    assert (model_inputs(model, "data"), model_inputs(model, "data", "note")) == (TABLE["x"].to_list(), NOTES)
     assert cli("inspect", "-", stdin=Path("data").read_bytes()).out.startswith("32 rows, 3 columns")
 
 
 def test_a_backslash_before_a_closing_quote_is_text():
     paths = ["C:\\temp\\", 'say \\"hi\\", then']
     pl.DataFrame({"x": paths, "y": [0, 1]}).write_csv("t.csv", quote_style="always")
-    assert seen(fit("t.csv"), "t.csv") == paths
+    assert model_inputs(fit("t.csv"), "t.csv") == paths
 
 
 @pytest.mark.parametrize(
@@ -94,22 +97,22 @@ def test_an_extra_cell_is_not_taken_for_a_row_name_without_evidence(content):
 def test_unquoted_row_names_between_tabs_get_a_warning():
     Path("t.csv").write_text("x\ty\nTP53\t1\ta\nEGFR\t2\tb\nMYC\t3\ta\n")
     with pytest.warns(DataWarning, match='such as "TP53", was taken for a row name'):
-        assert seen(fit("t.csv"), "t.csv") == [1, 2, 3]
+        assert model_inputs(fit("t.csv"), "t.csv") == [1, 2, 3]
 
 
 def test_numpys_header_is_read():
     np.savetxt("t.csv", [[1.5, 0], [2.5, 1]], header="x y")
-    assert (seen(fit("t.csv"), "t.csv"), fit("t.csv").classes_.tolist()) == ([1.5, 2.5], [0, 1])
+    assert (model_inputs(fit("t.csv"), "t.csv"), fit("t.csv").classes_.tolist()) == ([1.5, 2.5], [0, 1])
 
 
 @pytest.mark.parametrize("cell", ['a "b"\nc', '5" disk\nnew', 'new\n5" disk'])
 def test_sparks_quotes_in_a_cell_of_several_lines(cell):
     Path("t.csv").write_text('x,y\n"' + cell.replace('"', '\\"') + '",p\nplain,q\n')
-    assert seen(fit("t.csv"), "t.csv") == [cell, "plain"]
+    assert model_inputs(fit("t.csv"), "t.csv") == [cell, "plain"]
 
 
 @pytest.mark.parametrize("name", ["text", "first name"])
-def test_the_targets_name_may_be_one_of_its_labels(name):
+def test_a_label_may_equal_the_name_of_the_target_column(name):
     Path("t.csv").write_text(f"{name},spam\nAnn,spam\nBo,ham\nCy,spam\n")
     assert fit("t.csv", "spam").classes_.tolist() == ["ham", "spam"]
 
@@ -180,14 +183,14 @@ def test_blank_rows_are_counted_but_empty_lines_at_the_end_are_not(cli, ending, 
 
 
 @pytest.mark.parametrize("word", ["Total", "TOTALS:", "Grand Total", "Sum", "Average", "Total sales", "All"])
-def test_a_row_of_totals_is_pointed_out(word):
+def test_a_row_of_totals_gets_a_warning(word):
     table = TABLE.with_columns(id=pl.lit("r"))
     Path("t.csv").write_text(table.write_csv() + f"124,,,{word}\n\n")
     with pytest.warns(DataWarning, match=f't.csv, line 34: this row has "{word}" in column "id"'):
         fit(TABLE).predict("t.csv")
 
 
-def test_a_row_of_units_is_pointed_out():
+def test_a_row_of_units_gets_a_warning_or_an_error():
     header, rest = TABLE.with_columns(height=1).write_csv().split("\n", 1)
     Path("t.csv").write_text(f"{header}\n-,,,(cm)\n{rest}")
     with pytest.warns(DataWarning, match=r't.csv, line 2: this row .*"\(cm\)".*row of units'):
@@ -208,8 +211,8 @@ def test_merged_cells_have_the_merged_value():
         sheet.merge_range(21, 2, 25, 2, "south")
         sheet.merge_range(3, 3, 3, 4, 9.5)
     model = fit("t.xlsx")
-    assert seen(model, "t.xlsx") == ["north"] * 19 + ["south"] * 5
-    assert seen(model, "t.xlsx", "high")[:3] == [1, 9.5, 3]
+    assert model_inputs(model, "t.xlsx") == ["north"] * 19 + ["south"] * 5
+    assert model_inputs(model, "t.xlsx", "high")[:3] == [1, 9.5, 3]
 
 
 def test_a_json_file_that_lacks_a_column_altogether_gets_a_warning():
@@ -258,7 +261,7 @@ def test_lists_in_files_get_a_message():
     ],
     ids=range(7),
 )
-def test_another_format_is_refused_by_name(content, message):
+def test_an_unsupported_format_is_named_in_the_error(content, message):
     Path("data").write_bytes(content)
     with pytest.raises(DataError, match=message):
         fit("data")
@@ -268,7 +271,7 @@ def test_another_format_is_refused_by_name(content, message):
     ("log", "name"), [("_delta_log/0.json", "Delta Lake"), ("metadata/v1.metadata.json", "Iceberg")]
 )
 @pytest.mark.parametrize("path", ["lake/t", "lake", "lake/t/**/*.parquet", "lake/t/data/k=1"])
-def test_a_table_with_a_log_of_deleted_files_is_refused(log, name, path):
+def test_delta_lake_and_iceberg_tables_are_refused(log, name, path):
     for file in (log, "data/k=1/0.parquet"):
         Path("lake/t", file).parent.mkdir(parents=True)
         TABLE.write_parquet(Path("lake/t", file))
@@ -288,7 +291,7 @@ def test_parquet_types_that_polars_lacks_are_read():
     parquet.write_table(pa.table(TABLE.to_dict(as_series=False) | columns), "t.parquet")
     assert len(fit(TABLE).predict("t.parquet")) == 32
     model = fit(fastclf.scan("t.parquet", drop="nested"))
-    assert [seen(model, "t.parquet", name)[0] for name in ("zoned", "wide", "narrow")] == [
+    assert [model_inputs(model, "t.parquet", name)[0] for name in ("zoned", "wide", "narrow")] == [
         "2024-03-10T09:00",
         1.125,
         1.125,
@@ -302,7 +305,7 @@ def test_empty_parts_and_partitions_with_an_underscore_are_read(suffix):
         getattr(TABLE, f"write_{suffix}")(f"in/_day={day}/part-1.{suffix}")
         Path(f"in/_day={day}/part-0.{suffix}").touch()
     for path in ("in", f"in/*/*.{suffix}"):
-        assert seen(fit(path), path, "_day") == ["mon"] * 32 + ["tue"] * 32
+        assert model_inputs(fit(path), path, "_day") == ["mon"] * 32 + ["tue"] * 32
     with pytest.raises(DataError, match="every file is empty"):
         fit("in/*/part-0.*")
 

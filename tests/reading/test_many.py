@@ -24,37 +24,37 @@ from fastclf.io.tables import Files
 HEADER = "id,x,day,colour,y\n"
 
 
-def rows(i, n_rows=4):
+def csv_rows(i, n_rows=4):
     return "".join(
         f"{i}-{j},{(i + j) / 4},2024-01-{j + 13},{'red' if j % 2 else 'blue'},{'ab'[j % 2]}\n" for j in range(n_rows)
     )
 
 
 ODD_FILES = {
-    "none": HEADER + rows(0),
-    "no last line end": HEADER + rows(0).rstrip(),
-    "empty lines at the end": HEADER + rows(0) + "\n\n",
-    "an empty line within": HEADER + rows(0) + "\n" + rows(1),
-    "a blank row at the end": HEADER + rows(0) + ",,,,\n",
-    "Windows": (HEADER + rows(0)).replace("\n", "\r\n"),
-    "a title": "Report\n\n" + HEADER + rows(0),
+    "none": HEADER + csv_rows(0),
+    "no last line end": HEADER + csv_rows(0).rstrip(),
+    "empty lines at the end": HEADER + csv_rows(0) + "\n\n",
+    "an empty line within": HEADER + csv_rows(0) + "\n" + csv_rows(1),
+    "a blank row at the end": HEADER + csv_rows(0) + ",,,,\n",
+    "Windows": (HEADER + csv_rows(0)).replace("\n", "\r\n"),
+    "a title": "Report\n\n" + HEADER + csv_rows(0),
     "no rows": HEADER,
     "empty": "",
-    "a short row": HEADER + rows(0) + "z,1\n",
-    "a bad number": HEADER + rows(0) + "z,4O,2024-01-01,red,a\n",
-    "an open quote": HEADER + rows(0) + '"z,1,2024-01-01,red,a\n',
-    "a quoted line end": HEADER + '"two\nlines",1,2024-01-01,red,a\n' + rows(0),
+    "a short row": HEADER + csv_rows(0) + "z,1\n",
+    "a bad number": HEADER + csv_rows(0) + "z,4O,2024-01-01,red,a\n",
+    "an open quote": HEADER + csv_rows(0) + '"z,1,2024-01-01,red,a\n',
+    "a quoted line end": HEADER + '"two\nlines",1,2024-01-01,red,a\n' + csv_rows(0),
     "decimal commas": HEADER + 'z,"1,5",2024-01-01,red,a\nw,"1,250",2024-01-01,red,b\n',
     "an ambiguous number": HEADER + 'z,"1,250",2024-01-01,red,a\n',
     "an ambiguous date": HEADER + "z,1,03/04/2024,red,a\n",
     "a day-first date": HEADER + "z,1,13/04/2024,red,a\n",
-    "totals": HEADER + rows(0) + "Total,9,,,\n",
-    "units": HEADER + "text,,,code,\n" + rows(0),
-    "no label": HEADER + rows(0) + "z,1,2024-01-01,red,\n",
-    "a lone label": HEADER + rows(0) + "z,1,2024-01-01,red,c\n",
+    "totals": HEADER + csv_rows(0) + "Total,9,,,\n",
+    "units": HEADER + "text,,,code,\n" + csv_rows(0),
+    "no label": HEADER + csv_rows(0) + "z,1,2024-01-01,red,\n",
+    "a lone label": HEADER + csv_rows(0) + "z,1,2024-01-01,red,c\n",
     "another order": "y,colour,day,x,id\na,red,2024-01-01,1.5,z\n",
-    "another case": HEADER.upper() + rows(0),
-    "a column more": HEADER.rstrip() + ",extra\nz,1,2024-01-01,red,a,7\n",
+    "another case": HEADER.upper() + csv_rows(0),
+    "an extra column": HEADER.rstrip() + ",extra\nz,1,2024-01-01,red,a,7\n",
 }
 
 COMMANDS = [
@@ -73,13 +73,16 @@ def write_folder(contents, save=Path.write_bytes):
 
 
 def outcomes(cli):
-    found = [cli(*command, code=None) for command in COMMANDS]
-    found = [each._replace(out="") if each.code else each for each in found]  # a job that fails may stop anywhere
-    return found, Path("bad.csv").read_text() if found[1].code == 0 else None
+    """Return the result of each of `COMMANDS`, and the contents of the file of rejected rows."""
+    results = [cli(*command, code=None) for command in COMMANDS]
+    # A command that fails may stop at any row, so its partial output is not compared.
+    results = [result._replace(out="") if result.code else result for result in results]
+    rejects = Path("bad.csv").read_text() if results[1].code == 0 else None
+    return results, rejects
 
 
 def fit_model(cli):
-    Path("train.csv").write_text(HEADER + rows(0) + rows(5))
+    Path("train.csv").write_text(HEADER + csv_rows(0) + csv_rows(5))
     cli("fit", "train.csv", "--target", "y", "--drop", "id", "--model", "naive-bayes", "-o", "model.fclf")
 
 
@@ -88,7 +91,7 @@ def fit_model(cli):
 @pytest.mark.parametrize("odd", ODD_FILES)
 def test_an_odd_file_among_small_ones_is_read_as_it_is_alone(cli, monkeypatch, odd, is_in_head):
     fit_model(cli)
-    write_folder([*(HEADER + rows(i) for i in range(4)), ODD_FILES[odd], HEADER + rows(9)])
+    write_folder([*(HEADER + csv_rows(i) for i in range(4)), ODD_FILES[odd], HEADER + csv_rows(9)])
     monkeypatch.setattr(head, "HEAD_ROWS", 1000 if is_in_head else 12)
     monkeypatch.setattr(small_files, "MAX_JOINED_FILES", 3)
     together = outcomes(cli)
@@ -96,7 +99,7 @@ def test_an_odd_file_among_small_ones_is_read_as_it_is_alone(cli, monkeypatch, o
     assert together == outcomes(cli)
 
 
-def test_a_file_whose_cells_are_all_ambiguous_is_not_vouched_for_by_those_joined_with_it(cli, monkeypatch):
+def test_the_files_joined_with_an_ambiguous_one_do_not_resolve_its_decimal_mark(cli, monkeypatch):
     fit_model(cli)
     cells = ["0.5", "1.250", '"2,5"']
     write_folder([f"{HEADER}z,{cell},2024-01-01,red,a\n" for cell in cells])
@@ -109,7 +112,7 @@ def test_a_file_whose_cells_are_all_ambiguous_is_not_vouched_for_by_those_joined
     [(",", "5%", "0.07"), (",", "13/04/2024", "03/04/2024"), (";", "0.5", "1,234"), (";", "0,5", "1.234")],
 )
 @pytest.mark.parametrize("is_trained_on_first", [False, True])
-def test_cells_that_need_a_decision_get_it_in_their_own_file(
+def test_units_and_ambiguous_cells_are_resolved_within_their_own_file(
     cli, monkeypatch, separator, first, second, is_trained_on_first
 ):
     Path("train.csv").write_text("x\ty\n" + "".join(f"{first if is_trained_on_first else 0.5}\t{y}\n" for y in "abab"))
@@ -126,7 +129,7 @@ def test_small_files_of_a_format_are_one_chunk_that_knows_each_rows_file(cli, mo
         getattr(pl.read_csv(content, try_parse_dates=True), f"write_{format}")(path)
 
     fit_model(cli)
-    write_folder([HEADER + rows(i, 2 + i) for i in range(6)], save)
+    write_folder([HEADER + csv_rows(i, 2 + i) for i in range(6)], save)
     with Files.of("in").open([]) as (_, read_blocks):
         [chunk] = [block.split() for block in read_blocks(ALL_COLUMNS)]
     assert chunk.cells["part"].to_list() == [str(i) for i in range(6) for _ in range(2 + i)]
@@ -140,13 +143,16 @@ def test_small_files_of_a_format_are_one_chunk_that_knows_each_rows_file(cli, mo
 PLAIN = [None, "NA", "7", "-1.5", "1.250", "2.500", "0.125", "1e3"]
 ODD = [" 3.5", "1,5", "1,250", "$2", "5%", "007", "inf", "true", "x", "9007199254740993", "1.2.3"]
 COLUMNS = st.lists(st.lists(st.sampled_from(4 * PLAIN + ODD), min_size=4, max_size=4), min_size=1, max_size=8)
-MARKS = st.sampled_from([None, None, "point", "comma"])
+DECIMAL_MARKS = st.sampled_from([None, None, "point", "comma"])
 
 
-@given(COLUMNS, MARKS, MARKS, st.sampled_from([None, None, "%", "$"]), st.sampled_from([",", ";", None]))
+@given(
+    COLUMNS, DECIMAL_MARKS, DECIMAL_MARKS, st.sampled_from([None, None, "%", "$"]), st.sampled_from([",", ";", None])
+)
 def test_columns_that_are_parsed_together_are_parsed_as_each_alone(cells, expected, required, unit, separator):
     columns = [
-        pl.Series(own, dtype=pl.String) for own in [*cells, ["1.250"] * 4, ["1.5", "2.500", None, "7"], ["7"] * 4]
+        pl.Series(column_cells, dtype=pl.String)
+        for column_cells in [*cells, ["1.250"] * 4, ["1.5", "2.500", None, "7"], ["7"] * 4]
     ]
     parser = ColumnParser("x", ColumnType.NUMBER, ParseRules(decimal=required or expected, unit=unit), required)
     together = dict(
@@ -163,8 +169,9 @@ def test_columns_that_are_parsed_together_are_parsed_as_each_alone(cells, expect
 
 
 @given(COLUMNS)
-def test_a_column_that_is_plainly_numbers_would_be_inferred_so(cells):
-    columns, rules = [pl.Series(own, dtype=pl.String) for own in [PLAIN[:4], *cells]], ParseRules()
+def test_the_fast_path_for_plain_numbers_agrees_with_full_inference(cells):
+    columns = [pl.Series(column_cells, dtype=pl.String) for column_cells in [PLAIN[:4], *cells]]
+    rules = ParseRules()
     plain = [(j, numbers) for j, numbers, is_plain in read_for_inference(columns, [rules] * len(columns)) if is_plain]
     assert plain[0][0] == 0
     for j, numbers in plain:

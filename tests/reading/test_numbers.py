@@ -1,4 +1,4 @@
-"""Numbers as people write them, and codes that only look like numbers."""
+"""Numbers are parsed in the common formats, and codes that only look like numbers stay categorical."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import xlsxwriter
 
 import fastclf
 from fastclf.errors import DataError, DataWarning, ParameterError, UnseenCategoryWarning
-from tests.reading.tables import column, fit, read, seen, write
+from tests.reading.tables import column, fit, model_inputs, parsed_values, write
 
 WEIGHTS = [1.25, 2.375, 4.5, 3.125]
 
@@ -19,10 +19,11 @@ WEIGHTS = [1.25, 2.375, 4.5, 3.125]
 @pytest.mark.parametrize("other", ["1,2", "1.234,5", "12,50 €"])
 def test_a_comma_in_one_column_leaves_another_alone(other):
     path = write(["1.250", "2.375", "4.500", "3.125"], note=[other] * 4)
-    assert seen(fit(path), path) == WEIGHTS
+    assert model_inputs(fit(path), path) == WEIGHTS
 
 
 def typed_files(others):
+    """Return `WEIGHTS` as column x of each source that stores numbers as numbers and not as text."""
     table = pl.DataFrame({"x": WEIGHTS, "note": others, "y": list("abab")})
     table.write_ndjson("t.jsonl")
     Path("spaced.jsonl").write_text(table.write_ndjson().replace("\n", "\n\n"))
@@ -35,15 +36,15 @@ def typed_files(others):
 def test_typed_numbers_are_never_parsed_again():
     with_commas = fit(write(["1,5", "2.000,25", "3", "4"], separator=";", note=list("pqpq")))
     for source in typed_files(list("pqpq")):
-        assert seen(with_commas, source) == WEIGHTS
-        assert seen(fit(fastclf.scan(source, decimal="comma")), source) == WEIGHTS
+        assert model_inputs(with_commas, source) == WEIGHTS
+        assert model_inputs(fit(fastclf.scan(source, decimal="comma")), source) == WEIGHTS
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\n\n"])
 def test_json_may_mix_numbers_with_strings_of_another_convention(line_end):
     cells = ["1.125", '"2,5"', '"1.000"', '"n/a"']
     Path("t.jsonl").write_text("".join(f'{{"x": {x}, "y": {i % 2}}}{line_end}' for i, x in enumerate(cells)))
-    assert seen(fit("t.jsonl"), "t.jsonl") == [1.125, 2.5, 1000, None]
+    assert model_inputs(fit("t.jsonl"), "t.jsonl") == [1.125, 2.5, 1000, None]
 
 
 @pytest.mark.parametrize(
@@ -65,7 +66,7 @@ def test_json_may_mix_numbers_with_strings_of_another_convention(line_end):
     ],
 )
 def test_formatted_numbers(cells, values):
-    assert read(cells) == values
+    assert parsed_values(cells) == values
 
 
 def test_inspect_shows_each_columns_rules(cli):
@@ -80,7 +81,7 @@ def test_inspect_shows_each_columns_rules(cli):
 @pytest.mark.parametrize("marker", ["\\N", "#DIV/0!", "#VALUE!", "#REF!", "?", "-", "unknown", "N.A.", "\u2014"])
 def test_a_sixth_of_the_numbers_may_be_missing(marker):
     ages = [None if i % 6 == 0 else 20 + i for i in range(60)]
-    assert read([marker if age is None else age for age in ages]) == ages
+    assert parsed_values([marker if age is None else age for age in ages]) == ages
 
 
 @pytest.mark.parametrize("cell", ["<5", "$56.7M", ">100", "12 kg", "not measured"])
@@ -92,61 +93,62 @@ def test_other_cells_among_numbers_get_a_message(cell, n_cells):
             fit(source)
         assert all(part in str(raised.value) for part in ('column "x"', f'"{cell}"', "--na-values", "--categorical"))
         assert column(fit(source, categorical_features=["x"])).type == "category"
-        assert seen(fit(fastclf.scan(source, na_values=[cell])), source)[-1] is None
+        assert model_inputs(fit(fastclf.scan(source, na_values=[cell])), source)[-1] is None
 
 
 def test_a_few_odd_cells_do_not_multiply_the_others_by_a_thousand():
     with pytest.raises(DataError, match=r'line 5.*"1,2" has a decimal comma.*"1.250" could be.*--decimal'):
-        read(["1.250", "2.375", "4.500", "1,2"])
+        parsed_values(["1.250", "2.375", "4.500", "1,2"])
 
 
 @pytest.mark.usefixtures("any_chunks")
-def test_a_later_files_cells_win_where_they_leave_no_doubt_and_the_rule_decides_elsewhere():
-    with_points, with_commas = fit(write(["1,200.5", "2.5"])), fit(write(["1.200,5", "2,5"], separator=";"))
-    assert seen(with_points, write(["1,5", "2,25"] * 20, separator=";")) == [1.5, 2.25] * 20
-    assert seen(with_commas, write(["1.5", "2.25"] * 20)) == [1.5, 2.25] * 20
+def test_unambiguous_cells_decide_the_decimal_mark_and_otherwise_training_does():
+    with_points = fit(write(["1,200.5", "2.5"]))
+    with_commas = fit(write(["1.200,5", "2,5"], separator=";"))
+    assert model_inputs(with_points, write(["1,5", "2,25"] * 20, separator=";")) == [1.5, 2.25] * 20
+    assert model_inputs(with_commas, write(["1.5", "2.25"] * 20)) == [1.5, 2.25] * 20
     for source in (
         write(["1,250", "1.250"], separator="\t"),
         {"x": ["1,250", "1.250"]},
         pl.DataFrame({"x": ["1,250", "1.250"]}),
     ):
-        assert (seen(with_points, source), seen(with_commas, source)) == ([1250, 1.25], [1.25, 1250])
+        assert (model_inputs(with_points, source), model_inputs(with_commas, source)) == ([1250, 1.25], [1.25, 1250])
     with pytest.raises(DataError, match=r'line 42, column "x": "2,5".*--decimal'):
-        seen(with_points, write(["1,250"] * 40 + ["2,5"], separator=";"))
-    assert seen(with_points, fastclf.scan("t.csv", decimal="comma"))[-2:] == [1.25, 2.5]
+        model_inputs(with_points, write(["1,250"] * 40 + ["2,5"], separator=";"))
+    assert model_inputs(with_points, fastclf.scan("t.csv", decimal="comma"))[-2:] == [1.25, 2.5]
 
 
 @pytest.mark.usefixtures("any_chunks")
-def test_a_column_that_is_plainly_written_another_way_wins_with_a_warning():
+def test_many_unambiguous_cells_overrule_the_training_decimal_mark_with_a_warning():
     model = fit(write(["7.25", "7.925"]))
     with pytest.warns(DataWarning, match=r'line 42, column "x": "7,925".*decimal comma.*--decimal'):
-        assert seen(model, write(["7,25"] * 40 + ["7,925"], separator=";"))[-1] == 7.925
+        assert model_inputs(model, write(["7,25"] * 40 + ["7,925"], separator=";"))[-1] == 7.925
 
 
-def test_semicolons_cast_doubt_on_thousands_separators_that_training_never_had():
+def test_a_comma_in_a_semicolon_file_is_ambiguous_if_training_had_no_thousands_separators():
     model = fit(write(["1.5", "2.25"]))
     with pytest.raises(DataError, match=r'"1,250" could be 1250.0 or 1.25. Pass --decimal'):
-        seen(model, write(["1,250"], separator=";"))
+        model_inputs(model, write(["1,250"], separator=";"))
 
 
 @pytest.mark.usefixtures("any_chunks")
-def test_the_files_of_a_folder_may_differ_unless_that_leaves_a_cell_in_doubt():
+def test_the_files_of_a_folder_may_differ_in_decimal_mark_unless_a_cell_is_ambiguous():
     model = fit(write(["1.5", "2.25"]))
     Path("in").mkdir()
     write(["1.5"] * 30, "in/1.csv")
     write(["2,5"] * 30, "in/2.csv", ";")
-    assert seen(model, "in") == seen(fit("in"), "in") == [1.5] * 30 + [2.5] * 30
+    assert model_inputs(model, "in") == model_inputs(fit("in"), "in") == [1.5] * 30 + [2.5] * 30
     write(["1,250"], "in/3.csv", "\t")
     with pytest.raises(DataError, match=r'in/2.csv.*"2,5" has a decimal comma.*"1,250"'):
-        seen(model, "in")
+        model_inputs(model, "in")
 
 
 def test_a_percent_sign_that_training_lacked_is_not_dropped_unasked():
     model = fit(write(["0.12", "0.5"]))
     with pytest.raises(DataError, match=r'"12%" has another unit.*--numeric "x"'):
         model.predict({"x": "12%"})
-    assert seen(model, fastclf.scan({"x": ["12%"]}, numeric="x")) == [12]
-    assert seen(model, {"x": ["$3"]}) == [3]
+    assert model_inputs(model, fastclf.scan({"x": ["12%"]}, numeric="x")) == [12]
+    assert model_inputs(model, {"x": ["$3"]}) == [3]
 
 
 @pytest.mark.usefixtures("any_chunks")
@@ -157,18 +159,21 @@ def test_the_users_markers_replace_the_defaults_and_are_remembered():
     model = fastclf.load("m.fclf")
     assert model.classes_.tolist() == ["EU", "NA"]
     for source in (path, pd.read_csv(path, keep_default_na=False)):
-        assert (seen(model, source)[:3], seen(model, source, "region")[:3]) == ([1, None, 3], ["NA", "EU", None])
-    assert seen(model, {"x": -999.0, "region": "EU"}) == [None]
+        assert (model_inputs(model, source)[:3], model_inputs(model, source, "region")[:3]) == (
+            [1, None, 3],
+            ["NA", "EU", None],
+        )
+    assert model_inputs(model, {"x": -999.0, "region": "EU"}) == [None]
     assert np.sum(model.evaluate(path, "y").confusion) == 60
 
 
 def test_numeric_markers_apply_to_arrays():
     model = fit(fastclf.scan({"x": [1.0, -999, 3, 4], "y": [0, 1, 0, 1]}, na_values=[-999]))
     rows = np.array([[-999.0], [2]])
-    assert (seen(model, rows), rows[0, 0]) == ([None, 2], -999)
+    assert (model_inputs(model, rows), rows[0, 0]) == ([None, 2], -999)
 
 
-def test_no_markers_keep_na_as_a_level(cli):
+def test_empty_na_values_keep_na_as_a_level(cli):
     write(["NA", "EU", ""] * 2)
     cli("fit", "t.csv", "--target", "y", "--na-values", "", "-o", "m.fclf")
     assert column(fastclf.load("m.fclf")).levels == ("EU", "NA")
@@ -182,13 +187,13 @@ def test_codes_that_are_equal_as_numbers_are_unseen(levels, later):
     model = fit(write(levels), categorical_features=["x"])
     for source in (write(later), {"x": later}, pd.DataFrame({"x": later})):
         with pytest.warns(UnseenCategoryWarning, match='2 in "x"'):
-            assert seen(model, source) == ["(unseen)"] * 2
+            assert model_inputs(model, source) == ["(unseen)"] * 2
 
 
-def test_case_counts_in_a_column_where_training_told_it_apart():
+def test_levels_are_case_sensitive_if_two_training_levels_differ_only_in_case():
     model = fit({"x": ["mb", "MB", "kb", "kb"], "y": [0, 1, 0, 1]})
     with pytest.warns(UnseenCategoryWarning):
-        assert seen(model, {"x": ["KB", " kb"]}) == ["(unseen)", "kb"]
+        assert model_inputs(model, {"x": ["KB", " kb"]}) == ["(unseen)", "kb"]
 
 
 def test_a_forced_category_keeps_every_spelling():
@@ -202,21 +207,21 @@ def test_a_forced_category_keeps_every_spelling():
 
 def test_postcodes_are_a_category_also_where_pandas_drops_their_zeros():
     codes = ["01040", "00610", "30301", "30301"]
-    assert read(codes) == seen(fit("t.csv"), pd.read_csv("t.csv")) == codes
-    assert read(codes, numeric=["x"]) == [1040, 610, 30301, 30301]
+    assert parsed_values(codes) == model_inputs(fit("t.csv"), pd.read_csv("t.csv")) == codes
+    assert parsed_values(codes, numeric=["x"]) == [1040, 610, 30301, 30301]
 
 
 @pytest.mark.parametrize(
-    ("cells", "kind", "flag"),
+    ("cells", "column_type", "flag"),
     [
         (["07", "123", "5"], "category", "--numeric"),
         (["042", "3.1"], "number", "--categorical"),
         (["00", "23"], "number", "--categorical"),
     ],
 )
-def test_a_leading_zero_that_proves_nothing_gets_a_warning(cells, kind, flag):
+def test_an_inconclusive_leading_zero_gets_a_warning(cells, column_type, flag):
     with pytest.warns(DataWarning, match=f'"{cells[0]}" has a leading zero.*{flag} "x"'):
-        assert column(fit(write(cells))).type == kind
+        assert column(fit(write(cells))).type == column_type
 
 
 @pytest.mark.parametrize("names", [["NA", "EU"], ["01234", "55555"], ["NA", "1"], ["null", "?"]])
@@ -227,19 +232,19 @@ def test_partition_folders_give_levels(names, suffix):
         getattr(pl.DataFrame({"x": [1, 2], "y": [0, 1]}), f"write_{suffix}")(f"in/k={name}/0.{suffix}")
     model = fit("in")
     assert column(model, "k").levels == tuple(sorted(names))
-    assert set(seen(model, "in", "k")) == {*names, None}
+    assert set(model_inputs(model, "in", "k")) == {*names, None}
 
 
-LARGE = [2**53, 2**53 + 1, None, 2**53]
+LARGE_CODES = [2**53, 2**53 + 1, None, 2**53]
 
 
 @pytest.mark.parametrize("form", ["pandas", "polars", "arrow", "parquet", "dict", "records", "csv"])
-def test_large_codes_stay_apart_beside_missing_values(form):
-    table = pl.DataFrame({"x": LARGE, "y": list("abab")})
+def test_large_codes_stay_distinct_beside_missing_values(form):
+    table = pl.DataFrame({"x": LARGE_CODES, "y": list("abab")})
     table.write_parquet("t.parquet")
     table.write_csv("t.csv")
     source = {
-        "pandas": pd.DataFrame({"x": pd.array(LARGE, "Int64"), "y": list("abab")}),
+        "pandas": pd.DataFrame({"x": pd.array(LARGE_CODES, "Int64"), "y": list("abab")}),
         "polars": table,
         "arrow": pa.table(table.to_dict(as_series=False)),
         "parquet": "t.parquet",
@@ -247,10 +252,10 @@ def test_large_codes_stay_apart_beside_missing_values(form):
         "dict": table.to_dict(as_series=False),
         "records": table.to_dicts(),
     }[form]
-    assert seen(fit(source, categorical_features=["x"]), source) == LARGE
+    assert model_inputs(fit(source, categorical_features=["x"]), source) == LARGE_CODES
 
 
-def test_large_codes_stay_apart_in_a_list_of_rows():
+def test_large_codes_stay_distinct_in_a_list_of_rows():
     rows = [[2**53, 0.5], [2**53 + 1, 1.5]]
     assert column(fit(rows, [0, 1], categorical_features=[0]), "x0").levels == (2**53, 2**53 + 1)
 
@@ -270,7 +275,7 @@ def test_identifiers_of_which_some_have_letters_get_no_warning():
 
 @pytest.mark.usefixtures("any_chunks")
 @pytest.mark.parametrize(("cell", "odd"), [("{},200", "1,25"), ("{}/11/2024", "11/13/2024")])
-def test_one_cell_that_decides_for_many_at_fit_is_named(cell, odd):
+def test_a_fit_warns_if_one_cell_decides_how_many_ambiguous_ones_are_read(cell, odd):
     with pytest.warns(DataWarning, match=f'only because of 1 cell.*"{odd}".*pass --d'):
         fit(write([*map(cell.format, range(1, 13)), odd]))
 
@@ -279,7 +284,7 @@ def test_fractions_in_a_column_of_percentages_get_a_warning():
     model = fit(write(["12%", "50%"]))
     with pytest.warns(DataWarning, match='line 2, column "x": training read 12% as 12.*"0.12"'):
         model.predict(write([0.12, 0.5]))
-    assert seen(model, write([0.5, 40])) == [0.5, 40]
+    assert model_inputs(model, write([0.5, 40])) == [0.5, 40]
 
 
 def test_numbers_that_lose_digits_get_a_warning():

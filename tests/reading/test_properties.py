@@ -17,17 +17,17 @@ from hypothesis import strategies as st
 
 import fastclf
 from fastclf.errors import DataError, DataWarning
-from tests.reading.tables import fit, seen, write
+from tests.reading.tables import fit, model_inputs, write
 from tests.reading.test_sources import SOURCES
 from tests.samples import seeds
 
-NAMES_AN_AMBIGUITY = re.compile(
+AMBIGUITY_MESSAGE = re.compile(
     r'column "\w+": "[^"]+".*(could be|was read as if|others are written).*--(decimal|dates) '
 )
 
 
 def random_table(rng):
-    """Short tables of small numbers and early days are often ambiguous as text."""
+    """Return a random table. It is often short, with small numbers and days up to 12, which are ambiguous as text."""
     n_rows = int(rng.choice([4, 9, 60]))
 
     def with_nulls(values):
@@ -51,22 +51,33 @@ def random_table(rng):
 
 
 def number_writer(rng, separator):
-    """Write 1,250 with a decimal point only where that is the custom: elsewhere, no reader could know."""
+    """Return a function that writes numbers in one random format.
+
+    A point separates thousands only in a semicolon-separated file. Elsewhere, no parser could tell that 1.250 is not
+    1.25.
+    """
     has_comma = rng.random() < 0.5
     grouping = "," if rng.random() < 0.5 and (separator == ";" or not has_comma) else ""
-    patterns = ["{}", "{}", " {} ", "{} €"] + ["${}"] * (not has_comma)
-    pattern, in_parentheses = rng.choice(patterns), rng.random() < 0.3
+    patterns = ["{}", "{}", " {} ", "{} €"]
+    if not has_comma:
+        patterns.append("${}")
+    pattern = rng.choice(patterns)
+    in_parentheses = rng.random() < 0.3
 
     def write_number(value):
         text = format(abs(Decimal(str(value))), f"{grouping}f")
         text = pattern.format(text.translate(str.maketrans(",.", ".,")) if has_comma else text)
-        return text if value >= 0 else f"({text.strip()})" if in_parentheses else f"-{text.strip()}"
+        if value >= 0:
+            return text
+        return f"({text.strip()})" if in_parentheses else f"-{text.strip()}"
 
     return write_number
 
 
 def write_as_text(table, rng, path):
-    separator, marker = rng.choice(list(",;\t|")), rng.choice(["", "NA", "?", "null", "\\N", "#N/A"])
+    """Write the table as delimited text, with random formats, markers of missing values and quoting."""
+    separator = rng.choice(list(",;\t|"))
+    marker = rng.choice(["", "NA", "?", "null", "\\N", "#N/A"])
     date_format = rng.choice(
         ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%d-%b-%y", "%B %d, %Y", "%Y-%m-%d 00:00:00 UTC"]
     )
@@ -84,7 +95,8 @@ def write_as_text(table, rng, path):
     ]
     with Path(path).open("w", newline="", encoding=rng.choice(["utf-8", "utf-8-sig"])) as file:
         file.write(rng.choice(["", "A title\n\n"]))
-        quoting, line_end = [csv.QUOTE_MINIMAL, csv.QUOTE_ALL][rng.integers(2)], rng.choice(["\n", "\r\n"])
+        quoting = [csv.QUOTE_MINIMAL, csv.QUOTE_ALL][rng.integers(2)]
+        line_end = rng.choice(["\n", "\r\n"])
         csv.writer(file, delimiter=separator, quoting=quoting, lineterminator=line_end).writerows(
             [table.columns, *rows]
         )
@@ -115,7 +127,7 @@ TYPED_SOURCES = SOURCES | {"xlsx": workbook, "json": lambda table: table.write_n
 @given(seed=seeds)
 def test_every_source_gives_the_same_model(source, seed):
     table = random_table(np.random.default_rng(seed))
-    if source == "dask":  # it would turn objects into strings
+    if source == "dask":  # Dask would turn columns of Python objects into strings.
         table = table.with_columns(pl.col("day").cast(pl.Datetime), pl.col("flag").fill_null(False))
     model = fit(TYPED_SOURCES[source](table))
     assert_same_model(model, table)
@@ -143,7 +155,7 @@ def test_every_way_of_writing_gives_the_same_model_or_names_the_ambiguity():
             path,
             separator=re.search(r'amount"?(.)', Path(path).read_text())[1],
             infer_schema=False,
-            skip_rows=2 * ("title" in Path(path).read_text()),
+            skip_rows=2 if "title" in Path(path).read_text() else 0,
         )
         for source in (path, as_strings, as_strings.to_dicts()):
             np.testing.assert_array_equal(model.predict_proba(source), model.predict_proba(table))
@@ -153,7 +165,7 @@ def test_every_way_of_writing_gives_the_same_model_or_names_the_ambiguity():
 
     check()
     assert None in outcomes
-    assert [error for error in outcomes if error and not NAMES_AN_AMBIGUITY.search(error)] == []
+    assert [error for error in outcomes if error and not AMBIGUITY_MESSAGE.search(error)] == []
 
 
 CELLS = [
@@ -180,11 +192,11 @@ columns = st.lists(st.sampled_from(CELLS), min_size=1, max_size=3).map(lambda ce
 
 
 def outcome(path, model=None):
-    """Return how the column x is read, or the error about it. An error about another column is None."""
+    """Return how column x is read, or the error about it. Return None for an error about another column."""
     with warnings.catch_warnings(action="ignore"):
         try:
             model = model or fit(path)
-            return model.fitted_.schema.column("x").rules, seen(model, path)
+            return model.fitted_.schema.column("x").rules, model_inputs(model, path)
         except DataError as error:
             return error.problem.removesuffix(" If it is a row of units, delete it.") if error.column == "x" else None
 
@@ -238,7 +250,7 @@ VALUES = st.one_of(
 )
 @pytest.mark.parametrize("na_values", [None, [-999]])
 @pytest.mark.filterwarnings("ignore::fastclf.errors.DataWarning")
-def test_the_shortcut_for_one_record_gives_what_a_frame_would(cells, na_values):
+def test_the_fast_path_for_one_record_gives_what_a_frame_would(cells, na_values):
     model = fit(fastclf.scan(write(cells), na_values=na_values))
 
     def encoded(record):

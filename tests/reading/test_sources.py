@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression as OtherLogisticRegression
 
 import fastclf
 from fastclf.errors import DataError, DataWarning, ParameterError
-from tests.reading.tables import column, fit, seen, write
+from tests.reading.tables import column, fit, model_inputs, write
 
 rng = np.random.default_rng(0)
 TABLE = pl.DataFrame(
@@ -47,12 +47,10 @@ every_source = pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
 
 
 @every_source
-def test_names_stand_for_the_target_the_weights_and_the_offsets(source):
+def test_fit_takes_column_names_for_the_target_the_weights_and_the_offsets(source):
     for model in (fastclf.LogisticRegression(), fastclf.GeneralizedLinearModel("poisson")):
-        named, expected = (
-            clone(model).fit(source(TABLE), "y", "w", offset="exposure"),
-            model.fit(X, y, w, offset=exposure),
-        )
+        named = clone(model).fit(source(TABLE), "y", "w", offset="exposure")
+        expected = model.fit(X, y, w, offset=exposure)
         assert named.feature_names_in_.tolist() == ["x", "colour"]
         np.testing.assert_allclose(named.coef_, expected.coef_, rtol=1e-6)
         found = np.asarray(expected.predict(source(TABLE), offset="exposure"))
@@ -60,8 +58,9 @@ def test_names_stand_for_the_target_the_weights_and_the_offsets(source):
 
 
 @every_source
-def test_names_serve_for_scoring(source):
-    model, regression = fastclf.LogisticRegression().fit(X, y), fastclf.LinearRegression().fit(X, y)
+def test_scoring_takes_column_names(source):
+    model = fastclf.LogisticRegression().fit(X, y)
+    regression = fastclf.LinearRegression().fit(X, y)
     assert model.score(source(TABLE), "y") == model.score(X, y)
     assert model.score(source(TABLE), "y", "w") == pytest.approx(model.score(X, y, w))
     assert regression.score(source(TABLE), "y", "w") == pytest.approx(regression.score(X, y, w))
@@ -71,8 +70,9 @@ def test_names_serve_for_scoring(source):
 
 
 @every_source
-def test_names_serve_for_cross_validation(source):
-    table, groups = TABLE.drop("colour", "exposure").with_columns(g=pl.int_range(60) % 7), np.arange(60) % 7
+def test_cross_validation_takes_column_names(source):
+    table = TABLE.drop("colour", "exposure").with_columns(g=pl.int_range(60) % 7)
+    groups = np.arange(60) % 7
     models = ["lda", "knn", OtherLogisticRegression()]
     expected = fastclf.compare(X[["x"]], y, models, groups=groups, sample_weight=w)
     found = fastclf.compare(source(table), "y", models, groups="g", sample_weight="w")
@@ -82,7 +82,7 @@ def test_names_serve_for_cross_validation(source):
 
 
 @pytest.mark.parametrize("source", ["csv", "pandas", "records"])
-def test_names_serve_for_partial_fit_and_a_basis_of_your_own(source):
+def test_partial_fit_and_a_custom_basis_take_column_names(source):
     table = SOURCES[source](TABLE.drop("exposure"))
     np.testing.assert_allclose(
         fastclf.NaiveBayes().partial_fit(table, "y", [0, 1], "w").theta_, fastclf.NaiveBayes().fit(X, y, w).theta_
@@ -120,7 +120,8 @@ def test_the_command_line_takes_weights_and_offsets(cli):
 @pytest.mark.parametrize("marker", ["?", "-", " ", "\\N"])
 def test_numbers_among_markers_give_one_model_by_path_and_through_a_library(marker):
     path = write([marker if i == 50 else f"{x:.2f}" for i, x in enumerate(X["x"])], y=y)
-    expected, frame = fit(path), pd.read_csv(path)
+    expected = fit(path)
+    frame = pd.read_csv(path)
     mixed = frame.assign(x=[cell if i >= 50 else float(cell) for i, cell in enumerate(frame["x"])])
     for source in (frame, mixed, pl.from_pandas(frame), frame.to_dict("records"), dd.from_pandas(frame, npartitions=3)):
         model = fit(source)
@@ -132,7 +133,7 @@ def test_numbers_among_markers_give_one_model_by_path_and_through_a_library(mark
 
 def test_a_models_markers_apply_to_a_frames_categories():
     path = write(["red", "?", "blue", "NA"])
-    assert seen(fit(path), pd.read_csv(path, keep_default_na=False)) == ["red", None, "blue", None]
+    assert model_inputs(fit(path), pd.read_csv(path, keep_default_na=False)) == ["red", None, "blue", None]
 
 
 @pytest.mark.parametrize(
@@ -152,7 +153,8 @@ def test_typed_strings_stay_categories_with_a_warning(cells, flag):
 @pytest.mark.parametrize("spelling", [("True", "False"), ("TRUE", "FALSE"), ("true", "false")])
 def test_boolean_labels_are_booleans_and_keep_their_spelling_in_text(cli, spelling):
     path = write([1, 9, 2, 8], y=spelling * 2)
-    model, frame = fit(path), pd.read_csv(path)
+    model = fit(path)
+    frame = pd.read_csv(path)
     assert model.classes_.dtype == bool
     assert (model.predict(frame) == frame["y"]).all()
     model.save("m")
@@ -163,7 +165,8 @@ def test_boolean_labels_are_booleans_and_keep_their_spelling_in_text(cli, spelli
 def test_boolean_features_are_read_as_a_frames_are():
     path = write(["True", "False", "", "TRUE"], size=[1, 2, 3, 5])
     for model in (fastclf.NaiveBayes(), fastclf.GaussianNB(), fastclf.KNeighborsClassifier(2, metric="euclidean")):
-        by_path, by_frame = clone(model).fit(path, "y"), clone(model).fit(pd.read_csv(path), "y")
+        by_path = clone(model).fit(path, "y")
+        by_frame = clone(model).fit(pd.read_csv(path), "y")
         assert by_path.fitted_.schema == by_frame.fitted_.schema
         np.testing.assert_allclose(by_frame.predict_proba(path), by_path.predict_proba(pd.read_csv(path)))
 
@@ -184,7 +187,9 @@ def test_signed_labels_are_numbers(cli, labels):
 @pytest.mark.filterwarnings("ignore::fastclf.errors.DataWarning")
 def test_neighbours_have_the_sources_row_numbers(cli):
     rows = [f"{i},{int(i % 5 != 1)},{'' if i % 7 == 2 else 'ab'[i % 2]}" for i in range(40)]
-    rows[10], rows[20], rows[24] = ",,", "too,short", "oops,1,a"
+    rows[10] = ",,"
+    rows[20] = "too,short"
+    rows[24] = "oops,1,a"
     Path("t.csv").write_text("A title\nx,w,y\n" + "\n".join(rows).replace("\n30,", "\n\n30,") + "\n")
     model = fastclf.KNeighborsClassifier(1).fit(fastclf.scan("t.csv", rejects="bad.csv"), "y", "w")
     used = [i for i in range(40) if i % 5 != 1 and i % 7 != 2 and i not in (10, 20, 24)]
@@ -258,16 +263,16 @@ def test_a_bad_record_is_refused(source, message):
         fastclf.LogisticRegression().fit(X, y).predict(source)
 
 
-def test_a_name_needs_a_table_with_names():
+def test_a_column_name_is_refused_for_a_table_without_names():
     with pytest.raises(ParameterError, match="X has no column names"):
         fit(np.zeros((2, 2)), [0, 1]).score(np.zeros((2, 2)), "y")
 
 
-def test_what_is_left_out_of_a_file_is_still_counted():
+def test_rows_that_are_left_out_still_count_in_row_numbers():
     with pytest.warns(DataWarning, match="left out 1 row"):
-        assert fastclf.KNeighborsClassifier(1).fit(write([1, 2, 3], y=["a", "", "b"]), "y").kneighbors()[
-            1
-        ].tolist() == [[2], [0]]
+        model = fastclf.KNeighborsClassifier(1).fit(write([1, 2, 3], y=["a", "", "b"]), "y")
+    _, neighbours = model.kneighbors()
+    assert neighbours.tolist() == [[2], [0]]
 
 
 def test_codes_among_empty_strings_stay_a_category():
@@ -281,7 +286,7 @@ def test_a_marker_among_a_frames_numeric_labels_gets_a_warning():
 
 
 def test_records_may_spell_a_key_in_another_case():
-    assert seen(fit(write([1, 2])), [{"x": 1}, {"X": 19}, {}]) == [1, 19, None]
+    assert model_inputs(fit(write([1, 2])), [{"x": 1}, {"X": 19}, {}]) == [1, 19, None]
 
 
 @pytest.mark.parametrize("module", ["dask.dataframe", "scipy.sparse", "pandas"])
