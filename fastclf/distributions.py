@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastclf.core.arrays import Array, Booleans, Floats
-from fastclf.core.parameters import count, positive, share
+from fastclf.core.parameters import count, fraction, positive
 from fastclf.data.labels import row_weights
 from fastclf.errors import DataError, ParameterError
 
@@ -93,7 +93,7 @@ def whitening(covariance: Floats) -> Floats:
     return solve_triangular(cholesky_factor, np.diag(1 / deviations), lower=True)
 
 
-def log_peak(inverse_deviations: Floats) -> Floats:
+def log_density_at_mean(inverse_deviations: Floats) -> Floats:
     """Return the log-density at the mean of each univariate Gaussian, given 1 / its standard deviation.
 
     Applied to the diagonal of a `whitening` matrix, the results sum to the multivariate log-density at the mean.
@@ -171,8 +171,8 @@ class Binomial(Distribution):
     """
 
     def __init__(self, n: int, p: float) -> None:
-        self.n = count("n", n, least=0)
-        self.p = share("p", p)
+        self.n = count("n", n, minimum=0)
+        self.p = fraction("p", p)
 
     @classmethod
     def fit(cls, x: ArrayLike, n: int, weights: Any = None) -> Self:
@@ -217,7 +217,7 @@ class Bernoulli(Binomial):
     n = 1
 
     def __init__(self, p: float) -> None:
-        self.p = share("p", p)
+        self.p = fraction("p", p)
 
     @classmethod
     def fit(cls, x: ArrayLike, weights: Any = None) -> Self:  # type: ignore[override]
@@ -273,7 +273,7 @@ class Multinomial(Distribution):
     """
 
     def __init__(self, n: int, p: ArrayLike) -> None:
-        self.n = count("n", n, least=0)
+        self.n = count("n", n, minimum=0)
         self.p = _checked_probabilities(p)
 
     @classmethod
@@ -407,7 +407,7 @@ class MultivariateGaussian(Distribution):
         differences = _checked_vectors(x, len(self.mean)) - self.mean
         with np.errstate(over="ignore", invalid="ignore"):
             squared_distances = np.square(differences @ self._whitening.T).sum(axis=-1)
-            log_probs = log_peak(self._whitening.diagonal()).sum() - squared_distances / 2
+            log_probs = log_density_at_mean(self._whitening.diagonal()).sum() - squared_distances / 2
         return _within_support(np.abs(differences).max(axis=-1), np.isfinite(log_probs), log_probs)
 
     def sample(self, size: Size = None, random_state: Any = None) -> Floats:

@@ -136,7 +136,7 @@ class ChunkParser:
         if len({file for chunk in chunks for file in chunk.locations.joined_files or [chunk.locations.file]}) == 1:
             self.first_file = chunks[0].locations.file
         # Errors are skipped here. A bad cell is reported with its line number when its own chunk is parsed.
-        for j, parsed in parse_together(parsers, texts, typed_numbers, chunks[0].separator, skips_errors=True):
+        for j, parsed in parse_together(parsers, texts, typed_numbers, chunks[0].separator, skip_errors=True):
             parser = parsers[j]
             convention = parsed.convention
             if convention and parser.expected is None:
@@ -363,7 +363,7 @@ def _convention_uses(name: str, parsed: ParsedColumn, cells: pl.Series, location
         )
     ]
     if locations.file_indices is not None and convention.n_certain and convention.n_ambiguous:
-        row = parsed.first_unvouched_row(locations.file_indices)
+        row = parsed.first_unconfirmed_row(locations.file_indices)
         if row is not None:
             uses.append(
                 ConventionUse(name, convention.name, is_certain=False, cell=cells[row], location=locations(row))

@@ -16,14 +16,14 @@ import numpy as np
 import fastclf
 from fastclf.batch.chunk_summary import frame_bytes
 from fastclf.batch.stores import Item, Result, Store, coalesced
-from fastclf.core.extras import needing
+from fastclf.core.extras import requires_extra
 from fastclf.data.frames import Frame
 from fastclf.data.table import Table
 from fastclf.errors import FitError, ParameterError
 from fastclf.kernels.threads import blocks, serial_blas
 from fastclf.models.sources import Batch
 
-with needing("dask", "Work on a cluster"):
+with requires_extra("dask", "Work on a cluster"):
     import cloudpickle
     import dask
     import distributed
@@ -216,7 +216,7 @@ class OnCluster(Store[Item]):
 
         return OnCluster(self._mapped(process_partition))
 
-    def folding(
+    def lazy_fold(
         self, function: Callable[..., Result], merge: Callable[[Result, Result], Result], *arguments: Any
     ) -> Any:
         """Return a lazy `fold`: a task whose result is a list of the one merged value, or empty if there is no item.
@@ -236,7 +236,7 @@ class OnCluster(Store[Item]):
         return level[0]
 
     def fold(self, function: Callable[[Item], Result], merge: Callable[[Result, Result], Result]) -> Result:
-        return self.folding(function, merge).compute()[0]
+        return self.lazy_fold(function, merge).compute()[0]
 
-    def together(self, function: Callable[[list[Item]], Result]) -> Result:
+    def apply_to_all(self, function: Callable[[list[Item]], Result]) -> Result:
         return run(lambda *parts: function([item for part in parts for item in part]), *self.partitions)

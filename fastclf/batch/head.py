@@ -18,7 +18,7 @@ from fastclf.data.scan import ReadOptions
 from fastclf.data.values import AS_LEVELS_ADVICE, ONE_VALUE_EXPECTED, ColumnType, Values, plain
 from fastclf.errors import DataError
 from fastclf.io.chunks import Block, Chunk
-from fastclf.io.small_files import attempts
+from fastclf.io.small_files import apply_with_fallback
 from fastclf.io.tables import Header
 
 HEAD_ROWS = 20_000
@@ -42,7 +42,7 @@ def read_head(blocks: Iterator[Block]) -> tuple[list[Chunk], bool, Iterator[Bloc
         if has_more:
             replay.append(block)
             break
-        for part, chunk in attempts(lambda part: part.split(), block):
+        for part, chunk in apply_with_fallback(lambda part: part.split(), block):
             chunks.append(chunk)
             replay.append(Block.of(chunk, part.fraction, part.parts))
             n_rows += chunk.cells.height

@@ -25,8 +25,8 @@ from fastclf.errors import ParameterError
 from fastclf.io.chunks import Block, Chunk, Locations
 from fastclf.io.folders import Folder
 from fastclf.io.model_file import digest, model_checksum
-from fastclf.io.output import Format, Rendered, warn_of_guarded, writing
-from fastclf.io.overwriting import would_harm
+from fastclf.io.output import Format, Rendered, warn_of_escaped_formulas, writing
+from fastclf.io.overwriting import would_overwrite_input
 from fastclf.io.paths import name_of, refuse_changes
 from fastclf.io.small_files import stream_blocks
 from fastclf.io.tables import Files, Part
@@ -46,7 +46,7 @@ class Receipt(NamedTuple):
     """The statistics of a finished part."""
 
     chunks: list[ChunkStats]
-    n_guarded: int
+    n_escaped: int
     """The number of cells that were escaped so that a spreadsheet does not run them as formulas."""
     is_from_earlier_run: bool
 
@@ -77,14 +77,14 @@ class OutputPart:
             saved = json.loads(self.folder.read(self.receipt_name))
             if (saved["stamp"], saved["size"]) == (self.content_hash, self.folder.size(self.name)):
                 return Receipt(
-                    list(map(ChunkStats.from_json, saved["chunks"])), saved["n_guarded"], is_from_earlier_run=True
+                    list(map(ChunkStats.from_json, saved["chunks"])), saved["n_escaped"], is_from_earlier_run=True
                 )
         return None
 
-    def write_receipt(self, chunks: list[ChunkStats], n_guarded: int) -> Receipt:
+    def write_receipt(self, chunks: list[ChunkStats], n_escaped: int) -> Receipt:
         saved = {"stamp": self.content_hash, "size": self.folder.size(self.name), "chunks": list(map(vars, chunks))}
-        self.folder.write(self.receipt_name, json.dumps(saved | {"n_guarded": n_guarded}).encode())
-        return Receipt(chunks, n_guarded, is_from_earlier_run=False)
+        self.folder.write(self.receipt_name, json.dumps(saved | {"n_escaped": n_escaped}).encode())
+        return Receipt(chunks, n_escaped, is_from_earlier_run=False)
 
 
 def _plan(
@@ -101,7 +101,7 @@ def _plan(
     Return the scorer, an output with no rows, and each part of the input paired with its part of the output.
     """
     earlier = _earlier_files(folder)
-    if would_harm(files.path, [folder / name for name in (_part_name(0, format), SUCCESS, *earlier)]):
+    if would_overwrite_input(files.path, [folder / name for name in (_part_name(0, format), SUCCESS, *earlier)]):
         problem = f"The parts in {folder.path} are inputs of this command, or would be."
         raise ParameterError(f"{problem} Choose another folder.")
     with scorer_for(fitted, files, keep, {"offset": offset}) as (scorer, blocks):
@@ -167,7 +167,7 @@ def _score(
         for rows, stats in stream_blocks(render, files.blocks(part, header, scorer.parser.selection)):
             writer.write(rows)
             chunks.append(stats)
-    return output.write_receipt(chunks, writer.n_guarded)
+    return output.write_receipt(chunks, writer.n_escaped)
 
 
 def _finish(fitted: Fitted, files: Files, folder: Folder, work: list[tuple[Part, OutputPart]]) -> None:
@@ -221,7 +221,7 @@ def write_parts(
     folder = Folder.of(path)
     worker_files = files.for_workers()
     scorer, empty_output, work = cluster.run(_plan, model, worker_files, keep, offset, folder, format, part_bytes)
-    n_guarded = n_earlier = 0
+    n_escaped = n_earlier = 0
     with collecting_stats(files, None, progress) as stats:
         scoring = cluster.tasks(
             partial(_score, worker_files, scorer, format, empty_output), ([model, *each] for each in work)
@@ -230,9 +230,9 @@ def write_parts(
             for chunk in receipt.chunks:
                 stats.add(chunk)
             stats.advance(sum(chunk.n_rows for chunk in receipt.chunks), 1 / len(work))
-            n_guarded += receipt.n_guarded
+            n_escaped += receipt.n_escaped
             if receipt.is_from_earlier_run:
                 n_earlier += 1
     cluster.run(_finish, model, worker_files, folder, work)
-    warn_of_guarded(n_guarded)
+    warn_of_escaped_formulas(n_escaped)
     return stats.n_rows, len(work), n_earlier

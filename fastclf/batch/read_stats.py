@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from fastclf.data.parse_rules import DATE_ORDERS
-from fastclf.data.parsing.column_parser import flag_choices, written_as
+from fastclf.data.parsing.column_parser import convention_options, written_as
 from fastclf.data.schema import warn_of_unseen
 from fastclf.data.values import ColumnType
 from fastclf.errors import DataError, DataWarning, listing, quote
@@ -142,7 +142,7 @@ class ReadStats:
                 problem = (
                     f"{quote(conflicting.cell)} {written_as(conflicting.name)}, "
                     f"but {quote(other.cell)} ({other.location}) was read as if it {written_as(other.name)}. "
-                    f"Correct it, or pass {flag_choices(column_type)}."
+                    f"Correct it, or pass {convention_options(column_type)}."
                 )
                 raise DataError(problem, use.column, place=conflicting.location)
         earlier_uses[use.name, use.is_certain] = file, use

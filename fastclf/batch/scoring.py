@@ -23,7 +23,7 @@ from fastclf.data.table import Table
 from fastclf.data.values import ColumnType, Values
 from fastclf.errors import ParameterError, quote
 from fastclf.io.chunks import Block, Chunk
-from fastclf.io.output import Format, Rendered, warn_of_guarded, writing
+from fastclf.io.output import Format, Rendered, warn_of_escaped_formulas, writing
 from fastclf.io.small_files import stream_blocks
 from fastclf.io.tables import Files, Header
 from fastclf.metrics.scorecard import Scorecard
@@ -198,7 +198,7 @@ def write_predictions(
             stats.add(chunk_stats)
             if rows.n_rows:
                 writer.write(rows)
-    warn_of_guarded(writer.n_guarded)
+    warn_of_escaped_formulas(writer.n_escaped)
     return writer.n_rows
 
 

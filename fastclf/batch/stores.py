@@ -50,7 +50,7 @@ class Store(ABC, Generic[Item]):
         """Apply a function to each item, and reduce the results in order with `merge`."""
         return reduce(merge, self.each(function))
 
-    def together(self, function: Callable[[list[Item]], Result]) -> Result:
+    def apply_to_all(self, function: Callable[[list[Item]], Result]) -> Result:
         """Apply a function to the list of all items, which must fit in one machine's memory."""
         return function(list(self))
 
@@ -183,8 +183,8 @@ class StoredBatches(Source):
     def in_any_precision(self) -> "StoredBatches":
         return replace(self, widens_numbers=False)
 
-    def together(self, function: Callable[[Batch], Result]) -> Result:
-        return self.store.together(lambda items: function(Batch.joined(map(_restore, items))))
+    def apply_to_all(self, function: Callable[[Batch], Result]) -> Result:
+        return self.store.apply_to_all(lambda items: function(Batch.joined(map(_restore, items))))
 
     @property
     def is_remote(self) -> bool:
@@ -195,7 +195,7 @@ class StoredBatches(Source):
         return sum(self.store.each(lambda stored: len(stored[0])))
 
     @cached_property
-    def specimen(self) -> Batch:
+    def example_batch(self) -> Batch:
         return next(self.store.each(lambda stored: _restore(stored)[np.empty(0, np.intp)]))
 
 

@@ -125,7 +125,7 @@ def predict(
     from fastclf.applications.detector.boxes import Box, drawn
     from fastclf.applications.detector.image_files import picture_files, read_grey, write_picture
     from fastclf.applications.detector.scan import Scan, detect
-    from fastclf.io.output import Format, warn_of_guarded, writing
+    from fastclf.io.output import Format, warn_of_escaped_formulas, writing
 
     options.protect_inputs(output, model, images)
     fitted = options.read_model_for(model, "images")
@@ -146,7 +146,7 @@ def predict(
             if picture:
                 Path(drawings[file]).parent.mkdir(parents=True, exist_ok=True)
                 write_picture(drawn(file, boxes), drawings[file])
-    warn_of_guarded(writer.n_guarded)
+    warn_of_escaped_formulas(writer.n_escaped, has_verbatim_flag=False)
     if output != STANDARD_STREAM:
         say(f"Wrote {writer.n_rows:,} box(es) in {len(files):,} picture(s) to {output}.")
 

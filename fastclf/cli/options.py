@@ -259,7 +259,7 @@ class DecisionRule:
 
         classes = fitted.classes.tolist()
         current = fitted.decision
-        if self.threshold is None and not self.loss and (self.positive is None or not current.is_plain):
+        if self.threshold is None and not self.loss and (self.positive is None or not current.is_most_probable):
             return fitted
         positive = (
             classes[current.positive] if self.positive is None and current.positive is not None else self.positive
@@ -327,9 +327,9 @@ class CrossValidation:
 
 def protect_inputs(output: str | None, *inputs: str | None) -> None:
     """Refuse to write over a file that the command reads, or among the files of a folder or pattern that it reads."""
-    from fastclf.io.overwriting import would_harm
+    from fastclf.io.overwriting import would_overwrite_input
 
-    if output and any(would_harm(path, [output]) for path in filter(None, inputs)):
+    if output and any(would_overwrite_input(path, [output]) for path in filter(None, inputs)):
         name = "Standard output" if output == "-" else name_of(output)
         raise ParameterError(f"{name} is an input of this command, or among them. Choose another name for the output.")
 

@@ -159,7 +159,7 @@ def decide(
         raise ParameterError(
             "To choose a threshold, give both DATA and one of --recall, --specificity and --precision."
         )
-    if not fitted.decision.is_plain:
+    if not fitted.decision.is_most_probable:
         say(f"Predictions were {fitted.decision.describe(fitted.classes.tolist())}.")
     fitted = rule.applied_to(replace(fitted, decision=Decision(fitted.decision.positive)))
     if rate and data:

@@ -179,7 +179,7 @@ def _fit_in_memory(
 
     from fastclf.data.roles import split_columns
     from fastclf.selection.folds import Folds
-    from fastclf.selection.trials import held_out_scorecard
+    from fastclf.selection.trials import out_of_fold_scorecard
 
     types = _column_types(columns, frame.all_names, named)
     X, values = split_columns(frame, named)
@@ -195,7 +195,7 @@ def _fit_in_memory(
     if not rate:
         return fitted
     folds = Folds.of(X, y, weights, validation.folds, values["groups"], values["time"], validation.seed)
-    return with_threshold_for_rate(fitted, held_out_scorecard(estimator, folds, rule.positive), rate)
+    return with_threshold_for_rate(fitted, out_of_fold_scorecard(estimator, folds, rule.positive), rate)
 
 
 def _save(fitted: "Fitted", name: str, n_rows: int, output: str) -> None:
@@ -207,7 +207,7 @@ def _save(fitted: "Fitted", name: str, n_rows: int, output: str) -> None:
     schema = fitted.schema
     words = f", and {schema.sparse_width:,} words" if schema.texts else ""
     columns = f"{len(schema.numbers)} number and {len(schema.categories)} category columns{words}"
-    decision = "" if fitted.decision.is_plain else f"Predictions are {fitted.decision.describe(classes)}. "
+    decision = "" if fitted.decision.is_most_probable else f"Predictions are {fitted.decision.describe(classes)}. "
     say(f"Fitted {name} on {n_rows:,} rows: {columns}; classes {listing(classes)}. {decision}Saved to {output}.")
 
 

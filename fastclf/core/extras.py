@@ -9,7 +9,7 @@ from fastclf.errors import MissingExtraError
 
 
 @contextmanager
-def needing(extra: str, feature: str) -> Iterator[None]:
+def requires_extra(extra: str, feature: str) -> Iterator[None]:
     """Wrap the imports of an extra, so that a missing package raises an error with the install command."""
     try:
         yield

@@ -17,10 +17,10 @@ def choice(name: str, value: object, options: Collection[str]) -> str:
     return value
 
 
-def count(name: str, value: object, least: int = 1) -> int:
-    """Check that the value is an integer, and no smaller than `least`."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise ParameterError(f"{name} must be a whole number, {least} or more, not {quote(value)}.")
+def count(name: str, value: object, minimum: int = 1) -> int:
+    """Check that the value is an integer, and no smaller than `minimum`."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < minimum:
+        raise ParameterError(f"{name} must be a whole number, {minimum} or more, not {quote(value)}.")
     return int(value)
 
 
@@ -38,14 +38,14 @@ def positive(name: str, value: object, or_zero: bool = False, or_infinite: bool 
     return number
 
 
-def share(name: str, value: object) -> float:
+def fraction(name: str, value: object) -> float:
     """Check that the value is a fraction: a number from 0 to 1."""
     if not 0 <= _real(value) <= 1:
         raise ParameterError(f"{name} must be a number from 0 to 1, not {quote(value)}.")
     return _real(value)
 
 
-def switch(name: str, value: object) -> bool:
+def boolean(name: str, value: object) -> bool:
     """Check that the value is True or False."""
     if isinstance(value, Collection) or value not in (True, False):
         raise ParameterError(f"{name} must be True or False, not {quote(value)}.")

@@ -38,12 +38,12 @@ def infer_columns(
     text_features: Any = None,
     all_categorical: bool = False,
     ignored: Collection[int] = (),
-    flags_as_numbers: Collection[int] = (),
+    booleans_as_numbers: Collection[int] = (),
 ) -> tuple[list[Column], Frame]:
     """Return each column without its levels, and the frame with its values converted to those types.
 
-    `ignored` and `flags_as_numbers` hold column positions. A boolean column is categorical, unless it is in
-    `flags_as_numbers`, which makes it a number column of 0 and 1.
+    `ignored` and `booleans_as_numbers` hold column positions. A boolean column is categorical, unless it is in
+    `booleans_as_numbers`, which makes it a number column of 0 and 1.
     """
     requested = requested_types(frame, categorical_features, text_features, all_categorical)
     requested |= dict.fromkeys(ignored, ColumnType.IGNORED)
@@ -59,7 +59,7 @@ def infer_columns(
     for j in range(frame.width):
         column = _requested_column(frame, j, requested[j]) if j in requested else infer_column(frame, j, factors.get(j))
         if column.rules.unit == BOOLEAN_UNIT and column.type is ColumnType.CATEGORY:
-            if j in flags_as_numbers and j not in requested:
+            if j in booleans_as_numbers and j not in requested:
                 column = replace(column, type=ColumnType.NUMBER)
             else:
                 column = column.with_rules(replace(column.rules, unit=None))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fastclf.core.parameters import choice, count, switch
+from fastclf.core.parameters import boolean, choice, count
 from fastclf.data.parse_rules import CENTURY_START_YEARS, DATE_ORDERS, DECIMAL_MARKS, ParseRules, is_date_format
 from fastclf.data.spelling import find_column, find_columns
 from fastclf.data.values import ColumnType
@@ -173,7 +173,7 @@ def scan(
         encoding=checked_encoding(encoding),
         quoted=quoted,
         separator=None if separator is None else _checked_separator(separator),
-        header=None if header is None else switch("header", header),
+        header=None if header is None else boolean("header", header),
         sheet=sheet,
         rename_duplicates=rename_duplicates,
     )

@@ -270,7 +270,7 @@ class Schema(PicklesFieldsOnly):
 
         if factors:
             map_blocks(recode, n_rows=len(codes), width=min(len(factors), MAX_INTERLEAVE_WIDTH))
-        counts = [corpus.over(text.vocabulary) for text, corpus in zip(self.texts, corpora, strict=True)]
+        counts = [corpus.to_matrix(text.vocabulary) for text, corpus in zip(self.texts, corpora, strict=True)]
         return Table(numbers, codes, side_by_side(counts))
 
     def _refuse_collections(self, frame: Frame, positions: Mapping[str, int], codes: Integers) -> None:

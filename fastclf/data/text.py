@@ -109,7 +109,7 @@ class TermCounts(NamedTuple):
         terms, indices, starts = tokens if lengths == range(1, 2) else tokens.with_ngrams(lengths)
         return cls(terms, csc_array(count_terms(indices, starts, len(terms)), (len(documents), len(terms))))
 
-    def over(self, vocabulary: Mapping[Any, int], unknown_column: int = -1) -> Any:
+    def to_matrix(self, vocabulary: Mapping[Any, int], unknown_column: int = -1) -> Any:
         """Return the counts as a CSR array with the vocabulary's columns.
 
         Terms outside the vocabulary are counted in `unknown_column`, or left out if that is negative.
@@ -178,14 +178,14 @@ class Corpus:
             frequencies.totals[indices] += matrix.sum(axis=0)
         return frequencies
 
-    def over(self, vocabulary: Mapping[Any, int], unknown_column: int = -1) -> Any:
+    def to_matrix(self, vocabulary: Mapping[Any, int], unknown_column: int = -1) -> Any:
         """Return the counts as a CSR array with the vocabulary's columns.
 
         Terms outside the vocabulary are counted in `unknown_column`, or left out if that is negative.
         """
         from scipy.sparse import vstack
 
-        parts = parallel_map(lambda block: block.over(vocabulary, unknown_column), self.blocks)
+        parts = parallel_map(lambda block: block.to_matrix(vocabulary, unknown_column), self.blocks)
         return parts[0] if len(parts) == 1 else vstack(parts, "csr")
 
 

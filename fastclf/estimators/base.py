@@ -39,7 +39,7 @@ def seed_of(random_state: Any) -> int:
         return 0
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))
-    return count("random_state", random_state, least=0)
+    return count("random_state", random_state, minimum=0)
 
 
 def input_names(schema: Schema, input_features: Any) -> dict[str, str]:
@@ -118,7 +118,7 @@ class Estimator(Saveable):
             with frame.locating():
                 training, kept = self._build_dataset(frame, values)
                 with renumbering(kept):
-                    return self._keep_trained(training, self._fit_model(training, frame))
+                    return self._set_trained(training, self._fit_model(training, frame))
 
     def _memory_need(self, is_on_dask: bool) -> str | None:
         """Return the model's name if it needs all its rows in memory, and otherwise None.
@@ -157,7 +157,7 @@ class Estimator(Saveable):
         frame = Frame.named([column.name for column in dataset.schema.columns])
         with dataset.locating():
             training = replace(dataset, source=self._stored_targets(dataset))
-            return self._keep_trained(training, self._fit_model(training, frame))
+            return self._set_trained(training, self._fit_model(training, frame))
 
     def _partial_fit(self, X: Rows, y: Any, classes: Array, sample_weight: Any, offset: Any = None) -> Self:
         previous = vars(self).get("fitted_")
@@ -168,7 +168,7 @@ class Estimator(Saveable):
             with frame.locating():
                 training, kept = self._build_dataset(frame, values, classes, previous_schema)
                 with renumbering(kept):
-                    self._keep_trained(training, self._update_model(training, frame, previous_model))
+                    self._set_trained(training, self._update_model(training, frame, previous_model))
         if previous:
             self.fitted_ = replace(self.fitted_, decision=previous.decision)
         return self
@@ -204,10 +204,10 @@ class Estimator(Saveable):
         _check_learnable(dataset)
         return dataset, kept
 
-    def _keep_trained(self, training: Dataset, model: Model) -> Self:
+    def _set_trained(self, training: Dataset, model: Model) -> Self:
         """Store the fitted model, with the schema, the classes and the columns that the arguments named."""
         target = training.roles.get("y")
-        self._keep(model, training.schema, training.classes, target and target.name)
+        self._set_fitted(model, training.schema, training.classes, target and target.name)
         roles = {name: column for name, column in training.roles.items() if name in ("y", "sample_weight", "offset")}
         self.fitted_ = replace(self.fitted_, roles=roles)
         return self
@@ -227,7 +227,7 @@ class Estimator(Saveable):
         X, values = self._split_off_named_columns(X, arguments)
         return self._encode(X), values
 
-    def _rows(self, X: Rows, offset: Any) -> tuple[Table, Floats | None]:
+    def _encode_with_offsets(self, X: Rows, offset: Any) -> tuple[Table, Floats | None]:
         """Encode rows to score, and return their offsets too."""
         if offset is None:
             return self._encode(X), None

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import TransformerMixin, clone
 
 from fastclf.core.arrays import Array, Floats, Rows
-from fastclf.core.parameters import count, positive, switch
+from fastclf.core.parameters import boolean, count, positive
 from fastclf.data.column import Column
 from fastclf.data.frames import Frame
 from fastclf.data.native import as_native
@@ -38,7 +38,7 @@ class BasisTransformer(TransformerMixin, Estimator):
         raise ParameterError("On its own, a basis needs the rows in memory. Pass it to a linear model as basis=.")
 
     def _fit_model(self, training: Dataset, frame: Frame) -> Basis:
-        return self._learn(training.source, training.schema, switch("scale", self.scale))
+        return self._learn(training.source, training.schema, boolean("scale", self.scale))
 
     def fit(self, X: Rows, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn what the basis needs from the rows. `y` is ignored."""
@@ -106,7 +106,7 @@ class PolynomialBasis(BasisTransformer):
 
     def _learn(self, source: Source, schema: Schema, scale: bool) -> Polynomial:
         degree = count("degree", self.degree)
-        interaction_only = switch("interaction_only", self.interaction_only)
+        interaction_only = boolean("interaction_only", self.interaction_only)
         return Polynomial.fit(source, schema, scale, degree, interaction_only)
 
 

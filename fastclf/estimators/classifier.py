@@ -16,7 +16,7 @@ from fastclf.estimators.out_of_core import computed, over_partitions
 from fastclf.estimators.targets import Targets, declared_classes, labelled, required
 from fastclf.kernels.strips import LOG_PROBABILITIES
 from fastclf.kernels.threads import limit_threads
-from fastclf.metrics.decision import Decision, wanted_rate
+from fastclf.metrics.decision import Decision, target_rate
 from fastclf.metrics.evaluation import Evaluation
 from fastclf.metrics.names import ScoreName
 from fastclf.metrics.scorecard import Scorecard
@@ -46,7 +46,7 @@ class Classifier(ClassifierMixin, Estimator):
             )
         )
 
-    def _declared(self, classes: Any) -> Array:
+    def _partial_fit_classes(self, classes: Any) -> Array:
         """Validate the `classes` argument of `partial_fit`, and return the sorted classes."""
         return declared_classes(classes, self.classes_ if "fitted_" in vars(self) else None)
 
@@ -156,7 +156,7 @@ class Classifier(ClassifierMixin, Estimator):
         >>> model.choose_threshold([[0], [2.5], [9]], [0, 1, 1], sensitivity=1).threshold_
         0.5
         """
-        target = wanted_rate({"sensitivity": sensitivity, "specificity": specificity, "precision": precision})
+        target = target_rate({"sensitivity": sensitivity, "specificity": specificity, "precision": precision})
         scorecard = self._scorecard(X, y, sample_weight, offset, positive)
         self.fitted_ = replace(self._fitted, decision=scorecard.decision_reaching(*target)[0])
         return self
@@ -239,10 +239,10 @@ class Classifier(ClassifierMixin, Estimator):
             from fastclf.batch.scoring import row_at
             from fastclf.io.tables import Files
 
-            encoded_row = row_at(self._fitted, Files.of(X), count("row", row, least=0))
+            encoded_row = row_at(self._fitted, Files.of(X), count("row", row, minimum=0))
             return self._fitted.explain(encoded_row, int(row), positive, against)
         table = self._encode(X)
-        if count("row", row, least=0) >= len(table):
+        if count("row", row, minimum=0) >= len(table):
             raise ParameterError(f"row is {row}, but X has {len(table):,} row(s), counted from 0.")
         return self._fitted.explain(table[row : row + 1], int(row), positive, against)
 
@@ -251,7 +251,7 @@ class Classifier(ClassifierMixin, Estimator):
         """The probability at which `predict` switches to the positive class, or None if the rule is not a threshold."""
         decision, classes = self._fitted.decision, self.classes_.tolist()
         positive = decision.positive_among(classes)
-        return None if positive is None else decision.turning_point(positive, len(classes))
+        return None if positive is None else decision.effective_threshold(positive, len(classes))
 
     @property
     def classes_(self) -> Array:
@@ -273,7 +273,7 @@ class SoftmaxClassifier(Classifier):
         with limit_threads(self.n_jobs):
             if offset is None:
                 return model.scores(self._encode(X), form=form)
-            return model.scores(*self._rows(X, offset), form=form)
+            return model.scores(*self._encode_with_offsets(X, offset), form=form)
 
     def predict_log_proba(self, X: Rows, offset: Any = None) -> Floats:
         """Return the logarithm of `predict_proba`, which stays exact where that would underflow.

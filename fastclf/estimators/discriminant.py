@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import TransformerMixin
 
 from fastclf.core.arrays import Array, Floats, Integers, Rows
-from fastclf.core.parameters import choice, count, positive, share, switch
+from fastclf.core.parameters import boolean, choice, count, fraction, positive
 from fastclf.data.frames import Frame
 from fastclf.errors import ParameterError
 from fastclf.estimators.base import input_names
@@ -41,9 +41,9 @@ class DiscriminantAnalysis(GenerativeClassifier):
         return Settings(
             is_shared=self._is_shared,
             class_priors=self._class_priors(training.classes, self.priors),
-            reg_param=share("reg_param", self.reg_param),
-            shrinkage=None if is_automatic else share("shrinkage", self.shrinkage or 0),
-            scale=switch("scale", self.scale),
+            reg_param=fraction("reg_param", self.reg_param),
+            shrinkage=None if is_automatic else fraction("shrinkage", self.shrinkage or 0),
+            scale=boolean("scale", self.scale),
             tol=positive("tol", self.tol, or_zero=True),
             pools_by_priors=self._is_shared and solver != "svd" and self.priors is not None,
         )

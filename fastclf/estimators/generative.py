@@ -65,7 +65,7 @@ class GenerativeClassifier(SoftmaxClassifier):
         sample_weight : array, optional
             The weight of each row.
         """
-        return self._partial_fit(X, y, self._declared(classes), sample_weight)
+        return self._partial_fit(X, y, self._partial_fit_classes(classes), sample_weight)
 
     def log_density(self, X: Rows) -> Floats:
         """Return log p(row | class), with a column for each class.

@@ -73,7 +73,7 @@ class Regression(RegressorMixin, LinearEstimator):
     def predict(self, X: Rows, offset: Any = None) -> Floats:
         """Return the expected target of each row."""
         with limit_threads(self.n_jobs):
-            return self._model.expectations(*self._rows(X, offset))
+            return self._model.expectations(*self._encode_with_offsets(X, offset))
 
     def score(self, X: Rows, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Return the R² of `predict`. The other arguments may name columns of `X`."""

@@ -12,7 +12,7 @@ from sklearn import exceptions
 
 from fastclf import errors
 from fastclf.core.arrays import Array, Floats, Rows
-from fastclf.core.parameters import choice, count, positive, share, switch
+from fastclf.core.parameters import boolean, choice, count, fraction, positive
 from fastclf.data.frames import Frame
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
@@ -59,7 +59,7 @@ class LinearEstimator(Estimator):
         raise NotImplementedError
 
     def _penalty(self) -> tuple[float, float]:
-        return positive("C", self.C, or_infinite=True), share("l1_ratio", self.l1_ratio or 0)
+        return positive("C", self.C, or_infinite=True), fraction("l1_ratio", self.l1_ratio or 0)
 
     def _reference(self, training: Dataset) -> int | None:
         return None
@@ -79,17 +79,17 @@ class LinearEstimator(Estimator):
 
     def _settings(self, training: Dataset) -> fit.Settings:
         family = self._family(training)
-        scale = switch("scale", self.scale)
+        scale = boolean("scale", self.scale)
         basis = None
-        if (offsets := training.source.specimen.offsets) is not None:
+        if (offsets := training.source.example_batch.offsets) is not None:
             check_offsets(offsets, family)
         if isinstance(self.basis, BasisTransformer):
-            basis = partial(self.basis._learn, scale=scale or switch("scale", self.basis.scale))
+            basis = partial(self.basis._learn, scale=scale or boolean("scale", self.basis.scale))
         solver = choice("solver", self.solver, [*fit.MAX_ITERATIONS, *_OTHER_SOLVERS])
         return fit.Settings(
             family,
             *self._penalty(),
-            has_intercept=switch("fit_intercept", self.fit_intercept),
+            has_intercept=boolean("fit_intercept", self.fit_intercept),
             scale=scale,
             basis=basis,
             reference=self._reference(training),
@@ -98,11 +98,11 @@ class LinearEstimator(Estimator):
             max_iter=None if self.max_iter is None else count("max_iter", self.max_iter),
             rates=self._rates(),
             seed=seed_of(self.random_state),
-            inference=None if self.inference == "auto" else switch('inference, unless "auto",', self.inference),
+            inference=None if self.inference == "auto" else boolean('inference, unless "auto",', self.inference),
         )
 
     def _fit_model(self, training: Dataset, frame: Frame) -> LinearModel:
-        earlier = self._model if switch("warm_start", self.warm_start) and "fitted_" in vars(self) else None
+        earlier = self._model if boolean("warm_start", self.warm_start) and "fitted_" in vars(self) else None
         model = fit.fit(training.source, training.schema, self._settings(training), earlier)
         for problem in model.report.problems(partial(model.term_names, training.schema)):
             is_unconverged = isinstance(problem, errors.ConvergenceWarning)
@@ -184,7 +184,7 @@ class LinearEstimator(Estimator):
     def _statistic(self, value: Any, name: str) -> Any:
         """Return a statistic of the fit, or raise `AttributeError` if it was not computed."""
         if value is None:
-            raise AttributeError(f"{name} was not computed. Call fit with C=inf, or with inference=True and no L1.")
+            raise AttributeError(f"{name} was not computed. Fit with inference=True and no L1 penalty.")
         return value
 
     @property

@@ -187,8 +187,8 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
         label = self.reference_class
         return None if label is None else find_class(training.classes, label, "reference_class")
 
-    def _keep_trained(self, training: Dataset, model: Model) -> Self:
-        super()._keep_trained(training, model)
+    def _set_trained(self, training: Dataset, model: Model) -> Self:
+        super()._set_trained(training, model)
         self.fitted_ = self._fitted
         return self
 
@@ -223,7 +223,7 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
 
         The first call fixes the columns, and needs all the `classes`.
         """
-        return self._partial_fit(X, y, self._declared(classes), sample_weight, offset)
+        return self._partial_fit(X, y, self._partial_fit_classes(classes), sample_weight, offset)
 
     def decision_function(self, X: Rows, offset: Any = None) -> Floats:
         """Return the log-odds of the second class or, with three or more classes, a score for each.
@@ -244,9 +244,9 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
         """Return each row's most probable class, unless `set_decision` says otherwise. Ties go to the first class."""
         model = self._model
         with limit_threads(self.n_jobs):
-            if model.temperature != 1 and self._fitted.decision.is_plain:
+            if model.temperature != 1 and self._fitted.decision.is_most_probable:
                 model = replace(model, temperature=1.0)  # a high temperature would round the probabilities to a tie
-            return self._decide(model.scores(*self._rows(X, offset), PROBABILITIES))
+            return self._decide(model.scores(*self._encode_with_offsets(X, offset), PROBABILITIES))
 
     def decision_boundary(self, first: Any = None, second: Any = None) -> Boundary:
         """Return the boundary on which two classes are equally probable. `second` wins on its positive side.

@@ -268,7 +268,7 @@ class NaiveBayes(NaiveEstimator):
         given_families = self._given_families(frame)
         levels = {j for j, family in given_families.items() if family == "categorical"}
         categorical = levels | frame.select(self.categorical_features, "categorical_features")
-        return {"categorical_features": categorical, "flags_as_numbers": given_families.keys() - levels}
+        return {"categorical_features": categorical, "booleans_as_numbers": given_families.keys() - levels}
 
     def _columns(self, training: Dataset, frame: Frame) -> Columns:
         schema = training.schema

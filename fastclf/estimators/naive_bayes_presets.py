@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastclf.core.arrays import Array, Floats, Integers
-from fastclf.core.parameters import switch
+from fastclf.core.parameters import boolean
 from fastclf.data.frames import Frame
 from fastclf.errors import ParameterError, quote
 from fastclf.estimators.naive_bayes import NaiveEstimator
@@ -25,7 +25,7 @@ class Preset(NaiveEstimator):
     _family: ClassVar[int]
 
     def _schema_options(self, frame: Frame) -> Mapping[str, Any]:
-        return {"flags_as_numbers": range(frame.width)}
+        return {"booleans_as_numbers": range(frame.width)}
 
     def _threshold(self) -> float | None:
         return None
@@ -116,11 +116,11 @@ class CountPreset(Preset):
         self.n_jobs = n_jobs
 
     def _alpha(self) -> Any:
-        has_floor = not switch("force_alpha", self.force_alpha) and isinstance(self.alpha, Real)
+        has_floor = not boolean("force_alpha", self.force_alpha) and isinstance(self.alpha, Real)
         return 1e-10 if has_floor and 0 <= float(self.alpha) < 1e-10 else self.alpha
 
     def _own_priors(self, classes: Array) -> ClassPriors:
-        is_uniform = not switch("fit_prior", self.fit_prior) and self.class_prior is None
+        is_uniform = not boolean("fit_prior", self.fit_prior) and self.class_prior is None
         return self._class_priors(classes, "uniform" if is_uniform else self.class_prior, "class_prior")
 
     def __sklearn_tags__(self) -> Any:

@@ -81,7 +81,7 @@ def _score_on_shards(
 
     within = model.source.on_stored(search.within)
     neighbours = [
-        model.source.store.folding(within, search.merge, rows)
+        model.source.store.lazy_fold(within, search.merge, rows)
         for rows in cluster.tasks(without_shards.encode, zip(partitions))
     ]
     results = cluster.tasks(lambda nearest: result(search.probabilities(nearest[0])), zip(neighbours))

@@ -14,18 +14,20 @@ from fastclf.data.schema import Schema
 from fastclf.display.summary import Summary
 from fastclf.errors import ModelFileError, quote
 from fastclf.io.model_file import read_model, write_model
-from fastclf.io.model_state import Recipe
+from fastclf.io.model_state import EstimatorSpec
 from fastclf.io.paths import name_of
 from fastclf.models.base import NO_CLASSES, NO_COLUMNS, Fitted, Model
 from fastclf.registry import ESTIMATORS
 
 
 class Saveable(BaseEstimator):
-    """An estimator that can be summarised and saved. A subclass's `fit` ends by calling `_keep`."""
+    """An estimator that can be summarised and saved. A subclass's `fit` ends by calling `_set_fitted`."""
 
     fitted_: Fitted
 
-    def _keep(self, model: Model, schema: Schema = NO_COLUMNS, classes: Array = NO_CLASSES, target: Any = None) -> Self:
+    def _set_fitted(
+        self, model: Model, schema: Schema = NO_COLUMNS, classes: Array = NO_CLASSES, target: Any = None
+    ) -> Self:
         """Store the fitted state in `fitted_`, and return the estimator."""
         target = target if isinstance(target, str) and target else None
         self.fitted_ = Fitted(
@@ -88,15 +90,15 @@ def load(path: str | PathLike[str]) -> Any:
     fitted = read_model(path)
     file = name_of(path)
 
-    def build(recipe: Recipe) -> Saveable:
+    def build(recipe: EstimatorSpec) -> Saveable:
         if recipe.estimator not in ESTIMATORS:
             raise ModelFileError(f"{file} holds a {quote(recipe.estimator)}, which is not one of fastclf's estimators.")
-        parameters = {name: build(v) if isinstance(v, Recipe) else v for name, v in recipe.parameters.items()}
+        parameters = {name: build(v) if isinstance(v, EstimatorSpec) else v for name, v in recipe.parameters.items()}
         try:
             return ESTIMATORS[recipe.estimator].estimator_class()(**parameters)
         except TypeError as error:
             raise ModelFileError(f"{file} has parameters that this fastclf does not know: {error}.") from None
 
-    estimator = build(Recipe(fitted.estimator, fitted.parameters))
+    estimator = build(EstimatorSpec(fitted.estimator, fitted.parameters))
     estimator.fitted_ = replace(fitted, parameters=estimator.get_params(deep=False))
     return estimator

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 
 from fastclf.core.arrays import Floats, Integers, Rows
-from fastclf.core.parameters import choice, count, positive, share
+from fastclf.core.parameters import choice, count, fraction, positive
 from fastclf.data.frames import Frame
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.base import seed_of
@@ -29,7 +29,7 @@ _NO_SPLIT = -2
 def _count_or_fraction(name: str, value: Any, whole: int, least: int, rounded: Any = math.ceil) -> int:
     if isinstance(value, Integral) or not isinstance(value, float | np.floating):
         return count(name, value, least)
-    return max(least, rounded(share(name, positive(name, value)) * whole))
+    return max(least, rounded(fraction(name, positive(name, value)) * whole))
 
 
 class DecisionTreeClassifier(Classifier):
@@ -137,7 +137,7 @@ class DecisionTreeClassifier(Classifier):
         choice("splitter", self.splitter, ["best"])
         if self.monotonic_cst is not None:
             raise ParameterError("monotonic_cst is not supported.")
-        if (leaf_share := share("min_weight_fraction_leaf", self.min_weight_fraction_leaf)) > 0.5:
+        if (leaf_share := fraction("min_weight_fraction_leaf", self.min_weight_fraction_leaf)) > 0.5:
             raise ParameterError(f"min_weight_fraction_leaf must be at most 0.5, not {quote(leaf_share)}.")
         return Limits(
             criterion=_CRITERIA[choice("criterion", self.criterion, _CRITERIA)],

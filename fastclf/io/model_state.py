@@ -21,7 +21,7 @@ MAX_INLINE_ITEMS = 100
 """A parameter with more items, such as a vocabulary, goes into a tensor. The header is limited to 100 MB."""
 
 
-class Recipe(NamedTuple):
+class EstimatorSpec(NamedTuple):
     """An estimator's class name and parameters, as read from a file. Building it would import scikit-learn."""
 
     estimator: str
@@ -163,5 +163,5 @@ class StateReader:
             expect(tensor.dtype == np.uint8 and tensor.ndim == 1, "list of levels or terms")
             return self.plain(json.loads(tensor.tobytes().decode(errors="surrogatepass")))
         if "estimator" in value:
-            return Recipe(str(value["estimator"]), self.parameters(value["parameters"]))
+            return EstimatorSpec(str(value["estimator"]), self.parameters(value["parameters"]))
         return {key: self.plain(item) for key, item in value["pairs"]}

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from fastclf.core.extras import needing
+from fastclf.core.extras import requires_extra
 from fastclf.errors import DataError, DataWarning, ParameterError
 from fastclf.io.atomic import replacing
 from fastclf.io.paths import STANDARD_STREAM, name_of
@@ -51,7 +51,7 @@ class Rendered(NamedTuple):
     data: Any
     """Bytes for a text format, and otherwise a Polars frame."""
     n_rows: int
-    n_guarded: int
+    n_escaped: int
     """The number of cells that got a leading apostrophe."""
     names: list[str]
     arrow_columns: Mapping[str, Any] = {}
@@ -78,7 +78,7 @@ class Format:
             names = ".csv, .tsv or .jsonl, each also with .gz or .zst; .parquet, .arrow or .xlsx"
             raise ParameterError(f"fastclf cannot write {name_of(path)}. End its name in {names}.")
         if format.name == "xlsx":
-            with needing("xlsx", "Writing a workbook"):
+            with requires_extra("xlsx", "Writing a workbook"):
                 import xlsxwriter  # noqa: F401  # if it is missing, fail before any slow work
         return format
 
@@ -89,7 +89,7 @@ class Format:
     def render(self, frame: pl.DataFrame) -> Rendered:
         """Prepare rows for writing. This is the slow part, and any thread may do it."""
         buffer = io.BytesIO()
-        n_guarded = 0
+        n_escaped = 0
         for name, dtype in frame.schema.items():
             has_no_text_form = isinstance(dtype, TYPES_WITHOUT_TEXT)
             if (has_no_text_form or (dtype.is_nested() and self.name != "jsonl")) and self.name not in (
@@ -98,15 +98,15 @@ class Format:
             ):
                 raise DataError(f"{self.name.upper()} cannot hold {dtype} values. Write a .parquet file.", name)
         if not self.is_text:
-            return Rendered(frame, n_rows=frame.height, n_guarded=0, names=frame.columns)
+            return Rendered(frame, n_rows=frame.height, n_escaped=0, names=frame.columns)
         if self.name == "jsonl":
             frame.write_ndjson(buffer)
         else:
             if not self.verbatim:
-                frame, n_guarded = _guard_formulas(frame)
+                frame, n_escaped = _guard_formulas(frame)
             frame.write_csv(buffer, separator="\t" if self.name == "tsv" else ",", include_header=False)
         data = COMPRESSIONS[self.compression](buffer.getvalue()) if self.compression else buffer.getvalue()
-        return Rendered(data, n_rows=frame.height, n_guarded=n_guarded, names=frame.columns)
+        return Rendered(data, n_rows=frame.height, n_escaped=n_escaped, names=frame.columns)
 
 
 @dataclass
@@ -117,18 +117,18 @@ class Writer:
     put: Callable[[Rendered], object]
     n_parts: int = 0
     n_rows: int = 0
-    n_guarded: int = 0
+    n_escaped: int = 0
 
     def write(self, rows: Rendered) -> None:
         """Append rows. In CSV and TSV, the first call also writes the header."""
         if not self.n_parts and self.format.name in ("csv", "tsv"):
             header = self.format.render(pl.DataFrame([rows.names], orient="row"))
             self.put(header)
-            self.n_guarded += header.n_guarded
+            self.n_escaped += header.n_escaped
         self.put(rows)
         self.n_parts += 1
         self.n_rows += rows.n_rows
-        self.n_guarded += rows.n_guarded
+        self.n_escaped += rows.n_escaped
 
 
 @contextmanager
@@ -172,10 +172,12 @@ def writing_text(path: str) -> Iterator[Callable[[str], object]]:
         yield lambda text: stream.write(compress(text.encode()))
 
 
-def warn_of_guarded(count: int) -> None:
+def warn_of_escaped_formulas(count: int, has_verbatim_flag: bool = True) -> None:
     """Warn that `count` cells got a leading apostrophe, unless there were none."""
     if count:
-        message = f"{count:,} cell(s) that a spreadsheet would run got a leading apostrophe. --verbatim omits it."
+        message = f"{count:,} cell(s) that a spreadsheet would run got a leading apostrophe."
+        if has_verbatim_flag:
+            message += " --verbatim omits it."
         warnings.warn(message, DataWarning, stacklevel=2)
 
 

@@ -17,7 +17,7 @@ from fastclf.io.paths import STANDARD_STREAM, as_path, expand, is_included, is_p
 from fastclf.io.remote import is_url
 
 
-def would_harm(given: str, outputs: Iterable[str]) -> bool:
+def would_overwrite_input(given: str, outputs: Iterable[str]) -> bool:
     """Tell whether an input file, folder or pattern includes any of the outputs, or would once they exist."""
     given = as_path(given)
     outputs = [output for output in map(as_path, outputs) if is_url(output) == is_url(given)]

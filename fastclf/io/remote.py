@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, cast
 
-from fastclf.core.extras import needing
+from fastclf.core.extras import requires_extra
 from fastclf.errors import FastclfError, MissingExtraError, ParameterError, StorageError
 
 MAX_READ_AHEAD = 1 << 24
@@ -86,7 +86,7 @@ def storage(url: str) -> Iterator[tuple[Any, str]]:
     check_url(url)
     protocol = _protocol(url)
     if protocol in ("s3", "s3a"):
-        with needing("s3", "A file on S3"):
+        with requires_extra("s3", "A file on S3"):
             import s3fs  # noqa: F401
     try:
         fsspec.get_filesystem_class(protocol)

@@ -60,7 +60,7 @@ def _as_one(run: list[Block]) -> Block:
     return Block(split, sum(block.fraction or 0 for block in run), parts=run)
 
 
-def attempts(function: Callable[[Block], Result], block: Block) -> list[tuple[Block, Result]]:
+def apply_with_fallback(function: Callable[[Block], Result], block: Block) -> list[tuple[Block, Result]]:
     """Apply a function to a block, and return a list of each block that was used with its result.
 
     If the block joins small files and the function raises a `DataError`, it is applied to each file instead.
@@ -73,4 +73,4 @@ def attempts(function: Callable[[Block], Result], block: Block) -> list[tuple[Bl
 
 def stream_blocks(function: Callable[[Block], Result], blocks: Iterable[Block]) -> Iterator[Result]:
     """Apply a function to each block, on other threads, and yield the results in order."""
-    return (result for _, result in chain.from_iterable(stream_map(partial(attempts, function), blocks)))
+    return (result for _, result in chain.from_iterable(stream_map(partial(apply_with_fallback, function), blocks)))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastclf.core.extras import needing
+from fastclf.core.extras import requires_extra
 from fastclf.data.spelling import Lookup
 from fastclf.errors import DataError, quote, suggestion
 from fastclf.io import header
@@ -50,7 +50,7 @@ def _choose_sheet(stream: Stream, request: ReadRequest) -> tuple[Any, header.Can
 
     The sheet is the one that the user named, or else the first of those with the most wanted column names.
     """
-    with needing("xlsx", "Reading a workbook"):
+    with requires_extra("xlsx", "Reading a workbook"):
         from python_calamine import CalamineWorkbook
 
     with _reporting_damage(stream.name), stream.on_disk().open("rb") as file:

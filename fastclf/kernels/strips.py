@@ -33,7 +33,7 @@ from fastclf.kernels.simd import (
 MAX_STANDARDISED = 1e100
 """A standardised value is clipped to this magnitude, so that no score of a finite row can overflow."""
 
-AHEAD = 512
+PREFETCH_DISTANCE = 512
 """How many values ahead to prefetch the table."""
 
 RAW, PROBABILITIES, LOG_PROBABILITIES = range(3)
@@ -57,8 +57,8 @@ def strip_height(width: int) -> int:
 def standardise(row: Floats, scaling: Scaling, out: Floats) -> None:
     """Standardise one row of a table into one row of a strip. Columns past the row's end are read as 0."""
     for j in range(0, len(scaling.centres), LANES):
-        prefetch(at(row, j + AHEAD))
-        prefetch(at(row, j + AHEAD + LANES // 2))
+        prefetch(at(row, j + PREFETCH_DISTANCE))
+        prefetch(at(row, j + PREFETCH_DISTANCE + LANES // 2))
         x = widened(at(row, j), len(row) - j)
         z = (x - by_lane(at(scaling.centres, j))) * by_lane(at(scaling.factors, j))
         z = smaller(larger(z, -MAX_STANDARDISED), MAX_STANDARDISED)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.core.arrays import Array, Floats
-from fastclf.core.parameters import choice, count, share
+from fastclf.core.parameters import choice, count, fraction
 from fastclf.data.labels import as_vector, encode_labels, finite_numbers, in_class_order, row_weights
 from fastclf.errors import DataError, ParameterError
 from fastclf.metrics.confusion import AVERAGES, positive_class, with_both_classes
@@ -160,7 +160,7 @@ def auc_interval(
     >>> [round(end, 3) for end in auc_interval([0, 0, 0, 1, 1], [1, 2, 3, 2, 3])]
     [0.125, 1.0]
     """
-    if share("level", level) in (0, 1):
+    if fraction("level", level) in (0, 1):
         raise ParameterError("level must lie between 0 and 1, such as 0.95.")
     interval = _ranking(y_true, scores, positive, sample_weight).auc_interval(level)
     return warn_if_undefined(

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastclf.core.arrays import Floats, Integers
-from fastclf.core.parameters import share
+from fastclf.core.parameters import fraction
 from fastclf.data.labels import find_class
 from fastclf.errors import FitError, FitWarning, ParameterError, listing, quote
 from fastclf.metrics.confusion import RATES
@@ -43,7 +43,7 @@ class Decision:
             raise ParameterError("Give a threshold or a loss, but not both: the loss sets the threshold.")
         default_decision = cls(positive_index)
         if threshold is not None:
-            return cls(default_decision.required_positive(classes), share("threshold", threshold))
+            return cls(default_decision.required_positive(classes), fraction("threshold", threshold))
         return (
             default_decision
             if loss is None
@@ -74,7 +74,7 @@ class Decision:
             return (probabilities[:, 1] > probabilities[:, 0]).astype(np.intp)
         return probabilities.argmax(axis=1)
 
-    def turning_point(self, k: int, n_classes: int) -> float | None:
+    def effective_threshold(self, k: int, n_classes: int) -> float | None:
         """Return the probability at which class `k` starts to be predicted, or None if there is no single one."""
         if self.threshold is not None:
             if k == self.positive:
@@ -90,16 +90,16 @@ class Decision:
         return None
 
     @property
-    def is_plain(self) -> bool:
+    def is_most_probable(self) -> bool:
         """Whether the rule simply predicts the most probable class."""
         return self.threshold is None and self.losses is None
 
     def describe(self, classes: list[Any]) -> str:
         """Return a phrase that says which class is predicted."""
-        if self.is_plain:
+        if self.is_most_probable:
             return "the most probable class"
         k = self.positive_among(classes)
-        point = None if k is None else self.turning_point(k, len(classes))
+        point = None if k is None else self.effective_threshold(k, len(classes))
         if k is None or point is None:
             return "the class of least expected loss"
         if self.losses is None:
@@ -108,7 +108,7 @@ class Decision:
 
     def as_dict(self) -> dict[str, Any]:
         """Return the rule in the form in which a model file stores it."""
-        if self.is_plain:
+        if self.is_most_probable:
             rule = "most probable"
         elif self.losses is None:
             rule = "threshold"
@@ -155,9 +155,9 @@ def _loss_cells(key: Any, classes: list[Any], default_decision: Decision) -> tup
     return find_class(classes, true, "loss"), find_class(classes, predicted, "loss")
 
 
-def wanted_rate(targets: Mapping[str, Any]) -> tuple[str, float]:
+def target_rate(targets: Mapping[str, Any]) -> tuple[str, float]:
     """Return the name and the value of the one target rate that is not None."""
-    given = [(name, share(name, value)) for name, value in targets.items() if value is not None]
+    given = [(name, fraction(name, value)) for name, value in targets.items() if value is not None]
     if len(given) != 1:
         raise ParameterError(f"Give exactly one of {', '.join(TARGET_RATES)}.")
     return given[0]

@@ -67,7 +67,7 @@ class Model(ABC):
     takes_offsets: ClassVar[bool] = False
     """Whether `probabilities` and `expectations` accept offsets as a second argument."""
 
-    def admit(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
+    def validate_rows(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
         """Validate encoded rows, and return them in the form that the model scores.
 
         A model may reject values, transform them, or count them in `unseen`, by column, as unseen categories.
@@ -142,7 +142,7 @@ class Fitted:
         Unseen categories are counted by column in `unseen`. If it is not given, they cause a warning.
         """
         counts: Counter[str] = Counter() if unseen is None else unseen
-        table = self.model.admit(self.schema.encode(X, counts, self.estimator), self.schema, counts)
+        table = self.model.validate_rows(self.schema.encode(X, counts, self.estimator), self.schema, counts)
         if counts and unseen is None:
             warn_of_unseen(counts)
         return table
@@ -175,7 +175,7 @@ class Fitted:
             other = next(k for k in by_probability if k != favoured)
 
         reasons = self.model.reasons(Question(row, self.schema, self.classes, favoured, other))
-        largest_first = dict(sorted(reasons.shares.items(), key=lambda pair: -abs(pair[1])))
+        largest_first = dict(sorted(reasons.contributions.items(), key=lambda pair: -abs(pair[1])))
         return Explanation(
             row=number,
             prediction=classes[predicted],
@@ -187,12 +187,12 @@ class Fitted:
             baseline=reasons.baseline,
             neighbours=reasons.neighbours,
             path=reasons.path,
-            rule=None if self.decision.is_plain else self.decision.describe(classes),
+            rule=None if self.decision.is_most_probable else self.decision.describe(classes),
         )
 
     def summary(self) -> Summary:
         summary = self.model.summary(self.schema, self.classes)
-        if self.decision.is_plain:
+        if self.decision.is_most_probable:
             return summary
         return replace(
             summary, notes=[*summary.notes, f"Predictions are {self.decision.describe(self.classes.tolist())}."]

@@ -16,7 +16,7 @@ from fastclf.errors import listing, quote
 MAX_SHOWN = 25
 """The number of contributions that are printed individually. The rest are printed as one sum."""
 
-TELLING_WORDS = 10
+N_INFORMATIVE_WORDS = 10
 """The number of most informative words that a summary lists for each class of a text column."""
 
 
@@ -61,11 +61,11 @@ class Step(NamedTuple):
 class Reasons(NamedTuple):
     """The model-specific part of an `Explanation`, which documents the fields.
 
-    Each model fills in only the fields that apply to it. `shares` holds the contributions to the log-odds.
+    Each model fills in only the fields that apply to it.
     """
 
     baseline: Mapping[str, float] = {}
-    shares: Mapping[str, float] = {}
+    contributions: Mapping[str, float] = {}
     neighbours: Sequence[Neighbour] = ()
     path: Sequence[Step] = ()
 
@@ -168,7 +168,7 @@ def _format_value(value: Any) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
-def by_column(owners: Sequence[str], parts: Array) -> dict[str, float]:
+def sum_by_column(owners: Sequence[str], parts: Array) -> dict[str, float]:
     """Sum contributions by column. ``owners[i]`` names the column that ``parts[i]`` belongs to."""
     totals = dict.fromkeys(owners, 0.0)
     for owner, part in zip(owners, parts.tolist(), strict=True):

@@ -161,7 +161,7 @@ def inspection(dataset: Dataset) -> Inspection:
     column_stats = ColumnStats.of(source, schema, weighted=False)
     n_sampled = np.clip(SAMPLE_CELLS // schema.width, *SAMPLE_ROW_BOUNDS)
     sample = source.sample(n_sampled / column_stats.rows, seed=0)
-    identifiers, leaks = sample.together(partial(_identifiers_and_leaks, schema, column_stats))
+    identifiers, leaks = sample.apply_to_all(partial(_identifiers_and_leaks, schema, column_stats))
 
     facts = {}
     for j, column in enumerate(schema.numbers):

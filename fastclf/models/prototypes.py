@@ -26,7 +26,7 @@ def square_distances(points: Floats, others: Floats) -> Floats:
 def weighted_sample(source: Source, seed: int, n_prototypes: int) -> tuple[Floats, Floats]:
     """Return the numeric columns of a sample of the rows, and the weights of those rows."""
     fraction = (SAMPLE_ROWS + 10 * n_prototypes) / source.n_rows
-    sample = source.sample(fraction, seed).together(lambda rows: rows)
+    sample = source.sample(fraction, seed).apply_to_all(lambda rows: rows)
     return sample.table.numbers, np.ones(len(sample)) if sample.weights is None else sample.weights
 
 

@@ -84,7 +84,7 @@ class Source(ABC):
         """Return the same rows for a reader that computes in float64. Numbers may be float32 if that is exact."""
         return self
 
-    def together(self, function: Callable[[Batch], Result]) -> Result:
+    def apply_to_all(self, function: Callable[[Batch], Result]) -> Result:
         """Apply a function to all the rows as one batch, which must fit in one machine's memory."""
         return function(Batch.joined(self))
 
@@ -93,7 +93,7 @@ class Source(ABC):
         return sum(map(len, self))
 
     @property
-    def specimen(self) -> Batch:
+    def example_batch(self) -> Batch:
         """An example batch, with the same dtypes and numbers of columns as all the others. It may have no rows."""
         return next(iter(self))
 

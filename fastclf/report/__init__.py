@@ -1,8 +1,8 @@
 """Plots of evaluations and decision regions, and an HTML report. They need the ``plot`` extra."""
 
-from fastclf.core.extras import needing
+from fastclf.core.extras import requires_extra
 
-with needing("plot", "Plotting"):
+with requires_extra("plot", "Plotting"):
     from fastclf.report.page import write_report
     from fastclf.report.regions import plot_decision_regions
     from fastclf.report.scores import plot_calibration, plot_confusion, plot_loss, plot_precision_recall, plot_roc

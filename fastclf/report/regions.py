@@ -71,7 +71,7 @@ def plot_decision_regions(
     points = table.numbers[:, [[column.name for column in schema.numbers].index(name) for name in names]]
     low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
     margin = np.where(high > low, MARGIN * (high - low), 1)
-    xs, ys = np.linspace(low - margin, high + margin, count("resolution", resolution, least=2)).T
+    xs, ys = np.linspace(low - margin, high + margin, count("resolution", resolution, minimum=2)).T
     grid = _rows_like(X, schema, table, dict(zip(names, np.reshape(np.meshgrid(xs, ys), (2, -1)), strict=True)))
 
     classes = np.asarray(model.classes_).tolist()

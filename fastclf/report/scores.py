@@ -202,7 +202,7 @@ def plot_loss(evaluation: Evaluation, ax: Axes | None = None, *, label: str | No
         ax.plot(
             thresholds[best], means[best], "D", color=colour, label=f" least on these rows, at {thresholds[best]:.3g}"
         )
-        if (point := evaluation.decision.turning_point(k, n_classes)) is not None:
+        if (point := evaluation.decision.effective_threshold(k, n_classes)) is not None:
             ax.axvline(point, label=f" as predicted, at {point:.3g}", **GUIDE_LINE | {"color": colour})
         ax.set_ylim(bottom=min(0, means.min()))
     add_legend(ax, loc="upper center")

@@ -150,8 +150,8 @@ class Folds:
             splits = list(folds.split(native(), truth, key_array))
             description = type(folds).__name__
         else:
-            n_folds = count("folds", folds, least=2)
-            seed = count("seed", seed, least=0)
+            n_folds = count("folds", folds, minimum=2)
+            seed = count("seed", seed, minimum=0)
             if time is not None:
                 splits = _by_time(keys, n_folds)
                 description = f"{n_folds} folds by time"

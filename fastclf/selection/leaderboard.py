@@ -113,7 +113,7 @@ class Leaderboard(Summarised):
         if hasattr(model, "set_decision"):
             positive = None if self.decision.positive is None else self.positive
             return model.set_decision(positive=positive, loss=self.decision.losses)
-        if not self.decision.is_plain:
+        if not self.decision.is_most_probable:
             message = f"{self.best.name} is not a fastclf model, so its predict ignores the loss that ranked it."
             warnings.warn(message, FitWarning, stacklevel=3)
         return model
@@ -172,7 +172,7 @@ class Leaderboard(Summarised):
         return Summary(title, [Section("", keys, rows, labels)], notes=self._notes([t for _, t in shown]))
 
     def _notes(self, shown: list[Trial]) -> list[str]:
-        baseline = "most frequent class" if self.decision.is_plain else "class of least expected loss"
+        baseline = "most frequent class" if self.decision.is_most_probable else "class of least expected loss"
         notes = [
             f"Scores are means over the folds, with the standard deviation of the first beside it. "
             f"Seconds are for one fold. The baseline always predicts the {baseline}."

@@ -93,8 +93,8 @@ class NeighbourSweep(Sweep):
         if k > rows.shape[1] or weighting not in ("uniform", "distance"):
             return Sweep(self.estimator, [settings], self.fold).fit_and_predict(settings)
         if weighting not in self._vote_counters:
-            self._vote_counters[weighting] = model.fitted_.model.ballot(distances, rows, weighting)
-        return model, self._vote_counters[weighting].shares(k)
+            self._vote_counters[weighting] = model.fitted_.model.count_votes(distances, rows, weighting)
+        return model, self._vote_counters[weighting].fractions(k)
 
 
 class PruningSweep(Sweep):

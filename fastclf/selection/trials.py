@@ -93,7 +93,7 @@ def _run_fold(trial: Trial, sweep: Sweep, scores: Sequence[ScoreName], decision:
     trial.warnings = list(dict.fromkeys([*trial.warnings, *messages]))
 
 
-def held_out_scorecard(estimator: Any, folds: Folds, positive: Any) -> Scorecard:
+def out_of_fold_scorecard(estimator: Any, folds: Folds, positive: Any) -> Scorecard:
     """Return a scorecard of out-of-fold probabilities, each from a model that was not trained on that row."""
     card = Scorecard(folds.classes.tolist(), Decision(), positive)
     with warnings.catch_warnings(action="ignore"):  # The fit on all the rows raises its own warnings.

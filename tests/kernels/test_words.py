@@ -46,7 +46,7 @@ def test_counts_match_the_oracle_across_blocks(texts, shortest, n_extra_lengths,
     assert found.totals.tolist() == [sum(counts[term] for counts in expected) for term in found.terms]
     assert found.documents.tolist() == [sum(term in counts for counts in expected) for term in found.terms]
     columns = {term: j for j, term in enumerate(reversed(found.terms))}
-    matrix = corpus.over(columns)
+    matrix = corpus.to_matrix(columns)
     assert matrix.has_canonical_format
     assert matrix.toarray().tolist() == [[counts[term] for term in columns] for counts in expected]
 

@@ -156,7 +156,7 @@ def test_columns_that_are_parsed_together_are_parsed_as_each_alone(cells, expect
     ]
     parser = ColumnParser("x", ColumnType.NUMBER, ParseRules(decimal=required or expected, unit=unit), required)
     together = dict(
-        parse_together([parser] * len(columns), columns, [None] * len(columns), separator, skips_errors=True)
+        parse_together([parser] * len(columns), columns, [None] * len(columns), separator, skip_errors=True)
     )
     for j, column in enumerate(columns):
         try:

@@ -12,7 +12,7 @@ from fastclf.applications.detector.images import grey, grey_patches
 from fastclf.applications.detector.model import Detector, Window
 from fastclf.applications.detector.scan import Scan, detect, hardest_windows
 from fastclf.core.arrays import Array, Floats
-from fastclf.core.parameters import count, switch
+from fastclf.core.parameters import boolean, count
 from fastclf.data.labels import as_vector, encode_labels, find_class
 from fastclf.data.table import Table
 from fastclf.errors import DataError, DataWarning, ParameterError, listing, quote
@@ -130,11 +130,11 @@ class SlidingWindowDetector(ClassifierMixin, Saveable):
                 raise ParameterError(
                     "The classifier gives a class the weight 0. Leave that class's patches out instead."
                 )
-            self._keep(Detector(window, fitted.model, positive_class), fitted.schema, classes)
+            self._set_fitted(Detector(window, fitted.model, positive_class), fitted.schema, classes)
 
         with limit_threads(self.n_jobs):
             X = window.describe_patches(greys)
-            if switch("mirror", self.mirror):
+            if boolean("mirror", self.mirror):
                 X = np.vstack([X, window.describe_patches(greys[:, :, ::-1])])
                 y = np.r_[y, y]
             learn(X, y)

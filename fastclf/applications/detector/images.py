@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.core.arrays import Array, Floats, Integers
-from fastclf.core.extras import needing
+from fastclf.core.extras import requires_extra
 from fastclf.core.limits import MAX_PIXELS
 from fastclf.errors import DataError
 
-with needing("image", "The detector"):
+with requires_extra("image", "The detector"):
     from PIL import Image as Image
     from PIL import ImageOps
 

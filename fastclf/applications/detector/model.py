@@ -90,8 +90,8 @@ class Detector(Model):
     positive: int
     """The index of the class to look for."""
 
-    def admit(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
-        return self.classifier.admit(table, schema, unseen)
+    def validate_rows(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
+        return self.classifier.validate_rows(table, schema, unseen)
 
     def probabilities(self, table: Table) -> Floats:
         return self.classifier.probabilities(table)

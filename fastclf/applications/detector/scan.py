@@ -17,7 +17,7 @@ from fastclf.applications.detector.images import View, size_text
 from fastclf.applications.detector.model import Detector, Window
 from fastclf.core.arrays import Floats, Integers
 from fastclf.core.limits import MAX_PIXELS
-from fastclf.core.parameters import count, positive, share
+from fastclf.core.parameters import count, fraction, positive
 from fastclf.errors import DataWarning, ParameterError, quote
 from fastclf.kernels.threads import stream_map
 from fastclf.models.base import Fitted
@@ -61,7 +61,7 @@ class Scan(NamedTuple):
         return self._replace(
             angles=list(dict.fromkeys(map(float, angles))),
             step=count("step", self.step),
-            overlap=share("overlap", self.overlap),
+            overlap=fraction("overlap", self.overlap),
             max_boxes=None if self.max_boxes is None else count("max_boxes", self.max_boxes),
         )
 

@@ -110,7 +110,9 @@ def _read_treebank(file: str, lines: Iterator[Line]) -> Iterator[Sentence]:
 def _read_plain_text(file: str, lines: Iterator[Line], tokenise: Callable[[str], list[str]]) -> Iterator[Sentence]:
     for number, line in lines:
         if "\0" in line:
-            raise DataError(f"there is a NUL byte. If this is text, {ENCODING_ADVICE}", place=f"{file}, line {number}")
+            raise DataError(
+                f"there is a NUL byte. If this is UTF-16 text, {ENCODING_ADVICE}", place=f"{file}, line {number}"
+            )
         chunks = line.split(maxsplit=MAX_SENTENCE_LENGTH)
         if len(chunks) > MAX_SENTENCE_LENGTH:
             raise DataError(too_long(len(chunks)), place=f"{file}, line {number}")

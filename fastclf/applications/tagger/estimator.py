@@ -104,7 +104,7 @@ class SequenceTagger(Saveable):
             iterations=iterations,
             numbers_by_position=True,
         )
-        return self._keep(model, classes=classes)
+        return self._set_fitted(model, classes=classes)
 
     def predict(self, sentences: Any) -> list[list[Any]]:
         """Return the most probable sequence of tags for each sentence."""

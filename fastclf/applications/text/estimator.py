@@ -12,7 +12,7 @@ from sklearn.base import TransformerMixin
 
 from fastclf.applications.text.model import MAX_NGRAM_LENGTH, UNKNOWN, Cutoffs, Vocabulary
 from fastclf.core.arrays import Array, Floats
-from fastclf.core.parameters import choice, count, share, switch
+from fastclf.core.parameters import boolean, choice, count, fraction
 from fastclf.data.frames import is_dask
 from fastclf.data.labels import as_vector
 from fastclf.data.text import Corpus, as_documents
@@ -100,14 +100,14 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
         """Learn the vocabulary from documents: a list, an array, a series, a table of one column, or an iterator."""
         with limit_threads(self.n_jobs):
             bag, corpus = self._learn(_documents(X))
-            return self._keep(bag.with_idf(bag.counts(corpus)) if self.tfidf else bag)
+            return self._set_fitted(bag.with_idf(bag.counts(corpus)) if self.tfidf else bag)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Learn the vocabulary and return the documents' matrix, reading the documents only once."""
         with limit_threads(self.n_jobs):
             bag, corpus = self._learn(_documents(X))
             counts = bag.counts(corpus)
-            return self._keep(bag.with_idf(counts) if self.tfidf else bag)._model.weighted(counts)
+            return self._set_fitted(bag.with_idf(counts) if self.tfidf else bag)._model.weighted(counts)
 
     def transform(self, X: Any) -> Any:
         """Return a CSR matrix with a row for each document. A given vocabulary without `tfidf` needs no fit."""
@@ -120,11 +120,11 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
 
     def _learn(self, documents: list[str]) -> tuple[Vocabulary, Corpus]:
         """Return the vocabulary, without IDF weights, and the tokenised documents."""
-        switch("tfidf", self.tfidf)
-        bag = Vocabulary([], self._stop_words(), *self._ngram_lengths(), switch("binary", self.binary))
+        boolean("tfidf", self.tfidf)
+        bag = Vocabulary([], self._stop_words(), *self._ngram_lengths(), boolean("binary", self.binary))
         corpus = bag.read(documents)
         terms = self._cutoffs(len(documents)).vocabulary(corpus) if self.vocabulary is None else self._given_terms(bag)
-        if switch("unk", self.unk) and UNKNOWN not in terms:
+        if boolean("unk", self.unk) and UNKNOWN not in terms:
             terms = [*terms, UNKNOWN]
         return replace(bag, terms=terms), corpus
 
@@ -147,7 +147,7 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
 
     def _cutoffs(self, n_documents: int) -> Cutoffs:
         min_documents, max_documents = (
-            count(name, value, 0) if isinstance(value, Integral) else round(share(name, value) * n_documents, 6)
+            count(name, value, 0) if isinstance(value, Integral) else round(fraction(name, value) * n_documents, 6)
             for name, value in (("min_df", self.min_df), ("max_df", self.max_df))
         )
         max_terms = None if self.max_features is None else count("max_features", self.max_features)

@@ -65,7 +65,7 @@ class Vocabulary(Model):
 
     def counts(self, corpus: Corpus) -> Any:
         """Return the sparse matrix of counts, documents by terms."""
-        return corpus.over(self.vocabulary, self.vocabulary.get(UNKNOWN, -1))
+        return corpus.to_matrix(self.vocabulary, self.vocabulary.get(UNKNOWN, -1))
 
     def with_idf(self, counts: Any) -> "Vocabulary":
         """Return a copy with the IDF ln((1 + documents) / (1 + documents with the term)) + 1, as in scikit-learn."""

@@ -77,7 +77,7 @@ class ParsedColumn:
     warnings: list[tuple[int, str]] = field(default_factory=list)
     """The row and the message of each warning."""
 
-    def first_unvouched_row(self, file_indices: Integers) -> int | None:
+    def first_unconfirmed_row(self, file_indices: Integers) -> int | None:
         """Return the first ambiguous row whose own file has no certain cell, or None.
 
         `file_indices` gives the file of each row, where several small files were joined.
@@ -87,7 +87,7 @@ class ParsedColumn:
         return _first_true(lacks_evidence) if lacks_evidence.any() else None
 
 
-def flag_choices(column_type: ColumnType) -> str:
+def convention_options(column_type: ColumnType) -> str:
     """Return the options that choose between the conventions of a column type, for a message."""
     is_date = column_type is ColumnType.DATE
     option = "dates" if is_date else "decimal"
@@ -198,7 +198,7 @@ class ColumnParser:
         row = _first_true(is_ambiguous)
         if assumed is None:
             ambiguity = self._describe_ambiguity(cells, readings, row)
-            raise DataError(f"{ambiguity}. Pass {flag_choices(self.type)}.", self.name, row)
+            raise DataError(f"{ambiguity}. Pass {convention_options(self.type)}.", self.name, row)
         return Convention(assumed, row, cells[row], n_certain=0, n_ambiguous=n_ambiguous)
 
     def _assumed_convention(self, readings: Readings, is_ambiguous: Booleans, separator: str | None) -> str | None:
@@ -244,7 +244,7 @@ class ColumnParser:
         if is_contradiction:
             ambiguity = self._describe_ambiguity(cells, readings, _first_true(is_ambiguous))
             problem = f"{quote(shown.cell)} {written_as(shown.name)}{reason}, and {ambiguity}."
-            raise DataError(f"{problem} Correct it, or pass {flag_choices(self.type)}.", self.name, shown.row)
+            raise DataError(f"{problem} Correct it, or pass {convention_options(self.type)}.", self.name, shown.row)
 
     def _convention_warnings(
         self, cells: pl.Series, readings: Readings, used: Convention, separator: str | None
@@ -264,7 +264,9 @@ class ColumnParser:
         else:
             reason = f"only because of {used.n_certain} cell(s) such as {quote(used.cell)}"
         row = _first_true(is_ambiguous)
-        outcome = f"It was read as if it {written_as(used.name)}, {reason}. To be sure, pass {flag_choices(self.type)}."
+        outcome = (
+            f"It was read as if it {written_as(used.name)}, {reason}. To be sure, pass {convention_options(self.type)}."
+        )
         return [(row, f"{self._describe_ambiguity(cells, readings, row)}. {outcome}")]
 
     def _fraction_warnings(self, cells: pl.Series, readings: Readings, values: Array) -> list[tuple[int, str]]:

@@ -48,12 +48,12 @@ def parse_together(
     columns: Sequence[pl.Series],
     typed_numbers: Sequence[Booleans | None],
     separator: str | None,
-    skips_errors: bool = False,
+    skip_errors: bool = False,
 ) -> Iterator[tuple[int, ParsedColumn]]:
     """Yield the index of each column, and the result that its parser would give for it alone.
 
     `typed_numbers` has, for each column, None or a mask of the cells that JSON or a workbook stored as numbers. With
-    `skips_errors`, a column whose parser raises `DataError` is left out.
+    `skip_errors`, a column whose parser raises `DataError` is left out.
     """
     for group, cells, readings in read_in_groups(parsers, columns):
         is_number = parsers[group[0]].type is ColumnType.NUMBER
@@ -79,7 +79,7 @@ def parse_together(
             try:
                 parsed = parser.parse(columns[j], readings[i], separator)
             except DataError:
-                if not skips_errors:
+                if not skip_errors:
                     raise
             else:
                 yield j, parsed

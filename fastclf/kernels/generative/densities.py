@@ -149,8 +149,8 @@ class Independent(NamedTuple):
                     log_probability = x * by_row(at(parameters[0], k), SHORT) + by_row(at(parameters[1], k), SHORT)
                     total = where(x == x, total + log_probability, total)
                 store(corner(space.scores, k, i), total)
-        gather(design.sparse, self.coefs, first, n_rows, space.spare, space.scores)
-        gather(design.levels, self.coefs, first, n_rows, space.spare, space.scores)
+        gather(design.sparse, self.coefs, first, n_rows, space.scratch, space.scores)
+        gather(design.levels, self.coefs, first, n_rows, space.scratch, space.scores)
 
 
 Densities = FullGaussians | SharedGaussians | Independent

@@ -11,9 +11,9 @@ from fastclf.core.arrays import Floats, Integers
 from fastclf.kernels.columns import block_weights
 from fastclf.kernels.compiler import kernel
 from fastclf.kernels.linear.design import Design, Levels, Sparse
-from fastclf.kernels.linear.gram import HELD_ROWS, Held, gram_work, padded_side, release, take
+from fastclf.kernels.linear.gram import BUFFER_ROWS, RowBuffer, gram_work, padded_side, release, take
 from fastclf.kernels.simd import LANES, aligned_zeros, at, by_lane, prefetch, round_up, store, where, widened
-from fastclf.kernels.strips import AHEAD, Scaling
+from fastclf.kernels.strips import PREFETCH_DISTANCE, Scaling
 from fastclf.kernels.threads import sum_blocks
 
 SHIFT_SAMPLE = 5
@@ -73,8 +73,8 @@ def _column_sums(numbers: Floats, labels: Integers, weights: Floats, shifts: Flo
         class_sums = sums[labels[i]]
         weight = weights[i] if len(weights) else 1.0
         for j in range(0, width, LANES):
-            prefetch(at(numbers[i], j + AHEAD))
-            prefetch(at(numbers[i], j + AHEAD + LANES // 2))
+            prefetch(at(numbers[i], j + PREFETCH_DISTANCE))
+            prefetch(at(numbers[i], j + PREFETCH_DISTANCE + LANES // 2))
             x = widened(at(numbers[i], j), width - j)
             difference = where(x == x, x - by_lane(at(shifts[labels[i]], j)), 0.0)
             store(at(class_sums[0], j), by_lane(at(class_sums[0], j)) + where(x == x, weight, 0.0))
@@ -135,7 +135,7 @@ def cross_products(
         products = aligned_zeros(*shape)
         order = np.argsort(labels[rows].astype(np.min_scalar_type(n_classes)), kind="stable")
         block = rows.start, order, labels[rows], block_weights(weights, rows)
-        _cross_products(design, Scaling(centres, factors, fills), *block, Held.of(design), sums, products)
+        _cross_products(design, Scaling(centres, factors, fills), *block, RowBuffer.of(design), sums, products)
         return sums, products
 
     def merge(totals: tuple[Floats, Floats], more: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
@@ -155,7 +155,7 @@ def _cross_products(
     order: Integers,
     labels: Integers,
     weights: Floats,
-    held: Held,
+    held: RowBuffer,
     sums: Floats,
     products: Floats,
 ) -> None:
@@ -194,7 +194,7 @@ def _cross_products(
         )
         n_held += 1
         is_last = index == len(order) - 1 or labels[order[index + 1]] != k
-        if is_last or n_held == HELD_ROWS:
+        if is_last or n_held == BUFFER_ROWS:
             release(held, n_held, constant + 1, class_products)
             n_held = 0
         for term in range(design.n_terms if is_last else 0):  # a product with the constant is a sum

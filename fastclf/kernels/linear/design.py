@@ -118,7 +118,7 @@ class Workspace(NamedTuple):
     """The transposed strip. It is empty for a single score."""
     scores: Floats
     """``scores[score, row]``, with room for one extra score."""
-    spare: Floats
+    scratch: Floats
     """A scratch buffer that holds one row's scores contiguously."""
 
     @classmethod
@@ -138,7 +138,7 @@ def padded_scores(n_scores: int) -> int:
     return 1 if n_scores == 1 else round_up(n_scores, TALL)
 
 
-def with_slack(coefs: Floats) -> Floats:
+def padded_copy(coefs: Floats) -> Floats:
     """Return a copy of the coefficients for a kernel, followed in memory by zeros that a tile may read past the end."""
     array = np.zeros(coefs.size + LANES + TALL)[: coefs.size]
     array[:] = coefs.ravel()
@@ -183,8 +183,8 @@ def score_strip(
     else:
         to_panel(space.strip, space.panel, n_rows)
         multiply(scores, coefs, space.panel, design.n_dense, coefs.shape[1], n_rows)
-    gather(design.sparse, coefs, first, n_rows, space.spare, scores)
-    gather(design.levels, coefs, first, n_rows, space.spare, scores)
+    gather(design.sparse, coefs, first, n_rows, space.scratch, scores)
+    gather(design.levels, coefs, first, n_rows, space.scratch, scores)
 
 
 @inline

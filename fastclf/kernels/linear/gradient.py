@@ -6,7 +6,7 @@ import numpy as np
 
 from fastclf.core.arrays import Array, Floats
 from fastclf.kernels.compiler import kernel
-from fastclf.kernels.linear.design import Design, Workspace, padded_scores, scatter, score_strip, with_slack
+from fastclf.kernels.linear.design import Design, Workspace, padded_copy, padded_scores, scatter, score_strip
 from fastclf.kernels.linear.losses import Loss
 from fastclf.kernels.simd import LANES, aligned_zeros, at, filled, lane_sum, where, widened
 from fastclf.kernels.strips import multiply, multiply_vector
@@ -33,7 +33,7 @@ def pass_work(design: Design, n_scores: int) -> float:
 def loss_and_gradient(loss: Loss, design: Design, response: Response, coefs: Floats) -> tuple[float, Floats]:
     """Return the weighted sum of the rows' losses, and its gradient with respect to the coefficients."""
     n_scores = coefs.shape[1]
-    coefs = with_slack(coefs)
+    coefs = padded_copy(coefs)
 
     def add_up(rows: slice) -> Floats:
         # The loss and the gradient share one array, so that `sum_blocks` adds both.
@@ -80,6 +80,6 @@ def _add_up(
             multiply_vector(dense_gradient[0], scores[0], space.strip, n_rows)
         else:
             multiply(dense_gradient, scores.T, space.strip, n_rows, coefs.shape[1], dense_gradient.shape[1])
-        scatter(design.sparse, gradient, first, n_rows, space.spare, scores)
-        scatter(design.levels, gradient, first, n_rows, space.spare, scores)
+        scatter(design.sparse, gradient, first, n_rows, space.scratch, scores)
+        scatter(design.levels, gradient, first, n_rows, space.scratch, scores)
     return lane_sum(total)

@@ -19,7 +19,7 @@ from fastclf.kernels.threads import BLOCK_CELLS, blocks, parallel_map, sum_block
 SLACK = 8
 """The number of zeros after each held row, which a tall tile may read past the row's end."""
 
-HELD_ROWS = 96
+BUFFER_ROWS = 96
 """The number of rows that are multiplied at once: enough to pay for loading and storing the sums."""
 
 WIDE = 320
@@ -47,7 +47,7 @@ class Weighting(NamedTuple):
     floor_factors: Floats
 
 
-class Held(NamedTuple):
+class RowBuffer(NamedTuple):
     """A buffer of rows that wait to be multiplied."""
 
     plain: Floats
@@ -59,7 +59,7 @@ class Held(NamedTuple):
     values: Floats
 
     @classmethod
-    def of(cls, design: Design, n_rows: int = HELD_ROWS) -> "Held":
+    def of(cls, design: Design, n_rows: int = BUFFER_ROWS) -> "RowBuffer":
         plain, weighted = aligned_zeros(2, n_rows, design.width + SLACK)
         return cls(plain, weighted, np.empty(design.n_terms, np.int64), np.empty(design.n_terms))
 
@@ -101,7 +101,7 @@ def grams(
 
         def add_for_weights(chosen: slice) -> None:
             subset = weighting._replace(pairs=weighting.pairs[chosen], floors=weighting.floors[chosen])
-            held = Held.of(design, WIDE_ROWS if is_wide else HELD_ROWS)
+            held = RowBuffer.of(design, WIDE_ROWS if is_wide else BUFFER_ROWS)
             n_done = 0
             while n_done < rows.stop - rows.start:
                 n_done, n_held = _add_up(
@@ -128,7 +128,7 @@ def grams(
     return products, squares
 
 
-def _release_wide(held: Held, n_held: int, n_dense: int, products: Floats) -> None:
+def _release_wide(held: RowBuffer, n_held: int, n_dense: int, products: Floats) -> None:
     """Add the products among the held rows' dense terms with BLAS, one band of terms at a time."""
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -145,7 +145,7 @@ def _add_up(
     start: int,
     n_done: int,
     size: int,
-    held: Held,
+    held: RowBuffer,
     products: Floats,
     squares: Floats,
 ) -> tuple[int, int]:
@@ -170,7 +170,7 @@ def _add_up(
                 take(design, start + i, weight, size, held, n_held, products[m], squares[m])
                 n_held += size > 0
             if n_held == len(held.plain) or (n_held and i == n_rows - 1):
-                if len(held.plain) != HELD_ROWS:
+                if len(held.plain) != BUFFER_ROWS:
                     return i + 1, n_held
                 release(held, n_held, n_dense, products[m])
                 n_held = 0
@@ -178,7 +178,7 @@ def _add_up(
 
 
 @inline
-def release(held: Held, n_held: int, n_dense: int, products: Floats) -> None:
+def release(held: RowBuffer, n_held: int, n_dense: int, products: Floats) -> None:
     """Add the products among the held rows' dense terms."""
     for row in range(0, n_dense, TALL):
         add_products(products, held.weighted, held.plain, n_held, row, min(row + TALL, n_dense))
@@ -186,7 +186,7 @@ def release(held: Held, n_held: int, n_dense: int, products: Floats) -> None:
 
 @inline
 def take(
-    design: Design, row: int, weight: float, size: int, held: Held, slot: int, products: Floats, squares: Floats
+    design: Design, row: int, weight: float, size: int, held: RowBuffer, slot: int, products: Floats, squares: Floats
 ) -> None:
     """Hold a row's dense terms for later, and add all of its other products now."""
     plain, weighted = held.plain[slot], held.weighted[slot]
@@ -202,7 +202,15 @@ def take(
 
 @inline
 def _add_entries(
-    part: Part, row: int, weight: float, size: int, held: Held, slot: int, count: int, products: Floats, squares: Floats
+    part: Part,
+    row: int,
+    weight: float,
+    size: int,
+    held: RowBuffer,
+    slot: int,
+    count: int,
+    products: Floats,
+    squares: Floats,
 ) -> int:
     """Add the products of a row's entries in one part with its dense terms, its earlier entries and each other.
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastclf.core.arrays import Floats
 from fastclf.kernels.compiler import kernel
-from fastclf.kernels.linear.design import Design, Workspace, score_strip, with_slack
+from fastclf.kernels.linear.design import Design, Workspace, padded_copy, score_strip
 from fastclf.kernels.linear.gradient import pass_work
 from fastclf.kernels.simd import LANES, at, filled, store
 from fastclf.kernels.strips import RAW, write_scores
@@ -20,7 +20,7 @@ def predict(
     """
     start, stop, _ = (rows or slice(None)).indices(design.n_rows)
     n_scores = coefs.shape[1]
-    coefs = with_slack(coefs)
+    coefs = padded_copy(coefs)
     out = np.empty((stop - start, n_scores if form == RAW else max(2, n_scores)))
 
     def fill(part: slice) -> None:

@@ -78,7 +78,7 @@ class Columns(PicklesFieldsOnly):
     def code_starts(self, schema: Schema) -> Integers:
         """Return where each categorical column's codes start in a list of all the codes, and then their total.
 
-        The columns are those of a table from `admit`, so they include numbers in the categorical family.
+        The columns are those of a table from `validate_rows`, so they include numbers in the categorical family.
         """
         sizes = [*(column.n_codes for column in schema.categories), *(FIRST_LEVEL + self.n_indices)]
         return np.cumsum([0, *sizes], dtype=np.int64)
@@ -94,7 +94,7 @@ class Columns(PicklesFieldsOnly):
         needed = np.maximum(highest[indexed] + 1, self.n_indices)
         return replace(self, n_indices=needed.astype(np.int64))
 
-    def admit(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
+    def validate_rows(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
         """Validate a table and convert it for the model.
 
         This refuses a value outside its family's support, applies the threshold, and appends category codes for the
@@ -104,7 +104,7 @@ class Columns(PicklesFieldsOnly):
             return table
         if table.sparse is not None:
             numeric_columns = replace(self, families=self.families[: self.n_numbers])
-            dense = numeric_columns.admit(replace(table, sparse=None), schema, unseen)
+            dense = numeric_columns.validate_rows(replace(table, sparse=None), schema, unseen)
             return replace(dense, sparse=self._admit_sparse(table, schema))
         by_block = map_blocks(lambda rows: self._first_invalid(table, rows), len(table), 8 * len(self.families))
         first_invalid = next(filter(None, by_block), None)

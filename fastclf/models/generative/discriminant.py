@@ -14,17 +14,17 @@ from fastclf.core.arrays import Array, Booleans, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
 from fastclf.display.summary import Section, Summary
-from fastclf.distributions import log_peak
+from fastclf.distributions import log_density_at_mean
 from fastclf.errors import FitWarning, RedundancyWarning, SingularCovarianceWarning, listing
 from fastclf.kernels.generative.densities import Densities, FullGaussians, SharedGaussians, Whitening, log_densities
 from fastclf.kernels.strips import RAW
 from fastclf.models.base import expect, expect_array
-from fastclf.models.explanation import Question, Reasons, by_column
+from fastclf.models.explanation import Question, Reasons, sum_by_column
 from fastclf.models.generative.base import Generative
 from fastclf.models.generative.scatter import Scatter
 from fastclf.models.linear.families import for_classes
 from fastclf.models.linear.model import LinearModel
-from fastclf.models.linear.report import Report
+from fastclf.models.linear.report import FitReport
 from fastclf.models.linear.terms import Terms
 
 
@@ -82,7 +82,7 @@ class Discriminant(Generative):
         none = np.zeros(len(self.terms), bool)
         shown = self.terms.contrasts.copy()
         shown[self.terms.constant] = True
-        report = Report(np.inf, 0.0, False, False, iterations=0, collinear=none, separated=none)
+        report = FitReport(np.inf, 0.0, False, False, iterations=0, collinear=none, separated=none)
         return LinearModel(for_classes(len(self.priors)).name, None, self.terms, shown, self.coefs, None, 1.0, report)
 
     @cached_property
@@ -104,10 +104,10 @@ class Discriminant(Generative):
         terms = self.terms
         used = np.flatnonzero(self.used)
         factors = terms.all_factors[used]
-        level_fractions = terms.shares * terms.occurring
+        level_fractions = terms.frequencies * terms.occurring
         matrices = self.whitenings / factors
         means = (self.scatter.means - terms.all_centres)[:, used] * factors
-        peaks = np.zeros(len(means)) + log_peak(np.einsum("kjj->kj", self.whitenings)).sum(axis=1)
+        peaks = np.zeros(len(means)) + log_density_at_mean(np.einsum("kjj->kj", self.whitenings)).sum(axis=1)
         if len(matrices) > 1:
             return FullGaussians(Whitening.of(used, matrices, means, level_fractions)), peaks
         whitening = Whitening.of(used, matrices, np.zeros_like(means[:1]), level_fractions)
@@ -146,7 +146,7 @@ class Discriminant(Generative):
 
         parts = log_density(question.favoured) - log_density(question.against)
         owners = list(compress(terms.owners(schema, [column.name for column in schema.numbers]), self.used))
-        contributions = dict.fromkeys(schema.positions, 0.0) | by_column(owners, parts[:-1])
+        contributions = dict.fromkeys(schema.positions, 0.0) | sum_by_column(owners, parts[:-1])
         return Reasons(self._prior_odds(question) | {"correlations": float(parts[-1])}, contributions)
 
     def shown_terms(self, schema: Schema) -> Integers:

@@ -14,16 +14,16 @@ from fastclf.data.column import Column
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
 from fastclf.display.summary import Section, Summary
-from fastclf.distributions import log_factorial, log_peak, log_softmax
+from fastclf.distributions import log_density_at_mean, log_factorial, log_softmax
 from fastclf.errors import DataError
 from fastclf.kernels.columns import Moments
 from fastclf.kernels.generative.densities import Independent, log_densities
-from fastclf.kernels.linear.design import Design, float_pair, padded_scores, with_slack
+from fastclf.kernels.linear.design import Design, float_pair, padded_copy, padded_scores
 from fastclf.kernels.simd import LANES, aligned_zeros, round_up
 from fastclf.kernels.strips import PROBABILITIES, RAW, Scaling
 from fastclf.models.base import expect, expect_array
 from fastclf.models.column_stats import refuse_extremes
-from fastclf.models.explanation import TELLING_WORDS, Question, Reasons, by_column, notes_on_words
+from fastclf.models.explanation import N_INFORMATIVE_WORDS, Question, Reasons, notes_on_words, sum_by_column
 from fastclf.models.generative.base import ClassPriors, Generative
 from fastclf.models.generative.columns import (
     BERNOULLI,
@@ -83,7 +83,7 @@ class NaiveBayesModel(Generative):
         starts = columns.code_starts(schema)
 
         def batch_stats(batch: Batch) -> SufficientStats:
-            admitted = replace(batch, table=columns.admit(batch.table, schema, Counter()))
+            admitted = replace(batch, table=columns.validate_rows(batch.table, schema, Counter()))
             return SufficientStats.of(admitted, columns, starts, n_classes)
 
         stats = source.fold(batch_stats, SufficientStats.merge)
@@ -100,8 +100,8 @@ class NaiveBayesModel(Generative):
     def class_weights(self) -> Floats:
         return self.stats.weights
 
-    def admit(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
-        return self.columns.admit(table, schema, unseen)
+    def validate_rows(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
+        return self.columns.validate_rows(table, schema, unseen)
 
     @cached_property
     def estimates(self) -> Estimates:
@@ -127,7 +127,7 @@ class NaiveBayesModel(Generative):
         means, variances = (values[:, varying] for values in estimates.gaussians)
         inverse = (2 * variances) ** -0.5
         centres, factors = self._scaling.centres[varying], self._scaling.factors[varying]
-        gaussians = np.array([inverse / factors, (centres - means) * inverse, log_peak(variances**-0.5)])
+        gaussians = np.array([inverse / factors, (centres - means) * inverse, log_density_at_mean(variances**-0.5)])
 
         def padded(parameters: Floats) -> Floats:
             laid_out = np.zeros((parameters.shape[2], len(parameters), padded_scores(n_classes)))
@@ -137,7 +137,7 @@ class NaiveBayesModel(Generative):
         n_numbers = self.columns.n_numbers
         counted = np.flatnonzero(np.isin(self.columns.families[:n_numbers], COUNTS))
         counts = np.array([slopes[:, counted], constants[:, counted]])
-        coefs = with_slack(np.hstack([slopes[:, n_numbers:], estimates.levels[part]]).T)
+        coefs = padded_copy(np.hstack([slopes[:, n_numbers:], estimates.levels[part]]).T)
         densities = Independent(varying, padded(gaussians), counted, padded(counts), coefs)
         return densities, constants[:, n_numbers:].sum(axis=1)
 
@@ -199,7 +199,7 @@ class NaiveBayesModel(Generative):
         numbers = slopes[:, :n] * x + constants[:, :n]
         means, variances = (values[[favoured, against]][:, varying] for values in estimates.gaussians)
         numbers[FINITE, varying] = -np.diff(
-            log_peak(variances**-0.5) - (x[varying] - means) ** 2 / variances / 2, axis=0
+            log_density_at_mean(variances**-0.5) - (x[varying] - means) ** 2 / variances / 2, axis=0
         )
         numbers[:, np.isnan(x)] = 0
         counts, present, _ = row.csr
@@ -215,7 +215,7 @@ class NaiveBayesModel(Generative):
         order = np.sign(parts[ORDER].sum().round(9))
         logs = np.where(parts[ORDER] * order > 0, np.copysign(np.inf, -order), parts[FINITE])
         rest = {"words that are absent" if schema.texts else "columns that are 0": float(logs[-1])} if logs[-1] else {}
-        return Reasons(self._prior_odds(question) | rest, by_column(owners, logs[:-1]))
+        return Reasons(self._prior_odds(question) | rest, sum_by_column(owners, logs[:-1]))
 
     def categories(self, schema: Schema) -> dict[str, tuple[list[Any], Integers]]:
         """Return each categorical column's levels and their codes. A missing value is the level None."""
@@ -246,7 +246,7 @@ class NaiveBayesModel(Generative):
         totals = self.stats.totals[:, self.columns.n_numbers :]
         order = np.lexsort([-totals[:, span].sum(axis=0), ranked[-2] - ranked[-1]])
         best_classes = logs.argmax(axis=0)[order]
-        per_class = None if len(order) <= TELLING_WORDS * len(logs) else TELLING_WORDS
+        per_class = None if len(order) <= N_INFORMATIVE_WORDS * len(logs) else N_INFORMATIVE_WORDS
         chosen = (j for k in range(len(logs)) for j in order[best_classes == k][:per_class])
         return [(str(text.levels[j]), np.exp(logs[:, j])) for j in chosen]
 
@@ -287,7 +287,7 @@ class NaiveBayesModel(Generative):
             self._class_section(classes.tolist()),
             Section("", header, rows, ["column", "distribution", *header[2:]]),
         ]
-        notes = notes_on_words(schema, TELLING_WORDS * len(classes), "feature_log_prob_")
+        notes = notes_on_words(schema, N_INFORMATIVE_WORDS * len(classes), "feature_log_prob_")
         return Summary("Naive Bayes", sections, {"rule": self.rule, "alpha": self.smoothing.alpha}, notes)
 
     def check(self, schema: Schema, n_classes: int) -> None:

@@ -54,7 +54,7 @@ def schema_options(frame: Frame, name: str, weights: Floats) -> Mapping[str, Any
     return {
         "all_categorical": name == "hamming",
         "ignored": set(np.flatnonzero(weights == 0).tolist()),
-        "flags_as_numbers": range(frame.width) if name in ("euclidean", "manhattan") else (),
+        "booleans_as_numbers": range(frame.width) if name in ("euclidean", "manhattan") else (),
     }
 
 

@@ -76,7 +76,7 @@ class KnnModel(Model):
         """Store the training rows and learn the metric. If the rows are on a cluster, store only the settings."""
         source = training.source
         metric = resolve_metric(metric, training.schema)
-        rows = source.specimen if source.is_remote else training.rows
+        rows = source.example_batch if source.is_remote else training.rows
         # Copy the numbers, or a later change to the user's array would make them disagree with their quantised copies.
         numbers = np.empty_like(rows.table.numbers)
         map_blocks(lambda block: np.copyto(numbers[block], rows.table.numbers[block]), *numbers.shape)
@@ -144,7 +144,7 @@ class KnnModel(Model):
         n_queries, chunks = self._chunks(table, self.k)
         probabilities = np.empty((n_queries, self.n_classes))
         for rows in chunks:
-            probabilities[rows] = self.ballot(*self._search(table, rows, self.k), self.votes).shares(self.k)
+            probabilities[rows] = self.count_votes(*self._search(table, rows, self.k), self.votes).fractions(self.k)
         return probabilities
 
     @cached_property
@@ -152,7 +152,7 @@ class KnnModel(Model):
         totals = np.bincount(self.labels, self.row_weights, self.n_classes)
         return totals / totals.sum()
 
-    def ballot(self, distances: Floats, neighbours: Integers, rule: Votes) -> VoteCounter:
+    def count_votes(self, distances: Floats, neighbours: Integers, rule: Votes) -> VoteCounter:
         """Return a counter of these neighbours' votes, under the given voting rule and the row weights."""
         votes = cast_votes(rule, distances)
         votes = votes if self.row_weights is None else votes * self.row_weights[neighbours]
@@ -160,7 +160,7 @@ class KnnModel(Model):
 
     def reasons(self, question: Question) -> Reasons:
         distances, found = self.nearest(question.row, self.k)
-        [votes] = self.ballot(distances, found, self.votes).votes
+        [votes] = self.count_votes(distances, found, self.votes).votes
         table = Table(self.numbers, self.codes)
         rows = self.users_rows(found[0]).tolist()
         labels = question.classes[self.labels[found[0]]].tolist()

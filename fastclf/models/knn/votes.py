@@ -36,7 +36,7 @@ class VoteCounter:
         self._totals = np.zeros(len(votes))
         self._counted = 0
 
-    def shares(self, k: int) -> Floats:
+    def fractions(self, k: int) -> Floats:
         """Return each class's fraction of the first K neighbours' votes.
 
         Every sum runs in the neighbours' order, so earlier calls cannot change the result.

@@ -61,7 +61,7 @@ def _rounding_norms(objective: Objective) -> Floats:
     """Return, for each term, a bound on the norm of the rounding errors from storing its values in their dtype."""
     terms = objective.terms
     moments = terms.column_stats.moments
-    precision = np.finfo(objective.source.specimen.table.numbers.dtype).eps
+    precision = np.finfo(objective.source.example_batch.table.numbers.dtype).eps
     rounding = np.zeros(len(terms))
     sizes = np.hypot(moments.mean, moments.deviation) * terms.factors
     rounding[: terms.constant] = precision * sizes * np.sqrt(objective.weight)

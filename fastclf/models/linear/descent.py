@@ -59,7 +59,7 @@ class Stepper:
         squares = terms.variances[:, 0].copy()
         squares[: terms.constant] += np.square((terms.column_stats.moments.mean - terms.centres) * terms.factors)
         squares[terms.constant] = 1
-        squares[terms.first_level :] = terms.shares[terms.first_level :]
+        squares[terms.first_level :] = terms.frequencies[terms.first_level :]
         squares[terms.n_dense : terms.first_level] = terms.column_stats.sparse[1] / objective.weight
         return cls(objective, size, np.maximum(squares[:, None], np.square(terms.extents) / size))
 

@@ -211,7 +211,7 @@ def _solve(objective: Objective, sample: Objective | None, start: Floats | None,
 
 
 def _blank_report(objective: Objective, settings: Settings, iterations: int) -> FitReport:
-    batch = objective.source.specimen
+    batch = objective.source.example_batch
     return FitReport(
         C=settings.C,
         l1_ratio=settings.l1_ratio,

@@ -74,6 +74,6 @@ def null_deviance(objective: Objective) -> float:
     free[objective.terms.constant] = objective.free[objective.terms.constant]
     null = replace(objective, free=free)
     coefs = null.start()
-    if objective.source.specimen.offsets is not None:
+    if objective.source.example_batch.offsets is not None:
         coefs = minimise(Planner(null, [HessianShape(0)]), coefs, tol=1e-6, max_iter=200).coefs
     return null.deviance(null.at(coefs).loss)

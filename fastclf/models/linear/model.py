@@ -18,7 +18,7 @@ from fastclf.kernels.strips import LOG_PROBABILITIES, PROBABILITIES, RAW
 from fastclf.kernels.threads import MAX_BLOCK_SIZE, blocks
 from fastclf.models.base import Model, expect, expect_array
 from fastclf.models.bases import Polynomial, Radial
-from fastclf.models.explanation import Question, Reasons, by_column
+from fastclf.models.explanation import Question, Reasons, sum_by_column
 from fastclf.models.linear import families
 from fastclf.models.linear.objective import offsets_for_kernel
 from fastclf.models.linear.report import FitReport
@@ -112,7 +112,7 @@ class LinearModel(Model):
         else:
             label = "intercept"
         baseline = {label: float(slopes @ terms.average_row)}
-        return Reasons(baseline, by_column(owners, (slopes * (z - terms.average_row))[shown]))
+        return Reasons(baseline, sum_by_column(owners, (slopes * (z - terms.average_row))[shown]))
 
     def term_names(self, schema: Schema) -> list[str]:
         return self.terms.names(schema, number_names(schema, self.basis))

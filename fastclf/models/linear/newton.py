@@ -81,7 +81,7 @@ class Planner:
 
     @cached_property
     def _design(self) -> Design:
-        return self.objective.terms.design(self.objective.source.specimen.table)
+        return self.objective.terms.design(self.objective.source.example_batch.table)
 
     @cached_property
     def _pass_work(self) -> float:

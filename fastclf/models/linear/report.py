@@ -65,7 +65,8 @@ class FitReport(PicklesFieldsOnly):
         if self.error:
             message = (
                 f"The fit did not converge in {self.iterations:,} iteration(s): a coefficient may still be "
-                f"{self.error:.2g} standard errors from the optimum. Raise max_iter, or try another solver."
+                f"{self.error:.2g} standard errors from the optimum. "
+                "Where the model has these parameters, raise max_iter or try another solver."
             )
             found.append(ConvergenceWarning(message))
         return found

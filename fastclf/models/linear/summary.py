@@ -8,7 +8,7 @@ from fastclf.core.arrays import Booleans, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.display.summary import Section, Summary
 from fastclf.errors import listing, quote
-from fastclf.models.explanation import TELLING_WORDS, notes_on_words
+from fastclf.models.explanation import N_INFORMATIVE_WORDS, notes_on_words
 from fastclf.models.linear.families import Family
 from fastclf.models.linear.report import FitReport
 from fastclf.models.linear.terms import Terms
@@ -57,7 +57,7 @@ def summarise(model: FittedLinear, schema: Schema, classes: list[Any]) -> Summar
         columns = _columns(model, signed_coefs[terms], None if errors is None else errors[terms, score])
         rows = zip([names[j] for j in terms], *(column.tolist() for column in columns.values()), strict=True)
         sections.append(Section(title, ["term", *columns], list(rows)))
-    notes = [*_notes(model, names), *notes_on_words(schema, 2 * TELLING_WORDS, "coef_")]
+    notes = [*_notes(model, names), *notes_on_words(schema, 2 * N_INFORMATIVE_WORDS, "coef_")]
     return Summary(_TITLES[model.family_name], sections, _facts(model), notes)
 
 
@@ -67,7 +67,7 @@ def _with_top_words(terms: Integers, coefs: Floats, first_word: int, schema: Sch
         indices = np.flatnonzero((terms >= first_word + span.start) & (terms < first_word + span.stop))
         terms = terms.copy()
         terms[indices] = terms[indices][np.argsort(-coefs[terms[indices]], kind="stable")]
-        terms = np.delete(terms, indices[TELLING_WORDS:-TELLING_WORDS])
+        terms = np.delete(terms, indices[N_INFORMATIVE_WORDS:-N_INFORMATIVE_WORDS])
     return terms
 
 

@@ -80,7 +80,7 @@ class Terms(PicklesFieldsOnly):
         return [slice(*ends) for ends in pairwise((self.first_level + self.level_starts).tolist())]
 
     @cached_property
-    def shares(self) -> Floats:
+    def frequencies(self) -> Floats:
         """For a one-hot term, the fraction of the training weight that has its code. For any other term, 1."""
         return np.concatenate([np.ones(self.first_level), self.column_stats.levels / self.column_stats.weight])
 
@@ -100,7 +100,7 @@ class Terms(PicklesFieldsOnly):
     @cached_property
     def occurring(self) -> Booleans:
         """Which terms can have a coefficient: not a code that training lacked, nor an intercept that is turned off."""
-        occurring = self.shares > 0
+        occurring = self.frequencies > 0
         occurring[[codes.start + UNSEEN for codes in self.categories]] = False
         occurring[self.constant] = self.has_intercept
         return occurring
@@ -149,7 +149,7 @@ class Terms(PicklesFieldsOnly):
         """
         categories = self.categories if self.has_intercept else self.categories[1:]
         return [
-            codes.start + next(iter(FIRST_LEVEL + np.flatnonzero(self.shares[codes][FIRST_LEVEL:])), MISSING)
+            codes.start + next(iter(FIRST_LEVEL + np.flatnonzero(self.frequencies[codes][FIRST_LEVEL:])), MISSING)
             for codes in categories
         ]
 
@@ -190,7 +190,7 @@ class Terms(PicklesFieldsOnly):
 
     def relative_frequencies(self, codes: Integers, threshold: float) -> Floats:
         """Return, for each row, the frequency of its rarest level divided by `threshold`, capped at 1."""
-        frequencies = self.shares[self.first_level :]
+        frequencies = self.frequencies[self.first_level :]
         ratios = np.where(frequencies > 0, np.minimum(frequencies / threshold, 1), 1)
         if ratios.min(initial=1) == 1:
             return np.ones(len(codes))
@@ -215,7 +215,7 @@ class Terms(PicklesFieldsOnly):
         """Give each code that training lacked the weighted average coefficient of its categorical column."""
         filled = coefs.copy()
         for codes in self.categories:
-            frequencies = self.shares[codes] * self.occurring[codes]
+            frequencies = self.frequencies[codes] * self.occurring[codes]
             filled[codes][frequencies == 0] = np.einsum("j,jk->k", frequencies, coefs[codes]) / (frequencies.sum() or 1)
         return filled
 
@@ -240,7 +240,7 @@ class Terms(PicklesFieldsOnly):
     def average_row(self) -> Floats:
         """Each term's mean in training, as `matrix` would give it; but 0 for a sparse column."""
         column_stats = self.column_stats
-        row = self.shares * self.occurring
+        row = self.frequencies * self.occurring
         row[: self.constant] = self._scaling.fills[: self.constant]
         row[self.constant] = 1
         row[self.constant + 1 : self.n_dense] = (
