@@ -1,4 +1,4 @@
-"""A decision tree that tries every split. A row holds numbers, with NaN for a gap, and levels as text."""
+"""A decision tree that tries every split. A row holds numbers, with NaN for a missing value, and levels as text."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -12,14 +12,14 @@ Test = Callable[[Row], bool]
 
 
 def risk(examples: Sequence[Example], criterion: str) -> float:
-    """The weight, times Gini's impurity or the entropy in bits."""
+    """Return the total weight, times the Gini impurity or the entropy in bits."""
     total = math.fsum(weight for _, _, weight in examples)
-    shares = [math.fsum(w for _, y, w in examples if y == k) / total for k in {y for _, y, _ in examples}]
-    return total * math.fsum(p * (1 - p) if criterion == "gini" else -p * math.log2(p) for p in shares)
+    fractions = [math.fsum(w for _, y, w in examples if y == k) / total for k in {y for _, y, _ in examples}]
+    return total * math.fsum(p * (1 - p) if criterion == "gini" else -p * math.log2(p) for p in fractions)
 
 
 def tests(examples: Sequence[Example]) -> Iterator[tuple[int, Test]]:
-    """Every column, with every way to send a row left by it; the lowest column and threshold first."""
+    """Yield every column with every test of it that sends a row left, the lowest column and threshold first."""
     for j in range(len(examples[0][0])):
         values = sorted({row[j] for row, _, _ in examples if row[j] == row[j]})
         if values and isinstance(values[0], str):
@@ -32,20 +32,20 @@ def tests(examples: Sequence[Example]) -> Iterator[tuple[int, Test]]:
             yield j, lambda row, j=j, below=below: not row[j] > below  # type: ignore[misc]
 
 
-def best_split(examples: Sequence[Example], criterion: str, least_rows: int) -> tuple[float, int, list[bool]] | None:
-    """The least risk of two children, its column, and whether each row goes left. Of equals, the first."""
+def best_split(examples: Sequence[Example], criterion: str, min_rows: int) -> tuple[float, int, list[bool]] | None:
+    """Return the least risk of two children, its column, and whether each row goes left. Ties go to the first."""
     best = None
     for column, test in tests(examples):
         goes_left = [test(row) for row, _, _ in examples]
         sides = [[e for e, left in zip(examples, goes_left, strict=True) if left == side] for side in (True, False)]
-        if min(map(len, sides)) >= least_rows:
+        if min(map(len, sides)) >= min_rows:
             found = risk(sides[0], criterion) + risk(sides[1], criterion)
             if best is None or found < best[0] - 1e-10:
                 best = found, column, goes_left
     return best
 
 
-def best_ordered_split(examples: Sequence[Example], criterion: str, least_rows: int, n_orders: int) -> float | None:
+def best_ordered_split(examples: Sequence[Example], criterion: str, min_rows: int, n_orders: int) -> float | None:
     """Return the least risk that the heuristic for many levels finds on the first column, or None if it finds no split.
 
     For each of the `n_orders` heaviest classes, it sorts the levels by that class's rate and tries every cut of
@@ -66,6 +66,6 @@ def best_ordered_split(examples: Sequence[Example], criterion: str, least_rows: 
         for cut in range(1, len(order)):
             left = [example for level in order[:cut] for example in by_level[level]]
             right = [example for level in order[cut:] for example in by_level[level]]
-            if min(len(left), len(right)) >= least_rows:
+            if min(len(left), len(right)) >= min_rows:
                 risks.append(risk(left, criterion) + risk(right, criterion))
     return min(risks, default=None)

@@ -58,12 +58,12 @@ def test_without_ties_the_tree_is_scikit_learns(n_classes, criterion, is_weighte
     assert (ours.decision_path(X) != expected.decision_path(X)).nnz == 0
 
 
-def test_best_first_growth_gaps_and_the_pruning_path_are_scikit_learns():
+def test_best_first_growth_missing_values_and_the_pruning_path_are_scikit_learns():
     X, y = numeric_table(2, 3000, 4)
     X, weights = X.astype("f4"), np.random.default_rng(0).exponential(size=len(y))
     X[::7, 1] = np.nan
     models = [
-        kind(max_leaf_nodes=25).fit(X, y, weights) for kind in (DecisionTreeClassifier, theirs.DecisionTreeClassifier)
+        tree(max_leaf_nodes=25).fit(X, y, weights) for tree in (DecisionTreeClassifier, theirs.DecisionTreeClassifier)
     ]
     np.testing.assert_allclose(*(model.predict_proba(X) for model in models))
     paths = [model.cost_complexity_pruning_path(X, y, weights) for model in models]
@@ -99,7 +99,7 @@ def test_of_two_identical_columns_the_first_is_always_used():
         assert DecisionTreeClassifier().fit(twice, y, weights).tree_.feature.max() < 4
 
 
-def test_gaps_are_split_off_or_go_the_better_way_or_with_the_most_weight():
+def test_missing_values_are_split_off_or_go_the_better_way_or_with_the_most_weight():
     def rules(x, y):
         model = DecisionTreeClassifier().fit(np.c_[x], y)
         assert model.predict(np.c_[x]).tolist() == y
@@ -113,11 +113,11 @@ def test_gaps_are_split_off_or_go_the_better_way_or_with_the_most_weight():
     assert rules([1, 2, 3], [0, 0, 1])[1] == [0, 1]
 
 
-@pytest.mark.parametrize("gap_label", [0, 1])
-def test_an_unseen_level_goes_the_way_of_the_gaps(gap_label):
-    model = DecisionTreeClassifier().fit([["a"], ["a"], ["a"], ["b"], [None]], [0, 0, 0, 1, gap_label])
+@pytest.mark.parametrize("missing_label", [0, 1])
+def test_an_unseen_level_goes_the_way_of_the_missing_values(missing_label):
+    model = DecisionTreeClassifier().fit([["a"], ["a"], ["a"], ["b"], [None]], [0, 0, 0, 1, missing_label])
     with pytest.warns(UnseenCategoryWarning):
-        assert model.predict([["new"], [None]]).tolist() == [gap_label] * 2
+        assert model.predict([["new"], [None]]).tolist() == [missing_label] * 2
 
 
 def test_one_split_separates_any_set_of_levels():

@@ -1,6 +1,14 @@
-"""The decision tree's kernels, in Cython.
+"""The kernels of the decision tree and the random forest, in Cython.
 
-Each column is sorted once, as 64-bit *words*: ``key << 32 | row << label_bits | label``. A number's key is its rank
-among the column's distinct values, with a gap last, and a category's key is its code. A node is one range of places
-in every column. Splitting it partitions that range stably, so each child's columns are sorted too.
+Both find a node's best split on one column in the same way. They list the node's rows in the column's order, as
+*entries* (`costs.pxd`), and pass these to `thresholds.pyx` or `subsets.pyx`. For a large node they first count the rows
+in a histogram, and list one by one only the rows of the bins that could hold the best threshold (`histograms.pyx`).
+
+They differ in how they get that order:
+
+- A tree reads every column at every node, so it sorts each column once (`sort_keys.pyx`) and keeps it sorted through
+  the splits (`splitter.pyx`, `presorted.pyx`).
+- A forest's node reads a few columns, so it looks up the ranks of its rows in just those (`grower.pyx`, `ranked.pyx`).
+
+`walk.pyx` sends rows down fitted trees.
 """

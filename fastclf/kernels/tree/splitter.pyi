@@ -1,23 +1,30 @@
 from typing import Any
 
 from fastclf.core.arrays import Booleans, Floats, Integers
+from fastclf.kernels.tree.workspace import Workspace
 
 class Splitter:
     def __init__(
         self,
-        words: Integers,
+        sort_keys: Integers,
         is_category: Integers,
         labels: Integers,
         weights: Floats | None,
-        n_classes: int,
+        x_log_x: Floats | None,
         label_bits: int,
         is_entropy: bool,
-        least_rows: int,
-        least_weight: float,
+        min_rows: int,
+        min_weight: float,
     ) -> None: ...
     def search(
-        self, nodes: Any, first: int, last: int, allowed: Integers | None, ceilings: Floats, spare: Floats
+        self,
+        nodes: Any,
+        first_column: int,
+        stop_column: int,
+        allowed: Integers | None,
+        ceilings: Floats,
+        workspace: Workspace,
     ) -> tuple[Floats, Integers]: ...
     def divide(
-        self, nodes: Any, columns: Integers, goes_right: Integers, spare: Floats
-    ) -> tuple[Floats, Integers, Integers, Booleans, Integers]: ...
+        self, nodes: Any, columns: Integers, goes_right: Integers, workspace: Workspace
+    ) -> tuple[Floats, Integers, Integers, Booleans, Booleans, Integers]: ...

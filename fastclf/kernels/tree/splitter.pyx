@@ -1,166 +1,171 @@
-"""Find each node's best column, and divide nodes by theirs."""
+"""Find the best column for each node of a single tree, and divide the nodes by those columns."""
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, UINT32_MAX
 
 import numpy as np
 
-from fastclf.kernels.tree.costs cimport Node, Problem, label_of, row_of, weight_of
-from fastclf.kernels.tree.subsets cimport Level, Subset, best_subset
-from fastclf.kernels.tree.thresholds cimport Cut, best_threshold
+from fastclf.kernels.tree.costs cimport Criterion, Node, is_left_heavier, pointer_or_null, search_bound
+from fastclf.kernels.tree.presorted cimport Rows, count_up_to, key_of, label_of, list_levels, row_of, search_number, weight_of
+from fastclf.kernels.tree.subsets cimport best_subset
+from fastclf.kernels.tree.thresholds cimport Threshold
+from fastclf.kernels.tree.workspace cimport Buffers, Level, Workspace
 
-cdef enum:
-    MISSING = 1  # the code of a gap, as in data/table.py
 
-cdef double UNBOUNDED = 1e200  # above any cost, but finite when it is multiplied out
+# Where the rows of one node are recorded as they are sent to its children.
+cdef struct Children:
+    uint64_t* goes_right  # a bit for each row of the table, so that all stay in the cache
+    double* counts  # by side and class
+    int64_t* n_rows  # by side
+    Py_ssize_t n_classes
 
 
 cdef class Splitter:
-    """Nodes are given as a `Frontier`, and `spare` is scratch space that no other thread is using."""
+    """Its methods take nodes as a `Frontier`, and a `Workspace` that no other thread is using."""
 
-    cdef Problem problem
-    cdef const uint64_t[:, ::1] words
+    cdef Criterion criterion
+    cdef Rows rows
+    cdef const uint64_t[:, ::1] sort_keys
     cdef const uint8_t[::1] is_category
-    cdef object arrays  # that `problem` points into
+    cdef object arrays  # keeps alive what `criterion` and `rows` point into
 
     def __init__(
         self,
-        words,
+        sort_keys,
         is_category,
         const int32_t[::1] labels,
         const double[::1] weights,
-        Py_ssize_t n_classes,
+        const double[::1] x_log_x,
         int label_bits,
         bint is_entropy,
-        Py_ssize_t least_rows,
-        double least_weight,
+        Py_ssize_t min_rows,
+        double min_weight,
     ):
-        wholes = np.arange(len(labels) + 1.0 if is_entropy and weights is None else 0)
-        cdef double[::1] table = wholes * np.log(np.maximum(wholes, 1))
-        self.words, self.is_category, self.arrays = words, is_category, (labels, weights, table)
-        self.problem = Problem(n_classes, label_bits, is_entropy, &labels[0], NULL, NULL, least_rows, least_weight)
-        if weights is not None:
-            self.problem.weights = &weights[0]
-        elif is_entropy:
-            self.problem.x_log_x = &table[0]
+        self.sort_keys = sort_keys
+        self.is_category = is_category
+        self.arrays = labels, weights, x_log_x
+        self.rows = Rows(label_bits, &labels[0], pointer_or_null(weights))
+        self.criterion = Criterion(is_entropy, pointer_or_null(x_log_x), min_rows, min_weight)
 
     def search(
         self,
         nodes,
-        Py_ssize_t first,
-        Py_ssize_t last,
+        Py_ssize_t first_column,
+        Py_ssize_t stop_column,
         const uint8_t[:, ::1] allowed,
         double[::1] ceilings,
-        double[::1] spare,
+        Workspace workspace,
     ):
-        """Each node's least cost among these columns, and the first that has it. With none, infinity and -1.
+        """Return each node's least cost among these columns, and the first column that has it; or infinity and -1.
 
-        The threads share `ceilings`: some cost that is known for each node. It only spares them splits that are
-        far from the best, so it does not matter which of them writes it when.
+        `allowed[node, column]` limits the search, unless it is None. The threads share `ceilings`, a cost that some
+        split of each node is known to reach. It only saves them from splits that are far from the best, so the result
+        does not depend on which thread writes it when.
         """
         cdef const int64_t[::1] starts = nodes.starts, stops = nodes.stops
         cdef const double[:, ::1] counts = nodes.counts
-        cdef const double[::1] margins = nodes.margins
-        found = np.full(len(starts), INFINITY), np.full(len(starts), -1, np.int64)
-        cdef double[::1] costs = found[0]
-        cdef int64_t[::1] columns = found[1]
-        cdef Py_ssize_t i, j
+        cdef const double[::1] node_costs = nodes.costs, margins = nodes.margins
+        result = np.full(len(starts), INFINITY), np.full(len(starts), -1, np.int64)
+        cdef double[::1] costs = result[0]
+        cdef int64_t[::1] columns = result[1]
+        cdef Buffers* buffers = &workspace.buffers
+        cdef const uint64_t* sort_keys
+        cdef Py_ssize_t i, j, n_levels
         cdef Node node
         cdef double bound, cost
-        cdef bint is_any_allowed = allowed is None
+        cdef bint are_all_allowed = allowed is None
         with nogil:
-            for j in range(first, last):
+            for j in range(first_column, stop_column):
                 for i in range(starts.shape[0]):
-                    node = Node(&self.words[j, starts[i]], stops[i] - starts[i], &counts[i, 0], margins[i])
-                    bound = min(costs[i] - node.margin, ceilings[i] + 1000 * node.margin, UNBOUNDED)
-                    if node.words[0] >> 32 == node.words[node.n - 1] >> 32 or bound <= 0:
+                    node = Node(stops[i] - starts[i], counts.shape[1], &counts[i, 0], node_costs[i], margins[i])
+                    sort_keys = &self.sort_keys[j, starts[i]]
+                    bound = search_bound(costs[i], ceilings[i], node.margin)
+                    if key_of(sort_keys[0]) == key_of(sort_keys[node.n_rows - 1]) or bound <= 0:
                         continue
-                    if not (is_any_allowed or allowed[i, j]):
+                    if not (are_all_allowed or allowed[i, j]):
                         continue
                     if self.is_category[j]:
-                        cost = best_subset(&self.problem, node, bound, &spare[0]).cost
+                        n_levels = list_levels(self.rows, &node, sort_keys, buffers)
+                        cost = best_subset(&self.criterion, &node, n_levels, bound, buffers)
                     else:
-                        cost = best_threshold(&self.problem, node, bound, &spare[0]).cost
+                        cost = search_number(&self.criterion, self.rows, &node, sort_keys, bound, buffers).cost
                     if cost < INFINITY:
-                        costs[i], columns[i], ceilings[i] = cost, j, min(cost, ceilings[i])
-        return found
+                        costs[i] = cost
+                        columns[i] = j
+                        ceilings[i] = min(cost, ceilings[i])
+        return result
 
-    def divide(self, nodes, const int64_t[::1] columns, uint64_t[::1] goes_right, double[::1] spare):
-        """Mark each row's side. Returns the fields of a `Division`."""
+    def divide(self, nodes, const int64_t[::1] columns, uint64_t[::1] goes_right, Workspace workspace):
+        """Split each node on its column, and set each row's bit in `goes_right`. Return the fields of a `Division`."""
         cdef const int64_t[::1] starts = nodes.starts, stops = nodes.stops
         cdef const double[:, ::1] counts = nodes.counts
-        cdef const double[::1] margins = nodes.margins
-        cdef Py_ssize_t i, j, n = len(starts), n_listed = 0
-        room = (nodes.stops - nodes.starts) @ np.asarray(self.is_category)[columns]
-        found = np.zeros((n, 2, self.problem.n_classes)), np.zeros((n, 2), np.int64), np.full((n, 2), -1, np.int64)
-        found += np.zeros((n, 2), np.uint8), np.empty((room, 2), np.int64)
-        cdef double[:, :, ::1] child_counts = found[0]
-        cdef int64_t[:, ::1] child_rows = found[1], neighbours = found[2], listed = found[4]
-        cdef uint8_t[:, ::1] gaps = found[3]
+        cdef const double[::1] node_costs = nodes.costs, margins = nodes.margins
+        cdef Py_ssize_t i, j, n_levels, n_left, n_present
+        cdef Py_ssize_t n_nodes = len(starts)
+        cdef Py_ssize_t n_left_levels = 0
+        max_left_levels = (nodes.stops - nodes.starts) @ np.asarray(self.is_category)[columns]
+        cdef double[:, :, ::1] child_counts = np.zeros((n_nodes, 2, counts.shape[1]))
+        cdef int64_t[:, ::1] child_rows = np.zeros((n_nodes, 2), np.int64)
+        cdef int64_t[:, ::1] adjacent_rows = np.full((n_nodes, 2), -1, np.int64)
+        cdef uint8_t[::1] missing_go_left = np.zeros(n_nodes, np.uint8)
+        cdef uint8_t[::1] has_missing = np.zeros(n_nodes, np.uint8)
+        cdef int64_t[:, ::1] left_levels = np.empty((max_left_levels, 2), np.int64)
+        cdef Buffers* buffers = &workspace.buffers
+        cdef const uint64_t* sort_keys
+        cdef const Level* level
         cdef Node node
-        cdef Sides sides
-        cdef Cut cut
-        cdef Subset subset
-        cdef Level level
-        cdef bint are_chosen_listed, is_listed
+        cdef Children children
+        cdef Threshold threshold
+        cdef double no_bound = search_bound(INFINITY, INFINITY, 0)
         with nogil:
-            for i in range(n):
-                node = Node(&self.words[columns[i], starts[i]], stops[i] - starts[i], &counts[i, 0], margins[i])
-                sides = Sides(&goes_right[0], &child_counts[i, 0, 0], &child_rows[i, 0])
+            for i in range(n_nodes):
+                node = Node(stops[i] - starts[i], counts.shape[1], &counts[i, 0], node_costs[i], margins[i])
+                sort_keys = &self.sort_keys[columns[i], starts[i]]
+                children = Children(&goes_right[0], &child_counts[i, 0, 0], &child_rows[i, 0], node.n_classes)
                 if self.is_category[columns[i]]:
-                    subset = best_subset(&self.problem, node, UNBOUNDED, &spare[0])
-                    are_chosen_listed = not is_default(subset)
-                    for j in range(subset.n_levels):
-                        level = subset.levels[j]
-                        is_listed = (level.is_chosen != 0) == are_chosen_listed
-                        send(&self.problem, node.words + level.start, level.n_rows, not is_listed, sides)
-                        if is_listed:
-                            listed[n_listed, 0], listed[n_listed, 1], n_listed = i, level.code, n_listed + 1
+                    n_levels = list_levels(self.rows, &node, sort_keys, buffers)
+                    best_subset(&self.criterion, &node, n_levels, no_bound, buffers)
+                    for j in range(n_levels):
+                        level = &buffers.levels[j]
+                        n_left = count_up_to(sort_keys, node.n_rows, level.code - 1)
+                        send(&self.rows, sort_keys + n_left, level.n_rows, not level.is_chosen, children)
+                        if level.is_chosen:
+                            left_levels[n_left_levels, 0] = i
+                            left_levels[n_left_levels, 1] = level.code
+                            n_left_levels += 1
                     continue
-                cut = best_threshold(&self.problem, node, UNBOUNDED, &spare[0])
-                send(&self.problem, node.words, cut.place, False, sides)
-                send(&self.problem, node.words + cut.place, cut.n_present - cut.place, True, sides)
-                send(&self.problem, node.words + cut.n_present, node.n - cut.n_present, not cut.missing_go_left, sides)
-                neighbours[i, 0] = row_of(&self.problem, node.words[cut.place - 1])
-                neighbours[i, 1] = row_of(&self.problem, node.words[cut.place])
-                gaps[i, 1] = cut.n_present < node.n
-                gaps[i, 0] = cut.missing_go_left if gaps[i, 1] else is_left_heavier(&self.problem, sides)
-        return *found[:3], found[3].view(bool), found[4][:n_listed].copy()
+                threshold = search_number(&self.criterion, self.rows, &node, sort_keys, no_bound, buffers)
+                n_left = count_up_to(sort_keys, node.n_rows, threshold.key)
+                n_present = count_up_to(sort_keys, node.n_rows, UINT32_MAX - 1)
+                send(&self.rows, sort_keys, n_left, False, children)
+                send(&self.rows, sort_keys + n_left, n_present - n_left, True, children)
+                send(&self.rows, sort_keys + n_present, node.n_rows - n_present, not threshold.missing_go_left, children)
+                adjacent_rows[i, 0] = row_of(&self.rows, sort_keys[n_left - 1])
+                adjacent_rows[i, 1] = row_of(&self.rows, sort_keys[n_left])
+                has_missing[i] = n_present < node.n_rows
+                if has_missing[i]:
+                    missing_go_left[i] = threshold.missing_go_left
+                else:
+                    missing_go_left[i] = is_left_heavier(children.counts, node.n_classes)
+        return (
+            child_counts.base,
+            child_rows.base,
+            adjacent_rows.base,
+            missing_go_left.base.view(bool),
+            has_missing.base.view(bool),
+            left_levels.base[:n_left_levels].copy(),
+        )
 
 
-cdef struct Sides:
-    uint64_t* goes_right  # a bit for each row, so that all stay in the cache
-    double* counts  # by side and class
-    int64_t* n_rows  # by side
-
-
-cdef void send(const Problem* problem, const uint64_t* words, Py_ssize_t n, bint right, Sides sides) noexcept nogil:
+cdef void send(const Rows* rows, const uint64_t* sort_keys, Py_ssize_t n, bint right, Children children) noexcept nogil:
+    """Send these rows to one child."""
     cdef Py_ssize_t i
     cdef uint64_t row
     cdef uint64_t* bits
-    cdef double* counts = sides.counts + right * problem.n_classes
-    sides.n_rows[right] += n
+    cdef double* counts = children.counts + right * children.n_classes
+    children.n_rows[right] += n
     for i in range(n):
-        row = row_of(problem, words[i])
-        bits = sides.goes_right + (row >> 6)
+        row = row_of(rows, sort_keys[i])
+        bits = children.goes_right + (row >> 6)
         bits[0] = bits[0] & ~(<uint64_t>1 << (row & 63)) | <uint64_t>right << (row & 63)
-        counts[label_of(problem, words[i])] += weight_of(problem, words[i])
-
-
-cdef bint is_left_heavier(const Problem* problem, Sides sides) noexcept nogil:
-    cdef Py_ssize_t k
-    cdef double excess = 0
-    for k in range(problem.n_classes):
-        excess += sides.counts[k] - sides.counts[problem.n_classes + k]
-    return excess > 0
-
-
-cdef bint is_default(Subset subset) noexcept nogil:
-    """Whether a level that the node has not seen goes with the chosen ones: as its gaps do, or with the most weight."""
-    cdef Py_ssize_t j
-    cdef double excess = 0
-    for j in range(subset.n_levels):
-        if subset.levels[j].code == MISSING:
-            return subset.levels[j].is_chosen != 0
-        excess += subset.levels[j].weight if subset.levels[j].is_chosen else -subset.levels[j].weight
-    return excess > 0
+        counts[label_of(rows, sort_keys[i])] += weight_of(rows, sort_keys[i])

@@ -5,8 +5,24 @@ import numpy as np
 from fastclf.core.arrays import Array, Floats, Integers
 
 STEP: np.dtype[Any]
+MISSING_GO_RIGHT: int
+IS_CATEGORY: int
+HAS_LEVEL_LIST: int
+FLAG_BITS: int
+MAX_MASKED_CODE: int
 
 def find_leaves(
-    numbers: Floats, codes: Integers, steps: Array, level_starts: Integers, levels: Integers, leaves: Integers
+    numbers: Floats, codes: Integers, steps: Array, levels: Integers, roots: Integers, leaves: Integers
+) -> None: ...
+def add_leaf_fractions(
+    numbers: Floats,
+    codes: Integers,
+    steps: Array,
+    levels: Integers,
+    roots: Integers,
+    class_starts: Integers,
+    classes: Integers,
+    fractions: Floats,
+    totals: Floats,
 ) -> None: ...
 def depth_first(lefts: Integers, rights: Integers) -> tuple[Integers, Integers]: ...

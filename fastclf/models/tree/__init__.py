@@ -1,1 +1,1 @@
-"""The decision tree: exact greedy splits on thresholds, sets of levels and gaps."""
+"""The decision tree: exact greedy splits on thresholds, on subsets of levels, and on whether a number is missing."""

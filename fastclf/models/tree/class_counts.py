@@ -10,7 +10,7 @@ from fastclf.kernels.threads import blocks
 from fastclf.models.base import expect, expect_array
 
 MAX_DENSE_CELLS = 1 << 21
-"""The most nodes times classes that are held at once with their zeros."""
+"""The most counts, nodes times classes, that are held at once as a dense array."""
 
 
 class ClassCounts(NamedTuple):
@@ -40,7 +40,8 @@ class ClassCounts(NamedTuple):
         return len(self.starts) - 1
 
     def take(self, nodes: Integers) -> "ClassCounts":
-        sizes, starts = self.starts[nodes + 1] - self.starts[nodes], np.zeros(len(nodes) + 1, np.int64)
+        sizes = self.starts[nodes + 1] - self.starts[nodes]
+        starts = np.zeros(len(nodes) + 1, np.int64)
         np.cumsum(sizes, out=starts[1:])
         positions = np.arange(starts[-1]) + (self.starts[nodes] - starts[:-1]).repeat(sizes)
         return ClassCounts(starts, self.classes[positions], self.weights[positions], self.n_classes)
@@ -61,8 +62,13 @@ class ClassCounts(NamedTuple):
     def totals(self) -> Floats:
         return self.each(lambda counts: counts.sum(axis=1))
 
+    @property
+    def fractions(self) -> Floats:
+        """`weights`, each as a fraction of its node's total."""
+        return self.weights / np.add.reduceat(self.weights, self.starts[:-1]).repeat(np.diff(self.starts))
+
     def check(self, n_nodes: int, n_classes: int) -> None:
-        """As `Model.check`."""
+        """Raise `ModelFileError` unless the kernels can trust this matrix."""
         expect_array(self.starts, (n_nodes + 1,), "list of counts", np.int64)
         expect(self.starts[0] == 0 and (self.starts[1:] > self.starts[:-1]).all(), "list of counts")
         expect_array(self.classes, (self.starts[-1],), "list of counts", np.int32)

@@ -1,73 +1,86 @@
-"""A table's columns as sorted words, which `kernels.tree` describes."""
+"""A table's columns as sorted 64-bit sort keys, whose layout `kernels/tree/sort_keys.pyx` gives."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.core.arrays import Booleans, Floats, Integers
+from fastclf.core.arrays import Booleans, Integers
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
-from fastclf.errors import DataError
 from fastclf.kernels.threads import BLOCK_CELLS, blocks, map_blocks, parallel_map
 from fastclf.kernels.tree import sort_keys as kernels
-from fastclf.kernels.tree.subsets import spare_size
+from fastclf.kernels.tree.workspace import Workspace
 
-MAX_ROWS = 2**30
 MAX_GROUPS = 64
-"""Of columns, for the threads to share. Each holds a result for every node."""
+"""The most groups of columns that the threads share out. Each group holds a result for every node."""
+
+
+def table_indices(schema: Schema) -> Integers:
+    """Return, for each column in the user's order, its index among a `Table`'s numbers and then its categories."""
+    return np.argsort([schema.positions[column.name] for column in (*schema.numbers, *schema.categories)])
+
+
+class Scratch(NamedTuple):
+    """One thread's scratch buffers."""
+
+    keys: Integers
+    workspace: Workspace
 
 
 class SortedColumns:
-    """In the user's order, so that of equal splits the lowest column's wins."""
+    """The columns in the user's order, so that of two equal splits the one on the earlier column wins."""
 
     def __init__(self, schema: Schema, table: Table, labels: Integers, n_classes: int) -> None:
         n_rows, n_numbers = table.numbers.shape
-        if n_rows > MAX_ROWS:
-            raise DataError(f"X has {n_rows:,} rows, but a tree takes up to {MAX_ROWS:,}. Fit a sample.")
-        self.sources = np.argsort([schema.positions[c.name] for c in (*schema.numbers, *schema.categories)])
-        """Each column's index among the table's numbers and then its categories."""
-        self.is_category = (self.sources >= n_numbers).astype(np.uint8)
-        row_bits, label_bits = (n_rows - 1).bit_length(), (n_classes - 1).bit_length()
+        self.table_indices = table_indices(schema)
+        self.is_category = (self.table_indices >= n_numbers).astype(np.uint8)
+        row_bits = (n_rows - 1).bit_length()
+        label_bits = (n_classes - 1).bit_length()
         self.label_bits = label_bits if row_bits + label_bits <= 32 else 0
-        self.words = np.empty((len(self.sources), n_rows), np.uint64)
-        most_levels = max((column.n_codes for column in schema.categories), default=0)
-        self._spare_size = max(2 * (n_rows + n_classes), spare_size(most_levels, n_classes))
-        self._spares: list[Floats] = []
+        self.sort_keys = np.empty((len(self.table_indices), n_rows), np.uint64)
+        max_levels = min(n_rows, max((column.n_codes for column in schema.categories), default=0))
+        self._sizes = n_rows, n_classes, max_levels
+        self._idle_scratch: list[Scratch] = []
 
-        places, tag_bits = np.argsort(self.sources), row_bits + self.label_bits
-        tags = np.arange(n_rows, dtype=np.uint32) << self.label_bits | labels.astype(np.uint32) * (self.label_bits > 0)
+        positions = np.argsort(self.table_indices)
+        tags = np.arange(n_rows, dtype=np.uint32) << self.label_bits
+        if self.label_bits:
+            tags |= labels.astype(np.uint32)
 
         def transpose(rows: slice) -> None:
-            kernels.transpose(table.numbers[rows], places, self.words, rows.start)
-            self.words[places[n_numbers:], rows] = table.codes[rows].T.astype(np.uint64) << 32 | tags[rows]
+            kernels.transpose(table.numbers[rows], positions, self.sort_keys, rows.start)
+            self.sort_keys[positions[n_numbers:], rows] = table.codes[rows].T.astype(np.uint64) << 32 | tags[rows]
 
         def sort(group: slice) -> None:
-            with self.spare() as spare:
-                for words, is_category in zip(self.words[group], self.is_category[group], strict=True):
+            with self.scratch() as scratch:
+                for column, is_category in zip(self.sort_keys[group], self.is_category[group], strict=True):
                     if is_category:
-                        kernels.sort_codes(words, spare.view(np.uint64))
+                        kernels.sort_codes(column, scratch.keys)
                     else:
-                        kernels.sort_numbers(words, tags, tag_bits, self.label_bits, spare.view(np.uint64))
+                        kernels.sort_numbers(column, tags, row_bits + self.label_bits, self.label_bits, scratch.keys)
 
-        map_blocks(transpose, n_rows, 2 * len(places))
+        map_blocks(transpose, n_rows, 2 * len(positions))
         parallel_map(sort, self.groups(8 * n_rows))
 
+    def __len__(self) -> int:
+        return len(self.sort_keys)
+
     def groups(self, n_rows: int) -> list[slice]:
-        """The columns in groups that are each worth handing to a thread. They depend on the shape alone."""
-        width = len(self.words)
-        return blocks(width, max(-(-width // MAX_GROUPS), BLOCK_CELLS // 8 // max(1, n_rows)))
+        """Return the columns in groups that are each worth handing to a thread. They depend on the shape alone."""
+        return blocks(len(self), max(-(-len(self) // MAX_GROUPS), BLOCK_CELLS // 8 // max(1, n_rows)))
 
     @contextmanager
-    def spare(self) -> Iterator[Floats]:
-        """Scratch space for one thread. It is used again, because fresh memory is slow at first."""
+    def scratch(self) -> Iterator[Scratch]:
+        """Lend scratch buffers to one thread. They are reused, because fresh memory is slow at first."""
         try:
-            spare = self._spares.pop()
+            scratch = self._idle_scratch.pop()
         except IndexError:
-            spare = np.empty(self._spare_size)
-        yield spare
-        self._spares.append(spare)
+            scratch = Scratch(np.empty(2 * self.sort_keys.shape[1], np.uint64), Workspace(*self._sizes))
+        yield scratch
+        self._idle_scratch.append(scratch)
 
     def vary(self, starts: Integers, stops: Integers) -> Booleans:
-        """``varies[node, column]``"""
-        return (self.words[:, starts] >> 32 != self.words[:, stops - 1] >> 32).T
+        """Return ``varies[node, column]``, for the nodes that have these ranges of rows."""
+        return (self.sort_keys[:, starts] >> 32 != self.sort_keys[:, stops - 1] >> 32).T

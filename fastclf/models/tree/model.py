@@ -11,16 +11,21 @@ from fastclf.data.schema import Schema
 from fastclf.data.table import Table
 from fastclf.display.summary import Section, Summary
 from fastclf.kernels.threads import map_blocks
-from fastclf.kernels.tree.walk import STEP, find_leaves
 from fastclf.models.base import Model, expect, expect_array
 from fastclf.models.explanation import Question, Reasons, Step
 from fastclf.models.tree import class_counts
 from fastclf.models.tree.class_counts import ClassCounts
-from fastclf.models.tree.nodes import LEAF, Nodes
+from fastclf.models.tree.columns import table_indices
+from fastclf.models.tree.nodes import Nodes
 from fastclf.models.tree.rules import node_tests, rule_lines
+from fastclf.models.tree.walk import PackedTrees
 
-ROW_WORK = 32
-"""The time of one row's walk, counted in cells."""
+
+def importance_section(schema: Schema, importances: Floats) -> Section:
+    """Return a table of the columns that are used, the most important first."""
+    order = np.argsort(-importances, kind="stable")
+    rows = [(schema.columns[j].name, float(importances[j])) for j in order if importances[j]]
+    return Section("", ["column", "importance"], rows)
 
 
 def code_counts(schema: Schema) -> Integers:
@@ -31,9 +36,10 @@ def code_counts(schema: Schema) -> Integers:
 class Tree(Model):
     nodes: Nodes
     code_counts: Integers
-    """For each of a table's numbers, 0; and then for each category, its codes."""
+    """0 for each of a `Table`'s numbers, and then each category's number of codes."""
     criterion: str
     smoothing: float
+    """What is added to each class's weight in a node."""
 
     def __post_init__(self) -> None:
         counts: Any = self.nodes.counts
@@ -45,95 +51,94 @@ class Tree(Model):
         return int(np.count_nonzero(self.code_counts == 0))
 
     @cached_property
-    def _steps(self) -> Array:
-        nodes, steps = self.nodes, np.zeros(len(self.nodes.rights), STEP)
-        columns = np.maximum(nodes.columns, 0)  # a leaf reads some column too, and goes nowhere
-        steps["column"] = np.where(columns < self.n_numbers, columns, ~(columns - self.n_numbers))
-        steps["threshold"], steps["missing_go_right"] = nodes.thresholds, ~nodes.missing_go_left
-        steps["children"] = np.where(nodes.rights == LEAF, np.arange(len(steps)), [nodes.lefts, nodes.rights]).T
-        return steps
+    def _packed(self) -> PackedTrees:
+        return PackedTrees([self.nodes], self.n_numbers)
 
-    def _probabilities_at(self, nodes: Integers | None) -> Floats:
+    def probabilities_at(self, nodes: Integers | None) -> Floats:
         counts = self.nodes.counts.dense(nodes) + self.smoothing
         return counts / counts.sum(axis=1, keepdims=True)
 
     @cached_property
     def _probabilities_by_node(self) -> Floats | None:
-        """None if there are so many classes that these would take far more memory than the tree."""
+        """Every node's probabilities, or None if so many classes would make these far larger than the tree."""
         counts = self.nodes.counts
         is_small = counts.n_nodes * counts.n_classes <= max(class_counts.MAX_DENSE_CELLS, 16 * len(counts.weights))
-        return self._probabilities_at(None) if is_small else None
+        return self.probabilities_at(None) if is_small else None
 
     def weakest_links(self) -> Floats:
-        """The `ccp_alpha` at which each node becomes a leaf."""
+        """Return the `ccp_alpha` at which each node becomes a leaf."""
         return self.nodes.weakest_links(self.criterion)[0]
 
     def pruned(self, alpha: float, links: Floats | None = None) -> "Tree":
-        """`links` spares working out `weakest_links` again."""
+        """Return the tree pruned at this `ccp_alpha`. Passing `weakest_links` as `links` saves computing them again."""
         if not alpha:
             return self
         links = self.weakest_links() if links is None else links
         return replace(self, nodes=self.nodes.cut_at(links <= alpha * (1 + 1e-12)))
 
-    def _leaves(self, table: Table, rows: slice) -> Integers:
-        leaves = np.empty(rows.stop - rows.start, np.int64)
-        find_leaves(
-            table.numbers[rows], table.codes[rows], self._steps, self.nodes.level_starts, self.nodes.levels, leaves
-        )
-        return leaves
-
     def leaves(self, table: Table) -> Integers:
-        parts = map_blocks(lambda rows: self._leaves(table, rows), len(table), ROW_WORK)
-        return np.concatenate([np.empty(0, np.int64), *parts])
+        return self._packed.leaves(table)[:, 0]
 
     def probabilities(self, table: Table) -> Floats:
-        by_node, out = self._probabilities_by_node, np.empty((len(table), self.nodes.counts.n_classes))
+        by_node = self._probabilities_by_node
+        packed = self._packed
+        result = np.empty((len(table), self.nodes.counts.n_classes))
 
         def fill(rows: slice) -> None:
+            leaves = packed.block_leaves(table, rows)[:, 0]
             if by_node is None:
-                out[rows] = self._probabilities_at(self._leaves(table, rows))
+                result[rows] = self.probabilities_at(leaves)
             else:
-                by_node.take(self._leaves(table, rows), 0, out[rows], "clip")
+                by_node.take(leaves, axis=0, out=result[rows], mode="clip")
 
-        map_blocks(fill, len(table), max(ROW_WORK, out.shape[1]))
-        return out
+        map_blocks(fill, len(table), max(packed.row_work, result.shape[1]))
+        return result
 
-    def paths(self, leaves: Integers) -> tuple[Integers, Integers]:
-        """The nodes from the root to each of these leaves, end to end; and where each path starts."""
-        parents, starts = self.nodes.parents, np.r_[0, np.cumsum(self.nodes.depths[leaves] + 1)]
-        path, nodes, places = np.empty(starts[-1], np.int64), leaves, starts[1:] - 1
-        while len(nodes):
-            path[places] = nodes
-            nodes, places = parents[nodes[nodes > 0]], places[nodes > 0] - 1
-        return path, starts
+    def decision_paths(self, leaves: Integers) -> Any:
+        """Return a sparse matrix with a row for each of these leaves, and a 1 for each node on the path to it."""
+        from scipy.sparse import csr_matrix
+
+        parents = self.nodes.parents
+        starts = np.r_[0, np.cumsum(self.nodes.depths[leaves] + 1)]
+        path = np.empty(starts[-1], np.int64)
+        nodes = leaves
+        positions = starts[1:] - 1
+        while len(nodes):  # climb from every leaf at once
+            path[positions] = nodes
+            positions = positions[nodes > 0] - 1
+            nodes = parents[nodes[nodes > 0]]
+        return csr_matrix((np.ones_like(path), path, starts), (len(leaves), len(parents)))
 
     def reasons(self, question: Question) -> Reasons:
-        (path, _), tests = self.paths(self.leaves(question.row)), node_tests(self.nodes, question.schema)
-        rows, shares = self.nodes.rows[path].tolist(), self._probabilities_at(path)[:, question.favoured].tolist()
-        return Reasons(path=list(map(Step, [tests[node] for node in path], rows, shares)))
+        path = np.array(self.nodes.path_to(self.leaves(question.row)[0]))
+        tests = node_tests(self.nodes, question.schema)
+        probabilities = self.probabilities_at(path)[:, question.favoured].tolist()
+        return Reasons(
+            path=list(map(Step, [tests[node] for node in path], self.nodes.rows[path].tolist(), probabilities))
+        )
 
-    def positions(self, schema: Schema) -> Integers:
-        """Where the column of each of the `splits` stood in training."""
-        places = np.array([schema.positions[column.name] for column in (*schema.numbers, *schema.categories)])
-        return places[self.nodes.columns[self.nodes.splits]]
+    def split_positions(self, schema: Schema) -> Integers:
+        """Return the column of each of the `splits`, as its position among the user's columns."""
+        return np.argsort(table_indices(schema))[self.nodes.columns[self.nodes.splits]]
 
     def importances(self, schema: Schema) -> Floats:
-        """Each column's share of the fall in impurity."""
-        gains = np.bincount(self.positions(schema), self.nodes.gains(self.criterion), schema.width)
+        """Return each column's fraction of the total fall in impurity."""
+        gains = np.bincount(self.split_positions(schema), self.nodes.gains(self.criterion), schema.width)
         return gains / (gains.sum() or 1)
 
     def summary(self, schema: Schema, classes: Array) -> Summary:
-        shares = zip([column.name for column in schema.columns], self.importances(schema).tolist(), strict=True)
-        used = Section(
-            "", ["column", "importance"], sorted((pair for pair in shares if pair[1]), key=lambda pair: -pair[1])
-        )
         facts = {
             "rows": int(self.nodes.rows[0]),
             "leaves": len(self.nodes.splits) + 1,
             "depth": int(self.nodes.depths.max()),
             "criterion": self.criterion,
         }
-        return Summary("Decision tree", [used], facts, rules=rule_lines(self.nodes, schema, classes.tolist()))
+        return Summary(
+            "Decision tree",
+            [importance_section(schema, self.importances(schema))],
+            facts,
+            rules=rule_lines(self.nodes, schema, classes.tolist()),
+        )
 
     def check(self, schema: Schema, n_classes: int) -> None:
         expect_array(self.code_counts, code_counts(schema).shape, "list of columns", np.int64)

@@ -12,66 +12,108 @@ from fastclf.models.base import expect, expect_array
 from fastclf.models.tree.class_counts import ClassCounts
 
 LEAF = -1
+NO_ROW = -1
 
 
 def impurities(counts: Floats, criterion: str) -> Floats:
-    """Gini's, or the entropy in bits."""
-    shares = counts / counts.sum(axis=1, keepdims=True)
+    """Return the Gini impurity, or the entropy in bits, of each row of ``counts[node, class]``."""
+    fractions = counts / counts.sum(axis=1, keepdims=True)
     if criterion == "gini":  # as a sum over pairs of classes, which keeps its digits when a node is nearly pure
-        return 2 * (shares[:, 1:] * shares[:, :-1].cumsum(axis=1)).sum(axis=1)
-    return 0.0 - (shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=1)
+        return 2 * (fractions[:, 1:] * fractions[:, :-1].cumsum(axis=1)).sum(axis=1)
+    return 0.0 - (fractions * np.log2(np.where(fractions > 0, fractions, 1))).sum(axis=1)
+
+
+def thresholds_between(numbers: Floats, adjacent_rows: Integers, columns: Integers) -> Floats:
+    """Return each node's threshold, given the rows on either side of it. It is 0 where those are NO_ROW.
+
+    It is halfway between their values, unless that rounds to the upper one. Infinity splits off the missing values.
+    """
+    nodes = np.flatnonzero(adjacent_rows[:, 0] != NO_ROW)
+    below, above = numbers[adjacent_rows[nodes], columns[nodes, None]].astype(np.float64).T
+    halfway = below / 2 + above / 2
+    thresholds = np.zeros(len(columns))
+    thresholds[nodes] = np.where((below <= halfway) & (halfway < above), halfway, below)
+    thresholds[nodes[np.isnan(above)]] = np.inf
+    return thresholds
 
 
 class Nodes(NamedTuple):
-    """A node's left child is the next node."""
+    """A tree as an array for each property of its nodes. A node's left child is the next node."""
 
     rights: Integers
+    """The right child, or LEAF."""
     columns: Integers
-    """Among a table's numbers and then its categories. Both this and the right child are LEAF at a leaf."""
+    """The split's column, counted among a `Table`'s numbers and then its categories; or LEAF."""
     thresholds: Floats
-    """A number at or below it goes left."""
+    """A number at or below the threshold goes left."""
     missing_go_left: Booleans
     has_missing: Booleans
-    """Whether training had any there. If not, they go with the most weight."""
+    """Whether training had a missing value at the node. If not, one goes to the heavier child."""
     level_starts: Integers
+    """Where each node's part of `levels` starts, and lastly where they end."""
     levels: Integers
-    """Each node's codes that go left, sorted. Any other goes right, a gap and an unseen level among them."""
+    """Each node's codes that go left, sorted. Any other goes right, as do a missing value and an unseen level."""
     counts: ClassCounts
     rows: Integers
+    """The number of training rows at the node."""
 
     @classmethod
     def in_order(
         cls,
+        *,
         lefts: Integers,
         rights: Integers,
         columns: Integers,
         thresholds: Floats,
-        gaps: Booleans,
-        listed: Integers,
+        missing_go_left: Booleans,
+        has_missing: Booleans,
+        left_levels: Integers,
         counts: ClassCounts,
         rows: Integers,
     ) -> "Nodes":
-        """From nodes in any order, less those cut off from the root. `listed` has lines of a node and a code."""
+        """Number nodes depth first, and drop any that the root does not lead to.
+
+        `left_levels` has a row for each level that goes left: its node, and its code.
+        """
         order, _ = depth_first(lefts, rights)
-        places, splits = np.full(len(lefts), LEAF), lefts[order] != LEAF
-        places[order] = np.arange(len(order))
-        listed = listed[(places[listed[:, 0]] != LEAF) & (lefts[listed[:, 0]] != LEAF)]
-        owners = places[listed[:, 0]]
+        is_split = lefts[order] != LEAF
+        new_indices = np.full(len(lefts), LEAF)
+        new_indices[order] = np.arange(len(order))
+        owners, codes = left_levels.T
+        is_kept = (new_indices[owners] != LEAF) & (lefts[owners] != LEAF)
+        owners = new_indices[owners[is_kept]]
         return cls(
-            np.where(splits, places[rights[order]], LEAF),
-            np.where(splits, columns[order], LEAF),
-            np.where(splits, thresholds[order], 0.0),
-            gaps[order, 0] & splits,
-            gaps[order, 1] & splits,
-            np.r_[0, np.bincount(owners, minlength=len(order)).cumsum()],
-            listed[np.lexsort([listed[:, 1], owners]), 1].astype(np.int32),
-            counts.take(order),
-            rows[order],
+            rights=np.where(is_split, new_indices[rights[order]], LEAF),
+            columns=np.where(is_split, columns[order], LEAF),
+            thresholds=np.where(is_split, thresholds[order], 0.0),
+            missing_go_left=missing_go_left[order] & is_split,
+            has_missing=has_missing[order] & is_split,
+            level_starts=np.r_[0, np.bincount(owners, minlength=len(order)).cumsum()],
+            levels=np.sort(owners << 32 | codes[is_kept]).astype(np.int32),  # by node, and then by code
+            counts=counts.take(order),
+            rows=rows[order],
         )
 
     @property
+    def nbytes(self) -> int:
+        return sum(field.nbytes for field in (*self, *self.counts) if isinstance(field, np.ndarray))
+
+    @property
+    def level_owners(self) -> Integers:
+        """The node of each of the `levels`."""
+        return np.arange(len(self.rights)).repeat(np.diff(self.level_starts))
+
+    def path_to(self, leaf: int) -> list[int]:
+        """Return the nodes from the root to a leaf."""
+        path = [0]
+        while path[-1] != leaf:
+            right = int(self.rights[path[-1]])
+            path.append(right if leaf >= right else path[-1] + 1)
+        return path
+
+    @property
     def splits(self) -> Integers:
-        """The nodes that are no leaves."""
+        """The nodes that are not leaves."""
         return np.flatnonzero(self.rights != LEAF)
 
     @property
@@ -80,7 +122,8 @@ class Nodes(NamedTuple):
 
     @property
     def parents(self) -> Integers:
-        parents, splits = np.full(len(self.rights), LEAF), self.splits
+        parents = np.full(len(self.rights), LEAF)
+        splits = self.splits
         parents[splits + 1] = parents[self.rights[splits]] = splits
         return parents
 
@@ -92,21 +135,23 @@ class Nodes(NamedTuple):
         return self.counts.each(lambda counts: impurities(counts, criterion))
 
     def risks(self, criterion: str) -> Floats:
-        """Each node's impurity, times its share of the weight."""
+        """Return each node's *risk*: its impurity, times its fraction of the total weight."""
         totals = self.counts.totals
         return self.impurities(criterion) * (totals / totals[0])
 
     def gains(self, criterion: str) -> Floats:
-        """The fall in risk at each of the `splits`."""
-        risks, splits = self.risks(criterion), self.splits
+        """Return the fall in risk at each of the `splits`."""
+        risks = self.risks(criterion)
+        splits = self.splits
         return np.maximum(risks[splits] - risks[splits + 1] - risks[self.rights[splits]], 0)
 
     def weakest_links(self, criterion: str) -> tuple[Floats, Floats]:
-        """Minimal cost-complexity pruning: the α at which each node would become a leaf, and the whole path.
+        """Return the α at which minimal cost-complexity pruning makes each node a leaf, and the pruning path.
 
-        The path has a line for each cut, in order: its α, and the risk that it adds.
+        The path has a row for each cut, in order: its α, and the risk that it adds.
         """
-        alphas, rights = np.full(len(self.rights), np.inf), self.rights.tolist()
+        alphas = np.full(len(self.rights), np.inf)
+        rights = self.rights.tolist()
         cuts_below: dict[int, list[tuple[float, float, int]]] = {}  # heaps of (-α, risk added, leaves lost)
         for node, risk in zip(self.splits[::-1].tolist(), self.gains(criterion)[::-1].tolist(), strict=True):
             fewer, cuts = sorted([cuts_below.pop(node + 1, []), cuts_below.pop(rights[node], [])], key=len)
@@ -115,20 +160,29 @@ class Nodes(NamedTuple):
             n_leaves = 1
             while cuts and -cuts[0][0] >= risk / n_leaves:  # a cut that would come later is made with this one
                 _, more_risk, more_leaves = heapq.heappop(cuts)
-                risk, n_leaves = risk + more_risk, n_leaves + more_leaves
-            alphas[node], cuts_below[node] = risk / n_leaves, cuts
+                risk += more_risk
+                n_leaves += more_leaves
+            alphas[node] = risk / n_leaves
+            cuts_below[node] = cuts
             heapq.heappush(cuts, (-risk / n_leaves, risk, n_leaves))
         return alphas, np.array(sorted((-key, risk) for key, risk, _ in cuts_below.get(0, []))).reshape(-1, 2)
 
     def cut_at(self, is_cut: Booleans) -> "Nodes":
-        """With these nodes made leaves."""
-        listed = np.column_stack([np.arange(len(is_cut)).repeat(np.diff(self.level_starts)), self.levels])
-        lefts, rights = np.where(is_cut, LEAF, [self.lefts, self.rights])
-        gaps = np.column_stack([self.missing_go_left, self.has_missing])
-        return Nodes.in_order(lefts, rights, self.columns, self.thresholds, gaps, listed, self.counts, self.rows)
+        """Return the tree in which these nodes are leaves."""
+        return Nodes.in_order(
+            lefts=np.where(is_cut, LEAF, self.lefts),
+            rights=np.where(is_cut, LEAF, self.rights),
+            columns=self.columns,
+            thresholds=self.thresholds,
+            missing_go_left=self.missing_go_left,
+            has_missing=self.has_missing,
+            left_levels=np.column_stack([self.level_owners, self.levels]),
+            counts=self.counts,
+            rows=self.rows,
+        )
 
     def check(self, sizes: Integers, n_classes: int) -> None:
-        """As `Model.check`, given each column's count of codes."""
+        """Raise `ModelFileError` unless the kernels can trust these nodes. `sizes` is `Tree.code_counts`."""
         n = len(self.rights)
         for field in (self.rights, self.columns, self.rows):
             expect_array(field, (n,), "list of nodes", np.int64)

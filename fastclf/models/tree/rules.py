@@ -1,4 +1,4 @@
-"""A tree in words: as indented rules, or as a Graphviz graph."""
+"""A tree as text: as indented rules, or as a Graphviz graph."""
 
 import re
 from typing import Any
@@ -19,58 +19,67 @@ MAX_DRAWN_LEVELS = 12
 
 
 def rule_lines(nodes: Nodes, schema: Schema, classes: list[Any]) -> list[str]:
-    """A line for each node: what leads to it, and the weight of its commonest class over all of its weight."""
+    """Return a line for each node: its test, the weight of its most frequent class over its total, and that class."""
     lines = []
     for test, outcome, depth in zip(
         node_tests(nodes, schema), _outcomes(nodes, classes), nodes.depths.tolist(), strict=True
     ):
-        indent = "|   " * min(depth, MAX_INDENT) + f"(depth {depth}) " * (depth > MAX_INDENT)
+        indent = "|   " * min(depth, MAX_INDENT)
+        if depth > MAX_INDENT:
+            indent += f"(depth {depth}) "
         lines.append(printable(f"{indent}{test}: {outcome}"))
     return lines
 
 
 def graphviz(nodes: Nodes, schema: Schema, classes: list[Any]) -> str:
-    """The DOT source of a graph with a box for each node, and each test on its edge."""
+    """Return the DOT source of a graph with a box for each node, and each test on its edge."""
     lines = [
         "digraph tree {",
         '  node [shape=box, style=rounded, fontname="sans-serif"];',
         '  edge [fontname="sans-serif"];',
     ]
-    tests, outcomes = node_tests(nodes, schema, MAX_DRAWN_LEVELS), _outcomes(nodes, classes)
+    tests = node_tests(nodes, schema, MAX_DRAWN_LEVELS)
+    outcomes = _outcomes(nodes, classes)
     for node, parent in enumerate(nodes.parents.tolist()):
-        fill = ', style="rounded,filled", fillcolor="#e8eef6"' * bool(nodes.rights[node] == LEAF)
+        fill = ', style="rounded,filled", fillcolor="#e8eef6"' if nodes.rights[node] == LEAF else ""
         lines.append(f"  {node} [label={_label(outcomes[node])}{fill}];")
-        lines += [f"  {parent} -> {node} [label={_label(f' {tests[node]} ')}];"] * (node > 0)
+        if node > 0:
+            lines.append(f"  {parent} -> {node} [label={_label(f' {tests[node]} ')}];")
     return "\n".join([*lines, "}\n"])
 
 
 def _label(text: str) -> str:
-    """Graphviz reads backslashes and HTML entities even within quotes."""
+    """Quote text for Graphviz, which reads backslashes and HTML entities even within quotes."""
     return '"' + printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") + '"'
 
 
 def _outcomes(nodes: Nodes, classes: list[Any]) -> list[str]:
     weights = nodes.counts.each(lambda counts: counts.max(axis=1))
-    commonest = nodes.counts.each(lambda counts: counts.argmax(axis=1))
-    parts = zip(weights.tolist(), nodes.counts.totals.tolist(), commonest.tolist(), strict=True)
-    return [f"{most:.10g}/{total:.10g} {classes[k]}" for most, total, k in parts]
+    most_frequent = nodes.counts.each(lambda counts: counts.argmax(axis=1))
+    parts = zip(weights.tolist(), nodes.counts.totals.tolist(), most_frequent.tolist(), strict=True)
+    return [f"{weight:.10g}/{total:.10g} {classes[k]}" for weight, total, k in parts]
 
 
-def node_tests(nodes: Nodes, schema: Schema, most_levels: int | None = None) -> list[str]:
-    """For each node, what its rows have passed at its parent."""
-    tests, columns = ["all rows"] * len(nodes.rights), (*schema.numbers, *schema.categories)
+def node_tests(nodes: Nodes, schema: Schema, max_levels: int | None = None) -> list[str]:
+    """Return, for each node, the test that its rows passed at its parent. A test names up to `max_levels` levels."""
+    tests = ["all rows"] * len(nodes.rights)
+    columns = (*schema.numbers, *schema.categories)
     for node in nodes.splits.tolist():
-        column, threshold = columns[nodes.columns[node]], float(nodes.thresholds[node])
+        column = columns[nodes.columns[node]]
+        threshold = float(nodes.thresholds[node])
         if column.type is ColumnType.CATEGORY:
             codes = nodes.levels[nodes.level_starts[node] : nodes.level_starts[node + 1]].tolist()
-            names = [_level(column.levels[code - FIRST_LEVEL]) for code in codes[:most_levels]]
-            shown = ", ".join(names + [f"{len(codes) - len(names):,} more"] * (len(names) < len(codes)))
+            names = [_level(column.levels[code - FIRST_LEVEL]) for code in codes[:max_levels]]
+            if len(names) < len(codes):
+                names.append(f"{len(codes) - len(names):,} more")
+            shown = ", ".join(names)
             sides = [f"in {{{shown}}}", f"not in {{{shown}}}"]
         elif threshold == np.inf:
             sides = ["is not missing", "is missing"]
         else:
             sides = [f"<= {_value(threshold, column)}", f"> {_value(threshold, column)}"]
-            sides[0 if nodes.missing_go_left[node] else 1] += " or missing" * bool(nodes.has_missing[node])
+            if nodes.has_missing[node]:
+                sides[0 if nodes.missing_go_left[node] else 1] += " or missing"
         tests[node + 1], tests[nodes.rights[node]] = (f"{column.name} {side}" for side in sides)
     return tests
 
