@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastclf.core.arrays import Floats, Rows
-from fastclf.core.parameters import choice, count, positive, fraction
+from fastclf.core.parameters import choice, count, fraction, positive
 from fastclf.data.frames import Frame
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.classifier import Classifier

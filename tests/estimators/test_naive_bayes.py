@@ -162,3 +162,9 @@ def test_the_command_line_names_the_line_of_a_value_outside_its_family(cli):
 def test_an_invalid_family_or_setting_is_refused(options, error, message):
     with pytest.raises(error, match=message):
         NaiveBayes(**options).fit(*mixed_table())
+
+
+def test_a_column_whose_total_overflows_is_named():
+    X = pd.DataFrame({"clicks": [1.0, 2.0], "visits": [1e140, 1e140]})
+    with pytest.raises(DataError, match='"visits"'):
+        fastclf.MultinomialNB().fit(X, [0, 1], [1e200, 1e200])

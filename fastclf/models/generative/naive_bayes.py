@@ -91,9 +91,9 @@ class NaiveBayesModel(Generative):
             stats = earlier.stats.widened(earlier.code_starts, starts).merge(stats)
         overflowed = ~np.isfinite(stats.totals.sum(axis=0))
         if overflowed.any():
-            raise DataError(
-                "its numbers are too large to add up. Divide them by a constant.", f"x{overflowed.argmax()}"
-            )
+            j = int(overflowed.argmax())
+            name = schema.numbers[j].name if j < len(schema.numbers) else f"x{j}"
+            raise DataError("its numbers are too large to add up. Divide them by a constant.", name)
         return cls(*class_priors.given(stats.weights), columns, stats, starts, smoothing)
 
     @property
