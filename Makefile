@@ -6,7 +6,7 @@ SOURCES := pyproject.toml setup.py $(shell find fastclf -name '*.pyx' -o -name '
 # cache the bytecode of those that are.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo docs test test-all lint bench bench-avx2 bench-sweep bench-scaling test-install clean
+.PHONY: demo docs test test-all lint bench bench-avx2 bench-sweep bench-scaling bench-accuracy test-install clean
 .NOTPARALLEL:
 
 demo: .venv/.demo
@@ -50,6 +50,9 @@ bench-avx2: .venv/.bench
 
 bench-sweep: .venv/.dev
 	$(BENCH) $(BIN)/python -m bench.sweep
+
+bench-accuracy: .venv/.bench
+	$(BENCH) $(BIN)/python -m bench.accuracy
 
 # It needs 15 GB of room in TMPDIR.
 bench-scaling: .venv/.dev

@@ -12,8 +12,10 @@ from sklearn import linear_model
 import fastclf
 from bench import adult, shapes
 from bench.cost import Cost
+from bench.memory import peak_memory
 from bench.sweep import synthetic
 from bench.timing import median_seconds, peak_bytes, run_process
+from bench.workloads import forest
 from fastclf.estimators.presets import preset
 from fastclf.kernels.threads import thread_count
 from fastclf.registry import PRESETS
@@ -24,6 +26,8 @@ def _fit_and_predict(model_name, case, n_jobs=None):
     model = preset(model_name).set_params(n_jobs=n_jobs)
     if model_name == "tree":
         model.set_params(max_depth=12)
+    if model_name == "forest":
+        model.set_params(max_depth=12, n_estimators=8)
     return lambda: model.fit(case.X, case.y).predict_proba(case.X[:4000] if model_name == "knn" else case.X)
 
 
@@ -94,15 +98,27 @@ def _start_up_ratio(predict):
     return ours / theirs
 
 
+def forest_memory():
+    """Return the peak memory that a forest's fit adds besides its trees, as a multiple of the input."""
+    task = forest.synthetic()
+    fastclf.RandomForestClassifier(1, max_depth=1).fit(task.X[:100], task.y[:100])  # loads the modules
+    model = fastclf.RandomForestClassifier()
+    peak = peak_memory(lambda: model.fit(task.X, task.y))
+    return (peak - sum(tree.nodes.nbytes for tree in model.fitted_.model.trees)) / task.nbytes
+
+
+SCALED_MODELS = [name for name in PRESETS if name != "gam"]  # which is logistic regression on more columns
+
 COSTS = [
     *(
         Cost("growth", f"Ten times the rows, {name}", partial(time_growth, name), "× the time", floor=13, goal=10)
-        for name in PRESETS
+        for name in SCALED_MODELS
     ),
     *(
         Cost("cores", f"Two cores over one, {name}", partial(two_core_speedup, name), "×", floor=1.5, goal=1.95)
-        for name in PRESETS
+        for name in SCALED_MODELS
     ),
+    Cost("forest-memory", "Memory of a forest's fit, besides its trees", forest_memory, "× the input", floor=3, goal=2),
     Cost(
         "one-row",
         "One row through `predict_proba`, logistic",

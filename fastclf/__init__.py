@@ -23,8 +23,10 @@ if TYPE_CHECKING:  # for editors and type checkers alone
     from fastclf.data.scan import scan as scan
     from fastclf.estimators.bases import PolynomialBasis as PolynomialBasis
     from fastclf.estimators.bases import RBFBasis as RBFBasis
+    from fastclf.estimators.bases import SplineBasis as SplineBasis
     from fastclf.estimators.discriminant import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
     from fastclf.estimators.discriminant import QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis
+    from fastclf.estimators.forest import RandomForestClassifier as RandomForestClassifier
     from fastclf.estimators.glm import GeneralizedLinearModel as GeneralizedLinearModel
     from fastclf.estimators.glm import LinearRegression as LinearRegression
     from fastclf.estimators.knn import KNeighborsClassifier as KNeighborsClassifier

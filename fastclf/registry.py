@@ -22,6 +22,8 @@ class Entry:
     """Its name for `--model` and `compare`. A classifier that has one is in every comparison."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """The parameters that go with the short name, where others suit real tables better than scikit-learn's."""
+    basis: str | None = None
+    """The path of a basis expansion that goes with the short name. It tells such a preset from the plain estimator."""
     grid: Mapping[str, Sequence[Any]] | None = None
     """The values that `tune` tries by default."""
     warmup: str | None = None
@@ -53,7 +55,8 @@ MODEL_TYPES: dict[str, Entry] = {}
 
 
 def register(entry: Entry) -> None:
-    ESTIMATORS[entry.name] = entry
+    if entry.basis is None:
+        ESTIMATORS[entry.name] = entry
     MODEL_TYPES.setdefault(entry.model_type, entry)
     if entry.short_name:
         PRESETS[entry.short_name] = entry
@@ -62,7 +65,10 @@ def register(entry: Entry) -> None:
 def entry_of(estimator: object) -> Entry | None:
     """Return an estimator's entry. Another library's class of the same name has none."""
     entry = ESTIMATORS.get(type(estimator).__name__)
-    return entry if entry and class_path(entry.estimator) == class_path(type(estimator)) else None
+    if entry is None or class_path(entry.estimator) != class_path(type(estimator)):
+        return None
+    basis = class_path(type(getattr(estimator, "basis", None)))
+    return next((each for each in PRESETS.values() if (each.name, each.basis) == (entry.name, basis)), entry)
 
 
 def _round_numbers(first_power: int, last_power: int, digits: Sequence[int]) -> list[float]:
@@ -97,7 +103,7 @@ _BUILT_IN = [
         "fastclf.estimators.knn:KNeighborsClassifier",
         **_model("models.knn.model:KnnModel", "knn", "nearest_neighbours"),
         short_name="knn",
-        defaults={"scale": True},
+        defaults={"scale": True, "smoothing": 1.0},
         grid={"weights": ["uniform", "distance"], "n_neighbors": range(1, 51)},
     ),
     Entry(
@@ -118,14 +124,30 @@ _BUILT_IN = [
         "fastclf.estimators.naive_bayes:NaiveBayes",
         **_NAIVE_BAYES,
         short_name="naive-bayes",
+        defaults={"var_smoothing": 1e-4},
         grid=_ALPHAS | _VARIANCE_SMOOTHINGS,
     ),
     Entry(
         "fastclf.estimators.tree:DecisionTreeClassifier",
         **_model("models.tree.model:Tree", "tree", "decision_trees"),
         short_name="tree",
-        defaults={"ccp_alpha": 1e-4},
+        defaults={"criterion": "entropy", "ccp_alpha": 3e-4, "smoothing": 0.5, "min_samples_level": "auto"},
         grid={"criterion": ["gini", "entropy"], "ccp_alpha": [*_round_numbers(-5, -1, [1, 2, 3, 5])[::-1], 0.0]},
+    ),
+    Entry(
+        "fastclf.estimators.forest:RandomForestClassifier",
+        **_model("models.forest.model:Forest", "forest", "decision_trees"),
+        short_name="forest",
+        defaults={"n_estimators": 300, "min_samples_split": 8},
+        grid={"max_features": ["sqrt", 0.5], "min_samples_split": [2, 8, 30]},
+    ),
+    Entry(
+        "fastclf.estimators.logistic:LogisticRegression",
+        **_LINEAR,
+        short_name="gam",
+        basis="fastclf.estimators.bases:SplineBasis",
+        defaults={"basis__scale": True},
+        grid={"basis__n_knots": [5, 12, 20], "C": _round_numbers(-2, 1, [1, 3])},
     ),
     Entry("fastclf.estimators.naive_bayes_presets:GaussianNB", **_NAIVE_BAYES, grid=_VARIANCE_SMOOTHINGS),
     Entry("fastclf.estimators.naive_bayes_presets:BernoulliNB", **_NAIVE_BAYES, grid=_ALPHAS),
@@ -134,6 +156,7 @@ _BUILT_IN = [
     Entry("fastclf.estimators.glm:GeneralizedLinearModel", **_LINEAR),
     Entry("fastclf.estimators.glm:LinearRegression", **_LINEAR),
     Entry("fastclf.estimators.bases:PolynomialBasis", **_model("models.bases:Polynomial", "polynomial basis")),
+    Entry("fastclf.estimators.bases:SplineBasis", **_model("models.splines:Spline", "spline basis")),
     Entry("fastclf.estimators.bases:RBFBasis", **_model("models.bases:Radial", "radial basis")),
     Entry(
         "fastclf.applications.text.estimator:BagOfWords", **_model("applications.text.model:Vocabulary", "bag of words")

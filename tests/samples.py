@@ -76,6 +76,7 @@ STREAMING = {
     "balanced lasso": (fastclf.LogisticRegression(l1_ratio=1, class_weight="balanced", scale=True, tol=1e-8), "grade"),
     "polynomial": (fastclf.LogisticRegression(basis=fastclf.PolynomialBasis(), scale=True, tol=1e-8), "grade"),
     "radial": (fastclf.LogisticRegression(basis=fastclf.RBFBasis(5), scale=True, tol=1e-8), "grade"),
+    "spline": (fastclf.LogisticRegression(basis=fastclf.SplineBasis(scale=True), tol=1e-8), "grade"),
     "poisson": (fastclf.GeneralizedLinearModel("poisson"), "visits"),
     "least squares": (fastclf.LinearRegression(), "visits"),
     "lda": (fastclf.LinearDiscriminantAnalysis(shrinkage="auto"), "grade"),
@@ -84,6 +85,7 @@ STREAMING = {
     "categories of numbers": (fastclf.NaiveBayes(categorical_features=["count"]), "grade"),
     "knn": (fastclf.KNeighborsClassifier(7, weights="distance"), "grade"),
     "tree": (fastclf.DecisionTreeClassifier(max_depth=4), "grade"),
+    "forest": (fastclf.RandomForestClassifier(8, class_weight="balanced"), "grade"),
 }
 """The estimators for the tests of out-of-core fitting, each with its target column in `sorted_table`."""
 

@@ -3,7 +3,20 @@
 `bench/workload.py` defines a workload, its peers, its floor and its checks.
 """
 
-from bench.workloads import batch, detector, evaluation, generative, knn, linear, parquet, record, tagger, text, tree
+from bench.workloads import (
+    batch,
+    detector,
+    evaluation,
+    forest,
+    generative,
+    knn,
+    linear,
+    parquet,
+    record,
+    tagger,
+    text,
+    tree,
+)
 
-MODULES = knn, linear, generative, tree, evaluation, text, tagger, detector, record, batch, parquet
+MODULES = knn, linear, generative, tree, forest, evaluation, text, tagger, detector, record, batch, parquet
 WORKLOADS = {workload.name: workload for module in MODULES for workload in module.WORKLOADS}

@@ -35,7 +35,7 @@ from fastclf.io.chunks import (
     Block,
     Chunk,
     Columns,
-    Hints,
+    ColumnTypeHints,
     IrregularFilesError,
     Locations,
 )
@@ -69,7 +69,7 @@ class ChunkParser:
     """By column, the decimal mark or date order that the first rows show. The rest of their file must keep to it."""
     selection: Columns = ALL_COLUMNS
     """The columns that a reader may skip, and those that will be copied to the output."""
-    hints: Hints = NO_HINTS
+    hints: ColumnTypeHints = NO_HINTS
     """The column types that a reader may use to save work."""
 
     @classmethod
@@ -146,7 +146,7 @@ class ChunkParser:
             if convention and (parser.expected in (None, convention.name) or convention.outweighs_training):
                 self.first_file_conventions[parser.name] = convention.name
 
-    def _hints(self, chunk: Chunk, verbatim: Collection[str]) -> Hints:
+    def _hints(self, chunk: Chunk, verbatim: Collection[str]) -> ColumnTypeHints:
         """Return the column types that let a reader save work, judged by one chunk.
 
         Numbers are cheapest to parse while the row is being split. A column that is not known to use a decimal point is
@@ -161,7 +161,7 @@ class ChunkParser:
                 if cells.cast(dtype, strict=False).null_count() == cells.null_count():
                     number_types[name] = dtype
         categories = {name for name, column in self.columns.items() if column.value_type is ColumnType.CATEGORY}
-        return Hints(number_types, categories.difference(verbatim))
+        return ColumnTypeHints(number_types, categories.difference(verbatim))
 
     def parse(self, block: Block) -> tuple[Frame, Chunk, ChunkStats]:
         """Parse a block, and return its usable rows as a typed frame, the same rows as cells, and its statistics.

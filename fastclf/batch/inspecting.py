@@ -8,7 +8,7 @@ from fastclf.core.arrays import Integers, Rows
 from fastclf.data.frames import is_dask
 from fastclf.data.labels import as_vector, encode_labels
 from fastclf.data.roles import split_columns
-from fastclf.data.scan import is_in_files
+from fastclf.data.scan import is_file_source
 from fastclf.data.schema import Schema
 from fastclf.errors import DataError
 from fastclf.models.base import NO_CLASSES, Dataset
@@ -47,7 +47,7 @@ def inspect(X: Rows, y: Any = None, *, categorical_features: Any = None, text_fe
     x1      category        0       2  "red" (2), "blue" (1)
     """
     options = {"categorical_features": categorical_features, "text_features": text_features}
-    if is_in_files(X) or is_dask(X):
+    if is_file_source(X) or is_dask(X):
         from fastclf.batch.column_roles import ColumnRequest
         from fastclf.batch.training import read_dataset
 

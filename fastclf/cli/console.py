@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from fastclf.core.progress import reporting_to
 from fastclf.errors import DataError, FitError, GateError, MissingExtraError, ModelFileError, ParameterError
 
 EXIT_CODES: dict[type[BaseException], int] = {
@@ -108,3 +109,10 @@ def progress_bar(wanted: bool = True) -> Iterator[Callable[[str, float | None], 
         yield lambda text, fraction: bar.update(
             task, description=text, completed=fraction, total=None if fraction is None else 1.0
         )
+
+
+@contextmanager
+def fit_progress() -> Iterator[None]:
+    """Draw a progress bar for any fit within the block that reports its progress."""
+    with progress_bar() as progress, reporting_to(progress):
+        yield

@@ -234,7 +234,8 @@ class Columns:
     text: Annotated[
         list[str] | None,
         Option(
-            metavar="COLUMN", help="Treat a column as free text, and count its words. For logistic and naive-bayes."
+            metavar="COLUMN",
+            help="Treat a column as free text, and count its words. For logistic, gam and naive-bayes.",
         ),
     ] = None
     sample: Annotated[int | None, Option(min=1, metavar="N", help="Use a random sample of about N rows.")] = None

@@ -10,8 +10,11 @@ from fastclf.core.parameters import choice
 from fastclf.errors import ParameterError, listing, quote, suggestion
 from fastclf.estimators.presets import preset
 
-BASES = {"polynomial": "PolynomialBasis", "rbf": "RBFBasis"}
-_BASIS_ADVICE = "Use --set basis=polynomial with basis__degree=3, or basis=rbf with basis__centers or basis__sigma."
+BASES = {"polynomial": "PolynomialBasis", "rbf": "RBFBasis", "spline": "SplineBasis"}
+_BASIS_ADVICE = (
+    "Use --set basis=polynomial with basis__degree=3, basis=spline with basis__n_knots=8, "
+    "or basis=rbf with basis__centers or basis__sigma."
+)
 
 _KEYWORDS = {"true": True, "false": False, "none": None, "null": None, "inf": float("inf")}
 
@@ -26,7 +29,9 @@ def with_settings(estimator: Any, model: str, settings: Sequence[str] | None) ->
     # Nested names come last, so that a basis is set before its own parameters, such as basis__degree.
     for key, text in sorted(_name_value_pairs("--set", settings), key=lambda pair: "__" in pair[0]):
         if key not in (known := estimator.get_params()):
-            needs_basis = "basis" in known and (key.startswith("basis__") or key in ("degree", "centers", "sigma"))
+            needs_basis = "basis" in known and (
+                key.startswith("basis__") or key in ("degree", "n_knots", "centers", "sigma")
+            )
             advice = _BASIS_ADVICE if needs_basis else suggestion(key, known)
             raise ParameterError(f"{model} has no setting {quote(key)}. {advice}")
         estimator.set_params(**{key: _parse_setting(key, text)})

@@ -10,13 +10,13 @@ from typer import Option
 
 import fastclf
 from fastclf.cli import options
-from fastclf.cli.console import progress_bar, say, show
+from fastclf.cli.console import fit_progress, progress_bar, say, show
 from fastclf.cli.options import Cluster, Columns, CrossValidation, DecisionRule, Reading, TargetRate
 from fastclf.cli.saved_models import with_threshold_for_rate
 from fastclf.cli.settings import build_estimator, build_grid, build_loss
 from fastclf.errors import DataWarning, ParameterError, listing
 from fastclf.estimators.presets import preset
-from fastclf.registry import ESTIMATORS, PRESETS
+from fastclf.registry import PRESETS, entry_of
 
 if TYPE_CHECKING:
     from fastclf.batch.column_roles import ColumnRequest
@@ -120,7 +120,7 @@ def fit(
 ) -> None:
     """Train a model on labelled rows, and save it.
 
-    The table may be larger than memory, except for knn and tree: give those a --sample.
+    The table may be larger than memory, except for knn, tree and forest: give those a --sample.
     """
     from fastclf.estimators.out_of_core import column_request
 
@@ -188,7 +188,8 @@ def _fit_in_memory(
     _set_column_types(estimator, types)
     if offsets is None:
         # Predicting zero rows raises now, before the model is saved, for any setting that would fail at prediction.
-        estimator.fit(X, y, weights).predict(X.take(np.arange(0)))
+        with fit_progress():
+            estimator.fit(X, y, weights).predict(X.take(np.arange(0)))
     else:
         estimator.fit(X, y, weights, offsets)
     fitted = rule.applied_to(estimator.fitted_)
@@ -236,7 +237,9 @@ def _select_model(
     if output:  # saved before printing, because a closed pipe would end the command
         settings = ", ".join(f"{name}={value}" for name, value in leaderboard.best.settings.items())
         name = f"{leaderboard.best.name} ({settings})" if settings else leaderboard.best.name
-        _save(leaderboard.best_estimator.fitted_, name, len(frame), output)
+        with fit_progress():
+            fitted = leaderboard.best_estimator.fitted_
+        _save(fitted, name, len(frame), output)
     show(leaderboard, as_json)
 
 
@@ -292,7 +295,8 @@ def tune(
     options.protect_inputs(output, data)
     estimator = build_estimator(model, settings)
     fixed = {each.partition("=")[0].strip() for each in settings or ()}
-    registered_grid = ESTIMATORS[type(estimator).__name__].grid or {}
+    entry = entry_of(estimator)
+    registered_grid = (entry and entry.grid) or {}
     default_grid = {name: values for name, values in registered_grid.items() if name not in fixed}
     search = partial(
         fastclf.tune, model=estimator, grid=build_grid(grid) or default_grid, score=score, positive=positive

@@ -14,7 +14,7 @@ from fastclf.core.arrays import Array, Floats, Integers, Rows
 from fastclf.core.extras import if_imported
 from fastclf.data.column import Column
 from fastclf.data.records import MAX_EXACT_FLOAT, columns_of_dict, columns_of_records, is_list_of_records
-from fastclf.data.scan import NO_OPTIONS, ReadOptions, Scan, is_in_files
+from fastclf.data.scan import NO_OPTIONS, ReadOptions, Scan, is_file_source
 from fastclf.data.source_rows import SourceRows, locating
 from fastclf.data.spelling import Lookup, find_columns
 from fastclf.data.values import Factors, Values, as_days, as_level, plain
@@ -25,7 +25,7 @@ from fastclf.kernels.threads import map_blocks
 _FLOAT_TYPES = np.dtype(np.float64), np.dtype(np.float32)
 
 MAX_INTERLEAVE_WIDTH = 64
-"""A wider table is split into blocks of rows as if it had this many columns.
+"""When columns are copied into rows, a wider table is split into blocks as if it had this many columns.
 
 Each block slices every column in Python, so many small blocks would be slow.
 """
@@ -42,12 +42,12 @@ def is_sparse(X: Rows) -> bool:
 
 
 def is_float_matrix(X: Rows) -> bool:
-    """Tell whether X is a C-ordered float32 or float64 matrix, which can be `Table.numbers` without a copy."""
+    """Tell whether X is a C-ordered float32 or float64 matrix, which the kernels can read without a copy."""
     return type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOAT_TYPES and X.flags.c_contiguous
 
 
 def is_dask(X: Rows) -> bool:
-    """Tell whether X is a Dask data frame or series, or a `Scan` of one."""
+    """Tell whether X is a Dask data frame or series, or one wrapped by `fastclf.scan`."""
     frame_type = if_imported("dask.dataframe", "DataFrame")
     series_type = if_imported("dask.dataframe", "Series")
     if frame_type is None or series_type is None:
@@ -101,8 +101,8 @@ class _PandasColumns:
         if dtype.name == "category":
             levels = [*map(as_level, dtype.categories.tolist())]
             codes = series.array.codes
-            # pandas gives a missing value the code -1. None is listed only if it occurs, because `example_rows` would
-            # otherwise search every row for it.
+            # pandas gives a missing value the code -1. None is listed only if it occurs, because the search for an
+            # example row of each level would otherwise read every row.
             return Factors([None, *levels], codes + np.int32(1)) if series.hasnans else Factors(levels, codes)
         return nw.from_native(series.rename(name), series_only=True)
 
@@ -121,7 +121,7 @@ class Frame:
     options: ReadOptions = NO_OPTIONS
     """The options given to `fastclf.scan`, which apply to any strings that remain to be parsed."""
     parsed: Mapping[str, Column] = field(default_factory=dict)
-    """The type and rules of each column whose type has been inferred already, such as one from a file."""
+    """The type and parse rules of each column whose type has been inferred already, such as one from a file."""
     roles: Mapping[str, Column] = field(default_factory=dict)
     """The columns that were split off from the features, by the argument that named them, such as "y" or "offset"."""
     source_rows: SourceRows | None = None
@@ -141,7 +141,7 @@ class Frame:
             return cls(_two_dimensional(X))
         if is_dask(X):
             raise DataError("X is a Dask data frame, but this needs the rows in memory. Pass X.compute().")
-        if is_in_files(X):
+        if is_file_source(X):
             raise DataError("X is a path, but this needs the rows in memory. Pass a data frame.")
         if isinstance(X, Scan):
             return cls._of_scan(X)
@@ -296,6 +296,7 @@ class Frame:
         def transpose(rows: slice) -> None:
             np.copyto(transposed[:, rows], matrix[rows].T[list(positions)])
 
+        # Transposing costs several times a plain pass, so the blocks are made that much shorter.
         map_blocks(transpose, n_rows=len(matrix), width=8 * self.width)
         return list(transposed)
 

@@ -99,7 +99,7 @@ class Scan:
         return cls(os.fspath(X) if isinstance(X, os.PathLike) else X)
 
 
-def is_in_files(X: Any) -> bool:
+def is_file_source(X: Any) -> bool:
     """Tell whether an input is a path, or a scan of one."""
     return isinstance(X.source if type(X) is Scan else X, (str, os.PathLike))
 
@@ -177,7 +177,7 @@ def scan(
         sheet=sheet,
         rename_duplicates=rename_duplicates,
     )
-    if not is_in_files(path) and (rejects is not None or file_options != NO_OPTIONS):
+    if not is_file_source(path) and (rejects is not None or file_options != NO_OPTIONS):
         raise ParameterError(
             "rejects, encoding, quoted, separator, header, sheet and rename_duplicates are for files, "
             f"but the table is a {type(path).__name__}."
@@ -230,6 +230,6 @@ def _checked_date_formats(formats: Mapping[str, str]) -> dict[str, str]:
 
 
 def _checked_century_start(year: int) -> int:
-    if count("century_start", year, least=CENTURY_START_YEARS.start) not in CENTURY_START_YEARS:
+    if count("century_start", year, minimum=CENTURY_START_YEARS.start) not in CENTURY_START_YEARS:
         raise ParameterError(f"century_start must be a year up to {CENTURY_START_YEARS[-1]}, not {year}.")
     return int(year)

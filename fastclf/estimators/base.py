@@ -20,7 +20,7 @@ from fastclf.data.frames import Frame, is_dask
 from fastclf.data.labels import row_offsets, row_weights
 from fastclf.data.parse_rules import DEFAULT_MARKERS
 from fastclf.data.roles import split_columns
-from fastclf.data.scan import is_in_files
+from fastclf.data.scan import is_file_source
 from fastclf.data.schema import Schema
 from fastclf.data.source_rows import renumbering
 from fastclf.data.table import Table
@@ -109,7 +109,7 @@ class Estimator(Saveable):
         with limit_threads(self.n_jobs):
             if isinstance(X, Dataset):
                 return self._fit_dataset(X)
-            if is_dask(X) or (is_in_files(X) and not self._memory_need(is_on_dask=False)):
+            if is_dask(X) or (is_file_source(X) and not self._memory_need(is_on_dask=False)):
                 from fastclf.batch.training import read_dataset
 
                 X, arguments = with_series_as_columns(X, arguments)
@@ -132,7 +132,7 @@ class Estimator(Saveable):
 
         Return the remaining columns, and each argument's values.
         """
-        if is_in_files(X):
+        if is_file_source(X):
             from fastclf.batch.training import read_frame
 
             X = read_frame(X, column_request(self, arguments))
@@ -213,12 +213,12 @@ class Estimator(Saveable):
         return self
 
     def _encode(self, X: Rows) -> Table:
-        return self._encode_with(X, {})[0] if is_in_files(X) else self._fitted.encode(X)
+        return self._encode_with(X, {})[0] if is_file_source(X) else self._fitted.encode(X)
 
     def _encode_with(self, X: Rows, arguments: Mapping[str, Any]) -> tuple[Table, dict[str, Any]]:
         """Encode rows to score. Return them with each argument's values, read from a numeric column if it names one."""
         named = {argument: given for argument, given in arguments.items() if isinstance(given, str)}
-        if is_in_files(X) and self._input_schema is self._fitted.schema:
+        if is_file_source(X) and self._input_schema is self._fitted.schema:
             from fastclf.batch.scoring import encoded
             from fastclf.io.tables import Files
 

@@ -21,6 +21,7 @@ from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Dataset
 from fastclf.models.bases import Basis, Polynomial, Radial
 from fastclf.models.sources import Source
+from fastclf.models.splines import Spline
 
 
 class BasisTransformer(TransformerMixin, Estimator):
@@ -28,7 +29,7 @@ class BasisTransformer(TransformerMixin, Estimator):
 
     scale: bool
 
-    def _learn(self, source: Source, schema: Schema, scale: bool) -> Polynomial | Radial:
+    def _learn(self, source: Source, schema: Schema, scale: bool) -> Polynomial | Radial | Spline:
         raise NotImplementedError
 
     def _targets(self, y: Any, weights: Floats | None, n_rows: int, classes: Array | None) -> Targets:
@@ -108,6 +109,54 @@ class PolynomialBasis(BasisTransformer):
         degree = count("degree", self.degree)
         interaction_only = boolean("interaction_only", self.interaction_only)
         return Polynomial.fit(source, schema, scale, degree, interaction_only)
+
+
+class SplineBasis(BasisTransformer):
+    """Cubic B-splines of each numeric column. With it, a linear model is a generalised additive model (GAM).
+
+    A column gives its own value, and the running sums of its B-splines, each a smooth step from 0 to 1. With an
+    intercept, these make any cubic spline on its knots, and the model's penalty smooths it towards a straight line.
+    Values beyond the training range count as the nearest end of that range.
+
+    Parameters
+    ----------
+    n_knots : int, default=10
+        The most knots in a column, counting its two ends. They are at quantiles, where a very frequent value counts
+        for one knot at most. A column with up to ``n_knots + 2`` values gets a knot at each, and linear splines.
+    scale : bool, default=False
+        Whether to standardise the term that is the column's own value. A model with ``scale=True`` does so in any case.
+    categorical_features : list of names, positions or booleans, optional
+        Columns to treat as categorical, besides those of strings, booleans or categoricals.
+        When this is a model's ``basis``, the model's setting applies instead.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
+        When this is a model's ``basis``, the model's setting applies instead.
+
+    Examples
+    --------
+    >>> basis = SplineBasis(n_knots=3).fit([[x] for x in range(11)])
+    >>> basis.knots_, basis.get_feature_names_out(["age"]).tolist()
+    ([array([ 0.,  5., 10.])], ['age', 'age (spline 1)', 'age (spline 2)', 'age (spline 3)'])
+    """
+
+    def __init__(
+        self, n_knots: int = 10, *, scale: bool = False, categorical_features: Any = None, n_jobs: int | None = None
+    ) -> None:
+        self.n_knots = n_knots
+        self.scale = scale
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+
+    def _learn(self, source: Source, schema: Schema, scale: bool) -> Spline:
+        if schema.matrix_width:
+            raise DataError("A basis needs dense columns of numbers, but X is sparse. Pass X.toarray().")
+        return Spline.fit(source, schema, scale, count("n_knots", self.n_knots, minimum=2))
+
+    @property
+    def knots_(self) -> list[Floats]:
+        """The knots of each numeric column, in the input's units."""
+        basis = cast(Spline, self._fitted.model)
+        return [basis.column_knots(j) for j in range(len(basis.degrees))]
 
 
 class RBFBasis(BasisTransformer):
@@ -197,7 +246,7 @@ class OwnBasis:
     def fit(cls, basis: Any, X: Rows, y: Any) -> "OwnBasis":
         if not (callable(basis) or hasattr(basis, "transform")):
             raise ParameterError(
-                f"basis must be a PolynomialBasis, an RBFBasis, a transformer or a function, not {quote(basis)}."
+                f"basis must be one of fastclf's bases, a transformer or a function, not {quote(basis)}."
             )
         frame = Frame.of(X)
         schema = Schema(

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from fastclf.core.arrays import Array, Floats, Rows
 from fastclf.core.parameters import count
 from fastclf.data.labels import class_weights, row_offsets, row_weights
-from fastclf.data.scan import is_in_files
+from fastclf.data.scan import is_file_source
 from fastclf.errors import ParameterError
 from fastclf.estimators.base import Estimator
 from fastclf.estimators.out_of_core import computed, over_partitions
@@ -28,15 +28,20 @@ from fastclf.models.sources import Source
 class Classifier(ClassifierMixin, Estimator):
     class_weight: Any
 
+    @property
+    def _table_class_weight(self) -> Any:
+        """The class weights that multiply the sample weights before a fit."""
+        return self.class_weight
+
     def _targets(self, y: Any, weights: Floats | None, n_rows: int, classes: Array | None) -> Targets:
-        return labelled(required(y, n_rows, self), weights, self.class_weight, classes)
+        return labelled(required(y, n_rows, self), weights, self._table_class_weight, classes)
 
     def _stored_targets(self, dataset: Dataset) -> Source:
-        if self.class_weight is None:
+        if self._table_class_weight is None:
             return dataset.source
         n_classes = len(dataset.classes)
         factors = class_weights(
-            self.class_weight, dataset.classes, np.arange(n_classes), dataset.source.class_totals(n_classes)
+            self._table_class_weight, dataset.classes, np.arange(n_classes), dataset.source.class_totals(n_classes)
         )
         if not factors.all():
             raise ParameterError("A class weight of 0 needs the rows in memory. Remove that class's rows instead.")
@@ -165,7 +170,7 @@ class Classifier(ClassifierMixin, Estimator):
         arguments = {"y": y, "sample_weight": sample_weight, "offset": offset}
         if offset is not None and not self._fitted.model.takes_offsets:
             raise offsets_not_supported(type(self).__name__)
-        if is_in_files(X) and isinstance(y, str):
+        if is_file_source(X) and isinstance(y, str):
             from fastclf.batch.column_roles import ColumnRequest
             from fastclf.batch.scoring import scorecard as scorecard_of_files
             from fastclf.io.tables import Files
@@ -235,7 +240,7 @@ class Classifier(ClassifierMixin, Estimator):
         >>> [step.rule for step in model.explain([[7]]).path]
         ['all rows', 'x0 > 5']
         """
-        if is_in_files(X):
+        if is_file_source(X):
             from fastclf.batch.scoring import row_at
             from fastclf.io.tables import Files
 

@@ -1,13 +1,14 @@
 """K nearest neighbours as an estimator."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
 from fastclf.core.arrays import Floats, Integers, Rows
-from fastclf.core.parameters import choice
+from fastclf.core.parameters import choice, positive
 from fastclf.data.frames import Frame
 from fastclf.errors import ParameterError
 from fastclf.estimators.classifier import Classifier
@@ -33,6 +34,8 @@ class KNeighborsClassifier(Classifier):
     weights : {"uniform", "distance"} or callable, default="uniform"
         A neighbour's vote: 1, or 1 / distance, or a function of the array of distances. Under
         "distance", rows at distance 0 split the whole vote. A row's weight scales its vote.
+    smoothing : float, default=0.0
+        The class priors vote too, with the weight of this many neighbours. Above 0, no probability is 0 or 1.
     metric : {"auto", "euclidean", "manhattan", "hamming", "mixed", "gower"}, default="auto"
         "hamming" counts the columns that differ, numbers included. "mixed" is "hamming" over the
         categories plus "manhattan" over the numbers. "gower" divides each number by its training
@@ -87,6 +90,7 @@ class KNeighborsClassifier(Classifier):
         n_neighbors: int = 5,
         *,
         weights: Votes | None = "uniform",
+        smoothing: float = 0.0,
         metric: str = "auto",
         feature_weights: Any = None,
         scale: bool | str = "auto",
@@ -101,6 +105,7 @@ class KNeighborsClassifier(Classifier):
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
+        self.smoothing = smoothing
         self.metric = metric
         self.feature_weights = feature_weights
         self.scale = scale
@@ -113,6 +118,7 @@ class KNeighborsClassifier(Classifier):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
 
+    smoothing: float = 0.0  # for pickles from before this parameter
     _requires_memory = "KNN"
 
     def _memory_need(self, is_on_dask: bool) -> str | None:
@@ -134,6 +140,7 @@ class KNeighborsClassifier(Classifier):
             scale=self.scale,
             use_tree=_USE_TREE[choice("algorithm", self.algorithm, _USE_TREE)],
         )
+        model = replace(model, smoothing=positive("smoothing", self.smoothing, or_zero=True))
         return ShardedKnnModel.of(training.source, model) if training.source.is_remote else model
 
     @property

@@ -121,7 +121,7 @@ class LinearEstimator(Estimator):
     ) -> tuple[OwnBasis, Frame, dict[str, Any]]:
         """Return the user's basis, fitted unless it is given; the rows that it makes; and each argument's values."""
         if is_out_of_core(X):
-            raise ParameterError("A basis of your own needs the rows in memory. PolynomialBasis and RBFBasis do not.")
+            raise ParameterError("A basis of your own needs the rows in memory. fastclf's bases do not.")
         frame, values = self._split_columns(X, arguments)
         y = values["y"].to_numpy() if isinstance(values["y"], Factors | nw.Series) else values["y"]
         own = own or OwnBasis.fit(self.basis, frame, y)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from sklearn.base import is_classifier
 
 from fastclf.data.frames import is_dask
-from fastclf.data.scan import Scan, is_in_files
+from fastclf.data.scan import Scan, is_file_source
 from fastclf.errors import ParameterError
 from fastclf.models.base import offsets_not_supported
 
@@ -20,7 +20,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def is_out_of_core(X: Any) -> bool:
-    return is_dask(X) or is_in_files(X)
+    return is_dask(X) or is_file_source(X)
 
 
 def column_request(estimator: Any, arguments: Mapping[str, Any], is_on_dask: bool = False) -> "ColumnRequest":

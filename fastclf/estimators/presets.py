@@ -1,5 +1,6 @@
 """Make a classifier from its short name."""
 
+from pkgutil import resolve_name
 from typing import Any
 
 from fastclf.core.parameters import choice
@@ -12,4 +13,7 @@ def preset(name: str, argument: str = "A model") -> Any:
     `argument` is what the error message calls the name if it is unknown.
     """
     entry = PRESETS[choice(argument, name.strip().lower().replace("_", "-"), PRESETS)]
-    return entry.estimator_class()(**entry.defaults)
+    estimator = entry.estimator_class()()
+    if entry.basis:
+        estimator.set_params(basis=resolve_name(entry.basis)())
+    return estimator.set_params(**entry.defaults)

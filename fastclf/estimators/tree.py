@@ -51,6 +51,10 @@ class DecisionTreeClassifier(TreeEstimator):
         Prunes the subtrees that gain no more than this for each leaf. See `cost_complexity_pruning_path`.
     smoothing : float, default=0.0
         Added to each class's weight in a leaf. 1 is Laplace smoothing.
+    min_samples_level : int or "auto", default=1
+        Guards against a category with many rare levels, which could fit any labels. In a category of more than 32
+        levels, those with fewer rows than this at a node are not told apart there. "auto" asks for up to 30 rows, and
+        for fewer the better that the column predicts the labels. 1 is no guard.
     categorical_features : list of names, positions or booleans, optional
         Columns that are categories, besides those of strings, booleans or categoricals.
     text_features : None
@@ -88,6 +92,7 @@ class DecisionTreeClassifier(TreeEstimator):
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         smoothing: float = 0.0,
+        min_samples_level: int | str = 1,
         categorical_features: Any = None,
         text_features: Any = None,
         class_weight: Any = None,
@@ -106,6 +111,7 @@ class DecisionTreeClassifier(TreeEstimator):
         self.min_impurity_decrease = min_impurity_decrease
         self.ccp_alpha = ccp_alpha
         self.smoothing = smoothing
+        self.min_samples_level = min_samples_level
         self.categorical_features = categorical_features
         self.text_features = text_features
         self.class_weight = class_weight

@@ -37,6 +37,7 @@ class TreeEstimator(Classifier):
     min_impurity_decrease: float
     ccp_alpha: float
     monotonic_cst: None
+    min_samples_level: int | str = 1  # for pickles from before this parameter
 
     def _max_features(self, n_columns: int) -> int:
         if self.max_features is None:
@@ -58,6 +59,9 @@ class TreeEstimator(Classifier):
             raise ParameterError(f"min_weight_fraction_leaf must be at most 0.5, not {quote(leaf_fraction)}.")
         min_split = count_or_fraction("min_samples_split", self.min_samples_split, n_rows, 2, math.ceil)
         min_leaf = count_or_fraction("min_samples_leaf", self.min_samples_leaf, n_rows, 1, math.ceil)
+        min_level = None
+        if self.min_samples_level != "auto":
+            min_level = min(n_rows, count('min_samples_level, unless "auto",', self.min_samples_level))
         # Counts are capped where they stop mattering, so that they fit the kernels' integers.
         return Limits(
             criterion=_CRITERIA[choice("criterion", self.criterion, _CRITERIA)],
@@ -69,6 +73,7 @@ class TreeEstimator(Classifier):
             max_leaf_nodes=None if self.max_leaf_nodes is None else count("max_leaf_nodes", self.max_leaf_nodes, 2),
             max_features=self._max_features(frame.width),
             ccp_alpha=positive("ccp_alpha", self.ccp_alpha, or_zero=True),
+            min_samples_level=min_level,
         )
 
     def predict_log_proba(self, X: Rows) -> Floats:

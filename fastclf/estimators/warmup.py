@@ -59,6 +59,8 @@ def linear_models(dtype: type) -> None:
     # Only a fit on many rows reaches this kernel, so call it directly.
     code_minima(kernel_ready(np.zeros((1, 1), np.int32)), kernel_ready(np.zeros(1, np.int64)), np.ones(1))
     _fit_and_evaluate(fastclf.LogisticRegression(basis=fastclf.RBFBasis(3)), _numbers(dtype))
+    for X, column_options in _tables(dtype):
+        _fit_and_evaluate(fastclf.LogisticRegression(basis=fastclf.SplineBasis(), **column_options), X)
 
 
 def generative_models(dtype: type) -> None:

@@ -161,7 +161,7 @@ class Chunk:
     absent_columns: Sequence[str] = ()
     """The table's columns that no row of this chunk has, as JSON allows. They are filled with missing values."""
     dictionaries: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
-    """The values of each dictionary-encoded column, whose cells are indices. See `Hints.categories`."""
+    """The values of each dictionary-encoded column, whose cells are indices. See `ColumnTypeHints.categories`."""
     arrow_columns: Mapping[str, Any] = field(default_factory=dict)
     """The columns of `Columns.kept` as a Parquet or Arrow file has them. Polars lacks some of their types."""
 
@@ -225,7 +225,7 @@ class Columns(NamedTuple):
 ALL_COLUMNS = Columns()
 
 
-class Hints(NamedTuple):
+class ColumnTypeHints(NamedTuple):
     """What the first rows have shown of the columns. A reader may use it to save work."""
 
     number_types: Mapping[str, type[pl.DataType]] = {}
@@ -234,13 +234,13 @@ class Hints(NamedTuple):
     """String columns that the reader may return as indices into a dictionary."""
 
 
-NO_HINTS = Hints()
+NO_HINTS = ColumnTypeHints()
 
 
 class Split(Protocol):
     """A function that splits one block into cells."""
 
-    def __call__(self, hints: Hints = ...) -> Chunk: ...
+    def __call__(self, hints: ColumnTypeHints = ...) -> Chunk: ...
 
 
 class SmallFile(NamedTuple):
@@ -256,7 +256,7 @@ class SmallFile(NamedTuple):
     """The size as a fraction of a chunk."""
     layout: Hashable
     """A key that is equal for files that `split_joined` can take together."""
-    split_joined: Callable[[Sequence["SmallFile"], Hints], Chunk]
+    split_joined: Callable[[Sequence["SmallFile"], ColumnTypeHints], Chunk]
 
 
 class Block(NamedTuple):
@@ -279,7 +279,7 @@ class Block(NamedTuple):
         if (file := self.small_file) is None:
             return changed
 
-        def split_joined(files: Sequence[SmallFile], hints: Hints) -> Chunk:
+        def split_joined(files: Sequence[SmallFile], hints: ColumnTypeHints) -> Chunk:
             return change(file.split_joined(files, hints))
 
         return changed._replace(small_file=file._replace(layout=(file.layout, layout), split_joined=split_joined))

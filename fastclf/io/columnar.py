@@ -22,8 +22,8 @@ from fastclf.io.chunks import (
     Block,
     Chunk,
     Columns,
+    ColumnTypeHints,
     EmptyFileError,
-    Hints,
     Locations,
     Reader,
     ReadRequest,
@@ -161,14 +161,14 @@ class _BatchSplitter:
             split_joined=self._split_joined,
         )
 
-    def _split_joined(self, files: Sequence[SmallFile], hints: Hints) -> Chunk:
+    def _split_joined(self, files: Sequence[SmallFile], hints: ColumnTypeHints) -> Chunk:
         with _reporting_damage(self.file, self.format):
             table = pa.Table.from_batches([file.content for file in files])
             table.validate(full=True)  # combine_chunks does not check the offsets and indices
             [batch] = table.combine_chunks().to_batches()
         return replace(self.chunk(batch, 0, hints), locations=Locations.of_joined(files, "row"))
 
-    def chunk(self, batch: Any, start: int, hints: Hints = NO_HINTS) -> Chunk:
+    def chunk(self, batch: Any, start: int, hints: ColumnTypeHints = NO_HINTS) -> Chunk:
         """Validate a record batch and return it as a chunk. `start` is the number of rows before it in the file."""
         cells = []
         dictionaries = {}

@@ -1,5 +1,6 @@
 """Read CSV, TSV and other delimited text as chunks of text cells.
 
+A *block* is the bytes of some whole rows, and a *chunk* is its cells.
 Polars parses each block. Python's `csv` module is used only to find the header, and to find the rows
 with the wrong number of cells in a block that has some.
 """
@@ -17,8 +18,8 @@ import polars as pl
 from fastclf.data.scan import WHITESPACE
 from fastclf.errors import DataError
 from fastclf.io import lines
-from fastclf.io.chunks import NO_HINTS, BadRow, Chunk, Hints, Locations, Reader, ReadRequest
-from fastclf.io.layout import infer_layout, is_filled, records
+from fastclf.io.chunks import NO_HINTS, BadRow, Chunk, ColumnTypeHints, Locations, Reader, ReadRequest
+from fastclf.io.layout import has_nonblank_cell, infer_layout, records
 from fastclf.io.lines import QUOTE_PROBLEM, Lines, count_byte
 from fastclf.io.quoting import with_single_spaces
 
@@ -54,7 +55,7 @@ class _BlockSplitter:
     separator: str
     quoted: bool
 
-    def chunk(self, block: bytes, lines_before: int, hints: Hints) -> Chunk:
+    def chunk(self, block: bytes, lines_before: int, hints: ColumnTypeHints) -> Chunk:
         """Split a block into cells. Its first line is the dummy header."""
         if self.separator == WHITESPACE:
             block = with_single_spaces(block, self.quoted)
@@ -135,7 +136,7 @@ class _BlockSplitter:
         repeated_headers = rows.to_numpy()[repeats].tolist() if frame.width > 1 else []
         return rows.to_numpy()[blank].tolist(), repeated_headers
 
-    def _split(self, block: bytes, has_quotes: bool, hints: Hints = NO_HINTS) -> pl.DataFrame | None:
+    def _split(self, block: bytes, has_quotes: bool, hints: ColumnTypeHints = NO_HINTS) -> pl.DataFrame | None:
         """Parse a block into a row for each record, even a blank or short one. Return None if Polars refuses it."""
         schema = {f"c{j}": hints.number_types.get(name, pl.String) for j, name in enumerate(self.names)}
         try:
@@ -186,7 +187,7 @@ class _BlockSplitter:
             row = "".join(text[first - 1 : last]).rstrip("\n")
             if self.quoted and (row.count('"') % 2 or last > first):  # it may have swallowed good rows
                 raise DataError(QUOTE_PROBLEM, place=self.text.location(lines_before + first))
-            if is_filled(cells):
+            if has_nonblank_cell(cells):
                 problem = f"the row has {len(cells)} cell(s), but the header has {len(self.names)}."
                 bad_rows.append(BadRow(self.text.name, "line", lines_before + first, None, problem, row))
             text[first - 1] = "\n"

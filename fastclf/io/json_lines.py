@@ -17,7 +17,7 @@ from fastclf.core.arrays import Booleans
 from fastclf.core.limits import refuse_many_columns
 from fastclf.data.spelling import Lookup, fold
 from fastclf.errors import DataError
-from fastclf.io.chunks import BadRow, Block, Chunk, Columns, Hints, Locations, Reader, ReadRequest
+from fastclf.io.chunks import BadRow, Block, Chunk, Columns, ColumnTypeHints, Locations, Reader, ReadRequest
 from fastclf.io.lines import Lines, count_byte
 
 NAMING_LINES = 10_000
@@ -60,7 +60,7 @@ def _parse_object(line: str) -> dict[str, object] | None:
 
 
 def _chunk_with_names(
-    text: Lines, names: list[str], kept: Collection[str], block: bytes, lines_before: int, hints: Hints
+    text: Lines, names: list[str], kept: Collection[str], block: bytes, lines_before: int, hints: ColumnTypeHints
 ) -> Chunk:
     """Split a block into cells, and merge keys that differ only in spelling into the column of `names`.
 

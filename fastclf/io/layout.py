@@ -87,7 +87,7 @@ def _head(text: Lines, options: ReadOptions) -> list[str]:
     return head
 
 
-def is_filled(cells: Sequence[str]) -> bool:
+def has_nonblank_cell(cells: Sequence[str]) -> bool:
     """Tell whether a row has any cell that is not blank."""
     return any(map(str.strip, cells))
 
@@ -107,7 +107,7 @@ def _filled_rows(head: list[str], separator: str, quoted: bool) -> list[Row]:
     if separator == WHITESPACE:
         head = with_single_spaces("".join(head).encode(), quoted).decode().split("\n")[:-1]
         head = [line + "\n" for line in head]
-    return [(last, cells) for _, last, cells in records(head, separator, quoted) if is_filled(cells)]
+    return [(last, cells) for _, last, cells in records(head, separator, quoted) if has_nonblank_cell(cells)]
 
 
 def _regularity(separator: str, rows: list[Row]) -> tuple[float, int]:

@@ -14,7 +14,7 @@ from fastclf.io.chunks import (
     NO_HINTS,
     Block,
     Chunk,
-    Hints,
+    ColumnTypeHints,
     IrregularFilesError,
     Locations,
     ReadRequest,
@@ -226,10 +226,10 @@ class Lines:
                 self._stream.span_reads(span, min(size, READ_BYTES)), size, quoted, span.lines_before
             )
 
-        def chunk(parts: list[bytes], line: int, hints: Hints = NO_HINTS) -> Chunk:
+        def chunk(parts: list[bytes], line: int, hints: ColumnTypeHints = NO_HINTS) -> Chunk:
             return split(self._with_line_feeds(b"".join([prefix, *parts])), line, hints)
 
-        def split_joined(files: Sequence[SmallFile], hints: Hints) -> Chunk:
+        def split_joined(files: Sequence[SmallFile], hints: ColumnTypeHints) -> Chunk:
             locations = Locations.of_joined(files, "line")
             joined = split(b"".join([prefix, *(file.content for file in files)]), 0, hints)
             if joined.cells.height != len(locations):  # some line is not one row

@@ -11,7 +11,7 @@ from itertools import chain
 from typing import TypeVar
 
 from fastclf.errors import DataError
-from fastclf.io.chunks import NO_HINTS, Block, Chunk, Hints
+from fastclf.io.chunks import NO_HINTS, Block, Chunk, ColumnTypeHints
 from fastclf.kernels.threads import stream_map
 
 Result = TypeVar("Result")
@@ -54,7 +54,7 @@ def _as_one(run: list[Block]) -> Block:
         return run[0]
     files = [block.small_file for block in run if block.small_file]
 
-    def split(hints: Hints = NO_HINTS) -> Chunk:
+    def split(hints: ColumnTypeHints = NO_HINTS) -> Chunk:
         return files[0].split_joined(files, hints)
 
     return Block(split, sum(block.fraction or 0 for block in run), parts=run)

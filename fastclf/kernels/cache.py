@@ -55,7 +55,7 @@ def read_entry(file_name: str) -> bytes | None:
     """Return what `write_entry` stored under this name, or None if it is absent or damaged.
 
     Read-only folders are searched too. The search ends at the first writable folder, so that this one
-    gets every kernel that the folders before it lack, as `fastclf warmup` promises.
+    gets every kernel that the folders before it lack, so that `fastclf warmup` leaves it complete.
     """
     for folder in _candidate_folders():
         with suppress(OSError):

@@ -16,18 +16,18 @@ from fastclf.core.arrays import Floats, Integers
 from fastclf.kernels.compiler import inline, kernel
 from fastclf.kernels.simd import (
     LANES,
-    TALL,
+    TALL_ROWS,
     aligned_zeros,
-    at,
     block,
-    by_lane,
-    by_row,
     corner,
     exp,
-    filled,
+    full_row,
     lane_sum,
-    larger,
+    load_broadcast,
+    load_row,
     log1p,
+    maximum,
+    pointer_to,
     round_up,
     store,
     where,
@@ -68,14 +68,14 @@ class Groups(NamedTuple):
 
         def run(bounds: tuple[int, int]) -> Result:
             groups = Groups(self.starts[slice(*bounds)], self.lengths[slice(*bounds)])
-            return function(groups, aligned_zeros(2, int(groups.lengths[0, 0]) + 1, round_up(n_tags, TALL), LANES))
+            return function(groups, aligned_zeros(2, int(groups.lengths[0, 0]) + 1, round_up(n_tags, TALL_ROWS), LANES))
 
         return parallel_map(run, list(pairwise(cuts.tolist())))
 
 
 def _padded(matrix: Floats) -> Floats:
-    """Return a square matrix with columns of zeros added, up to a multiple of TALL."""
-    padded = np.zeros((len(matrix), round_up(len(matrix), TALL)))
+    """Return a square matrix with columns of zeros added, up to a multiple of TALL_ROWS."""
+    padded = np.zeros((len(matrix), round_up(len(matrix), TALL_ROWS)))
     padded[:, : len(matrix)] = matrix
     return padded
 
@@ -92,10 +92,10 @@ def _into_lanes(scores: Floats, starts: Integers, lengths: Floats, out: Floats) 
 @inline
 def _step(factors: Floats, before: Floats, out: Floats) -> None:
     """Take one step along the sentences: ``out[b] = Σ factors[a, b] * before[a]``, summed over the tags a."""
-    for b in range(0, len(factors), TALL):
-        total = by_lane(before[0]) * by_row(at(factors[0], b), TALL)
+    for b in range(0, len(factors), TALL_ROWS):
+        total = load_row(before[0]) * load_broadcast(pointer_to(factors[0], b), TALL_ROWS)
         for a in range(1, len(factors)):
-            total += by_lane(before[a]) * by_row(at(factors[a], b), TALL)
+            total += load_row(before[a]) * load_broadcast(pointer_to(factors[a], b), TALL_ROWS)
         store(corner(out, b, 0), total)
 
 
@@ -158,25 +158,25 @@ def _forward(factors: Floats, shift: float, lengths: Floats, emitted: Floats, al
     exponentials, divided by the same normaliser as ``alphas[t]``.
     """
     n_tags = len(factors)
-    log_sums = filled(0.0)
+    log_sums = full_row(0.0)
     for t in range(int(lengths[0])):
         alpha, emission = alphas[t], emitted[t]
         top = highest(emitted[t], n_tags, 0)
-        total = filled(0.0)
+        total = full_row(0.0)
         if t:
             _step(factors, alphas[t - 1], alpha)
         for k in range(n_tags):
-            exp_score = exp(by_lane(emission[k]) - top)
-            unnormalised = exp_score * by_lane(alpha[k]) if t else exp_score
+            exp_score = exp(load_row(emission[k]) - top)
+            unnormalised = exp_score * load_row(alpha[k]) if t else exp_score
             total += unnormalised
             store(emission[k], exp_score)
             store(alpha[k], unnormalised)
         inverse = 1.0 / total
         for k in range(n_tags):
-            store(emission[k], by_lane(emission[k]) * inverse)
-            store(alpha[k], by_lane(alpha[k]) * inverse)
+            store(emission[k], load_row(emission[k]) * inverse)
+            store(alpha[k], load_row(alpha[k]) * inverse)
         log_total = math.log(n_tags) - log1p(n_tags * inverse - 1.0)  # the total is at most n_tags
-        log_sums += where(by_lane(lengths) > t, top + log_total + (shift if t else 0.0), 0.0)
+        log_sums += where(load_row(lengths) > t, top + log_total + (shift if t else 0.0), 0.0)
     return lane_sum(log_sums)
 
 
@@ -191,16 +191,16 @@ def _backward(factors: Floats, lengths: Floats, emitted: Floats, alphas: Floats,
     for t in range(int(lengths[0]) - 1, -1, -1):
         alpha, emission = alphas[t], emitted[t]
         for k in range(n_tags):
-            tag_beta = where(by_lane(lengths) > t + 1, by_lane(beta[k]), 1.0)
-            store(alpha[k], by_lane(alpha[k]) * tag_beta)
-            store(emission[k], where(by_lane(lengths) > t, by_lane(emission[k]) * tag_beta, 0.0))
+            tag_beta = where(load_row(lengths) > t + 1, load_row(beta[k]), 1.0)
+            store(alpha[k], load_row(alpha[k]) * tag_beta)
+            store(emission[k], where(load_row(lengths) > t, load_row(emission[k]) * tag_beta, 0.0))
         if t:
             _step(factors, emission, beta)
-            for b in range(0, n_tags, TALL):
-                next_terms = block(corner(emission, b, 0), TALL)
+            for b in range(0, n_tags, TALL_ROWS):
+                next_terms = block(corner(emission, b, 0), TALL_ROWS)
                 for a in range(n_tags):
                     sums = corner(pairs[a], b, 0)
-                    store(sums, block(sums, TALL) + next_terms * by_lane(alphas[t - 1, a]))
+                    store(sums, block(sums, TALL_ROWS) + next_terms * load_row(alphas[t - 1, a]))
 
 
 def viterbi(scores: Floats, transitions: Floats, groups: Groups) -> Integers:
@@ -221,11 +221,13 @@ def _viterbi(scores: Floats, transitions: Floats, groups: Groups, best: Floats, 
         starts, lengths = groups.starts[group], groups.lengths[group]
         _into_lanes(scores, starts, lengths, best)
         for t in range(1, int(lengths[0])):
-            for b in range(0, n_tags, TALL):
-                top = by_lane(best[t - 1, 0]) + by_row(at(transitions[0], b), TALL)
+            for b in range(0, n_tags, TALL_ROWS):
+                top = load_row(best[t - 1, 0]) + load_broadcast(pointer_to(transitions[0], b), TALL_ROWS)
                 for a in range(1, n_tags):
-                    top = larger(by_lane(best[t - 1, a]) + by_row(at(transitions[a], b), TALL), top)
-                store(corner(best[t], b, 0), top + block(corner(best[t], b, 0), TALL))
+                    top = maximum(
+                        load_row(best[t - 1, a]) + load_broadcast(pointer_to(transitions[a], b), TALL_ROWS), top
+                    )
+                store(corner(best[t], b, 0), top + block(corner(best[t], b, 0), TALL_ROWS))
         # Trace back. Finding the best predecessor of one tag again costs less than storing a back-pointer for each.
         for lane in range(LANES):
             next_tag = -1

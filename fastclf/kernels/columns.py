@@ -7,8 +7,20 @@ import numpy as np
 
 from fastclf.core.arrays import Floats, Integers
 from fastclf.kernels.compiler import kernel
-from fastclf.kernels.simd import LANES, at, by_lane, filled, larger, prefetch, round_up, smaller, store, where, widened
-from fastclf.kernels.threads import map_tapered, sum_blocks
+from fastclf.kernels.simd import (
+    LANES,
+    full_row,
+    load_float64,
+    load_row,
+    maximum,
+    minimum,
+    pointer_to,
+    prefetch,
+    round_up,
+    store,
+    where,
+)
+from fastclf.kernels.threads import map_row_blocks, sum_blocks
 
 STRIP_CELLS = 1 << 11
 """How many values to process at a time, so that they stay in the L1 cache between the passes for mean and variance."""
@@ -28,7 +40,7 @@ class Moments(NamedTuple):
     high: Floats
 
     @property
-    def deviation(self) -> Floats:
+    def std(self) -> Floats:
         """The standard deviation, dividing by N; exactly 0 for a constant or empty column."""
         varies = self.high > self.low
         return np.where(varies, np.sqrt(self.squares / np.where(varies, self.present, 1)), 0.0)
@@ -95,35 +107,35 @@ def _moments(numbers: Floats, weights: Floats, result: Moments) -> None:
         rows = range(first, min(first + height, n_rows))
         prefetch_offset = height * width
         for j in range(0, width, LANES):
-            present = absent = total = squares = filled(0.0)
-            low, high = by_lane(at(result.low, j)), by_lane(at(result.high, j))
+            present = absent = total = squares = full_row(0.0)
+            low, high = load_row(pointer_to(result.low, j)), load_row(pointer_to(result.high, j))
             for i in rows:
-                x = widened(at(numbers[i], j), width - j)
+                x = load_float64(pointer_to(numbers[i], j), width - j)
                 weight = weights[i] if len(weights) else 1.0
-                prefetch(at(numbers[first], prefetch_offset))
-                prefetch(at(numbers[first], prefetch_offset + LANES // 2))
+                prefetch(pointer_to(numbers[first], prefetch_offset))
+                prefetch(pointer_to(numbers[first], prefetch_offset + LANES // 2))
                 prefetch_offset += min(LANES, width - j)
                 present = present + where(x == x, weight, 0.0)
                 absent = absent + where(x == x, 0.0, weight)
                 total += where(x == x, x, 0.0) * weight
-                low, high = smaller(x, low), larger(x, high)
+                low, high = minimum(x, low), maximum(x, high)
             mean = where(present > 0.0, total / present, 0.0)
             for i in rows:
-                deviation = widened(at(numbers[i], j), width - j) - mean
+                deviation = load_float64(pointer_to(numbers[i], j), width - j) - mean
                 squares += where(deviation == deviation, deviation * deviation, 0.0) * (
                     weights[i] if len(weights) else 1.0
                 )
 
-            weight_before = by_lane(at(result.present, j))
-            shift = mean - by_lane(at(result.mean, j))
+            weight_before = load_row(pointer_to(result.present, j))
+            shift = mean - load_row(pointer_to(result.mean, j))
             fraction = where(present > 0.0, present / (weight_before + present), 0.0)
             squares += shift * (shift * (weight_before * fraction))
-            store(at(result.present, j), weight_before + present)
-            store(at(result.absent, j), by_lane(at(result.absent, j)) + absent)
-            store(at(result.mean, j), by_lane(at(result.mean, j)) + shift * fraction)
-            store(at(result.squares, j), by_lane(at(result.squares, j)) + squares)
-            store(at(result.low, j), low)
-            store(at(result.high, j), high)
+            store(pointer_to(result.present, j), weight_before + present)
+            store(pointer_to(result.absent, j), load_row(pointer_to(result.absent, j)) + absent)
+            store(pointer_to(result.mean, j), load_row(pointer_to(result.mean, j)) + shift * fraction)
+            store(pointer_to(result.squares, j), load_row(pointer_to(result.squares, j)) + squares)
+            store(pointer_to(result.low, j), low)
+            store(pointer_to(result.high, j), high)
 
 
 def code_totals(codes: Integers, starts: Integers, weights: Floats | None) -> Floats:
@@ -200,7 +212,7 @@ def all_finite(numbers: Floats) -> bool:
     """Return whether the array holds neither NaN nor an infinity."""
     if numbers.size <= STRIP_CELLS:
         return _all_finite(numbers.ravel())
-    return all(map_tapered(lambda rows: _all_finite(numbers[rows].ravel()), *numbers.shape))
+    return all(map_row_blocks(lambda rows: _all_finite(numbers[rows].ravel()), *numbers.shape))
 
 
 @kernel

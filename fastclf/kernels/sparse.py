@@ -11,7 +11,7 @@ import numpy as np
 
 from fastclf.core.arrays import Floats, Integers
 from fastclf.kernels.compiler import inline, kernel
-from fastclf.kernels.simd import LANES, at, filled, prefetch, store_first, widened
+from fastclf.kernels.simd import LANES, full_row, load_float64, pointer_to, prefetch, store_first
 from fastclf.kernels.threads import BLOCK_CELLS, parallel_map, thread_count
 
 PREFETCH_DISTANCE = 32
@@ -38,8 +38,8 @@ def sparse_product(matrix: Any, dense: Floats, out: Floats | None = None) -> Flo
 @inline
 def _prefetch_dense_row(dense: Floats, columns: Integers, entry: int, k: int) -> None:
     row = dense[columns[min(entry + PREFETCH_DISTANCE, len(columns) - 1)]]
-    prefetch(at(row, k))
-    prefetch(at(row, min(k + LANES // 2, len(row) - 1)))
+    prefetch(pointer_to(row, k))
+    prefetch(pointer_to(row, min(k + LANES // 2, len(row) - 1)))
 
 
 @kernel
@@ -48,11 +48,11 @@ def _gather(values: Floats, columns: Integers, row_starts: Integers, dense: Floa
     width = dense.shape[1]
     for i in range(len(out)):
         for k in range(0, width, LANES):
-            total = filled(0.0)
+            total = full_row(0.0)
             for entry in range(row_starts[i], row_starts[i + 1]):
                 _prefetch_dense_row(dense, columns, entry, k)
-                total += widened(at(dense[columns[entry]], k), width - k) * values[entry]
-            store_first(at(out[i], k), total, width - k)
+                total += load_float64(pointer_to(dense[columns[entry]], k), width - k) * values[entry]
+            store_first(pointer_to(out[i], k), total, width - k)
 
 
 class Transposed(NamedTuple):
@@ -88,8 +88,8 @@ def _scatter(values: Floats, columns: Integers, row_starts: Integers, dense: Flo
     width = dense.shape[1]
     for i in range(len(dense)):
         for k in range(0, width, LANES):
-            row = widened(at(dense[i], k), width - k)
+            row = load_float64(pointer_to(dense[i], k), width - k)
             for entry in range(row_starts[i], row_starts[i + 1]):
                 _prefetch_dense_row(out, columns, entry, k)
-                sums = at(out[columns[entry]], k)
-                store_first(sums, widened(sums, width - k) + row * values[entry], width - k)
+                sums = pointer_to(out[columns[entry]], k)
+                store_first(sums, load_float64(sums, width - k) + row * values[entry], width - k)

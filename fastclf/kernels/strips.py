@@ -11,23 +11,23 @@ from fastclf.core.arrays import Floats
 from fastclf.kernels.compiler import inline
 from fastclf.kernels.simd import (
     LANES,
-    TALL,
-    at,
+    TALL_ROWS,
     block,
-    by_lane,
-    by_row,
     corner,
     exp,
-    filled,
-    larger,
+    full_row,
+    load_broadcast,
+    load_float64,
+    load_row,
     log1p,
+    maximum,
+    minimum,
+    pointer_to,
     prefetch,
     round_up,
-    smaller,
     store,
     transpose,
     where,
-    widened,
 )
 
 MAX_STANDARDISED = 1e100
@@ -57,12 +57,12 @@ def strip_height(width: int) -> int:
 def standardise(row: Floats, scaling: Scaling, out: Floats) -> None:
     """Standardise one row of a table into one row of a strip. Columns past the row's end are read as 0."""
     for j in range(0, len(scaling.centres), LANES):
-        prefetch(at(row, j + PREFETCH_DISTANCE))
-        prefetch(at(row, j + PREFETCH_DISTANCE + LANES // 2))
-        x = widened(at(row, j), len(row) - j)
-        z = (x - by_lane(at(scaling.centres, j))) * by_lane(at(scaling.factors, j))
-        z = smaller(larger(z, -MAX_STANDARDISED), MAX_STANDARDISED)
-        store(at(out, j), where(x == x, z, by_lane(at(scaling.fills, j))))
+        prefetch(pointer_to(row, j + PREFETCH_DISTANCE))
+        prefetch(pointer_to(row, j + PREFETCH_DISTANCE + LANES // 2))
+        x = load_float64(pointer_to(row, j), len(row) - j)
+        z = (x - load_row(pointer_to(scaling.centres, j))) * load_row(pointer_to(scaling.factors, j))
+        z = minimum(maximum(z, -MAX_STANDARDISED), MAX_STANDARDISED)
+        store(pointer_to(out, j), where(x == x, z, load_row(pointer_to(scaling.fills, j))))
 
 
 @inline
@@ -75,18 +75,18 @@ def to_panel(strip: Floats, panel: Floats, n_rows: int) -> None:
 
 @inline
 def add_products(out: Floats, left: Floats, right: Floats, depth: int, row: int, n_columns: int) -> None:
-    """Compute ``out[r, c] += left[:depth, r] @ right[:depth, c]``, for the TALL values of r from `row` on."""
+    """Compute ``out[r, c] += left[:depth, r] @ right[:depth, c]``, for the TALL_ROWS values of r from `row` on."""
     for c in range(0, n_columns, LANES):
-        total = block(corner(out, row, c), TALL)
+        total = block(corner(out, row, c), TALL_ROWS)
         for t in range(depth):
-            total += by_lane(at(right[t], c)) * by_row(at(left[t], row), TALL)
+            total += load_row(pointer_to(right[t], c)) * load_broadcast(pointer_to(left[t], row), TALL_ROWS)
         store(corner(out, row, c), total)
 
 
 @inline
 def multiply(out: Floats, left: Floats, right: Floats, depth: int, n_rows: int, n_columns: int) -> None:
-    """Compute ``out += left[:depth].T @ right[:depth]``, with `n_rows` rounded up to a multiple of TALL."""
-    for row in range(0, n_rows, TALL):
+    """Compute ``out += left[:depth].T @ right[:depth]``, with `n_rows` rounded up to a multiple of TALL_ROWS."""
+    for row in range(0, n_rows, TALL_ROWS):
         add_products(out, left, right, depth, row, n_columns)
 
 
@@ -95,21 +95,21 @@ def multiply_vector(out: Floats, left: Floats, right: Floats, depth: int) -> Non
     """Compute ``out += left[:depth] @ right[:depth]``, where `left` and `out` are vectors."""
     for c in range(0, len(out), LANES):
         # Two accumulators let additions overlap. With one, each addition would wait for the one before.
-        even, odd = by_lane(at(out, c)), filled(0.0)
+        even, odd = load_row(pointer_to(out, c)), full_row(0.0)
         for t in range(0, depth - 1, 2):
-            even += by_lane(at(right[t], c)) * left[t]
-            odd += by_lane(at(right[t + 1], c)) * left[t + 1]
+            even += load_row(pointer_to(right[t], c)) * left[t]
+            odd += load_row(pointer_to(right[t + 1], c)) * left[t + 1]
         if depth % 2:
-            even += by_lane(at(right[depth - 1], c)) * left[depth - 1]
-        store(at(out, c), even + odd)
+            even += load_row(pointer_to(right[depth - 1], c)) * left[depth - 1]
+        store(pointer_to(out, c), even + odd)
 
 
 @inline
 def highest(scores: Floats, n_classes: int, i: int) -> Any:
     """Return the maximum over the classes of ``scores[class, row]``, for the LANES rows from i on."""
-    top = by_lane(at(scores[0], i))
+    top = load_row(pointer_to(scores[0], i))
     for k in range(1, n_classes):
-        top = larger(by_lane(at(scores[k], i)), top)
+        top = maximum(load_row(pointer_to(scores[k], i)), top)
     return top
 
 
@@ -123,19 +123,19 @@ def write_scores(scores: Floats, n_rows: int, form: int, temperature: float, out
     for i in range(0, 0 if form == RAW else n_rows, LANES):
         top = highest(scores, n_classes, i)
         # The top score's term, exp(0) = 1, is left out of the sum, where it would round away the small terms.
-        others = filled(0.0)
-        ties = filled(-1.0)
+        others = full_row(0.0)
+        ties = full_row(-1.0)
         for k in range(n_classes):
-            shifted = (by_lane(at(scores[k], i)) - top) / temperature
+            shifted = (load_row(pointer_to(scores[k], i)) - top) / temperature
             exp_shifted = exp(shifted)
             others = others + where(shifted == 0.0, 0.0, exp_shifted)
             ties = ties + where(shifted == 0.0, 1.0, 0.0)
-            store(at(scores[k], i), exp_shifted if form == PROBABILITIES else shifted)
+            store(pointer_to(scores[k], i), exp_shifted if form == PROBABILITIES else shifted)
         others += ties
         total = 1.0 + others if form == PROBABILITIES else log1p(others)
         for k in range(n_classes):
-            score = by_lane(at(scores[k], i))
-            store(at(scores[k], i), score / total if form == PROBABILITIES else score - total)
+            score = load_row(pointer_to(scores[k], i))
+            store(pointer_to(scores[k], i), score / total if form == PROBABILITIES else score - total)
     for i in range(n_rows):
         for k in range(n_classes):
             out[first + i, k] = scores[k, i]

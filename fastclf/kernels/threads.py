@@ -177,7 +177,7 @@ def tapered_blocks(n_rows: int, row_work: float, result_size: int = 0) -> list[s
     return [slice(start, stop) for start, stop in pairwise(cuts) if start < stop]
 
 
-def map_tapered(function: Callable[[slice], Result], n_rows: int, row_work: float) -> list[Result]:
+def map_row_blocks(function: Callable[[slice], Result], n_rows: int, row_work: float) -> list[Result]:
     """Apply a function to each of the `tapered_blocks`, and return the results in order.
 
     These blocks can be long, so use `map_blocks` for a function that copies its block.

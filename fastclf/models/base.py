@@ -187,6 +187,7 @@ class Fitted:
             baseline=reasons.baseline,
             neighbours=reasons.neighbours,
             path=reasons.path,
+            explains_probability=reasons.explains_probability,
             rule=None if self.decision.is_most_probable else self.decision.describe(classes),
         )
 

@@ -42,16 +42,20 @@ class Basis(Model):
     indicator_columns: Integers
     """The numeric columns that get a missing-value indicator."""
 
-    @staticmethod
-    def _learn(source: Source, schema: Schema, scale: bool) -> tuple[Floats, Floats | None, Integers]:
-        """Return the values of the fields `fills`, `scales` and `indicator_columns`."""
+    @classmethod
+    def _learn(cls, source: Source, schema: Schema, scale: bool) -> tuple[Floats, Floats | None, Integers]:
+        """Return `_imputation`, for a basis that has no terms unless there are numeric columns."""
         if not schema.numbers:
             problem = "X is sparse. Pass X.toarray()." if schema.matrix_width else "X has none."
             raise DataError(f"A basis needs dense columns of numbers, but {problem}")
-        column_stats = ColumnStats.of(source, schema)
+        return cls._imputation(ColumnStats.of(source, schema), schema, scale)
+
+    @staticmethod
+    def _imputation(column_stats: ColumnStats, schema: Schema, scale: bool) -> tuple[Floats, Floats | None, Integers]:
+        """Return the values of the fields `fills`, `scales` and `indicator_columns`."""
         column_stats.refuse_overflow([column.name for column in schema.numbers])
         moments = column_stats.moments
-        scales = np.where(moments.deviation > 0, moments.deviation, 1.0) if scale else None
+        scales = np.where(moments.std > 0, moments.std, 1.0) if scale else None
         return moments.mean.copy(), scales, np.flatnonzero(moments.absent)
 
     @property
@@ -59,20 +63,32 @@ class Basis(Model):
     def n_functions(self) -> int: ...
 
     @abstractmethod
-    def _apply(self, points: Floats) -> Floats: ...
+    def _functions(self, numbers: Floats) -> Floats:
+        """Return the basis functions of some rows."""
 
     @abstractmethod
-    def _names(self, inputs: list[str]) -> list[str]: ...
+    def _names(self, inputs: list[str]) -> list[str]:
+        """Return the names of the basis functions."""
+
+    def _imputed(self, numbers: Floats) -> Floats:
+        return np.where(np.isnan(numbers), self.fills, numbers)
 
     def _points(self, numbers: Floats) -> Floats:
         """Return the numbers imputed and, if there are `scales`, standardised."""
-        filled = np.where(np.isnan(numbers), self.fills, numbers)
+        filled = self._imputed(numbers)
         return filled if self.scales is None else (filled - self.fills) / self.scales
+
+    def _shown(self, inputs: list[str]) -> list[str]:
+        """Return the names of the columns of `_points`."""
+        return inputs if self.scales is None else [f"z({name})" for name in inputs]
 
     def names(self, inputs: list[str]) -> list[str]:
         """Return the names of the expanded columns, given those of the numeric input columns."""
-        shown = inputs if self.scales is None else [f"z({name})" for name in inputs]
-        return [*self._names(shown), *(f"{inputs[j]} (missing)" for j in self.indicator_columns)]
+        return [*self._names(inputs), *(f"{inputs[j]} (missing)" for j in self.indicator_columns)]
+
+    def owners(self, inputs: list[str]) -> list[str]:
+        """Return the name under which an explanation lists each expanded column."""
+        return self.names(inputs)
 
     def expand(self, table: Table) -> Table:
         """Return the table with its numeric columns replaced by the basis functions and the indicators."""
@@ -80,7 +96,7 @@ class Basis(Model):
 
         def fill(rows: slice) -> None:
             with np.errstate(over="ignore", invalid="ignore"):
-                values = self._apply(self._points(table.numbers[rows]))
+                values = self._functions(table.numbers[rows])
             out[rows, : self.n_functions] = values if np.isfinite(values).all() else np.nan_to_num(values)
             out[rows, self.n_functions :] = np.isnan(table.numbers[rows, self.indicator_columns])
 
@@ -100,7 +116,7 @@ class Basis(Model):
             expect((self.scales > 0).all(), "list of scales")
 
 
-def _refuse_size(n_terms: int, advice: str) -> None:
+def refuse_many_terms(n_terms: int, advice: str) -> None:
     if n_terms > MAX_TERMS:
         raise ParameterError(f"The basis would have {n_terms:,} terms; the limit is {MAX_TERMS:,}. {advice}")
 
@@ -119,7 +135,7 @@ class Polynomial(Basis):
         width = len(schema.numbers)
         orders = range(1, degree + 1)
         n_terms = sum(comb(width if interaction_only else width + order - 1, order) for order in orders)
-        _refuse_size(n_terms, "Lower the degree, or drop columns.")
+        refuse_many_terms(n_terms, "Lower the degree, or drop columns.")
         choose = combinations if interaction_only else combinations_with_replacement
         factors = [[*term, *[width] * (degree - n)] for n in orders for term in choose(range(width), n)]
         return cls(*cls._learn(source, schema, scale), np.array(factors, np.int64))
@@ -128,14 +144,15 @@ class Polynomial(Basis):
     def n_functions(self) -> int:
         return len(self.factors)
 
-    def _apply(self, points: Floats) -> Floats:
-        padded = np.column_stack([points, np.ones(len(points))])
+    def _functions(self, numbers: Floats) -> Floats:
+        padded = np.column_stack([self._points(numbers), np.ones(len(numbers))])
         products = padded.take(self.factors[:, 0], axis=1)
         for columns in self.factors.T[1:]:
             products *= padded.take(columns, axis=1)
         return products
 
     def _names(self, inputs: list[str]) -> list[str]:
+        inputs = self._shown(inputs)
         powers = (Counter(j for j in term if j < len(inputs)) for term in self.factors.tolist())
         return [" ".join(f"{inputs[j]}^{n}" if n > 1 else inputs[j] for j, n in term.items()) for term in powers]
 
@@ -157,7 +174,7 @@ class Radial(Basis):
     @classmethod
     def fit(cls, source: Source, schema: Schema, scale: bool, centers: Any, sigma: float | None, seed: int) -> "Radial":
         """Learn the basis. `centers` is the number of prototypes that k-means should find, or an array of them."""
-        _refuse_size(centers if isinstance(centers, int) else len(centers), "Use fewer centers.")
+        refuse_many_terms(centers if isinstance(centers, int) else len(centers), "Use fewer centers.")
         basis = cls(*cls._learn(source, schema, scale), np.empty(0), 1.0)
         numbers, weights = weighted_sample(source, seed, centers if isinstance(centers, int) else 0)
         points = basis._points(numbers)
@@ -176,8 +193,9 @@ class Radial(Basis):
     def n_functions(self) -> int:
         return len(self.prototypes)
 
-    def _apply(self, points: Floats) -> Floats:
-        return np.exp(square_distances(points, self._points(self.prototypes)) / self.sigma / self.sigma / -2)
+    def _functions(self, numbers: Floats) -> Floats:
+        distances = square_distances(self._points(numbers), self._points(self.prototypes))
+        return np.exp(distances / self.sigma / self.sigma / -2)
 
     def _names(self, inputs: list[str]) -> list[str]:
         return [f"rbf{i}" for i in range(len(self.prototypes))]

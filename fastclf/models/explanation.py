@@ -68,6 +68,7 @@ class Reasons(NamedTuple):
     contributions: Mapping[str, float] = {}
     neighbours: Sequence[Neighbour] = ()
     path: Sequence[Step] = ()
+    explains_probability: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,22 +97,30 @@ class Explanation(Summarised):
     """For a decision tree, the nodes from the root to the row's leaf."""
     rule: str | None = None
     """The decision rule that chose the class, or None if it is simply the most probable class."""
+    explains_probability: bool = False
+    """Whether `baseline` and the contributions add up to the probability of `favoured`, as a forest's do."""
 
     @property
     def contributions(self) -> Mapping[str, float]:
-        """Each column's contribution to the log-odds, largest first. `shares` is another name for it."""
+        """Each column's contribution to the log-odds, or to a forest's probability. `shares` is another name."""
         return self.shares
 
     @property
     def log_odds(self) -> float | None:
-        """The sum of `baseline` and `contributions`, for a model that has them."""
-        return float(np.sum([*self.baseline.values(), *self.shares.values()])) if self.baseline else None
+        """The sum of `baseline` and `contributions`, for a model that explains its log-odds."""
+        return self._total if self.baseline and not self.explains_probability else None
+
+    @property
+    def _total(self) -> float:
+        return float(np.sum([*self.baseline.values(), *self.shares.values()]))
 
     def as_dict(self) -> dict[str, Any]:
         """Return the explanation as plain values that can be written as JSON."""
         result = {"row": self.row, "prediction": self.prediction, "values": self.values}
         result["probabilities"] = {str(label): p for label, p in self.probabilities.items()}
-        if self.baseline:
+        if self.explains_probability:
+            result |= {"favoured": self.favoured, "baseline": self.baseline, "contributions": self.contributions}
+        elif self.baseline:
             names = "favoured", "against", "log_odds", "baseline", "shares", "contributions"
             result |= {name: getattr(self, name) for name in names}
         if self.neighbours:
@@ -127,8 +136,11 @@ class Explanation(Summarised):
         ]
         if rest := [amount for _, amount in contributions[MAX_SHOWN:]]:
             rows.append([f"({len(rest):,} more)", "", sum(rest)])
-        rows += [[f"({name})", "", amount] for name, amount in [*self.baseline.items(), ("total", self.log_odds)]]
-        title = f"The log-odds of {quote(self.favoured)} against {quote(self.against)}"
+        rows += [[f"({name})", "", amount] for name, amount in [*self.baseline.items(), ("total", self._total)]]
+        if self.explains_probability:
+            title = f"The probability of {quote(self.favoured)}"
+        else:
+            title = f"The log-odds of {quote(self.favoured)} against {quote(self.against)}"
         # Adding 0.0 turns -0.0 into 0.0.
         formatted = [[name, value, f"{amount + 0.0:+.4f}"] for name, value, amount in rows]
         return Section(title, ["column", "value", "share"], formatted, labels=["column", "value", "contribution"])

@@ -3,6 +3,7 @@
 from fastclf.core.extras import requires_extra
 
 with requires_extra("plot", "Plotting"):
+    from fastclf.report.effects import plot_effect
     from fastclf.report.page import write_report
     from fastclf.report.regions import plot_decision_regions
     from fastclf.report.scores import plot_calibration, plot_confusion, plot_loss, plot_precision_recall, plot_roc
@@ -11,6 +12,7 @@ __all__ = [
     "plot_calibration",
     "plot_confusion",
     "plot_decision_regions",
+    "plot_effect",
     "plot_loss",
     "plot_precision_recall",
     "plot_roc",

@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -17,6 +18,7 @@ from fastclf.io.atomic import replacing
 from fastclf.metrics.evaluation import Evaluation
 from fastclf.metrics.names import LONG_LABELS
 from fastclf.report import scores
+from fastclf.report.effects import draw_effect, effects_of
 
 _STYLE = {
     "svg.fonttype": "none",  # the browser sets the text, in any script
@@ -26,6 +28,9 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.axisbelow": True,
 }
+
+MAX_EFFECTS = 60
+"""The most curves of an additive model that the page draws."""
 
 _CURVES = [
     (scores.plot_roc, "ROC", "The true and false positive rates at every threshold. The dotted line is chance."),
@@ -55,7 +60,7 @@ def write_report(
     evaluation : Evaluation
         The result of ``model.evaluate(X, y)`` or `fastclf.metrics.evaluate`.
     model : fitted estimator, optional
-        A model whose summary is added to the page.
+        A model whose summary is added to the page, with an additive model's curves.
     title : str, default="Evaluation"
         The page's title and heading.
 
@@ -71,6 +76,7 @@ def write_report(
     scores.require_evaluation(evaluation)
     is_wide = len(evaluation.classes) > 10
     template = Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template("page.html")
+    effects = effects_of(model)
     page = template.render(
         title=title,
         subtitle=evaluation.summary().title,
@@ -81,6 +87,11 @@ def write_report(
         counts=Summary("", [evaluation.table.section()]),
         by_class=Summary("", [evaluation.class_section()]),
         curves=[(_svg_data_url(plot, evaluation, (5.2, 4.1)), name, caption) for plot, name, caption in _CURVES],
+        effects=[
+            (_svg_data_url(partial(draw_effect, model, name), effect, (3.6, 2.8)), name)
+            for name, effect in list(effects.items())[:MAX_EFFECTS]
+        ],
+        n_effects=len(effects),
         model=model.summary() if hasattr(model, "summary") else None,
         version=fastclf.__version__,
     )
@@ -88,12 +99,12 @@ def write_report(
         stream.write(page.encode(errors="backslashreplace"))
 
 
-def _svg_data_url(plot: Callable[..., Any], evaluation: Evaluation, inches: tuple[float, float]) -> str:
+def _svg_data_url(plot: Callable[..., Any], subject: Any, inches: tuple[float, float]) -> str:
     """Draw a plot and return it as an SVG data URL. A browser runs no script in an SVG that is shown as an image."""
     svg = io.BytesIO()
     with style.context(_STYLE, after_reset=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure = Figure(figsize=inches, layout="constrained")
-        plot(evaluation, figure.add_subplot())
+        plot(subject, figure.add_subplot())
         figure.savefig(svg, format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

@@ -6,6 +6,7 @@ from typing import Any
 from sklearn.base import clone
 
 from fastclf.core.arrays import Rows
+from fastclf.core.progress import Progress
 from fastclf.errors import FitError, ParameterError, quote
 from fastclf.estimators.presets import preset
 from fastclf.metrics.decision import Decision
@@ -13,10 +14,13 @@ from fastclf.models.inspection import ColumnFacts
 from fastclf.registry import PRESETS, entry_of
 from fastclf.selection.folds import Folds
 from fastclf.selection.leaderboard import BASELINE, Leaderboard, Trial
-from fastclf.selection.trials import Progress, run_trials
+from fastclf.selection.trials import run_trials
 
 MAX_IDENTIFIER_LEVELS = 500
 """By default, LDA and QDA are skipped if a column that looks like an identifier has more levels than this."""
+
+MAX_GAM_COLUMNS = 200
+"""By default, the additive model is skipped above this many numeric columns, each of which gives it a dozen terms."""
 
 
 def named_estimator(model: Any, column_types: Mapping[str, Any]) -> tuple[str, Any]:
@@ -45,6 +49,18 @@ def _skip_discriminants_for_identifiers(trials: Mapping[str, Trial], columns: Se
                     f"The {column.levels:,} levels of {quote(column.name)} would make it slow, so it was not tried. "
                     f"Drop that column or, to try it anyway, ask for {name} by name."
                 )
+
+
+def _skip_unsuited_gam(trials: dict[str, Trial], columns: Sequence[ColumnFacts]) -> None:
+    """Leave the additive model out where it would equal logistic regression, and skip it on a very wide table."""
+    n_numbers = sum(column.type in ("number", "date") for column in columns)
+    if n_numbers == 0:
+        del trials["gam"]
+    elif n_numbers > MAX_GAM_COLUMNS:
+        trials["gam"].failure = FitError(
+            f"A curve for each of {n_numbers:,} columns would make it slow, so it was not tried. "
+            "To try it anyway, ask for gam by name."
+        )
 
 
 def compare(
@@ -76,8 +92,8 @@ def compare(
     y : array, series, or the name of a column of `X`
         The class labels.
     models : list or dict, optional
-        Model names ("logistic", "knn", "lda", "qda", "naive-bayes", "tree"), which get the command line's defaults,
-        or classifiers from any library. The keys of a dict name the results. By default, all the named models.
+        Model names ("logistic", "knn", "lda", "qda", "naive-bayes", "tree", "forest", "gam"), which get the command
+        line's defaults, or classifiers from any library. The keys of a dict name the results. By default, all names.
     score : str, optional
         The metric that ranks the models: any name that `Evaluation.score` takes. By default "accuracy", or "loss" if
         `loss` is given.
@@ -133,5 +149,6 @@ def compare(
     columns = cv.warn_of_suspect_columns(column_types)
     if models is None:
         _skip_discriminants_for_identifiers(trials, columns)
+        _skip_unsuited_gam(trials, columns)
     decision = Decision.of(cv.classes.tolist(), positive, loss=loss)
-    return run_trials(list(trials.values()), cv, decision, [score, "accuracy", "auc", "log_loss"], progress)
+    return run_trials(list(trials.values()), cv, columns, decision, [score, "accuracy", "auc", "log_loss"], progress)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 from sklearn.base import clone
 
 from fastclf.display.summary import Section, Summarised, Summary, for_json
@@ -107,6 +108,27 @@ class Leaderboard(Summarised):
         raise FitError(f"No model has a defined {self.score}, so none is best. Choose another score.")
 
     @cached_property
+    def within_noise(self) -> list[Trial]:
+        """The trials that `best` does not beat by more than chance could explain, best first.
+
+        The test is a two-sided paired t-test at the 5% level on the folds' scores. Folds share training rows, so its
+        variance is corrected as Nadeau and Bengio (2003) describe.
+        """
+        score = str(self.score)
+        test_ratio = float(np.mean([len(test) / len(train) for train, test in self.folds.splits]))
+
+        def is_close(trial: Trial) -> bool:
+            differences = np.subtract(self.best.scores[score], trial.scores[score])
+            differences = differences[np.isfinite(differences)]
+            n_folds = len(differences)
+            if n_folds < 2:
+                return False
+            standard_error = differences.std(ddof=1) * math.sqrt(1 / n_folds + test_ratio)
+            return bool(abs(differences.mean()) <= stdtrit(n_folds - 1, 0.975) * standard_error)
+
+        return [trial for trial in self.ranked if trial is not self.best and is_close(trial)]
+
+    @cached_property
     def best_estimator(self) -> Any:
         """The best trial's estimator, refitted on all the rows."""
         model = self.folds.whole.fit(clone(self.best.estimator).set_params(**self.best.settings))
@@ -126,6 +148,7 @@ class Leaderboard(Summarised):
     def as_dict(self) -> dict[str, Any]:
         """Return the results as plain values for JSON."""
         score = str(self.score)
+        within_noise = set(map(id, self.within_noise))
         results = [
             {
                 "rank": rank,
@@ -137,6 +160,7 @@ class Leaderboard(Summarised):
                 "seconds": trial.seconds,
                 "folds": None if trial.failure else trial.scores[score],
                 **{name: trial.mean(name) for name in trial.scores},
+                "within_noise": id(trial) in within_noise,
                 "warnings": trial.warnings,
                 "error": trial.reason,
             }
@@ -171,6 +195,14 @@ class Leaderboard(Summarised):
             title += f"; the positive class is {quote(self.positive)}"
         return Summary(title, [Section("", keys, rows, labels)], notes=self._notes([t for _, t in shown]))
 
+    def _noise_note(self) -> str:
+        names = [trial.name for trial in self.within_noise if not trial.settings]
+        if n_settings := len(self.within_noise) - len(names):
+            names.insert(0, f"{n_settings:,} other setting(s)")
+        winner = "the best setting" if self.best.settings else self.best.name
+        rivals = f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
+        return f"The lead of {winner} over {rivals} is within the noise of cross-validation."
+
     def _notes(self, shown: list[Trial]) -> list[str]:
         baseline = "most frequent class" if self.decision.is_most_probable else "class of least expected loss"
         notes = [
@@ -181,6 +213,8 @@ class Leaderboard(Summarised):
             notes[0] += f" {len(self.trials) - len(shown):,} more settings were tried."
         if self.ranked[0].estimator is None:
             notes.append("No model beats the baseline.")
+        elif self.within_noise:
+            notes.append(self._noise_note())
         if ranks := [i for i, trial in enumerate(self.ranked, 1) if trial.n_undefined(str(self.score))]:
             notes.append(
                 f"From rank {ranks[0]} on, {self.score} is undefined in some folds, and is a mean of the others."

@@ -3,22 +3,22 @@
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fastclf.core.arrays import Floats
+from fastclf.core.progress import Progress
 from fastclf.errors import FitError, UnseenCategoryWarning
 from fastclf.metrics.decision import Decision
 from fastclf.metrics.names import ScoreName
 from fastclf.metrics.scorecard import Scorecard
+from fastclf.models.inspection import ColumnFacts
+from fastclf.selection.duration import TableShape, warn_if_slow
 from fastclf.selection.folds import Fold, Folds
 from fastclf.selection.leaderboard import BASELINE, Leaderboard, Trial
 from fastclf.selection.sweeps import Sweep, sweep_for
-
-Progress = Callable[[str, float], None]
-"""A callback that receives a description of the current step and the fraction of the work that is done."""
 
 
 class _Baseline(Sweep):
@@ -33,7 +33,12 @@ class _Baseline(Sweep):
 
 
 def run_trials(
-    trials: list[Trial], folds: Folds, decision: Decision, names: Sequence[str | None], progress: Progress | None
+    trials: list[Trial],
+    folds: Folds,
+    columns: Sequence[ColumnFacts],
+    decision: Decision,
+    names: Sequence[str | None],
+    progress: Progress | None,
 ) -> Leaderboard:
     """Cross-validate the trials and a baseline, and return their leaderboard.
 
@@ -44,6 +49,9 @@ def run_trials(
     baseline = Trial(BASELINE, None)
     scores = list(dict.fromkeys(ScoreName.parse(name or default) for name in names))
     groups = _group_by_sweep(trials)
+    shape = TableShape.of(len(folds.whole.truth), len(folds.classes), columns)
+    fits = [(first.name, first.estimator) for first, *_ in groups if not first.failure]  # a group shares most work
+    warn_if_slow(fits, shape, len(folds.splits))
     for i, fold in enumerate(folds):
         _run_fold(baseline, _Baseline(fold), scores, decision)
         if baseline.failure:  # The baseline fits nothing, so the requested metrics must be at fault.

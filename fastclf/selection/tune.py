@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from fastclf.core.arrays import Rows
+from fastclf.core.progress import Progress
 from fastclf.errors import ParameterError, quote, suggestion
 from fastclf.metrics.decision import Decision
 from fastclf.registry import entry_of
 from fastclf.selection.compare import named_estimator
 from fastclf.selection.folds import Folds
 from fastclf.selection.leaderboard import Leaderboard, Trial
-from fastclf.selection.trials import Progress, run_trials
+from fastclf.selection.trials import run_trials
 
 MAX_SETTINGS = 100_000
 """The most combinations of hyperparameter values that a grid may have."""
@@ -96,6 +97,6 @@ def tune(
         grid = entry.grid
     trials = [Trial(name, estimator, settings) for settings in _expand_grid(estimator, grid)]
     cv = Folds.of(X, y, sample_weight, folds=folds, groups=groups, time=time, seed=seed, column_types=column_types)
-    cv.warn_of_suspect_columns(column_types)
+    columns = cv.warn_of_suspect_columns(column_types)
     decision = Decision.of(cv.classes.tolist(), positive, loss=loss)
-    return run_trials(trials, cv, decision, [score, "log_loss"], progress)
+    return run_trials(trials, cv, columns, decision, [score, "log_loss"], progress)

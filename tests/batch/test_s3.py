@@ -303,7 +303,7 @@ def test_a_cluster_gives_the_result_of_one_machine_and_resumes_after_an_outage(c
         assert json.loads(s3.cat(f"{folder}/_SUCCESS"))["rows"]["written"] == 900
 
         assert "holds something else" in cli(*predict[:-1], bucket, *on_cluster(address), code=2).err
-        assert "are inputs" in cli(*predict[:2], folder, "-o", folder, *on_cluster(address), code=2).err
+        assert "is an input" in cli(*predict[:2], folder, "-o", folder, *on_cluster(address), code=2).err
         cli("fit", data, "--target", "grade", "--drop", "id", "-o", f"{bucket}/model.fclf", *on_cluster(address))
     on_s3, local = (fastclf.load(each).predict_proba(ROWS) for each in (f"{bucket}/model.fclf", "model.fclf"))
     np.testing.assert_allclose(on_s3, local, atol=1e-4)

@@ -30,7 +30,7 @@ def trained(cli, monkeypatch):
 
 
 def expected_probabilities():
-    return fastclf.KNeighborsClassifier(7, scale=True).fit(X, y).predict_proba(X)
+    return fastclf.KNeighborsClassifier(7, scale=True, smoothing=1).fit(X, y).predict_proba(X)
 
 
 @pytest.mark.quick_sample(every=2)
@@ -135,7 +135,7 @@ def test_an_error_prints_one_line_sets_the_exit_code_and_leaves_the_old_output(
         (["--set", "n_neighbors"], 2, "NAME=VALUE"),
         (["--set", "n_neighbors=many"], 2, "whole number"),
         (["--set", "n_neighbors=301"], 2, "only 300 training rows"),
-        (["--model", "forest"], 2, "--model cannot be"),
+        (["--model", "boosting"], 2, "--model cannot be"),
         (["--encoding", "klingon"], 2, "not an encoding"),
         (["-o", "train.csv"], 2, "is an input"),
         (["--target", "grad"], 3, 'Did you mean "grade"'),

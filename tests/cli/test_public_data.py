@@ -7,6 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from fastclf import RandomForestClassifier
+from fastclf.errors import UnseenCategoryWarning
+
 TARGETS = {"adult": "income", "letter": "letter", "mushroom": "class", "spambase": "spam"}
 
 
@@ -71,3 +74,32 @@ def test_a_tree_of_depth_8_on_adult(score):
 @pytest.mark.parametrize(("name", "baseline"), [("adult", 0.8565), ("letter", 0.6090), ("spambase", 0.9141)])
 def test_the_default_tree_is_as_good_as_scikit_learns_of_depth_8(score, name, baseline):
     assert score(name, "--model", "tree")["accuracy"] >= baseline - 0.005
+
+
+def test_the_forest_on_adult_and_letter(score):
+    adult = score("adult", "--model", "forest")
+    assert adult["accuracy"] >= 0.86
+    assert adult["auc"] >= 0.912
+    assert score("letter", "--model", "forest")["accuracy"] >= 0.955
+
+
+def test_a_random_column_of_5000_levels_costs_the_forest_little_on_adult(public_data):
+    train, test = (pl.read_csv(public_data / f"adult_{part}.csv.gz") for part in ("train", "test"))
+    rng = np.random.default_rng(0)
+    noisy = [rows.with_columns(noise=rng.integers(0, 5000, len(rows)).astype(str)) for rows in (train, test)]
+    clean_score = RandomForestClassifier().fit(train, "income").score(test, "income")
+    with pytest.warns(UnseenCategoryWarning):
+        assert RandomForestClassifier().fit(noisy[0], "income").score(noisy[1], "income") >= clean_score - 0.005
+
+
+def test_the_additive_model_on_adult(score):
+    assert score("adult", "--model", "gam")["auc"] >= 0.914
+
+
+@pytest.mark.parametrize("dropped", [(), ("--drop", "PassengerId,Name,Ticket,Cabin")])
+def test_the_presets_give_better_probabilities_than_the_baseline_on_titanic(cli, public_data, dropped):
+    models = "--model", "tree,knn,forest,gam"
+    board = json.loads(
+        cli("compare", public_data / "titanic.csv", "--target", "Survived", *models, *dropped, "--json").out
+    )
+    assert max(board["results"], key=lambda result: result["log_loss"])["model"] == "baseline"

@@ -32,7 +32,7 @@ def evaluation(cli, *arguments):
 def test_compare_saves_the_winner_refitted(cli):
     leaderboard = json.loads(cli("compare", *ROWS, "--json", "-o", "m.fclf").out)
     cli("fit", *ROWS, "--model", leaderboard["best"], "-o", "plain.fclf")
-    assert len(leaderboard["results"]) == 7
+    assert len(leaderboard["results"]) == 9
     assert cli("predict", "m.fclf", "rows.csv").out == cli("predict", "plain.fclf", "rows.csv").out
 
 

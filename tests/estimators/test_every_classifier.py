@@ -32,6 +32,8 @@ CLASSIFIERS = [
     fastclf.QuadraticDiscriminantAnalysis(shrinkage="auto"),
     fastclf.NaiveBayes(),
     fastclf.DecisionTreeClassifier(max_depth=4),
+    fastclf.RandomForestClassifier(5, max_depth=4, bootstrap=False),
+    LogisticRegression(basis=fastclf.SplineBasis(4, scale=True)),
 ]
 
 
@@ -43,6 +45,8 @@ def classifier(request):
 def expected_failures(estimator):
     if isinstance(estimator, KNeighborsClassifier):
         return {"check_sample_weight_equivalence_on_dense_data": "a weight scales a vote; it adds no neighbour"}
+    if isinstance(estimator, fastclf.RandomForestClassifier):
+        return {"check_sample_weight_equivalence_on_dense_data": "repeated rows change the bootstrap's random draws"}
     if isinstance(estimator, fastclf.MultinomialNB | fastclf.CategoricalNB):
         return {"check_class_weight_classifiers": "it passes negative counts, which another check requires be refused"}
     return {}

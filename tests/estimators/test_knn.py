@@ -208,3 +208,8 @@ def test_rows_that_the_metric_cannot_take_are_refused():
         KNeighborsClassifier().fit(sparse.eye(300).tocsr(), y)
     with pytest.raises(DataError, match="too large to scale"):
         KNeighborsClassifier(1, scale=True).fit(column([-1e308, 1e308]), [0, 1])
+
+
+def test_smoothing_gives_the_priors_the_vote_of_so_many_neighbours():
+    model = KNeighborsClassifier(2, smoothing=2).fit([[1], [2], [3], [9]], ["a", "a", "a", "b"])
+    assert model.predict_proba([[0]]).tolist() == [[(2 + 2 * 0.75) / 4, 2 * 0.25 / 4]]

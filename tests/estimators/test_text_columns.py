@@ -138,6 +138,7 @@ def test_invalid_text_features_get_a_specific_error(model, rows, message):
 def test_compare_tries_the_models_that_accept_text():
     assert {trial.name for trial in fastclf.compare(X, y, text_features=TEXTS).ranked} == {
         "logistic",
+        "gam",
         "naive-bayes",
         "baseline",
     }

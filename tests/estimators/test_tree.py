@@ -249,3 +249,11 @@ def test_a_tree_of_many_classes_is_the_same_when_few_counts_may_be_dense(monkeyp
         in_parts.predict_proba(X).tolist(),
         in_parts.feature_importances_.tolist(),
     ) == expected
+
+
+def test_the_guard_keeps_a_column_of_names_out_of_the_tree():
+    X, y = mixed_table()
+    named = X.assign(name=[f"person {i}" for i in range(len(y))])
+    assert DecisionTreeClassifier().fit(named, y).feature_importances_[-1] > 0.5
+    guarded = DecisionTreeClassifier(min_samples_level="auto").fit(named, y)
+    assert guarded.export_text() == DecisionTreeClassifier().fit(X, y).export_text()

@@ -33,6 +33,8 @@ ESTIMATORS = [
     fastclf.NaiveBayes({"count": "poisson"}),
     fastclf.CategoricalNB(),
     fastclf.DecisionTreeClassifier(),
+    fastclf.RandomForestClassifier(2, max_depth=2),
+    LogisticRegression(basis=fastclf.SplineBasis(4)),
 ]
 
 

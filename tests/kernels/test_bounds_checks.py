@@ -25,6 +25,7 @@ coordinate_descent(np.eye(3)[:2], np.zeros(3), np.ones(3), np.zeros(3), 1)
 """
 
 CYTHON_TESTS = [
+    "tests/kernels/test_forest.py",
     "tests/kernels/test_interleave.py",
     "tests/kernels/test_knn_structures.py",
     "tests/kernels/test_strings.py",

@@ -33,9 +33,9 @@ def test_moments_match_the_oracle_across_blocks(seed, n_rows, n_columns, dtype, 
     weights, oracle_weights = random_weights(rng, n_rows)
     found = columns.moments(kernel_ready(X), weights)
     expected = np.array([oracle.moments(column, oracle_weights) for column in X.T.tolist()]).T
-    np.testing.assert_allclose([found.present, found.mean, found.deviation, found.low, found.high], expected, 1e-8)
+    np.testing.assert_allclose([found.present, found.mean, found.std, found.low, found.high], expected, 1e-8)
     np.testing.assert_allclose(found.present + found.absent, oracle_weights.sum())
-    assert found.deviation[0] == 0
+    assert found.std[0] == 0
 
 
 @given(seeds, st.integers(1, 300))

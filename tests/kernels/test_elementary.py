@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 
 from fastclf.kernels.compiler import kernel
-from fastclf.kernels.simd import LANES, at, exp, log1p, store_first, widened
+from fastclf.kernels.simd import LANES, exp, load_float64, log1p, pointer_to, store_first
 from fastclf.reference import elementary as oracle
 from tests.samples import seeds
 
@@ -20,13 +20,13 @@ MAX_EXP_ULPS, MAX_LOG1P_ULPS = 2, 3
 @kernel
 def _exp_of_each(values, out):
     for i in range(0, len(values), LANES):
-        store_first(at(out, i), exp(widened(at(values, i), len(values) - i)), len(values) - i)
+        store_first(pointer_to(out, i), exp(load_float64(pointer_to(values, i), len(values) - i)), len(values) - i)
 
 
 @kernel
 def _log1p_of_each(values, out):
     for i in range(0, len(values), LANES):
-        store_first(at(out, i), log1p(widened(at(values, i), len(values) - i)), len(values) - i)
+        store_first(pointer_to(out, i), log1p(load_float64(pointer_to(values, i), len(values) - i)), len(values) - i)
 
 
 def run_kernel(function, values):

@@ -12,7 +12,7 @@ from numba.core import event
 from numba.extending import overload
 
 from fastclf.kernels.numba_internals import inline_dispatcher, kernel_dispatcher, target_description
-from fastclf.kernels.simd import at
+from fastclf.kernels.simd import pointer_to
 
 pytestmark = pytest.mark.skipif(bool(numba.config.BOUNDSCHECK), reason="bounds checks change the compiled code")
 
@@ -38,7 +38,7 @@ def test_a_variable_index_does_not_wrap_around():
 
 
 def test_at_offsets_an_arrays_data_pointer():
-    assert compiled(lambda values: at(values, 3)[1])(np.arange(10.0)) == 4
+    assert compiled(lambda values: pointer_to(values, 3)[1])(np.arange(10.0)) == 4
 
 
 def test_arrays_have_no_reference_counts():

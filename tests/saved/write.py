@@ -58,6 +58,11 @@ def fitted_models():
         "gaussian-nb": fastclf.GaussianNB(),
         "categorical-nb": fastclf.CategoricalNB(),
         "tree": fastclf.DecisionTreeClassifier(max_depth=3),
+        "forest": fastclf.RandomForestClassifier(3, max_depth=3, min_samples_level=2),
+        "forest-out-of-bag": fastclf.RandomForestClassifier(12, max_depth=1, oob_score=True),
+        "gam": fastclf.LogisticRegression(basis=fastclf.SplineBasis(4, scale=True)),
+        "spline-basis": fastclf.SplineBasis(4),
+        "knn-smoothed": fastclf.KNeighborsClassifier(3, smoothing=1),
         "polynomial-basis": fastclf.PolynomialBasis(),
         "rbf-basis": fastclf.RBFBasis(3, scale=True),
     }

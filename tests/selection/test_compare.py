@@ -1,16 +1,19 @@
 import json
+import warnings
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy.stats import ttest_rel
 from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import fastclf
-from fastclf.errors import DataError, DataWarning, ParameterError
+from fastclf.errors import DataError, DataWarning, FitWarning, ParameterError
 from fastclf.estimators.presets import preset
 from fastclf.registry import PRESETS
+from fastclf.selection import duration
 from fastclf.selection.folds import Folds
 from tests.samples import mixed_table
 
@@ -83,7 +86,7 @@ def test_a_class_missing_from_a_training_fold_warns_and_is_still_scored():
     ("arguments", "message"),
     [
         ({"folds": 1}, "folds"),
-        ({"models": ["forest"]}, "forest"),
+        ({"models": ["boosting"]}, "boosting"),
         ({"score": "speed"}, "speed"),
         ({"groups": "ripe"}, "2 group"),
         ({"time": "size"}, "no time"),
@@ -104,3 +107,43 @@ def test_an_identifier_keeps_lda_and_qda_out_unless_they_are_named():
     assert 'The 510 levels of "id"' in str(board)
     with pytest.warns(DataWarning, match="identifier"):
         assert fastclf.compare(X, np.arange(510) % 2, ["lda"], folds=2).trials[0].failure is None
+
+
+def test_a_lead_is_within_the_noise_by_the_corrected_t_test():
+    X, y = mixed_table()
+    board = fastclf.compare(X, y, ["logistic", "lda", "tree"])
+    best = board.best.scores["accuracy"]
+    expected = []
+    for trial in board.ranked[1:]:
+        t = ttest_rel(best, trial.scores["accuracy"]).statistic / np.sqrt(
+            1 + 5 / 4
+        )  # the variance grows by k / (k - 1)
+        if not abs(t) > 2.776:
+            expected.append(trial.name)
+    assert [trial.name for trial in board.within_noise] == expected
+    assert expected
+    assert "baseline" not in expected
+    assert f"The lead of {board.best.name} over {expected[0]}" in str(board)
+    assert [row["model"] for row in board.as_dict()["results"] if row["within_noise"]] == expected
+    assert "noise" not in str(fastclf.compare(X, y, ["logistic"]))
+
+
+def test_a_slow_comparison_says_so_before_it_starts(monkeypatch):
+    monkeypatch.setattr(duration, "NANOSECOND", 1e-4)
+    monkeypatch.setattr(duration, "thread_count", lambda: 2)
+    X, y = mixed_table(n_rows=3000)
+    steps = []
+    with (
+        warnings.catch_warnings(action="error"),
+        pytest.raises(FitWarning, match=r"forest is the slowest.*--sample 1000"),
+    ):
+        fastclf.compare(X, y, progress=lambda *step: steps.append(step))
+    assert not steps
+
+
+def test_the_additive_model_is_left_out_without_numbers_and_skipped_with_very_many():
+    X, y = mixed_table()
+    few = {"folds": 2}
+    assert "gam" not in [trial.name for trial in fastclf.compare(X.select_dtypes(exclude="number"), y, **few).trials]
+    wide = fastclf.compare(np.random.default_rng(0).normal(size=(20, 201)), np.arange(20) % 2, **few)
+    assert "gam failed: A curve for each of 201 columns" in str(wide)

@@ -4,6 +4,7 @@ from sklearn.base import clone
 
 import fastclf
 from fastclf.errors import ParameterError
+from fastclf.estimators.presets import preset
 from fastclf.models.knn.model import KnnModel
 from fastclf.registry import PRESETS
 from tests.samples import mixed_table
@@ -16,12 +17,13 @@ def test_tuned_scores_equal_those_of_plain_refits(model_name, is_weighted):
     X, y = mixed_table(n_rows=200)
     X["size"] = X["size"].round()  # so that neighbours tie
     options = {"folds": 2, "sample_weight": np.arange(len(y)) % 4 if is_weighted else None}
-    trials = fastclf.tune(X, y, model_name, **options).trials[:-1]
+    model = preset("forest").set_params(n_estimators=10) if model_name == "forest" else model_name
+    trials = fastclf.tune(X, y, model, **options).trials[:-1]
     models = [clone(trial.estimator).set_params(**trial.settings) for trial in trials]
     for tuned, refitted in zip(trials, fastclf.compare(X, y, models, **options).trials, strict=False):
         assert tuned.scores["accuracy"] == refitted.scores["accuracy"]
         assert tuned.scores["log_loss"] == pytest.approx(
-            refitted.scores["log_loss"], 1e-5 if model_name == "logistic" else 1e-12
+            refitted.scores["log_loss"], 1e-5 if model_name in ("logistic", "gam") else 1e-12
         )
 
 

@@ -14,26 +14,26 @@ from fastclf.kernels.compiler import inline, kernel, record
 from fastclf.kernels.linear.design import Design, Levels, Workspace, dense_terms, gather
 from fastclf.kernels.simd import (
     LANES,
-    SHORT,
-    TALL,
+    SHORT_ROWS,
+    TALL_ROWS,
     aligned_zeros,
-    at,
     block,
-    by_lane,
-    by_row,
     corner,
-    filled,
+    full_row,
+    load_broadcast,
+    load_row,
+    pointer_to,
     round_up,
     row_sum,
     store,
     where,
 )
 from fastclf.kernels.strips import to_panel, write_scores
-from fastclf.kernels.threads import map_tapered
+from fastclf.kernels.threads import map_row_blocks
 
 
 class Whitening(NamedTuple):
-    """The whitening transform u = W (x - mean) of each Gaussian. W is lower triangular, in tiles of TALL rows."""
+    """The whitening transform u = W (x - mean) of each Gaussian. W is lower triangular, in tiles of TALL_ROWS rows."""
 
     terms: Integers
     """The indices of the terms that make up x."""
@@ -50,7 +50,9 @@ class Whitening(NamedTuple):
     @classmethod
     def of(cls, terms: Integers, matrices: Floats, means: Floats, level_fractions: Floats) -> "Whitening":
         count, size = means.shape
-        padded = np.pad(matrices, [(0, 0), (-size % TALL, 0), (0, 0)]).reshape(count, -(-size // TALL), TALL, size)
+        padded = np.pad(matrices, [(0, 0), (-size % TALL_ROWS, 0), (0, 0)]).reshape(
+            count, -(-size // TALL_ROWS), TALL_ROWS, size
+        )
         offsets = -np.einsum("kgrt,kt->kgr", padded, means)
         return cls(terms, padded.transpose(0, 1, 3, 2).copy(), offsets.copy(), level_fractions.copy())
 
@@ -63,7 +65,7 @@ def _lay_out_levels(levels: Levels, level_fractions: Floats, first: int, n_rows:
         column_terms = range(starts[j], starts[j + 1] if j + 1 < len(starts) else len(level_fractions))
         for term in column_terms:
             for i in range(0, n_rows, LANES):
-                store(at(panel[term], i), filled(0.0))
+                store(pointer_to(panel[term], i), full_row(0.0))
         for i in range(n_rows):
             level = starts[j] + levels.codes[first + i, j]
             panel[level, i] = 1.0
@@ -76,9 +78,9 @@ def _lay_out_levels(levels: Levels, level_fractions: Floats, first: int, n_rows:
 def _whitened(whitening: Whitening, k: int, tile: int, panel: Floats, i: int) -> Any:
     """Return one tile of u = W (x - mean) for Gaussian k, at the rows of the panel that start at i."""
     factors = whitening.factors[k, tile]
-    total = by_row(whitening.offsets[k, tile], TALL)
-    for t in range(len(factors) - TALL * (whitening.factors.shape[1] - 1 - tile)):  # the rest of W is 0
-        total += by_lane(at(panel[whitening.terms[t]], i)) * by_row(factors[t], TALL)
+    total = load_broadcast(whitening.offsets[k, tile], TALL_ROWS)
+    for t in range(len(factors) - TALL_ROWS * (whitening.factors.shape[1] - 1 - tile)):  # the rest of W is 0
+        total += load_row(pointer_to(panel[whitening.terms[t]], i)) * load_broadcast(factors[t], TALL_ROWS)
     return total
 
 
@@ -95,7 +97,9 @@ class FullGaussians(NamedTuple):
             for tile in range(n_tiles):
                 for i in range(0, n_rows, LANES):
                     u = _whitened(self.whitening, k, tile, space.panel, i)
-                    store(at(space.scores[k], i), by_lane(at(space.scores[k], i)) - 0.5 * row_sum(u * u))
+                    store(
+                        pointer_to(space.scores[k], i), load_row(pointer_to(space.scores[k], i)) - 0.5 * row_sum(u * u)
+                    )
 
 
 @record
@@ -112,9 +116,10 @@ class SharedGaussians(NamedTuple):
             for i in range(0, n_rows, LANES):
                 u = _whitened(self.whitening, 0, tile, space.panel, i)
                 for k in range(len(self.centres)):
-                    difference = u - by_row(self.centres[k, tile], TALL)
+                    difference = u - load_broadcast(self.centres[k, tile], TALL_ROWS)
                     store(
-                        at(space.scores[k], i), by_lane(at(space.scores[k], i)) - 0.5 * row_sum(difference * difference)
+                        pointer_to(space.scores[k], i),
+                        load_row(pointer_to(space.scores[k], i)) - 0.5 * row_sum(difference * difference),
                     )
 
 
@@ -122,7 +127,7 @@ class SharedGaussians(NamedTuple):
 class Independent(NamedTuple):
     """The naive Bayes log-density: a sum over the columns, in which a missing value adds nothing.
 
-    Each array's class axis is padded to whole tiles of TALL rows.
+    Each array's class axis is padded to whole tiles of TALL_ROWS rows.
     """
 
     gaussian_columns: Integers
@@ -135,18 +140,24 @@ class Independent(NamedTuple):
     """``coefs[term, class]``, for the sparse columns and the category codes."""
 
     def add_logs(self, design: Design, first: int, n_rows: int, space: Workspace) -> None:
-        for k in range(0, self.coefs.shape[1], SHORT):
+        for k in range(0, self.coefs.shape[1], SHORT_ROWS):
             for i in range(0, n_rows, LANES):
-                total = block(corner(space.scores, k, i), SHORT)
+                total = block(corner(space.scores, k, i), SHORT_ROWS)
                 for j in range(len(self.gaussians)):
-                    x = by_lane(at(space.panel[self.gaussian_columns[j]], i))
+                    x = load_row(pointer_to(space.panel[self.gaussian_columns[j]], i))
                     parameters = self.gaussians[j]
-                    u = x * by_row(at(parameters[0], k), SHORT) + by_row(at(parameters[1], k), SHORT)
-                    total = where(x == x, total + (by_row(at(parameters[2], k), SHORT) - u * u), total)
+                    u = x * load_broadcast(pointer_to(parameters[0], k), SHORT_ROWS) + load_broadcast(
+                        pointer_to(parameters[1], k), SHORT_ROWS
+                    )
+                    total = where(
+                        x == x, total + (load_broadcast(pointer_to(parameters[2], k), SHORT_ROWS) - u * u), total
+                    )
                 for j in range(len(self.counts)):
-                    x = by_lane(at(space.panel[self.count_columns[j]], i))
+                    x = load_row(pointer_to(space.panel[self.count_columns[j]], i))
                     parameters = self.counts[j]
-                    log_probability = x * by_row(at(parameters[0], k), SHORT) + by_row(at(parameters[1], k), SHORT)
+                    log_probability = x * load_broadcast(pointer_to(parameters[0], k), SHORT_ROWS) + load_broadcast(
+                        pointer_to(parameters[1], k), SHORT_ROWS
+                    )
                     total = where(x == x, total + log_probability, total)
                 store(corner(space.scores, k, i), total)
         gather(design.sparse, self.coefs, first, n_rows, space.scratch, space.scores)
@@ -172,7 +183,7 @@ def log_densities(densities: Densities, constants: Floats, design: Design, form:
         _log_densities(densities, constants, design, rows.start, form, space, out[rows])
 
     work = design.width + len(constants) * (design.width + design.entries_per_row + size * size / 6) / 8
-    map_tapered(fill, len(out), work / 2)
+    map_row_blocks(fill, len(out), work / 2)
     return out
 
 
@@ -184,7 +195,7 @@ def _log_densities(
         n_rows = min(len(space.strip), len(out) - first)
         for k in range(len(constants)):
             for i in range(0, n_rows, LANES):
-                store(at(space.scores[k], i), filled(constants[k]))
+                store(pointer_to(space.scores[k], i), full_row(constants[k]))
         for i in range(n_rows):
             dense_terms(design, start + first + i, space.strip[i])
         to_panel(space.strip, space.panel, n_rows)

@@ -12,7 +12,17 @@ from fastclf.kernels.columns import block_weights
 from fastclf.kernels.compiler import kernel
 from fastclf.kernels.linear.design import Design, Levels, Sparse
 from fastclf.kernels.linear.gram import BUFFER_ROWS, RowBuffer, gram_work, padded_side, release, take
-from fastclf.kernels.simd import LANES, aligned_zeros, at, by_lane, prefetch, round_up, store, where, widened
+from fastclf.kernels.simd import (
+    LANES,
+    aligned_zeros,
+    load_float64,
+    load_row,
+    pointer_to,
+    prefetch,
+    round_up,
+    store,
+    where,
+)
 from fastclf.kernels.strips import PREFETCH_DISTANCE, Scaling
 from fastclf.kernels.threads import sum_blocks
 
@@ -73,13 +83,15 @@ def _column_sums(numbers: Floats, labels: Integers, weights: Floats, shifts: Flo
         class_sums = sums[labels[i]]
         weight = weights[i] if len(weights) else 1.0
         for j in range(0, width, LANES):
-            prefetch(at(numbers[i], j + PREFETCH_DISTANCE))
-            prefetch(at(numbers[i], j + PREFETCH_DISTANCE + LANES // 2))
-            x = widened(at(numbers[i], j), width - j)
-            difference = where(x == x, x - by_lane(at(shifts[labels[i]], j)), 0.0)
-            store(at(class_sums[0], j), by_lane(at(class_sums[0], j)) + where(x == x, weight, 0.0))
-            store(at(class_sums[1], j), by_lane(at(class_sums[1], j)) + difference * weight)
-            store(at(class_sums[2], j), by_lane(at(class_sums[2], j)) + difference * weight * difference)
+            prefetch(pointer_to(numbers[i], j + PREFETCH_DISTANCE))
+            prefetch(pointer_to(numbers[i], j + PREFETCH_DISTANCE + LANES // 2))
+            x = load_float64(pointer_to(numbers[i], j), width - j)
+            difference = where(x == x, x - load_row(pointer_to(shifts[labels[i]], j)), 0.0)
+            store(pointer_to(class_sums[0], j), load_row(pointer_to(class_sums[0], j)) + where(x == x, weight, 0.0))
+            store(pointer_to(class_sums[1], j), load_row(pointer_to(class_sums[1], j)) + difference * weight)
+            store(
+                pointer_to(class_sums[2], j), load_row(pointer_to(class_sums[2], j)) + difference * weight * difference
+            )
 
 
 def term_totals(
@@ -165,9 +177,9 @@ def _cross_products(
     for index in range(len(order)):
         upcoming = first + order[min(index + LOOK_AHEAD, len(order) - 1)]
         for j in range(0, numbers32.shape[1], 8):
-            prefetch(at(numbers32[upcoming], j))
+            prefetch(pointer_to(numbers32[upcoming], j))
         for j in range(0, numbers64.shape[1], 8):
-            prefetch(at(numbers64[upcoming], j))
+            prefetch(pointer_to(numbers64[upcoming], j))
         i = order[index]
         k = labels[i]
         scaling = Scaling(by_class.centres[k], by_class.factors[k], by_class.fills[k])

@@ -4,7 +4,7 @@ from fastclf.core.arrays import Array
 from fastclf.kernels.compiler import kernel
 from fastclf.kernels.knn.scorers import Scorer
 from fastclf.kernels.knn.shortlist import Shortlists, collect
-from fastclf.kernels.simd import any_within, at, mark_within, store
+from fastclf.kernels.simd import any_within, mark_within, pointer_to, store
 
 CACHE_BLOCK = 1 << 17
 """The bytes of training rows that stay in the L2 cache while every query is scored against them."""
@@ -23,9 +23,9 @@ def scan(scorer: Scorer, panels: Array, queries: Array, lists: Shortlists) -> No
             query = tile * queries.shape[2]
             for panel in range(first, min(first + step, len(panels))):
                 scores = scorer.score(panels[panel], queries[tile])
-                if any_within(scores, at(lists.limits, query)):
+                if any_within(scores, pointer_to(lists.limits, query)):
                     store(lists.tile[0], scores)
-                    vectors = mark_within(lists.tile_bits, scores, at(lists.limits, query))
+                    vectors = mark_within(lists.tile_bits, scores, pointer_to(lists.limits, query))
                     collect(scorer, lists, vectors, query, panel * n_lanes)
         n_open = 0
         for query in range(len(lists.open)):

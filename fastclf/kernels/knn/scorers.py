@@ -17,7 +17,19 @@ import numpy as np
 
 from fastclf.core.arrays import Array, Floats
 from fastclf.kernels.compiler import inline, record
-from fastclf.kernels.simd import SHORT, TALL, at, by_lane, by_row, dot_pairs, lane_sum, lanes, magnitude, where, zeros
+from fastclf.kernels.simd import (
+    SHORT_ROWS,
+    TALL_ROWS,
+    dot_pairs,
+    lane_sum,
+    lanes,
+    load_broadcast,
+    load_row,
+    magnitude,
+    pointer_to,
+    where,
+    zeros,
+)
 
 INT32_LANES = lanes(np.int32)
 
@@ -58,9 +70,9 @@ class DotProductScorer(NamedTuple):
     """``|q|^2`` for each query."""
 
     def score(self, panel: Array, queries: Array) -> Any:
-        total = zeros(by_lane(panel[0]), by_row(queries[0], TALL)) + by_lane(panel[0])
+        total = zeros(load_row(panel[0]), load_broadcast(queries[0], TALL_ROWS)) + load_row(panel[0])
         for j in range(1, len(panel)):
-            total += dot_pairs(by_lane(panel[j]), by_row(queries[j], TALL))
+            total += dot_pairs(load_row(panel[j]), load_broadcast(queries[j], TALL_ROWS))
         return total
 
     def refined(self, score: float, query: int, position: int) -> float:
@@ -84,16 +96,16 @@ class LowerBoundScorer(NamedTuple):
     """`rows` and `queries` are the full quantised rows that `DotProductScorer` takes, each padded to whole tiles."""
 
     def score(self, panel: Array, queries: Array) -> Any:
-        total = by_lane(panel[0]) + by_row(queries[0], TALL)
+        total = load_row(panel[0]) + load_broadcast(queries[0], TALL_ROWS)
         for j in range(1, len(panel)):
-            total += dot_pairs(by_lane(panel[j]), by_row(queries[j], TALL))
+            total += dot_pairs(load_row(panel[j]), load_broadcast(queries[j], TALL_ROWS))
         return total
 
     def refined(self, score: float, query: int, position: int) -> float:
         row, query_values = self.rows[position], self.queries[query]
-        total = dot_pairs(by_lane(row), by_lane(query_values))
+        total = dot_pairs(load_row(row), load_row(query_values))
         for j in range(INT32_LANES, len(row), INT32_LANES):
-            total += dot_pairs(by_lane(at(row, j)), by_lane(at(query_values, j)))
+            total += dot_pairs(load_row(pointer_to(row, j)), load_row(pointer_to(query_values, j)))
         return row[0] + lane_sum(total)
 
     def widen(self, score: float, query: int) -> float:
@@ -107,9 +119,9 @@ class EuclideanScorer(NamedTuple):
     margin: Margin
 
     def score(self, panel: Array, queries: Array) -> Any:
-        total = zeros(by_lane(panel[0]), by_row(queries[0], SHORT))
+        total = zeros(load_row(panel[0]), load_broadcast(queries[0], SHORT_ROWS))
         for j in range(len(panel)):
-            difference = by_lane(panel[j]) - by_row(queries[j], SHORT)
+            difference = load_row(panel[j]) - load_broadcast(queries[j], SHORT_ROWS)
             total += difference * difference
         return total
 
@@ -133,11 +145,11 @@ class ManhattanScorer(NamedTuple):
     n_numbers: int
 
     def score(self, panel: Array, queries: Array) -> Any:
-        total = zeros(by_lane(panel[0]), by_row(queries[0], SHORT))
+        total = zeros(load_row(panel[0]), load_broadcast(queries[0], SHORT_ROWS))
         for j in range(self.n_numbers):
-            total += magnitude(by_lane(panel[j]) - by_row(queries[j], SHORT))
+            total += magnitude(load_row(panel[j]) - load_broadcast(queries[j], SHORT_ROWS))
         for j in range(self.n_numbers, len(panel)):
-            total += where(by_lane(panel[j]) != by_row(queries[j], SHORT), self.weights[j], 0)
+            total += where(load_row(panel[j]) != load_broadcast(queries[j], SHORT_ROWS), self.weights[j], 0)
         return total
 
     def refined(self, score: float, query: int, position: int) -> float:
@@ -163,14 +175,14 @@ class GowerScorer(NamedTuple):
     n_numbers: int
 
     def score(self, panel: Array, queries: Array) -> Any:
-        total = shared_weight = zeros(by_lane(panel[0]), by_row(queries[0], SHORT))
+        total = shared_weight = zeros(load_row(panel[0]), load_broadcast(queries[0], SHORT_ROWS))
         for j in range(self.n_numbers):
-            difference = magnitude(by_lane(panel[j]) - by_row(queries[j], SHORT))
+            difference = magnitude(load_row(panel[j]) - load_broadcast(queries[j], SHORT_ROWS))
             total += where(difference > 0, difference, 0)
         for j in range(self.n_numbers, len(panel)):
-            total += where(by_lane(panel[j]) != by_row(queries[j], SHORT), self.weights[j], 0)
+            total += where(load_row(panel[j]) != load_broadcast(queries[j], SHORT_ROWS), self.weights[j], 0)
         for j in range(len(panel)):  # a loop of its own: two tiles of sums would not fit the registers
-            row_values, query_values = by_lane(panel[j]), by_row(queries[j], SHORT)
+            row_values, query_values = load_row(panel[j]), load_broadcast(queries[j], SHORT_ROWS)
             shared_weight += where(row_values == row_values, self.weights[j], 0) * where(
                 query_values == query_values, 1, 0
             )
@@ -190,9 +202,9 @@ class HammingScorer(NamedTuple):
     n_codes: int
 
     def score(self, panel: Array, queries: Array) -> Any:
-        total = zeros(by_lane(panel[0]), by_row(queries[0], SHORT)) + self.n_codes
+        total = zeros(load_row(panel[0]), load_broadcast(queries[0], SHORT_ROWS)) + self.n_codes
         for j in range(len(panel)):
-            total -= where(by_lane(panel[j]) == by_row(queries[j], SHORT), 1, 0)
+            total -= where(load_row(panel[j]) == load_broadcast(queries[j], SHORT_ROWS), 1, 0)
         return total
 
     def refined(self, score: float, query: int, position: int) -> float:

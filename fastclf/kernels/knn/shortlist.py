@@ -7,7 +7,7 @@ import numpy as np
 from fastclf.core.arrays import Array, Booleans, Integers
 from fastclf.kernels.compiler import inline
 from fastclf.kernels.knn.scorers import Scorer
-from fastclf.kernels.simd import TALL, VECTORS_PER_ROW, at, by_lane, lanes, pop_bit, store, where
+from fastclf.kernels.simd import TALL_ROWS, VECTORS_PER_ROW, lanes, load_row, pointer_to, pop_bit, store, where
 
 
 class Shortlists(NamedTuple):
@@ -37,7 +37,7 @@ class Shortlists(NamedTuple):
 
 def empty_shortlists(wanted: Booleans, k: int, capacity: int, n_positions: int, dtype: np.dtype[Any]) -> Shortlists:
     """Return empty shortlists of `capacity` rows, open for the wanted queries and padded to whole tiles."""
-    wanted = np.concatenate([wanted, np.zeros(-len(wanted) % TALL, bool)])
+    wanted = np.concatenate([wanted, np.zeros(-len(wanted) % TALL_ROWS, bool)])
     n = len(wanted)
     n_lanes = lanes(dtype)
     floor, ceiling = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -53,8 +53,8 @@ def empty_shortlists(wanted: Booleans, k: int, capacity: int, n_positions: int, 
         positions=np.empty((n, capacity), np.int32),
         counts=np.zeros(n, np.int64),
         open=wanted,
-        tile=np.empty((TALL * VECTORS_PER_ROW, n_lanes // VECTORS_PER_ROW), dtype),
-        tile_bits=np.empty(TALL * VECTORS_PER_ROW, np.uint64),
+        tile=np.empty((TALL_ROWS * VECTORS_PER_ROW, n_lanes // VECTORS_PER_ROW), dtype),
+        tile_bits=np.empty(TALL_ROWS * VECTORS_PER_ROW, np.uint64),
     )
 
 
@@ -102,9 +102,9 @@ def _insert(ordered: Array, score: float, n_lanes: int) -> None:
     start = len(ordered) - 1
     while start and ordered[start] > score:
         start -= n_lanes
-        left, own = by_lane(at(ordered, start)), by_lane(at(ordered, start + 1))
+        left, own = load_row(pointer_to(ordered, start)), load_row(pointer_to(ordered, start + 1))
         shifted = where(left > score, left, score)
-        store(at(ordered, start + 1), where(own > shifted, shifted, own))
+        store(pointer_to(ordered, start + 1), where(own > shifted, shifted, own))
 
 
 @inline

@@ -14,7 +14,7 @@ from fastclf.kernels.compiler import inline, kernel
 from fastclf.kernels.knn.partition import split_nodes
 from fastclf.kernels.knn.scorers import EuclideanScorer, ManhattanScorer
 from fastclf.kernels.knn.shortlist import Shortlists, collect
-from fastclf.kernels.simd import at, mark_within, store
+from fastclf.kernels.simd import mark_within, pointer_to, store
 from fastclf.kernels.threads import blocks, parallel_map
 
 LEAF_ROWS = 32
@@ -120,5 +120,5 @@ def walk(
             for panel in range(first, min(first + per_leaf, len(panels))):
                 scores = scorer.score(panels[panel], point)
                 store(lists.tile[0], scores)
-                vectors = mark_within(lists.tile_bits, scores, at(lists.limits, query))
+                vectors = mark_within(lists.tile_bits, scores, pointer_to(lists.limits, query))
                 collect(scorer, lists, vectors, query, panel * n_lanes)

@@ -6,7 +6,7 @@ for every code of every categorical column. A *score* is a linear predictor. Coe
 with a score per class under softmax and otherwise one.
 
 Kernels work on a *strip* of a few standardised rows at a time, or on its transpose, a *panel* (see `kernels.strips`). A
-*tile* is a group of SIMD vectors, `LANES` numbers wide and up to `TALL` high.
+*tile* is a group of SIMD vectors, `LANES` numbers wide and up to `TALL_ROWS` high.
 
 Every design has the same type, so that a kernel is compiled once for all types of input. An absent part is empty, and
 an array of floats comes as a pair, float32 and float64, of which one is empty. A kernel is compiled twice only because
@@ -19,7 +19,18 @@ import numpy as np
 
 from fastclf.core.arrays import Floats, Integers, kernel_ready
 from fastclf.kernels.compiler import inline, record
-from fastclf.kernels.simd import LANES, TALL, aligned_zeros, at, by_lane, filled, lane_sum, round_up, store, widened
+from fastclf.kernels.simd import (
+    LANES,
+    TALL_ROWS,
+    aligned_zeros,
+    full_row,
+    lane_sum,
+    load_float64,
+    load_row,
+    pointer_to,
+    round_up,
+    store,
+)
 from fastclf.kernels.strips import Scaling, multiply, standardise, strip_height, to_panel
 
 _EMPTY_FLOAT32 = {ndim: kernel_ready(np.empty((0,) * ndim, np.float32)) for ndim in (1, 2)}
@@ -135,12 +146,12 @@ class Workspace(NamedTuple):
 
 def padded_scores(n_scores: int) -> int:
     """Return the number of scores, rounded up to whole tiles if there are several."""
-    return 1 if n_scores == 1 else round_up(n_scores, TALL)
+    return 1 if n_scores == 1 else round_up(n_scores, TALL_ROWS)
 
 
 def padded_copy(coefs: Floats) -> Floats:
     """Return a copy of the coefficients for a kernel, followed in memory by zeros that a tile may read past the end."""
-    array = np.zeros(coefs.size + LANES + TALL)[: coefs.size]
+    array = np.zeros(coefs.size + LANES + TALL_ROWS)[: coefs.size]
     array[:] = coefs.ravel()
     return array if coefs.shape[1] == 1 else array.reshape(coefs.shape)
 
@@ -171,14 +182,17 @@ def score_strip(
     for k in range(len(scores)):
         for i in range(0, n_rows, LANES):
             has_offset = k < len(offsets)
-            store(at(scores[k], i), widened(at(offsets[k], first + i), n_rows - i) if has_offset else filled(0.0))
+            store(
+                pointer_to(scores[k], i),
+                load_float64(pointer_to(offsets[k], first + i), n_rows - i) if has_offset else full_row(0.0),
+            )
     for i in range(n_rows):
         dense_terms(design, first + i, space.strip[i])
     if coefs.ndim == 1:  # too little work to pay for a panel
         for i in range(n_rows):
-            total = filled(0.0)
+            total = full_row(0.0)
             for j in range(0, space.strip.shape[1], LANES):
-                total += by_lane(at(space.strip[i], j)) * by_lane(at(coefs, j))
+                total += load_row(pointer_to(space.strip[i], j)) * load_row(pointer_to(coefs, j))
             scores[0, i] += lane_sum(total)
     else:
         to_panel(space.strip, space.panel, n_rows)
@@ -202,11 +216,11 @@ def gather(part: Part, coefs: Floats, first: int, n_rows: int, scratch: Floats, 
             scores[0, i] += total
         else:
             for k in range(0, coefs.shape[1], LANES):
-                totals = filled(0.0)
+                totals = full_row(0.0)
                 for index in range(start, stop):
                     term, value = part.entry(first + i, index)
-                    totals += by_lane(at(coefs[term], k)) * value
-                store(at(scratch, k), totals)
+                    totals += load_row(pointer_to(coefs[term], k)) * value
+                store(pointer_to(scratch, k), totals)
             for k in range(coefs.shape[1]):
                 scores[k, i] += scratch[k]
 
@@ -227,7 +241,7 @@ def scatter(part: Part, gradient: Floats, first: int, n_rows: int, scratch: Floa
             for k in range(len(scratch)):
                 scratch[k] = residuals[k, i] if k < gradient.shape[1] else 0.0
             for k in range(0, gradient.shape[1], LANES):
-                row = by_lane(at(scratch, k))
+                row = load_row(pointer_to(scratch, k))
                 for index in range(start, stop):
                     term, value = part.entry(first + i, index)
-                    store(at(gradient[term], k), by_lane(at(gradient[term], k)) + row * value)
+                    store(pointer_to(gradient[term], k), load_row(pointer_to(gradient[term], k)) + row * value)

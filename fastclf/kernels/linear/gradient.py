@@ -8,7 +8,7 @@ from fastclf.core.arrays import Array, Floats
 from fastclf.kernels.compiler import kernel
 from fastclf.kernels.linear.design import Design, Workspace, padded_copy, padded_scores, scatter, score_strip
 from fastclf.kernels.linear.losses import Loss
-from fastclf.kernels.simd import LANES, aligned_zeros, at, filled, lane_sum, where, widened
+from fastclf.kernels.simd import LANES, aligned_zeros, full_row, lane_sum, load_float64, pointer_to, where
 from fastclf.kernels.strips import multiply, multiply_vector
 from fastclf.kernels.threads import sum_blocks
 
@@ -66,15 +66,15 @@ def _add_up(
 
     The dense terms' part goes to ``dense_gradient[score, term]``, and the rest to ``gradient[term, score]``.
     """
-    total = filled(0.0)
+    total = full_row(0.0)
     scores = space.scores
     for first in range(start, stop, len(space.strip)):
         n_rows = min(len(space.strip), stop - first)
         score_strip(design, coefs, response.offsets, first, n_rows, space, scores)
         for i in range(0, n_rows, LANES):
-            y = widened(at(response.targets, first + i), n_rows - i)
-            weights = at(response.weights, first + i) if len(response.weights) else ONES
-            weight = widened(weights, n_rows - i)
+            y = load_float64(pointer_to(response.targets, first + i), n_rows - i)
+            weights = pointer_to(response.weights, first + i) if len(response.weights) else ONES
+            weight = load_float64(weights, n_rows - i)
             total += where(weight > 0.0, weight * loss.respond(scores, i, y, weight), 0.0)
         if coefs.ndim == 1:
             multiply_vector(dense_gradient[0], scores[0], space.strip, n_rows)

@@ -12,7 +12,7 @@ import numpy as np
 from fastclf.core.arrays import Floats, Integers
 from fastclf.kernels.compiler import inline, kernel
 from fastclf.kernels.linear.design import Design, Part, dense_terms
-from fastclf.kernels.simd import LANES, TALL, aligned_zeros, at, by_lane, round_up, store
+from fastclf.kernels.simd import LANES, TALL_ROWS, aligned_zeros, load_row, pointer_to, round_up, store
 from fastclf.kernels.strips import add_products
 from fastclf.kernels.threads import BLOCK_CELLS, blocks, parallel_map, sum_blocks, thread_count
 
@@ -68,7 +68,7 @@ def padded_side(design: Design, size: int) -> int:
     """Return the side of a matrix that holds the products of `size` terms, and whatever tiles write beyond them."""
     if size == 0:
         return 0
-    return max(size, round_up(design.n_dense, TALL), design.width)
+    return max(size, round_up(design.n_dense, TALL_ROWS), design.width)
 
 
 def gram_work(design: Design, size: int) -> float:
@@ -180,8 +180,8 @@ def _add_up(
 @inline
 def release(held: RowBuffer, n_held: int, n_dense: int, products: Floats) -> None:
     """Add the products among the held rows' dense terms."""
-    for row in range(0, n_dense, TALL):
-        add_products(products, held.weighted, held.plain, n_held, row, min(row + TALL, n_dense))
+    for row in range(0, n_dense, TALL_ROWS):
+        add_products(products, held.weighted, held.plain, n_held, row, min(row + TALL_ROWS, n_dense))
 
 
 @inline
@@ -192,10 +192,10 @@ def take(
     plain, weighted = held.plain[slot], held.weighted[slot]
     dense_terms(design, row, plain)
     for j in range(0, len(design.scaling.centres), LANES):
-        z = by_lane(at(plain, j))
-        store(at(weighted, j), z * weight)
+        z = load_row(pointer_to(plain, j))
+        store(pointer_to(weighted, j), z * weight)
         if size == 0:
-            store(at(squares, j), by_lane(at(squares, j)) + z * weight * z)
+            store(pointer_to(squares, j), load_row(pointer_to(squares, j)) + z * weight * z)
     n_listed = _add_entries(design.sparse, row, weight, size, held, slot, 0, products, squares)
     _add_entries(design.levels, row, weight, size, held, slot, n_listed, products, squares)
 
@@ -230,7 +230,9 @@ def _add_entries(
         held.values[count] = value
         count += 1
         for j in range(0, len(weighted) - SLACK, LANES):
-            store(at(gram_row, j), by_lane(at(gram_row, j)) + by_lane(at(weighted, j)) * value)
+            store(
+                pointer_to(gram_row, j), load_row(pointer_to(gram_row, j)) + load_row(pointer_to(weighted, j)) * value
+            )
         for b in range(count):
             gram_row[held.terms[b]] += weight * value * held.values[b]
     return count

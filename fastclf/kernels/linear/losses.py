@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from fastclf.core.arrays import Floats
 from fastclf.kernels.compiler import record
-from fastclf.kernels.simd import at, by_lane, exp, filled, larger, log1p, magnitude, store, where
+from fastclf.kernels.simd import exp, full_row, load_row, log1p, magnitude, maximum, pointer_to, store, where
 from fastclf.kernels.strips import highest
 
 
@@ -19,8 +19,8 @@ class SquaredLoss(NamedTuple):
     n_scores: int = 1
 
     def respond(self, scores: Floats, i: int, y: Any, weight: Any) -> Any:
-        residual = by_lane(at(scores[0], i)) - y
-        store(at(scores[0], i), weight * residual)
+        residual = load_row(pointer_to(scores[0], i)) - y
+        store(pointer_to(scores[0], i), weight * residual)
         return 0.5 * residual * residual
 
 
@@ -31,13 +31,14 @@ class LogisticLoss(NamedTuple):
     n_scores: int = 1
 
     def respond(self, scores: Floats, i: int, y: Any, weight: Any) -> Any:
-        log_odds = by_lane(at(scores[0], i))
+        log_odds = load_row(pointer_to(scores[0], i))
         odds = exp(0.0 - magnitude(log_odds))
         smaller_probability = odds / (1.0 + odds)
         store(
-            at(scores[0], i), weight * where(log_odds > 0.0, (1.0 - y) - smaller_probability, smaller_probability - y)
+            pointer_to(scores[0], i),
+            weight * where(log_odds > 0.0, (1.0 - y) - smaller_probability, smaller_probability - y),
         )
-        return log1p(odds) + (larger(log_odds, 0.0) - y * log_odds)
+        return log1p(odds) + (maximum(log_odds, 0.0) - y * log_odds)
 
 
 @record
@@ -48,19 +49,19 @@ class SoftmaxLoss(NamedTuple):
 
     def respond(self, scores: Floats, i: int, y: Any, weight: Any) -> Any:
         top = highest(scores, self.n_scores, i)
-        others = filled(0.0)  # Σ e^(η - top) over the classes other than y
-        own = filled(0.0)  # η_y - top
+        others = full_row(0.0)  # Σ e^(η - top) over the classes other than y
+        own = full_row(0.0)  # η_y - top
         for k in range(self.n_scores):
-            shifted = by_lane(at(scores[k], i)) - top
+            shifted = load_row(pointer_to(scores[k], i)) - top
             power = exp(shifted)
             others = others + where(y == k, 0.0, power)
             own = where(y == k, shifted, own)
-            store(at(scores[k], i), power)
+            store(pointer_to(scores[k], i), power)
         own_power = exp(own)
         factor = weight / (others + own_power)
         for k in range(self.n_scores):  # p - 1 would lose a small residual; minus the others' sum keeps it
-            store(at(scores[k], i), where(y == k, 0.0 - others, by_lane(at(scores[k], i))) * factor)
-        return log1p(larger(others + (own_power - 1.0), 0.0)) - own
+            store(pointer_to(scores[k], i), where(y == k, 0.0 - others, load_row(pointer_to(scores[k], i))) * factor)
+        return log1p(maximum(others + (own_power - 1.0), 0.0)) - own
 
 
 @record
@@ -70,9 +71,9 @@ class PoissonLoss(NamedTuple):
     n_scores: int = 1
 
     def respond(self, scores: Floats, i: int, y: Any, weight: Any) -> Any:
-        log_mean = by_lane(at(scores[0], i))
+        log_mean = load_row(pointer_to(scores[0], i))
         mean = exp(log_mean)
-        store(at(scores[0], i), weight * (mean - y))
+        store(pointer_to(scores[0], i), weight * (mean - y))
         return mean - y * log_mean
 
 
@@ -83,9 +84,9 @@ class GammaLoss(NamedTuple):
     n_scores: int = 1
 
     def respond(self, scores: Floats, i: int, y: Any, weight: Any) -> Any:
-        log_mean = by_lane(at(scores[0], i))
+        log_mean = load_row(pointer_to(scores[0], i))
         ratio = y * exp(0.0 - log_mean)
-        store(at(scores[0], i), weight * (1.0 - ratio))
+        store(pointer_to(scores[0], i), weight * (1.0 - ratio))
         return ratio + log_mean
 
 

@@ -6,9 +6,9 @@ from fastclf.core.arrays import Floats
 from fastclf.kernels.compiler import kernel
 from fastclf.kernels.linear.design import Design, Workspace, padded_copy, score_strip
 from fastclf.kernels.linear.gradient import pass_work
-from fastclf.kernels.simd import LANES, at, filled, store
+from fastclf.kernels.simd import LANES, full_row, pointer_to, store
 from fastclf.kernels.strips import RAW, write_scores
-from fastclf.kernels.threads import map_tapered
+from fastclf.kernels.threads import map_row_blocks
 
 
 def predict(
@@ -29,7 +29,7 @@ def predict(
         model_scores = space.scores[out.shape[1] - n_scores :]
         _predict(design, coefs, offsets, start + part.start, form, float(temperature), space, model_scores, out[part])
 
-    map_tapered(fill, len(out), pass_work(design, n_scores) / 2)
+    map_row_blocks(fill, len(out), pass_work(design, n_scores) / 2)
     return out
 
 
@@ -48,6 +48,6 @@ def _predict(
     for first in range(0, len(out), len(space.strip)):
         n_rows = min(len(space.strip), len(out) - first)
         for i in range(0, n_rows, LANES):
-            store(at(space.scores[0], i), filled(0.0))
+            store(pointer_to(space.scores[0], i), full_row(0.0))
         score_strip(design, coefs, offsets, start + first, n_rows, space, model_scores)
         write_scores(space.scores, n_rows, form, temperature, out, first)

@@ -5,71 +5,81 @@ is a *lane*. Kernels write plain arithmetic on tiles, and a scalar or a single r
 that to the CPU's own instructions (AVX-512, AVX2, SSE2, NEON), so one source serves every CPU. Numba's own vectoriser
 cannot keep a tile of sums in registers, which is where the speed comes from.
 
-- `at` and `corner` point into an array.
-- `by_lane`, `by_row`, `block` and `widened` load a tile from there, and `store` and `store_first` write one.
-- `filled` and `zeros` make constant tiles, and `lane_sum` and `row_sum` reduce a tile.
+- `pointer_to` and `corner` point into an array.
+- `load_row`, `load_broadcast`, `block` and `load_float64` load a tile from there.
+- `store` and `store_first` write one.
+- `full_row` and `zeros` make constant tiles, and `lane_sum` and `row_sum` reduce a tile.
 
 A multiplication and an addition of floats may be fused, so a tile's rounding can differ from scalar code's.
 """
 
 from fastclf.kernels.simd.arithmetic import (
     dot_pairs,
-    filled,
+    full_row,
     lane_sum,
-    larger,
     magnitude,
+    maximum,
+    minimum,
     row_sum,
-    smaller,
     where,
     zeros,
 )
 from fastclf.kernels.simd.branches import any_within, mark_within, pop_bit
 from fastclf.kernels.simd.elementary import exp, log1p
 from fastclf.kernels.simd.memory import (
-    at,
     block,
-    by_lane,
-    by_row,
     corner,
+    load_broadcast,
+    load_float64,
+    load_row,
+    pointer_to,
     prefetch,
     store,
     store_first,
     transpose,
-    widened,
 )
-from fastclf.kernels.simd.tile import LANES, SHORT, TALL, VECTORS_PER_ROW, aligned_empty, aligned_zeros, lanes, round_up
+from fastclf.kernels.simd.tile import (
+    LANES,
+    SHORT_ROWS,
+    TALL_ROWS,
+    VECTORS_PER_ROW,
+    aligned_empty,
+    aligned_zeros,
+    lanes,
+    round_up,
+)
 
 __all__ = [
     "LANES",
-    "SHORT",
-    "TALL",
+    "SHORT_ROWS",
+    "TALL_ROWS",
     "VECTORS_PER_ROW",
     "aligned_empty",
     "aligned_zeros",
     "any_within",
-    "at",
     "block",
-    "by_lane",
-    "by_row",
     "corner",
     "dot_pairs",
     "exp",
-    "filled",
+    "full_row",
     "lane_sum",
     "lanes",
-    "larger",
+    "load_broadcast",
+    "load_float64",
+    "load_row",
     "log1p",
     "magnitude",
     "mark_within",
+    "maximum",
+    "minimum",
+    "pointer_to",
     "pop_bit",
     "prefetch",
     "round_up",
     "row_sum",
-    "smaller",
     "store",
     "store_first",
     "transpose",
     "where",
-    "widened",
     "zeros",
 ]

@@ -84,7 +84,7 @@ def zeros(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def filled(_: Any, value: Any) -> Any:
+def full_row(_: Any, value: Any) -> Any:
     """Return a one-row float64 tile with this value in every lane."""
     tile = Tile(types.float64, 1)
 
@@ -100,13 +100,13 @@ def _select_by(symbol: str) -> Callable[..., Any]:
 
 
 @intrinsic
-def larger(_: Any, a: Any, b: Any) -> Any:
+def maximum(_: Any, a: Any, b: Any) -> Any:
     """Return the element-wise maximum. It is `b` where either is NaN."""
     return _lanewise(_select_by(">"), (a, b))
 
 
 @intrinsic
-def smaller(_: Any, a: Any, b: Any) -> Any:
+def minimum(_: Any, a: Any, b: Any) -> Any:
     """Return the element-wise minimum. It is `b` where either is NaN."""
     return _lanewise(_select_by("<"), (a, b))
 

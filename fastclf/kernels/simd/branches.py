@@ -24,13 +24,13 @@ def any_within(_: Any, tile: Any, limits: Any) -> Any:
     """Return whether any number in a row r of the tile is at most ``limits[r]``. The tile must hold no NaN."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        def smaller(a: Any, b: Any) -> Any:
+        def minimum(a: Any, b: Any) -> Any:
             return builder.select(comparison("<")(builder, tile.dtype, a, b), a, b)
 
         vectors = cgutils.unpack_tuple(builder, args[0])
         rows = [vectors[v : v + VECTORS_PER_ROW] for v in range(0, len(vectors), VECTORS_PER_ROW)]
         pairs = zip(rows, load_rows(context, builder, limits, args[1], tile), strict=True)
-        within = [comparison("<=")(builder, tile.dtype, reduce(smaller, row), limit) for row, limit in pairs]
+        within = [comparison("<=")(builder, tile.dtype, reduce(minimum, row), limit) for row, limit in pairs]
         return builder.icmp_unsigned("!=", _bits(builder, reduce(builder.or_, within)), I64(0))
 
     return (types.boolean(tile, limits), emit) if tile.dtype == limits.dtype else None

@@ -9,10 +9,10 @@ from typing import Any
 from fastclf.kernels.compiler import inline
 from fastclf.kernels.simd.arithmetic import (
     exponent_as_low_bits,
-    larger,
     low_bits_as_exponent,
+    maximum,
+    minimum,
     polynomial,
-    smaller,
     where,
 )
 
@@ -34,7 +34,7 @@ LOG_SERIES = tuple(2 / power for power in range(21, 1, -2))
 def exp(x: Any) -> Any:
     """Return e^x. The result is 0 from -708 down, and stops growing at 709 so that it stays finite."""
     # e^x = 2^exponent e^remainder, where the exponent is the integer nearest to x / ln 2.
-    clipped = smaller(larger(x, -708.0), 709.0)
+    clipped = minimum(maximum(x, -708.0), 709.0)
     shifted = clipped * LOG2_E + ROUNDING_OFFSET
     exponent = shifted - ROUNDING_OFFSET
     remainder = clipped - exponent * LN2_HIGH - exponent * LN2_LOW

@@ -22,7 +22,7 @@ def _emit_offset_view(context: Any, builder: Any, signature: Any, args: Any) -> 
 
 
 @intrinsic
-def at(_: Any, array: Any, start: Any) -> Any:
+def pointer_to(_: Any, array: Any, start: Any) -> Any:
     """Return a view that starts at ``array[start]``, for the loads and stores below.
 
     It is faster than a slice, but keeps the shape of the whole array.
@@ -32,7 +32,7 @@ def at(_: Any, array: Any, start: Any) -> Any:
 
 @intrinsic
 def corner(_: Any, array: Any, row: Any, column: Any) -> Any:
-    """Return a view that starts at ``array[row, column]``. Like `at`, it keeps the shape of the whole array."""
+    """Return a view that starts at ``array[row, column]``. Like `pointer_to`, it keeps the shape of the whole array."""
     return array(array, types.intp, types.intp), _emit_offset_view
 
 
@@ -51,7 +51,7 @@ def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 @intrinsic
-def by_lane(_: Any, array: Any) -> Any:
+def load_row(_: Any, array: Any) -> Any:
     """Load a one-row tile with consecutive values in its lanes: ``tile[0, lane] = array[lane]``."""
     return Tile(array.dtype, 1)(array), _load
 
@@ -79,7 +79,7 @@ def _masked_if_short(builder: Any, count: Any, tile: Tile, emit: Callable[[bool]
 
 
 @intrinsic
-def widened(_: Any, array: Any, count: Any) -> Any:
+def load_float64(_: Any, array: Any, count: Any) -> Any:
     """Load a one-row float64 tile from floats or int32. At most `count` values are read, and any later lanes are 0."""
     tile = Tile(types.float64, 1)
 
@@ -110,7 +110,7 @@ def widened(_: Any, array: Any, count: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def by_row(_: Any, array: Any, rows: Any) -> Any:
+def load_broadcast(_: Any, array: Any, rows: Any) -> Any:
     """Load a tile with one value repeated along each row: ``tile[r, :] = array[r]``.
 
     `rows` must be a compile-time constant. A scalar in place of the array gives one row.

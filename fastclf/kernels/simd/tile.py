@@ -15,11 +15,11 @@ from fastclf.core.arrays import Array
 from fastclf.kernels.numba_internals import cgutils
 from fastclf.kernels.target import VECTOR_BYTES
 
-TALL = 6
+TALL_ROWS = 6
 """The rows of a tile that accumulates products. Its twelve vectors and their operands fit AVX2's sixteen registers."""
 
-SHORT = TALL if VECTOR_BYTES == 64 else 3
-"""The rows of a tile whose terms need a second tile. Only AVX-512 has enough registers for two tiles of TALL rows."""
+SHORT_ROWS = TALL_ROWS if VECTOR_BYTES == 64 else 3
+"""The rows of a tile whose terms need a second tile. Only AVX-512 has registers for two tiles of TALL_ROWS rows."""
 
 VECTORS_PER_ROW = 2
 CACHE_LINE = 64

@@ -1,10 +1,10 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from fastclf.core.arrays import Array, Floats, Integers
 
 class Grower:
-    def __init__(self, columns: Sequence[Any], max_rows: int, n_classes: int, max_features: int) -> None: ...
+    def __init__(self, table: Any, n_classes: int, max_features: int) -> None: ...
     def grow(
         self,
         rows: Integers,

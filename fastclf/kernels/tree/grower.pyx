@@ -12,8 +12,8 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 from fastclf.kernels.tree.costs cimport Criterion, Node, cost_of, is_left_heavier, is_missing, pointer_or_null
-from fastclf.kernels.tree.node_search cimport NodeSearch, Range, Split
-from fastclf.kernels.tree.ranked cimport gather
+from fastclf.kernels.tree.node_search cimport NodeSearch, Range, Split, TreeRows
+from fastclf.kernels.tree.ranked cimport Sample, add_by_cell
 
 cdef enum:
     LEAF = -1
@@ -25,27 +25,23 @@ cdef struct Record:
     int32_t depth
     int32_t left  # its left child, or LEAF; the right child is the next node
     int32_t column
-    uint32_t key
-    int32_t[2] adjacent_rows  # on either side of a number's threshold
-    int64_t first_class  # its range in `classes` and `counts`
     int32_t n_classes
-    int32_t n_left_codes
-    int64_t first_left_code  # its range in `left_codes`
-    int32_t missing_go_left
-    int32_t has_missing
+    int32_t[2] adjacent_rows  # on either side of a number's threshold
+    int64_t first_class  # where its part of `classes` and `counts` starts
+    int32_t n_left_codes  # how many of `left_codes` are its own
+    uint8_t missing_go_left
+    uint8_t has_missing
 
 RECORD = np.dtype(
     [
-        *[(name, "i4") for name in ("start", "stop", "depth", "left", "column")],
-        ("key", "u4"),
+        *[(name, "i4") for name in ("start", "stop", "depth", "left", "column", "n_classes")],
         ("adjacent_rows", "i4", 2),
         ("first_class", "i8"),
-        ("n_classes", "i4"),
         ("n_left_codes", "i4"),
-        ("first_left_code", "i8"),
-        ("missing_go_left", "i4"),
-        ("has_missing", "i4"),
-    ]
+        ("missing_go_left", "u1"),
+        ("has_missing", "u1"),
+    ],
+    align=True,
 )
 
 cdef struct Waiting:
@@ -54,7 +50,7 @@ cdef struct Waiting:
 
 
 cdef class Grower:
-    """It grows one tree at a time on one thread, and reuses its buffers."""
+    """It grows one tree at a time from a `RankedTable`, on one thread, and reuses its buffers."""
 
     cdef NodeSearch search
     cdef Py_ssize_t n_classes, max_codes
@@ -65,10 +61,9 @@ cdef class Grower:
     cdef bint is_best_first
     cdef uint64_t seed
 
-    # Its rows. A label is an index among the classes that the row's node has.
-    cdef uint32_t* rows
-    cdef int32_t* labels
-    cdef double* weights
+    # Its rows, and the side that each will take once its node has a split.
+    cdef TreeRows rows
+    cdef uint8_t* goes_right
 
     # Its nodes, with their classes and class weights, and the codes that go left.
     cdef Record[::1] records
@@ -83,12 +78,12 @@ cdef class Grower:
     cdef double* child_counts
     cdef int32_t* new_labels
     cdef uint8_t* is_left_code
-    cdef uint8_t* goes_right
 
-    def __init__(self, columns, Py_ssize_t max_rows, Py_ssize_t n_classes, Py_ssize_t max_features):
-        self.search = NodeSearch(columns, max_rows, n_classes, max_features)
+    def __init__(self, table, Py_ssize_t n_classes, Py_ssize_t max_features):
+        cdef Py_ssize_t max_rows = len(table.keys)
+        self.search = NodeSearch(table, n_classes, max_features)
         self.n_classes = n_classes
-        self.max_codes = max([column.n_codes for column in columns])
+        self.max_codes = table.n_codes.max()
         self.heap = <Waiting*>self.search.allocate(max_rows, sizeof(Waiting))
         self.child_counts = <double*>self.search.allocate(2 * n_classes, sizeof(double))
         self.new_labels = <int32_t*>self.search.allocate(n_classes, sizeof(int32_t))
@@ -125,9 +120,7 @@ cdef class Grower:
         self.is_best_first = rules.max_leaves is not None
         self.max_splits = min(len(rows), rules.max_leaves) - 1 if self.is_best_first else len(rows)
         self.seed = seed
-        self.rows = &rows[0]
-        self.labels = &labels[0]
-        self.weights = &weights[0]
+        self.rows = TreeRows(&rows[0], &labels[0], &weights[0])
         self.n_nodes = self.n_counts = self.n_left_codes = self.n_waiting = 0
         self.make_room()
         with nogil:
@@ -165,7 +158,7 @@ cdef class Grower:
         cdef Py_ssize_t i
         memset(self.child_counts, 0, self.n_classes * sizeof(double))
         for i in range(n_rows):
-            self.child_counts[self.labels[i]] += self.weights[i]
+            self.child_counts[self.rows.labels[i]] += self.rows.weights[i]
         self.add_node(Range(0, n_rows), 0, NULL, self.child_counts, self.n_classes)
 
     cdef void divide_some(self) noexcept nogil:
@@ -206,7 +199,7 @@ cdef class Grower:
             return
         if record.n_classes < n_parent_classes:
             for i in range(rows.start, rows.stop):
-                self.labels[i] = self.new_labels[self.labels[i]]
+                self.rows.labels[i] = self.new_labels[self.rows.labels[i]]
         self.find_split(record, weight)
 
     cdef void find_split(self, Record* record, double weight) noexcept nogil:
@@ -215,50 +208,40 @@ cdef class Grower:
         cdef double cost = cost_of(criterion, counts, record.n_classes)
         cdef double margin = self.rounding * (weight if criterion.is_entropy else cost)
         cdef Node node = Node(record.stop - record.start, record.n_classes, counts, cost, margin)
-        self.search.sample.rows = self.rows + record.start
-        self.search.sample.labels = self.labels + record.start
-        self.search.sample.weights = self.weights + record.start
         # No two nodes of a tree have the same first row and number of rows, so these seed the node's draws.
-        cdef uint64_t seed = self.seed + (<uint64_t>self.rows[record.start] << 32 | node.n_rows)
-        cdef Split split = self.search.best_split(&node, Range(record.start, record.stop), seed)
+        cdef uint64_t seed = self.seed + (<uint64_t>self.rows.indices[record.start] << 32 | node.n_rows)
+        cdef Split split = self.search.best_split(&node, Range(record.start, record.stop), self.rows, seed)
         cdef double gain = cost - split.cost
         if split.cost == INFINITY or (self.min_gain > 0 and gain + margin < self.min_gain):
             return
         record.column = split.column
-        record.key = split.key
         record.missing_go_left = split.missing_go_left
-        record.first_left_code = self.n_left_codes
         record.n_left_codes = split.n_left_codes
         if split.n_left_codes:
             memcpy(&self.left_codes[self.n_left_codes], self.search.left_codes, split.n_left_codes * sizeof(int32_t))
             self.n_left_codes += split.n_left_codes
+            self.choose_sides_by_level(record, self.search.sample_of(split.column))
+        else:
+            self.choose_sides_by_threshold(record, self.search.sample_of(split.column), split.key)
         self.push(Waiting(rounded_gain(gain) if self.is_best_first else self.n_nodes, self.n_nodes - 1))
 
     cdef void divide(self, Record* record) noexcept nogil:
         """Give a node the children of its split."""
-        cdef Py_ssize_t n_rows = record.stop - record.start
         cdef Py_ssize_t n_classes = record.n_classes
-        cdef bint is_category = self.search.columns[record.column].is_category
-        self.search.sample.rows = self.rows + record.start
-        gather(&self.search.columns[record.column], n_rows, &self.search.sample)
-        if is_category:
-            self.choose_sides_by_level(record)
-        else:
-            self.choose_sides_by_threshold(record)
         cdef Py_ssize_t middle = record.start + self.partition(record)
-        if not (is_category or record.has_missing):
+        if not (record.n_left_codes or record.has_missing):
             record.missing_go_left = is_left_heavier(self.child_counts, n_classes)
         record.left = self.n_nodes
         cdef const int32_t* classes = &self.classes[record.first_class]
         self.add_node(Range(record.start, middle), record.depth + 1, classes, self.child_counts, n_classes)
         self.add_node(Range(middle, record.stop), record.depth + 1, classes, self.child_counts + n_classes, n_classes)
 
-    cdef void choose_sides_by_level(self, const Record* record) noexcept nogil:
+    cdef void choose_sides_by_level(self, const Record* record, const Sample* sample) noexcept nogil:
         cdef Py_ssize_t i
-        cdef const int32_t* codes = &self.left_codes[record.first_left_code]
-        cdef const uint32_t* keys = self.search.sample.keys
+        cdef const int32_t* codes = self.search.left_codes
+        cdef const uint32_t* keys = sample.keys
         cdef uint8_t* is_left_code = self.is_left_code
-        cdef uint8_t* goes_right = self.goes_right
+        cdef uint8_t* goes_right = self.goes_right + record.start
         for i in range(record.n_left_codes):
             is_left_code[codes[i]] = True
         for i in range(record.stop - record.start):
@@ -266,13 +249,13 @@ cdef class Grower:
         for i in range(record.n_left_codes):
             is_left_code[codes[i]] = False
 
-    cdef void choose_sides_by_threshold(self, Record* record) noexcept nogil:
+    cdef void choose_sides_by_threshold(self, Record* record, const Sample* sample, uint32_t key) noexcept nogil:
         """It also finds the rows on either side of the threshold, from whose values that is computed."""
         cdef Py_ssize_t i
         cdef Py_ssize_t n_rows = record.stop - record.start
-        cdef const uint32_t* keys = self.search.sample.keys
-        cdef uint8_t* goes_right = self.goes_right
-        cdef uint32_t first_right_key = record.key + 1
+        cdef const uint32_t* keys = sample.keys
+        cdef uint8_t* goes_right = self.goes_right + record.start
+        cdef uint32_t first_right_key = key + 1
         cdef bint missing_go_left = record.missing_go_left
         # Subtracting the first key on the right wraps around, which puts the right side first and the left side last.
         cdef uint64_t item
@@ -284,34 +267,33 @@ cdef class Grower:
             item = <uint64_t>(keys[i] - first_right_key) << 32 | i
             lowest = min(lowest, item)
             highest = max(highest, item)
-        record.adjacent_rows[0] = self.rows[record.start + <uint32_t>highest]
-        record.adjacent_rows[1] = self.rows[record.start + <uint32_t>lowest]
-        record.has_missing = self.search.sample.has_missing
+        record.adjacent_rows[0] = self.rows.indices[record.start + <uint32_t>highest]
+        record.adjacent_rows[1] = self.rows.indices[record.start + <uint32_t>lowest]
+        record.has_missing = sample.has_missing
 
     cdef Py_ssize_t partition(self, const Record* record) noexcept nogil:
         """Put the rows that go left first, keeping their order, and return their number. Fill `child_counts`."""
         cdef Py_ssize_t i, side
         cdef Py_ssize_t n_rows = record.stop - record.start
-        cdef Py_ssize_t n_classes = record.n_classes
+        cdef int32_t n_classes = record.n_classes
         cdef Py_ssize_t n_right = 0
-        cdef uint32_t* rows = self.rows + record.start
-        cdef int32_t* labels = self.labels + record.start
-        cdef double* weights = self.weights + record.start
-        cdef const uint8_t* goes_right = self.goes_right
-        cdef double* child_counts = self.child_counts
+        cdef uint32_t* rows = self.rows.indices + record.start
+        cdef int32_t* labels = self.rows.labels + record.start
+        cdef double* weights = self.rows.weights + record.start
+        cdef const uint8_t* goes_right = self.goes_right + record.start
         # The search's buffers are free here.
-        cdef uint32_t* right_rows = self.search.sample.keys
-        cdef int32_t* right_labels = <int32_t*>self.search.sample.order
+        cdef uint32_t* right_rows = self.search.blank_sample.keys
+        cdef int32_t* right_labels = <int32_t*>self.search.blank_sample.order
         cdef double* right_weights = self.search.buffers.right_costs
-        cdef int32_t label
-        cdef double weight
-        memset(child_counts, 0, 2 * n_classes * sizeof(double))
+        cdef uint32_t* cells = <uint32_t*>self.search.blank_sample.scratch
+        for i in range(n_rows):
+            cells[i] = labels[i] + (n_classes & -<int32_t>goes_right[i])
+        add_by_cell(cells, weights, n_rows, self.child_counts, 2 * n_classes, right_weights)
         for i in range(n_rows):  # writing to both sides avoids a branch that nothing could predict
             side = goes_right[i]
             rows[i - n_right] = right_rows[n_right] = rows[i]
-            label = labels[i - n_right] = right_labels[n_right] = labels[i]
-            weight = weights[i - n_right] = right_weights[n_right] = weights[i]
-            child_counts[side * n_classes + label] += weight
+            labels[i - n_right] = right_labels[n_right] = labels[i]
+            weights[i - n_right] = right_weights[n_right] = weights[i]
             n_right += side
         cdef Py_ssize_t n_left = n_rows - n_right
         memcpy(rows + n_left, right_rows, n_right * sizeof(uint32_t))

@@ -33,4 +33,6 @@ cdef Threshold search_number(
     const Criterion* criterion, Rows rows, const Node* node, const uint64_t* sort_keys, double bound, Buffers* buffers
 ) noexcept nogil
 
-cdef Py_ssize_t list_levels(Rows rows, const Node* node, const uint64_t* sort_keys, Buffers* buffers) noexcept nogil
+cdef Py_ssize_t list_levels(
+    Rows rows, const Node* node, const uint64_t* sort_keys, Py_ssize_t min_level_rows, Buffers* buffers
+) noexcept nogil

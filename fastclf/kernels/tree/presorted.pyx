@@ -46,7 +46,9 @@ cdef Threshold search_number(
     return search_bins(criterion, &rows, node, sort_keys, n_present, bin_rows, bound, buffers)
 
 
-cdef Py_ssize_t list_levels(Rows rows, const Node* node, const uint64_t* sort_keys, Buffers* buffers) noexcept nogil:
+cdef Py_ssize_t list_levels(
+    Rows rows, const Node* node, const uint64_t* sort_keys, Py_ssize_t min_level_rows, Buffers* buffers
+) noexcept nogil:
     """Fill `buffers.levels` for a category, and return the number of levels."""
     cdef Py_ssize_t n_level_rows
     cdef Py_ssize_t start = 0
@@ -59,7 +61,7 @@ cdef Py_ssize_t list_levels(Rows rows, const Node* node, const uint64_t* sort_ke
             fill_bin(&rows, node, sort_keys + start, n_level_rows, 0, buffers)
             n_entries = append_bin(node, 0, key_of(sort_keys[start]), n_entries, buffers)
         start += n_level_rows
-    return count_levels(node, n_entries, 0, buffers)
+    return count_levels(node, n_entries, min_level_rows, buffers)
 
 
 cdef inline Py_ssize_t append_rows(

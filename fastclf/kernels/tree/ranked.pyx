@@ -8,6 +8,8 @@ from fastclf.kernels.tree.histograms cimport append_bin
 from fastclf.kernels.tree.workspace cimport MAX_BINS
 
 cdef enum:
+    GATHER_ROWS = 128  # that stay in the L1 cache while each of their drawn columns is read
+    N_COPIES = 4  # of a small histogram
     MIN_BINS = 8  # with fewer, a histogram rules out too little to pay
     MAX_INSERTION_SORT = 12  # items
     MAX_BUCKETS = 1024  # of one pass of the bucket sort
@@ -18,41 +20,58 @@ ctypedef fused key_type:
     uint32_t
 
 
-cdef inline void gather_keys(const key_type* keys, Py_ssize_t n_rows, Sample* sample) noexcept nogil:
+cdef inline void gather_keys(
+    const key_type* matrix,
+    Py_ssize_t width,
+    const uint32_t* rows,
+    Py_ssize_t n_rows,
+    const int32_t* columns,
+    int n_columns,
+    uint32_t* keys,
+) noexcept nogil:
+    cdef Py_ssize_t i, j, block, start, stop
+    cdef const key_type* column
+    for block in range((n_rows + GATHER_ROWS - 1) // GATHER_ROWS):
+        start = block * GATHER_ROWS
+        stop = min(start + GATHER_ROWS, n_rows)
+        for j in range(n_columns):
+            column = matrix + columns[j]
+            for i in range(start, stop):
+                keys[j * n_rows + i] = column[rows[i] * width]
+
+
+cdef void gather(
+    KeyMatrix matrix, const uint32_t* rows, Py_ssize_t n_rows, const int32_t* columns, int n_columns, uint32_t* keys
+) noexcept nogil:
+    """Write these rows' keys in each of these columns, one column after another."""
+    if matrix.key_bytes == 1:
+        gather_keys(<const uint8_t*>matrix.keys, matrix.n_columns, rows, n_rows, columns, n_columns, keys)
+    elif matrix.key_bytes == 2:
+        gather_keys(<const uint16_t*>matrix.keys, matrix.n_columns, rows, n_rows, columns, n_columns, keys)
+    else:
+        gather_keys(<const uint32_t*>matrix.keys, matrix.n_columns, rows, n_rows, columns, n_columns, keys)
+
+
+cdef bint find_range(const Column* column, Py_ssize_t n_rows, Sample* sample) noexcept nogil:
+    """Find the range of newly gathered keys, and give missing numbers the key UINT32_MAX. Return whether they vary."""
     cdef Py_ssize_t i
-    cdef const uint32_t* rows = sample.rows
-    cdef uint32_t* gathered = sample.keys
-    cdef uint32_t key
-    cdef uint32_t low = UINT32_MAX
-    cdef uint32_t high = 0
+    cdef int32_t* keys = <int32_t*>sample.keys  # every CPU has vector comparisons of signed integers
+    cdef int32_t missing_rank = column.missing_rank
+    cdef int32_t low = keys[0]
+    cdef int32_t high = keys[0]
     for i in range(n_rows):
-        key = gathered[i] = keys[rows[i]]
-        low = min(low, key)
-        high = max(high, key)
+        low = min(low, keys[i])
+        high = max(high, keys[i])
+    if low == high:
+        return False
+    sample.has_missing = high == missing_rank
+    if sample.has_missing:
+        high = low
+        for i in range(n_rows):
+            keys[i] = -1 if keys[i] == missing_rank else keys[i]
+            high = max(high, keys[i])
     sample.low = low
     sample.high = high
-
-
-cdef bint gather(const Column* column, Py_ssize_t n_rows, Sample* sample) noexcept nogil:
-    """Look up the keys of the sample's rows, and return whether they vary."""
-    cdef Py_ssize_t i
-    cdef uint32_t missing_rank
-    cdef uint32_t high = 0
-    if column.key_bytes == 1:
-        gather_keys(<const uint8_t*>column.keys, n_rows, sample)
-    elif column.key_bytes == 2:
-        gather_keys(<const uint16_t*>column.keys, n_rows, sample)
-    else:
-        gather_keys(<const uint32_t*>column.keys, n_rows, sample)
-    if sample.low == sample.high:
-        return False
-    sample.has_missing = sample.high == column.missing_rank
-    if sample.has_missing:
-        missing_rank = sample.high
-        for i in range(n_rows):
-            high = max(high, sample.keys[i] if sample.keys[i] != missing_rank else 0)
-            sample.keys[i] = sample.keys[i] if sample.keys[i] != missing_rank else UINT32_MAX
-        sample.high = high
     return True
 
 
@@ -76,30 +95,56 @@ cdef inline Py_ssize_t bin_of(uint32_t key, uint32_t low, Bins bins) noexcept no
     return min(<Py_ssize_t>((key - low) >> bins.shift), bins.n_bins)
 
 
-cdef void count_bins(const Node* node, const Sample* sample, Bins bins, bint needs_rows, Buffers* buffers) noexcept nogil:
-    """Fill the histogram. Unless it `needs_rows` for a limit, a bin that has any rows counts as having one."""
-    cdef Py_ssize_t i, b, k
+cdef void add_by_cell(
+    const uint32_t* cells, const double* weights, Py_ssize_t n, double* totals, Py_ssize_t n_cells, double* scratch
+) noexcept nogil:
+    """Write the total weight of the rows in each cell. `scratch` has room for a number for each row."""
+    cdef Py_ssize_t i, k
+    cdef Py_ssize_t n_done = 0
+    memset(totals, 0, n_cells * sizeof(double))
+    # With few cells, each addition would wait for the one before. So rows take turns among copies of the totals.
+    if n >= 4 * N_COPIES * n_cells:
+        memset(scratch, 0, N_COPIES * n_cells * sizeof(double))
+        for i in range(n // N_COPIES):
+            for k in range(N_COPIES):
+                scratch[<Py_ssize_t>cells[i * N_COPIES + k] * N_COPIES + k] += weights[i * N_COPIES + k]
+        for i in range(n_cells):
+            for k in range(N_COPIES):
+                totals[i] += scratch[i * N_COPIES + k]
+        n_done = n // N_COPIES * N_COPIES
+    for i in range(n_done, n):
+        totals[cells[i]] += weights[i]
+
+
+cdef void count_bins(
+    const Node* node, const Sample* sample, Bins bins, bint needs_rows, Buffers* buffers
+) noexcept nogil:
+    """Fill the histogram. Unless it `needs_rows` for a limit, every bin counts as having one row."""
+    cdef Py_ssize_t i, b
     cdef Py_ssize_t n_classes = node.n_classes
+    cdef Py_ssize_t n_rows = node.n_rows
     cdef const uint32_t* keys = sample.keys
     cdef const int32_t* labels = sample.labels
     cdef const double* weights = sample.weights
     cdef uint32_t low = sample.low
-    cdef double* counts = buffers.bin_counts
+    cdef uint32_t* cells = <uint32_t*>sample.scratch
     cdef int64_t* bin_rows = buffers.bin_rows
-    cdef double weight
-    memset(counts, 0, (bins.n_bins + 1) * n_classes * sizeof(double))
-    for i in range(node.n_rows):
-        counts[bin_of(keys[i], low, bins) * n_classes + labels[i]] += weights[i]
-    if needs_rows:
-        memset(bin_rows, 0, (bins.n_bins + 1) * sizeof(int64_t))
-        for i in range(node.n_rows):
-            bin_rows[bin_of(keys[i], low, bins)] += 1
-        return
+    # Finding each row's cell is a loop of its own, so that the compiler vectorises it.
+    if sample.has_missing:
+        for i in range(n_rows):
+            cells[i] = bin_of(keys[i], low, bins) * n_classes + labels[i]
+    elif n_classes == 2:
+        for i in range(n_rows):
+            cells[i] = 2 * ((keys[i] - low) >> bins.shift) + labels[i]
+    else:
+        for i in range(n_rows):
+            cells[i] = <uint32_t>n_classes * ((keys[i] - low) >> bins.shift) + labels[i]
+    add_by_cell(cells, weights, n_rows, buffers.bin_counts, (bins.n_bins + 1) * n_classes, buffers.right_costs)
     for b in range(bins.n_bins + 1):
-        weight = 0
-        for k in range(n_classes):
-            weight += counts[b * n_classes + k]
-        bin_rows[b] = weight > 0
+        bin_rows[b] = not needs_rows
+    if needs_rows:
+        for i in range(n_rows):
+            bin_rows[bin_of(keys[i], low, bins)] += 1
 
 
 cdef inline Entry entry_of(const Sample* sample, uint64_t item) noexcept nogil:
@@ -118,7 +163,9 @@ cdef Py_ssize_t list_rows(const Node* node, const Sample* sample, Buffers* buffe
     return node.n_rows
 
 
-cdef Py_ssize_t list_bins(const Node* node, const Sample* sample, Bins bins, double bound, Buffers* buffers) noexcept nogil:
+cdef Py_ssize_t list_bins(
+    const Node* node, const Sample* sample, Bins bins, double bound, Buffers* buffers
+) noexcept nogil:
     """Write the histogram as entries, and return their number.
 
     A bin that covers several keys, and whose lower bound is below `bound`, gets an entry for each of its rows.

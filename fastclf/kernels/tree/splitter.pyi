@@ -8,6 +8,7 @@ class Splitter:
         self,
         sort_keys: Integers,
         is_category: Integers,
+        min_level_rows: Integers,
         labels: Integers,
         weights: Floats | None,
         x_log_x: Floats | None,

@@ -2,11 +2,14 @@
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, UINT32_MAX
+from libc.stdlib cimport qsort
 
 import numpy as np
 
 from fastclf.kernels.tree.costs cimport Criterion, Node, is_left_heavier, pointer_or_null, search_bound
-from fastclf.kernels.tree.presorted cimport Rows, count_up_to, key_of, label_of, list_levels, row_of, search_number, weight_of
+from fastclf.kernels.tree.presorted cimport (
+    Rows, count_up_to, key_of, label_of, list_levels, row_of, search_number, weight_of
+)
 from fastclf.kernels.tree.subsets cimport best_subset
 from fastclf.kernels.tree.thresholds cimport Threshold
 from fastclf.kernels.tree.workspace cimport Buffers, Level, Workspace
@@ -27,12 +30,14 @@ cdef class Splitter:
     cdef Rows rows
     cdef const uint64_t[:, ::1] sort_keys
     cdef const uint8_t[::1] is_category
+    cdef const int64_t[::1] min_level_rows
     cdef object arrays  # keeps alive what `criterion` and `rows` point into
 
     def __init__(
         self,
         sort_keys,
         is_category,
+        min_level_rows,
         const int32_t[::1] labels,
         const double[::1] weights,
         const double[::1] x_log_x,
@@ -43,6 +48,7 @@ cdef class Splitter:
     ):
         self.sort_keys = sort_keys
         self.is_category = is_category
+        self.min_level_rows = min_level_rows
         self.arrays = labels, weights, x_log_x
         self.rows = Rows(label_bits, &labels[0], pointer_or_null(weights))
         self.criterion = Criterion(is_entropy, pointer_or_null(x_log_x), min_rows, min_weight)
@@ -85,7 +91,7 @@ cdef class Splitter:
                     if not (are_all_allowed or allowed[i, j]):
                         continue
                     if self.is_category[j]:
-                        n_levels = list_levels(self.rows, &node, sort_keys, buffers)
+                        n_levels = list_levels(self.rows, &node, sort_keys, self.min_level_rows[j], buffers)
                         cost = best_subset(&self.criterion, &node, n_levels, bound, buffers)
                     else:
                         cost = search_number(&self.criterion, self.rows, &node, sort_keys, bound, buffers).cost
@@ -100,7 +106,7 @@ cdef class Splitter:
         cdef const int64_t[::1] starts = nodes.starts, stops = nodes.stops
         cdef const double[:, ::1] counts = nodes.counts
         cdef const double[::1] node_costs = nodes.costs, margins = nodes.margins
-        cdef Py_ssize_t i, j, n_levels, n_left, n_present
+        cdef Py_ssize_t i, j, n_levels, n_left, n_present, n_missing, n_sent, first
         cdef Py_ssize_t n_nodes = len(starts)
         cdef Py_ssize_t n_left_levels = 0
         max_left_levels = (nodes.stops - nodes.starts) @ np.asarray(self.is_category)[columns]
@@ -123,26 +129,32 @@ cdef class Splitter:
                 sort_keys = &self.sort_keys[columns[i], starts[i]]
                 children = Children(&goes_right[0], &child_counts[i, 0, 0], &child_rows[i, 0], node.n_classes)
                 if self.is_category[columns[i]]:
-                    n_levels = list_levels(self.rows, &node, sort_keys, buffers)
+                    n_levels = list_levels(self.rows, &node, sort_keys, self.min_level_rows[columns[i]], buffers)
                     best_subset(&self.criterion, &node, n_levels, no_bound, buffers)
-                    for j in range(n_levels):
+                    qsort(buffers.levels, n_levels, sizeof(Level), compare_codes)
+                    n_sent = 0
+                    for j in range(n_levels):  # the rows between the chosen levels go right
                         level = &buffers.levels[j]
-                        n_left = count_up_to(sort_keys, node.n_rows, level.code - 1)
-                        send(&self.rows, sort_keys + n_left, level.n_rows, not level.is_chosen, children)
                         if level.is_chosen:
+                            first = count_up_to(sort_keys, node.n_rows, level.code - 1)
+                            send(&self.rows, sort_keys + n_sent, first - n_sent, True, children)
+                            send(&self.rows, sort_keys + first, level.n_rows, False, children)
+                            n_sent = first + level.n_rows
                             left_levels[n_left_levels, 0] = i
                             left_levels[n_left_levels, 1] = level.code
                             n_left_levels += 1
+                    send(&self.rows, sort_keys + n_sent, node.n_rows - n_sent, True, children)
                     continue
                 threshold = search_number(&self.criterion, self.rows, &node, sort_keys, no_bound, buffers)
                 n_left = count_up_to(sort_keys, node.n_rows, threshold.key)
                 n_present = count_up_to(sort_keys, node.n_rows, UINT32_MAX - 1)
                 send(&self.rows, sort_keys, n_left, False, children)
                 send(&self.rows, sort_keys + n_left, n_present - n_left, True, children)
-                send(&self.rows, sort_keys + n_present, node.n_rows - n_present, not threshold.missing_go_left, children)
+                n_missing = node.n_rows - n_present
+                send(&self.rows, sort_keys + n_present, n_missing, not threshold.missing_go_left, children)
                 adjacent_rows[i, 0] = row_of(&self.rows, sort_keys[n_left - 1])
                 adjacent_rows[i, 1] = row_of(&self.rows, sort_keys[n_left])
-                has_missing[i] = n_present < node.n_rows
+                has_missing[i] = n_missing > 0
                 if has_missing[i]:
                     missing_go_left[i] = threshold.missing_go_left
                 else:
@@ -155,6 +167,10 @@ cdef class Splitter:
             has_missing.base.view(bool),
             left_levels.base[:n_left_levels].copy(),
         )
+
+
+cdef int compare_codes(const void* first, const void* second) noexcept nogil:
+    return (<const Level*>first).code - (<const Level*>second).code
 
 
 cdef void send(const Rows* rows, const uint64_t* sort_keys, Py_ssize_t n, bint right, Children children) noexcept nogil:

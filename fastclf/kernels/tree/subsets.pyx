@@ -66,11 +66,12 @@ cdef double best_subset(
     cdef double cost
     for k in range(node.n_classes):
         n_present += node.counts[k] > 0
+    cdef Py_ssize_t n_orders = 1 if n_present == 2 else min(n_present, MAX_ORDERS)
     cdef bint is_order_exact = n_present == 2 and criterion.min_rows == 1 and criterion.min_weight == 0
     if n_levels <= MAX_EXHAUSTIVE_LEVELS and not is_order_exact:
         cost = try_every_subset(criterion, node, n_levels, bound, buffers)
     else:
-        cost = try_orders(criterion, node, n_levels, 1 if n_present == 2 else min(n_present, MAX_ORDERS), bound, buffers)
+        cost = try_orders(criterion, node, n_levels, n_orders, bound, buffers)
     if cost < INFINITY and is_default_side_chosen(buffers.levels, n_levels):
         for k in range(n_levels):
             buffers.levels[k].is_chosen = not buffers.levels[k].is_chosen

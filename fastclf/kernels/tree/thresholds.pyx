@@ -21,7 +21,8 @@ cdef Threshold best_threshold(
     if n_present == n_entries:
         return missing_right
     bound = min(bound, missing_right.cost + node.margin)
-    return better_side_for_missing(missing_right, scan(criterion, node, n_present, n_entries, bound, buffers), node.margin)
+    cdef Threshold missing_left = scan(criterion, node, n_present, n_entries, bound, buffers)
+    return better_side_for_missing(missing_right, missing_left, node.margin)
 
 
 cdef Threshold better_side_for_missing(Threshold missing_right, Threshold missing_left, double margin) noexcept nogil:

@@ -10,6 +10,8 @@ IS_CATEGORY: int
 HAS_LEVEL_LIST: int
 FLAG_BITS: int
 MAX_MASKED_CODE: int
+CLASS_BITS: int
+IS_MIXED: int
 
 def find_leaves(
     numbers: Floats, codes: Integers, steps: Array, levels: Integers, roots: Integers, leaves: Integers
@@ -20,7 +22,6 @@ def add_leaf_fractions(
     steps: Array,
     levels: Integers,
     roots: Integers,
-    class_starts: Integers,
     classes: Integers,
     fractions: Floats,
     totals: Floats,

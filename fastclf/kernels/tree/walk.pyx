@@ -17,22 +17,29 @@ cpdef enum:
     MAX_MASKED_CODE = 62  # the highest bit of a mask stays 0, and stands for every higher code
 
 cdef enum:
-    BLOCK_ROWS = 2048  # that go down one tree together, so that each one's wait for memory overlaps the others'
-    STEPS_PER_ROUND = 3  # after which the rows that have reached a leaf are dropped
+    BLOCK_ROWS = 4096  # that go through one tree before the next, so that they and the tree stay in the L2 cache
+    GROUP_ROWS = 256  # that go down a tree together, so that each one's wait for memory overlaps the others'
+    ABREAST = 4  # rows whose steps are interleaved in registers
+    STEPS_PER_ROUND = 4  # after which the rows that have reached a leaf are dropped
 
-# A node, as the walk reads it. Its left child is the next node.
+# A node, as the walk reads it. Its two children are adjacent.
 cdef struct Step:
-    # A number's threshold, as the bits of a double. For a category, a mask with a bit for each code that goes left;
-    # or with HAS_LEVEL_LIST, the range of those codes in `levels`, as start << 24 | length.
+    # For a number, the threshold, as the bits of a double.
+    # For a category, a mask with a bit for each code that goes left; or with HAS_LEVEL_LIST, the range of those codes
+    # in `levels`, as start << 24 | length.
+    # For a leaf, a NaN, so that every row goes left. The rest of its bits say what the leaf predicts: its one class,
+    # or else its range in the lists of classes and fractions, as start << CLASS_BITS | length, with IS_MIXED.
     uint64_t test
     uint32_t column
-    int32_t right_offset  # how far on its right child is. A leaf sends every row right, to an offset of 0
+    uint32_t left  # the index of its left child within its tree. A leaf's is its own
 
-STEP = np.dtype([("test", "u8"), ("column", "u4"), ("right_offset", "i4")])
+STEP = np.dtype([("test", "u8"), ("column", "u4"), ("left", "u4")])
 
-cdef struct Walker:
-    int32_t row
-    int32_t node
+cpdef enum:
+    CLASS_BITS = 13
+
+cdef uint64_t MIXED_BIT = <uint64_t>1 << 50
+IS_MIXED = MIXED_BIT
 
 cdef struct Categories:
     const int32_t* codes
@@ -48,17 +55,19 @@ def find_leaves(
     const int64_t[::1] roots,
     int64_t[:, ::1] leaves,
 ):
-    """Write ``leaves[row, tree]``, counted from that tree's root. `steps` holds the trees end to end."""
-    cdef int32_t[BLOCK_ROWS] block_leaves
+    """Write ``leaves[row, tree]``, as indices in `steps`, which holds the trees end to end."""
+    cdef uint32_t[BLOCK_ROWS] block_leaves
     cdef Py_ssize_t block, first, n, tree, i
+    cdef bint is_plain
     with nogil:
         for block in range((leaves.shape[0] + BLOCK_ROWS - 1) // BLOCK_ROWS):
             first = block * BLOCK_ROWS
             n = min(BLOCK_ROWS, leaves.shape[0] - first)
+            is_plain = codes.shape[1] == 0 and not has_nan(&numbers[first, 0], n * numbers.shape[1])
             for tree in range(roots.shape[0]):
-                walk_block(numbers, codes, levels, first, n, &steps[roots[tree]], block_leaves)
+                walk_block(numbers, codes, levels, first, n, is_plain, &steps[roots[tree]], block_leaves)
                 for i in range(n):
-                    leaves[first + i, tree] = block_leaves[i]
+                    leaves[first + i, tree] = roots[tree] + block_leaves[i]
 
 
 def add_leaf_fractions(
@@ -67,27 +76,41 @@ def add_leaf_fractions(
     const Step[::1] steps,
     const int32_t[::1] levels,
     const int64_t[::1] roots,
-    const int64_t[::1] class_starts,
     const int32_t[::1] classes,
     const double[::1] fractions,
     double[:, ::1] totals,
 ):
-    """Add to ``totals[row, class]`` the class fractions of the row's leaf in each tree, in the order of the trees.
-
-    The fractions are a CSR matrix with a row for each step.
-    """
-    cdef int32_t[BLOCK_ROWS] block_leaves
-    cdef Py_ssize_t block, first, n, tree, i, p, leaf
+    """Add to ``totals[row, class]`` the class fractions of the row's leaf in each tree, in the order of the trees."""
+    cdef uint32_t[BLOCK_ROWS] block_leaves
+    cdef Py_ssize_t block, first, n, tree, i, p, start, low_bits
+    cdef const Step* root
+    cdef uint64_t outcome
+    cdef bint is_plain
     with nogil:
         for block in range((totals.shape[0] + BLOCK_ROWS - 1) // BLOCK_ROWS):
             first = block * BLOCK_ROWS
             n = min(BLOCK_ROWS, totals.shape[0] - first)
+            is_plain = codes.shape[1] == 0 and not has_nan(&numbers[first, 0], n * numbers.shape[1])
             for tree in range(roots.shape[0]):
-                walk_block(numbers, codes, levels, first, n, &steps[roots[tree]], block_leaves)
+                root = &steps[roots[tree]]
+                walk_block(numbers, codes, levels, first, n, is_plain, root, block_leaves)
                 for i in range(n):
-                    leaf = roots[tree] + block_leaves[i]
-                    for p in range(class_starts[leaf], class_starts[leaf + 1]):
-                        totals[first + i, classes[p]] += fractions[p]
+                    outcome = root[block_leaves[i]].test
+                    low_bits = outcome & ((1 << CLASS_BITS) - 1)
+                    if outcome & MIXED_BIT:
+                        start = (outcome & (MIXED_BIT - 1)) >> CLASS_BITS
+                        for p in range(start, start + low_bits):
+                            totals[first + i, classes[p]] += fractions[p]
+                    else:
+                        totals[first + i, low_bits] += 1
+
+
+cdef inline bint has_nan(const floating* values, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int32_t found = 0
+    for i in range(n):
+        found |= -<int32_t>(values[i] != values[i])
+    return found != 0
 
 
 cdef inline void walk_block(
@@ -95,79 +118,105 @@ cdef inline void walk_block(
     const int32_t[:, ::1] codes,
     const int32_t[::1] levels,
     Py_ssize_t first,
-    Py_ssize_t n,
+    Py_ssize_t n_rows,
+    bint is_plain,
     const Step* steps,
-    int32_t* leaves,
+    uint32_t* leaves,
 ) noexcept nogil:
-    """Write the leaf of each of `n` rows in one tree."""
+    """Write the leaf of each of `n_rows` rows in one tree. They are *plain* if they hold only numbers, none missing."""
     cdef floating no_number = 0  # a step reads some number even if the table has none
     cdef const floating* values = &numbers[first, 0] if numbers.shape[1] else &no_number
     cdef Py_ssize_t width = numbers.shape[1]
-    cdef Categories categories = Categories(NULL, codes.shape[1], NULL)
+    cdef int32_t no_code = 0  # and likewise some code
+    cdef Categories categories = Categories(&no_code, codes.shape[1], NULL)
     if codes.shape[1]:
         categories.codes = &codes[first, 0]
     if levels.shape[0]:
         categories.levels = &levels[0]
-    cdef Walker[BLOCK_ROWS] walkers
-    cdef Walker walker
+    # The rows that are still walking, and their nodes. A row that finishes makes room for a new one.
+    cdef uint32_t[GROUP_ROWS + ABREAST] rows, nodes
+    cdef uint32_t row, node
     cdef Py_ssize_t i, n_walking
-    for i in range(n):
-        walkers[i] = Walker(i, 0)
-    while n:
-        for _ in range(STEPS_PER_ROUND):
-            if categories.width:
-                step_on_any(values, width, categories, steps, walkers, n)
-            else:
-                step_on_numbers(values, width, steps, walkers, n)
+    cdef Py_ssize_t n = 0
+    cdef Py_ssize_t next_row = 0
+    while n or next_row < n_rows:
+        while n < GROUP_ROWS and next_row < n_rows:
+            rows[n] = next_row
+            nodes[n] = 0
+            n += 1
+            next_row += 1
+        if is_plain:
+            for i in range(n, n + ABREAST):  # fill up the last few
+                rows[i] = nodes[i] = 0
+            step_on_numbers(values, width, steps, rows, nodes, n)
+        else:
+            for _ in range(STEPS_PER_ROUND):
+                step_on_any(values, width, categories, steps, rows, nodes, n)
         n_walking = 0
-        for i in range(n):  # every walker is written, and a finished one is then overwritten, which avoids a branch
-            walker = walkers[i]
-            leaves[walker.row] = walker.node
-            walkers[n_walking] = walker
-            n_walking += steps[walker.node].right_offset != 0
+        for i in range(n):  # every row is written, and a finished one is then overwritten, which avoids a branch
+            row = rows[n_walking] = rows[i]
+            node = nodes[n_walking] = nodes[i]
+            leaves[row] = node
+            n_walking += steps[node].left != node
         n = n_walking
 
 
-cdef inline int32_t number_goes_right(double x, const Step* step) noexcept nogil:
+cdef inline double threshold_of(const Step* step) noexcept nogil:
     cdef double threshold
     memcpy(&threshold, &step.test, 8)
-    return (x > threshold) | ((x != x) & step.column & MISSING_GO_RIGHT)
+    return threshold
 
 
-cdef inline int32_t child_offset(const Step* step, int32_t goes_right) noexcept nogil:
-    return 1 + ((step.right_offset - 1) & -goes_right)
+cdef inline uint32_t plain_child(const floating* row, const Step* step) noexcept nogil:
+    return step.left + (row[step.column >> FLAG_BITS] > threshold_of(step))
 
 
 cdef inline void step_on_numbers(
-    const floating* values, Py_ssize_t width, const Step* steps, Walker* walkers, Py_ssize_t n
+    const floating* values, Py_ssize_t width, const Step* steps, const uint32_t* rows, uint32_t* nodes, Py_ssize_t n
 ) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef const Step* step
-    for i in range(n):
-        step = &steps[walkers[i].node]
-        walkers[i].node += child_offset(step, number_goes_right(values[walkers[i].row * width + (step.column >> FLAG_BITS)], step))
+    """Take a round of steps."""
+    cdef Py_ssize_t group, i, k
+    cdef const floating* starts[ABREAST]
+    cdef uint32_t[ABREAST] current
+    for group in range((n + ABREAST - 1) // ABREAST):
+        i = group * ABREAST
+        for k in range(ABREAST):
+            starts[k] = values + rows[i + k] * width
+            current[k] = nodes[i + k]
+        for _ in range(STEPS_PER_ROUND):
+            for k in range(ABREAST):
+                current[k] = plain_child(starts[k], &steps[current[k]])
+        for k in range(ABREAST):
+            nodes[i + k] = current[k]
 
 
 cdef inline void step_on_any(
-    const floating* values, Py_ssize_t width, Categories categories, const Step* steps, Walker* walkers, Py_ssize_t n
+    const floating* values,
+    Py_ssize_t width,
+    Categories categories,
+    const Step* steps,
+    const uint32_t* rows,
+    uint32_t* nodes,
+    Py_ssize_t n,
 ) noexcept nogil:
-    """Test a number and a category, and keep the result that applies. That is faster than a branch on the type."""
-    cdef Py_ssize_t i, row
+    """Take one step. Testing a number and a category, and keeping the result that applies, is faster than a branch."""
+    cdef Py_ssize_t i
     cdef const Step* step
     cdef uint32_t index, if_category
     cdef int32_t code, number_side, category_side
+    cdef double x
     for i in range(n):
-        step = &steps[walkers[i].node]
-        row = walkers[i].row
+        step = &steps[nodes[i]]
         index = step.column >> FLAG_BITS
         if_category = -(step.column // IS_CATEGORY & 1)  # all ones, or 0
-        number_side = number_goes_right(values[row * width + (index & ~if_category)], step)
-        code = categories.codes[row * categories.width + (index & if_category)]
+        x = values[rows[i] * width + (index & ~if_category)]
+        number_side = (x > threshold_of(step)) | ((x != x) & step.column & MISSING_GO_RIGHT)
+        code = categories.codes[rows[i] * categories.width + (index & if_category)]
         if step.column & HAS_LEVEL_LIST:
             category_side = not contains(categories.levels + (step.test >> 24), step.test & 0xFFFFFF, code)
         else:
             category_side = ~step.test >> min(code, MAX_MASKED_CODE + 1) & 1
-        walkers[i].node += child_offset(step, category_side & if_category | number_side & ~if_category)
+        nodes[i] = step.left + (category_side & if_category | number_side & ~if_category)
 
 
 cdef inline bint contains(const int32_t* levels, Py_ssize_t n, int32_t code) noexcept nogil:

@@ -114,7 +114,7 @@ class _CovarianceEstimate:
 
         total = scatter.total
         is_used = terms.contrasts.copy()
-        is_used[: terms.constant] = terms.column_stats.moments.deviation > 0
+        is_used[: terms.constant] = terms.column_stats.moments.std > 0
         used: Integers = np.flatnonzero(is_used & (total.diagonal() > 0))
         # A term that is constant in a class has a variance of 0, up to rounding. For a number, that is the rounding of
         # an imputed value. For a level, it is the larger rounding of the level's fraction of the rows.

@@ -82,7 +82,7 @@ def learn_columns(
         with np.errstate(over="ignore"):
             scales = np.maximum(moments.high - moments.low, 0)
     elif standardise:
-        scales = moments.deviation
+        scales = moments.std
     # The mean of enormous numbers can overflow where they themselves do not.
     means = np.where(np.isfinite(moments.mean), moments.mean, np.maximum(moments.low, 0))
     overflowed = ~np.isfinite(scales)

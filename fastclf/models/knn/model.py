@@ -55,6 +55,8 @@ class KnnModel(Model):
     """Whether to search a k-d tree. None decides by the table's shape."""
     n_source_rows: int | None = None
     """The number of rows in the user's table, or None if no row was left out."""
+    smoothing: float = 0.0
+    """The class priors vote too, with the weight of this many neighbours."""
 
     def __post_init__(self) -> None:
         """Convert `source_rows` to indices if it is a boolean mask, as in model format 1 and its pickles."""
@@ -156,7 +158,7 @@ class KnnModel(Model):
         """Return a counter of these neighbours' votes, under the given voting rule and the row weights."""
         votes = cast_votes(rule, distances)
         votes = votes if self.row_weights is None else votes * self.row_weights[neighbours]
-        return VoteCounter(votes, self.labels[neighbours], self._priors)
+        return VoteCounter(votes, self.labels[neighbours], self._priors, self.smoothing)
 
     def reasons(self, question: Question) -> Reasons:
         distances, found = self.nearest(question.row, self.k)
@@ -208,6 +210,7 @@ class KnnModel(Model):
         for weights in (self.column_weights, self.scales, self.row_weights):
             expect(weights is None or (np.isfinite(weights) & (weights > 0)).all(), "list of weights")
         expect(type(self.k) is int and self.k > 0 and self.votes in ("uniform", "distance"), "vote")
+        expect(0 <= self.smoothing < np.inf, "vote")
         expect(self.metric in METRICS and not (n_codes and self.metric == "euclidean"), "metric")
 
 

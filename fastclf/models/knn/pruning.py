@@ -15,7 +15,7 @@ import numpy as np
 from fastclf.core.arrays import Array, Booleans, Floats, Integers
 from fastclf.data.table import Table
 from fastclf.kernels.knn.scorers import LowerBoundScorer, Scorer
-from fastclf.kernels.simd import TALL, aligned_empty, lanes, round_up
+from fastclf.kernels.simd import TALL_ROWS, aligned_empty, lanes, round_up
 from fastclf.kernels.threads import map_blocks, serial_blas
 from fastclf.models.knn.quantisers import MAX_INT16, EuclideanQuantiser, every_row, packed, unpacked
 
@@ -110,7 +110,7 @@ class BoundQuantiser:
     """A quantiser of the z of rows already rounded by a `EuclideanQuantiser`, whose scores it bounds exactly."""
 
     dtype: np.dtype[np.int32] = np.dtype(np.int32)
-    height = TALL
+    height = TALL_ROWS
 
     def __init__(self, full: EuclideanQuantiser, directions: Floats, table: Table, rows: Integers) -> None:
         """Quantise the training `rows` in full. They are given in the order in which they will be scanned."""

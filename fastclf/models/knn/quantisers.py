@@ -17,7 +17,7 @@ from fastclf.kernels.knn.scorers import (
     Margin,
     Scorer,
 )
-from fastclf.kernels.simd import SHORT, TALL, aligned_empty
+from fastclf.kernels.simd import SHORT_ROWS, TALL_ROWS, aligned_empty
 from fastclf.kernels.threads import map_blocks
 
 CENTRE_SAMPLE = 255
@@ -81,7 +81,7 @@ def every_row(table: Table) -> Integers:
 class FloatQuantiser:
     """Rows as float32 or float64, for any metric. The category codes follow the numbers, also as floats."""
 
-    height = SHORT
+    height = SHORT_ROWS
 
     def __init__(self, metric: Metric, table: Table, dtype: type[np.floating[Any]]) -> None:
         self.metric = metric
@@ -192,7 +192,7 @@ class EuclideanQuantiser:
     """
 
     dtype: np.dtype[Any] = np.dtype(np.int32)
-    height = TALL
+    height = TALL_ROWS
 
     def __init__(self, metric: Metric, table: Table) -> None:
         self.width = 1 + -(-table.numbers.shape[1] // 2)
@@ -229,7 +229,7 @@ class ManhattanQuantiser:
     """The grid's steps are divided among the columns. With more columns, each has too few to tell rows apart."""
 
     dtype: np.dtype[Any] = np.dtype(np.int16)
-    height = SHORT
+    height = SHORT_ROWS
 
     def __init__(self, metric: Metric, table: Table) -> None:
         self.grid = _Grid(metric, table, self.TRAINING_NORM, headroom=metric.code_weights.sum())
@@ -264,7 +264,7 @@ class ManhattanQuantiser:
 class CodeQuantiser:
     """Category codes in the narrowest type that holds them, for columns of equal weight. Nothing is rounded."""
 
-    height = SHORT
+    height = SHORT_ROWS
 
     def __init__(self, table: Table) -> None:
         self.width = table.codes.shape[1]

@@ -49,7 +49,7 @@ class Search:
 
     def probabilities(self, nearest: Nearest) -> Floats:
         votes = cast_votes(self.settings.votes, nearest.distances) * nearest.weights
-        return VoteCounter(votes, nearest.labels, self.priors).fractions(self.k)
+        return VoteCounter(votes, nearest.labels, self.priors, self.settings.smoothing).fractions(self.k)
 
 
 @dataclass(frozen=True, eq=False)

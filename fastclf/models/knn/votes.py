@@ -27,9 +27,10 @@ def cast_votes(rule: Votes, distances: Floats) -> Floats:
 class VoteCounter:
     """A running count of the neighbours' votes, nearest first, so that a larger K reuses the count of a smaller."""
 
-    def __init__(self, votes: Floats, labels: Integers, priors: Floats) -> None:
+    def __init__(self, votes: Floats, labels: Integers, priors: Floats, smoothing: float) -> None:
         self.votes = votes
         self.priors = priors
+        self.smoothing = smoothing
         # For each neighbour, the flat index of its (query, class) in `_class_votes`.
         self._cells = labels + len(priors) * np.arange(len(votes))[:, None]
         self._class_votes = np.zeros((len(votes), len(priors)))
@@ -37,7 +38,7 @@ class VoteCounter:
         self._counted = 0
 
     def fractions(self, k: int) -> Floats:
-        """Return each class's fraction of the first K neighbours' votes.
+        """Return each class's fraction of the first K neighbours' votes, mixed with the priors by `smoothing`.
 
         Every sum runs in the neighbours' order, so earlier calls cannot change the result.
         """
@@ -52,4 +53,6 @@ class VoteCounter:
         np.add.at(self._totals, np.arange(len(self._totals)).repeat(k - new.start), votes)
         fractions = self._class_votes / np.where(self._totals > 0, self._totals, 1)[:, None]
         fractions[self._totals == 0] = self.priors  # no neighbour of these queries has a vote
+        if self.smoothing:
+            return (k * fractions + self.smoothing * self.priors) / (k + self.smoothing)
         return fractions

@@ -63,7 +63,7 @@ def _rounding_norms(objective: Objective) -> Floats:
     moments = terms.column_stats.moments
     precision = np.finfo(objective.source.example_batch.table.numbers.dtype).eps
     rounding = np.zeros(len(terms))
-    sizes = np.hypot(moments.mean, moments.deviation) * terms.factors
+    sizes = np.hypot(moments.mean, moments.std) * terms.factors
     rounding[: terms.constant] = precision * sizes * np.sqrt(objective.weight)
     return rounding
 

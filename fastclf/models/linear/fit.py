@@ -38,6 +38,7 @@ from fastclf.models.linear.report import FitReport, OnlineState
 from fastclf.models.linear.sampling import ROWS_PER_TERM, draw_sample, head_start
 from fastclf.models.linear.terms import Terms
 from fastclf.models.sources import Source
+from fastclf.models.splines import Spline
 
 MAX_ITERATIONS = {"auto": 10_000, "irls": 100, "lbfgs": 10_000, "gd": 10_000, "sgd": 1_000}
 """The solvers, each with its default limit on iterations."""
@@ -52,7 +53,7 @@ class Settings:
     l1_ratio: float
     has_intercept: bool
     scale: bool
-    basis: Callable[[Source, Schema], Polynomial | Radial] | None
+    basis: Callable[[Source, Schema], Polynomial | Radial | Spline] | None
     reference: int | None
     """The class whose scores are 0."""
     solver: str
@@ -122,18 +123,18 @@ def update(source: Source, schema: Schema, settings: Settings, earlier: LinearMo
     return _model(objective, basis, coefs, report, settings)
 
 
-def _fitted_basis(source: Source, schema: Schema, settings: Settings) -> Polynomial | Radial | None:
+def _fitted_basis(source: Source, schema: Schema, settings: Settings) -> Polynomial | Radial | Spline | None:
     return None if settings.basis is None else settings.basis(source, schema)
 
 
-def _expanded(source: Source, basis: Polynomial | Radial | None) -> Source:
+def _expanded(source: Source, basis: Polynomial | Radial | Spline | None) -> Source:
     if basis is None:
         return source
-    growth = basis.n_functions / max(1, len(basis.fills))
+    growth = max(1, basis.n_functions) / max(1, len(basis.fills))
     return source.transformed(lambda rows: replace(rows, table=basis.expand(rows.table)), growth)
 
 
-def _column_stats(source: Source, schema: Schema, basis: Polynomial | Radial | None) -> ColumnStats:
+def _column_stats(source: Source, schema: Schema, basis: Polynomial | Radial | Spline | None) -> ColumnStats:
     column_stats = ColumnStats.of(source, schema)
     column_stats.refuse_overflow(number_names(schema, basis))
     return column_stats
@@ -282,7 +283,11 @@ def _coefs_and_report(
 
 
 def _model(
-    objective: Objective, basis: Polynomial | Radial | None, coefs: Floats, report: FitReport, settings: Settings
+    objective: Objective,
+    basis: Polynomial | Radial | Spline | None,
+    coefs: Floats,
+    report: FitReport,
+    settings: Settings,
 ) -> LinearModel:
     terms = objective.terms
     fitted = _fitted_terms(terms, settings)

@@ -24,9 +24,10 @@ from fastclf.models.linear.objective import offsets_for_kernel
 from fastclf.models.linear.report import FitReport
 from fastclf.models.linear.summary import summarise
 from fastclf.models.linear.terms import Terms
+from fastclf.models.splines import Spline
 
 
-def number_names(schema: Schema, basis: Polynomial | Radial | None) -> list[str]:
+def number_names(schema: Schema, basis: Polynomial | Radial | Spline | None) -> list[str]:
     """Return the names of the numeric columns, after any basis has expanded them."""
     names = [column.name for column in schema.numbers]
     return names if basis is None else basis.names(names)
@@ -48,7 +49,7 @@ class LinearModel(Model):
     takes_offsets = True
 
     family_name: str
-    basis: Polynomial | Radial | None
+    basis: Polynomial | Radial | Spline | None
     terms: Terms
     fitted_terms: Booleans
     """Which terms users see. That excludes reference levels, and category codes that did not occur in training."""
@@ -106,7 +107,8 @@ class LinearModel(Model):
         shown = np.ones(len(terms), bool)
         shown[terms.constant] = False
         shown[terms.n_dense : terms.first_level] = z[terms.n_dense : terms.first_level]  # only non-zero sparse terms
-        owners = list(compress(terms.owners(schema, number_names(schema, self.basis)), shown))
+        names = [column.name for column in schema.numbers]
+        owners = list(compress(terms.owners(schema, names if self.basis is None else self.basis.owners(names)), shown))
         if schema.numbers or schema.categories:
             label = "average row, with no words" if schema.texts else "average row"
         else:

@@ -46,8 +46,8 @@ class Terms(PicklesFieldsOnly):
     ) -> "Terms":
         moments = column_stats.moments
         # A mean that is due to a few outliers lies far from the other rows, and centring on it would lose their digits.
-        has_long_tail = moments.high - moments.low > 12 * moments.deviation
-        has_outliers = has_long_tail & (3 * abs(moments.mean) < moments.deviation)
+        has_long_tail = moments.high - moments.low > 12 * moments.std
+        has_outliers = has_long_tail & (3 * abs(moments.mean) < moments.std)
         centres = np.where(has_outliers | (not has_intercept), 0.0, moments.mean)
         largest = np.maximum(np.maximum(moments.high - centres, centres - moments.low), 0)
         factors = np.ldexp(1.0, np.clip(-np.frexp(largest)[1], -1000, 1000))
@@ -92,7 +92,7 @@ class Terms(PicklesFieldsOnly):
         """
         variances = np.ones(len(self))
         means, mean_squares, _ = self.column_stats.sparse / self.column_stats.weight
-        variances[: self.constant + 1] = [*np.square(self.column_stats.moments.deviation * self.factors), 0]
+        variances[: self.constant + 1] = [*np.square(self.column_stats.moments.std * self.factors), 0]
         spread = mean_squares - means * means
         variances[self.n_dense : self.first_level] = np.where(spread > 1e-12 * mean_squares, spread, 0)
         return variances[:, None]

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastclf.core.arrays import Array, Floats, Integers
+from fastclf.core.limits import MAX_CLASSES
 from fastclf.kernels.threads import blocks
 from fastclf.models.base import expect, expect_array
 
@@ -74,5 +75,6 @@ class ClassCounts(NamedTuple):
         expect_array(self.classes, (self.starts[-1],), "list of counts", np.int32)
         expect_array(self.weights, (self.starts[-1],), "list of counts")
         expect(type(self.n_classes) is int and self.n_classes == n_classes, "list of counts")
+        expect(n_classes <= MAX_CLASSES and np.diff(self.starts).max() <= n_classes, "list of counts")
         expect(((self.classes >= 0) & (self.classes < n_classes)).all(), "list of counts")
         expect(((self.weights > 0) & (self.weights < np.inf)).all(), "count")

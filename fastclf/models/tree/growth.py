@@ -17,6 +17,7 @@ from fastclf.models.tree.class_counts import ClassCounts
 from fastclf.models.tree.columns import SortedColumns
 from fastclf.models.tree.limits import COST_PER_IMPURITY, ROUNDING, Limits, scaled_weights, x_log_x_table
 from fastclf.models.tree.nodes import LEAF, NO_ROW, Nodes, impurities, thresholds_between
+from fastclf.models.tree.rare_levels import min_level_rows
 
 
 class Frontier(NamedTuple):
@@ -115,6 +116,7 @@ class _Grower:
         self.splitter = Splitter(
             self.columns.sort_keys,
             self.columns.is_category,
+            min_level_rows=min_level_rows(training.schema, rows, limits.min_samples_level),
             labels=np.ascontiguousarray(rows.targets),
             weights=weights,
             x_log_x=x_log_x_table(len(rows)) if self.rules.is_entropy and weights is None else None,

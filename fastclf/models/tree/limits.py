@@ -44,6 +44,8 @@ class Limits:
     max_leaf_nodes: int | None
     max_features: int
     ccp_alpha: float
+    min_samples_level: int | None
+    """None is automatic."""
 
     def rules(self, total_weight: float) -> GrowthRules:
         """Return the rules for a tree whose rows have this total weight."""

@@ -202,4 +202,8 @@ class Nodes(NamedTuple):
         expect_array(self.levels, (self.level_starts[-1],), "list of levels", np.int32)
         expect(self.level_starts[0] == 0 and (self.level_starts[1:] >= self.level_starts[:-1]).all(), "list of levels")
         expect((self.levels < sizes[self.columns].repeat(np.diff(self.level_starts))).all(), "list of levels")
+        expect(
+            (np.diff(self.level_starts) <= np.where(self.columns == LEAF, 0, sizes[self.columns])).all(),
+            "list of levels",
+        )
         expect((self.levels >= FIRST_LEVEL).all(), "list of levels")
