@@ -25,7 +25,7 @@ from fastclf.data.schema import Schema
 from fastclf.data.source_rows import renumbering
 from fastclf.data.table import Table
 from fastclf.errors import DataError, DataWarning, ParameterError, quote
-from fastclf.estimators.out_of_core import column_request, with_series_as_columns
+from fastclf.estimators.out_of_core import column_request, is_out_of_core, with_series_as_columns
 from fastclf.estimators.saving import Saveable
 from fastclf.estimators.targets import Targets
 from fastclf.kernels.threads import limit_threads
@@ -109,11 +109,14 @@ class Estimator(Saveable):
         with limit_threads(self.n_jobs):
             if isinstance(X, Dataset):
                 return self._fit_dataset(X)
-            if is_dask(X) or (is_file_source(X) and not self._memory_need(is_on_dask=False)):
-                from fastclf.batch.training import read_dataset
+            if is_out_of_core(X):
+                from fastclf.batch.training import read_dataset, read_frame
 
                 X, arguments = with_series_as_columns(X, arguments)
-                return self._fit_dataset(read_dataset(X, column_request(self, arguments, is_dask(X))))
+                request = column_request(self, arguments, is_dask(X))
+                if not request.requires_memory:
+                    return self._fit_dataset(read_dataset(X, request))
+                X = read_frame(X, request)
             frame, values = self._split_columns(X, arguments)
             with frame.locating():
                 training, kept = self._build_dataset(frame, values)

@@ -15,8 +15,8 @@ def spline_terms(numbers: Floats, knots: Floats, knot_starts: Integers, degrees:
     """
     term_starts = np.r_[0, np.cumsum(terms_per_column(knot_starts, degrees))]
     out = np.zeros((len(numbers), term_starts[-1]))
-    arrays = np.asarray(numbers, np.float64), knots, knot_starts, degrees, term_starts
-    _write_terms(*map(kernel_ready, arrays), np.empty(degrees.max(initial=0) + 1), out)
+    numbers, knots, knot_starts, degrees = map(kernel_ready, (np.asarray(numbers, float), knots, knot_starts, degrees))
+    _write_terms(numbers, knots, knot_starts, degrees, term_starts, np.empty(degrees.max(initial=0) + 1), out)
     return out
 
 

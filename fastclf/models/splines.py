@@ -107,7 +107,7 @@ def _choose_knots(values: Floats, weights: Floats, ends: tuple[float, float], n_
     distinct, indices = np.unique(np.r_[values[is_present], ends], return_inverse=True)
     if len(distinct) <= n_knots + CUBIC - 1:  # no more values than a cubic spline has parameters
         return distinct, LINEAR
-    masses = np.bincount(indices, np.r_[weights[is_present], 0, 0])
+    masses = np.bincount(indices, np.r_[weights[is_present], 0, 0]).astype(float)
     cumulative = np.cumsum(np.minimum(masses, _mass_limit(masses, n_knots - 1)))
     targets = cumulative[-1] * np.arange(1, n_knots - 1) / (n_knots - 1)
     return np.unique(np.r_[distinct[np.searchsorted(cumulative, targets * (1 - 1e-12))], ends]), CUBIC

@@ -27,6 +27,7 @@ from fastclf.batch.column_roles import ColumnRequest
 from fastclf.batch.dask_frames import parse_dask_frame
 from fastclf.batch.training import read_dataset
 from fastclf.errors import DataError, ModelFileError, ParameterError
+from fastclf.estimators.presets import preset
 from tests.samples import STREAMING, messages, scores_of, sorted_table
 
 TABLE = sorted_table(900)
@@ -61,7 +62,7 @@ def read_parts(folder, suffix="csv"):
     return pl.concat([pl.read_parquet(part) if suffix == "parquet" else pl.read_csv(part) for part in parts])
 
 
-@pytest.mark.parametrize("model_name", ["logistic", "lda", "qda", "naive-bayes", "knn", "tree"])
+@pytest.mark.parametrize("model_name", ["logistic", "lda", "qda", "naive-bayes", "knn", "tree", "forest", "gam"])
 def test_the_commands_give_the_local_results(cli, on_cluster, model_name):
     stderr = cli(*FIT, "--model", model_name, "-o", "here.fclf").err
     assert cli(*FIT, "--model", model_name, "-o", "there.fclf", *on_cluster).err == stderr.replace("here.", "there.")
@@ -264,7 +265,7 @@ def test_workers_count_the_words_of_their_own_rows(address, cli):
         *on_cluster,
     )
     cli("predict", "m", "mail.csv", "-o", "scored", *on_cluster)
-    expected = fastclf.NaiveBayes(text_features=["subject", "body"]).fit(rows, labels).predict_proba(rows)
+    expected = preset("naive-bayes").set_params(text_features=["subject", "body"]).fit(rows, labels).predict_proba(rows)
     np.testing.assert_allclose(read_parts("scored")["p_1"], expected[:, 1], atol=1e-9)
 
 

@@ -110,8 +110,11 @@ def test_inspect_and_fit_warn_of_an_identifier_and_of_target_leakage(cli, rows):
 def test_three_commands_lead_from_a_raw_file_to_an_understood_model(cli, public_data, name, options, min_accuracy):
     data = public_data / name
     leaderboard = json.loads(cli("compare", data, *options, "--json").out)
-    assert [result["error"] for result in leaderboard["results"]] == [None] * 7
-    tuned = json.loads(cli("tune", data, *options, "--model", leaderboard["best"], "--json", "-o", "m.fclf").out)
+    assert [result["error"] for result in leaderboard["results"]] == [None] * 9
+    fewer_trees = ("--set", "n_estimators=30") if leaderboard["best"] == "forest" else ()
+    tuned = json.loads(
+        cli("tune", data, *options, *fewer_trees, "--model", leaderboard["best"], "--json", "-o", "m.fclf").out
+    )
     assert min(leaderboard["results"][0]["mean"], tuned["results"][0]["mean"]) > min_accuracy
     assert "Row 1" in cli("explain", "m.fclf", data).out
     cli("evaluate", "m.fclf", data, "--report", "report.html", "--require", f"accuracy>{min_accuracy}")
