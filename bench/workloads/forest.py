@@ -94,7 +94,9 @@ def intelex(task):
 def snap_ml(task):
     import snapml
 
-    model = snapml.RandomForestClassifier(N_TREES, n_jobs=thread_count(), use_histograms=True, random_state=0)
+    # With many classes, its exact splits are over ten times as fast as its histograms.
+    options = {"use_histograms": bool(task.y.max() == 1), "n_jobs": thread_count(), "random_state": 0}
+    model = snapml.RandomForestClassifier(N_TREES, **options)
     return model.fit(task.X, task.y).predict_proba
 
 

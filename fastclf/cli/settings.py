@@ -34,7 +34,9 @@ def with_settings(estimator: Any, model: str, settings: Sequence[str] | None) ->
             )
             advice = _BASIS_ADVICE if needs_basis else suggestion(key, known)
             raise ParameterError(f"{model} has no setting {quote(key)}. {advice}")
-        estimator.set_params(**{key: _parse_setting(key, text)})
+        value = _parse_setting(key, text)
+        if key != "basis" or type(value) is not type(known[key]):  # a preset's own basis keeps its settings
+            estimator.set_params(**{key: value})
     return estimator
 
 

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, cast
 
@@ -13,7 +13,7 @@ from fastclf.core.arrays import Array, Floats, Integers, Rows
 from fastclf.core.parameters import boolean, count
 from fastclf.core.progress import Progress, current_listener
 from fastclf.data.frames import Frame
-from fastclf.errors import FitWarning, ParameterError, quote
+from fastclf.errors import FitWarning, ParameterError, listing, quote
 from fastclf.estimators.base import seed_of
 from fastclf.estimators.tree import DecisionTreeClassifier
 from fastclf.estimators.tree_base import TreeEstimator, count_or_fraction
@@ -134,7 +134,7 @@ class RandomForestClassifier(TreeEstimator):
 
     @property
     def _table_class_weight(self) -> Any:
-        if not isinstance(self.class_weight, str) or self.class_weight == "balanced":
+        if self.class_weight is None or isinstance(self.class_weight, Mapping) or str(self.class_weight) == "balanced":
             return self.class_weight
         if not self._balances_samples:
             raise ParameterError(
@@ -142,7 +142,7 @@ class RandomForestClassifier(TreeEstimator):
             )
         return None
 
-    def _bootstrap(self, training: Dataset) -> Bootstrap:
+    def _bootstrap(self, training: Dataset, is_continued: bool) -> Bootstrap:
         rows = training.rows
         n_draws: int | None = len(rows)
         if not boolean("bootstrap", self.bootstrap):
@@ -157,7 +157,10 @@ class RandomForestClassifier(TreeEstimator):
                     f"{n_draws:,} of the {len(rows):,} rows. Give it as a count."
                 )
                 warnings.warn(message, FitWarning, stacklevel=5)
-        return Bootstrap(rows, seed_of(self.random_state), n_draws, self._balances_samples)
+        keeps_seed = is_continued and isinstance(self.random_state, np.random.RandomState)  # which would give a new one
+        return Bootstrap(
+            rows, self._model.seed if keeps_seed else seed_of(self.random_state), n_draws, self._balances_samples
+        )
 
     def _earlier_trees(self, training: Dataset, n_trees: int) -> list[Tree]:
         """Return the trees that a warm start keeps."""
@@ -179,32 +182,46 @@ class RandomForestClassifier(TreeEstimator):
         def show(text: str, fraction: float) -> None:
             print(f"\r{text}", end="\n" if fraction == 1 else "", file=sys.stderr, flush=True)
 
-        return current_listener() or (show if self.verbose else None)
+        is_verbose = self.verbose is True or (self.verbose is not False and count("verbose", self.verbose, minimum=0))
+        return show if is_verbose else current_listener()
 
     def _fit_model(self, training: Dataset, frame: Frame) -> Forest:
         n_trees = count("n_estimators", self.n_estimators)
-        limits = self._limits(len(training.rows), frame)
+        limits = self._limits(training.rows, frame)
         wants_oob = callable(self.oob_score) or boolean("oob_score", self.oob_score)
-        bootstrap = self._bootstrap(training)
         trees = self._earlier_trees(training, n_trees)
+        bootstrap = self._bootstrap(training, is_continued=bool(trees))
+        is_one_sampling = not trees or self._model.sample_checksum == bootstrap.checksum
+        if wants_oob and not is_one_sampling:
+            raise ParameterError(
+                "oob_score cannot tell which rows the earlier trees drew, as the rows, weights, max_samples, bootstrap "
+                "or random_state have changed. Set warm_start or oob_score to False."
+            )
         if new := range(len(trees), n_trees):
             trees = trees + grow_trees(training, limits, bootstrap, new, self._progress())
-        forest = Forest(trees, len(training.rows))
+        forest = Forest(trees, len(training.rows), bootstrap.seed, bootstrap.checksum if is_one_sampling else None)
         return self._with_out_of_bag(forest, training, bootstrap) if wants_oob else forest
 
     def _with_out_of_bag(self, forest: Forest, training: Dataset, bootstrap: Bootstrap) -> Forest:
         rows = training.rows
         probabilities = out_of_bag_probabilities(forest.trees, bootstrap, len(training.classes))
         is_scored = ~np.isnan(probabilities[:, 0])
-        if not is_scored.all():
+        unscored_classes = np.delete(training.classes, rows.targets[is_scored])
+        if len(unscored_classes):
+            message = (
+                f"Every row of {listing(unscored_classes.tolist())} was drawn by every tree, so the out-of-bag score "
+                'is undefined. Raise n_estimators, lower max_samples, or use "balanced_subsample" for class weights.'
+            )
+            warnings.warn(message, FitWarning, stacklevel=5)
+        elif not is_scored.all():
             message = (
                 f"{np.count_nonzero(~is_scored):,} row(s) were drawn by every tree, so the out-of-bag score leaves "
-                "them out. Raise n_estimators."
+                "them out. Raise n_estimators or lower max_samples."
             )
             warnings.warn(message, FitWarning, stacklevel=5)
         truth = training.classes[rows.targets[is_scored]]
         predicted = training.classes[probabilities[is_scored].argmax(axis=1)]
-        if not is_scored.any():
+        if len(unscored_classes):
             score = np.nan
         elif callable(self.oob_score):
             score = self.oob_score(truth, predicted)
@@ -232,7 +249,7 @@ class RandomForestClassifier(TreeEstimator):
 
     @property
     def estimators_(self) -> list[DecisionTreeClassifier]:
-        """The trees. Each takes the same tables as the forest, and predicts the same labels."""
+        """The trees. Each takes the same tables as the forest, and has the parameters of the last fit."""
         shared_names = DecisionTreeClassifier().get_params().keys() - {"class_weight"}
         parameters = {name: value for name, value in self._fitted.parameters.items() if name in shared_names}
         estimators = [DecisionTreeClassifier(**parameters) for _ in self._model.trees]

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any, Self, cast
 
 import narwhals as nw
@@ -17,7 +18,7 @@ from fastclf.data.frames import Frame
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
 from fastclf.data.values import Factors
-from fastclf.errors import ParameterError
+from fastclf.errors import ParameterError, listing
 from fastclf.estimators.base import Estimator, seed_of
 from fastclf.estimators.bases import BasisTransformer, OwnBasis
 from fastclf.estimators.out_of_core import is_out_of_core
@@ -27,6 +28,10 @@ from fastclf.models.linear.descent import SCHEDULES, Rates
 from fastclf.models.linear.families import Family
 from fastclf.models.linear.model import LinearModel, check_offsets
 from fastclf.models.linear.summary import aic
+from fastclf.models.splines import Spline
+
+MAX_FRACTION_OUTSIDE = 0.2
+"""`partial_fit` warns if more of a column's values than this lie beyond a spline's knots."""
 
 _OTHER_SOLVERS = {"newton-cholesky": "irls", **dict.fromkeys(["newton-cg", "liblinear", "sag", "saga"], "auto")}
 """scikit-learn's solver names, each with the solver that is used for it. All find the same optimum."""
@@ -110,6 +115,15 @@ class LinearEstimator(Estimator):
         return model
 
     def _update_model(self, training: Dataset, frame: Frame, earlier: LinearModel | None) -> LinearModel:
+        if earlier is not None and isinstance(earlier.basis, Spline):
+            outside = earlier.basis.fractions_outside(training.rows.table.numbers) > MAX_FRACTION_OUTSIDE
+            if outside.any():
+                names = listing(column.name for column in compress(training.schema.numbers, outside))
+                message = (
+                    f"Many values of {names} lie beyond the knots, which the first call fixed, so they count as the "
+                    "nearest end. Start with a larger or shuffled batch, or pass the whole file to fit."
+                )
+                warnings.warn(message, errors.FitWarning, stacklevel=4)
         return fit.update(training.source, training.schema, self._settings(training), earlier)
 
     @property

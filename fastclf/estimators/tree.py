@@ -129,7 +129,7 @@ class DecisionTreeClassifier(TreeEstimator):
 
     def _fit_model(self, training: Dataset, frame: Frame) -> Tree:
         choice("splitter", self.splitter, ["best"])
-        limits = self._limits(len(training.rows), frame)
+        limits = self._limits(training.rows, frame)
         smoothing = positive("smoothing", self.smoothing, or_zero=True)
         nodes = grow(training, limits, seed_of(self.random_state))
         return Tree(nodes, code_counts(training.schema), limits.criterion, smoothing).pruned(limits.ccp_alpha)

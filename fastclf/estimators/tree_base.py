@@ -12,6 +12,7 @@ from fastclf.core.parameters import choice, count, fraction, positive
 from fastclf.data.frames import Frame
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.classifier import Classifier
+from fastclf.models.sources import Batch
 from fastclf.models.tree.limits import Limits, refuse_many_rows
 
 _CRITERIA = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
@@ -47,11 +48,15 @@ class TreeEstimator(Classifier):
             return max(1, int(math.sqrt(n_columns) if name == "sqrt" else math.log2(n_columns)))
         return min(n_columns, count_or_fraction("max_features", self.max_features, n_columns, 1, int))
 
-    def _limits(self, n_rows: int, frame: Frame) -> Limits:
+    def _limits(self, rows: Batch, frame: Frame) -> Limits:
         """Validate the parameters, and that a tree can be grown on such a table."""
         if frame.is_sparse:
             raise DataError("A tree needs dense rows, but X is sparse. Pass X.toarray().")
+        n_rows = len(rows)
         refuse_many_rows(n_rows)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if not rows.total() < np.inf:
+                raise DataError("The weights are too large to add up. Divide them by a constant.")
         if self.monotonic_cst is not None:
             raise ParameterError("monotonic_cst is not supported.")
         leaf_fraction = fraction("min_weight_fraction_leaf", self.min_weight_fraction_leaf)

@@ -175,6 +175,8 @@ class Fitted:
             other = next(k for k in by_probability if k != favoured)
 
         reasons = self.model.reasons(Question(row, self.schema, self.classes, favoured, other))
+        if reasons.explains_probability and against is not None and len(classes) > 2:
+            raise ParameterError("A forest explains one class's probability, so it takes positive but not against.")
         largest_first = dict(sorted(reasons.contributions.items(), key=lambda pair: -abs(pair[1])))
         return Explanation(
             row=number,

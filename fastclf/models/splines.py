@@ -67,6 +67,11 @@ class Spline(Basis):
     def column_knots(self, column: int) -> Floats:
         return self.knots[self.knot_starts[column] : self.knot_starts[column + 1]]
 
+    def fractions_outside(self, numbers: Floats) -> Floats:
+        """Return the fraction of each column's values that lie beyond its knots."""
+        lowest, highest = self.knots[self.knot_starts[:-1]], self.knots[self.knot_starts[1:] - 1]
+        return np.mean((numbers < lowest) | (numbers > highest), axis=0)
+
     def _functions(self, numbers: Floats) -> Floats:
         terms = spline_terms(self._imputed(numbers), self.knots, self.knot_starts, self.degrees)
         if self.scales is not None:

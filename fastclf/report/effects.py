@@ -55,7 +55,8 @@ def plot_effect(model: Any, column: str, ax: Axes | None = None) -> Axes:
     effects = effects_of(model)
     if not effects:
         raise ParameterError("plot_effect needs a fitted linear model with basis=SplineBasis() and a numeric column.")
-    return draw_effect(model, column, effects[choice("column", column, effects)], axes_or_new(ax))
+    effect = effects[choice("column, which must be a number that varies,", column, effects)]
+    return draw_effect(model, column, effect, axes_or_new(ax))
 
 
 def draw_effect(model: Any, column: str, effect: Effect, ax: Axes) -> Axes:
@@ -69,6 +70,7 @@ def draw_effect(model: Any, column: str, effect: Effect, ax: Axes) -> Axes:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     else:
         ax.locator_params(axis="x", nbins=4)
+    ax.margins(x=0)  # a margin could reach past the years that Matplotlib can draw
     ax.axhline(0, **GUIDE_LINE)
     if len(classes) > 2:
         centred = effect.scores - effect.scores.mean(axis=1, keepdims=True)

@@ -1,17 +1,19 @@
 """Estimate how long a cross-validation will take, so that a user hears of a slow one before it starts.
 
-The estimates are rough: they can be out by a factor of three, and a model from another library counts as 0.
+The estimates are rough: they can be out by a factor of three, and leave out text, sparse matrices and other libraries.
 """
 
 import math
 import warnings
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from fastclf.errors import FitWarning
 from fastclf.kernels.threads import thread_count
 from fastclf.models.inspection import ColumnFacts
 from fastclf.registry import entry_of
+from fastclf.selection.leaderboard import Trial
 
 SLOW_SECONDS = 60
 """A longer run gets a warning, which suggests a sample that takes about half of this."""
@@ -34,43 +36,58 @@ class TableShape(NamedTuple):
         return cls(n_rows, n_classes, n_numbers, len(levels), sum(levels))
 
 
-def fold_seconds(estimator: Any, shape: TableShape, n_folds: int) -> float:
+def fold_seconds(trial: Trial, shape: TableShape, n_folds: int) -> float:
     """Return the time that one thread takes to fit and score one fold. The factors were measured on a 2.6 GHz core."""
-    entry = entry_of(estimator)
+    entry = entry_of(trial.estimator)
+    if entry is None:
+        return 0.0
+    parameters = {**trial.estimator.get_params(), **trial.settings}
     n_rows, n_classes, n_numbers, n_categories, n_levels = shape
     n_test = n_rows / max(2, n_folds)
     n_train = n_rows - n_test
     n_columns = n_numbers + n_categories
-    n_visits = n_train * math.log2(n_train + 2)  # of rows to nodes, in one tree
-    match entry and entry.model_type:
+    depth = min(math.log2(n_train + 2), _integer(parameters.get("max_depth")) or math.inf)
+    n_visits = n_train * depth  # of rows to nodes, in one tree
+    match entry.model_type:
         case "knn":
             return n_train * n_test * (0.1 + 0.012 * n_columns) * NANOSECOND
         case "tree":
             return 20 * n_visits * n_columns * NANOSECOND
         case "forest":
-            return 12 * n_visits * math.sqrt(n_columns) * _integer(estimator.n_estimators) * NANOSECOND
+            n_drawn = _drawn_columns(parameters["max_features"], n_columns)
+            return 12 * n_visits * n_drawn * _integer(parameters["n_estimators"]) * NANOSECOND
         case "linear":
-            n_terms = n_numbers * max(1, _integer(getattr(estimator.basis, "n_knots", 1))) + n_categories
+            n_terms = n_numbers * max(1, _integer(parameters.get("basis__n_knots"))) + n_categories
             n_scores = 1 if n_classes == 2 else n_classes / 2  # the classes share the reading of each row
-            return (15 if estimator.basis is None else 60) * n_train * n_terms * n_scores * NANOSECOND
+            return (15 if parameters["basis"] is None else 60) * n_train * n_terms * n_scores * NANOSECOND
         case "discriminant":
             n_terms = n_numbers + n_levels
             return (0.1 * n_rows * n_numbers**2 + 0.1 * n_test * n_classes * n_terms**2) * NANOSECOND
     return 0.0
 
 
+def _drawn_columns(max_features: Any, n_columns: int) -> float:
+    if isinstance(max_features, str):
+        return math.sqrt(n_columns)
+    if isinstance(max_features, float):
+        return max_features * n_columns
+    return _integer(max_features) or n_columns
+
+
 def _integer(parameter: Any) -> int:
-    """Return a parameter that should be a count. If it is not, its fit will say so."""
-    return parameter if isinstance(parameter, int) else 0
+    """Return a parameter that should be a count, or 0 if it is not one."""
+    return int(parameter) if isinstance(parameter, Integral) else 0
 
 
-def warn_if_slow(fits: Sequence[tuple[str, Any]], shape: TableShape, n_folds: int) -> None:
-    """Warn if these fits, each a name and an estimator, will take long over all the folds."""
+def warn_if_slow(fits: Sequence[Trial], shape: TableShape, n_folds: int) -> None:
+    """Warn if these fits will take long over all the folds."""
 
     def seconds_by_name(n_rows: int) -> dict[str, float]:
-        seconds = dict.fromkeys((name for name, _ in fits), 0.0)
-        for name, estimator in fits:
-            seconds[name] += n_folds * fold_seconds(estimator, shape._replace(n_rows=n_rows), n_folds) / thread_count()
+        seconds = dict.fromkeys((trial.name for trial in fits), 0.0)
+        for trial in fits:
+            seconds[trial.name] += (
+                n_folds * fold_seconds(trial, shape._replace(n_rows=n_rows), n_folds) / thread_count()
+            )
         return seconds
 
     seconds = seconds_by_name(shape.n_rows)

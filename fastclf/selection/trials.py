@@ -50,7 +50,7 @@ def run_trials(
     scores = list(dict.fromkeys(ScoreName.parse(name or default) for name in names))
     groups = _group_by_sweep(trials)
     shape = TableShape.of(len(folds.whole.truth), len(folds.classes), columns)
-    fits = [(first.name, first.estimator) for first, *_ in groups if not first.failure]  # a group shares most work
+    fits = [first for first, *_ in groups if not first.failure]  # a group shares most of its work
     warn_if_slow(fits, shape, len(folds.splits))
     for i, fold in enumerate(folds):
         _run_fold(baseline, _Baseline(fold), scores, decision)

@@ -1,6 +1,7 @@
 import _thread
 import json
 import threading
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from sklearn.metrics import f1_score
 import fastclf
 from fastclf import RandomForestClassifier
 from fastclf.core.progress import reporting_to
-from fastclf.errors import FitError, FitWarning, ParameterError
+from fastclf.errors import DataError, FitError, FitWarning, ParameterError
 from fastclf.models.forest import fit
 from tests.samples import mixed_table, numeric_table
 
@@ -175,7 +176,7 @@ def test_a_forest_that_would_not_fit_in_memory_stops_at_its_first_trees(monkeypa
     monkeypatch.setattr(fit, "memory_bytes", lambda: 2e9)
     finished = []
     with reporting_to(lambda *report: finished.append(report)), pytest.raises(FitError, match=r"GB of memory.* 2.0 GB"):
-        RandomForestClassifier(10**7).fit(X, y)
+        RandomForestClassifier(300_000).fit(X, y)
     assert not finished
 
 
@@ -202,9 +203,38 @@ def test_the_command_line_fits_tunes_describes_and_explains_a_forest(cli):
         {"min_samples_level": 0},
         {"class_weight": "even"},
         {"max_features": 0},
+        {"verbose": "no"},
     ],
     ids=str,
 )
 def test_a_bad_parameter_is_named(options):
     with pytest.raises(ParameterError, match=next(iter(options))):
         RandomForestClassifier(**options).fit(X, y)
+
+
+def test_a_warm_start_never_counts_a_trees_own_rows_as_out_of_bag():
+    rng = np.random.default_rng(0)
+    rows, noise = rng.normal(size=(300, 4)), rng.integers(2, size=300)
+    model = RandomForestClassifier(40, warm_start=True, oob_score=True, random_state=np.random.RandomState(0))
+    assert model.fit(rows, noise).set_params(n_estimators=45).fit(rows, noise).oob_score_ < 0.6
+    for changed in ({"random_state": 1}, {"max_samples": 0.2}, {"class_weight": "balanced"}):
+        with pytest.raises(ParameterError, match="which rows the earlier trees drew"):
+            deepcopy(model).set_params(n_estimators=50, **changed).fit(rows, noise)
+    model.set_params(n_estimators=50, oob_score=False).fit(rows[::-1], noise)
+    with pytest.raises(ParameterError, match="which rows the earlier trees drew"):
+        model.set_params(n_estimators=55, oob_score=True).fit(rows[::-1], noise)
+
+
+def test_an_out_of_bag_score_without_one_of_the_classes_is_undefined():
+    rows, labels = np.arange(300.0)[:, None], np.where(np.arange(300) % 60, "common", "rare")
+    with pytest.warns(FitWarning, match=r'Every row of "rare".*balanced_subsample'):
+        assert np.isnan(RandomForestClassifier(oob_score=True, class_weight="balanced").fit(rows, labels).oob_score_)
+
+
+def test_what_a_forest_cannot_do_is_refused():
+    with pytest.raises(ParameterError, match="not against"):
+        RandomForestClassifier(2).fit(X, y).explain(X, against="b")
+    with pytest.raises(DataError, match="too large to add up"):
+        RandomForestClassifier(bootstrap=False).fit(X, y, np.full(len(y), 1e308))
+    with pytest.raises(FitError, match="GB of memory"):
+        RandomForestClassifier(10**30).fit(X, y)

@@ -1,4 +1,5 @@
 import json
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from sklearn.preprocessing import SplineTransformer
 
 import fastclf
 from fastclf import LinearRegression, LogisticRegression, SplineBasis
-from fastclf.errors import ParameterError
+from fastclf.errors import FitWarning, ParameterError
 from fastclf.report import plot_effect, write_report
 from tests.samples import mixed_table
 
@@ -107,3 +108,18 @@ def test_the_command_line_streams_the_same_model_and_tunes_it(cli):
         np.testing.assert_allclose(fastclf.load(name).predict_proba(X), expected, atol=1e-4)
     tuned = json.loads(cli("tune", *rows, "--model", "gam", "--folds", 2, "--json").out)
     assert (tuned["best"], set(tuned["best_settings"])) == ("gam", {"basis__n_knots", "C"})
+
+
+def test_partial_fit_warns_when_rows_lie_beyond_the_first_calls_knots():
+    X = np.arange(100.0)[:, None]
+    model = LogisticRegression(basis=SplineBasis()).partial_fit(X[:20], X[:20, 0] > 9, classes=[False, True])
+    with pytest.warns(FitWarning, match='"x0" lie beyond the knots'):
+        model.partial_fit(X, X[:, 0] > 9)
+
+
+def test_the_report_draws_dates_at_the_ends_of_the_calendar(tmp_path):
+    days = [date(1, 1, 1), *(date(2024, 1, day) for day in range(1, 29)), date(9999, 12, 31)]
+    X, y = {"ends": days}, np.arange(30) % 2
+    model = LogisticRegression(basis=SplineBasis(scale=True)).fit(X, y)
+    write_report(tmp_path / "report.html", model.evaluate(X, y), model)
+    assert "Effect of ends" in (tmp_path / "report.html").read_text("utf-8")

@@ -1,9 +1,11 @@
+import warnings
+
 import numpy as np
 import pytest
 from sklearn.base import clone
 
 import fastclf
-from fastclf.errors import ParameterError
+from fastclf.errors import FitWarning, ParameterError
 from fastclf.estimators.presets import preset
 from fastclf.models.knn.model import KnnModel
 from fastclf.registry import PRESETS
@@ -45,3 +47,8 @@ def test_a_setting_that_fails_does_not_stop_the_others():
 def test_a_bad_grid_is_refused(grid):
     with pytest.raises(ParameterError):
         fastclf.tune(*mixed_table(), "logistic", grid)
+
+
+def test_the_estimate_of_a_grids_time_reads_its_settings():
+    with warnings.catch_warnings(action="error"), pytest.raises(FitWarning, match="may take about"):
+        fastclf.tune(*mixed_table(), "forest", {"n_estimators": np.array([10, 10**9])})

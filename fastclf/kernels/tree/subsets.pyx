@@ -165,7 +165,7 @@ cdef double try_orders(
     for _ in range(n_orders):
         heaviest = 0
         for k in range(node.n_classes):
-            if untried[k] > untried[heaviest]:
+            if untried[k] > untried[heaviest] * (1 + 1e-12):  # of classes equal but for rounding, the first
                 heaviest = k
         untried[heaviest] = 0
         sort_by_rate(levels, n_levels, heaviest)

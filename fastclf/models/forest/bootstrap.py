@@ -1,5 +1,6 @@
 """Choose the rows of each tree of a forest, and their weights."""
 
+import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -40,6 +41,16 @@ class Bootstrap:
         weights, _ = scaled_weights(self.training.weights)
         return None if weights is None else weights / weights.sum()
 
+    @cached_property
+    def checksum(self) -> int:
+        """A checksum of everything that decides which rows each tree draws, and of those rows."""
+        rows = self.training
+        crc = zlib.crc32(f"{self.seed} {self.n_draws}".encode())
+        for array in (rows.table.numbers, rows.table.codes, rows.targets, rows.weights):
+            if array is not None:
+                crc = zlib.crc32(np.ascontiguousarray(array).ravel().view(np.uint8).data, crc)
+        return crc
+
     def sample(self, tree: int) -> TreeSample:
         rng = np.random.default_rng([self.seed, tree])
         column_seed = int(rng.integers(2**63))
@@ -66,5 +77,5 @@ class Bootstrap:
 def _balanced(labels: Integers, weights: Floats | None) -> Floats:
     """Return weights with the same sum, under which the classes that occur have equal totals."""
     totals = np.bincount(labels, weights)
-    factors = totals.sum() / np.count_nonzero(totals) / totals[labels]
-    return factors if weights is None else weights * factors
+    within_class = (1 if weights is None else weights) / totals[labels]
+    return within_class * (totals.sum() / np.count_nonzero(totals))

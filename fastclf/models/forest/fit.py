@@ -23,6 +23,9 @@ from fastclf.models.tree.nodes import LEAF, NO_ROW, Nodes, thresholds_between
 MEMORY_PER_TREE_BYTE = 3
 """Prediction and saving each need a further copy of the trees, so a forest must fit in memory this many times."""
 
+MIN_TREE_BYTES = 1000
+"""What even a single leaf takes, as Python objects."""
+
 THREAD_BYTES_PER_ROW = 150
 """The scratch buffers of one thread, for each row of the table."""
 
@@ -53,7 +56,7 @@ def grow_trees(
             tree = forest.grow_tree(index)
             with lock:
                 trees[index] = tree
-                n_bytes += tree.nodes.nbytes
+                n_bytes += MIN_TREE_BYTES + tree.nodes.nbytes
                 forest.refuse_too_large(n_bytes / len(trees), indices.stop)
                 if progress:
                     progress(f"{len(trees):,} of {len(indices):,} trees", len(trees) / len(indices))
@@ -63,7 +66,7 @@ def grow_trees(
             forest.is_stopped = True
             raise
 
-    forest.refuse_too_large(0, indices.stop)
+    forest.refuse_too_large(MIN_TREE_BYTES, indices.stop)
     try:
         parallel_map(grow, indices)
     finally:

@@ -23,6 +23,9 @@ class Forest(Model):
     trees: list[Tree]
     n_rows: int
     """The number of training rows."""
+    seed: int
+    sample_checksum: int | None
+    """The `Bootstrap.checksum` of all the trees, or None if warm starts gave them different ones."""
     oob_score: float | None = None
     oob_probabilities: Floats | None = None
     """The out-of-bag probabilities of each row of the user's table, if they were asked for."""
@@ -74,6 +77,9 @@ class Forest(Model):
         for tree in self.trees:
             tree.check(schema, n_classes)
             expect(tree.smoothing == 0, "list of trees")
-        expect(type(self.n_rows) is int and isinstance(self.oob_score, float | None), "summary")
+        expect(
+            type(self.n_rows) is type(self.seed) is int and self.seed >= 0 and isinstance(self.oob_score, float | None),
+            "summary",
+        )
         if self.oob_probabilities is not None:
             expect_array(self.oob_probabilities, (len(self.oob_probabilities), n_classes), "out-of-bag table")
