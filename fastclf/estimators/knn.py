@@ -191,7 +191,7 @@ class KNeighborsClassifier(Classifier):
 
         Returns
         -------
-        scipy.sparse.csr_matrix of shape (rows of X, n_samples_fit_)
+        scipy.sparse.csr_matrix of shape (rows of X, training rows)
             A row for each query, with an entry for each of its neighbours.
         """
         choice("mode", mode, ("connectivity", "distance"))
