@@ -86,11 +86,13 @@ def whitening(covariance: Floats) -> Floats:
 
     It factorises the correlation matrix, so the units of the columns do not affect its accuracy.
     """
-    from scipy.linalg import solve_triangular
+    from scipy.linalg import lapack
 
     deviations = np.sqrt(covariance.diagonal())
     cholesky_factor = np.linalg.cholesky(covariance / deviations / deviations[:, None])
-    return solve_triangular(cholesky_factor, np.diag(1 / deviations), lower=True)
+    if not len(deviations):  # which LAPACK refuses
+        return cholesky_factor
+    return lapack.dtrtri(cholesky_factor.T)[0].T / deviations
 
 
 def log_density_at_mean(inverse_deviations: Floats) -> Floats:

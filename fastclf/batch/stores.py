@@ -1,11 +1,11 @@
 """Store a table's chunks between the passes of an out-of-core fit: on this machine's disk, or on a cluster."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from itertools import chain, islice
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,19 +16,16 @@ from fastclf.data.source_rows import renumbering
 from fastclf.data.table import Table
 from fastclf.io import chunks
 from fastclf.kernels.threads import blocks, stream_map
-from fastclf.models.sources import Batch, Source
+from fastclf.models.sources import Batch, Items, Source
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Store(ABC, Generic[Item]):
+class Store(Items[Item]):
     """A sequence of items, such as frames or batches, in a fixed order. Functions run where the items are stored."""
 
     is_remote = False
-
-    @abstractmethod
-    def __iter__(self) -> Iterator[Item]: ...
 
     @abstractmethod
     def each(self, function: Callable[[Item], Result]) -> Iterator[Result]:
@@ -179,6 +176,11 @@ class StoredBatches(Source):
     def transformed(self, function: Callable[[Batch], Batch], growth: float = 1) -> "StoredBatches":
         batches = StoredBatches.of(self.store, partial(_transform, function, growth, self.widens_numbers))
         return replace(batches, widens_numbers=self.widens_numbers)
+
+    def flat_map(
+        self, function: Callable[[Batch], Iterable[Result]], size_of: Callable[[Result], int]
+    ) -> Store[Result]:
+        return self.store.flat_map(self.on_stored(function, self.widens_numbers), size_of)
 
     def in_any_precision(self) -> "StoredBatches":
         return replace(self, widens_numbers=False)

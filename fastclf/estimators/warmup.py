@@ -56,6 +56,10 @@ def linear_models(dtype: type) -> None:
             continue
         for family in GLM_FAMILIES:
             fastclf.GeneralizedLinearModel(family, **column_options).fit(X, _numbers(float)[::-1, 0] / 3).predict(X)
+    wide = csr_array(np.tile(np.eye(N_ROWS, dtype=dtype), 9))  # too wide for the full Hessian
+    # The penalty decides the precision of the products with the Hessian, and the classes decide their SIMD width.
+    for n_classes, C, l1_ratio in product((2, 3, 9), (1, 1e7), (0, 1)):
+        _fit_and_evaluate(fastclf.LogisticRegression(C=C, l1_ratio=l1_ratio, max_iter=1), wide, n_classes)
     # Only a fit on many rows reaches this kernel, so call it directly.
     code_minima(kernel_ready(np.zeros((1, 1), np.int32)), kernel_ready(np.zeros(1, np.int64)), np.ones(1))
     _fit_and_evaluate(fastclf.LogisticRegression(basis=fastclf.RBFBasis(3)), _numbers(dtype))

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.data.table import Table
 
 Result = TypeVar("Result")
+Item_co = TypeVar("Item_co", covariant=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,36 @@ class Batch:
         return float(np.sum(values if self.weights is None else values * self.weights))
 
 
+class Items(ABC, Generic[Item_co]):
+    """Any values that were computed from a source's batches, and are stored where its rows are."""
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Item_co]: ...
+
+    def fold(self, function: Callable[[Item_co], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        """Apply a function to each item, and merge the results in order."""
+        return reduce(merge, map(function, self))
+
+    @abstractmethod
+    def flat_map(
+        self, function: Callable[[Item_co], Iterable[Result]], size_of: Callable[[Result], int]
+    ) -> "Items[Result]":
+        """Store all the results that the function yields for each item. `size_of` gives a result's bytes."""
+
+
+@dataclass(frozen=True)
+class _ItemsInMemory(Items[Item_co]):
+    items: Iterable[Item_co]
+
+    def __iter__(self) -> Iterator[Item_co]:
+        return iter(self.items)
+
+    def flat_map(
+        self, function: Callable[[Item_co], Iterable[Result]], size_of: Callable[[Result], int]
+    ) -> Items[Result]:
+        return _ItemsInMemory([result for item in self for result in function(item)])
+
+
 class Source(ABC):
     """Batches that can be read many times, always in the same order. Functions run where the rows are stored."""
 
@@ -79,6 +110,12 @@ class Source(ABC):
     def fold(self, function: Callable[[Batch], Result], merge: Callable[[Result, Result], Result]) -> Result:
         """Apply a function to each batch, and merge the results in order."""
         return reduce(merge, map(function, self))
+
+    def flat_map(
+        self, function: Callable[[Batch], Iterable[Result]], size_of: Callable[[Result], int]
+    ) -> Items[Result]:
+        """Store all the results that the function yields for each batch. `size_of` gives a result's bytes."""
+        return _ItemsInMemory(self).flat_map(function, size_of)
 
     def in_any_precision(self) -> "Source":
         """Return the same rows for a reader that computes in float64. Numbers may be float32 if that is exact."""

@@ -9,6 +9,8 @@ from scipy.special import softmax
 
 from fastclf import LinearDiscriminantAnalysis, NaiveBayes, QuadraticDiscriminantAnalysis
 from fastclf.kernels import threads
+from fastclf.kernels.linear import design, gram
+from fastclf.models.generative import wide
 from fastclf.reference import generative as oracle
 from tests.samples import seeds
 
@@ -27,7 +29,14 @@ def labels_and_weights(rng, n_rows, n_classes):
 
 @pytest.mark.parametrize("estimator_class", [LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis])
 @given(seed=seeds, width=st.integers(0, 20), n_classes=st.integers(2, 8), dtype=st.sampled_from(["f4", "f8"]))
-def test_scatters_and_gaussian_densities_match_the_oracles(estimator_class, seed, width, n_classes, dtype):
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_scatters_and_gaussian_densities_match_the_oracles(
+    monkeypatch, estimator_class, is_wide, seed, width, n_classes, dtype
+):
+    if is_wide:
+        monkeypatch.setattr(gram, "WIDE", 1)
+        monkeypatch.setattr(wide, "ROWS_PER_PRODUCT", 40)
+        monkeypatch.setattr(design, "CACHED_COEFFICIENTS", 1)
     rng = np.random.default_rng(seed)
     n_rows = 250
     y, weights = labels_and_weights(rng, n_rows, n_classes)
@@ -35,7 +44,7 @@ def test_scatters_and_gaussian_densities_match_the_oracles(estimator_class, seed
         rng.normal(size=(n_rows, width)) + rng.normal(size=(n_classes, width))[y] + rng.choice([0, 1000], width)
     ).astype(dtype)
     X[rng.random(X.shape) < 0.05] = np.nan
-    codes = rng.integers(0, 3, (n_rows, rng.integers(width == 0, 3)))
+    codes = rng.integers(0, 3, (n_rows, 0 if is_wide and width else rng.integers(width == 0, 3)))
     rows = np.hstack([X, codes.astype(dtype)])
     row_weights = np.ones(n_rows) if weights is None else weights
     model = estimator_class(reg_param=0.1, categorical_features=range(width, rows.shape[1])).fit(rows, y, weights)

@@ -11,13 +11,14 @@ from scipy.sparse import csr_array
 
 from fastclf.data.schema import Schema
 from fastclf.kernels import threads
-from fastclf.kernels.linear import gram
-from fastclf.kernels.linear.lasso import coordinate_descent
+from fastclf.kernels.linear import by_columns, gram
+from fastclf.kernels.linear.design import offsets_for_kernel
+from fastclf.kernels.linear.lasso import Coordinates, Quadratic, coordinate_descent, sparse_sweep
 from fastclf.kernels.linear.predict import predict
 from fastclf.kernels.strips import LOG_PROBABILITIES, PROBABILITIES
 from fastclf.models.column_stats import ColumnStats
-from fastclf.models.linear import families, hessian
-from fastclf.models.linear.objective import Objective, Penalty, offsets_for_kernel
+from fastclf.models.linear import curvature, families, hessian
+from fastclf.models.linear.objective import Objective, Penalty
 from fastclf.models.linear.products import Products
 from fastclf.models.linear.terms import Terms
 from fastclf.models.sources import Batch, InMemory
@@ -136,6 +137,50 @@ def test_the_hessian_and_its_diagonal_match_the_oracle(monkeypatch, name, dtype,
     for size in (0, objective.terms.n_dense):
         diagonal = hessian.measure(objective, coefs, hessian.HessianShape(size)).diagonal.ravel()
         np.testing.assert_allclose(diagonal[occurs], expected.diagonal()[occurs], rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("name", ["bernoulli", "softmax", "poisson"])
+@given(seed=seeds, n_rows=st.integers(1, 30), width=st.integers(1, 6), dtype=st.sampled_from([np.float32, np.float64]))
+def test_products_with_the_hessian_match_the_oracle(monkeypatch, name, seed, n_rows, width, dtype):
+    monkeypatch.setattr(by_columns, "MIN_BAND_WORK", 20)
+    monkeypatch.setattr(curvature, "PANEL_SCORES", 16)
+    monkeypatch.setattr(curvature, "MIN_COLUMN_LENGTH", 1)
+    monkeypatch.setattr(curvature, "precision_for", lambda objective: dtype)
+    objective, coefs, oracle_arguments = random_problem(seed, name, "f8", n_rows, width, max_classes=10)
+    expected = np.array(oracle.hessian(*oracle_arguments))
+    vector = np.random.default_rng(seed).normal(size=coefs.shape)
+    columns = curvature.DesignColumns.of(objective)
+    operator = columns.curvature_at(coefs)
+    tolerance = 300 * np.finfo(dtype).eps * (1 + expected.max())
+    np.testing.assert_allclose(columns.to_terms(operator.diagonal()).ravel(), expected.diagonal(), 0, tolerance)
+    product = operator.times(columns.to_columns(vector))
+    np.testing.assert_allclose(columns.to_terms(product).ravel(), expected @ vector.ravel(), 0, tolerance)
+    with threads.limit_threads(1):
+        alone = curvature.DesignColumns.of(objective).curvature_at(coefs).times(columns.to_columns(vector))
+    np.testing.assert_array_equal(alone, product)
+
+
+@pytest.mark.parametrize("name", ["bernoulli", "softmax"])
+@given(seed=seeds, n_rows=st.integers(1, 30), width=st.integers(1, 6))
+def test_coordinate_descent_by_columns_matches_the_oracle(monkeypatch, name, seed, n_rows, width):
+    monkeypatch.setattr(curvature, "precision_for", lambda objective: np.float64)
+    objective, coefs, oracle_arguments = random_problem(seed, name, "f8", n_rows, width, max_classes=4)
+    damping, lasso, gradient = np.random.default_rng(seed).exponential(size=(3, coefs.size))
+    matrix = np.array(oracle.hessian(*oracle_arguments)) + np.diag(damping)
+    start = coefs.ravel()
+    columns = curvature.DesignColumns.of(objective, whole_batches=True)
+    [(design_matrix, weights, probabilities)] = columns.curvature_at(coefs).panels
+    by_class = None if probabilities is None else probabilities.T[: coefs.shape[1]]
+    quadratic = Quadratic.of(design_matrix, weights[:, 0], by_class)
+    terms, scores = np.divmod(np.arange(coefs.size), coefs.shape[1])
+    coordinates = Coordinates(
+        columns.positions[terms], scores, start, gradient, matrix.diagonal().copy(), damping, lasso
+    )
+    found, expected = start.copy(), start.tolist()
+    for _ in range(2):
+        sparse_sweep(quadratic, coordinates, np.arange(coefs.size), found)
+        expected = oracle.lasso_sweep(matrix.tolist(), gradient - matrix @ start, lasso, expected)
+    np.testing.assert_allclose(found, expected, 1e-9, 1e-10)
 
 
 def test_a_subsampled_hessian_is_near_the_exact_one():

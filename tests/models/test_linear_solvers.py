@@ -195,7 +195,7 @@ def test_a_very_wide_model_builds_no_dense_hessian(monkeypatch, storage):
     rows = matrix if storage == "sparse" else pd.DataFrame(X).assign(level=pd.Categorical(levels))
     expected = linear_model.LogisticRegression(solver="newton-cg", tol=1e-12).fit(matrix, y).coef_
     np.testing.assert_allclose(LogisticRegression().fit(rows, y).coef_, expected, atol=2e-4)
-    assert 0 <= max(sizes) <= 3
+    assert set(sizes) == (set() if storage == "sparse" else {3})
     for options in ({"solver": "irls"}, {"inference": True}):
         with pytest.raises(ParameterError, match=r"needs a Hessian of 8,\d+ coefficients"):
             LogisticRegression(**options).fit(rows, y)

@@ -175,9 +175,10 @@ def log_densities(densities: Densities, constants: Floats, design: Design, form:
     out = np.empty((design.n_rows, len(constants)))
     constants = constants.copy()
     size = 0 if isinstance(densities, Independent) else design.n_terms
+    n_factors = 0 if isinstance(densities, Independent) else densities.whitening.factors.size // 2
 
     def fill(rows: slice) -> None:
-        space = Workspace.of(design, max(2, len(constants)))
+        space = Workspace.of(design, max(2, len(constants)), n_factors)
         if size > design.width:
             space = space._replace(panel=aligned_zeros(round_up(size, LANES), len(space.strip)))
         _log_densities(densities, constants, design, rows.start, form, space, out[rows])

@@ -22,19 +22,40 @@ from fastclf.kernels.compiler import inline, record
 from fastclf.kernels.simd import (
     LANES,
     TALL_ROWS,
+    LaneCount,
     aligned_zeros,
     full_row,
+    lane_count,
     lane_sum,
     load_float64,
+    load_lanes,
     load_row,
     pointer_to,
     round_up,
     store,
+    zeros,
 )
 from fastclf.kernels.strips import Scaling, multiply, standardise, strip_height, to_panel
 
 _EMPTY_FLOAT32 = {ndim: kernel_ready(np.empty((0,) * ndim, np.float32)) for ndim in (1, 2)}
 _EMPTY_FLOAT64 = {ndim: kernel_ready(np.empty((0,) * ndim, np.float64)) for ndim in (1, 2)}
+
+
+NO_OFFSETS = _EMPTY_FLOAT64[2]
+
+CACHED_COEFFICIENTS = 1 << 16
+"""Fewer coefficients than this stay in the L2 cache."""
+
+TALL_STRIP = 48
+"""The rows of a strip if the coefficients do not stay in the cache, and each strip has to fetch them."""
+
+NARROW, FULL = lane_count(4), lane_count(LANES)
+MAX_NARROW_SCORES = 8
+"""Up to this many scores, a sparse term's coefficients are read in narrow tiles, which touch fewer cache lines."""
+
+
+def offsets_for_kernel(offsets: Floats | None) -> Floats:
+    return NO_OFFSETS if offsets is None else kernel_ready(offsets)
 
 
 def float_pair(array: Floats) -> tuple[Floats, Floats]:
@@ -133,11 +154,13 @@ class Workspace(NamedTuple):
     """A scratch buffer that holds one row's scores contiguously."""
 
     @classmethod
-    def of(cls, design: Design, n_scores: int) -> "Workspace":
+    def of(cls, design: Design, n_scores: int, n_factors: int = 0) -> "Workspace":
+        """Allocate the buffers. `n_factors` counts any other numbers that each strip is multiplied by."""
         n_rows = design.n_rows
         width = design.width
         is_short = n_rows <= LANES  # aligning would then take longer than the work
-        height = LANES if is_short else min(strip_height(width), round_up(n_rows, LANES))
+        best_height = strip_height(width) if width * n_scores + n_factors < CACHED_COEFFICIENTS else TALL_STRIP
+        height = LANES if is_short else min(best_height, round_up(n_rows, LANES))
         panel_rows = width if n_scores > 1 else 0
         shapes = (height, width), (panel_rows, height), (padded_scores(n_scores) + 1, height)
         strip, panel, scores = map(np.zeros, shapes) if is_short else (aligned_zeros(*shape) for shape in shapes)
@@ -207,41 +230,73 @@ def gather(part: Part, coefs: Floats, first: int, n_rows: int, scratch: Floats, 
     if part.is_empty():
         return
     for i in range(n_rows):
-        start, stop = part.span(first + i)
         if coefs.ndim == 1:
-            total = 0.0
-            for index in range(start, stop):
-                term, value = part.entry(first + i, index)
-                total += value * coefs[term]
-            scores[0, i] += total
+            scores[0, i] += _row_dot(part, first + i, coefs)
         else:
-            for k in range(0, coefs.shape[1], LANES):
-                totals = full_row(0.0)
-                for index in range(start, stop):
-                    term, value = part.entry(first + i, index)
-                    totals += load_row(pointer_to(coefs[term], k)) * value
-                store(pointer_to(scratch, k), totals)
+            if coefs.shape[1] <= MAX_NARROW_SCORES:
+                _gather_row(NARROW, part, first + i, coefs, scratch)
+            else:
+                _gather_row(FULL, part, first + i, coefs, scratch)
             for k in range(coefs.shape[1]):
                 scores[k, i] += scratch[k]
 
 
 @inline
-def scatter(part: Part, gradient: Floats, first: int, n_rows: int, scratch: Floats, residuals: Floats) -> None:
-    """Add ``terms.T @ residuals.T`` to the gradient, for one part's terms. This is the transpose of `gather`."""
+def _row_dot(part: Part, row: int, coefs: Floats) -> float:
+    # Two sums let additions overlap. With one, each addition would wait for the one before.
+    even = odd = 0.0
+    start, stop = part.span(row)
+    for index in range(start, stop - 1, 2):
+        term, value = part.entry(row, index)
+        even += value * coefs[term]
+        term, value = part.entry(row, index + 1)
+        odd += value * coefs[term]
+    if (stop - start) % 2:
+        term, value = part.entry(row, stop - 1)
+        even += value * coefs[term]
+    return even + odd
+
+
+@inline
+def _gather_row(lanes: LaneCount, part: Part, row: int, coefs: Floats, out: Floats) -> None:
+    start, stop = part.span(row)
+    for k in range(0, coefs.shape[1], len(lanes)):
+        totals = zeros(load_lanes(out, lanes), 0.0)
+        for index in range(start, stop):
+            term, value = part.entry(row, index)
+            totals += load_lanes(pointer_to(coefs[term], k), lanes) * value
+        store(pointer_to(out, k), totals)
+
+
+@inline
+def scatter(
+    part: Part, sums: Floats, first: int, n_rows: int, scratch: Floats, residuals: Floats, squared: bool
+) -> None:
+    """Add ``terms.T @ residuals.T`` to the sums, for one part's terms or their squares. It transposes `gather`."""
     if part.is_empty():
         return
     for i in range(n_rows):
-        start, stop = part.span(first + i)
-        if gradient.ndim == 1:
+        if sums.ndim == 1:
             residual = residuals[0, i]
+            start, stop = part.span(first + i)
             for index in range(start, stop):
                 term, value = part.entry(first + i, index)
-                gradient[term] += value * residual
+                sums[term] += (value * value if squared else value) * residual
         else:
             for k in range(len(scratch)):
-                scratch[k] = residuals[k, i] if k < gradient.shape[1] else 0.0
-            for k in range(0, gradient.shape[1], LANES):
-                row = load_row(pointer_to(scratch, k))
-                for index in range(start, stop):
-                    term, value = part.entry(first + i, index)
-                    store(pointer_to(gradient[term], k), load_row(pointer_to(gradient[term], k)) + row * value)
+                scratch[k] = residuals[k, i] if k < sums.shape[1] else 0.0
+            if sums.shape[1] <= MAX_NARROW_SCORES:
+                _scatter_row(NARROW, part, first + i, scratch, sums, squared)
+            else:
+                _scatter_row(FULL, part, first + i, scratch, sums, squared)
+
+
+@inline
+def _scatter_row(lanes: LaneCount, part: Part, row: int, residuals: Floats, sums: Floats, squared: bool) -> None:
+    start, stop = part.span(row)
+    for k in range(0, sums.shape[1], len(lanes)):
+        residual = load_lanes(pointer_to(residuals, k), lanes)
+        for index in range(start, stop):
+            term, value = part.entry(row, index)
+            term_sums = pointer_to(sums[term], k)
+            store(term_sums, load_lanes(term_sums, lanes) + residual * (value * value if squared else value))

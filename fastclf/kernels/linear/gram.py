@@ -66,8 +66,6 @@ class RowBuffer(NamedTuple):
 
 def padded_side(design: Design, size: int) -> int:
     """Return the side of a matrix that holds the products of `size` terms, and whatever tiles write beyond them."""
-    if size == 0:
-        return 0
     return max(size, round_up(design.n_dense, TALL_ROWS), design.width)
 
 
@@ -75,7 +73,7 @@ def gram_work(design: Design, size: int) -> float:
     """Estimate the time that one row takes in one Gram matrix, in the units of `gradient.pass_work`."""
     entries = design.entries_per_row
     width = design.width
-    work = 4 + width / 2 + entries + (width * (width + 14) / 44 if size else 0)
+    work = 4 + width / 2 + entries + width * (width + 14) / 44
     return work + (entries * (width / 8 + entries / 3) if size > design.n_dense else 0)
 
 
@@ -84,11 +82,11 @@ def grams(
 ) -> tuple[Floats, Floats]:
     """Return, for each of `count` weights, the Gram matrix of the first `size` terms and the sums of squares of all.
 
-    `size` is 0, the number of dense terms, or the number of all terms. Only lower triangles are filled. `weigh` gives
+    `size` is the number of dense terms, or the number of all terms. Only lower triangles are filled. `weigh` gives
     the weights of a block of rows, and `row_work` is the estimated time for one row.
     """
     side = padded_side(design, size)
-    is_wide = size > 0 and design.n_dense >= WIDE
+    is_wide = design.n_dense >= WIDE
     shape = count, side * side + max(design.n_terms, design.width)
 
     def split(packed: Floats) -> tuple[Floats, Floats]:
@@ -165,10 +163,10 @@ def _add_up(
             if weight < threshold:
                 credit += weight / threshold
                 weight = threshold if credit >= 1 else 0.0
-                credit -= credit >= 1  # a comparison counts as 0 or 1, here and below
+                credit -= credit >= 1  # a comparison counts as 0 or 1
             if weight > 0:
                 take(design, start + i, weight, size, held, n_held, products[m], squares[m])
-                n_held += size > 0
+                n_held += 1
             if n_held == len(held.plain) or (n_held and i == n_rows - 1):
                 if len(held.plain) != BUFFER_ROWS:
                     return i + 1, n_held
@@ -192,10 +190,7 @@ def take(
     plain, weighted = held.plain[slot], held.weighted[slot]
     dense_terms(design, row, plain)
     for j in range(0, len(design.scaling.centres), LANES):
-        z = load_row(pointer_to(plain, j))
-        store(pointer_to(weighted, j), z * weight)
-        if size == 0:
-            store(pointer_to(squares, j), load_row(pointer_to(squares, j)) + z * weight * z)
+        store(pointer_to(weighted, j), load_row(pointer_to(plain, j)) * weight)
     n_listed = _add_entries(design.sparse, row, weight, size, held, slot, 0, products, squares)
     _add_entries(design.levels, row, weight, size, held, slot, n_listed, products, squares)
 

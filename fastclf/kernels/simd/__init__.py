@@ -6,7 +6,7 @@ that to the CPU's own instructions (AVX-512, AVX2, SSE2, NEON), so one source se
 cannot keep a tile of sums in registers, which is where the speed comes from.
 
 - `pointer_to` and `corner` point into an array.
-- `load_row`, `load_broadcast`, `block` and `load_float64` load a tile from there.
+- `load_row`, `load_lanes`, `load_broadcast`, `block` and `load_float64` load a tile from there.
 - `store` and `store_first` write one.
 - `full_row` and `zeros` make constant tiles, and `lane_sum` and `row_sum` reduce a tile.
 
@@ -31,6 +31,7 @@ from fastclf.kernels.simd.memory import (
     corner,
     load_broadcast,
     load_float64,
+    load_lanes,
     load_row,
     pointer_to,
     prefetch,
@@ -43,8 +44,10 @@ from fastclf.kernels.simd.tile import (
     SHORT_ROWS,
     TALL_ROWS,
     VECTORS_PER_ROW,
+    LaneCount,
     aligned_empty,
     aligned_zeros,
+    lane_count,
     lanes,
     round_up,
 )
@@ -54,6 +57,7 @@ __all__ = [
     "SHORT_ROWS",
     "TALL_ROWS",
     "VECTORS_PER_ROW",
+    "LaneCount",
     "aligned_empty",
     "aligned_zeros",
     "any_within",
@@ -62,10 +66,12 @@ __all__ = [
     "dot_pairs",
     "exp",
     "full_row",
+    "lane_count",
     "lane_sum",
     "lanes",
     "load_broadcast",
     "load_float64",
+    "load_lanes",
     "load_row",
     "log1p",
     "magnitude",

@@ -22,12 +22,13 @@ from fastclf.kernels.target import NATIVE_VECTOR_BYTES, VECTOR_BYTES
 def _lanewise(operation: Callable[..., Any], operands: Any, gives_mask: bool = False) -> Any:
     """Return the signature and emitter of an intrinsic that applies ``operation(builder, dtype, *vectors)``.
 
-    The operands are broadcast to one shape. Return None, for no match, unless there are tiles and all have one dtype.
+    The operands are broadcast to one shape. Return None, for no match, unless there are tiles and all have one dtype
+    and length of row.
     """
     tiles = [operand for operand in operands if isinstance(operand, Tile)]
-    if len({tile.dtype for tile in tiles}) != 1:
+    if len({(tile.dtype, tile.n_lanes) for tile in tiles}) != 1:
         return None
-    result = Tile(tiles[0].dtype, max(tile.rows for tile in tiles), gives_mask)
+    result = Tile(tiles[0].dtype, max(tile.rows for tile in tiles), gives_mask, tiles[0].n_lanes)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         operand_vectors = [broadcast(context, builder, *pair, result) for pair in zip(args, operands, strict=True)]

@@ -39,7 +39,7 @@ def corner(_: Any, array: Any, row: Any, column: Any) -> Any:
 def _vector_pointers(context: Any, builder: Any, array_type: Any, array: Any, tile: Tile) -> list[Any]:
     """Emit a pointer for each vector of a tile: along the rows of a matrix, or consecutive in a 1-D array."""
     pointer_type = context.get_value_type(tile).element.as_pointer()
-    vectors = range(tile.rows * VECTORS_PER_ROW)
+    vectors = range(tile.rows * tile.vectors_per_row)
     indices = [divmod(v, VECTORS_PER_ROW) if array_type.ndim == 2 else (v,) for v in vectors]
     pointers = [address(context, builder, array_type, array, *row, v * tile.width) for *row, v in indices]
     return [builder.bitcast(pointer, pointer_type) for pointer in pointers]
@@ -54,6 +54,12 @@ def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def load_row(_: Any, array: Any) -> Any:
     """Load a one-row tile with consecutive values in its lanes: ``tile[0, lane] = array[lane]``."""
     return Tile(array.dtype, 1)(array), _load
+
+
+@intrinsic
+def load_lanes(_: Any, array: Any, lanes: Any) -> Any:
+    """Load a one-row tile of a chosen `LaneCount`, where a full row would mostly read values that are not wanted."""
+    return Tile(array.dtype, 1, n_lanes=len(lanes))(array, lanes), _load
 
 
 @intrinsic(prefer_literal=True)

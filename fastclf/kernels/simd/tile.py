@@ -35,6 +35,14 @@ def lanes(dtype: DTypeLike) -> int:
 LANES = lanes(np.float64)
 
 
+LaneCount = tuple[int, ...]
+"""A number of lanes, as the length of a tuple. That is part of its type, so a kernel is compiled for each number."""
+
+
+def lane_count(n_lanes: int) -> LaneCount:
+    return (0,) * n_lanes
+
+
 def round_up(count: int, step: int) -> int:
     """Return the smallest multiple of `step` that is at least `count`."""
     return -(-count // step) * step
@@ -57,12 +65,15 @@ def aligned_zeros(*shape: int) -> Array:
 class Tile(types.Type):
     """Numba's type for a tile of numbers, or for the mask that comparing two of them gives."""
 
-    def __init__(self, dtype: Any, rows: int, is_mask: bool = False) -> None:
+    def __init__(self, dtype: Any, rows: int, is_mask: bool = False, n_lanes: int | None = None) -> None:
         self.dtype = dtype
         self.rows = rows
         self.is_mask = is_mask
-        self.width = 8 * VECTOR_BYTES // dtype.bitwidth  # the lanes of one vector; a row has VECTORS_PER_ROW vectors
-        super().__init__(f"{'Mask' if is_mask else 'Tile'}({dtype}, {rows})")
+        self.n_lanes = n_lanes
+        """The lanes of a tile from `load_lanes`, whose row is a single vector. It is None for the usual tiles."""
+        self.width = n_lanes or 8 * VECTOR_BYTES // dtype.bitwidth  # the lanes of one vector
+        self.vectors_per_row = 1 if n_lanes else VECTORS_PER_ROW
+        super().__init__(f"{'Mask' if is_mask else 'Tile'}({dtype}, {rows}, {n_lanes})")
 
 
 @register_model(Tile)
@@ -70,7 +81,7 @@ class _TileModel(models.PrimitiveModel):
     def __init__(self, manager: Any, tile: Tile) -> None:
         element = ir.IntType(1) if tile.is_mask else manager.lookup(tile.dtype).get_value_type()
         vector = ir.VectorType(element, tile.width)
-        super().__init__(manager, tile, ir.ArrayType(vector, tile.rows * VECTORS_PER_ROW))
+        super().__init__(manager, tile, ir.ArrayType(vector, tile.rows * tile.vectors_per_row))
 
 
 def splat(builder: Any, value: Any, width: int) -> Any:
@@ -85,7 +96,7 @@ def broadcast(context: Any, builder: Any, value: Any, value_type: Any, tile: Til
     if isinstance(value_type, Tile):
         return cgutils.unpack_tuple(builder, value) * (tile.rows // value_type.rows)
     vector = splat(builder, context.cast(builder, value, value_type, tile.dtype), tile.width)
-    return [vector] * tile.rows * VECTORS_PER_ROW
+    return [vector] * tile.rows * tile.vectors_per_row
 
 
 def address(context: Any, builder: Any, array_type: Any, array: Any, *indices: Any) -> Any:

@@ -18,7 +18,8 @@ def dependent_columns(covariance: Floats, min_variances: Floats, tol: float) -> 
     dependent = covariance.diagonal() <= min_variances
     varying = np.flatnonzero(~dependent)
     deviations = np.sqrt(covariance.diagonal()[varying])
-    correlation = covariance[np.ix_(varying, varying)] / deviations / deviations[:, None]
+    correlation = (covariance[np.ix_(varying, varying)] if dependent.any() else covariance) / deviations
+    correlation /= deviations[:, None]
     try:
         if (np.linalg.cholesky(correlation).diagonal() > tol).all():
             return dependent

@@ -3,15 +3,18 @@
 A *term* is a column of the design matrix: a numeric column, the constant, or a one-hot level of a categorical column.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from fastclf.core.arrays import Booleans, Floats, Integers
+from fastclf.core.arrays import Array, Booleans, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.distributions import whitening
 from fastclf.errors import DataError, ParameterError, quote
-from fastclf.kernels.threads import serial_blas
+from fastclf.kernels.threads import parallel_map, serial_blas
 from fastclf.models.column_stats import ColumnStats, level_starts
 from fastclf.models.generative.base import ClassPriors
 from fastclf.models.generative.covariance import dependent_columns, floored, ledoit_wolf, shrunk
@@ -22,6 +25,8 @@ from fastclf.models.sources import Source
 
 MAX_TERMS, MAX_ENTRIES = 5_000, 60_000_000
 """The most terms in one covariance, and the most entries in all of them together, which then take 480 MB."""
+
+MIN_THREADED_TERMS = 100
 
 SEPARATING_VARIANCE = 1e-6
 """The fraction of its total variance that a direction is given if the classes differ along it but none varies."""
@@ -73,9 +78,21 @@ def fit(
         covariances, singular = (
             estimate.covariances(source, priors) if len(estimate.used) else estimate.empty_covariances()
         )
-        matrices = np.array([whitening(covariance) for covariance in covariances])
+        matrices = np.array(_map_matrices(whitening, covariances))
         is_used = np.isin(np.arange(len(terms)), estimate.used)
         return Discriminant.of(priors, rule, terms, scatter, is_used, matrices, singular, estimate.is_regularised)
+
+
+def _map_matrices(function: Callable[[Floats], Array], matrices: Any) -> list[Array]:
+    """Apply a factorisation to each matrix, on several threads if they are large enough to gain by that."""
+    return parallel_map(function, matrices) if len(matrices[0]) >= MIN_THREADED_TERMS else list(map(function, matrices))
+
+
+def _submatrices(matrices: Floats, indices: Integers) -> Floats:
+    """Return some ascending rows and the same columns of each matrix. Leading ones, the usual case, need no copy."""
+    if len(indices) and indices[-1] == len(indices) - 1:
+        return matrices[..., : len(indices), : len(indices)]
+    return matrices[..., indices[:, None], indices]
 
 
 def _refuse_shape(schema: Schema, n_matrices: int) -> None:
@@ -123,9 +140,9 @@ class _CovarianceEstimate:
         """Whether the rows are too few to span the terms. Any late column would then seem collinear."""
         if not (self.is_regularised or self.has_too_few_rows):
             # Classes that lie far apart make columns look alike, so a column must be collinear within the classes too.
-            overall, within = (
-                dependent_columns(each[np.ix_(used, used)], min_variances[used], self.tol)
-                for each in (total, scatter.within)
+            overall, within = _map_matrices(
+                partial(dependent_columns, min_variances=min_variances[used], tol=self.tol),
+                [_submatrices(each, used) for each in (total, scatter.within)],
             )
             self.has_too_few_rows = (
                 _suggests_too_few_rows(overall) and within.sum() - overall.sum() >= np.count_nonzero(self.counts) - 1
@@ -134,7 +151,7 @@ class _CovarianceEstimate:
         self.used = used
         self.total = total.diagonal()[used]
         self.min_variances = min_variances[used]
-        self.within = scatter.within[np.ix_(used, used)]
+        self.within = _submatrices(scatter.within, used)
         self.typical_variances = np.where(
             self.within.diagonal() > self.min_variances, self.within.diagonal(), self.total
         )
@@ -162,8 +179,9 @@ class _CovarianceEstimate:
         if settings.is_shared:
             singular[0, used] = dependent
             return pooled[None], singular
-        for k, count in enumerate(self.counts):
-            if (dependent := dependent_columns(by_class[k], self.min_variances, self.tol)).any():
+        find_dependent = partial(dependent_columns, min_variances=self.min_variances, tol=self.tol)
+        for k, (count, dependent) in enumerate(zip(self.counts, _map_matrices(find_dependent, by_class), strict=True)):
+            if dependent.any():
                 if _suggests_too_few_rows(dependent & (by_class[k].diagonal() > self.min_variances)):
                     count = min(count, size)
                 by_class[k] = floored(
@@ -175,9 +193,7 @@ class _CovarianceEstimate:
     def _regularised(self, source: Source) -> Floats:
         """Return the sample covariances after `shrinkage` and `reg_param`."""
         settings, used = self.settings, self.used
-        covariances = (
-            self.within[None] if len(self.scatter.squares) == 1 else self.scatter.by_class[:, used[:, None], used]
-        )
+        covariances = self.within[None] if len(self.scatter.squares) == 1 else _submatrices(self.scatter.by_class, used)
         units = np.where(settings.scale & (used < self.terms.constant), self.total, 1.0)
         if settings.shrinkage is None:
             variances = np.einsum("kjj->kj", covariances)
@@ -186,4 +202,6 @@ class _CovarianceEstimate:
             covariances = np.array(list(map(shrunk, covariances, variances, amounts)))
         elif settings.shrinkage:
             covariances = np.array([shrunk(covariance, units, settings.shrinkage) for covariance in covariances])
-        return (1 - settings.reg_param) * covariances + np.diag(settings.reg_param * units)
+        covariances = (1 - settings.reg_param) * covariances
+        np.einsum("kjj->kj", covariances)[:] += settings.reg_param * units
+        return covariances

@@ -8,7 +8,9 @@ import numpy as np
 from fastclf.core.arrays import Floats, kernel_ready
 from fastclf.kernels.columns import merge_moments
 from fastclf.kernels.generative.statistics import class_shifts, cross_products
+from fastclf.kernels.linear import gram
 from fastclf.models.base import expect, expect_array
+from fastclf.models.generative.wide import wide_cross_products
 from fastclf.models.linear.terms import Terms
 from fastclf.models.sources import Batch, Source
 
@@ -34,7 +36,11 @@ class Scatter(NamedTuple):
             labels = kernel_ready(batch.targets)
             fills = terms.column_stats.moments.mean
             shifts = class_shifts(batch.table.numbers, labels, n_classes, fills)
-            sums, products = cross_products(terms.design(batch.table), labels, batch.weights, shifts, fills, pooled)
+            if terms.constant >= gram.WIDE and not terms.categories:
+                sums, products = wide_cross_products(batch, shifts, fills, pooled)
+            else:
+                design = terms.design(batch.table)
+                sums, products = cross_products(design, labels, batch.weights, shifts, fills, pooled)
             weights = sums[:, terms.constant].copy()
             sums[:, terms.constant] = 0
             means = sums / np.where(weights > 0, weights, 1)[:, None]

@@ -13,7 +13,7 @@ from fastclf.models.lbfgs import dot
 from fastclf.models.linear.hessian import candidate_shapes
 from fastclf.models.linear.newton import Planner
 from fastclf.models.linear.objective import Objective, Point
-from fastclf.models.linear.progress import Solution, error_after, first_point, step_size, tolerance
+from fastclf.models.linear.progress import Solution, diagonal_roots, error_after, first_point, step_size, tolerance
 from fastclf.models.linear.report import OnlineState
 from fastclf.models.linear.steps import diagonal_floor, propose, pseudo_gradient
 from fastclf.models.sources import Batch
@@ -131,7 +131,9 @@ def descend(objective: Objective, coefs: Floats, rates: Rates, tol: float, max_i
             planner.passes = k
             next_check = 1.3 * k + 2
             hessian = planner.measure(point.coefs, diagonal_floor(objective, point))
-            size = step_size(objective, point, *propose(objective, point, hessian), hessian)
+            size = step_size(
+                objective, point, *propose(objective, point, hessian), diagonal_roots(objective, point, hessian)
+            )
             if (error := error_after(size, None, hessian)) <= goal:
                 return Solution(point.coefs, point.loss, k, 0.0)
     return Solution(point.coefs, point.loss, max_iter, error)

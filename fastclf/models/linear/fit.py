@@ -19,11 +19,14 @@ from fastclf.models.column_stats import ColumnStats
 from fastclf.models.linear import hessian as hessians
 from fastclf.models.linear import inference
 from fastclf.models.linear.collinearity import collinear_terms
+from fastclf.models.linear.conjugate_gradients import ConjugateGradients
+from fastclf.models.linear.coordinate_descent import CoordinateDescent, in_memory
 from fastclf.models.linear.descent import Rates, descend, learn_online, online_state_after
 from fastclf.models.linear.families import Family
 from fastclf.models.linear.hessian import (
     MAX_DENSE,
     MAX_DENSE_BY_DEFAULT,
+    NARROW_SPARSE,
     Hessian,
     HessianShape,
     candidate_shapes,
@@ -37,6 +40,7 @@ from fastclf.models.linear.progress import Solution
 from fastclf.models.linear.report import FitReport, OnlineState
 from fastclf.models.linear.sampling import ROWS_PER_TERM, draw_sample, head_start
 from fastclf.models.linear.terms import Terms
+from fastclf.models.linear.truncated_newton import truncated_newton
 from fastclf.models.sources import Source
 from fastclf.models.splines import Spline
 
@@ -206,6 +210,12 @@ def _solve(objective: Objective, sample: Objective | None, start: Floats | None,
         hessian = None
     if solver in ("gd", "sgd"):
         return descend(objective, coefs, settings.rates, tol, max_iter, settings.seed if solver == "sgd" else None)
+    is_wide_and_sparse = objective.terms.sparse_width > NARROW_SPARSE and not planner.affords_full_hessian
+    if solver == "auto" and is_wide_and_sparse and objective.has_penalty:
+        if not objective.has_lasso:
+            return truncated_newton(objective, ConjugateGradients(objective), coefs, tol, max_iter)
+        if loaded := in_memory(objective):
+            return truncated_newton(loaded, CoordinateDescent(loaded), coefs, tol, max_iter)
     if hessian is not None:
         planner.rows_per_term = ROWS_PER_TERM  # a coarser estimate could not improve on the sample's
     return minimise(planner, coefs, tol, max_iter, hessian)

@@ -4,6 +4,7 @@ A *term* is a column of the design matrix, and a *score* is a linear predictor, 
 *root* of a matrix is an upper triangular R for which R'R is that matrix.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from fastclf.errors import FitError
 from fastclf.kernels.linear.design import Design
 from fastclf.kernels.linear.gradient import pass_work
 from fastclf.kernels.linear.gram import gram_work
+from fastclf.kernels.threads import parallel_map
 from fastclf.models.linear.objective import Objective
 from fastclf.models.linear.products import Products, qr_root
 
@@ -32,6 +34,12 @@ MIN_RECIPROCAL_CONDITION = 1e-5
 
 NARROW_SPARSE = 64
 """A sparse block up to this wide probably holds measurements, which can be ill-conditioned, rather than counts."""
+
+CRUDE_ROWS_PER_TERM = 3
+"""The sample size of a crude estimate, which serves only as a preconditioner."""
+
+DIAGONAL_PASSES = 2
+"""The cost of the diagonal alone: one pass for the probabilities, and one for the sums."""
 
 CALL_WORK = 300_000
 """The Python overhead of one pass over the rows, in the units of `pass_work`."""
@@ -64,7 +72,7 @@ class Hessian:
     """The diagonal, which is positive and shaped like the coefficients."""
     factors: list[CholeskyBlock]
     is_full: bool
-    """Whether no block is left out."""
+    """Whether no block is left out, and it is more than a crude estimate."""
     is_exact: bool
     """Whether it is full, comes from every row, and has an unaltered diagonal."""
 
@@ -103,6 +111,8 @@ def cost(objective: Objective, design: Design, shape: HessianShape, rows_per_ter
 
     The estimate comes from sizes and not from a clock, so that fits are reproducible.
     """
+    if shape.size == 0:
+        return DIAGONAL_PASSES
     n_scores = objective.family.n_scores
     n_rows = objective.n_rows
     products = Products(objective, np.empty(objective.free.shape), shape.coupled)
@@ -120,6 +130,11 @@ def continuous_terms(objective: Objective) -> int:
     return terms.first_level if terms.sparse_width <= NARROW_SPARSE else terms.n_dense
 
 
+def refuse_overflow(diagonal: Floats) -> None:
+    if not np.isfinite(diagonal).all():
+        raise FitError("The Hessian of the loss overflowed. Divide the largest numbers by a constant.")
+
+
 def measure(
     objective: Objective,
     coefs: Floats,
@@ -135,38 +150,33 @@ def measure(
     n_terms, n_scores = coefs.shape
     products = Products(objective, coefs, coupled=shape.coupled, expected=expected)
     grams, squares = products.grams(shape.size, rows_per_term)
-    if not np.isfinite(squares).all():
-        raise FitError("The Hessian of the loss overflowed. Divide the largest numbers by a constant.")
+    refuse_overflow(squares)
     is_joint = shape.coupled and n_scores > 1
     # incidence[score, m] is 1 or -1 if Gram matrix m contributes to the score's block, and otherwise 0.
     incidence = np.eye(n_scores)[:, products.pairs[:, 0]] - is_joint * np.eye(n_scores)[:, products.pairs[:, 1]]
     diagonal = (np.abs(incidence) @ squares).T + objective.penalty.ridge
     is_raised = bool((diagonal < floor).any())
     diagonal = np.maximum(diagonal, np.maximum(floor, 1e-200))
-    is_full = shape.size == n_terms and (is_joint or n_scores == 1)
+    is_full = shape.size == n_terms and (is_joint or n_scores == 1) and rows_per_term > CRUDE_ROWS_PER_TERM
     is_exact = is_full and rows_per_term == np.inf and not is_raised
 
     free = objective.free[: shape.size]
     indices = [n_scores * np.flatnonzero(free[:, k]) + k for k in range(n_scores)]
-    if is_joint:
-        matrices = [
-            (
-                np.concatenate(indices),
-                _softmax_hessian(grams, products.pairs, np.flatnonzero(free.any(axis=1)), indices),
-            )
-        ]
-    else:
-        matrices = [
-            (block, gram[np.ix_(block // n_scores, block // n_scores)])
-            for block, gram in zip(indices, grams, strict=True)
-        ]
     # With no penalty, collinear terms are gone and no direction is flat. Damping would cost digits.
     dampings = (0, *DAMPINGS) if is_exact and not objective.has_penalty else DAMPINGS
-    factors = [
-        CholeskyBlock(block, cholesky(matrix, diagonal.take(block), dampings))
-        for block, matrix in matrices
-        if len(block)
-    ]
+
+    def factor(block: Integers, matrix: Floats) -> CholeskyBlock:
+        return CholeskyBlock(block, cholesky(matrix, diagonal.take(block), dampings))
+
+    def factor_score(k: int) -> CholeskyBlock:
+        is_free = free[:, k]
+        return factor(indices[k], grams[k] if is_free.all() else grams[k][np.ix_(is_free, is_free)])
+
+    if is_joint and free.any():
+        joint = _softmax_hessian(grams, products.pairs, np.flatnonzero(free.any(axis=1)), indices)
+        factors = [factor(np.concatenate(indices), joint)]
+    else:
+        factors = parallel_map(factor_score, np.flatnonzero(free.any(axis=0)).tolist())
 
     if is_exact and factors and not objective.has_lasso:
         [(block, root)] = factors
@@ -199,9 +209,8 @@ def cholesky(lower: Floats, diagonal: Floats, dampings: tuple[float, ...] = DAMP
     """
     for damping in dampings:
         np.fill_diagonal(lower, diagonal * (1 + damping))
-        root, failed = lapack.dpotrf(lower.T)
-        if not failed:
-            return root
+        with suppress(np.linalg.LinAlgError):
+            return np.linalg.cholesky(lower).T  # unlike SciPy's, it lets other threads run
     return np.diag(np.sqrt(diagonal))
 
 

@@ -6,10 +6,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastclf.core.arrays import Booleans, Floats
+from fastclf.kernels.linear.design import offsets_for_kernel
 from fastclf.kernels.linear.predict import predict
 from fastclf.models.linear.hessian import Hessian, HessianShape
 from fastclf.models.linear.newton import Planner, minimise
-from fastclf.models.linear.objective import Objective, offsets_for_kernel
+from fastclf.models.linear.objective import Objective
 from fastclf.models.sources import Batch
 
 SEPARATION_RATIO = 150

@@ -13,6 +13,7 @@ from fastclf.data.schema import Schema
 from fastclf.data.table import Table
 from fastclf.display.summary import Summary
 from fastclf.errors import DataError, DataWarning
+from fastclf.kernels.linear.design import offsets_for_kernel
 from fastclf.kernels.linear.predict import predict
 from fastclf.kernels.strips import LOG_PROBABILITIES, PROBABILITIES, RAW
 from fastclf.kernels.threads import MAX_BLOCK_SIZE, blocks
@@ -20,7 +21,6 @@ from fastclf.models.base import Model, expect, expect_array
 from fastclf.models.bases import Polynomial, Radial
 from fastclf.models.explanation import Question, Reasons, sum_by_column
 from fastclf.models.linear import families
-from fastclf.models.linear.objective import offsets_for_kernel
 from fastclf.models.linear.report import FitReport
 from fastclf.models.linear.summary import summarise
 from fastclf.models.linear.terms import Terms

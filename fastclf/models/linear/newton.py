@@ -20,12 +20,13 @@ from fastclf.kernels.linear.design import Design
 from fastclf.kernels.linear.gradient import pass_work
 from fastclf.models.lbfgs import History
 from fastclf.models.linear import hessian as hessians
-from fastclf.models.linear.hessian import Hessian, HessianShape
+from fastclf.models.linear.hessian import CRUDE_ROWS_PER_TERM, Hessian, HessianShape
 from fastclf.models.linear.objective import Objective, Point
 from fastclf.models.linear.progress import (
     ROUNDING_SIZE,
     Progress,
     Solution,
+    diagonal_roots,
     error_after,
     first_point,
     is_tail,
@@ -57,6 +58,12 @@ NEGLIGIBLE_STEP = 1e-7
 """A step of this many standard errors ends the fit even on a tail. The rows there have a loss of 1e-14."""
 
 MAX_LINE_SEARCH_TRIES = 40
+
+MIN_CRUDE_TERMS = 100
+"""From this many terms on, a crude estimate of the Hessian is better than none, if a good one costs too much."""
+
+CRUDE_LIFETIME = 3
+"""A crude estimate is kept until the number of passes has grown this many times. The scores move most at first."""
 
 GOOD_RATE = 0.03
 """The ratio of each step's size to the one before, when the Hessian is good."""
@@ -99,6 +106,7 @@ class Planner:
     def _choice(self) -> tuple[HessianShape, float, float]:
         """Return the largest shape within the budget (else the smallest), its rows per term, and its cost in passes."""
         objective = self.objective
+        budget = INITIAL_BUDGET + self.passes
         must_be_exact = self.always_exact or objective.family.is_quadratic or objective.terms.sparse_width > 0
         for shape in self.shapes:
             rows = np.inf
@@ -111,14 +119,24 @@ class Planner:
                 if estimate < 0.7 * cost or has_few_rows:
                     rows = self.rows_per_term
                     cost = estimate
-            if cost <= INITIAL_BUDGET + self.passes:
+                # The classes' own blocks are a rough guide however accurate they are, so they get less of the budget.
+                is_too_costly = cost > (budget if shape == hessians.full_shape(objective) else budget / 2)
+                if is_too_costly and shape.size >= MIN_CRUDE_TERMS and not (shape.coupled or objective.has_lasso):
+                    rows = CRUDE_ROWS_PER_TERM
+                    cost = self._cost(shape, rows)
+            if cost <= budget:
                 break
         return shape, rows, cost
+
+    @property
+    def affords_full_hessian(self) -> bool:
+        return self._choice()[0] == hessians.full_shape(self.objective)
 
     def measure(self, coefs: Floats, floor: Floats | float = 0.0) -> Hessian:
         """Compute the next Hessian, with its diagonal raised to `floor`."""
         shape, rows_per_term, _ = self._choice()
-        self.rows_per_term *= 2
+        if rows_per_term != CRUDE_ROWS_PER_TERM:
+            self.rows_per_term *= 2
         self.measured_at = self.passes
         self.has_estimated |= rows_per_term < np.inf
         return hessians.measure(self.objective, coefs, shape, rows_per_term, floor=floor)
@@ -133,11 +151,14 @@ class Planner:
 
     def would_pay(self, rate: float, shortfall: float) -> bool:
         """Tell whether a new Hessian would save passes, if steps shrink at `rate` and must shrink `shortfall` times."""
-        shape, _, cost = self._choice()
+        shape, rows_per_term, cost = self._choice()
+        log_shortfall = np.log(max(shortfall, 1))
+        if rows_per_term == CRUDE_ROWS_PER_TERM:
+            is_due = self.passes >= CRUDE_LIFETIME * (self.measured_at + 1)
+            return is_due and (rate >= 1 or log_shortfall > 2 * cost * -np.log(max(rate, GOOD_RATE)))
         is_full = shape == hessians.full_shape(self.objective)
         if self.passes - self.measured_at < (cost / 5 if is_full else max(cost / 5, self.passes / 2)):
             return False
-        log_shortfall = np.log(max(shortfall, 1))
         return rate >= 1 or (
             rate > GOOD_RATE and log_shortfall / -np.log(rate) > cost + log_shortfall / -np.log(GOOD_RATE)
         )
@@ -212,7 +233,7 @@ class _Solver:
         hessian = self.hessian
         is_newton = hessian.is_exact and (self._is_fresh or objective.family.is_quadratic)
         step, slope = propose(objective, point, hessian, None if is_newton else self._history)
-        size = step_size(objective, point, step, slope, hessian)
+        size = step_size(objective, point, step, slope, diagonal_roots(objective, point, hessian))
         rate = self._progress.rate(size, window=1 if hessian.is_full else MIN_HISTORY)
         self._error = size if is_newton or self._planner.is_eager else error_after(size, rate, hessian)
         is_near = self._error <= self._tolerance or self._progress.is_rounding(size, is_newton)
@@ -242,7 +263,7 @@ class _Solver:
         """Return a lower point along the step, or None if there is none."""
         max_tries = 1 if self._is_hessian_suspect(proposal) else MAX_LINE_SEARCH_TRIES
         trial, n_passes = line_search(
-            self._objective, self._point, proposal.step, proposal.slope, proposal.hessian, max_tries
+            self._objective, self._point, proposal.step, proposal.slope, max_tries, proposal.hessian
         )
         self._planner.passes += n_passes
         return trial

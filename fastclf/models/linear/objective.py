@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.core.arrays import Booleans, Floats, kernel_ready
+from fastclf.kernels.linear.design import offsets_for_kernel
 from fastclf.kernels.linear.gradient import Response, loss_and_gradient
 from fastclf.models.lbfgs import dot
 from fastclf.models.linear.families import Family, TargetSums
@@ -18,11 +19,6 @@ from fastclf.models.linear.terms import Terms
 from fastclf.models.sources import Batch, Source
 
 NO_WEIGHTS = kernel_ready(np.empty(0))
-NO_OFFSETS = kernel_ready(np.empty((0, 0)))
-
-
-def offsets_for_kernel(offsets: Floats | None) -> Floats:
-    return NO_OFFSETS if offsets is None else kernel_ready(offsets)
 
 
 class Penalty(NamedTuple):
@@ -81,6 +77,11 @@ class Objective:
         occurring = self.terms.occurring
         return [codes for codes in self.terms.categories if np.array_equal(is_free[codes], occurring[codes])]
 
+    @cached_property
+    def _has_free_class_mean(self) -> bool:
+        """Whether adding the same coefficients to every class is allowed. It changes no prediction."""
+        return self.free.shape[1] > 1 and bool(self.free.any(axis=0).all())
+
     def balanced(self, coefs: Floats) -> Floats:
         """Return the coefficients that give the same predictions as these, with the smallest L2 penalty.
 
@@ -92,9 +93,9 @@ class Objective:
             shift = coefs[codes].sum(axis=0, where=self.free[codes]) / self.terms.occurring[codes].sum()
             coefs[codes] -= shift * self.free[codes]
             coefs[self.terms.constant] += shift
-        if coefs.shape[1] > 1 and self.free.any(axis=0).all():
+        if self._has_free_class_mean:
             rows = [self.terms.constant] if self.has_lasso else slice(None)
-            coefs[rows] -= coefs[rows].mean(axis=1, keepdims=True)
+            coefs[rows] -= coefs[rows] @ np.full((coefs.shape[1], 1), 1 / coefs.shape[1])
         return coefs
 
     def lasso(self, coefs: Floats) -> float:

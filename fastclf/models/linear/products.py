@@ -6,11 +6,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from fastclf.core.arrays import Floats, Integers
-from fastclf.kernels.linear.design import Design
+from fastclf.kernels.linear.design import Design, offsets_for_kernel
+from fastclf.kernels.linear.diagonal import weighted_squares
 from fastclf.kernels.linear.gram import Weighting, gram_work, grams
 from fastclf.kernels.linear.predict import predict
 from fastclf.kernels.threads import blocks, fold_parts
-from fastclf.models.linear.objective import Objective, offsets_for_kernel
+from fastclf.models.linear.objective import Objective
 from fastclf.models.sources import Batch
 
 
@@ -50,10 +51,14 @@ class Products:
                 left, right = family.second_derivative(predicted, batch.targets[rows], self.expected)
         return left, right if batch.weights is None else right * batch.weights[rows]
 
+    def _squares(self, batch: Batch) -> Floats:
+        design = self.objective.terms.design(batch.table)
+        return weighted_squares(design, lambda rows: np.multiply(*self._factors(batch, design, rows)), len(self.pairs))
+
     def rows_taken(self, size: int, rows_per_term: float) -> float:
         """Estimate the number of rows that `grams` multiplies, summed over all the Gram matrices."""
         n_scores = self.objective.family.n_scores
-        wanted = rows_per_term * max(size, 1) * (n_scores / 2 if self.coupled and n_scores > 1 else n_scores)
+        wanted = rows_per_term * size * (n_scores / 2 if self.coupled and n_scores > 1 else n_scores)
         return min(self.objective.n_rows * len(self.pairs), wanted)
 
     def grams(self, size: int, rows_per_term: float = np.inf) -> tuple[Floats, Floats]:
@@ -65,6 +70,10 @@ class Products:
         a, b = self.pairs.T
         n_scores = objective.family.n_scores
         n_rows = objective.n_rows
+
+        if size == 0:
+            squares: Floats = objective.source.fold(self._squares, np.add)
+            return np.empty((len(a), 0, 0)), squares.T
 
         def of_batch(batch: Batch) -> tuple[Floats, Floats]:
             design = objective.terms.design(batch.table)

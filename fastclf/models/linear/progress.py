@@ -43,16 +43,20 @@ def tolerance(objective: Objective, tol: float) -> float:
     return tol * min(1.0, np.sqrt(objective.weight / objective.family.typical_second_derivative(means)) / 50)
 
 
-def step_size(objective: Objective, point: Point, step: Floats, slope: float, hessian: Hessian) -> float:
+def diagonal_roots(objective: Objective, point: Point, hessian: Hessian) -> Floats | None:
+    """Return what `step_size` needs of a partial Hessian, or None for a full one."""
+    return None if hessian.is_full else np.sqrt(np.maximum(hessian.diagonal, diagonal_floor(objective, point)))
+
+
+def step_size(objective: Objective, point: Point, step: Floats, slope: float, roots: Floats | None) -> float:
     """Return a bound on the number of standard errors by which the step moves any coefficient.
 
-    The Newton decrement is one bound. So is the step times the square root of the Hessian's diagonal, which is far
-    smaller when there are very many coefficients. With a partial Hessian, the result is at least the step that any one
-    coefficient would take alone.
+    The Newton decrement is one bound. So is the step times `roots`, the square roots of the Hessian's diagonal, which
+    is far smaller when there are very many coefficients. They are given if the step is not from the full Hessian, and
+    the result is then at least the step that any one coefficient would take alone.
     """
     size = np.sqrt(abs(slope))
-    if not hessian.is_full:
-        roots = np.sqrt(np.maximum(hessian.diagonal, diagonal_floor(objective, point)))
+    if roots is not None:
         size = max(min(size, np.max(np.abs(step) * roots)), np.max(np.abs(pseudo_gradient(objective, point)) / roots))
     return float(size / np.sqrt(objective.dispersion(point.loss)))
 

@@ -45,14 +45,21 @@ def moved(objective: Objective, point: Point, step: Floats, hessian: Hessian) ->
     return coefs
 
 
+def slope_along(objective: Objective, point: Point, step: Floats) -> float:
+    """Return the objective's slope along a step. That of an L1 penalty is its change over the whole step."""
+    slope = dot(point.gradient, step)
+    if objective.has_lasso:
+        slope += float(np.sum(objective.penalty.lasso * (np.abs(point.coefs + step) - np.abs(point.coefs))))
+    return slope
+
+
 def propose(
     objective: Objective, point: Point, hessian: Hessian, history: History | None = None
 ) -> tuple[Floats, float]:
     """Return a step, and the slope of the objective along it."""
     if objective.has_lasso and hessian.is_full:
         step = _proximal_newton(objective, point, hessian)
-        growth = np.sum(objective.penalty.lasso * (np.abs(point.coefs + step) - np.abs(point.coefs)))
-        return step, dot(point.gradient, step) + float(growth)
+        return step, slope_along(objective, point, step)
     gradient = pseudo_gradient(objective, point)
     moving = (point.coefs != 0) | (gradient != 0) if objective.has_lasso else None
     hessian = replace(hessian, diagonal=np.maximum(hessian.diagonal, diagonal_floor(objective, point)))
@@ -96,9 +103,12 @@ def _proximal_newton(objective: Objective, point: Point, hessian: Hessian) -> Fl
 
 
 def line_search(
-    objective: Objective, point: Point, step: Floats, slope: float, hessian: Hessian, max_tries: int
+    objective: Objective, point: Point, step: Floats, slope: float, max_tries: int, hessian: Hessian | None = None
 ) -> tuple[Point | None, int]:
-    """Return a lower point along the step, or None if `max_tries` tries find none, and the number of passes made."""
+    """Return a lower point along the step, or None if `max_tries` tries find none, and the number of passes made.
+
+    `hessian` is the one that gave the step, if any did.
+    """
     length = 1.0
     if not objective.family.is_quadratic:
         max_score_change = objective.terms.max_score_change
@@ -106,7 +116,7 @@ def line_search(
 
     def is_acceptable(trial: Point, needed: float) -> bool:
         rise = trial.value - point.value
-        if rise < np.inf and hessian.is_exact and objective.family.is_quadratic:
+        if rise < np.inf and hessian and hessian.is_exact and objective.family.is_quadratic:
             return True  # the step is to the optimum itself, so any rise is rounding
         if not rise <= 1e-10 * abs(point.value):
             return False
@@ -116,6 +126,6 @@ def line_search(
         return bool(dot(mean_gradient, trial.coefs - point.coefs) + penalty_change <= needed)
 
     def point_at(length: float) -> Point:
-        return objective.at(moved(objective, point, length * step, hessian))
+        return objective.at(moved(objective, point, length * step, hessian) if hessian else point.coefs + length * step)
 
     return backtrack(point_at, point, slope, length, max_tries=max_tries, is_acceptable=is_acceptable)
