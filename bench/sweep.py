@@ -1,4 +1,6 @@
-"""Look for inputs on which a model is slower than scikit-learn's, by varying one property of a typical table at a time.
+"""Look for inputs on which a model is slower than a peer's, by varying one property of a typical table at a time.
+
+The peer is scikit-learn or, on embeddings, the faster of it and scikit-learn-intelex.
 
 python -m bench.sweep [--families knn,tree] [--cases columns,real]
 """
@@ -9,6 +11,8 @@ import sys
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +24,7 @@ from sklearn import datasets, discriminant_analysis, linear_model, naive_bayes, 
 import fastclf
 from bench.public import public_file
 from bench.timing import PAUSE_SECONDS, rounds_within, take_turns
+from bench.workloads.linear_wide import tf_idf
 
 NOTICEABLE_SECONDS = 0.01
 """If scikit-learn takes less time than this, a case where we are slower is shown in parentheses, and not in bold."""
@@ -45,11 +50,15 @@ MODELS = {
 
 @dataclass(frozen=True)
 class Case:
-    """One table to fit, with any extra parameters for KNN."""
+    """One table to fit."""
 
     X: Any
     y: Any
     options: dict = field(default_factory=dict)
+    """By model, the parameters for both libraries. If there are any, the other models are left out."""
+    their_options: dict = field(default_factory=dict)
+    """By model, further parameters for the peers."""
+    races_intelex: bool = False
     theirs: Any = None
     """The rows in the form that scikit-learn needs, if it cannot take `X`. The conversion is not timed."""
 
@@ -92,13 +101,34 @@ def public_case(name, target, drop=()):
     )
 
 
+CONVERGED = {"logistic": {"tol": 1e-6, "max_iter": 10_000}}
+"""On rows of length 1, the peers' default tolerance stops them far from the optimum."""
+
+
+def embeddings(n_columns, n_classes, n_rows=10_000):
+    """Return float32 rows of length 1 whose spectrum falls by a power law, as that of sentence embeddings does."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, n_classes, n_rows)
+    X = rng.standard_normal((n_rows, n_columns)) + rng.normal(0, 4 / np.sqrt(n_columns), (n_classes, n_columns))[y]
+    rotation = np.linalg.qr(rng.standard_normal((n_columns, n_columns)))[0]
+    X = (X / np.sqrt(5 + np.arange(n_columns))) @ rotation
+    X = (X / np.linalg.norm(X, axis=1, keepdims=True)).astype(np.float32)
+    return Case(X, y, their_options=CONVERGED, races_intelex=True)
+
+
+def text(name, text_column, target, analyzer):
+    rows = pl.read_csv(public_file(name), **({"separator": "\t", "quote_char": None} if ".tsv" in name else {}))
+    X = tf_idf(rows[text_column].fill_null(""), analyzer)
+    return Case(X, rows[target].to_numpy(), options={"logistic": {}, "knn": {}}, their_options=CONVERGED)
+
+
 CASES = {
     "columns": {
         f"{n:,} columns": partial(synthetic, 20_000 if n < 2_000 else 6_000, n) for n in (1, 3, 20, 200, 2_000)
     },
     "rows": {f"{n:,} rows": partial(synthetic, n, 20 if n < 10**7 else 4) for n in (100, 1_000, 1_000_000, 10_000_000)},
     "classes": {f"{n} classes": partial(synthetic, n_classes=n) for n in (3, 20, 200)},
-    "k": {f"K = {k:,}": lambda k=k: replace(synthetic(), options={"n_neighbors": k}) for k in (1, 100, 1_000)},
+    "k": {f"K = {k:,}": lambda k=k: replace(synthetic(), options={"knn": {"n_neighbors": k}}) for k in (1, 100, 1_000)},
     "order": {
         "sorted by a column": partial(sorted_by, lambda case: case.X[:, 0]),
         "sorted by class": partial(sorted_by, lambda case: case.y),
@@ -109,6 +139,20 @@ CASES = {
         "Fortran order": partial(converted, np.asfortranarray),
         "pandas": partial(converted, pd.DataFrame),
         "Polars": partial(converted, pl.DataFrame),
+    },
+    "embeddings": {
+        f"{n_columns:,} columns, {n_classes} classes": partial(embeddings, n_columns, n_classes)
+        for n_columns in (384, 1_536)
+        for n_classes in (2, 20, 200)
+    },
+    "text": {
+        f"{title}, {unit}": partial(text, *source, analyzer)
+        for title, *source in [
+            ("SMS Spam", "sms_spam.tsv", "text", "label"),
+            ("Banking77", "banking77_train.csv.gz", "text", "category"),
+            ("Wisesight", "wisesight.csv.gz", "text", "label"),
+        ]
+        for unit, analyzer in [("words", "word"), ("characters", "char_wb")]
     },
     "real": {
         "Adult": partial(public_case, "adult_train.csv.gz", "income"),
@@ -122,27 +166,48 @@ CASES = {
 }
 
 
-def fit_and_predict(model_class, model_name, case, X):
+def fit_and_predict(model_class, model_name, case, X, **options):
     """Fit a model, and return its predicted probabilities."""
-    model = model_class(**MODELS[model_name][2], **case.options)
+    model = model_class(**MODELS[model_name][2], **case.options.get(model_name, {}), **options)
     with warnings.catch_warnings(action="ignore"):
         return model.fit(X, case.y).predict_proba(X[:MAX_QUERIES] if model_name == "knn" else X)
 
 
-def measure(model_name, case):
-    """Return our median time and scikit-learn's, in seconds, over the same number of alternating rounds."""
+def peer_classes(model_name, case):
     module, name, _ = MODELS[model_name]
+    classes = [getattr(module, name)]
+    if case.races_intelex and model_name in ("logistic", "knn") and find_spec("sklearnex"):
+        classes.append(getattr(import_module(module.__name__.replace("sklearn", "sklearnex")), name))
+    return classes
+
+
+def measure(model_name, case):
+    """Return our median time and the fastest peer's, in seconds, over the same number of alternating rounds."""
     their_rows = case.X if case.theirs is None else case.theirs
-    calls = {
-        "ours": partial(fit_and_predict, getattr(fastclf, name), model_name, case, case.X),
-        "theirs": partial(fit_and_predict, getattr(module, name), model_name, case, their_rows),
-    }
+    their_options = case.their_options.get(model_name, {})
+    calls = {"ours": partial(fit_and_predict, getattr(fastclf, MODELS[model_name][1]), model_name, case, case.X)}
+    for peer in peer_classes(model_name, case):
+        calls[peer.__module__] = partial(fit_and_predict, peer, model_name, case, their_rows, **their_options)
     calls["ours"]()  # the first call may compile kernels
-    first_round = [times[0] for times in take_turns(calls, 1).values()]
-    if sum(first_round) > ONE_ROUND_SECONDS:
-        return first_round
-    n_rounds = rounds_within(BUDGET_SECONDS, sum(first_round) + 2 * PAUSE_SECONDS)
-    return [statistics.median(times) for times in take_turns(calls, n_rounds, PAUSE_SECONDS).values()]
+    times = take_turns(calls, 1)
+    first_round = sum(each[0] for each in times.values())
+    if first_round <= ONE_ROUND_SECONDS:
+        times = take_turns(calls, rounds_within(BUDGET_SECONDS, first_round + 2 * PAUSE_SECONDS), PAUSE_SECONDS)
+    ours, *theirs = map(statistics.median, times.values())
+    return ours, min(theirs)
+
+
+def speedup_cell(model_name, case):
+    """Measure a model, and return its cell of the table. A library may refuse a shape, such as QDA on small classes."""
+    if case.options and model_name not in case.options:
+        return ""
+    try:
+        ours, theirs = measure(model_name, case)
+    except (ValueError, np.linalg.LinAlgError) as error:
+        print(f"  {model_name}: {error}", file=sys.stderr)
+        return "we refuse" if isinstance(error, fastclf.errors.FastclfError) else "the peer refuses"
+    print(f"  {model_name}: {ours * 1e3:.0f} ms against {theirs * 1e3:.0f} ms", file=sys.stderr)
+    return format_speedup(ours, theirs)
 
 
 def format_speedup(ours, theirs):
@@ -168,11 +233,8 @@ def main():
             except FileNotFoundError as error:
                 print(f"Left out: {error}", file=sys.stderr)
                 continue
-            times = {model: measure(model, case) for model in models if model == "knn" or not case.options}
-            cells = [format_speedup(*times[model]) if model in times else "" for model in models]
-            lines.append(f"| {name} | {' | '.join(cells)} |")
-            milliseconds = [f"{ours * 1e3:.0f}/{theirs * 1e3:.0f}" for ours, theirs in times.values()]
-            print(lines[-1], *milliseconds, "ms", file=sys.stderr)
+            lines.append(f"| {name} | {' | '.join(speedup_cell(model, case) for model in models)} |")
+            print(lines[-1], file=sys.stderr)
     results = Path(__file__).parent / "results"
     results.mkdir(exist_ok=True)
     (results / "sweep.md").write_text("\n".join(lines) + "\n")

@@ -36,6 +36,7 @@ if TYPE_CHECKING:  # for editors and type checkers alone
     from fastclf.estimators.naive_bayes_presets import CategoricalNB as CategoricalNB
     from fastclf.estimators.naive_bayes_presets import GaussianNB as GaussianNB
     from fastclf.estimators.naive_bayes_presets import MultinomialNB as MultinomialNB
+    from fastclf.estimators.neighbours import NearestNeighbors as NearestNeighbors
     from fastclf.estimators.saving import load as load
     from fastclf.estimators.tree import DecisionTreeClassifier as DecisionTreeClassifier
     from fastclf.estimators.warmup import warmup as warmup

@@ -86,6 +86,7 @@ def _model(path: str, model_type: str, warmup: str | None = None) -> dict[str, A
 
 
 _LINEAR = _model("models.linear.model:LinearModel", "linear", "linear_models")
+_KNN = _model("models.knn.model:KnnModel", "knn", "nearest_neighbours")
 _DISCRIMINANT = _model("models.generative.discriminant:Discriminant", "discriminant", "generative_models")
 _NAIVE_BAYES = _model("models.generative.naive_bayes:NaiveBayesModel", "naive bayes", "generative_models")
 _ALPHAS = {"alpha": [1.0, 0.01, 0.1, 0.3, 3.0, 10.0]}
@@ -101,7 +102,7 @@ _BUILT_IN = [
     ),
     Entry(
         "fastclf.estimators.knn:KNeighborsClassifier",
-        **_model("models.knn.model:KnnModel", "knn", "nearest_neighbours"),
+        **_KNN,
         short_name="knn",
         defaults={"scale": True, "smoothing": 1.0},
         grid={"weights": ["uniform", "distance"], "n_neighbors": range(1, 51)},
@@ -149,6 +150,7 @@ _BUILT_IN = [
         defaults={"basis__scale": True},
         grid={"basis__n_knots": [5, 12, 20], "C": _round_numbers(-2, 1, [1, 3])},
     ),
+    Entry("fastclf.estimators.neighbours:NearestNeighbors", **_KNN),
     Entry("fastclf.estimators.naive_bayes_presets:GaussianNB", **_NAIVE_BAYES, grid=_VARIANCE_SMOOTHINGS),
     Entry("fastclf.estimators.naive_bayes_presets:BernoulliNB", **_NAIVE_BAYES, grid=_ALPHAS),
     Entry("fastclf.estimators.naive_bayes_presets:CategoricalNB", **_NAIVE_BAYES, grid=_ALPHAS),

@@ -2,6 +2,7 @@ import re
 import runpy
 from pathlib import Path
 
+import polars as pl
 import pytest
 from matplotlib import pyplot
 
@@ -78,3 +79,11 @@ def test_the_face_is_found_three_times(python, public_data, tmp_path):
     centres = [int(coordinate) for line in printed.splitlines() for coordinate in re.findall(r"\d+", line)[:2]]
     assert centres == pytest.approx([225, 120, 112, 60, 161, 154], abs=12)
     assert pyplot.imread(tmp_path / "face_detection.png").shape == (512, 1280, 3)
+
+
+def test_embeddings_classify_banking_questions(python, public_data, tmp_path):
+    for name, step in (("train", 5), ("test", 10)):
+        pl.read_csv(public_data / f"banking77_{name}.csv.gz")[::step].write_csv(tmp_path / f"{name}.csv")
+    printed = python(EXAMPLES / "text_embeddings.py", "train.csv", "test.csv", cwd=tmp_path)
+    probe, knn = map(float, re.findall(r"accuracy (\S+)", printed))
+    assert min(probe, knn) > 0.8

@@ -10,7 +10,9 @@ from bench.workloads import (
     forest,
     generative,
     knn,
+    knn_text,
     linear,
+    linear_wide,
     parquet,
     record,
     tagger,
@@ -18,5 +20,20 @@ from bench.workloads import (
     tree,
 )
 
-MODULES = knn, linear, generative, tree, forest, evaluation, text, tagger, detector, record, batch, parquet
+MODULES = (
+    knn,
+    knn_text,
+    linear,
+    linear_wide,
+    generative,
+    tree,
+    forest,
+    evaluation,
+    text,
+    tagger,
+    detector,
+    record,
+    batch,
+    parquet,
+)
 WORKLOADS = {workload.name: workload for module in MODULES for workload in module.WORKLOADS}

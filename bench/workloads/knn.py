@@ -103,6 +103,7 @@ def faiss(search, make_index, to_distance):
     import faiss
 
     index = make_index(faiss, search.rows.shape[1])
+    index.train(search.rows)
     index.add(search.rows)
     return to_distance(np.vstack([index.search(batch, search.k)[0] for batch in search.batches]))
 

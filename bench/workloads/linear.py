@@ -1,7 +1,7 @@
-"""Fit a logistic or softmax regression with C = 1. Peers run at their defaults unless a name says otherwise."""
+"""Fit a logistic or softmax regression. Peers run at their defaults unless a workload says otherwise."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -21,6 +21,9 @@ from fastclf.kernels.threads import thread_count
 class Problem:
     X: Any
     y: np.ndarray
+    C: float = 1
+    l1_ratio: float = 0
+    """0 for the L2 penalty, or 1 for the L1 penalty."""
 
     @property
     def nbytes(self):
@@ -32,7 +35,7 @@ class Problem:
     def matrix(self):
         """The design matrix, with the categorical columns one-hot encoded."""
         if not isinstance(self.X, pd.DataFrame):
-            return self.X
+            return self.X.astype(np.float64, copy=False)
         rows, ones = np.arange(len(self.X)), np.ones(len(self.X))
         levels = [sparse.csr_array((ones, (rows, c.cat.codes))) for _, c in self.X.select_dtypes("category").items()]
         return sparse.hstack([self.X.select_dtypes("number").to_numpy(), *levels], "csr")
@@ -89,22 +92,23 @@ def counts():
 
 
 def answer(model):
-    return np.vstack([np.atleast_2d(model.coef_).T, np.ravel(model.intercept_)])
+    return np.vstack([np.atleast_2d(model.coef_).T, np.ravel(model.intercept_)], dtype=float)
 
 
 def ours(problem):
-    return answer(LogisticRegression().fit(problem.X, problem.y))
+    return answer(LogisticRegression(C=problem.C, l1_ratio=problem.l1_ratio).fit(problem.X, problem.y))
 
 
 def scikit_learn(problem, **options):
     with warnings.catch_warnings(action="ignore"):
-        return answer(linear_model.LogisticRegression(max_iter=10_000, **options).fit(problem.X, problem.y))
+        model = linear_model.LogisticRegression(C=problem.C, l1_ratio=problem.l1_ratio, max_iter=10_000, **options)
+        return answer(model.fit(problem.X, problem.y))
 
 
 def intelex(problem, **options):
     from sklearnex.linear_model import LogisticRegression
 
-    return answer(LogisticRegression(max_iter=10_000, **options).fit(problem.X, problem.y))
+    return answer(LogisticRegression(C=problem.C, max_iter=10_000, **options).fit(problem.X, problem.y))
 
 
 def glum(problem, **options):
@@ -136,40 +140,45 @@ def log_probabilities(problem, coefs):
 
 
 def objective(problem, coefs):
-    return (
-        np.square(coefs[:-1]).sum() / 2 - log_probabilities(problem, coefs)[np.arange(len(problem.y)), problem.y].sum()
-    )
+    penalty = np.abs(coefs[:-1]).sum() if problem.l1_ratio else np.square(coefs[:-1]).sum() / 2
+    return penalty / problem.C - log_probabilities(problem, coefs)[np.arange(len(problem.y)), problem.y].sum()
 
 
 def verify(problem, coefs):
-    """Check that the gradient is below 1e-6 per row, and the Newton step below a thousandth of each standard error."""
+    """Check that the gradient is below 1e-6 per row, and the Newton step below a thousandth of each standard error.
+
+    Under the L1 penalty, the gradient is the subgradient nearest to 0, and only the non-zero coefficients take a step.
+    """
     X = problem.matrix
     n_rows = len(problem.y)
+    ridge, lasso = (1 - problem.l1_ratio) / problem.C, problem.l1_ratio / problem.C
     scored_classes = slice(-coefs.shape[1], None)  # of two classes, only the second has coefficients
     p = np.exp(log_probabilities(problem, coefs))
     residuals = (p - np.eye(p.shape[1])[problem.y])[:, scored_classes]
     p = p[:, scored_classes]
+    is_free = (coefs != 0) | (lasso == 0)
 
     def to_coefficients(by_row, coefs):
         """Turn derivatives by each row's scores into derivatives by the coefficients, and add the L2 penalty's."""
-        return np.vstack([X.T @ by_row + coefs[:-1], by_row.sum(axis=0)])
+        return np.vstack([X.T @ by_row + ridge * coefs[:-1], by_row.sum(axis=0)])
 
     def times_hessian(vector):
         step = vector.reshape(coefs.shape)
         change = p * (X @ step[:-1] + step[-1])
-        return to_coefficients(change - p * change.sum(axis=1, keepdims=True), step).ravel()
+        return (is_free * to_coefficients(change - p * change.sum(axis=1, keepdims=True), step)).ravel()
 
     gradient = to_coefficients(residuals, coefs)
+    gradient[:-1] += np.where(coefs[:-1], lasso * np.sign(coefs[:-1]), np.clip(-gradient[:-1], -lasso, lasso))
     means = X.mean(axis=0)[:, None]
     squares = X * X
     deviations = np.sqrt(squares.mean(axis=0)[:, None] - means**2)
     standardised = (gradient[:-1] - means * gradient[-1]) / np.where(deviations > 0, deviations, 1)
     assert max(np.abs(standardised).max(), np.abs(gradient[-1]).max()) / n_rows < 1e-6
 
-    diagonal = np.vstack([squares.T @ (p * (1 - p)) + 1, (p * (1 - p)).sum(axis=0)]).ravel()
+    diagonal = np.vstack([squares.T @ (p * (1 - p)) + ridge, (p * (1 - p)).sum(axis=0)]).ravel()
     hessian = LinearOperator((coefs.size, coefs.size), times_hessian, dtype=float)
     solve = partial(cg, hessian, rtol=1e-3, maxiter=2000, M=sparse.diags_array(1 / diagonal))
-    step, failed = solve(gradient.ravel())
+    step, failed = solve((is_free * gradient).ravel())
     assert not failed
     # A standard error is at least 1 / sqrt(the Hessian's diagonal), and nearly every coefficient passes on that bound.
     # For the rest, estimate the variance by conjugate gradients, which approach it from below.
@@ -185,7 +194,7 @@ def agree(problem, our_coefs, their_coefs, slack=1e-3):
 def with_tolerance(name, solver, tol):
     """Return a scikit-learn peer with a tighter tolerance. On a wide problem, the default stops far too early."""
     run = partial(scikit_learn, solver=solver, tol=tol)
-    return Contender(f"scikit-learn {name}", run, "scikit-learn", lambda problem: Problem(problem.matrix, problem.y))
+    return Contender(f"scikit-learn {name}", run, "scikit-learn", lambda problem: replace(problem, X=problem.matrix))
 
 
 def glum_lbfgs(**options):

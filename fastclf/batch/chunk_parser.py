@@ -16,7 +16,7 @@ import polars as pl
 
 from fastclf.batch import head, suspect_rows
 from fastclf.batch.read_stats import ChunkStats, ConventionUse
-from fastclf.core.arrays import Booleans, Integers
+from fastclf.core.arrays import Booleans, Integers, kernel_ready
 from fastclf.data.column import Column, without_markers
 from fastclf.data.conversion import convert, without_numeric_markers
 from fastclf.data.frames import Frame
@@ -27,6 +27,7 @@ from fastclf.data.parsing.readings import read_categories
 from fastclf.data.scan import ReadOptions
 from fastclf.data.source_rows import SourceRows, locating
 from fastclf.data.values import ColumnType, Factors, Values, factorize, missing_rows
+from fastclf.data.vectors import Lists
 from fastclf.errors import DataError, quote
 from fastclf.io.chunks import (
     ALL_COLUMNS,
@@ -41,6 +42,7 @@ from fastclf.io.chunks import (
 )
 from fastclf.io.header import is_nameless
 from fastclf.io.tables import Files, Header, ReadBlocks
+from fastclf.kernels.columns import all_finite
 
 Problems = dict[int, tuple[str, str]]
 """For each bad row of a chunk, the first column at fault and what is wrong with its cell."""
@@ -230,9 +232,13 @@ class ChunkParser:
         values: dict[str, Values] = {}
         parsers: list[ColumnParser] = []
         texts: list[pl.Series] = []
+        bad_cells: dict[str, dict[int, str]] = {}
         for name, column in columns.items():
             cells = chunk.columns[name]
-            if column.value_type not in (ColumnType.NUMBER, ColumnType.DATE):
+            if column.type is ColumnType.VECTOR:
+                lists = Lists.of(head.typed_values(cells))
+                values[name], bad_cells[name] = lists.as_matrix(column.rules.vector_length)
+            elif column.value_type not in (ColumnType.NUMBER, ColumnType.DATE):
                 values[name] = self._categories(chunk, cells, column)
                 if head.is_text(chunk, cells) and not (column.rules.from_text or column.levels):
                     columns[name] = column.with_rules(column.rules.of_text())
@@ -244,7 +250,6 @@ class ChunkParser:
                 if name in self.hints.number_types and not chunk.typed_columns:
                     stats.conventions += self._hinted_convention(chunk, name, values[name])
 
-        bad_cells: dict[str, dict[int, str]] = {}
         typed_numbers = [chunk.typed_numbers.get(parser.name) for parser in parsers]
         for j, parsed in parse_together(parsers, texts, typed_numbers, chunk.separator):
             name = parsers[j].name
@@ -309,7 +314,7 @@ class ChunkParser:
             remedies = ["Correct it"]
             if column is not None and "is not a" in problem and "others are written" not in problem:
                 remedies.append("list it in --na-values")
-            if column in self.inferred:
+            if column in self.inferred and self.columns[column].type is not ColumnType.VECTOR:
                 remedies.append(f"pass --categorical {quote(column)}")
             advice = f"{', '.join(remedies)}, or set such rows aside with --rejects FILE."
             if column is not None and suspect_rows.could_be_units(chunk, rows[0]):
@@ -383,5 +388,8 @@ def _infinite_cells(values: Values, chunk: Chunk, name: str) -> dict[int, str]:
     """Return an error message for each infinite value of a column, by row."""
     if not (isinstance(values, np.ndarray) and values.dtype.kind == "f"):
         return {}
+    if values.ndim == 2:
+        cells = [] if all_finite(kernel_ready(values)) else np.argwhere(np.isinf(values)).tolist()
+        return {row: f"the vector holds {values[row, j]}, which is no finite number." for row, j in cells}
     rows = np.isinf(values).nonzero()[0].tolist()
     return {row: f"{chunk.columns[name][row]} is not a finite number." for row in rows}

@@ -43,6 +43,8 @@ class ChunkSummary:
                 summary.levels[name] = Counter(values.terms())
             elif isinstance(values, Factors):
                 summary._count_levels(name, values, rows, is_target=name == target)
+            elif frame.parsed[name].type is ColumnType.VECTOR:
+                summary.first_value_locations[name] = rows.locate(0)
             elif isinstance(values, np.ndarray) and frame.parsed[name].type in (ColumnType.NUMBER, ColumnType.DATE):
                 # NaN and NaT, the missing values, are not equal to themselves.
                 first = 0 if values[0] == values[0] else int(np.isnan(values).argmin())

@@ -126,7 +126,7 @@ def _unpickle_opaque(header: bytes, buffers: list[Any]) -> _Opaque:
 
 # Dask spills to disk by these sizes. Without them it counts about a hundred bytes for any of our objects.
 sizeof.register(Frame, frame_bytes)
-sizeof.register(Table, lambda table: sizeof([table.numbers, table.codes, *table.csr]))
+sizeof.register(Table, lambda table: sizeof([table.stored_numbers, table.codes, *table.csr]))
 sizeof.register(Batch, lambda batch: sizeof(list(vars(batch).values())))
 sizeof.register(_Opaque, lambda wrapped: wrapped.n_bytes)
 

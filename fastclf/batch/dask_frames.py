@@ -18,7 +18,7 @@ from fastclf.data.frames import Frame
 from fastclf.data.inference import could_be_parsed, infer_column, infer_type
 from fastclf.data.scan import ReadOptions, Scan
 from fastclf.data.source_rows import LineIndex, SourceRows, locating
-from fastclf.data.values import ColumnType, factorize, missing_rows
+from fastclf.data.values import NUMERIC_TYPES, ColumnType, factorize, missing_rows
 from fastclf.errors import DataError, DataWarning, quote
 from fastclf.io import chunks
 from fastclf.kernels.threads import blocks
@@ -105,7 +105,7 @@ def _parsed(frame: Frame, roles: ColumnRoles) -> Frame:
             else:
                 column = infer_column(frame, j)
             values[name] = frame.values(j)
-            if column.type in (ColumnType.NUMBER, ColumnType.DATE):
+            if column.type in NUMERIC_TYPES:
                 values[name], rules = convert(values[name], column, frame.options)
                 column = replace(column, rules=rules)
             elif column.type is ColumnType.CATEGORY:

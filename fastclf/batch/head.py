@@ -10,12 +10,13 @@ import numpy as np
 import polars as pl
 
 from fastclf.data.column import NO_RULES
-from fastclf.data.inference import infer_type
+from fastclf.data.inference import infer_type, infer_vector
 from fastclf.data.parse_rules import NUMBER_MARKERS, Inferred, ParseRules
 from fastclf.data.parsing.readings import MISSING, Readings
 from fastclf.data.parsing.text_types import infer_text_type, read_for_inference
 from fastclf.data.scan import ReadOptions
 from fastclf.data.values import AS_LEVELS_ADVICE, ONE_VALUE_EXPECTED, ColumnType, Values, plain
+from fastclf.data.vectors import Lists
 from fastclf.errors import DataError
 from fastclf.io.chunks import Block, Chunk
 from fastclf.io.small_files import apply_with_fallback
@@ -26,6 +27,9 @@ HEAD_ROWS = 20_000
 
 HEAD_BYTES = 1 << 26
 """The head also ends with the chunk that brings it to this size, since all of it is held in memory at once."""
+
+N_MEASURED_VECTORS = 100
+"""The length of the vectors in a JSON file is the usual one among so many."""
 
 MAX_MARKERS_SHOWN = 8
 """The most missing value markers, such as "NA", that are recorded for one column to show to the user."""
@@ -61,7 +65,7 @@ def typed_values(column: pl.Series) -> Values:
     dtype = column.dtype
     if dtype.is_float() or (dtype.is_integer() and not column.has_nulls()):
         return column.to_numpy()
-    return plain(nw.from_native(column, series_only=True))
+    return plain(nw.from_native(column, series_only=True), allows_vectors=True)
 
 
 def base_rules(header: Header, name: str, options: ReadOptions, column_type: ColumnType | None = None) -> ParseRules:
@@ -82,11 +86,14 @@ def infer_types(
     all_cells = [chunk.columns for chunk in chunks] if names else []
     list_columns = frozenset[str]().union(*(chunk.list_columns for chunk in chunks))
     for name in names:
-        if name in list_columns:
-            raise DataError(f"holds lists, {ONE_VALUE_EXPECTED} {AS_LEVELS_ADVICE}", name)
         columns = [(chunk, cells[name]) for chunk, cells in zip(chunks, all_cells, strict=True)]
         non_empty = [(chunk, column) for chunk, column in columns if column.null_count() < len(column)]
-        if name in header.partition_values and all(is_text(*each) for each in non_empty):
+        if name in list_columns:
+            first_cells = typed_values(non_empty[0][1].drop_nulls().head(N_MEASURED_VECTORS))
+            if not Lists.of(first_cells).usual_length:
+                raise DataError(f"holds lists, {ONE_VALUE_EXPECTED} {AS_LEVELS_ADVICE}", name)
+            inferred[name] = infer_vector(first_cells, name, base_rules(header, name, options))
+        elif name in header.partition_values and all(is_text(*each) for each in non_empty):
             texts[name] = pl.Series(header.partition_values[name], dtype=pl.String)
         elif text := [column for chunk, column in non_empty if is_text(chunk, column)]:
             texts[name] = pl.concat(text) if len(text) > 1 else text[0]

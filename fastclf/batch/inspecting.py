@@ -7,6 +7,7 @@ import numpy as np
 from fastclf.core.arrays import Integers, Rows
 from fastclf.data.frames import is_dask
 from fastclf.data.labels import as_vector, encode_labels
+from fastclf.data.npy import mapped_if_npy
 from fastclf.data.roles import split_columns
 from fastclf.data.scan import is_file_source
 from fastclf.data.schema import Schema
@@ -47,6 +48,7 @@ def inspect(X: Rows, y: Any = None, *, categorical_features: Any = None, text_fe
     x1      category        0       2  "red" (2), "blue" (1)
     """
     options = {"categorical_features": categorical_features, "text_features": text_features}
+    X = mapped_if_npy(X, y)
     if is_file_source(X) or is_dask(X):
         from fastclf.batch.column_roles import ColumnRequest
         from fastclf.batch.training import read_dataset

@@ -8,7 +8,6 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -20,7 +19,7 @@ import polars as pl
 import fastclf
 from fastclf.batch import cluster
 from fastclf.batch.read_stats import ChunkStats, Progress, collecting_stats
-from fastclf.batch.scoring import Scorer, scorer_for
+from fastclf.batch.scoring import Output, Scorer, scorer_writing
 from fastclf.errors import ParameterError
 from fastclf.io.chunks import Block, Chunk, Locations
 from fastclf.io.folders import Folder
@@ -88,32 +87,35 @@ class OutputPart:
 
 
 def _plan(
-    fitted: Fitted,
-    files: Files,
-    keep: Sequence[str],
-    offset: str | None,
-    folder: Folder,
-    format: Format,
-    part_bytes: int,
+    fitted: Fitted, files: Files, offset: str | None, folder: Folder, job_output: Output, part_bytes: int
 ) -> tuple[Scorer, Rendered, list[tuple[Part, OutputPart]]]:
     """Split the input into parts, and remove from the folder any earlier output that is not valid for them.
 
     Return the scorer, an output with no rows, and each part of the input paired with its part of the output.
     """
+    format = job_output.format
     earlier = _earlier_files(folder)
     if would_overwrite_input(files.path, [folder / name for name in (_part_name(0, format), SUCCESS, *earlier)]):
         problem = f"The parts in {folder.path} are inputs of this command, or would be."
         raise ParameterError(f"{problem} Choose another folder.")
-    with scorer_for(fitted, files, keep, {"offset": offset}) as (scorer, blocks):
+    with scorer_writing(fitted, files, offset, job_output) as (scorer, blocks):
         parser = scorer.parser
-        empty_output = _empty_output(fitted, scorer, format, next(blocks, None))
+        empty_output = _empty_output(fitted, scorer, job_output, next(blocks, None))
     read_settings = [
         asdict(parser.options),
         [asdict(column.rules) for column in parser.columns.values()],
         parser.collects_rejects,
     ]
     kept_types = [str(column.type) for column in empty_output.arrow_columns.values()]
-    job = [digest(fitted), read_settings, kept_types, scorer.named, scorer.kept, asdict(format)]
+    job = [
+        digest(fitted),
+        read_settings,
+        kept_types,
+        scorer.named,
+        scorer.kept,
+        asdict(format),
+        repr(job_output.results),
+    ]
     work = []
     for i, part in enumerate(files.parts(parser.header, part_bytes)):
         content_hash = hashlib.sha256(json.dumps([job, name_of(part.path), part.state, part.span]).encode()).hexdigest()
@@ -127,7 +129,7 @@ def _plan(
     return scorer, empty_output, work
 
 
-def _empty_output(fitted: Fitted, scorer: Scorer, format: Format, first: Block | None) -> Rendered:
+def _empty_output(fitted: Fitted, scorer: Scorer, job_output: Output, first: Block | None) -> Rendered:
     """Return an output with no rows, and the column types of the table's first rows. Every part starts with it."""
     no_rows = np.empty(0, np.intp)
     if first is None:
@@ -136,7 +138,7 @@ def _empty_output(fitted: Fitted, scorer: Scorer, format: Format, first: Block |
     else:
         chunk = first.split()
         chunk = Chunk(chunk.cells[no_rows], Locations("", "", no_rows), arrow_columns=chunk.take(no_rows).arrow_columns)
-    return scorer.rendered(fitted, format, lambda *_: None, Block.of(chunk, None))[0]
+    return scorer.rendered(fitted, job_output, lambda *_: None, Block.of(chunk, None))[0]
 
 
 def _earlier_files(folder: Folder) -> set[str]:
@@ -154,15 +156,21 @@ def _part_name(index: int, format: Format) -> str:
 
 
 def _score(
-    files: Files, scorer: Scorer, format: Format, empty_output: Rendered, fitted: Fitted, part: Part, output: OutputPart
+    files: Files,
+    scorer: Scorer,
+    job_output: Output,
+    empty_output: Rendered,
+    fitted: Fitted,
+    part: Part,
+    output: OutputPart,
 ) -> Receipt:
     """Score one part and write it with its receipt, unless it has a valid receipt already."""
     if receipt := output.receipt():
         return receipt
     header = scorer.parser.header
     chunks = []
-    render = partial(scorer.rendered, fitted, format, lambda *_: None)
-    with writing(output.path, format) as writer:
+    render = partial(scorer.rendered, fitted, job_output, lambda *_: None)
+    with writing(output.path, job_output.format) as writer:
         writer.write(empty_output)
         for rows, stats in stream_blocks(render, files.blocks(part, header, scorer.parser.selection)):
             writer.write(rows)
@@ -204,27 +212,20 @@ def _finish(fitted: Fitted, files: Files, folder: Folder, work: list[tuple[Part,
 
 
 def write_parts(
-    fitted: Fitted,
-    files: Files,
-    keep: Sequence[str],
-    offset: str | None,
-    path: str,
-    format: Format,
-    part_bytes: int,
-    progress: Progress,
+    fitted: Fitted, files: Files, offset: str | None, output: Output, part_bytes: int, progress: Progress
 ) -> tuple[int, int, int]:
-    """Write the predictions to a folder of parts, on a cluster.
+    """Write each row's results to a folder of parts, on a cluster.
 
     Return the number of rows, the number of parts, and how many of the parts an earlier run had finished.
     """
     model = cluster.shared(fitted)
-    folder = Folder.of(path)
+    folder = Folder.of(output.path)
     worker_files = files.for_workers()
-    scorer, empty_output, work = cluster.run(_plan, model, worker_files, keep, offset, folder, format, part_bytes)
+    scorer, empty_output, work = cluster.run(_plan, model, worker_files, offset, folder, output, part_bytes)
     n_escaped = n_earlier = 0
     with collecting_stats(files, None, progress) as stats:
         scoring = cluster.tasks(
-            partial(_score, worker_files, scorer, format, empty_output), ([model, *each] for each in work)
+            partial(_score, worker_files, scorer, output, empty_output), ([model, *each] for each in work)
         )
         for receipt in cluster.in_order(scoring):
             for chunk in receipt.chunks:

@@ -3,20 +3,22 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
 from fastclf.batch.chunk_parser import ChunkParser
 from fastclf.batch.read_stats import ChunkStats, Progress, collecting_stats
+from fastclf.batch.results import Predictions, Results
 from fastclf.core.arrays import Floats
 from fastclf.data.column import Column
 from fastclf.data.frames import Frame
 from fastclf.data.labels import finite_numbers, row_offsets, row_weights
 from fastclf.data.scan import ReadOptions
+from fastclf.data.schema import Schema
 from fastclf.data.source_rows import locating
 from fastclf.data.spelling import Lookup, find_column, find_columns
 from fastclf.data.table import Table
@@ -31,6 +33,8 @@ from fastclf.models.base import Fitted, offsets_not_supported
 
 Advance = Callable[[int, float | None], None]
 """A progress callback. It takes the number of rows just scored, and their fraction of the input if that is known."""
+
+Part = TypeVar("Part")
 
 STEP_SECONDS = 0.25
 """A slow model scores a chunk in steps of about this long, so that progress shows and Ctrl-C acts."""
@@ -50,6 +54,17 @@ class ScoredChunk(NamedTuple):
     stats: ChunkStats
     outputs: Floats
     """Each row's probabilities or, from a regression, its mean."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a job writes, and where."""
+
+    path: str
+    format: Format
+    keep: Sequence[str] = ()
+    """The columns to copy from the input."""
+    results: Results = field(default_factory=Predictions)
 
 
 @dataclass
@@ -79,54 +94,49 @@ class Scorer:
         with frame.locating():
             return fitted.encode(Frame.of_columns(features, options=options), stats.unseen), frame, chunk, stats
 
-    def score(self, fitted: Fitted, block: Block, advance: Advance) -> ScoredChunk:
-        """Compute the model's outputs for a block, in steps, and report progress after each step."""
-        table, frame, chunk, stats = self.encode(fitted, block)
+    def _in_steps(
+        self,
+        compute: Callable[[Table, Floats | None], Part],
+        table: Table,
+        frame: Frame,
+        block: Block,
+        advance: Advance,
+    ) -> list[Part]:
+        """Apply a function to a block's rows and offsets in steps, and report progress after each step."""
         with frame.locating():
             offsets = row_offsets(self.values(frame, "offset"), len(table))
-        parts: list[Floats] = []
+        parts: list[Part] = []
         n_done = 0
         while n_done < len(table) or not parts:
             started = time.perf_counter()
             rows = slice(n_done, n_done + self._step_rows)
-            parts.append(fitted.outputs(table[rows], None if offsets is None else offsets[:, rows]))
-            n_scored = len(parts[-1])
+            parts.append(compute(table[rows], None if offsets is None else offsets[:, rows]))
+            n_scored = min(rows.stop, len(table)) - n_done
             n_done += n_scored
-            if time.perf_counter() - started < STEP_SECONDS and n_scored == rows.stop - rows.start:
+            if time.perf_counter() - started < STEP_SECONDS and n_done == rows.stop:
                 self._step_rows = 2 * n_scored
             advance(n_scored, block.fraction and block.fraction * n_scored / max(1, len(table)))
+        return parts
+
+    def score(self, fitted: Fitted, block: Block, advance: Advance) -> ScoredChunk:
+        """Compute the model's outputs for a block."""
+        table, frame, chunk, stats = self.encode(fitted, block)
+        parts = self._in_steps(fitted.outputs, table, frame, block, advance)
         return ScoredChunk(frame, chunk, stats, parts[0] if len(parts) == 1 else np.concatenate(parts))
 
-    def rendered(self, fitted: Fitted, format: Format, advance: Advance, block: Block) -> tuple[Rendered, ChunkStats]:
-        """Score a block, and return its rows in the output format, with its statistics.
+    def rendered(self, fitted: Fitted, output: Output, advance: Advance, block: Block) -> tuple[Rendered, ChunkStats]:
+        """Score a block, and return its kept columns and its results in the output format, with its statistics."""
+        table, frame, chunk, stats = self.encode(fitted, block)
+        names = output.results.names(fitted)
 
-        The output has the kept columns, `prediction`, and a `p_<class>` for each class.
-        """
-        _, chunk, stats, outputs = self.score(fitted, block, advance)
-        _, *probability_names = _result_names(fitted)
-        if probability_names:
-            classes = _labels(fitted, as_spelled=format.name in ("csv", "tsv"))
-            predictions = classes.gather(pl.Series(fitted.decision.decide(outputs).astype(np.uint32)))
-            columns = [predictions, *map(pl.Series, probability_names, outputs.T)]
-        else:
-            columns = [pl.Series("prediction", outputs)]
-        rows = format.render(pl.DataFrame([*map(chunk.cells.get_column, self.kept), *columns]))
+        def results(rows: Table, offsets: Floats | None) -> pl.DataFrame:
+            return pl.DataFrame(
+                list(map(pl.Series, names, output.results.columns(fitted, rows, offsets, output.format)))
+            )
+
+        columns = pl.concat(self._in_steps(results, table, frame, block, advance), rechunk=True).get_columns()
+        rows = output.format.render(pl.DataFrame([*map(chunk.cells.get_column, self.kept), *columns]))
         return rows._replace(arrow_columns=chunk.arrow_columns), stats
-
-
-def _labels(fitted: Fitted, as_spelled: bool) -> pl.Series:
-    """Return the class labels in their own type or, if `as_spelled`, as the training file spelled them."""
-    labels = fitted.classes.tolist()
-    target = fitted.role("y")
-    if as_spelled and target and target.levels:
-        lookup = Lookup(target.levels)
-        labels = [str(label) if (j := lookup.find(label)) is None else target.levels[j] for label in labels]
-    classes = pl.Series("prediction", labels, strict=False)
-    return classes.cast(pl.Enum(classes)) if classes.dtype == pl.String else classes
-
-
-def _result_names(fitted: Fitted) -> list[str]:
-    return ["prediction", *(f"p_{label}" for label in _labels(fitted, as_spelled=True).cast(pl.String))]
 
 
 @contextmanager
@@ -145,18 +155,35 @@ def scorer_for(
     names = [*schema.positions, *filter(None, named.values())]
     with files.open(names, len(fitted.classes)) as (header, read_blocks):
         with locating(files.name):
-            positions = schema.locate(header.names, len(header.names))
+            schema, positions = _located(schema, header)
             schema.check_forced_types(files.scan.options.for_columns(header.names), header.names, positions)
             named_columns = _named_columns(fitted, header, named)
             kept = find_columns(keep, header.names, "to keep")
-        for name in kept:
-            if name in _result_names(fitted):
-                raise ParameterError(f"Cannot keep {quote(name)}: the output has a column of that name. Rename it.")
         model_names = {header.names[position]: name for name, position in positions.items()}
         wanted = {name_in_table: _role_column(fitted, argument) for argument, name_in_table in named_columns.items()}
         wanted |= {name_in_table: schema.column(name) for name_in_table, name in model_names.items()}
         parser, blocks = ChunkParser.of(files, header, read_blocks, wanted, named_columns.get("y"), verbatim=kept)
         yield Scorer(parser, model_names, named_columns, kept), blocks
+
+
+@contextmanager
+def scorer_writing(
+    fitted: Fitted, files: Files, offset: str | None, output: Output
+) -> Iterator[tuple[Scorer, Iterator[Block]]]:
+    """Open a table as `scorer_for` does, for a job that writes this output."""
+    with scorer_for(fitted, files, output.keep, {"offset": offset}) as (scorer, blocks):
+        for name in scorer.kept:
+            if name in output.results.names(fitted):
+                raise ParameterError(f"Cannot keep {quote(name)}: the output has a column of that name. Rename it.")
+        yield scorer, blocks
+
+
+def _located(schema: Schema, header: Header) -> tuple[Schema, Mapping[str, int]]:
+    """Return the schema by which to read a table, and the position in the table of each of its columns."""
+    has_training_names = schema.named and header.positions.keys() >= schema.positions.keys()
+    names = header.names if header.has_names or has_training_names else None
+    schema = schema.for_table(names)
+    return schema, schema.locate(names, len(header.names))
 
 
 def _named_columns(fitted: Fitted, header: Header, named: Mapping[str, str | None]) -> dict[str, str]:
@@ -179,22 +206,14 @@ def _role_column(fitted: Fitted, argument: str) -> Column:
     return Column(argument, ColumnType.NUMBER, rules=rules)
 
 
-def write_predictions(
-    fitted: Fitted,
-    files: Files,
-    keep: Sequence[str],
-    offset: str | None,
-    path: str,
-    format: Format,
-    progress: Progress | None,
-) -> int:
-    """Write the predictions in the order of the input, and return the number of rows."""
+def write_results(fitted: Fitted, files: Files, offset: str | None, output: Output, progress: Progress | None) -> int:
+    """Write each row's results in the order of the input, and return the number of rows."""
     with (
-        scorer_for(fitted, files, keep, {"offset": offset}) as (scorer, blocks),
-        writing(path, format) as writer,
+        scorer_writing(fitted, files, offset, output) as (scorer, blocks),
+        writing(output.path, output.format) as writer,
         collecting_stats(files, None, progress) as stats,
     ):
-        for rows, chunk_stats in stream_blocks(partial(scorer.rendered, fitted, format, stats.advance), blocks):
+        for rows, chunk_stats in stream_blocks(partial(scorer.rendered, fitted, output, stats.advance), blocks):
             stats.add(chunk_stats)
             if rows.n_rows:
                 writer.write(rows)

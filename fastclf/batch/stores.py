@@ -119,16 +119,21 @@ def _downcast(array: Array) -> Array:
 
 
 def _compact(batch: Batch) -> _StoredBatch:
-    table = Table(_downcast(batch.table.numbers), _downcast(batch.table.codes), batch.table.sparse)
+    numbers = batch.table.stored_numbers
+    table = Table(
+        numbers if numbers.itemsize <= 4 else _downcast(numbers), _downcast(batch.table.codes), batch.table.sparse
+    )
     rows = None if batch.source_rows is None else _downcast(batch.source_rows)
     narrow = replace(batch, table=table, targets=_downcast(batch.targets), source_rows=rows)
-    return narrow, batch.table.numbers.dtype, batch.targets.dtype
+    return narrow, batch.table.stored_numbers.dtype, batch.targets.dtype
 
 
 def _restore(stored: _StoredBatch, widens_numbers: bool = True) -> Batch:
     """Return a stored batch in its original dtypes. Unless `widens_numbers`, its numbers may stay float32."""
     batch, number_type, target_type = stored
-    numbers = batch.table.numbers.astype(number_type, copy=False) if widens_numbers else batch.table.numbers
+    numbers = (
+        batch.table.stored_numbers.astype(number_type, copy=False) if widens_numbers else batch.table.stored_numbers
+    )
     codes = batch.table.codes.astype(np.int32)
     targets = batch.targets.astype(target_type, copy=False)
     return replace(batch, table=Table(numbers, codes, batch.table.sparse), targets=targets)
@@ -141,7 +146,15 @@ def _joined(items: list[_StoredBatch]) -> _StoredBatch:
 def _size_of(stored: _StoredBatch) -> int:
     batch = stored[0]
     table = batch.table
-    arrays = table.numbers, table.codes, *table.csr, batch.targets, batch.weights, batch.offsets, batch.source_rows
+    arrays = (
+        table.stored_numbers,
+        table.codes,
+        *table.csr,
+        batch.targets,
+        batch.weights,
+        batch.offsets,
+        batch.source_rows,
+    )
     return sum(array.nbytes for array in arrays if array is not None)
 
 

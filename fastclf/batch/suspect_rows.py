@@ -55,18 +55,18 @@ def _non_missing_cells(chunk: Chunk, row: int) -> list[str]:
 
 def could_be_units(chunk: Chunk, row: int) -> bool:
     """Tell whether a row is the first of its chunk, and has words but no number."""
-    words = _non_missing_cells(chunk, row) if row == 0 else []
-    return bool(words) and not any(word.lstrip("+-$(.")[:1].isdigit() for word in words)
+    words = _non_missing_cells(chunk, row) if row == 0 and not chunk.typed_columns else []
+    return bool(words) and not any(word.lstrip("+-$([.")[:1].isdigit() for word in words)
 
 
 def has_known_value(row: int, columns: Mapping[str, Column], values: Mapping[str, Values]) -> bool:
-    """Tell whether a row has a number, a date, a text or a level that the model knows."""
+    """Tell whether a row has a number, a date, a vector, a text or a level that the model knows."""
     for name, column in columns.items():
         column_values = values[name]
         if isinstance(column_values, Factors) and column.levels:
             if column.code(column_values.distinct[column_values.indices[row]]) >= FIRST_LEVEL:
                 return True
-        elif column.type is ColumnType.TEXT or (
+        elif column.type in (ColumnType.TEXT, ColumnType.VECTOR) or (
             isinstance(column_values, np.ndarray)
             and column_values.dtype.kind != "O"
             and column_values[row] == column_values[row]

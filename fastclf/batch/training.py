@@ -21,6 +21,7 @@ from fastclf.data.schema import Schema
 from fastclf.data.source_rows import SourceRows, locating
 from fastclf.data.text import as_documents
 from fastclf.data.values import ColumnType, Factors, Level, Values, as_dates, factorize
+from fastclf.data.vectors import as_vectors
 from fastclf.errors import DataError, ParameterError
 from fastclf.io.tables import Files
 from fastclf.models.base import NO_CLASSES, Dataset
@@ -133,7 +134,10 @@ class _TableInfo:
         for j, name in enumerate(frame.all_names):
             values = frame.values(j)
             column = self.columns[name]
-            if column.type is not frame.parsed[name].type:  # the chunk has only missing values there
+            if column.type is ColumnType.VECTOR:  # a chunk that inferred its own type may have found another length
+                with frame.locating():
+                    changed[j] = as_vectors(values, name, column.rules.vector_length)
+            elif column.type is not frame.parsed[name].type:  # the chunk has only missing values there
                 values = changed[j] = np.full(len(frame), np.nan)
                 if column.type is ColumnType.DATE:
                     changed[j] = as_dates(values, name)

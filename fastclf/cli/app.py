@@ -38,6 +38,7 @@ PANELS: dict[str, Examples] = {
         saved_models.evaluate: "model.fclf test.csv --report report.html",
         saved_models.decide: "model.fclf test.csv --positive Gentoo --recall 0.9 -o model.fclf",
         saved_models.explain: "model.fclf test.csv --row 12",
+        saved_models.neighbors: "knn.fclf test.csv -k 3 -o neighbors.csv",
         saved_models.describe: "model.fclf",
     },
     "Installation": {warmup.warmup: ""},

@@ -14,6 +14,7 @@ from fastclf.errors import ParameterError
 from fastclf.io.paths import STANDARD_STREAM, name_of
 
 if TYPE_CHECKING:
+    from fastclf.batch.scoring import Output
     from fastclf.io.tables import Files
     from fastclf.metrics.scorecard import Scorecard
     from fastclf.models.base import Fitted
@@ -49,22 +50,48 @@ def with_threshold_for_rate(fitted: "Fitted", validation_scores: "Scorecard", ra
     return replace(fitted, decision=decision)
 
 
+ResultsPath = Annotated[
+    str,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="The file to write, such as scored.csv or scored.parquet; on a cluster, a folder.",
+    ),
+]
+Keep = Annotated[list[str] | None, Option(metavar="COLUMN", help="Copy a column to the output. Repeatable.")]
+Verbatim = Annotated[bool, Option("--verbatim", help="Do not escape text that a spreadsheet would take for a formula.")]
+
+
+def _run_job(
+    fitted: "Fitted", model: str, data: str, offset: str | None, output: "Output", reading: Reading, cluster: Cluster
+) -> tuple[int, str]:
+    """Write the results for every row of a table. Return the number of rows, and a phrase for where they went."""
+    from fastclf.batch.scoring import write_results
+
+    to_file = output.path != STANDARD_STREAM
+    if cluster.scheduler and not to_file:
+        raise ParameterError("With --scheduler the workers write the predictions. Name a folder for them with -o.")
+    with (
+        reading.files(data, model, output.path) as files,
+        cluster.connected() as part_bytes,
+        progress_bar(to_file or not sys.stdout.isatty()) as progress,
+    ):
+        if part_bytes is None:
+            return write_results(fitted, files, offset, output, progress), output.path
+        from fastclf.batch.parts import write_parts
+
+        n_rows, n_parts, n_earlier = write_parts(fitted, files, offset, output, part_bytes, progress)
+    finished = f"; {n_earlier:,} were finished already" if n_earlier else ""
+    return n_rows, f"{output.path}, in {n_parts:,} part(s){finished}"
+
+
 def predict(
     model: options.ModelPath,
     data: options.DataPath,
-    output: Annotated[
-        str,
-        Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="The file to write, such as scored.csv or scored.parquet; on a cluster, a folder.",
-        ),
-    ] = "-",
-    keep: Annotated[list[str] | None, Option(metavar="COLUMN", help="Copy a column to the output. Repeatable.")] = None,
-    verbatim: Annotated[
-        bool, Option("--verbatim", help="Do not escape text that a spreadsheet would take for a formula.")
-    ] = False,
+    output: ResultsPath = "-",
+    keep: Keep = None,
+    verbatim: Verbatim = False,
     offset: options.OffsetOverride = None,
     *,
     rule: DecisionRule,
@@ -72,35 +99,51 @@ def predict(
     cluster: Cluster,
 ) -> None:
     """Classify every row of a table, of any size."""
-    from fastclf.batch.scoring import AS_IN_TRAINING, write_predictions
+    from fastclf.batch.scoring import AS_IN_TRAINING, Output
     from fastclf.io.output import Format
 
     options.protect_inputs(output, model, data)
     fitted = rule.applied_to(options.read_model_for(model, "tables"))
-    format = Format.of(output, verbatim)
-    to_file = output != STANDARD_STREAM
-    offset = offset or AS_IN_TRAINING
-    if cluster.scheduler and not to_file:
-        raise ParameterError("With --scheduler the workers write the predictions. Name a folder for them with -o.")
-    with (
-        reading.files(data, model, output) as files,
-        cluster.connected() as part_bytes,
-        progress_bar(to_file or not sys.stdout.isatty()) as progress,
-    ):
-        if part_bytes is None:
-            n_rows = write_predictions(fitted, files, keep or (), offset, output, format, progress)
-            parts_note = ""
-        else:
-            from fastclf.batch.parts import write_parts
+    job_output = Output(output, Format.of(output, verbatim), keep or ())
+    n_rows, place = _run_job(fitted, model, data, offset or AS_IN_TRAINING, job_output, reading, cluster)
+    if output != STANDARD_STREAM:
+        say(f"Wrote {n_rows:,} predictions to {place}.")
 
-            n_rows, n_parts, n_earlier = write_parts(
-                fitted, files, keep or (), offset, output, format, part_bytes, progress
-            )
-            parts_note = f", in {n_parts:,} part(s)"
-            if n_earlier:
-                parts_note += f"; {n_earlier:,} were finished already"
-    if to_file:
-        say(f"Wrote {n_rows:,} predictions to {output}{parts_note}.")
+
+def neighbors(
+    model: options.ModelPath,
+    data: options.DataPath,
+    output: ResultsPath = "-",
+    k: Annotated[
+        int | None,
+        Option("--neighbors", "-k", min=1, metavar="N", help="How many neighbours to find. By default, the model's K."),
+    ] = None,
+    keep: Keep = None,
+    verbatim: Verbatim = False,
+    *,
+    reading: Reading,
+    cluster: Cluster,
+) -> None:
+    """Find each row's nearest training rows, with a KNN model.
+
+    The output has each neighbour's row in the training table, counted from 1, its distance and its label.
+    """
+    from fastclf.batch.results import Neighbours
+    from fastclf.batch.scoring import Output
+    from fastclf.io.output import Format
+    from fastclf.models.knn.model import KnnModel, refuse_too_many
+
+    options.protect_inputs(output, model, data)
+    fitted = options.read_model_for(model, "tables")
+    if not isinstance(fitted.model, KnnModel):
+        problem = f"{name_of(model)} holds a {fitted.estimator}, which does not keep its training rows."
+        raise ParameterError(f"{problem} Fit one with --model knn.")
+    k = k or fitted.model.k
+    refuse_too_many(k, len(fitted.model.labels), "--neighbors")
+    job_output = Output(output, Format.of(output, verbatim), keep or (), Neighbours(k))
+    n_rows, place = _run_job(fitted, model, data, None, job_output, reading, cluster)
+    if output != STANDARD_STREAM:
+        say(f"Wrote the neighbours of {n_rows:,} rows to {place}.")
 
 
 def evaluate(

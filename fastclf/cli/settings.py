@@ -16,12 +16,19 @@ _BASIS_ADVICE = (
     "or basis=rbf with basis__centers or basis__sigma."
 )
 
+_UNSCALED_METRICS = "cosine", "precomputed"
+"""KNN's preset standardises the columns, but whoever asks for one of these metrics means it on the numbers as given."""
+
 _KEYWORDS = {"true": True, "false": False, "none": None, "null": None, "inf": float("inf")}
 
 
 def build_estimator(model: str, settings: Sequence[str] | None) -> Any:
     """Return the estimator that ``--model`` names, with the hyperparameters of ``--set``."""
-    return with_settings(preset(model, "--model"), model, settings)
+    estimator = with_settings(preset(model, "--model"), model, settings)
+    given = dict(_name_value_pairs("--set", settings))
+    if given.get("metric") in _UNSCALED_METRICS and "scale" not in given:
+        estimator.set_params(scale="auto")
+    return estimator
 
 
 def with_settings(estimator: Any, model: str, settings: Sequence[str] | None) -> Any:

@@ -207,7 +207,9 @@ def _save(fitted: "Fitted", name: str, n_rows: int, output: str) -> None:
     classes = fitted.classes.tolist()
     schema = fitted.schema
     words = f", and {schema.sparse_width:,} words" if schema.texts else ""
-    columns = f"{len(schema.numbers)} number and {len(schema.categories)} category columns{words}"
+    vectors = "".join(f", and a vector of {len(vector.elements):,} numbers" for vector in schema.vectors)
+    n_numbers = len(set(schema.number_positions)) - len(schema.vectors)
+    columns = f"{n_numbers} number and {len(schema.categories)} category columns{vectors}{words}"
     decision = "" if fitted.decision.is_most_probable else f"Predictions are {fitted.decision.describe(classes)}. "
     say(f"Fitted {name} on {n_rows:,} rows: {columns}; classes {listing(classes)}. {decision}Saved to {output}.")
 

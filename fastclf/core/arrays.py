@@ -3,8 +3,10 @@
 import math
 import mmap
 import sys
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +19,18 @@ Booleans: TypeAlias = NDArray[np.bool_]
 Rows: TypeAlias = Any
 """What a user passes as ``X``: a NumPy array, a list of rows, or a pandas, Polars or PyArrow table."""
 
+NARROW_TYPES = np.dtype(np.float16), np.dtype(np.int8)
+"""The types in which embeddings come that are smaller than float32. A table that has only one of them keeps it."""
+
 _MIN_MAPPED_BYTES = 1 << 18
 """A scratch array below this size is allocated in the usual way."""
+
+
+def stored_type(dtypes: Collection[np.dtype[Any]]) -> np.dtype[Any]:
+    """Return the type of a matrix that holds numbers of these types: a narrow type, float32 or else float64."""
+    if len(distinct := set(dtypes)) == 1 and (dtype := distinct.pop()) in NARROW_TYPES:
+        return dtype
+    return np.dtype(np.float32 if dtypes and all(np.can_cast(each, np.float32) for each in dtypes) else np.float64)
 
 
 def scratch(shape: tuple[int, ...], dtype: Any) -> Array:
@@ -34,6 +46,27 @@ def scratch(shape: tuple[int, ...], dtype: Any) -> Array:
     with suppress(OSError):  # not every Linux kernel supports huge pages
         memory.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(memory, dtype).reshape(shape)
+
+
+_newest_views: WeakValueDictionary[int, Array] = WeakValueDictionary()
+"""By the id of each buffer that `appended` allocated, the one view of it that may grow into the rest."""
+
+
+def appended(array: Array, more: Array) -> Array:
+    """Return two arrays concatenated. If the first came from this function, the cost is on average that of the second.
+
+    The result is the start of a larger buffer. Only the newest is extended in place, so earlier ones never change.
+    """
+    n_rows = len(array) + len(more)
+    dtype = np.result_type(array, more)
+    buffer: Any = array.base
+    is_newest = _newest_views.get(id(buffer)) is array and _newest_views.pop(id(buffer), None) is array
+    if not (is_newest and len(buffer) >= n_rows and buffer.dtype == dtype):
+        buffer = np.empty((n_rows + n_rows // 2, *array.shape[1:]), dtype)
+        buffer[: len(array)] = array
+    buffer[len(array) : n_rows] = more
+    _newest_views[id(buffer)] = view = buffer[:n_rows]
+    return view
 
 
 def kernel_ready(array: Array) -> Array:

@@ -24,7 +24,7 @@ MAX_PIXELS = 150_000_000
 """The maximum number of pixels in an image. An image of this size takes about 2 GB to scan."""
 
 MAX_COLUMNS = 100_000
-"""The maximum number of columns in a file. A sparse matrix may have any number."""
+"""The maximum number of columns in a file, and of numbers in a vector. A sparse matrix may have any number."""
 
 
 def refuse_many_classes(count: int, argument: str) -> None:

@@ -47,6 +47,13 @@ class Column(PicklesFieldsOnly):
         return self if rules is self.rules else Column(self.name, self.type, self.levels, rules)
 
     @cached_property
+    def elements(self) -> tuple["Column", ...]:
+        """A number column for each element of a vector, as in ``emb[0]``. Any other column is its own only element."""
+        if self.type is not ColumnType.VECTOR:
+            return (self,)
+        return tuple(Column(f"{self.name}[{j}]", ColumnType.NUMBER) for j in range(self.rules.vector_length))
+
+    @cached_property
     def vocabulary(self) -> Mapping[Level, int]:
         """The index in `levels` of each level or word."""
         return {word: j for j, word in enumerate(self.levels)}

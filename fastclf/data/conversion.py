@@ -1,4 +1,4 @@
-"""Convert an in-memory column to numbers or dates.
+"""Convert an in-memory column to numbers, dates or vectors.
 
 Strings are parsed by the column's `ParseRules`. Typed values, which are already numbers or dates, are not parsed,
 except for whole numbers under a date format.
@@ -19,12 +19,13 @@ from fastclf.data.frames import Frame
 from fastclf.data.parse_rules import ParseRules
 from fastclf.data.plain_text import plain_value
 from fastclf.data.scan import NO_OPTIONS, ReadOptions
-from fastclf.data.values import ColumnType, Values, as_dates, as_numbers, factorize
+from fastclf.data.values import ONE_VALUE_EXPECTED, ColumnType, Values, as_dates, as_numbers, factorize, has_vector_type
+from fastclf.data.vectors import as_vectors
 from fastclf.errors import DataError, DataWarning, quote
 
 
 def converted(frame: Frame, columns: Mapping[int, Column]) -> Frame:
-    """Return the frame with the values at cell_type of these positions converted to its column's value type."""
+    """Return the frame with the values at each of these positions converted to its column's value type."""
     changed = {}
     for position, column in columns.items():
         if (
@@ -43,6 +44,10 @@ def convert(values: Values, column: Column, options: ReadOptions = NO_OPTIONS) -
     """Return the values as an array of the column's value type, and its rules updated from any strings parsed."""
     value_type = column.value_type
     rules = column.rules if options is NO_OPTIONS else options.override(column.rules, column.name, value_type)
+    if value_type is ColumnType.VECTOR:
+        return as_vectors(values, column.name, rules.vector_length), rules
+    if has_vector_type(values):
+        raise DataError(f"holds vectors, {ONE_VALUE_EXPECTED}", column.name)
     if (
         value_type is ColumnType.NUMBER
         and type(values) is np.ndarray

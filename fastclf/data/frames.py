@@ -10,7 +10,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from fastclf.core.arrays import Array, Floats, Integers, Rows
+from fastclf.core.arrays import NARROW_TYPES, Array, Integers, Rows, stored_type
 from fastclf.core.extras import if_imported
 from fastclf.data.column import Column
 from fastclf.data.records import MAX_EXACT_FLOAT, columns_of_dict, columns_of_records, is_list_of_records
@@ -22,7 +22,7 @@ from fastclf.errors import DataError, ParameterError, quote, suggestion
 from fastclf.kernels.interleave import interleave
 from fastclf.kernels.threads import map_blocks
 
-_FLOAT_TYPES = np.dtype(np.float64), np.dtype(np.float32)
+_STORED_TYPES = np.dtype(np.float64), np.dtype(np.float32), *NARROW_TYPES
 
 MAX_INTERLEAVE_WIDTH = 64
 """When columns are copied into rows, a wider table is split into blocks as if it had this many columns.
@@ -41,9 +41,9 @@ def is_sparse(X: Rows) -> bool:
     return issparse is not None and issparse(X)
 
 
-def is_float_matrix(X: Rows) -> bool:
-    """Tell whether X is a C-ordered float32 or float64 matrix, which the kernels can read without a copy."""
-    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOAT_TYPES and X.flags.c_contiguous
+def is_stored_matrix(X: Rows) -> bool:
+    """Tell whether X is a C-ordered matrix of a type that a `Table` stores, so that it needs no copy."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in _STORED_TYPES and X.flags.c_contiguous
 
 
 def is_dask(X: Rows) -> bool:
@@ -183,7 +183,7 @@ class Frame:
             raise DataError("appears twice. Rename or drop one.", column=duplicate)
         if is_pandas:
             dtypes = set(X.dtypes)
-            if len(dtypes) == 1 and dtypes.pop() in (np.float32, np.float64):
+            if len(dtypes) == 1 and dtypes.pop() in _STORED_TYPES:
                 # This is usually a view, and is far faster than reading column by column.
                 return cls(X.to_numpy(), names, native=X)
             return cls(_PandasColumns(X, names), names, native=X)
@@ -278,7 +278,7 @@ class Frame:
         if isinstance(self.content, np.ndarray):
             return self.content[:, position]
         if position not in self._values_cache:
-            self._values_cache[position] = plain(self.content.get_column(self.name(position)))
+            self._values_cache[position] = plain(self.content.get_column(self.name(position)), allows_vectors=True)
         return self._values_cache[position]
 
     def _is_in_matrix(self, positions: Sequence[int]) -> bool:
@@ -304,15 +304,18 @@ class Frame:
         """Tell whether these columns are all arrays of integers or booleans, which cannot hold NaN or infinity."""
         return all(np.asarray(self.values(position)).dtype.kind in "biu" for position in positions)
 
-    def numbers(self, positions: Sequence[int]) -> Floats:
-        """Return columns of numbers or dates as one C-ordered matrix, which is a copy only if necessary.
+    def numbers(self, positions: Sequence[int]) -> Array:
+        """Return columns of numbers, dates or vectors as one C-ordered matrix, which is a copy only if necessary.
 
-        It is float32 if that loses nothing, and float64 otherwise. Dates become days since 1970.
+        It has the smallest `stored_type` that loses nothing. Dates become days since 1970.
         """
         if self._is_in_matrix(positions):
             return _chosen_columns(self.content, list(positions))
         columns = [as_days(np.asarray(self.values(position))) for position in positions]
-        block = np.empty((len(self), len(columns)), _float_type({column.dtype for column in columns}))
+        dtype = stored_type({column.dtype for column in columns})
+        if dtype in NARROW_TYPES or any(column.ndim == 2 for column in columns):
+            return _side_by_side(columns, dtype)
+        block = np.empty((len(self), len(columns)), dtype)
         map_blocks(
             lambda rows: interleave([column[rows] for column in columns], block[rows]),
             n_rows=len(block),
@@ -321,12 +324,12 @@ class Frame:
         return block
 
 
-def _chosen_columns(matrix: Array, positions: list[int]) -> Floats:
-    """Return columns of a matrix as C-ordered floats, or the matrix itself if it is exactly that already."""
+def _chosen_columns(matrix: Array, positions: list[int]) -> Array:
+    """Return columns of a matrix in C order and a `stored_type`, or the matrix itself if it is that already."""
     chosen = slice(None) if positions == list(range(matrix.shape[1])) else positions
-    if isinstance(chosen, slice) and is_float_matrix(matrix):
+    if isinstance(chosen, slice) and is_stored_matrix(matrix):
         return matrix
-    block = np.empty((len(matrix), len(positions)), _float_type([matrix.dtype]))
+    block = np.empty((len(matrix), len(positions)), stored_type([matrix.dtype]))
 
     def copy(rows: slice) -> None:  # One block of rows at a time, so that scattered writes stay in the CPU cache.
         block[rows] = matrix[rows, chosen]
@@ -335,8 +338,18 @@ def _chosen_columns(matrix: Array, positions: list[int]) -> Floats:
     return block
 
 
-def _float_type(dtypes: Collection[np.dtype[Any]]) -> type[np.floating[Any]]:
-    return np.float32 if dtypes and all(np.can_cast(dtype, np.float32) for dtype in dtypes) else np.float64
+def _side_by_side(columns: list[Array], dtype: np.dtype[Any]) -> Array:
+    """Join columns and matrices into one C-ordered matrix. A lone matrix that is one already is not copied."""
+    if len(columns) == 1 and is_stored_matrix(columns[0]):
+        return columns[0]
+    matrices = [column.reshape(len(column), 1) if column.ndim == 1 else column for column in columns]
+    block = np.empty((len(columns[0]), sum(matrix.shape[1] for matrix in matrices)), dtype)
+
+    def copy(rows: slice) -> None:
+        np.concatenate([matrix[rows] for matrix in matrices], axis=1, out=block[rows], casting="unsafe")
+
+    map_blocks(copy, n_rows=len(block), width=min(4 * block.shape[1], 512))
+    return block
 
 
 def _two_dimensional(array: Array) -> Array:

@@ -15,13 +15,25 @@ import narwhals as nw
 import numpy as np
 
 from fastclf.core.forking import can_use_polars
+from fastclf.core.limits import MAX_COLUMNS
 from fastclf.data.column import NO_RULES, Column, levels_present, without_markers
 from fastclf.data.conversion import as_series, convert
 from fastclf.data.frames import Frame
 from fastclf.data.parse_rules import BOOLEAN_UNIT, Inferred, ParseRules
 from fastclf.data.records import is_scalar
 from fastclf.data.scan import NO_OPTIONS, ReadOptions
-from fastclf.data.values import AS_LEVELS_ADVICE, ONE_VALUE_EXPECTED, ColumnType, Factors, Values, factorize, is_missing
+from fastclf.data.values import (
+    AS_LEVELS_ADVICE,
+    NUMERIC_TYPES,
+    ONE_VALUE_EXPECTED,
+    ColumnType,
+    Factors,
+    Values,
+    factorize,
+    has_vector_type,
+    is_missing,
+)
+from fastclf.data.vectors import Lists, is_one_vector
 from fastclf.errors import DataError, DataWarning, ParameterError, quote
 from fastclf.kernels.threads import BLOCK_CELLS, parallel_map
 
@@ -63,7 +75,7 @@ def infer_columns(
                 column = replace(column, type=ColumnType.NUMBER)
             else:
                 column = column.with_rules(replace(column.rules, unit=None))
-        if column.value_type in (ColumnType.NUMBER, ColumnType.DATE):
+        if column.value_type in NUMERIC_TYPES:
             converted[j], rules = convert(frame.values(j), column, frame.options)
             column = column.with_rules(rules)
         columns.append(column)
@@ -118,6 +130,8 @@ def _requested_column(frame: Frame, position: int, column_type: ColumnType) -> C
     """Return a column of the type that the user asked for. A categorical one keeps any rules already inferred."""
     name = frame.name(position)
     parsed = frame.parsed.get(name)
+    if column_type is ColumnType.CATEGORY and has_vector_type(frame.values(position)):
+        raise DataError("holds vectors, which cannot be categories. Drop it, or use a model of numbers.", name)
     if parsed is None or column_type is not ColumnType.CATEGORY:
         return Column(name, column_type, rules=frame.options.override(NO_RULES, name, column_type))
     if parsed.type in (ColumnType.NUMBER, ColumnType.DATE) and parsed.rules.from_text:
@@ -147,6 +161,8 @@ def infer_type(
     rules = options.override(NO_RULES, name, None)
     if forced := options.forced_type(name):
         return Inferred(forced, rules)
+    if has_vector_type(values):
+        return infer_vector(values, name, rules)
     if _are_plain_strings(values):
         return _infer_strings(levels_present(factors or factorize(values)), name, rules, may_parse)
     if not isinstance(values, np.ndarray):
@@ -163,6 +179,16 @@ def infer_type(
     if values.dtype.kind == "M":
         return Inferred(ColumnType.DATE, rules)
     return Inferred(ColumnType.NUMBER if values.dtype.kind in "iufm" else ColumnType.CATEGORY, rules)
+
+
+def infer_vector(values: Values, name: str, rules: ParseRules) -> Inferred:
+    """Return the type of a column of lists of numbers. The usual length counts, so an error names an odd row."""
+    length = Lists.of(values).usual_length
+    if not length:
+        raise DataError(f"holds lists, but none of numbers, {ONE_VALUE_EXPECTED}", name)
+    if length > MAX_COLUMNS:
+        raise DataError(f"its vectors have {length:,} numbers; the limit is {MAX_COLUMNS:,}. Shorten them.", name)
+    return Inferred(ColumnType.VECTOR, replace(rules, vector_length=length))
 
 
 def _are_plain_strings(values: Values) -> bool:
@@ -203,6 +229,8 @@ def _infer_objects(cells: list[Any], name: str, rules: ParseRules, may_parse: bo
     """Infer the type of a column of Python objects, in which any strings may be markers of missing values."""
     present = (cell for cell in reversed(cells) if type(cell) is str or not (is_scalar(cell) and is_missing(cell)))
     examples = {type(cell): cell for cell in present}
+    if any(map(is_one_vector, examples.values())):
+        return infer_vector(np.fromiter(cells, object, len(cells)), name, rules)
     for cell in examples.values():
         if not is_scalar(cell):
             row = next(row for row, each in enumerate(cells) if each is cell)

@@ -12,6 +12,7 @@ from fastclf.data.table import Table
 from fastclf.data.values import ColumnType
 from fastclf.errors import DataError
 from fastclf.kernels.columns import all_finite
+from fastclf.kernels.widening import widened
 
 
 def narrow_indices(matrix: Any) -> None:
@@ -31,7 +32,7 @@ def sparse_table(frame: Frame) -> Table:
     content: Any = frame.content
     if not frame.is_sparse:
         columns = {j: Column(frame.name(j), ColumnType.NUMBER) for j in range(frame.width)}
-        content = converted(frame, columns).numbers(range(frame.width))
+        content = widened(converted(frame, columns).numbers(range(frame.width)))
     sparse = csr_array(content, dtype=np.float32 if content.dtype == np.float32 else np.float64)
     try:
         sparse.check_format()  # Kernels do not check the bounds of the indices.
@@ -46,4 +47,4 @@ def sparse_table(frame: Frame) -> Table:
         row = int(np.searchsorted(sparse.indptr, first, side="right")) - 1
         problem = f"{sparse.data[first]} is not a finite number, and a sparse matrix can hold neither NaN nor inf."
         raise DataError(problem, frame.name(sparse.indices[first]), row)
-    return Table(numbers=np.empty((len(frame), 0)), codes=np.empty((len(frame), 0), np.int32), sparse=sparse)
+    return Table(np.empty((len(frame), 0)), np.empty((len(frame), 0), np.int32), sparse)

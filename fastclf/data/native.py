@@ -37,4 +37,6 @@ def _polars_series(name: str, values: Values) -> Any:
         return pl.Series(name, values.distinct, strict=False).gather(values.indices)
     if not isinstance(values, np.ndarray):
         return values.to_polars().alias(name)
-    return pl.Series(name, values.tolist() if values.dtype.kind == "O" else values, strict=False, nan_to_null=True)
+    return pl.Series(
+        name, values.tolist() if values.dtype.kind == "O" else values, strict=False, nan_to_null=values.ndim == 1
+    )

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from fastclf.core.limits import MAX_COLUMNS
 from fastclf.data.values import ColumnType
 from fastclf.errors import listing
 
@@ -91,6 +92,8 @@ class ParseRules:
     """The markers of a missing value, if the user replaced the default ones."""
     markers_found: tuple[str, ...] = ()
     """The markers found in the first training rows. They are only shown to the user, and do not affect parsing."""
+    vector_length: int = 0
+    """How many numbers each cell of a vector column holds."""
 
     def of_text(self) -> "ParseRules":
         """Return these rules with `from_text` set."""
@@ -118,6 +121,8 @@ class ParseRules:
         return (
             all(isinstance(flag, bool) for flag in flags)
             and self.value_type in (None, ColumnType.NUMBER, ColumnType.DATE)
+            and type(self.vector_length) is int
+            and 0 <= self.vector_length <= MAX_COLUMNS
             and self.decimal in (None, *DECIMAL_MARKS)
             and self.unit in (None, *UNITS[1:])
             and self.date_order in (None, *DATE_ORDERS)

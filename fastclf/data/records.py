@@ -71,10 +71,10 @@ def columns_of_records(records: Sequence[Any]) -> dict[str, Values]:
 
 
 def _column(values: Any, name: str) -> Values:
-    if isinstance(values, np.ndarray) and values.ndim == 1:
+    if isinstance(values, np.ndarray) and (values.ndim == 1 or (values.ndim == 2 and values.dtype.kind in "iuf")):
         return values
     if not isinstance(values, list | tuple | np.ndarray) and nw.dependencies.is_into_series(values):
-        return plain(nw.from_native(values, series_only=True))
+        return plain(nw.from_native(values, series_only=True), allows_vectors=True)
     if isinstance(values, Mapping | set | frozenset):
         raise DataError(f"holds a {type(values).__name__}, where one value or a list of values is expected.", name)
     return _as_array(values.to_pylist() if hasattr(values, "to_pylist") else list(values))

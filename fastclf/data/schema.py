@@ -18,7 +18,7 @@ from fastclf.core.limits import refuse_many_levels, refuse_many_words
 from fastclf.core.pickling import PicklesFieldsOnly
 from fastclf.data.column import Column, levels_present, without_markers
 from fastclf.data.conversion import converted
-from fastclf.data.frames import MAX_INTERLEAVE_WIDTH, Frame, is_float_matrix
+from fastclf.data.frames import MAX_INTERLEAVE_WIDTH, Frame, is_stored_matrix
 from fastclf.data.inference import factorized, infer_columns, requested_types
 from fastclf.data.matrices import sparse_table
 from fastclf.data.record_encoder import RecordEncoder
@@ -26,7 +26,8 @@ from fastclf.data.scan import ReadOptions
 from fastclf.data.spelling import Lookup
 from fastclf.data.table import UNSEEN, Table
 from fastclf.data.text import Corpus, TermCounts, as_documents, side_by_side
-from fastclf.data.values import ONE_VALUE_EXPECTED, ColumnType, Factors, factorize
+from fastclf.data.values import NUMERIC_TYPES, ONE_VALUE_EXPECTED, ColumnType, Factors, factorize
+from fastclf.data.vectors import is_one_vector
 from fastclf.errors import DataError, DataWarning, ParameterError, UnseenCategoryWarning, listing, quote
 from fastclf.kernels.columns import all_finite
 from fastclf.kernels.interleave import interleave_codes
@@ -77,13 +78,60 @@ class Schema(PicklesFieldsOnly):
         table = schema._table(frame, schema.positions, factors, corpora)
         moments = table.moments()  # Nearly every fit needs these, and their ranges reveal infinities at no extra cost.
         if (moments.low == -np.inf).any() or (moments.high == np.inf).any():
-            schema._refuse_infinity(table.numbers)
+            schema._refuse_infinity(table.stored_numbers)
         return schema, replace(table, known_moments=moments)
 
     @cached_property
+    def _numeric_columns(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.type in NUMERIC_TYPES)
+
+    @cached_property
     def numbers(self) -> tuple[Column, ...]:
-        """The columns of `Table.numbers`."""
-        return tuple(column for column in self.columns if column.type in (ColumnType.NUMBER, ColumnType.DATE))
+        """The columns of `Table.numbers`. A vector has one for each of its elements."""
+        return tuple(element for column in self._numeric_columns for element in column.elements)
+
+    @cached_property
+    def number_positions(self) -> list[int]:
+        """For each of the `numbers`, the position of the training column that it comes from."""
+        return [self.positions[column.name] for column in self._numeric_columns for _ in column.elements]
+
+    @cached_property
+    def table_positions(self) -> list[int]:
+        """The same, followed by the positions of the `categories`."""
+        return self.number_positions + [self.positions[column.name] for column in self.categories]
+
+    @cached_property
+    def vectors(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.type is ColumnType.VECTOR)
+
+    def owner_of(self, term: str) -> str:
+        """Return the name of the vector that a term such as ``emb[3]`` or ``z(emb[3])^2`` is of, or else the term."""
+        if term in self.positions:
+            return term
+        names = (vector.name for vector in self.vectors)
+        return next((name for name in names if term.startswith((f"{name}[", f"z({name}["))), term)
+
+    @cached_property
+    def _flat(self) -> "Schema":
+        """The schema with a column for each element of a vector. It encodes to the same table."""
+        elements = tuple(element for column in self.columns for element in column.elements)
+        return replace(self, columns=elements) if self.vectors else self
+
+    def for_table(self, names: Sequence[str] | None) -> "Schema":
+        """Return the schema by which to read a table, which may have a vector's elements as separate columns."""
+        if not self.vectors:
+            return self
+        if names is None:
+            return self._flat
+        is_flat = all(vector.name not in names and vector.elements[0].name in names for vector in self.vectors)
+        return self._flat if is_flat else self
+
+    def _is_record_with_vector(self, X: Rows) -> bool:
+        """Tell whether X is a dict that has one vector, and not a list of them, under the name of a vector column."""
+        if not (self.vectors and isinstance(X, Mapping)):
+            return False
+        lookup = Lookup([vector.name for vector in self.vectors])
+        return any(lookup.find(str(name)) is not None and is_one_vector(value) for name, value in X.items())
 
     @cached_property
     def categories(self) -> tuple[Column, ...]:
@@ -97,8 +145,8 @@ class Schema(PicklesFieldsOnly):
 
     @cached_property
     def _parsed_columns(self) -> tuple[Column, ...]:
-        """The columns whose values are converted to numbers or dates."""
-        return tuple(column for column in self.columns if column.value_type in (ColumnType.NUMBER, ColumnType.DATE))
+        """The columns whose values are converted to numbers, dates or vectors."""
+        return tuple(column for column in self.columns if column.value_type in NUMERIC_TYPES)
 
     def column(self, name: str) -> Column:
         return self.columns[self.positions[name]]
@@ -130,14 +178,19 @@ class Schema(PicklesFieldsOnly):
     def _block_width(self) -> int | None:
         """The number of columns if all are numbers and have no `na_values`, and otherwise None.
 
-        A finite float matrix of this width needs no conversion.
+        A finite matrix of this width needs no conversion.
         """
-        is_plain = all(column.type is ColumnType.NUMBER and not column.rules.na_values for column in self.columns)
-        return len(self.columns) if is_plain and self.columns else None
+        columns = self._flat.columns
+        is_plain = all(column.type is ColumnType.NUMBER and not column.rules.na_values for column in columns)
+        return len(columns) if is_plain and columns else None
 
     @cached_property
     def _record_encoder(self) -> RecordEncoder | None:
-        is_supported = self.named and not self.texts and all(column.rules.value_type is None for column in self.columns)
+        is_supported = (
+            self.named
+            and not (self.texts or self.vectors)
+            and all(column.rules.value_type is None for column in self.columns)
+        )
         return RecordEncoder(self.numbers, self.categories) if is_supported else None
 
     def encode(self, X: Rows, unseen: Counter[str] | None = None, reader: str = "the model") -> Table:
@@ -146,12 +199,14 @@ class Schema(PicklesFieldsOnly):
         Values of a category that training did not see are counted by column into `unseen` or, if that is None, give a
         warning. `reader` names the estimator in the error about a wrong number of columns.
         """
-        if is_float_matrix(X) and X.shape[1] == self._block_width and all_finite(X := kernel_ready(X)):
+        if is_stored_matrix(X) and X.shape[1] == self._block_width and all_finite(X := kernel_ready(X)):
             # The general path below gives the same table, but its overhead would dominate for a single row.
             return Table(X, np.empty((len(X), 0), np.int32))
         if type(X) is dict and self._record_encoder and (table := self._record_encoder.encode(X)) is not None:
             return table
-        frame = Frame.of(X)
+        frame = Frame.of([X] if self._is_record_with_vector(X) else X)
+        if (schema := self.for_table(frame.names)) is not self:
+            return schema.encode(frame, unseen, reader)
         if frame.is_sparse and not self.matrix_width:
             self._check_width(frame.width, reader)
             frame = Frame.of(frame.content.toarray())
@@ -166,9 +221,9 @@ class Schema(PicklesFieldsOnly):
             factors = [without_markers(values, frame.options.typed_markers) for values in factors]
         corpora = [corpus_of(frame, positions[text.name]) for text in self.texts]
         table = self._table(frame, positions, factors, corpora)
-        are_integers = frame.are_integers([positions[column.name] for column in self.numbers])
-        if not are_integers and not all_finite(table.numbers):
-            self._refuse_infinity(table.numbers)
+        are_integers = frame.are_integers([positions[column.name] for column in self._numeric_columns])
+        if not are_integers and not all_finite(table.stored_numbers):
+            self._refuse_infinity(table.stored_numbers)
         if table.codes.size and table.codes.min() == UNSEEN:
             self._refuse_collections(frame, positions, table.codes)
             counts = (table.codes == UNSEEN).sum(axis=0).tolist()
@@ -192,6 +247,29 @@ class Schema(PicklesFieldsOnly):
                     "Fit the model again with that option."
                 )
 
+    def extended(self, frame: Frame, reader: str) -> "Schema":
+        """Return the schema with the levels and words that further rows add. They follow the others, unsorted."""
+        if not (self.categories or self.texts):
+            return self
+        positions = self.locate(frame.names, frame.width, reader)
+        frame = converted(frame, {positions[column.name]: column for column in self._parsed_columns})
+
+        def extend(column: Column) -> Column:
+            if column.type is ColumnType.CATEGORY:
+                factors = without_markers(factorize(frame.values(positions[column.name])), frame.options.typed_markers)
+                new = [level for level in levels_present(factors) if column.code(level) == UNSEEN]
+                refuse_many_levels(len(column.levels) + len(new), column.name)
+            elif column.type is ColumnType.TEXT:
+                new = [
+                    word for word in corpus_of(frame, positions[column.name]).terms() if word not in column.vocabulary
+                ]
+                refuse_many_words(len(column.levels) + len(new), column.name)
+            else:
+                return column
+            return replace(column, levels=(*column.levels, *new)) if new else column
+
+        return replace(self, columns=tuple(map(extend, self.columns)))
+
     def warn_of_new_words(self, frame: Frame) -> None:
         """Warn if further training rows have words outside the vocabulary, which the first rows fixed."""
         for text in self.texts:
@@ -204,11 +282,13 @@ class Schema(PicklesFieldsOnly):
     def decode(self, table: Table, row: int) -> dict[str, Any]:
         """Return one encoded row as plain Python values, by column name.
 
-        A missing value is None. From the sparse block, only the non-zero entries are included.
+        A missing value is None, and a vector is a list. From the sparse block, only the non-zero entries are included.
         """
-        dense = {}
-        for column, number in zip(self.numbers, table.numbers[row], strict=True):
-            dense[column.name] = column.value(number)
+        dense: dict[str, Any] = {}
+        numbers = iter(table[row : row + 1].numbers[0])
+        for column in self._numeric_columns:
+            elements = [element.value(next(numbers)) for element in column.elements]
+            dense[column.name] = elements if column.type is ColumnType.VECTOR else elements[0]
         for column, code in zip(self.categories, table.codes[row], strict=True):
             dense[column.name] = column.value(code)
         values, columns, _ = table[row : row + 1].csr
@@ -257,7 +337,7 @@ class Schema(PicklesFieldsOnly):
         self, frame: Frame, positions: Mapping[str, int], factors: Sequence[Factors], corpora: Sequence[Corpus]
     ) -> Table:
         """Assemble a table from the frame's converted numbers, its factorized categories and its word counts."""
-        numbers = frame.numbers([positions[column.name] for column in self.numbers])
+        numbers = frame.numbers([positions[column.name] for column in self._numeric_columns])
         markers = None if frame.options.na_values is None else ()  # The user's markers have been applied already.
         codes = np.empty((len(frame), len(factors)), np.int32)
         code_tables = [

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fastclf.core.arrays import Floats, Integers, kernel_ready
+from fastclf.core.arrays import Array, Floats, Integers, kernel_ready
+from fastclf.core.pickling import PicklesFieldsOnly
 from fastclf.kernels.columns import Moments, moments
 from fastclf.kernels.linear.design import Levels, Sparse
+from fastclf.kernels.widening import widened
 
 # Category codes. A column's levels (its distinct training values) count up from FIRST_LEVEL, after the codes for an
 # unseen and a missing value, so any code can index a lookup table.
@@ -21,11 +24,11 @@ _NO_SPARSE = Sparse.of(*_NO_CSR, start=0)
 
 
 @dataclass(frozen=True)
-class Table:
+class Table(PicklesFieldsOnly):
     """A block of numbers, a block of category codes and an optional sparse block, with the same rows."""
 
-    numbers: Floats
-    """A float32 or float64 matrix. NaN is a missing value, and nothing is infinite."""
+    stored_numbers: Array
+    """A matrix of float32, float64 or one of the `NARROW_TYPES`. NaN is a missing value, and nothing is infinite."""
     codes: Integers
     """An int32 matrix of category codes."""
     sparse: Any = None
@@ -34,13 +37,26 @@ class Table:
     """The unweighted moments of `numbers`, if validation has computed them already."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "numbers", kernel_ready(self.numbers))
+        object.__setattr__(self, "stored_numbers", kernel_ready(self.stored_numbers))
         object.__setattr__(self, "codes", kernel_ready(self.codes))
+
+    @property
+    def is_narrow(self) -> bool:
+        return self.stored_numbers.itemsize < 4
+
+    @property
+    def numbers(self) -> Floats:
+        """The numbers as float32 or float64. Narrow ones are copied once, so slice a large table first."""
+        return self._widened if self.is_narrow else self.stored_numbers
+
+    @cached_property
+    def _widened(self) -> Floats:
+        return widened(self.stored_numbers)
 
     @classmethod
     def joined(cls, tables: Sequence["Table"]) -> "Table":
         """Concatenate the rows of several tables, in order."""
-        numbers = np.concatenate([table.numbers for table in tables])
+        numbers = np.concatenate([table.stored_numbers for table in tables])
         codes = np.concatenate([table.codes for table in tables])
         if tables[0].sparse is None:
             return cls(numbers, codes)
@@ -49,13 +65,13 @@ class Table:
         return cls(numbers, codes, vstack([table.sparse for table in tables], "csr"))
 
     def __len__(self) -> int:
-        return len(self.numbers)
+        return len(self.codes)
 
     def __getitem__(self, rows: slice | Integers) -> "Table":
         sparse = None if self.sparse is None else self.sparse[rows]
         if isinstance(rows, slice):
-            return Table(self.numbers[rows], self.codes[rows], sparse)
-        return Table(self.numbers.take(rows, axis=0), self.codes.take(rows, axis=0), sparse)
+            return Table(self.stored_numbers[rows], self.codes[rows], sparse)
+        return Table(self.stored_numbers.take(rows, axis=0), self.codes.take(rows, axis=0), sparse)
 
     @property
     def csr(self) -> tuple[Floats, Integers, Integers]:
@@ -77,4 +93,4 @@ class Table:
         """Return the summary statistics of each column of `numbers`."""
         if weights is None and self.known_moments is not None:
             return self.known_moments
-        return moments(self.numbers, weights)
+        return moments(self.stored_numbers, weights)

@@ -1,6 +1,7 @@
 """Convert one column of typed values, as opposed to text that needs parsing, to numbers, dates or categories.
 
-A column is a one-dimensional NumPy array, a Narwhals series of pandas, Polars or PyArrow, or `Factors`.
+A column is a one-dimensional NumPy array, a Narwhals series of pandas, Polars or PyArrow, or `Factors`. A vector
+column may also be a two-dimensional array.
 """
 
 import datetime as dt
@@ -68,15 +69,38 @@ class ColumnType(StrEnum):
     CATEGORY = "category"
     TEXT = "text"
     """Encoded as word counts. This type is never inferred; the user must ask for it."""
+    VECTOR = "vector"
+    """A list of numbers of the same length in every row, such as an embedding. Each is encoded as a number."""
     IGNORED = "ignored"
     """Never read. It keeps the other columns' positions right when they are matched by position."""
 
 
-def plain(values: Values) -> Values:
+NUMERIC_TYPES = ColumnType.NUMBER, ColumnType.DATE, ColumnType.VECTOR
+"""The types that are encoded as numbers."""
+
+
+def is_list_of_numbers(series: nw.Series[Any]) -> bool:
+    """Tell whether a series has a list type whose items are integers or floats."""
+    if not isinstance(series.dtype, nw.List | nw.Array):
+        return False
+    import pyarrow as pa
+
+    item_type = series[:0].to_arrow().type.value_type
+    return bool(pa.types.is_floating(item_type) or pa.types.is_integer(item_type))
+
+
+def has_vector_type(values: Values) -> bool:
+    """Tell whether a column is a matrix, or a series of lists of numbers."""
+    if isinstance(values, np.ndarray):
+        return values.ndim == 2
+    return isinstance(values, nw.Series) and is_list_of_numbers(values)
+
+
+def plain(values: Values, allows_vectors: bool = False) -> Values:
     """Convert a series to a NumPy array, unless it is better left as it is.
 
     Categorical, boolean and native string series stay, because their own library factorizes them fastest. So do
-    integers with nulls.
+    integers with nulls and, if `allows_vectors`, lists of numbers.
     """
     if not isinstance(values, nw.Series) or (dtype := values.dtype) in (nw.Categorical, nw.Enum, nw.Boolean):
         return values
@@ -86,6 +110,8 @@ def plain(values: Values) -> Values:
         return values
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if allows_vectors and is_list_of_numbers(values):
+        return values
     if dtype.is_nested() or (array := values.to_numpy()).ndim != 1:
         raise DataError(f"holds {dtype} values, {ONE_VALUE_EXPECTED}", str(values.name))
     return array
@@ -158,6 +184,8 @@ def factorize(values: Values) -> Factors:
     """Return a column as its distinct values and each row's index among them."""
     if isinstance(values, Factors):
         return values
+    if has_vector_type(values):
+        raise DataError(f"holds vectors, {ONE_VALUE_EXPECTED}", getattr(values, "name", None))
     distinct, indices = _factorize_array(values) if isinstance(values, np.ndarray) else _factorize_series(values)
     return Factors([as_level(value) for value in distinct], indices)
 

@@ -18,6 +18,7 @@ from fastclf.core.limits import refuse_many_classes
 from fastclf.core.parameters import count
 from fastclf.data.frames import Frame, is_dask
 from fastclf.data.labels import row_offsets, row_weights
+from fastclf.data.npy import mapped_if_npy
 from fastclf.data.parse_rules import DEFAULT_MARKERS
 from fastclf.data.roles import split_columns
 from fastclf.data.scan import is_file_source
@@ -88,6 +89,9 @@ class Estimator(Saveable):
     _requires_memory: str | None = None
     """The model's name for error messages if it needs all its rows in memory, or None if it can train out-of-core."""
     accepts_text = False
+    _needs_target = True
+    _learns_new_levels = False
+    """Whether later calls of `partial_fit` may add category levels and words to the schema."""
 
     def _schema_options(self, frame: Frame) -> Mapping[str, Any]:
         """Return the model-specific keyword arguments for `Schema.learn`."""
@@ -109,6 +113,7 @@ class Estimator(Saveable):
         with limit_threads(self.n_jobs):
             if isinstance(X, Dataset):
                 return self._fit_dataset(X)
+            X = mapped_if_npy(X, y)
             if is_out_of_core(X):
                 from fastclf.batch.training import read_dataset, read_frame
 
@@ -135,6 +140,7 @@ class Estimator(Saveable):
 
         Return the remaining columns, and each argument's values.
         """
+        X = mapped_if_npy(X, arguments["y"])
         if is_file_source(X):
             from fastclf.batch.training import read_frame
 
@@ -146,7 +152,7 @@ class Estimator(Saveable):
         text = frame.select(self.text_features, "text_features").union(more_text_columns)
         if text and not self.accepts_text:
             raise ParameterError(
-                f"{type(self).__name__} cannot learn from text. Use logistic regression or naive Bayes, or drop it."
+                f"{type(self).__name__} cannot learn from text. Drop it, or use a linear model, naive Bayes or KNN."
             )
         return {"categorical_features": self.categorical_features, "text_features": text, **self._schema_options(frame)}
 
@@ -191,6 +197,7 @@ class Estimator(Saveable):
             if schema is None:
                 schema, table = Schema.learn(rows, **self._schema_arguments(frame))
             else:
+                schema = schema.extended(rows, type(self).__name__) if self._learns_new_levels else schema
                 table = schema.encode(rows, reader=type(self).__name__)
                 schema.warn_of_new_words(rows)
         if not len(table):

@@ -60,7 +60,9 @@ class BasisTransformer(TransformerMixin, Estimator):
         """Return the name of each column that `transform` returns."""
         schema = self._fitted.schema
         name = input_names(schema, input_features)
-        numbers = cast(Basis, self._fitted.model).names([name[column.name] for column in schema.numbers])
+        numbers = cast(Basis, self._fitted.model).names(
+            [name.get(column.name, column.name) for column in schema.numbers]
+        )
         levels = [f"{name[column.name]}={level}" for column in schema.categories for level in column.levels]
         return np.array([*numbers, *levels], object)
 

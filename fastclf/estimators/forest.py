@@ -187,7 +187,7 @@ class RandomForestClassifier(TreeEstimator):
 
     def _fit_model(self, training: Dataset, frame: Frame) -> Forest:
         n_trees = count("n_estimators", self.n_estimators)
-        limits = self._limits(training.rows, frame)
+        limits = self._limits(training, frame)
         wants_oob = callable(self.oob_score) or boolean("oob_score", self.oob_score)
         trees = self._earlier_trees(training, n_trees)
         bootstrap = self._bootstrap(training, is_continued=bool(trees))

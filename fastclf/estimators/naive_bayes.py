@@ -284,7 +284,7 @@ class NaiveBayes(NaiveEstimator):
             if family not in (None, "bernoulli", "categorical"):
                 raise DataError(f"it holds categories, so it cannot be {family}. Give it numbers.", column.name)
         families = [given_families.get(j, "multinomial") for j in range(schema.matrix_width)]
-        families += [given_families.get(schema.positions[column.name], "gaussian") for column in schema.numbers]
+        families += [given_families.get(position, "gaussian") for position in schema.number_positions]
         for text in schema.texts:
             families.append(given_families.get(schema.positions[text.name], "multinomial"))
             if FAMILIES.index(families[-1]) not in COUNTS:

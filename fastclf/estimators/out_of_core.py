@@ -28,7 +28,7 @@ def column_request(estimator: Any, arguments: Mapping[str, Any], is_on_dask: boo
     from fastclf.batch.column_roles import ColumnRequest
 
     requires_memory = estimator._memory_need(is_on_dask)
-    if arguments.get("y") is None:
+    if arguments.get("y") is None and estimator._needs_target:
         raise ParameterError("With a file or a Dask data frame as X, y is the name of one of its columns.")
     if arguments.get("offset") is not None and "offset" not in signature(estimator.fit).parameters:
         raise offsets_not_supported(type(estimator).__name__)

@@ -129,7 +129,7 @@ class DecisionTreeClassifier(TreeEstimator):
 
     def _fit_model(self, training: Dataset, frame: Frame) -> Tree:
         choice("splitter", self.splitter, ["best"])
-        limits = self._limits(training.rows, frame)
+        limits = self._limits(training, frame)
         smoothing = positive("smoothing", self.smoothing, or_zero=True)
         nodes = grow(training, limits, seed_of(self.random_state))
         return Tree(nodes, code_counts(training.schema), limits.criterion, smoothing).pruned(limits.ccp_alpha)
@@ -173,7 +173,7 @@ class DecisionTreeClassifier(TreeEstimator):
     @property
     def max_features_(self) -> int:
         """How many columns each node draws."""
-        return self._max_features(self.n_features_in_)
+        return self._max_features(self._fitted.schema)
 
     @property
     def tree_(self) -> Any:

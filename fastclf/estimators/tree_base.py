@@ -10,9 +10,10 @@ import numpy as np
 from fastclf.core.arrays import Floats, Rows
 from fastclf.core.parameters import choice, count, fraction, positive
 from fastclf.data.frames import Frame
+from fastclf.data.schema import Schema
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.classifier import Classifier
-from fastclf.models.sources import Batch
+from fastclf.models.base import Dataset
 from fastclf.models.tree.limits import Limits, refuse_many_rows
 
 _CRITERIA = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
@@ -40,7 +41,8 @@ class TreeEstimator(Classifier):
     monotonic_cst: None
     min_samples_level: int | str = 1  # for pickles from before this parameter
 
-    def _max_features(self, n_columns: int) -> int:
+    def _max_features(self, schema: Schema) -> int:
+        n_columns = len(schema.table_positions)  # each element of a vector counts
         if self.max_features is None:
             return n_columns
         if isinstance(self.max_features, str):
@@ -48,10 +50,11 @@ class TreeEstimator(Classifier):
             return max(1, int(math.sqrt(n_columns) if name == "sqrt" else math.log2(n_columns)))
         return min(n_columns, count_or_fraction("max_features", self.max_features, n_columns, 1, int))
 
-    def _limits(self, rows: Batch, frame: Frame) -> Limits:
+    def _limits(self, training: Dataset, frame: Frame) -> Limits:
         """Validate the parameters, and that a tree can be grown on such a table."""
         if frame.is_sparse:
             raise DataError("A tree needs dense rows, but X is sparse. Pass X.toarray().")
+        rows = training.rows
         n_rows = len(rows)
         refuse_many_rows(n_rows)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -76,7 +79,7 @@ class TreeEstimator(Classifier):
             min_weight_fraction_leaf=leaf_fraction,
             min_impurity_decrease=positive("min_impurity_decrease", self.min_impurity_decrease, or_zero=True),
             max_leaf_nodes=None if self.max_leaf_nodes is None else count("max_leaf_nodes", self.max_leaf_nodes, 2),
-            max_features=self._max_features(frame.width),
+            max_features=self._max_features(training.schema),
             ccp_alpha=positive("ccp_alpha", self.ccp_alpha, or_zero=True),
             min_samples_level=min_level,
         )

@@ -12,10 +12,10 @@ import polars as pl
 from scipy.sparse import csr_array
 
 import fastclf
-from fastclf.core.arrays import Floats, kernel_ready
+from fastclf.core.arrays import NARROW_TYPES, Floats, kernel_ready
 from fastclf.kernels.columns import code_minima
 from fastclf.kernels.hog import Layout, hog
-from fastclf.models.knn import pruning
+from fastclf.models.knn import byte_grid, pruning
 from fastclf.models.knn.metric import METRICS
 from fastclf.models.linear.families import GLM_FAMILIES
 from fastclf.registry import ESTIMATORS
@@ -86,14 +86,21 @@ def nearest_neighbours(dtype: type) -> None:
     y = np.arange(N_ROWS) % 2
     # The second query is so far away that the search falls back on every finer quantised copy of the training rows.
     queries = np.vstack([numbers[:1], 1e30 * numbers[:1]])
-    for metric, algorithm in product(METRICS, ("brute", "kd_tree")):
-        fastclf.KNeighborsClassifier(1, metric=metric, algorithm=algorithm).fit(numbers, y).predict(queries)
-        fastclf.pairwise_distances(numbers[:2], metric=metric)
+    metrics: list[dict[str, Any]] = [{"metric": name, "p": 3} for name in METRICS if name != "precomputed"]
+    for metric, scale, algorithm in product(metrics, (False, True), ("brute", "kd_tree")):
+        fastclf.KNeighborsClassifier(1, scale=scale, algorithm=algorithm, **metric).fit(numbers, y).predict(queries)
+        fastclf.pairwise_distances(numbers[:2], scale=scale, **metric)
+    for name in ("cosine", "euclidean"):
+        fastclf.KNeighborsClassifier(1, metric=name).fit(csr_array(numbers), y).predict(csr_array(numbers[:1]))
+    for narrow_type in NARROW_TYPES:
+        stored = (9 * numbers).astype(narrow_type)
+        fastclf.KNeighborsClassifier(1, metric="cosine").fit(stored, y).predict(stored[:1])
     for n_levels in (2, 70_000):  # with the N_ROWS levels above, these cover each integer width of category code
         codes = np.arange(n_levels)[:, None]
         fastclf.KNeighborsClassifier(1, metric="hamming").fit(codes, codes[:, 0] % 2).predict(codes[:1])
-    wide = _numbers(dtype, 8 * pruning.SAMPLE_ROWS, 4 * pruning.MIN_COLUMNS)
-    fastclf.KNeighborsClassifier(1).fit(wide, np.arange(len(wide)) % 2).predict(wide)
+    for n_columns in (byte_grid.MIN_COLUMNS - 1, byte_grid.MIN_COLUMNS):  # pruning, and then a first scan of bytes
+        wide = _numbers(dtype, 8 * pruning.SAMPLE_ROWS, n_columns)
+        fastclf.KNeighborsClassifier(1).fit(wide, np.arange(len(wide)) % 2).predict(wide)
 
 
 def decision_trees(dtype: type) -> None:

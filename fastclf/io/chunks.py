@@ -299,3 +299,5 @@ class Reader(NamedTuple):
     """Cuts the file into spans of about the given number of bytes. None stands for the whole file."""
     omits_missing_values: bool = False
     """Whether a chunk may lack a column, whose values are then all missing."""
+    has_names: bool = True
+    """False if the format has no names for its columns, so that a model may match them by position."""

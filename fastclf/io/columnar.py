@@ -37,6 +37,8 @@ from fastclf.io.streams import Stream
 
 MAX_DECIMAL128_DIGITS = 38
 
+TYPICAL_LIST_LENGTH = 256
+
 SHORT_STRING_BYTES = 64
 """If a dictionary's strings are shorter than this on average, their decoded size is not worth measuring."""
 
@@ -114,10 +116,15 @@ def read_columnar(stream: Stream, request: ReadRequest) -> Reader:
     def spans(n_bytes: int) -> Sequence[Span | None]:
         with reporting_damage():
             sizes = file.group_sizes()
-        bytes_per_row = 8 * max(1, len(names))
+        bytes_per_row = 8 * sum(map(_assumed_length, types))
         return [None] if sizes is None else _spans(sizes, n_bytes / bytes_per_row)
 
     return Reader(names, blocks, spans)
+
+
+def _assumed_length(dtype: Any) -> int:
+    """Return about how many values a cell of this type holds. A list of no fixed length is taken for an embedding."""
+    return getattr(dtype, "list_size", TYPICAL_LIST_LENGTH if pa.types.is_nested(dtype) else 1) or 1
 
 
 def _rows_per_chunk(batch: Any, max_rows: int) -> int:

@@ -14,7 +14,6 @@ _BINARY_FORMATS = {
     b"Obj\x01": ("an Avro file", "polars.read_avro"),
     b"SQLite format 3\0": ("an SQLite database", "pandas.read_sql"),
     b"\x89HDF": ("an HDF5 file", "pandas.read_hdf"),
-    b"\x93NUMPY": ("a NumPy array", "numpy.load"),
     b"<stata_dta>": ("a Stata file", "pandas.read_stata"),
     b"$FL2@(#)": ("an SPSS file", "pandas.read_spss"),
 }

@@ -79,7 +79,8 @@ def _chunk_with_names(
             typed_numbers[name] = chunk.typed_numbers[column.name] | typed_numbers.get(name, False)
     if not columns:  # every object is empty, and a frame without columns would have no rows
         columns[names[0]] = pl.Series([None] * len(chunk.locations), dtype=pl.String)
-    return replace(chunk, cells=pl.DataFrame(columns), typed_numbers=typed_numbers)
+    list_columns = frozenset(name if (j := lookup.find(name)) is None else names[j] for name in chunk.list_columns)
+    return replace(chunk, cells=pl.DataFrame(columns), typed_numbers=typed_numbers, list_columns=list_columns)
 
 
 def _chunk(text: Lines, block: bytes, lines_before: int) -> Chunk:

@@ -70,7 +70,7 @@ def _column_from_json(saved: Mapping[str, Any], reader: StateReader) -> Column:
     expect(isinstance(levels, list) and len(set(levels)) == len(levels) and isinstance(saved["name"], str), "schema")
     given: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in saved["rules"].items()}
     rules = ParseRules(**given)
-    expect(rules.is_valid(), "parse rule")
+    expect(rules.is_valid() and (rules.vector_length > 0) == (saved["kind"] == ColumnType.VECTOR), "parse rule")
     return Column(saved["name"], ColumnType(saved["kind"]), tuple(levels), rules)
 
 

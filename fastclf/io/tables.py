@@ -16,6 +16,7 @@ import polars as pl
 
 from fastclf.core.forking import claim_polars
 from fastclf.core.pickling import PicklesFieldsOnly
+from fastclf.data import npy
 from fastclf.data.frames import is_stored_index
 from fastclf.data.scan import Scan
 from fastclf.data.spelling import Lookup
@@ -36,6 +37,7 @@ from fastclf.io.formats import refuse_other_binary_format
 from fastclf.io.header import is_nameless
 from fastclf.io.json_lines import read_json_lines
 from fastclf.io.lines import Lines
+from fastclf.io.npy_files import read_npy
 from fastclf.io.paths import (
     STANDARD_STREAM,
     FileState,
@@ -76,6 +78,7 @@ class Header:
     """The request that found these names, which is used again for the other files."""
     partition_values: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     """The distinct values of each column that folders such as ``year=2024`` give."""
+    has_names: bool = True
 
     @cached_property
     def positions(self) -> Mapping[str, int]:
@@ -129,7 +132,9 @@ class Files(PicklesFieldsOnly):
         for first, file in enumerate(files):
             with self._reader(file, request) as reader:
                 if reader is not None:
-                    header = Header(reader.names, request, self._partition_values(paths, reader.names))
+                    header = Header(
+                        reader.names, request, self._partition_values(paths, reader.names), reader.has_names
+                    )
                     yield header, partial(self._all_blocks, reader, header, files[first:])
                     return
         raise EmptyFileError("the file is empty." if len(paths) == 1 else "every file is empty.", place=self.name)
@@ -222,6 +227,8 @@ def _open_reader(stream: Stream, request: ReadRequest) -> Reader:
         return read_columnar(stream, request)
     if stream.start.startswith(workbook.MAGIC_BYTES):
         return workbook.read_workbook(stream, request)
+    if stream.start.startswith(npy.MAGIC_BYTES):
+        return read_npy(stream, request)
     refuse_other_binary_format(stream.start, stream.name)
     text = Lines(stream, request)
     starts_like_json = re.match(rb'[\s\[]*\{\s*["}]', text.start)

@@ -21,6 +21,7 @@ from fastclf.kernels.simd import (
     where,
 )
 from fastclf.kernels.threads import map_row_blocks, sum_blocks
+from fastclf.kernels.widening import widened
 
 STRIP_CELLS = 1 << 11
 """How many values to process at a time, so that they stay in the L1 cache between the passes for mean and variance."""
@@ -86,7 +87,7 @@ def moments(numbers: Floats, weights: Floats | None = None) -> Moments:
         fields = np.zeros((len(Moments._fields), round_up(width, LANES)))
         block = Moments(*fields)
         block.low[:], block.high[:] = np.inf, -np.inf
-        _moments(numbers[rows], block_weights(weights, rows), block)
+        _moments(widened(numbers[rows]), block_weights(weights, rows), block)
         np.copyto(block.mean, block.low, where=block.low == block.high)
         return Moments(*fields[:, :width])
 
@@ -211,8 +212,8 @@ def _sparse_totals(values: Floats, columns: Integers, row_starts: Integers, weig
 def all_finite(numbers: Floats) -> bool:
     """Return whether the array holds neither NaN nor an infinity."""
     if numbers.size <= STRIP_CELLS:
-        return _all_finite(numbers.ravel())
-    return all(map_row_blocks(lambda rows: _all_finite(numbers[rows].ravel()), *numbers.shape))
+        return _all_finite(widened(numbers).ravel())
+    return all(map_row_blocks(lambda rows: _all_finite(widened(numbers[rows]).ravel()), *numbers.shape))
 
 
 @kernel

@@ -23,7 +23,7 @@ from fastclf.display.summary import Summary
 from fastclf.errors import ModelFileError, ParameterError
 from fastclf.metrics.decision import Decision
 from fastclf.metrics.scorecard import MIN_PROBABILITY, Scorecard
-from fastclf.models.explanation import Explanation, Question, Reasons
+from fastclf.models.explanation import Explanation, Question, Reasons, sum_by_column
 from fastclf.models.sources import Batch, Source
 
 NO_CLASSES = np.empty(0)
@@ -53,7 +53,7 @@ class Dataset:
     @cached_property
     def rows(self) -> Batch:
         """All the rows as one batch, for a model that needs them in memory."""
-        return Batch.joined(self.source)
+        return self.source.joined()
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +177,9 @@ class Fitted:
         reasons = self.model.reasons(Question(row, self.schema, self.classes, favoured, other))
         if reasons.explains_probability and against is not None and len(classes) > 2:
             raise ParameterError("A forest explains one class's probability, so it takes positive but not against.")
-        largest_first = dict(sorted(reasons.contributions.items(), key=lambda pair: -abs(pair[1])))
+        owners = list(map(self.schema.owner_of, reasons.contributions))
+        contributions = sum_by_column(owners, np.array(list(reasons.contributions.values())))
+        largest_first = dict(sorted(contributions.items(), key=lambda pair: -abs(pair[1])))
         return Explanation(
             row=number,
             prediction=classes[predicted],

@@ -1,8 +1,9 @@
 """Explanations of why a model predicted a class for one row."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from fastclf.errors import listing, quote
 
 MAX_SHOWN = 25
 """The number of contributions that are printed individually. The rest are printed as one sum."""
+
+N_SHOWN_ELEMENTS = 2
+"""The number of a vector's elements that are printed."""
 
 N_INFORMATIVE_WORDS = 10
 """The number of most informative words that a summary lists for each class of a text column."""
@@ -149,7 +153,7 @@ class Explanation(Summarised):
         names = list(self.values)[:8]
         rows = [["(this row)", "", "", "", *(_format_value(self.values[name]) for name in names)]]
         for row, distance, label, vote, values in self.neighbours:
-            cells = [_format_value(values[name]) for name in names]
+            cells = [_format_value(values.get(name, 0)) for name in names]
             rows.append([str(row), f"{distance:.4g}", str(label), f"{vote:.3f}", *cells])
         return Section("The nearest training rows", ["row", "distance", "class", "vote", *names], rows)
 
@@ -177,6 +181,9 @@ class Explanation(Summarised):
 def _format_value(value: Any) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
+    if isinstance(value, list):
+        first = [_format_value(None) if number is None else f"{number:.3g}" for number in value[:N_SHOWN_ELEMENTS]]
+        return f"[{', '.join(first)}{', ...' if len(value) > N_SHOWN_ELEMENTS else ''}]"
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
@@ -198,4 +205,29 @@ def notes_on_words(schema: Schema, n_listed: int, attribute: str) -> list[str]:
         f"{attribute} has them all."
         for text in schema.texts
         if len(text.levels) > n_listed
+    ]
+
+
+def with_vector_norms(schema: Schema, rows: Iterable[Sequence[Any]], n_norms: int) -> list[Sequence[Any]]:
+    """Replace the rows of a vector's terms, in a table that starts each row with a term's name, by a single row.
+
+    That row has the Euclidean norm of each of the first `n_norms` columns of numbers, and leaves the others empty.
+    """
+    vectors = {vector.name for vector in schema.vectors}
+    result: list[Sequence[Any]] = []
+    for owner, group in groupby(rows, key=lambda row: schema.owner_of(row[0])):
+        own = list(group)
+        if owner in vectors:
+            norms = np.linalg.norm([row[1 : 1 + n_norms] for row in own], axis=0).tolist()
+            own = [[f"{owner} (norm)", *norms, *[""] * (len(own[0]) - 1 - n_norms)]]
+        result += own
+    return result
+
+
+def notes_on_vectors(schema: Schema, attribute: str) -> list[str]:
+    """Return a note for each vector column that `with_vector_norms` shortens. `attribute` has every element."""
+    return [
+        f"{quote(vector.name)} is a vector of {len(vector.elements):,} numbers, shown by the Euclidean norm over them. "
+        f"{attribute} has each one."
+        for vector in schema.vectors
     ]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,8 +72,13 @@ class ColumnFacts(NamedTuple):
 
     @property
     def type(self) -> str:
-        """One of "number", "date", "category" and "text". `kind` is another name for it."""
+        """One of "number", "date", "vector", "category" and "text". `kind` is another name for it."""
         return self.kind
+
+    @property
+    def n_numbers(self) -> int:
+        """How many numbers a model reads from each cell."""
+        return self.rules.vector_length or int(self.type in ("number", "date"))
 
     @property
     def n_missing(self) -> int:
@@ -110,6 +115,8 @@ class ColumnFacts(NamedTuple):
             if self.low is None:
                 return ""
             low, high = (f"{end:.10g}" if isinstance(end, float) else end for end in (self.low, self.high))
+            if self.type == "vector":
+                return f"{self.rules.vector_length:,} numbers from {self.low:.4g} to {self.high:.4g}"
             return f"always {low}" if self.low == self.high else f"{low} to {high}"
         shown = [f"{quote(level, 20)} ({count:,})" for level, count in self.commonest[:3]]
         if self.levels > len(shown):
@@ -159,13 +166,17 @@ def inspection(dataset: Dataset) -> Inspection:
     """Describe and check every column of a dataset. All counts ignore the sample weights."""
     source, schema, classes = dataset.source, dataset.schema, dataset.classes
     column_stats = ColumnStats.of(source, schema, weighted=False)
-    n_sampled = np.clip(SAMPLE_CELLS // schema.width, *SAMPLE_ROW_BOUNDS)
+    n_sampled = np.clip(SAMPLE_CELLS // max(schema.width, len(schema.numbers)), *SAMPLE_ROW_BOUNDS)
     sample = source.sample(n_sampled / column_stats.rows, seed=0)
     identifiers, leaks = sample.apply_to_all(partial(_identifiers_and_leaks, schema, column_stats))
 
     facts = {}
-    for j, column in enumerate(schema.numbers):
-        n_present, n_missing, _, _, low, high = (field[j] for field in column_stats.moments)
+    moments = column_stats.moments
+    for position, group in groupby(range(len(schema.numbers)), schema.number_positions.__getitem__):
+        column = schema.columns[position]
+        own = list(group)  # a vector has several of the numbers
+        n_present, n_missing = moments.present[own].sum(), moments.absent[own].sum()
+        low, high = moments.low[own].min(), moments.high[own].max()
         facts[column.name] = ColumnFacts(
             name=column.name,
             kind=str(column.type),
@@ -217,14 +228,18 @@ def _identifiers_and_leaks(schema: Schema, column_stats: ColumnStats, sample: Ba
     # Shuffle the rows. Otherwise, in a file that is sorted by class, tied values would be in class order.
     sample = sample[np.random.default_rng(0).permutation(len(sample))]
     present, _, _, _, low, high = column_stats.moments
-    numbers, labels = sample.table.numbers, sample.targets
+    # The elements of a vector are not checked one by one.
+    scalars = [j for j, position in enumerate(schema.number_positions) if schema.columns[position] == schema.numbers[j]]
+    numeric_columns = [schema.numbers[j] for j in scalars]
+    present, low, high = present[scalars], low[scalars], high[scalars]
+    numbers, labels = sample.table.numbers.take(scalars, axis=1), sample.targets
     could_be_whole = ~(numbers[:MIN_EVIDENCE] % 1 > 0).any(axis=0)
     identifiers = {
-        schema.numbers[j].name
+        numeric_columns[j].name
         for j in np.flatnonzero(could_be_whole)
-        if _is_identifier(schema.numbers[j], numbers[:, j], fills_range=high[j] <= low[j] + 2 * present[j])
+        if _is_identifier(numeric_columns[j], numbers[:, j], fills_range=high[j] <= low[j] + 2 * present[j])
     }
-    columns = [(schema.numbers[j], numbers[:, j]) for j in np.flatnonzero(_could_leak(numbers, labels))]
+    columns = [(numeric_columns[j], numbers[:, j]) for j in np.flatnonzero(_could_leak(numbers, labels))]
     columns += zip(schema.categories, sample.table.codes.T, strict=True)
     leaks = {
         column.name

@@ -5,7 +5,7 @@ A fit maps a function over a source's batches, and merges the results in order.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Generic, TypeVar
 
@@ -13,9 +13,13 @@ import numpy as np
 
 from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.data.table import Table
+from fastclf.kernels.threads import blocks
 
 Result = TypeVar("Result")
 Item_co = TypeVar("Item_co", covariant=True)
+
+WIDENED_CELLS = 1 << 22
+"""The float16 or int8 numbers in memory are converted to float32 so many at a time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +127,11 @@ class Source(ABC):
 
     def apply_to_all(self, function: Callable[[Batch], Result]) -> Result:
         """Apply a function to all the rows as one batch, which must fit in one machine's memory."""
-        return function(Batch.joined(self))
+        return function(self.joined())
+
+    def joined(self) -> Batch:
+        """Return all the rows as one batch in this process."""
+        return Batch.joined(self)
 
     @property
     def n_rows(self) -> int:
@@ -169,7 +177,16 @@ class InMemory(Source):
     batches: Sequence[Batch]
 
     def __iter__(self) -> Iterator[Batch]:
-        return iter(self.batches)
+        """Yield the batches. One of narrow numbers comes in parts, so that only a part is widened at a time."""
+        for batch in self.batches:
+            if batch.table.is_narrow:
+                for rows in blocks(len(batch), max(1, WIDENED_CELLS // batch.table.stored_numbers.shape[1])):
+                    yield replace(batch[rows], start=batch.start + rows.start)
+            else:
+                yield batch
+
+    def joined(self) -> Batch:
+        return Batch.joined(self.batches)
 
     def transformed(self, function: Callable[[Batch], Batch], growth: float = 1) -> Source:
         return InMemory([batch for batch in map(function, self) if len(batch)])

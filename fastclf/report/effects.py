@@ -63,7 +63,7 @@ def draw_effect(model: Any, column: str, effect: Effect, ax: Axes) -> Axes:
     fitted: Fitted = getattr(model, "fitted_", model)
     classes = fitted.classes.tolist()
     values, knots = effect.values, effect.knots
-    if fitted.schema.columns[fitted.schema.positions[column]].type is ColumnType.DATE:
+    if fitted.schema.column(fitted.schema.owner_of(column)).type is ColumnType.DATE:
         values, knots = ((days * 86_400).astype("datetime64[s]") for days in (values, knots))
         locator = AutoDateLocator(minticks=3, maxticks=6)
         ax.xaxis.set_major_locator(locator)

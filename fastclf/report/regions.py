@@ -64,7 +64,7 @@ def plot_decision_regions(
     """
     frame = Frame.of(X)
     schema, table = Schema.learn(frame, getattr(model, "categorical_features", None))
-    numeric_names = [column.name for column in schema.numbers if column.type is ColumnType.NUMBER]
+    numeric_names = [column.name for column in schema.columns if column.type is ColumnType.NUMBER]
     names = numeric_names if columns is None else [frame.name(frame.position(column, "columns")) for column in columns]
     if len(set(names)) != 2 or not set(names) <= set(numeric_names):
         raise ParameterError("Decision regions are drawn over two columns of numbers. Name those in columns.")

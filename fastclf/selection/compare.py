@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 from fastclf.core.arrays import Rows
 from fastclf.core.progress import Progress
+from fastclf.data.values import ColumnType
 from fastclf.errors import FitError, ParameterError, quote
 from fastclf.estimators.presets import preset
 from fastclf.metrics.decision import Decision
@@ -53,7 +54,7 @@ def _skip_discriminants_for_identifiers(trials: Mapping[str, Trial], columns: Se
 
 def _skip_unsuited_gam(trials: dict[str, Trial], columns: Sequence[ColumnFacts]) -> None:
     """Leave the additive model out where it would equal logistic regression, and skip it on a very wide table."""
-    n_numbers = sum(column.type in ("number", "date") for column in columns)
+    n_numbers = sum(column.n_numbers for column in columns)
     if n_numbers == 0:
         del trials["gam"]
     elif n_numbers > MAX_GAM_COLUMNS:
@@ -150,5 +151,7 @@ def compare(
     if models is None:
         _skip_discriminants_for_identifiers(trials, columns)
         _skip_unsuited_gam(trials, columns)
+        if {column.type for column in columns} >= {ColumnType.TEXT, ColumnType.CATEGORY}:
+            del trials["knn"]  # no metric takes both
     decision = Decision.of(cv.classes.tolist(), positive, loss=loss)
     return run_trials(list(trials.values()), cv, columns, decision, [score, "accuracy", "auc", "log_loss"], progress)

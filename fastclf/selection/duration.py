@@ -32,7 +32,7 @@ class TableShape(NamedTuple):
     @classmethod
     def of(cls, n_rows: int, n_classes: int, columns: Sequence[ColumnFacts]) -> "TableShape":
         levels = [column.levels or 0 for column in columns if column.type == "category"]
-        n_numbers = sum(column.type in ("number", "date") for column in columns)
+        n_numbers = sum(column.n_numbers for column in columns)
         return cls(n_rows, n_classes, n_numbers, len(levels), sum(levels))
 
 

@@ -23,6 +23,7 @@ from fastclf.data.frames import Frame
 from fastclf.data.inference import infer_type, with_string_types
 from fastclf.data.labels import as_vector, encode_labels, row_weights
 from fastclf.data.native import as_native
+from fastclf.data.npy import mapped_if_npy
 from fastclf.data.roles import split_columns
 from fastclf.data.scan import NO_OPTIONS
 from fastclf.data.source_rows import renumbering
@@ -123,7 +124,7 @@ class Folds:
         if groups is not None and time is not None:
             raise ParameterError("Folds can be split by groups or by time, but not by both.")
         arguments = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
-        frame, values = split_columns(_in_memory(X, arguments, column_types or {}), arguments)
+        frame, values = split_columns(_in_memory(mapped_if_npy(X, y), arguments, column_types or {}), arguments)
         with frame.locating():
             return cls._of_frame(frame, values, folds, seed)
 

@@ -75,6 +75,25 @@ def test_the_commands_give_the_local_results(cli, on_cluster, model_name):
     assert read_parts("out").equals(pl.read_csv("here.csv"))
 
 
+@pytest.mark.parametrize("model_name", ["logistic", "knn"])
+def test_a_vector_column_gives_the_local_results(cli, on_cluster, client, model_name):
+    vectors = np.random.default_rng(0).normal(size=(len(ROWS), 5)).astype(np.float32)
+    table = ROWS.select("grade", emb=vectors)
+    table.write_parquet("rows.parquet", row_group_size=100)
+    np.save("rows.npy", vectors)
+    cli("fit", "rows.parquet", "--target=grade", "--model", model_name, "-o", "model.fclf", *on_cluster)
+    expected = preset(model_name).fit(table, "grade").predict_proba(table)
+    np.testing.assert_allclose(fastclf.load("model.fclf").predict_proba(table), expected, atol=1e-6)
+    frame = dd.read_parquet("rows.parquet", split_row_groups=True)
+    np.testing.assert_allclose(
+        preset(model_name).fit(frame, "grade").predict_proba(frame).compute(), expected, atol=1e-6
+    )
+    for command, data in [("predict", "rows.npy"), ("neighbors" if model_name == "knn" else "predict", "rows.parquet")]:
+        cli(command, "model.fclf", data, "-o", "here.csv")
+        cli(command, "model.fclf", data, "-o", "out", *on_cluster)
+        assert read_parts("out").equals(pl.read_csv("here.csv"))
+
+
 def test_a_folder_of_mixed_formats_is_split_into_parts_where_possible(cli, on_cluster):
     Path("in").mkdir()
     text = ROWS.with_columns(pl.col("day").cast(pl.String), note=pl.lit('two\n"lines"'))
@@ -219,7 +238,7 @@ def test_series_serve_as_target_weights_and_offsets(client):
     np.testing.assert_allclose(on_workers.predict(frame, offset=frame["exposure"]).compute(), expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "hamming", "gower"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "hamming", "gower", "cosine", "chebyshev"])
 def test_shards_give_the_same_neighbours_in_the_same_order(client, metric):
     """There are few distinct values, so that ties cross the shards, and K is larger than one shard."""
     rng = np.random.default_rng(0)

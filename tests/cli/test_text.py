@@ -55,7 +55,7 @@ def test_every_command_takes_text(cli):
 
 
 def test_invalid_uses_give_clear_errors(cli, monkeypatch):
-    for model in ("knn", "lda", "qda", "tree"):
+    for model in ("lda", "qda", "tree"):
         assert "cannot learn from text" in cli(*FIT, "rows.csv", "--model", model, code=2).err
     assert "the target or is dropped" in cli(*FIT, "rows.csv", "--drop", "body", code=2).err
     monkeypatch.setattr(limits, "MAX_LEVELS", 60)

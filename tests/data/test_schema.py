@@ -114,7 +114,7 @@ def test_a_sparse_matrix_fills_the_sparse_block():
     [
         (pd.DataFrame({"age": [1, "4O"]}), 'column "age": mixes the category "4O" and number 1'),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), 'column "a": appears twice'),
-        (pl.DataFrame({"a": [[1, 2]]}), 'column "a": holds List'),
+        (pl.DataFrame({"a": [["b", "c"]]}), 'column "a": holds List'),
         ([[1, 2], [3]], "rows differ in length"),
         ([1, 2], "Reshape"),
     ],

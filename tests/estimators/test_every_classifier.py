@@ -44,7 +44,8 @@ def classifier(request):
 
 def expected_failures(estimator):
     if isinstance(estimator, KNeighborsClassifier):
-        return {"check_sample_weight_equivalence_on_dense_data": "a weight scales a vote; it adds no neighbour"}
+        checks = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
+        return dict.fromkeys(checks, "a weight scales a vote; it adds no neighbour")
     if isinstance(estimator, fastclf.RandomForestClassifier):
         return {"check_sample_weight_equivalence_on_dense_data": "repeated rows change the bootstrap's random draws"}
     if isinstance(estimator, fastclf.MultinomialNB | fastclf.CategoricalNB):

@@ -181,7 +181,7 @@ def test_changing_the_training_array_after_the_fit_changes_nothing():
         ({"n_neighbors": 2.5}, "n_neighbors must be a whole number"),
         ({"n_neighbors": 301}, "only 300 training rows"),
         ({"metric": "gowr"}, 'Did you mean "gower"'),
-        ({"p": 3}, "p must be 1"),
+        ({"p": 0}, "p must be"),
         ({"weights": "far"}, "weights cannot be"),
         ({"weights": lambda d: -d - 1}, "finite vote"),
         ({"algorithm": "fast"}, "algorithm cannot be"),
@@ -205,7 +205,7 @@ def test_rows_that_the_metric_cannot_take_are_refused():
     with pytest.raises(DataError, match=r'column "colour": holds categories.*"mixed"'):
         KNeighborsClassifier(metric="euclidean").fit(X, y)
     with pytest.raises(DataError, match="sparse"):
-        KNeighborsClassifier().fit(sparse.eye(300).tocsr(), y)
+        KNeighborsClassifier(metric="gower").fit(sparse.eye(300).tocsr(), y)
     with pytest.raises(DataError, match="too large to scale"):
         KNeighborsClassifier(1, scale=True).fit(column([-1e308, 1e308]), [0, 1])
 

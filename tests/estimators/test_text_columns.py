@@ -115,9 +115,9 @@ def test_partial_fit_keeps_the_vocabulary_of_the_first_call():
     )
 
 
-@pytest.mark.parametrize("name", ["knn", "lda", "qda", "tree"])
+@pytest.mark.parametrize("name", ["lda", "qda", "tree", "forest"])
 def test_the_other_models_refuse_text(name):
-    with pytest.raises(ParameterError, match=r"cannot learn from text\. Use logistic regression or naive Bayes"):
+    with pytest.raises(ParameterError, match=r"cannot learn from text\. Drop it, or use a linear model"):
         preset(name).set_params(text_features=["body"]).fit(X, y)
 
 

@@ -153,7 +153,7 @@ def saved_by(save, *arrays):
 
 
 BINARY_FILES = {
-    "npy": (saved_by(np.save, np.eye(3)), "numpy.load"),
+    "npy": (saved_by(np.save, np.ones(3)), "numbers in rows and columns"),
     "npz": (saved_by(np.savez, np.eye(3), np.ones(3)), "numpy.load"),
     "pickle": (pickle.dumps(np.eye(3)), "binary data"),
     "raw floats": (np.eye(3).tobytes(), "binary data"),

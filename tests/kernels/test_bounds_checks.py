@@ -17,6 +17,8 @@ NUMBA_TESTS = [
     "--ignore=tests/kernels/test_cache.py",
     "tests/models/test_knn_search.py",
     "tests/models/test_knn_pruning.py",
+    "tests/models/test_knn_embeddings.py",
+    "tests/models/test_knn_sparse.py",
 ]
 NUMBA_OVERRUN = """
 import numpy as np

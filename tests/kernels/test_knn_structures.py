@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastclf.kernels.knn import tree
+from fastclf.kernels.knn.coordinates import BYTES_BEFORE, ERROR_STEPS, round_to_bytes
 from fastclf.kernels.knn.copies import find_copies
 from fastclf.reference import knn as oracle
 from tests.samples import seeds
@@ -18,6 +19,17 @@ def test_copies_match_the_oracle(seed, n_rows, n_numbers, n_codes, dtype):
     firsts, next_copy = find_copies(numbers, codes)
     assert next_copy.tolist() == (expected if max(expected) >= 0 else [])
     assert firsts.tolist() == sorted(set(range(n_rows)) - set(expected))
+
+
+@given(seeds, st.integers(1, 70))
+def test_rounding_to_bytes_matches_the_oracle_and_bounds_its_error(seed, n_columns):
+    points = np.random.default_rng(seed).uniform(-254, 254, (5, n_columns)) * [[1], [0.5], [0.5], [0.01], [0]]
+    out, squares, errors = np.zeros((5, BYTES_BEFORE + n_columns), np.int8), np.empty(5, np.int64), np.empty(5)
+    round_to_bytes(points, out, squares, errors)
+    for i, (rounded, error) in enumerate(map(oracle.rounded_to_bytes, points.tolist())):
+        assert out[i, BYTES_BEFORE:].tolist() == rounded
+        assert squares[i] == np.square(rounded).sum()
+        assert error <= errors[i] <= error + np.sqrt(n_columns) / ERROR_STEPS
 
 
 @given(seeds, st.integers(1, 700), st.integers(1, 4), st.sampled_from([2, 10, 10**6]))

@@ -1,6 +1,8 @@
 """Each override of a private part of Numba still has its effect. A new release of Numba can undo one silently."""
 
 import gc
+import importlib
+import pkgutil
 import platform
 import sys
 
@@ -11,6 +13,8 @@ from llvmlite import binding as llvm
 from numba.core import event
 from numba.extending import overload
 
+import fastclf.kernels
+from fastclf.kernels import compiler
 from fastclf.kernels.numba_internals import inline_dispatcher, kernel_dispatcher, target_description
 from fastclf.kernels.simd import pointer_to
 
@@ -138,3 +142,12 @@ def test_the_target_is_this_machine():
     architectures = {"AMD64": "x86_64", "ARM64": "aarch64"} if sys.platform == "win32" else {}
     assert triple.startswith(architectures.get(platform.machine(), platform.machine()))
     assert all(feature[0] in "+-" for feature in features.split(",") if feature)
+
+
+def test_no_field_has_the_name_of_a_records_method():
+    """Numba would find the method first, in every named tuple."""
+    for module in pkgutil.walk_packages(fastclf.kernels.__path__, "fastclf.kernels."):
+        importlib.import_module(module.name)
+    tuples = [each for each in tuple.__subclasses__() if each.__module__.startswith("fastclf.kernels")]
+    assert len(tuples) > 20
+    assert [(each, name) for each in tuples for name in each._fields if name in compiler._methods] == []

@@ -11,7 +11,7 @@ from fastclf import KNeighborsClassifier, pairwise_distances
 from fastclf.data.schema import Schema
 from fastclf.kernels.knn.scorers import LowerBoundScorer
 from fastclf.models.knn import index, pruning
-from fastclf.models.knn.metric import kernel_metric
+from fastclf.models.knn.metric import Euclidean
 from fastclf.models.knn.quantisers import EuclideanQuantiser, unpacked
 from tests.models.test_knn_search import SHAPES
 from tests.samples import seeds
@@ -43,16 +43,17 @@ def force_pruning(patch, rng, count):
     st.sampled_from([1, 2, 7, 200]),
     st.sampled_from([1, 7, 40]),
     st.sampled_from([1, 3, 33]),
+    st.sampled_from(["euclidean", "cosine"]),
 )
-def test_any_directions_give_the_neighbours_of_brute_force(seed, shape, n_rows, n_columns, count, n_queries, k):
+def test_any_directions_give_the_neighbours_of_brute_force(seed, shape, n_rows, n_columns, count, n_queries, k, metric):
     rng, k = np.random.default_rng(seed), min(k, n_rows)
     X, queries = np.split(SHAPES[shape](rng, (n_rows + n_queries, n_columns)), [n_rows])
     queries[0] *= rng.choice([1, 3, 100])
     with pytest.MonkeyPatch.context() as patch:
         force_pruning(patch, rng, count)
-        model = KNeighborsClassifier(k, algorithm="brute", n_jobs=3).fit(X, np.arange(n_rows) % 2)
+        model = KNeighborsClassifier(k, metric=metric, algorithm="brute", n_jobs=3).fit(X, np.arange(n_rows) % 2)
         distances, rows = model.kneighbors(queries)
-    all_distances = pairwise_distances(queries, X)
+    all_distances = pairwise_distances(queries, X, metric)
     np.testing.assert_array_equal(rows, all_distances.argsort(axis=1, kind="stable")[:, :k])
     np.testing.assert_array_equal(distances, np.sort(all_distances, axis=1)[:, :k])
 
@@ -63,7 +64,7 @@ def test_a_bound_never_exceeds_its_score(seed, n_columns, count):
     X = rng.normal(size=(200, 2)) @ rng.normal(size=(2, n_columns))
     table, all_rows = Schema.learn(X)[1], rng.permutation(200)
     ones = np.ones(n_columns)
-    full = EuclideanQuantiser(kernel_metric("euclidean", ones, ones, X.mean(axis=0)), table)
+    full = EuclideanQuantiser(Euclidean(ones, ones, X.mean(axis=0), np.empty(0)).coordinates(table), table)
     bounding = pruning.BoundQuantiser(full, random_directions(rng, n_columns, count), table, all_rows)
 
     def scores(quantiser):
@@ -79,6 +80,7 @@ def test_a_bound_never_exceeds_its_score(seed, n_columns, count):
 @pytest.mark.parametrize(("rank", "n_queries", "prunes"), [(10, 2000, True), (10, 50, False), (200, 2000, False)])
 def test_pruning_is_used_only_for_many_queries_of_low_rank_rows(monkeypatch, scans, rank, n_queries, prunes):
     monkeypatch.setattr(pruning, "MIN_PAIRS", 1)
+    monkeypatch.setattr(index, "suits_bytes", lambda _: False)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(8 * pruning.SAMPLE_ROWS, rank)) @ np.linalg.qr(rng.normal(size=(200, rank)))[0].T
     X += rng.normal(0, 0.01, X.shape)

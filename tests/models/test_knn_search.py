@@ -17,10 +17,17 @@ PATHS = [
     ("euclidean", "kd_tree"),
     ("manhattan", "brute"),
     ("manhattan", "kd_tree"),
+    ("cosine", "brute"),
+    ("cosine", "kd_tree"),
+    ("chebyshev", "brute"),
+    ("chebyshev", "kd_tree"),
+    ("minkowski", "brute"),
+    ("minkowski", "kd_tree"),
     ("hamming", "brute"),
     ("mixed", "brute"),
     ("gower", "brute"),
 ]
+POWERS = [0.05, 0.5, 1.5, 3, 40]
 NEAR_VECTOR_WIDTHS = [n + step for n in (4, 8, 16, 32, 64, 128) for step in (-1, 0, 1)]
 
 SHAPES = {
@@ -36,6 +43,8 @@ SHAPES = {
     "far clusters": lambda rng, shape: rng.normal(size=shape) + 1e11 * rng.integers(0, 2, (shape[0], 1)),
     "tight clusters": lambda rng, shape: rng.normal(size=shape) + 1e4 * rng.integers(0, 5, (shape[0], 1)),
     "near ties": lambda rng, shape: rng.integers(0, 2, shape) + 1e-13 * rng.normal(size=shape),
+    "mostly zeros": lambda rng, shape: rng.integers(-2, 3, shape) * (rng.random(shape) < 0.2) * 1.0,
+    "parallel": lambda rng, shape: rng.integers(1, 3, shape) * rng.choice([-1, 0.1, 3, 1e-200], (shape[0], 1)),
     "sorted": lambda rng, shape: np.sort(rng.normal(size=shape), axis=0),
 }
 
@@ -56,8 +65,8 @@ def as_rows(X):
 def oracle_columns(fitted, is_category, weights):
     """Describe the columns for the oracle, with the model's own scales and means. test_knn.py checks those."""
     state = fitted.fitted_.model
-    statistics = [*zip(state.scales, state.means, strict=True), *[(1, 0)] * sum(is_category)]
-    return [oracle.Column(c, w, *s) for c, w, s in zip(is_category, weights, statistics, strict=True)]
+    statistics = [*zip(state.scales.tolist(), state.means.tolist(), strict=True), *[(1, 0)] * sum(is_category)]
+    return [oracle.Column(c, w, *s) for c, w, s in zip(is_category, weights.tolist(), statistics, strict=True)]
 
 
 @pytest.mark.tiles
@@ -82,18 +91,21 @@ def test_neighbours_equal_the_oracle(
     queries[0, 0] *= 30  # beyond the training rows, or an unseen category
     weights = rng.choice([0.1, 1, 7], n_columns) if weighted else np.ones(n_columns)
     options = {"feature_weights": weights, "scale": scale, "categorical_features": is_category}
+    p = options["p"] = rng.choice(POWERS).item() if metric == "minkowski" else 2
     fitted = KNeighborsClassifier(k, metric=metric, algorithm=algorithm, **options).fit(X, np.arange(n_rows) % 2)
 
     columns, rows = oracle_columns(fitted, is_category, weights), as_rows(X)
-    expected = [oracle.nearest(metric, query, rows, columns, k) for query in as_rows(queries)]
+    expected = [oracle.nearest(metric, query, rows, columns, k, p) for query in as_rows(queries)]
     distances, neighbours = fitted.kneighbors(queries)
     assert [list(zip(*pair, strict=True)) for pair in zip(distances, neighbours, strict=True)] == expected
-    matrix = [[oracle.distance(metric, query, row, columns) for row in rows] for query in as_rows(queries)]
+    matrix = [[oracle.distance(metric, query, row, columns, p) for row in rows] for query in as_rows(queries)]
     assert pairwise_distances(queries, X, metric, **options).tolist() == matrix
 
 
 def assert_equals_brute_force(X, queries, k, algorithm="brute", n_jobs=None, **options):
     """Compare a search with `pairwise_distances`, which the test above checks, for tables too large for the oracle."""
+    if options.get("metric") == "minkowski":
+        options.setdefault("p", 3)
     fitted = KNeighborsClassifier(k, algorithm=algorithm, n_jobs=n_jobs, **options).fit(X, np.arange(len(X)) % 2)
     matrix = pairwise_distances(queries, X, **options)
     expected = np.argsort(matrix, axis=1, kind="stable")[:, :k]
@@ -159,14 +171,14 @@ def test_more_levels_than_sixteen_bits_hold(metric):
     assert_equals_brute_force(X, X[[0, 255, 32_768, 65_536, 69_999]], 3, metric=metric, categorical_features=[0])
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "chebyshev"])
 @pytest.mark.parametrize("n_columns", [128, 129, 900])
 def test_wide_tables_equal_brute_force(metric, n_columns):
     X = np.random.default_rng(0).normal(size=(700, n_columns)).astype(np.float32)
     assert_equals_brute_force(X[20:], X[:20], 5, metric=metric)
 
 
-@pytest.mark.parametrize(("metric", "algorithm"), PATHS[:4])
+@pytest.mark.parametrize(("metric", "algorithm"), PATHS[:10])
 @pytest.mark.parametrize("size", [1e-320, 1e-170, 1e-42, 1e17, 1e37, 1e153, 1e307])
 def test_numbers_at_the_edges_of_float32_and_float64(metric, algorithm, size):
     rng = np.random.default_rng(0)

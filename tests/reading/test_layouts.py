@@ -233,7 +233,7 @@ def test_a_stored_index_is_not_a_feature():
         assert fit(source).feature_names_in_.tolist() == ["x", "note"]
 
 
-@pytest.mark.parametrize("cell", [np.array([0.9, 0.2]), [0.9, 0.2], (1, 2), {"a": 1}])
+@pytest.mark.parametrize("cell", [np.eye(2), ["a", "b"], (1, "b"), {"a": 1}])
 def test_cells_that_hold_several_values_are_refused(cell):
     for source in (pd.DataFrame({"x": [None, cell], "y": [0, 1]}), [{"x": None, "y": 0}, {"x": cell, "y": 1}]):
         with pytest.raises(DataError, match='row 1, column "x": the cell is a'):
@@ -241,7 +241,7 @@ def test_cells_that_hold_several_values_are_refused(cell):
 
 
 def test_lists_in_files_get_a_message():
-    pl.DataFrame({"x": [[0.5, 1], [2, 3]], "y": [0, 1]}, strict=False).write_ndjson("t.jsonl")
+    pl.DataFrame({"x": [["a"], ["b", "c"]], "y": [0, 1]}, strict=False).write_ndjson("t.jsonl")
     with pytest.raises(DataError, match='column "x": holds lists'):
         fit("t.jsonl")
     with pytest.warns(DataWarning, match='column "x": .* is a list'):

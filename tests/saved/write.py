@@ -63,6 +63,7 @@ def fitted_models():
         "gam": fastclf.LogisticRegression(basis=fastclf.SplineBasis(4, scale=True)),
         "spline-basis": fastclf.SplineBasis(4),
         "knn-smoothed": fastclf.KNeighborsClassifier(3, smoothing=1),
+        "knn-minkowski": fastclf.KNeighborsClassifier(3, metric="minkowski", p=3, feature_weights={"colour": 0}),
         "polynomial-basis": fastclf.PolynomialBasis(),
         "rbf-basis": fastclf.RBFBasis(3, scale=True),
     }
@@ -84,8 +85,17 @@ def fitted_models():
     for name, model in {
         "multinomial-nb": fastclf.MultinomialNB(),
         "logistic-sparse": fastclf.LogisticRegression(),
+        "knn-sparse": fastclf.KNeighborsClassifier(3),
     }.items():
         yield name, model.fit(csr_array(counts), y), {"sparse": counts[:6].tolist()}
+
+    vectors = {"table": {"emb": counts[:6].tolist()}}
+    for name, dtype, model in [
+        ("knn-cosine-float16", np.float16, fastclf.KNeighborsClassifier(3, metric="cosine")),
+        ("nearest-neighbours-int8", np.int8, fastclf.NearestNeighbors(3)),
+        ("logistic-vector", np.float32, fastclf.LogisticRegression()),
+    ]:
+        yield name, model.fit({"emb": list(counts.astype(dtype))}, y), vectors
 
     mail, mail_labels = messages(n_rows=20)
     for name, estimator_class in {
@@ -97,6 +107,8 @@ def fitted_models():
             estimator_class(text_features=["subject", "body"]).fit(mail, mail_labels),
             {"table": mail[:6].to_dict(as_series=False)},
         )
+    knn = fastclf.KNeighborsClassifier(text_features=["subject", "body"]).fit(mail.drop("folder"), mail_labels)
+    yield "knn-text", knn, {"table": mail[:6].to_dict(as_series=False)}
     bag = fastclf.BagOfWords(tfidf=True, unk=True, ngram_range=(1, 2), stop_words=["w3"], max_features=8)
     yield "bag-of-words", bag.fit(mail["body"]), {"lists": mail["body"][:6].to_list()}
     yield (

@@ -87,7 +87,7 @@ def infer_text_type(
     if not has_digit.any():
         return Inferred(ColumnType.CATEGORY, rules)
     if matches(cells, _LIST_OF_NUMBERS)[is_present].all():
-        advice = f"is a list. {_AS_CATEGORY} For numbers, give each item a column of its own."
+        advice = f"is a list. {_AS_CATEGORY} For a vector, save it as a list in Parquet or JSON Lines."
         return Inferred(ColumnType.CATEGORY, rules, _quote_example(cells, is_present, advice), is_mixture=True)
 
     dates = read_dates(cells, rules.markers(ColumnType.DATE), rules, any_iso_form=False)

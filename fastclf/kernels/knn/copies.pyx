@@ -29,6 +29,8 @@ def find_copies(numbers, codes):
 
     The second array is empty if no row repeats.
     """
+    if numbers.shape[1] * numbers.itemsize % 4:  # narrow numbers are padded to whole words
+        numbers = np.pad(numbers, [(0, 0), (0, -numbers.shape[1] % 4)])
     left, right = numbers.view(np.uint32), codes.view(np.uint32)  # the two parts of each row, as raw bits
     hashes = scratch((len(left),), np.uint32)
     map_blocks(lambda rows: _hash(left[rows], right[rows], hashes[rows]), len(left), left.shape[1] + right.shape[1])

@@ -9,6 +9,11 @@ queries, ``queries[column, row]``, or against one, ``queries[column]``. Every sc
     Return the score itself or, if that was only a lower bound, the full score.
 ``widen(score, query)``
     Given the K-th lowest score so far, return the highest score that one of the true K nearest rows can have.
+
+A scorer that can search a k-d tree has one more:
+
+``bound_with(bound, j, difference)``
+    Raise a lower bound on the score, from 0, by the knowledge that column j differs by at least so much.
 """
 
 from typing import Any, NamedTuple
@@ -20,12 +25,17 @@ from fastclf.kernels.compiler import inline, record
 from fastclf.kernels.simd import (
     SHORT_ROWS,
     TALL_ROWS,
+    add_byte_products,
     dot_pairs,
+    exp,
     lane_sum,
     lanes,
     load_broadcast,
     load_row,
+    log1p,
     magnitude,
+    maximum,
+    minimum,
     pointer_to,
     where,
     zeros,
@@ -56,6 +66,12 @@ def _widen(margin: Margin, approximate: float, query: int) -> float:
     return widened if widened < margin.max_reliable else np.inf
 
 
+@inline
+def _widen_product(margin: Margin, offset: float, score: float, query: int) -> float:
+    """Apply `_widen` to a score for which the squared distance is ``2 * score + offset``, or 1 more."""
+    return (_widen(margin, np.sqrt(2 * score + 1 + offset), query) ** 2 - offset) / 2
+
+
 @record
 class DotProductScorer(NamedTuple):
     """Euclidean distance from dot products of rows rounded to int16, two to a lane: twice the rate of float32.
@@ -79,8 +95,28 @@ class DotProductScorer(NamedTuple):
         return score
 
     def widen(self, score: float, query: int) -> float:
-        approximate = np.sqrt(2 * score + 1 + self.square_norms[query])
-        return (_widen(self.margin, approximate, query) ** 2 - self.square_norms[query]) / 2
+        return _widen_product(self.margin, self.square_norms[query], score, query)
+
+
+@record
+class ByteProductScorer(NamedTuple):
+    """The score of `DotProductScorer`, plus a constant for each query, from rows rounded to bytes, four to a lane."""
+
+    margin: Margin
+    offsets: Floats
+    """For each query, the squared distance is twice the score plus this, or 1 more."""
+
+    def score(self, panel: Array, queries: Array) -> Any:
+        total = zeros(load_row(panel[0]), load_broadcast(queries[0], TALL_ROWS)) + load_row(panel[0])
+        for j in range(1, len(panel)):
+            total = add_byte_products(total, load_row(panel[j]), load_broadcast(queries[j], TALL_ROWS))
+        return total
+
+    def refined(self, score: float, query: int, position: int) -> float:
+        return score
+
+    def widen(self, score: float, query: int) -> float:
+        return _widen_product(self.margin, self.offsets[query], score, query)
 
 
 @record
@@ -131,9 +167,8 @@ class EuclideanScorer(NamedTuple):
     def widen(self, score: float, query: int) -> float:
         return _widen(self.margin, np.sqrt(score), query) ** 2
 
-    def term(self, difference: float) -> float:
-        """Return one numeric column's contribution to the score, for a k-d tree's bounds."""
-        return difference * difference
+    def bound_with(self, bound: float, j: int, difference: float) -> float:
+        return bound + difference * difference
 
 
 @record
@@ -158,9 +193,59 @@ class ManhattanScorer(NamedTuple):
     def widen(self, score: float, query: int) -> float:
         return _widen(self.margin, score, query)
 
-    def term(self, difference: float) -> float:
-        """Return one numeric column's contribution to the score, for a k-d tree's bounds."""
-        return difference
+    def bound_with(self, bound: float, j: int, difference: float) -> float:
+        return bound + difference
+
+
+@record
+class ChebyshevScorer(NamedTuple):
+    """The largest difference in any column."""
+
+    margin: Margin
+
+    def score(self, panel: Array, queries: Array) -> Any:
+        largest = zeros(load_row(panel[0]), load_broadcast(queries[0], SHORT_ROWS))
+        for j in range(len(panel)):
+            largest = maximum(magnitude(load_row(panel[j]) - load_broadcast(queries[j], SHORT_ROWS)), largest)
+        return largest
+
+    def refined(self, score: float, query: int, position: int) -> float:
+        return score
+
+    def widen(self, score: float, query: int) -> float:
+        return _widen(self.margin, score, query)
+
+    def bound_with(self, bound: float, j: int, difference: float) -> float:
+        return max(bound, difference)
+
+
+@record
+class MinkowskiScorer(NamedTuple):
+    """Minkowski distance in float64. The powers are of ratios to the largest difference, so that none overflows."""
+
+    margin: Margin
+    factors: Floats
+    """What each column's difference is multiplied by."""
+    p: float
+
+    def score(self, panel: Array, queries: Array) -> Any:
+        largest = total = zeros(load_row(panel[0]), load_broadcast(queries[0], SHORT_ROWS))
+        for j in range(len(panel)):
+            difference = magnitude(load_row(panel[j]) - load_broadcast(queries[j], SHORT_ROWS)) * self.factors[j]
+            largest = maximum(difference, largest)
+        for j in range(len(panel)):
+            difference = magnitude(load_row(panel[j]) - load_broadcast(queries[j], SHORT_ROWS)) * self.factors[j]
+            total += exp(log1p(minimum(largest / difference, 1e300) - 1.0) * -self.p)
+        return largest * exp(log1p(maximum(total - 1.0, 0.0)) / self.p)
+
+    def refined(self, score: float, query: int, position: int) -> float:
+        return score
+
+    def widen(self, score: float, query: int) -> float:
+        return _widen(self.margin, score, query)
+
+    def bound_with(self, bound: float, j: int, difference: float) -> float:
+        return max(bound, difference * self.factors[j])  # which is at most the distance, whatever the power
 
 
 @record
@@ -218,4 +303,5 @@ class HammingScorer(NamedTuple):
         return max(score - 1, 0.0)
 
 
-Scorer = DotProductScorer | LowerBoundScorer | EuclideanScorer | ManhattanScorer | GowerScorer | HammingScorer
+TreeScorer = EuclideanScorer | ManhattanScorer | ChebyshevScorer | MinkowskiScorer
+Scorer = TreeScorer | DotProductScorer | ByteProductScorer | LowerBoundScorer | GowerScorer | HammingScorer

@@ -12,7 +12,7 @@ import numpy as np
 from fastclf.core.arrays import Array, Floats, Integers, scratch
 from fastclf.kernels.compiler import inline, kernel
 from fastclf.kernels.knn.partition import split_nodes
-from fastclf.kernels.knn.scorers import EuclideanScorer, ManhattanScorer
+from fastclf.kernels.knn.scorers import TreeScorer
 from fastclf.kernels.knn.shortlist import Shortlists, collect
 from fastclf.kernels.simd import mark_within, pointer_to, store
 from fastclf.kernels.threads import blocks, parallel_map
@@ -76,17 +76,17 @@ def _fill_boxes(panels: Floats, boxes: Floats) -> None:
 
 
 @inline
-def _lowest_score(scorer: EuclideanScorer | ManhattanScorer, box: Floats, query: Floats) -> float:
-    """Return the score of the nearest point in the box. Its rounding error is within the scorer's margin."""
+def _lowest_score(scorer: TreeScorer, box: Floats, query: Floats) -> float:
+    """Return a lower bound on the score of any point in the box. Its rounding is within the scorer's margin."""
     total = 0.0
     for j in range(box.shape[1]):
-        total += scorer.term(max(np.float64(max(box[0, j] - query[j], query[j] - box[1, j])), 0.0))
+        total = scorer.bound_with(total, j, max(np.float64(max(box[0, j] - query[j], query[j] - box[1, j])), 0.0))
     return total
 
 
 @kernel
 def walk(
-    scorer: EuclideanScorer | ManhattanScorer,
+    scorer: TreeScorer,
     panels: Floats,
     boxes: Floats,
     queries: Floats,

@@ -14,6 +14,7 @@ A multiplication and an addition of floats may be fused, so a tile's rounding ca
 """
 
 from fastclf.kernels.simd.arithmetic import (
+    add_byte_products,
     dot_pairs,
     full_row,
     lane_sum,
@@ -58,6 +59,7 @@ __all__ = [
     "TALL_ROWS",
     "VECTORS_PER_ROW",
     "LaneCount",
+    "add_byte_products",
     "aligned_empty",
     "aligned_zeros",
     "any_within",

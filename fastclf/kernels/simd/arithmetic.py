@@ -11,12 +11,13 @@ from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
+from llvmlite.binding import llvm_version_info
 from numba import types
 from numba.extending import intrinsic, lower_builtin, type_callable
 
 from fastclf.kernels.numba_internals import cgutils
 from fastclf.kernels.simd.tile import I32, I64, VECTORS_PER_ROW, Tile, broadcast, call, comparison, splat
-from fastclf.kernels.target import NATIVE_VECTOR_BYTES, VECTOR_BYTES
+from fastclf.kernels.target import HAS_BYTE_PRODUCTS, NATIVE_VECTOR_BYTES, VECTOR_BYTES
 
 
 def _lanewise(operation: Callable[..., Any], operands: Any, gives_mask: bool = False) -> Any:
@@ -208,3 +209,23 @@ def dot_pairs(_: Any, a: Any, b: Any) -> Any:
         return builder.add(*(builder.shuffle_vector(products, products, shuffle) for shuffle in shuffles))
 
     return _lanewise(operation, (a, b))
+
+
+@intrinsic
+def add_byte_products(_: Any, total: Any, a: Any, b: Any) -> Any:
+    """Read each int32 of `a` as four unsigned bytes and each of `b` as four signed ones, and add their products."""
+
+    def operation(builder: Any, _: Any, sums: Any, x: Any, y: Any) -> Any:
+        width = x.type.count
+        if HAS_BYTE_PRODUCTS and VECTOR_BYTES <= NATIVE_VECTOR_BYTES:
+            # LLVM recognises no pattern for this instruction, and its operands are bytes from version 22 on.
+            operand_type = ir.VectorType(ir.IntType(8), 4 * width) if llvm_version_info[0] >= 22 else x.type
+            operands = (builder.bitcast(vector, operand_type) for vector in (x, y))
+            return call(builder, f"llvm.x86.avx512.vpdpbusd.{8 * VECTOR_BYTES}", x.type, sums, *operands)
+        for shift in (0, 8, 16, 24):
+            left, right = (builder.shl(vector, x.type([shift] * width)) for vector in (x, y))
+            top = x.type([24] * width)
+            sums = builder.add(sums, builder.mul(builder.lshr(left, top), builder.ashr(right, top)))
+        return sums
+
+    return _lanewise(operation, (total, a, b))

@@ -19,7 +19,7 @@ from fastclf.errors import FitWarning, RedundancyWarning, SingularCovarianceWarn
 from fastclf.kernels.generative.densities import Densities, FullGaussians, SharedGaussians, Whitening, log_densities
 from fastclf.kernels.strips import RAW
 from fastclf.models.base import expect, expect_array
-from fastclf.models.explanation import Question, Reasons, sum_by_column
+from fastclf.models.explanation import Question, Reasons, notes_on_vectors, sum_by_column, with_vector_norms
 from fastclf.models.generative.base import Generative
 from fastclf.models.generative.scatter import Scatter
 from fastclf.models.linear.families import for_classes
@@ -151,7 +151,7 @@ class Discriminant(Generative):
 
     def shown_terms(self, schema: Schema) -> Integers:
         """Return the numeric terms and the levels, except each category's first, in the order of the user's columns."""
-        order = self.terms.reading_order(schema, [schema.positions[column.name] for column in schema.numbers])
+        order = self.terms.reading_order(schema, schema.number_positions)
         return order[self.terms.contrasts[order]]
 
     def term_names(self, schema: Schema) -> list[str]:
@@ -193,7 +193,7 @@ class Discriminant(Generative):
 
         def section(title: str, header: list[Any], by_term: Floats) -> Section:
             rows = [[names[j], *values] for j, values in zip(shown, by_term.T.tolist(), strict=True)]
-            return Section(title, ["term", *map(str, header)], rows)
+            return Section(title, ["term", *map(str, header)], with_vector_norms(schema, rows, len(header)))
 
         deviations = np.sqrt(np.maximum(np.einsum("kjj->kj", self.covariances(shown)), 0))
         sections = [
@@ -205,7 +205,9 @@ class Discriminant(Generative):
             sections += self.linear.summary(schema, classes).sections
         title = f"{'Quadratic' if self.coefs is None else 'Linear'} discriminant analysis"
         facts = {"rows": self.terms.column_stats.rows, "rule": self.rule}
-        return Summary(title, sections, facts, list(map(str, self.problems(schema, classes))))
+        return Summary(
+            title, sections, facts, [*map(str, self.problems(schema, classes)), *notes_on_vectors(schema, "means_")]
+        )
 
     def check(self, schema: Schema, n_classes: int) -> None:
         self._check_priors(n_classes)

@@ -226,7 +226,7 @@ class NaiveBayesModel(Generative):
         for (name, levels), ends in zip(named, pairwise(self.code_starts), strict=True):
             codes = self.estimates.known_codes(*ends)
             found[name] = [*levels, None][: len(codes)], codes
-        return dict(sorted(found.items(), key=lambda pair: schema.positions[pair[0]]))
+        return dict(sorted(found.items(), key=lambda pair: schema.positions[schema.owner_of(pair[0])]))
 
     def family_names(self, schema: Schema) -> dict[str, str]:
         """Return the name of each column's family, in the order of the user's columns."""
@@ -234,7 +234,7 @@ class NaiveBayesModel(Generative):
         n = self.columns.n_numbers
         if schema.matrix_width:
             return dict(zip(schema.sparse_names, families, strict=True))
-        found = dict(zip((column.name for column in schema.numbers), families, strict=False))
+        found = dict(zip((schema.columns[j].name for j in schema.number_positions), families, strict=False))
         for text, span in zip(schema.texts, schema.word_spans, strict=True):
             found[text.name] = families[n + span.start]
         return {name: found.get(name, FAMILIES[CATEGORICAL]) for name in schema.positions}
@@ -262,11 +262,20 @@ class NaiveBayesModel(Generative):
         categories = self.categories(schema)
         level_probabilities = np.exp(plain_logs(self.estimates.levels))
         numbers = {column.name: j for j, column in enumerate(schema.numbers)}
+        vectors = {vector.name for vector in schema.vectors}
         rows = []
         texts = {text.name: (text, span) for text, span in zip(schema.texts, schema.word_spans, strict=True)}
         for position, (name, family) in enumerate(self.family_names(schema).items()):
             j = numbers.get(name, position)
-            if name in categories:
+            if name in vectors:
+                own = np.flatnonzero(np.array(schema.number_positions) == schema.positions[name])
+                by_name = (
+                    {"means": means, "std. devs.": np.sqrt(variances)} if family == "gaussian" else {"rates": rates}
+                )
+                parameters = [
+                    (f"norm of the {each}", np.linalg.norm(by_name[each][:, own], axis=1)) for each in by_name
+                ]
+            elif name in categories:
                 levels = zip(*categories[name], strict=True)
                 parameters = [
                     ("p(missing)" if level is None else f"p({level})", level_probabilities[:, code])

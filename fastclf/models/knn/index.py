@@ -5,33 +5,26 @@ query whose shortlist overflows, or that the stage cannot represent, is passed o
 stored in *panels*, with one row in each SIMD lane, and a *shard* is a slice of the panels.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, partial
-from typing import Any
 
 import numpy as np
 
 from fastclf.core.arrays import Array, Booleans, Floats, Integers, scratch
 from fastclf.data.table import Table
 from fastclf.kernels.knn.copies import find_copies
-from fastclf.kernels.knn.distance import Metric
-from fastclf.kernels.knn.ranking import Originals, rank
+from fastclf.kernels.knn.ranking import Originals, empty_slots, rank
 from fastclf.kernels.knn.scan import scan
-from fastclf.kernels.knn.scorers import EuclideanScorer, LowerBoundScorer, ManhattanScorer, Scorer
+from fastclf.kernels.knn.scorers import LowerBoundScorer, Scorer, TreeScorer
 from fastclf.kernels.knn.shortlist import Shortlists, empty_shortlists
 from fastclf.kernels.knn.tree import MAX_DEPTH, node_boxes, tree_order, walk
 from fastclf.kernels.simd import lanes
 from fastclf.kernels.threads import blocks, map_blocks, parallel_map, thread_count
+from fastclf.models.knn.byte_grid import ByteQuantiser, suits_bytes
+from fastclf.models.knn.coordinates import every_row
+from fastclf.models.knn.metric import Metric
 from fastclf.models.knn.pruning import BoundQuantiser, best_directions, is_worth_testing
-from fastclf.models.knn.quantisers import (
-    CodeQuantiser,
-    EuclideanQuantiser,
-    FloatQuantiser,
-    ManhattanQuantiser,
-    Quantiser,
-    every_row,
-    interleave,
-)
+from fastclf.models.knn.quantisers import EuclideanQuantiser, FloatQuantiser, Quantiser, interleave
 
 Found = tuple[Floats, Integers, Booleans]
 """Distances, training rows, and for each query whether they are final."""
@@ -42,14 +35,32 @@ EXACT_DISTANCE_COST = 40
 TASK_BYTES = 1 << 18
 """The bytes for one task's quantised queries and their shortlists: half of an L2 cache."""
 
-TASK_WORK = 1 << 30
-"""The bytes of quantised rows that one task scores: a tenth of a second at most, so that Ctrl-C gets through."""
+TASK_WORK = 1 << 32
+"""The bytes of quantised rows that one task scores: about a tenth of a second, so that Ctrl-C gets through."""
 
 TASK_SHORTLIST_ROWS = 1 << 18
 """The total capacity of the shortlists of one task, when they are long."""
 
 MIN_BYTES_PER_THREAD = 1 << 21
 """Below this many bytes scored, waking another thread costs more than it saves."""
+
+
+MIN_BYTE_ROWS = 200
+"""A scan of bytes needs so many training rows for each neighbour to make up for its longer shortlists."""
+
+N_TRIAL_QUERIES = 24
+
+BYTE_SCAN_COST = 0.55
+"""The cost of a search that scans bytes, beside one that scans int16."""
+
+
+def _band_of(k: int) -> int:
+    """Return a number that is the same for values of K within a factor of 4, which share a choice of stage."""
+    return k.bit_length() // 2
+
+
+def _byte_capacity(k: int) -> int:
+    return 32 * k + 512
 
 
 def is_tree_faster(n_rows: int, n_numbers: int) -> bool:
@@ -68,7 +79,7 @@ class _Scan:
         self.rows = rows
         self.panels = interleave(partial(quantiser.rows, table), rows, lanes(quantiser.dtype), quantiser)
 
-    def plan(self, queries: Table, capacity: int) -> tuple[Integers, list[tuple[slice, slice]]]:
+    def plan(self, queries: Table, k: int, capacity: int) -> tuple[Integers, list[tuple[slice, slice]]]:
         """Return an order of the queries, and the tasks. A task is a slice of that order and a slice of the panels."""
         height = self.quantiser.height
         n_tiles = -(-len(queries) // height)
@@ -77,7 +88,7 @@ class _Scan:
         if n_tiles < n_threads:  # too few queries to divide among the threads, so divide the training rows
             shards = blocks(len(self.panels), -(-len(self.panels) // n_threads))
             return every_row(queries), [(slice(0, len(queries)), shard) for shard in shards]
-        tile_bytes = height * (self.quantiser.width * self.quantiser.dtype.itemsize + 8 * capacity)
+        tile_bytes = height * (self.quantiser.width * self.quantiser.dtype.itemsize + 8 * min(capacity, 2 * k + 64))
         # Eight tiles are enough to pay for reading the panels from memory, if their lists fit there.
         max_tiles = max(
             min(TASK_BYTES // tile_bytes, TASK_WORK // self.panels.nbytes), min(8, 1 + TASK_SHORTLIST_ROWS // capacity)
@@ -115,7 +126,7 @@ class _Tree:
         )
         return tree_order(points)
 
-    def plan(self, queries: Table, capacity: int) -> tuple[Integers, list[tuple[slice, slice]]]:
+    def plan(self, queries: Table, k: int, capacity: int) -> tuple[Integers, list[tuple[slice, slice]]]:
         """Return an order of the queries, and the tasks. A task is a slice of that order, with all the panels.
 
         The order brings nearby queries together, so that they find their leaves in the cache.
@@ -128,7 +139,7 @@ class _Tree:
 
     def run(self, scorer: Scorer, shard: slice, quantised: Array, lists: Shortlists) -> None:
         """Fill the shortlists of the quantised queries from the whole tree."""
-        assert isinstance(scorer, EuclideanScorer | ManhattanScorer)
+        assert isinstance(scorer, TreeScorer)
         walk(scorer, self.panels, self.boxes, quantised, lists, np.empty((MAX_DEPTH, 2)))
 
 
@@ -148,54 +159,79 @@ class Index:
     def __init__(self, metric: Metric, table: Table, use_tree: bool | None = None) -> None:
         self.metric = metric
         self.table = table
-        rows, next_copy = find_copies(table.numbers, table.codes)
+        rows, next_copy = find_copies(table.stored_numbers, table.codes)
+        self._zero_rows = np.empty(0, np.int64)
+        """The rows that have no coordinates, such as zero vectors under the cosine metric. They are not scanned."""
+        if (is_zero := metric.points_nowhere(table)) is not None:
+            self._zero_rows = np.flatnonzero(is_zero)
+            rows = rows[~is_zero[rows]]
         self.n_distinct = len(rows)
-        self.originals = Originals(metric, table.numbers, table.codes, next_copy)
-        self._products = cache(partial(EuclideanQuantiser, metric, table))
+        self.originals = Originals.of(table.stored_numbers, table.codes, next_copy)
+        # A builder that held `self` would keep it from being freed.
+        self._products = cache(lambda: EuclideanQuantiser(metric.coordinates(table), table))
         self._shuffled: Integers | None = None
         """The distinct rows in shuffled order, if they are scanned by dot products."""
         self._pruned: dict[int, _Scan | None] = {}
         """The pruning stage for the latest range of K, or None if pruning is not worthwhile there."""
+        self._bytes_suffice: dict[int, bool] = {}
+        """By range of K, whether a scan of bytes leaves short enough shortlists."""
         self._n_queries_seen = 0
         self.stages = [cache(stage) for stage in self._stages(rows, use_tree)]
 
     def _stages(self, rows: Integers, use_tree: bool | None) -> list[Callable[[], _Scan | _Tree]]:
         """Return a builder for each stage, from coarse to fine. A stage is built only if a query reaches it."""
         metric, table = self.metric, self.table
-        if not (table.numbers.size or metric.averaged or np.ptp(metric.code_weights)):
-            return [lambda: _Scan(CodeQuantiser(table), table, rows)]
+        integers = self._products if metric.is_euclidean else metric.integer_quantiser(table)
+        if integers and metric.counts_codes():
+            return [lambda: _Scan(integers(), table, rows)]
 
         def floats(layout: type[_Scan | _Tree], rows: Integers, dtype: type[np.floating]) -> _Scan | _Tree:
-            return layout(FloatQuantiser(metric, table, dtype), table, rows)
+            return layout(metric.float_quantiser(table, dtype), table, rows)
 
-        dtypes: list[Any] = [np.float32, np.float64] if FloatQuantiser.fits_float32(metric, table) else [np.float64]
         if use_tree is None:
-            use_tree = is_tree_faster(len(rows), table.numbers.shape[1])
-        if use_tree and not (table.codes.size or metric.averaged):
-            return [partial(floats, _Tree, rows, dtype) for dtype in dtypes]
+            use_tree = is_tree_faster(len(rows), table.stored_numbers.shape[1])
+        if use_tree and metric.has_tree and not table.codes.size:
+            return [partial(floats, _Tree, rows, dtype) for dtype in metric.float_types(table)]
         # If the rows were sorted, each in turn could be the nearest so far and be shortlisted. Shuffled, few are.
         rows = np.random.default_rng(0).permutation(rows)
-        fine = [partial(floats, _Scan, rows, dtype) for dtype in dtypes]
-        if metric.squared:
+        if metric.is_euclidean:
             self._shuffled = rows
-            products = self._products  # a stage that held `self` would keep it from being freed
-            return [lambda: _Scan(products(), table, rows), *fine]
-        if not metric.averaged and ManhattanQuantiser.fits(table):
-            return [lambda: _Scan(ManhattanQuantiser(metric, table), table, rows), *fine]
-        return [*fine]
+        fine = [partial(floats, _Scan, rows, dtype) for dtype in metric.float_types(table)]
+        return [lambda: _Scan(integers(), table, rows), *fine] if integers else [*fine]
 
-    def _pruning_stage(self, queries: Table, k: int) -> _Scan | None:
+    @cached_property
+    def _byte_stage(self) -> _Scan:
+        assert self._shuffled is not None
+        quantiser = ByteQuantiser(self.metric.coordinates(self.table), self.table, self._shuffled)
+        return _Scan(quantiser, self.table, self._shuffled)
+
+    def _starts_with_bytes(self, k: int) -> bool:
+        """Tell whether to scan bytes first. A few training rows, as queries, show whether bytes are fine enough."""
+        rows = self._shuffled
+        if rows is None or not suits_bytes(self.table.stored_numbers.shape[1]) or len(rows) < MIN_BYTE_ROWS * k:
+            return False
+        if _band_of(k) not in self._bytes_suffice:
+            trial = self.table[rows[:N_TRIAL_QUERIES]]
+            is_final = self._attempt(self._byte_stage, trial, k + 1, _byte_capacity(k) // 4)[2]
+            self._bytes_suffice[_band_of(k)] = bool(is_final.mean() >= 0.75)
+            if not any(self._bytes_suffice.values()):
+                vars(self).pop("_byte_stage", None)
+        return self._bytes_suffice[_band_of(k)]
+
+    def _pruning_stage(self, queries: Table, k: int, scans_bytes: bool) -> _Scan | None:
         """Return a first stage that prunes rows by lower bounds, or None.
 
         There is one once enough queries have been seen, and if a sample shows that it saves time.
         """
         self._n_queries_seen += len(queries)
         rows = self._shuffled
-        k_band = k.bit_length() // 2  # values of K within a factor of 4 use the same stage
-        if rows is None or not is_worth_testing(len(rows), self.table.numbers.shape[1], self._n_queries_seen, k):
+        k_band = _band_of(k)
+        n_columns = self.table.stored_numbers.shape[1]
+        if rows is None or not is_worth_testing(len(rows), n_columns, self._n_queries_seen, k, scans_bytes):
             return None
         if k_band not in (known := self._pruned):
-            directions = best_directions(self._products(), self.table, rows, queries, k)
+            scan_cost = BYTE_SCAN_COST if scans_bytes else 1
+            directions = best_directions(self._products(), self.table, rows, queries, k, scan_cost)
             quantiser = None if directions is None else BoundQuantiser(self._products(), directions, self.table, rows)
             self._pruned = known = {k_band: None if quantiser is None else _Scan(quantiser, self.table, rows)}
         return known[k_band]
@@ -204,43 +240,56 @@ class Index:
     def _has_coarse_products(self) -> bool:
         return self._shuffled is not None and self._products().is_coarse(self.table, self._shuffled)
 
-    def _attempts(self, queries: Table, k: int) -> list[tuple[Callable[[], _Scan | _Tree], int]]:
-        """Return the stages to try, each with its shortlist capacity: short, then long, then unbounded."""
+    def _attempts(self, queries: Table, k: int) -> Iterator[tuple[_Scan | _Tree, int]]:
+        """Yield the stages to try, each with its shortlist capacity: short, then long, then unbounded."""
         short = 2 * k + 64
         long = 4 * short + self.n_distinct // EXACT_DISTANCE_COST
         unbounded = short + self.n_distinct
         stages: list[Callable[[], _Scan | _Tree]] = [*self.stages]
-        if pruning := self._pruning_stage(queries, k):  # it ends with the scores of the first stage, and so replaces it
-            stages[0] = lambda: pruning
-        elif self._has_coarse_products:
+        starts_with_bytes = self._starts_with_bytes(k)
+        if pruning := self._pruning_stage(queries, k, starts_with_bytes):
+            stages[0] = lambda: pruning  # it ends with the scores of the first stage, and so replaces it
+        elif starts_with_bytes:
+            yield self._byte_stage, _byte_capacity(k)
+            yield self._byte_stage, long + _byte_capacity(k)
+        if not pruning and self._has_coarse_products:
             del stages[0]
+        yield stages[0](), short
         # With few rows, a finer scan of them all costs less than the exact distances of a long list.
         has_few_rows = self.n_distinct < 2 * short * EXACT_DISTANCE_COST
-        retried = stages[1:-1] if has_few_rows else stages[:-1]
-        return [(stages[0], short), *((stage, long) for stage in retried), (stages[-1], unbounded)]
+        for stage in stages[1:-1] if has_few_rows else stages[:-1]:
+            yield stage(), long
+        yield stages[-1](), unbounded
 
     def search(self, queries: Table, k: int) -> tuple[Floats, Integers]:
         """Return the distances and indices of each query's K nearest rows, sorted by (distance, row)."""
-        distances, neighbours = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
-        pending = np.arange(len(queries))
-        for build, capacity in self._attempts(queries, k):
-            if not len(pending):
-                break
-            stage = build()
+        distances, neighbours = empty_slots(len(queries), k)
+        is_zero = self.metric.points_nowhere(queries)
+        pending = np.arange(len(queries)) if is_zero is None else np.flatnonzero(~is_zero)
+        attempts = self._attempts(queries, k)
+        while len(pending) and self.n_distinct:
+            stage, capacity = next(attempts)
             batch = queries if len(pending) == len(queries) else queries[pending]
-            order, tasks = stage.plan(batch, capacity)
-            parts = parallel_map(partial(self._task, stage, batch, order, k, capacity), tasks)
-            if len(tasks) > 1 and tasks[0][0] == tasks[1][0]:
-                # The tasks divided the training rows and not the queries.
-                tasks = tasks[:1]
-                parts = [_merge_shards(parts, k)]
-            pending = pending[order]
-            for (rows, _), (part_distances, part_neighbours, _) in zip(tasks, parts, strict=True):
-                distances[pending[rows]] = part_distances
-                neighbours[pending[rows]] = part_neighbours
-            is_final = np.concatenate([part[2] for part in parts])
-            pending = np.sort(pending[~is_final])
+            distances[pending], neighbours[pending], is_final = self._attempt(stage, batch, k, capacity)
+            pending = pending[~is_final]
+        if len(self._zero_rows):
+            zero_rows = np.tile(self._zero_rows[:k], (len(queries), 1))
+            distances, neighbours = nearest_of([(distances, neighbours), (np.ones(zero_rows.shape), zero_rows)], k)
+        if is_zero is not None:
+            distances[is_zero], neighbours[is_zero] = 1, np.arange(k)
         return distances, neighbours
+
+    def _attempt(self, stage: _Scan | _Tree, queries: Table, k: int, capacity: int) -> Found:
+        """Search in one stage, with shortlists of this capacity."""
+        order, tasks = stage.plan(queries, k, capacity)
+        parts = parallel_map(partial(self._task, stage, queries, order, k, capacity), tasks)
+        if len(tasks) > 1 and tasks[0][0] == tasks[1][0]:  # the tasks divided the training rows and not the queries
+            return _merge_shards(parts, k)
+        found = [np.concatenate(field) for field in zip(*parts, strict=True)]
+        if isinstance(stage, _Tree):
+            for field in found:
+                field[order] = field.copy()
+        return found[0], found[1], found[2]
 
     def _task(
         self, stage: _Scan | _Tree, queries: Table, order: Integers, k: int, capacity: int, task: tuple[slice, slice]
@@ -253,7 +302,9 @@ class Index:
         quantised, scorer, representable = stage.quantiser.queries(batch)
         lists = empty_shortlists(representable, k, capacity, len(rows), stage.quantiser.dtype)
         stage.run(scorer, shard, quantised, lists)
-        return *rank(self.originals, rows, batch.numbers, batch.codes, lists), lists.open[: len(batch)]
+        return *rank(self.metric.formula, self.originals, rows, batch.numbers, batch.codes, lists), lists.open[
+            : len(batch)
+        ]
 
 
 def _merge_shards(parts: list[Found], k: int) -> Found:

@@ -8,16 +8,10 @@ import numpy as np
 from fastclf.core.arrays import Floats, Rows
 from fastclf.data.frames import Frame
 from fastclf.data.schema import Schema
+from fastclf.errors import ParameterError
 from fastclf.kernels.knn.distance import all_distances
 from fastclf.kernels.threads import blocks, limit_threads, map_blocks
-from fastclf.models.knn.metric import (
-    column_weights,
-    kernel_metric,
-    learn_columns,
-    metric_name,
-    resolve_metric,
-    schema_options,
-)
+from fastclf.models.knn.settings import MetricSettings
 
 STRIP_ROWS = 512
 """How many rows of Y are handled together, so that their three running sums stay in the L1 cache."""
@@ -28,6 +22,7 @@ def pairwise_distances(
     Y: Rows = None,
     metric: str = "auto",
     *,
+    p: float = 2,
     feature_weights: Any = None,
     scale: bool | str = "auto",
     categorical_features: Any = None,
@@ -44,8 +39,10 @@ def pairwise_distances(
         The rows to measure from.
     Y : array or table, optional
         The rows to measure to. By default, X.
-    metric : {"auto", "euclidean", "manhattan", "hamming", "mixed", "gower"}, default="auto"
-        The distance. `KNeighborsClassifier` defines each one.
+    metric : str, default="auto"
+        The distance: any of those that `KNeighborsClassifier` defines, except "precomputed".
+    p : float, default=2
+        The power of the "minkowski" metric.
     feature_weights : list or dict, optional
         A weight on each column's term of the distance: one for every column, or some by name or position.
     scale : bool or "auto", default="auto"
@@ -69,12 +66,14 @@ def pairwise_distances(
     """
     with limit_threads(n_jobs):
         frame = Frame.of(X if Y is None else Y)
-        name = metric_name(metric)
-        weights = column_weights(frame, feature_weights)
-        schema, reference = Schema.learn(frame, categorical_features, **schema_options(frame, name, weights))
+        settings = MetricSettings.of(frame, metric, p, feature_weights, scale)
+        if frame.is_sparse or settings.name == "precomputed":
+            raise ParameterError(
+                "pairwise_distances computes distances between dense rows. For sparse ones, use NearestNeighbors."
+            )
+        schema, reference = Schema.learn(frame, categorical_features, **settings.schema_options())
         table = reference if Y is None else schema.encode(X, Counter(), "Y")  # a new category is a mismatch
-        name = resolve_metric(name, schema)
-        resolved_metric = kernel_metric(name, *learn_columns(name, schema, reference.moments(), weights, scale))
+        formula = settings.learn(schema, reference.moments()).formula
         strips = [
             (strip, reference.numbers[strip].T.astype(np.float64, order="C"), reference.codes[strip].T.copy())
             for strip in blocks(len(reference), STRIP_ROWS)
@@ -82,11 +81,11 @@ def pairwise_distances(
         distances = np.empty((len(table), len(reference)))
 
         def fill(rows: slice) -> None:
-            numbers = table.numbers[rows].astype(np.float64)
+            numbers = table[rows].numbers.astype(np.float64)
             for strip, columns, code_columns in strips:
                 sums = np.empty((3, strip.stop - strip.start))
                 all_distances(
-                    resolved_metric,
+                    formula,
                     numbers,
                     table.codes[rows],
                     columns,
@@ -96,5 +95,5 @@ def pairwise_distances(
                     distances[rows],
                 )
 
-        map_blocks(fill, len(table), len(reference) * schema.width // 16)
+        map_blocks(fill, len(table), len(reference) * len(schema.table_positions) // 16)
         return distances

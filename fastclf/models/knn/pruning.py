@@ -17,7 +17,8 @@ from fastclf.data.table import Table
 from fastclf.kernels.knn.scorers import LowerBoundScorer, Scorer
 from fastclf.kernels.simd import TALL_ROWS, aligned_empty, lanes, round_up
 from fastclf.kernels.threads import map_blocks, serial_blas
-from fastclf.models.knn.quantisers import MAX_INT16, EuclideanQuantiser, every_row, packed, unpacked
+from fastclf.models.knn.coordinates import every_row
+from fastclf.models.knn.quantisers import MAX_INT16, EuclideanQuantiser, packed, unpacked
 
 SIZES = 7, 15, 23, 31, 47, 63, 95, 127, 191, 255
 """The numbers of directions to choose from. They are odd so that, with the residual norm, they fill pairs of int16."""
@@ -28,6 +29,9 @@ SAMPLE_ROWS, SAMPLE_QUERIES = 2048, 48
 MIN_QUERIES, MIN_COLUMNS, MIN_PAIRS = 600, 32, 150_000_000
 """Below these sizes, finding out whether pruning helps would cost over a quarter of a plain scan."""
 
+MIN_PAIRS_BESIDE_BYTES = 2_000_000_000
+"""A scan of bytes is cheaper and is seldom beaten, so the test waits until it would add under a twentieth."""
+
 COLUMN_COST, ROW_COST, PROJECTION_COST = 3, 1200, 2
 """The costs of scoring one column of a row that was not pruned, of fetching that row, and of projecting one column onto
 one direction. The unit is one column of one (query, row) pair in a plain scan.
@@ -37,9 +41,10 @@ MAX_FRACTION = 0.8
 """Pruning must cost under this fraction of a plain scan. A smaller gain is within the estimate's own error."""
 
 
-def is_worth_testing(n_rows: int, n_columns: int, n_queries: int, k: int) -> bool:
+def is_worth_testing(n_rows: int, n_columns: int, n_queries: int, k: int, scans_bytes: bool) -> bool:
     """Return whether a search is large enough to be worth testing for pruning."""
-    is_large = n_columns >= MIN_COLUMNS and n_queries >= MIN_QUERIES and n_rows * n_queries >= MIN_PAIRS
+    min_pairs = MIN_PAIRS_BESIDE_BYTES if scans_bytes else MIN_PAIRS
+    is_large = n_columns >= MIN_COLUMNS and n_queries >= MIN_QUERIES and n_rows * n_queries >= min_pairs
     return is_large and n_rows >= 2 * SAMPLE_ROWS and 8 * k < SAMPLE_ROWS
 
 
@@ -78,12 +83,14 @@ def _expected_survivors(bounds: Floats, scores: Floats, k: int, n_rows: int) -> 
     return many * (n_rows / scores.shape[1]) ** power * (1 - (k / n_rows) ** power) / power
 
 
-def best_directions(full: EuclideanQuantiser, table: Table, rows: Integers, queries: Table, k: int) -> Floats | None:
+def best_directions(
+    full: EuclideanQuantiser, table: Table, rows: Integers, queries: Table, k: int, scan_cost: float = 1
+) -> Floats | None:
     """Return as many directions as a sample shows to make the search cheapest, or None if a plain scan is better.
 
-    `rows` must be in shuffled order.
+    `rows` must be in shuffled order. `scan_cost` is the cost of that plain scan, beside one of int16.
     """
-    n_rows, width = len(rows), table.numbers.shape[1]
+    n_rows, width = len(rows), table.stored_numbers.shape[1]
     fit_sample, test_sample = (full.grid(table, part)[0] for part in np.split(rows[: 2 * SAMPLE_ROWS], 2))
     query_sample = full.grid(queries, every_row(queries)[:: max(1, len(queries) // SAMPLE_QUERIES)])[0]
     sizes = [size for size in SIZES if size < min(width / 2, SAMPLE_ROWS)]
@@ -103,7 +110,7 @@ def best_directions(full: EuclideanQuantiser, table: Table, rows: Integers, quer
             return n_rows * (size + 1) + projecting + survivors * (ROW_COST + COLUMN_COST * width)
 
         lowest_cost, size = min((cost(size), size) for size in sizes)
-    return directions[:, :size].copy() if lowest_cost < MAX_FRACTION * n_rows * width else None
+    return directions[:, :size].copy() if lowest_cost < MAX_FRACTION * scan_cost * n_rows * width else None
 
 
 class BoundQuantiser:

@@ -7,23 +7,10 @@ import numpy as np
 
 from fastclf.core.arrays import Array, Booleans, Floats, Integers
 from fastclf.data.table import Table
-from fastclf.kernels.knn.distance import Metric, coordinates
-from fastclf.kernels.knn.scorers import (
-    DotProductScorer,
-    EuclideanScorer,
-    GowerScorer,
-    HammingScorer,
-    ManhattanScorer,
-    Margin,
-    Scorer,
-)
+from fastclf.kernels.knn.scorers import DotProductScorer, HammingScorer, ManhattanScorer, Margin, Scorer
 from fastclf.kernels.simd import SHORT_ROWS, TALL_ROWS, aligned_empty
 from fastclf.kernels.threads import map_blocks
-
-CENTRE_SAMPLE = 255
-"""How many rows are sampled for the median that centres the columns. Any centre is correct, but one amid the rows keeps
-the most digits.
-"""
+from fastclf.models.knn.coordinates import CENTRE_SAMPLE, Coordinates, every_row
 
 
 class Quantiser(Protocol):
@@ -58,73 +45,62 @@ def interleave(quantise: Callable[[Integers], Array], rows: Integers, height: in
     return out
 
 
-class _Coordinates:
-    """Numeric columns, centred and scaled so that their plain differences are the metric's weighted differences."""
-
-    def __init__(self, metric: Metric, table: Table) -> None:
-        self.metric = metric
-        sample = np.sort(table.numbers[:: -(-len(table) // CENTRE_SAMPLE)], axis=0)  # NaN sorts last
-        middle = np.maximum((sample == sample).sum(axis=0) - 1, 0) // 2
-        self.centres = np.nan_to_num(sample[middle, np.arange(len(middle))].astype(np.float64))
-        self.factors = (np.sqrt(metric.weights) if metric.squared else metric.weights) / metric.scales
-
-    def __call__(self, table: Table, rows: Integers, dtype: Any, bound: float) -> Floats:
-        out = np.empty((len(rows), len(self.centres)), dtype)
-        coordinates(table.numbers, rows, self.metric.fills, self.centres, self.factors, float(bound), out)
-        return out
-
-
-def every_row(table: Table) -> Integers:
-    return np.arange(len(table), dtype=np.int32)
-
-
 class FloatQuantiser:
-    """Rows as float32 or float64, for any metric. The category codes follow the numbers, also as floats."""
+    """Rows as float32 or float64, for any metric. The category codes follow the numbers, also as floats.
+
+    Parameters
+    ----------
+    coordinates : Coordinates
+        The map from the numbers to points.
+    weights : ndarray
+        The weight of each column, in the type to round to.
+    scorer : callable
+        It takes a `Margin` and the weights, and returns the metric's scorer.
+    skipped_code : int, optional
+        A category code that becomes NaN.
+    error_factor : float, default=1.0
+        The most by which the metric multiplies an error in a coordinate.
+    """
 
     height = SHORT_ROWS
 
-    def __init__(self, metric: Metric, table: Table, dtype: type[np.floating[Any]]) -> None:
-        self.metric = metric
-        self.dtype = np.dtype(dtype)
-        self.weights = np.concatenate([metric.weights, metric.code_weights]).astype(dtype)
-        self.width = len(self.weights)
-        self.coordinates = _Coordinates(metric, table)
-        self.bound = float(np.finfo(dtype).max) ** 0.4  # so that no sum of squares overflows
-
-    @staticmethod
-    def fits_float32(metric: Metric, table: Table) -> bool:
-        """Return whether float32 holds the codes exactly, and the weights are far from its limits."""
-        weights = np.concatenate([metric.weights, metric.code_weights])
-        return bool(weights.min() > 1e-9 and weights.max() < 1e9 and table.codes.max(initial=0) < 1 << 24)
+    def __init__(
+        self,
+        coordinates: Coordinates,
+        weights: Floats,
+        scorer: Callable[[Margin, Floats], Scorer],
+        skipped_code: int | None = None,
+        error_factor: float = 1.0,
+    ) -> None:
+        self.coordinates = coordinates
+        self.weights = weights
+        self.scorer = scorer
+        self.skipped_code = skipped_code
+        self.error_factor = error_factor
+        self.dtype = weights.dtype
+        self.width = len(weights)
+        self.bound = float(np.finfo(self.dtype).max) ** 0.4  # so that no sum of squares overflows
 
     def rows(self, table: Table, rows: Integers) -> Array:
         numbers = self.coordinates(table, rows, self.dtype, self.bound)
         if not table.codes.size:
             return numbers
         codes = table.codes.take(rows, axis=0).astype(self.dtype)
-        if self.metric.averaged:
-            codes[codes == self.metric.missing_code] = np.nan
+        if self.skipped_code is not None:
+            codes[codes == self.skipped_code] = np.nan
         return np.hstack([numbers, codes])
 
     def queries(self, table: Table) -> tuple[Array, Scorer, Booleans]:
         quantised = self.rows(table, every_row(table))
-        n_numbers = table.numbers.shape[1]
         precision = np.finfo(self.dtype)
         # Rounding moves a coordinate by eps / 2 of its size. A training row's coordinate is the query's plus their
         # difference. The relative tolerance covers the difference's part of that error, and the rounding of the sum.
-        sizes = np.nansum(np.abs(quantised[:, :n_numbers]), axis=1, dtype=np.float64)
+        sizes = np.nansum(np.abs(quantised[:, : table.stored_numbers.shape[1]]), axis=1, dtype=np.float64)
         underflow = np.sqrt(self.width * float(precision.smallest_normal))
-        slacks = 4 * float(precision.eps) * sizes / (self.weights.min() if self.metric.averaged else 1) + underflow
+        slacks = 4 * float(precision.eps) * sizes * self.error_factor + underflow + self.coordinates.error
         slacks[sizes > self.bound / 2] = np.inf  # the query may have been clipped
         margin = Margin(slacks, tolerance=(self.width + 8) * float(precision.eps), max_reliable=self.bound / 4)
-        scorer: Scorer
-        if self.metric.squared:
-            scorer = EuclideanScorer(margin)
-        elif self.metric.averaged:
-            scorer = GowerScorer(margin, self.weights, n_numbers)
-        else:
-            scorer = ManhattanScorer(margin, self.weights, n_numbers)
-        return quantised, scorer, np.ones(len(table), bool)
+        return quantised, self.scorer(margin, self.weights), np.ones(len(table), bool)
 
 
 MAX_INT16 = np.iinfo(np.int16).max
@@ -133,23 +109,22 @@ MAX_INT16 = np.iinfo(np.int16).max
 class _Grid:
     """Coordinates rounded to an integer grid, on which the row farthest from the centre has a norm of about `steps`."""
 
-    def __init__(self, metric: Metric, table: Table, steps: float, headroom: float = 0.0) -> None:
-        self.coordinates = _Coordinates(metric, table)
-        self.squared = metric.squared
+    def __init__(self, coordinates: Coordinates, table: Table, power: int, steps: float, headroom: float = 0.0) -> None:
+        """`power` is that of the norm, 1 or 2."""
+        self.power = power
         rows = every_row(table)
 
         def largest(block: slice) -> float:
-            return float(self._sizes(self.coordinates(table, rows[block], np.float64, 1e140)).max())
+            return float(self._sizes(coordinates(table, rows[block], np.float64, 1e140)).max())
 
-        size = max(map_blocks(largest, len(table), 8 * table.numbers.shape[1]))
-        norm = (np.sqrt(size) if metric.squared else size) + headroom
+        norm = max(map_blocks(largest, len(table), 8 * table.stored_numbers.shape[1])) ** (1 / power) + headroom
         self.usable = 1e-100 < norm < 1e100
         """False where float64 distances themselves come near to underflow or overflow."""
         self.steps_per_unit = steps / norm if self.usable else 0.0
-        self.coordinates.factors *= self.steps_per_unit
+        self.coordinates = coordinates.scaled(self.steps_per_unit)
 
     def _sizes(self, points: Floats) -> Floats:
-        return np.einsum("ij,ij->i", points, points) if self.squared else np.einsum("ij->i", np.abs(points))
+        return np.einsum("ij,ij->i", points, points) if self.power == 2 else np.einsum("ij->i", np.abs(points))
 
     def __call__(self, table: Table, rows: Integers) -> tuple[Floats, Floats]:
         """Return the rounded rows, and each one's sum of squares (Euclidean) or of absolute values (other metrics)."""
@@ -157,14 +132,14 @@ class _Grid:
         return points, self._sizes(np.rint(points, out=points))
 
 
-def _grid_margin(n_queries: int, slack: float, width: int) -> Margin:
+def grid_margin(slacks: Floats, width: int) -> Margin:
     """Return the error bound of a grid.
 
     Integer scores are exact, so the relative tolerance covers only the rounding of the float64 distance that they stand
     for.
     """
     tolerance = (width + 8) * float(np.finfo(np.float64).eps)
-    return Margin(np.full(n_queries, 1.001 * slack), tolerance, max_reliable=np.inf)
+    return Margin(1.001 * slacks, tolerance, max_reliable=np.inf)
 
 
 def packed(points: Floats, first: Floats | int) -> Array:
@@ -181,7 +156,7 @@ def unpacked(quantised: Array, n_columns: int) -> Floats:
 
 
 class EuclideanQuantiser:
-    """Rows as pairs of int16, for the Euclidean metric."""
+    """Rows as pairs of int16, for the Euclidean and cosine metrics."""
 
     # With these norms of a training row t and a query q, in grid steps, |t|^2 / 2 + |t| |q| stays within int32.
     TRAINING_NORM = 20_000
@@ -194,9 +169,9 @@ class EuclideanQuantiser:
     dtype: np.dtype[Any] = np.dtype(np.int32)
     height = TALL_ROWS
 
-    def __init__(self, metric: Metric, table: Table) -> None:
-        self.width = 1 + -(-table.numbers.shape[1] // 2)
-        self.grid = _Grid(metric, table, self.TRAINING_NORM)
+    def __init__(self, coordinates: Coordinates, table: Table) -> None:
+        self.width = 1 + -(-table.stored_numbers.shape[1] // 2)
+        self.grid = _Grid(coordinates, table, 2, self.TRAINING_NORM)
 
     def rows(self, table: Table, rows: Integers) -> Array:
         points, square_norms = self.grid(table, rows)
@@ -214,7 +189,9 @@ class EuclideanQuantiser:
         points, square_norms = self.grid(table, every_row(table))
         on_grid = (np.abs(points).max(axis=1) < MAX_INT16) & (square_norms < self.QUERY_NORM**2)
         # Each of the two rows moves by at most half a step in every column.
-        margin = _grid_margin(len(table), np.sqrt(points.shape[1]), points.shape[1])
+        margin = grid_margin(
+            np.full(len(table), np.sqrt(points.shape[1]) + self.grid.coordinates.error), points.shape[1]
+        )
         return packed(-points, 0), DotProductScorer(margin, square_norms), on_grid & self.grid.usable
 
 
@@ -231,16 +208,16 @@ class ManhattanQuantiser:
     dtype: np.dtype[Any] = np.dtype(np.int16)
     height = SHORT_ROWS
 
-    def __init__(self, metric: Metric, table: Table) -> None:
-        self.grid = _Grid(metric, table, self.TRAINING_NORM, headroom=metric.code_weights.sum())
-        weights = np.rint(metric.code_weights * self.grid.steps_per_unit)
-        self.weights = np.concatenate([np.zeros_like(metric.weights), weights]).astype(np.int16)
+    def __init__(self, coordinates: Coordinates, code_weights: Floats, table: Table) -> None:
+        self.grid = _Grid(coordinates, table, 1, self.TRAINING_NORM, headroom=code_weights.sum())
+        weights = np.rint(code_weights * self.grid.steps_per_unit)
+        self.weights = np.concatenate([np.zeros(table.stored_numbers.shape[1]), weights]).astype(np.int16)
         self.width = len(self.weights)
 
     @classmethod
     def fits(cls, table: Table) -> bool:
         """Return whether the table has few enough columns, and codes that int16 holds."""
-        width = table.numbers.shape[1] + table.codes.shape[1]
+        width = table.stored_numbers.shape[1] + table.codes.shape[1]
         return width <= cls.MAX_COLUMNS and table.codes.max(initial=0) <= MAX_INT16
 
     def _quantise(self, table: Table, rows: Integers) -> tuple[Array, Floats]:
@@ -253,10 +230,10 @@ class ManhattanQuantiser:
     def queries(self, table: Table) -> tuple[Array, Scorer, Booleans]:
         quantised, norms = self._quantise(table, every_row(table))
         # Rounding adds half a step for each number of each of the two rows, and for each categorical column's weight.
-        margin = _grid_margin(len(table), table.numbers.shape[1] + table.codes.shape[1] / 2, self.width)
+        margin = grid_margin(np.full(len(table), table.stored_numbers.shape[1] + table.codes.shape[1] / 2), self.width)
         return (
             quantised,
-            ManhattanScorer(margin, self.weights, table.numbers.shape[1]),
+            ManhattanScorer(margin, self.weights, table.stored_numbers.shape[1]),
             (norms < self.QUERY_NORM) & self.grid.usable,
         )
 

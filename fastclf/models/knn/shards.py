@@ -1,6 +1,6 @@
 """KNN whose training rows stay on a cluster. Each batch of rows (a shard) is searched, and the results are merged."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +38,7 @@ class Search:
 
     def within(self, shard: Batch, queries: Table) -> Nearest:
         """Return each query's nearest rows in one shard, with their indices in the user's table."""
-        model = replace(self.settings, numbers=shard.table.numbers, codes=shard.table.codes, labels=shard.targets)
+        model = self.settings.with_rows(shard)
         distances, rows = model.nearest(queries, min(self.k, len(shard)))
         weights = np.ones(rows.shape) if shard.weights is None else shard.weights[rows]
         source_rows = rows + shard.start if shard.source_rows is None else shard.source_rows[rows].astype(np.int64)
@@ -68,7 +68,7 @@ class ShardedKnnModel(Model):
 
     @classmethod
     def of(cls, source: Source, settings: KnnModel) -> "ShardedKnnModel":
-        n_classes = settings.n_classes
+        n_classes = max(1, settings.n_classes)
         class_sizes = source.class_totals(n_classes, weighted=False).astype(int)
         return cls(source, settings, class_sizes, source.class_totals(n_classes))
 

@@ -38,7 +38,7 @@ def in_memory(objective: Objective) -> Objective | None:
     source = objective.source
     if not isinstance(source, InMemory) and source.fold(n_entries, operator.add) > MAX_STREAMED_ENTRIES:
         return None
-    return replace(objective, source=InMemory([Batch.joined(source)]))
+    return replace(objective, source=InMemory([source.joined()]))
 
 
 class CoordinateDescent:

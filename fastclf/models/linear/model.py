@@ -123,7 +123,7 @@ class LinearModel(Model):
         """Return the indices of the fitted terms: any intercept, and then the others in the order of the user's
         columns.
         """
-        positions = [schema.positions[column.name] for column in schema.numbers]
+        positions = schema.number_positions
         order = self.terms.reading_order(
             schema, positions if self.basis is None else positions[:1] * self.terms.constant
         )

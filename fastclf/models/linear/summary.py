@@ -8,7 +8,7 @@ from fastclf.core.arrays import Booleans, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.display.summary import Section, Summary
 from fastclf.errors import listing, quote
-from fastclf.models.explanation import N_INFORMATIVE_WORDS, notes_on_words
+from fastclf.models.explanation import N_INFORMATIVE_WORDS, notes_on_vectors, notes_on_words, with_vector_norms
 from fastclf.models.linear.families import Family
 from fastclf.models.linear.report import FitReport
 from fastclf.models.linear.terms import Terms
@@ -56,8 +56,12 @@ def summarise(model: FittedLinear, schema: Schema, classes: list[Any]) -> Summar
         terms = _with_top_words(shown, signed_coefs, model.terms.n_dense, schema)
         columns = _columns(model, signed_coefs[terms], None if errors is None else errors[terms, score])
         rows = zip([names[j] for j in terms], *(column.tolist() for column in columns.values()), strict=True)
-        sections.append(Section(title, ["term", *columns], list(rows)))
-    notes = [*_notes(model, names), *notes_on_words(schema, 2 * N_INFORMATIVE_WORDS, "coef_")]
+        sections.append(Section(title, ["term", *columns], with_vector_norms(schema, rows, n_norms=1)))
+    notes = [
+        *_notes(model, names),
+        *notes_on_words(schema, 2 * N_INFORMATIVE_WORDS, "coef_"),
+        *notes_on_vectors(schema, "coef_"),
+    ]
     return Summary(_TITLES[model.family_name], sections, _facts(model), notes)
 
 

@@ -19,7 +19,7 @@ MAX_GROUPS = 64
 
 def table_indices(schema: Schema) -> Integers:
     """Return, for each column in the user's order, its index among a `Table`'s numbers and then its categories."""
-    return np.argsort([schema.positions[column.name] for column in (*schema.numbers, *schema.categories)])
+    return np.argsort(schema.table_positions, kind="stable")
 
 
 class Scratch(NamedTuple):

@@ -15,7 +15,6 @@ from fastclf.models.base import Model, expect, expect_array
 from fastclf.models.explanation import Question, Reasons, Step
 from fastclf.models.tree import class_counts
 from fastclf.models.tree.class_counts import ClassCounts
-from fastclf.models.tree.columns import table_indices
 from fastclf.models.tree.nodes import Nodes
 from fastclf.models.tree.rules import node_tests, rule_lines
 from fastclf.models.tree.walk import PackedTrees
@@ -119,7 +118,7 @@ class Tree(Model):
 
     def split_positions(self, schema: Schema) -> Integers:
         """Return the column of each of the `splits`, as its position among the user's columns."""
-        return np.argsort(table_indices(schema))[self.nodes.columns[self.nodes.splits]]
+        return np.array(schema.table_positions)[self.nodes.columns[self.nodes.splits]]
 
     def importances(self, schema: Schema) -> Floats:
         """Return each column's fraction of the total fall in impurity."""
