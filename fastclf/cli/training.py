@@ -206,10 +206,13 @@ def _save(fitted: "Fitted", name: str, n_rows: int, output: str) -> None:
     write_model(fitted, output)
     classes = fitted.classes.tolist()
     schema = fitted.schema
-    words = f", and {schema.sparse_width:,} words" if schema.texts else ""
-    vectors = "".join(f", and a vector of {len(vector.elements):,} numbers" for vector in schema.vectors)
     n_numbers = len(set(schema.number_positions)) - len(schema.vectors)
-    columns = f"{n_numbers} number and {len(schema.categories)} category columns{vectors}{words}"
+    parts = [f"a vector of {len(vector.elements):,} numbers" for vector in schema.vectors]
+    if n_numbers or schema.categories:
+        parts.insert(0, f"{n_numbers} number and {len(schema.categories)} category columns")
+    if schema.texts:
+        parts.append(f"{schema.sparse_width:,} words")
+    columns = ", and ".join(parts)
     decision = "" if fitted.decision.is_most_probable else f"Predictions are {fitted.decision.describe(classes)}. "
     say(f"Fitted {name} on {n_rows:,} rows: {columns}; classes {listing(classes)}. {decision}Saved to {output}.")
 

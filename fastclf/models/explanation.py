@@ -224,10 +224,10 @@ def with_vector_norms(schema: Schema, rows: Iterable[Sequence[Any]], n_norms: in
     return result
 
 
-def notes_on_vectors(schema: Schema, attribute: str) -> list[str]:
+def notes_on_vectors(schema: Schema, attribute: str, subject: str = "its elements") -> list[str]:
     """Return a note for each vector column that `with_vector_norms` shortens. `attribute` has every element."""
     return [
-        f"{quote(vector.name)} is a vector of {len(vector.elements):,} numbers, shown by the Euclidean norm over them. "
-        f"{attribute} has each one."
+        f"{quote(vector.name)} is a vector of {len(vector.elements):,} numbers, shown by the Euclidean norm of "
+        f"{subject}. {attribute} has each one."
         for vector in schema.vectors
     ]

@@ -163,3 +163,10 @@ def test_a_npy_file_that_is_no_table_is_refused(array, problem):
     for rows in ("rows.npy", fastclf.scan("rows.npy")):
         with pytest.raises(DataError, match=problem):
             fastclf.NearestNeighbors().fit(rows)
+
+
+def test_a_summary_shows_the_norm_of_a_vectors_standardised_coefficients():
+    matrix = X * [1, 1, 1, 1, 1, 1e-30]
+    model = fastclf.LogisticRegression(scale=True).fit(pl.DataFrame({"emb": matrix}), y == 0)
+    [_, (term, norm, *_)] = model.summary().sections[0].rows
+    assert (term, norm) == ("emb (norm)", pytest.approx(np.linalg.norm(model.coef_ * matrix.std(axis=0))))

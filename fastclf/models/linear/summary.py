@@ -50,9 +50,14 @@ def summarise(model: FittedLinear, schema: Schema, classes: list[Any]) -> Summar
     names, shown = model.term_names(schema), model.shown_terms(schema)
     coefs = model.terms.in_input_units(model.coefs)
     errors = model.report.standard_errors
+    # The elements of a vector can differ in scale by many orders of magnitude, so their norm is of standardised ones.
+    spreads = np.ones(len(coefs))
+    vectors = {vector.name for vector in schema.vectors}
+    for j, std in enumerate(model.terms.column_stats.moments.std if vectors else ()):
+        spreads[j] = std if schema.owner_of(names[j]) in vectors else 1
     sections = []
     for score, sign, title in _contrasts(model, classes):
-        signed_coefs = sign * coefs[:, score] + 0.0  # adding 0 turns -0.0 into 0.0
+        signed_coefs = sign * coefs[:, score] * spreads + 0.0  # adding 0 turns -0.0 into 0.0
         terms = _with_top_words(shown, signed_coefs, model.terms.n_dense, schema)
         columns = _columns(model, signed_coefs[terms], None if errors is None else errors[terms, score])
         rows = zip([names[j] for j in terms], *(column.tolist() for column in columns.values()), strict=True)
@@ -60,7 +65,7 @@ def summarise(model: FittedLinear, schema: Schema, classes: list[Any]) -> Summar
     notes = [
         *_notes(model, names),
         *notes_on_words(schema, 2 * N_INFORMATIVE_WORDS, "coef_"),
-        *notes_on_vectors(schema, "coef_"),
+        *notes_on_vectors(schema, "coef_", "its standardised coefficients"),
     ]
     return Summary(_TITLES[model.family_name], sections, _facts(model), notes)
 
