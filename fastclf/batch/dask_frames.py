@@ -1,5 +1,6 @@
 """Make the first pass over a Dask data frame: parse and summarise each partition, as for any other data frame."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -25,6 +26,8 @@ from fastclf.kernels.threads import blocks
 
 NAME = "the Dask data frame"
 """What messages call the table, in place of a file name."""
+
+_PRINTED_VECTOR = re.compile(r"\[\s*[-+\d.e]+([,\s]+[-+\d.e]+){2,}\s*\]")
 
 
 def parse_dask_frame(
@@ -82,6 +85,11 @@ def _infer_string_columns(table: Any, roles: ColumnRoles, options: ReadOptions) 
             strings += table[name][is_marker].unique().compute().tolist()
         values = np.array(strings, object)
         column_type, column_rules, warning, _ = infer_type(values, name, options)
+        if all(map(_PRINTED_VECTOR.fullmatch, strings)):
+            warning = (
+                "its cells look like vectors that Dask has turned into text, so it was read as a category. Set "
+                'dask.config.set({"dataframe.convert-string": False}) before making the frame.'
+            )
         if warning:
             warnings.warn(f"column {quote(name)}: {warning}", DataWarning, stacklevel=2)
         if column_type in (ColumnType.NUMBER, ColumnType.DATE):

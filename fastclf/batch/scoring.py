@@ -124,6 +124,15 @@ class Scorer:
         parts = self._in_steps(fitted.outputs, table, frame, block, advance)
         return ScoredChunk(frame, chunk, stats, parts[0] if len(parts) == 1 else np.concatenate(parts))
 
+    def _kept_columns(self, frame: Frame, chunk: Chunk, format: Format) -> Iterator[pl.Series]:
+        """Yield the kept columns as they were read. A vector that was read as text is a list, if the format has any."""
+        for name in self.kept:
+            cells = chunk.cells.get_column(name)
+            is_vector = name in frame.parsed and frame.parsed[name].type is ColumnType.VECTOR
+            if is_vector and cells.dtype == pl.String and format.name in ("jsonl", "parquet", "arrow"):
+                cells = pl.Series(name, frame.values(frame.position(name, "keep")), nan_to_null=True)
+            yield cells
+
     def rendered(self, fitted: Fitted, output: Output, advance: Advance, block: Block) -> tuple[Rendered, ChunkStats]:
         """Score a block, and return its kept columns and its results in the output format, with its statistics."""
         table, frame, chunk, stats = self.encode(fitted, block)
@@ -135,7 +144,7 @@ class Scorer:
             )
 
         columns = pl.concat(self._in_steps(results, table, frame, block, advance), rechunk=True).get_columns()
-        rows = output.format.render(pl.DataFrame([*map(chunk.cells.get_column, self.kept), *columns]))
+        rows = output.format.render(pl.DataFrame([*self._kept_columns(frame, chunk, output.format), *columns]))
         return rows._replace(arrow_columns=chunk.arrow_columns), stats
 
 

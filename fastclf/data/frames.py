@@ -18,6 +18,7 @@ from fastclf.data.scan import NO_OPTIONS, ReadOptions, Scan, is_file_source
 from fastclf.data.source_rows import SourceRows, locating
 from fastclf.data.spelling import Lookup, find_columns
 from fastclf.data.values import Factors, Values, as_days, as_level, plain
+from fastclf.data.vectors import as_vectors, is_one_vector
 from fastclf.errors import DataError, ParameterError, quote, suggestion
 from fastclf.kernels.interleave import interleave
 from fastclf.kernels.threads import map_blocks
@@ -353,6 +354,8 @@ def _side_by_side(columns: list[Array], dtype: np.dtype[Any]) -> Array:
 
 
 def _two_dimensional(array: Array) -> Array:
+    if array.ndim == 1 and array.dtype.kind == "O" and len(array) and is_one_vector(array[0]):  # as in a pandas series
+        return as_vectors(array, "X", len(array[0]))
     if array.ndim != 2:
         raise DataError(
             f"X must be a table of rows and columns, but it has {array.ndim} dimension(s). Reshape your data "

@@ -124,6 +124,9 @@ class Schema(PicklesFieldsOnly):
         if names is None:
             return self._flat
         is_flat = all(vector.name not in names and vector.elements[0].name in names for vector in self.vectors)
+        for vector in self.vectors if is_flat else ():
+            if (extra := f"{vector.name}[{len(vector.elements)}]") in names:
+                raise DataError(f"{quote(vector.name)} had only {len(vector.elements):,} numbers in training.", extra)
         return self._flat if is_flat else self
 
     def _is_record_with_vector(self, X: Rows) -> bool:
@@ -331,7 +334,9 @@ class Schema(PicklesFieldsOnly):
 
     def _check_width(self, width: int, reader: str) -> None:
         if width != self.width:
-            raise DataError(f"X has {width} features, but {reader} is expecting {self.width} features as input.")
+            problem = f"X has {width} features, but {reader} is expecting {self.width} features as input."
+            advice = " If its one column holds vectors, pass them as a matrix, or fit on such a column too."
+            raise DataError(problem + advice if width == 1 and not self.vectors else problem)
 
     def _table(
         self, frame: Frame, positions: Mapping[str, int], factors: Sequence[Factors], corpora: Sequence[Corpus]

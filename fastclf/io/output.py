@@ -39,7 +39,7 @@ COMPRESSIONS: dict[str, Callable[[bytes], bytes]] = {
 }
 """The compressor for each extension. Both formats allow a file to be a series of separately compressed parts."""
 
-_UNSUPPORTED_SUFFIXES = ".json", ".xls", ".ods", ".zip", ".bz2", ".xz"
+_UNSUPPORTED_SUFFIXES = ".npy", ".npz", ".json", ".xls", ".ods", ".zip", ".bz2", ".xz"
 
 TYPES_WITHOUT_TEXT = pl.Binary, pl.Duration, getattr(pl, "BaseExtension", pl.Object)
 """Only Parquet and Arrow files can hold these. Polars has extension types from version 1.36 on."""

@@ -255,6 +255,9 @@ def _aligned(reader: Reader, header: Header, path: str, columns: Columns) -> Ite
     """Return a file's blocks, whose chunks have the header's columns, spelled as there, and perhaps others."""
     if list(reader.names) == list(header.names) and not reader.omits_missing_values:
         return reader.blocks(columns)
+    if not (reader.has_names and header.has_names) and len(reader.names) != len(header.names):
+        problem = f"it has {len(reader.names):,} columns, but the first file has {len(header.names):,}."
+        raise DataError(f"{problem} Choose files that belong together.", place=name_of(path))
     lookup = Lookup(header.names)
     names_in_file = set(reader.names)
     found = {name: header.names[j] for name in reader.names if (j := lookup.find(name)) is not None}

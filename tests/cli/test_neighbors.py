@@ -89,3 +89,11 @@ def test_a_bad_vector_can_be_rejected_like_any_bad_row(cli, knn):
     cli("predict", "knn.fclf", "bad.parquet", "--keep=id", "--rejects=rejects.csv", "-o", "out.csv")
     assert set(range(400)) - set(pl.read_csv("out.csv")["id"]) == {200, 300}
     assert len(pl.read_csv("rejects.csv")) == 2
+
+
+def test_a_kept_vector_of_json_lines_stays_a_list(cli, knn):
+    pl.read_parquet("rows.parquet").write_ndjson("rows.jsonl")
+    for name, read in (("out.jsonl", pl.read_ndjson), ("out.parquet", pl.read_parquet)):
+        cli("predict", "knn.fclf", "rows.jsonl", "--keep=emb", "-o", name)
+        assert read(name)["emb"].to_list() == pl.read_ndjson("rows.jsonl")["emb"].to_list()
+    assert "cannot write out.npy" in cli("predict", "knn.fclf", "rows.jsonl", "-o", "out.npy", code=2).err

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fastclf
-from fastclf.errors import DataError
+from fastclf.errors import DataError, DataWarning
 from fastclf.estimators.presets import preset
 from fastclf.registry import PRESETS
 from tests.samples import numeric_table
@@ -170,3 +170,35 @@ def test_a_summary_shows_the_norm_of_a_vectors_standardised_coefficients():
     model = fastclf.LogisticRegression(scale=True).fit(pl.DataFrame({"emb": matrix}), y == 0)
     [_, (term, norm, *_)] = model.summary().sections[0].rows
     assert (term, norm) == ("emb (norm)", pytest.approx(np.linalg.norm(model.coef_ * matrix.std(axis=0))))
+
+
+def test_vectors_that_are_too_long_are_never_cut_short():
+    model = fastclf.KNeighborsClassifier().fit(as_polars(X.tolist()), "y")
+    Path("parts").mkdir()
+    np.save("parts/a.npy", X)
+    np.save("parts/b.npy", np.hstack([X, X]))
+    for call in (model.predict, fastclf.NearestNeighbors().fit):
+        with pytest.raises(DataError, match=r"b\.npy: it has 12 columns, but the first file has 6"):
+            call("parts")
+    with pytest.raises(DataError, match="had only 6 numbers"):
+        model.predict({f"emb[{j}]": [0.0] for j in range(7)})
+
+
+def test_a_series_of_vectors_is_a_matrix():
+    series = as_pandas(X.tolist())["emb"]
+    expected = fastclf.GaussianNB().fit(X, y).predict_proba(X)
+    for training in (series, series.to_numpy(), series.to_frame()):
+        np.testing.assert_array_equal(fastclf.GaussianNB().fit(training, y).predict_proba(series), expected)
+    with pytest.raises(DataError, match="pass them as a matrix"):
+        fastclf.GaussianNB().fit(X, y).predict(series.to_frame())
+
+
+def test_vectors_that_dask_has_turned_into_text_get_the_remedy_that_works():
+    import dask
+    import dask.dataframe as dd
+
+    frame = as_pandas(X.tolist())
+    with pytest.warns(DataWarning, match="dataframe.convert-string"):
+        fastclf.LogisticRegression().fit(dd.from_pandas(frame, 2), "y")
+    with dask.config.set({"dataframe.convert-string": False}):
+        assert fastclf.LogisticRegression().fit(dd.from_pandas(frame, 2), "y").coef_.shape == (3, 6)
