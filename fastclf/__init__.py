@@ -11,10 +11,16 @@ from fastclf.aliases import install_moved_modules
 from fastclf.registry import ESTIMATORS, class_path
 
 if TYPE_CHECKING:  # for editors and type checkers alone
+    from fastclf import discriminant_analysis as discriminant_analysis
     from fastclf import distributions as distributions
+    from fastclf import ensemble as ensemble
     from fastclf import errors as errors
+    from fastclf import linear_model as linear_model
     from fastclf import metrics as metrics
+    from fastclf import naive_bayes as naive_bayes
+    from fastclf import neighbors as neighbors
     from fastclf import report as report
+    from fastclf import tree as tree
     from fastclf.applications.detector.estimator import SlidingWindowDetector as SlidingWindowDetector
     from fastclf.applications.tagger.conllu import read_conllu as read_conllu
     from fastclf.applications.tagger.estimator import SequenceTagger as SequenceTagger
@@ -58,11 +64,13 @@ _PATHS = {name: class_path(entry.estimator) for name, entry in ESTIMATORS.items(
     "tune": "fastclf.selection.tune:tune",
     "warmup": "fastclf.estimators.warmup:warmup",
 }
-_MODULES = ("distributions", "errors", "metrics", "report")
+_SCIKIT_LEARN_MODULES = "discriminant_analysis", "ensemble", "linear_model", "naive_bayes", "neighbors", "tree"
+_MODULES = "distributions", "errors", "metrics", "report", *_SCIKIT_LEARN_MODULES
 
 _NEEDING_EXTRAS = "SlidingWindowDetector", "report"
 
-__all__ = [name for name in (*_PATHS, *_MODULES) if name not in _NEEDING_EXTRAS]  # or `import *` would need them
+# `import *` must need no extra, and must not replace a variable of the user's, such as `tree`, with a module.
+__all__ = [name for name in (*_PATHS, *_MODULES) if name not in (*_NEEDING_EXTRAS, *_SCIKIT_LEARN_MODULES)]
 
 
 def __getattr__(name: str) -> Any:

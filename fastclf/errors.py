@@ -1,5 +1,6 @@
 """The exceptions and warnings that fastclf raises, and functions that format their messages."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
@@ -92,6 +93,14 @@ class UndefinedWarning(DataWarning):
 
 class FitWarning(FastclfWarning):
     """A model was fitted, but it may not be the one that was meant."""
+
+
+class ParameterWarning(FitWarning):
+    """A parameter has no effect, or not the effect that it has in scikit-learn."""
+
+
+def warn_of_no_effect(message: str) -> None:
+    warnings.warn(message, ParameterWarning, stacklevel=2)
 
 
 class ConvergenceWarning(FitWarning):

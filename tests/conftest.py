@@ -27,6 +27,14 @@ settings.load_profile("quick")
 
 FIXTURES_OF_SLOW_TESTS = {"public_data", "browser"}
 
+WARNINGS_THAT_FAIL = "RuntimeWarning", "fastclf.errors.FastclfWarning", "pytest.PytestUnraisableExceptionWarning"
+
+
+def pytest_configure(config):
+    """Make an unexpected warning fail a test. Another package's tests, run with --pyargs, cannot expect ours."""
+    for category in () if config.option.pyargs else WARNINGS_THAT_FAIL:
+        config.addinivalue_line("filterwarnings", f"error::{category}")
+
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects by marker
 def pytest_collection_modifyitems(items):

@@ -87,3 +87,15 @@ def test_embeddings_classify_banking_questions(python, public_data, tmp_path):
     printed = python(EXAMPLES / "text_embeddings.py", "train.csv", "test.csv", cwd=tmp_path)
     probe, knn = map(float, re.findall(r"accuracy (\S+)", printed))
     assert min(probe, knn) > 0.8
+
+
+@pytest.mark.parametrize("script", sorted(EXAMPLES.glob("switching/*.py")), ids=lambda path: path.stem)
+def test_a_script_prints_the_same_with_scikit_learns_imports(python, public_data, tmp_path, script):
+    pl.read_csv(public_data / "letter.csv.gz")[:4000].write_csv(tmp_path / "letter.csv")
+    data = public_data / "sms_spam.tsv" if script.stem == "text" else "letter.csv"
+    (tmp_path / "theirs.py").write_text(script.read_text().replace("from fastclf.", "from sklearn."))
+    outputs = [python(path, data, cwd=tmp_path, MPLBACKEND="agg") for path in (script, "theirs.py")]
+    ours, theirs = (re.findall(r"[\d.]*\d|[^\s\d]+", output) for output in outputs)
+    assert len(ours) > 10
+    for found, expected in zip(ours, theirs, strict=True):
+        assert found == expected or float(found) == pytest.approx(float(expected), abs=0.0021)

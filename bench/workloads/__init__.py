@@ -15,6 +15,7 @@ from bench.workloads import (
     linear_wide,
     parquet,
     record,
+    script,
     tagger,
     text,
     tree,
@@ -33,6 +34,7 @@ MODULES = (
     tagger,
     detector,
     record,
+    script,
     batch,
     parquet,
 )

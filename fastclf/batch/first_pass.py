@@ -86,12 +86,16 @@ def prepare(frame: Frame, roles: ColumnRoles, is_streamed: bool) -> ChunkResult:
                 weights = row_weights(values, len(frame))
             elif argument == "offset" or (argument == "y" and roles.types[name] is ColumnType.NUMBER):
                 finite_numbers(values, quote(name), len(frame))
+    dropped = ChunkSummary()
     if is_streamed and weights is not None and not weights.all():
+        if roles.target and roles.types[roles.target] is ColumnType.CATEGORY:  # their labels are still classes
+            labels = factorize(frame.values(frame.position(roles.target, "y")))[np.flatnonzero(weights == 0)]
+            dropped.levels[roles.target].update(labels.to_numpy().tolist())
         frame = frame.take(np.flatnonzero(weights))
     rows: Any = frame.source_rows
     origin = rows[np.arange(min(1, len(frame)))]
     if not len(frame):
-        return ChunkResult([], ChunkSummary(), origin)
+        return ChunkResult([], dropped, origin)
 
     columns = dict(frame.parsed)
     values_by_name: dict[str, Any] = {name: frame.values(j) for j, name in enumerate(frame.all_names)}
@@ -114,7 +118,9 @@ def prepare(frame: Frame, roles: ColumnRoles, is_streamed: bool) -> ChunkResult:
                 values.distinct, values.indices.astype(np.min_scalar_type(len(values.distinct)))
             )
     frame = Frame.of_columns(values_by_name, parsed=columns, source_rows=rows)
-    return ChunkResult([frame], ChunkSummary.of(frame, rows, roles.target), origin)
+    summary = ChunkSummary.of(frame, rows, roles.target)
+    summary.add(dropped, roles.target)
+    return ChunkResult([frame], summary, origin)
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,7 @@ class Scorer:
             cells = chunk.cells.get_column(name)
             is_vector = name in frame.parsed and frame.parsed[name].type is ColumnType.VECTOR
             if is_vector and cells.dtype == pl.String and format.name in ("jsonl", "parquet", "arrow"):
-                cells = pl.Series(name, frame.values(frame.position(name, "keep")), nan_to_null=True)
+                cells = pl.Series(name, np.asarray(frame.values(frame.position(name, "keep"))), nan_to_null=True)
             yield cells
 
     def rendered(self, fitted: Fitted, output: Output, advance: Advance, block: Block) -> tuple[Rendered, ChunkStats]:

@@ -30,7 +30,7 @@ PANELS: dict[str, Examples] = {
     "From labelled rows to a model": {
         training.inspect: "train.csv --target species",
         training.compare: "train.csv --target species --drop year -o model.fclf",
-        training.tune: "train.csv --target species --model knn --grid n_neighbors=1..30",
+        training.tune: "train.csv --target species --model knn --grid n_neighbors=1..30 -o knn.fclf",
         training.fit: "train.csv --target species --set class_weight=balanced -o model.fclf",
     },
     "With a model": {

@@ -247,13 +247,13 @@ def describe(
 ) -> None:
     """Show what a model has learned: its coefficients, rules or distributions."""
     from fastclf.io.model_file import read_model
+    from fastclf.models.tree.drawing import BoxStyle, boxes, graphviz
     from fastclf.models.tree.model import Tree
-    from fastclf.models.tree.rules import graphviz
 
     fitted = read_model(model)
     if not as_dot:
         show(fitted.summary(), as_json)
     elif isinstance(fitted.model, Tree) and not as_json:
-        print(graphviz(fitted.model.nodes, fitted.schema, fitted.classes.tolist()), end="")
+        print(graphviz(boxes(fitted.model, fitted.schema, fitted.classes.tolist(), BoxStyle())), end="")
     else:
         raise ParameterError("--dot needs a decision tree, and cannot be combined with --json.")

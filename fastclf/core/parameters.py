@@ -50,3 +50,10 @@ def boolean(name: str, value: object) -> bool:
     if isinstance(value, Collection) or value not in (True, False):
         raise ParameterError(f"{name} must be True or False, not {quote(value)}.")
     return bool(value)
+
+
+def either(name: str, value: object, other_name: str, other_value: object) -> object:
+    """Return the value of an argument that has two names, of which at most one may be given."""
+    if value is not None and other_value is not None:
+        raise ParameterError(f"{other_name} is another name for {name}. Pass only one of them.")
+    return other_value if value is None else value

@@ -30,7 +30,7 @@ from fastclf.estimators.out_of_core import column_request, is_out_of_core, with_
 from fastclf.estimators.saving import Saveable
 from fastclf.estimators.targets import Targets
 from fastclf.kernels.threads import limit_threads
-from fastclf.models.base import Dataset, Model
+from fastclf.models.base import Dataset, Fitted, Model
 from fastclf.models.sources import Batch, InMemory, Source
 
 
@@ -92,6 +92,22 @@ class Estimator(Saveable):
     _needs_target = True
     _learns_new_levels = False
     """Whether later calls of `partial_fit` may add category levels and words to the schema."""
+    _live_parameters: tuple[str, ...] = ()
+    """The parameters that act at prediction, so that a change to them needs no new fit."""
+
+    def _with_live_parameters(self, model: Any) -> Model:
+        """Return the model with the current values of the `_live_parameters`."""
+        return model
+
+    @property
+    def _fitted(self) -> Fitted:
+        fitted = super()._fitted
+        for name in self._live_parameters:
+            if getattr(self, name) != fitted.parameters.get(name):
+                parameters = {**fitted.parameters, **{each: getattr(self, each) for each in self._live_parameters}}
+                model = self._with_live_parameters(fitted.model)
+                self.fitted_ = fitted = replace(fitted, model=model, parameters=parameters)
+        return fitted
 
     def _schema_options(self, frame: Frame) -> Mapping[str, Any]:
         """Return the model-specific keyword arguments for `Schema.learn`."""
@@ -169,7 +185,7 @@ class Estimator(Saveable):
             return self._set_trained(training, self._fit_model(training, frame))
 
     def _partial_fit(self, X: Rows, y: Any, classes: Array, sample_weight: Any, offset: Any = None) -> Self:
-        previous = vars(self).get("fitted_")
+        previous = self._fitted if "fitted_" in vars(self) else None
         previous_schema = previous.schema if previous else None
         previous_model = previous.model if previous else None
         with limit_threads(self.n_jobs):
@@ -217,7 +233,7 @@ class Estimator(Saveable):
     def _set_trained(self, training: Dataset, model: Model) -> Self:
         """Store the fitted model, with the schema, the classes and the columns that the arguments named."""
         target = training.roles.get("y")
-        self._set_fitted(model, training.schema, training.classes, target and target.name)
+        self._set_fitted(self._with_live_parameters(model), training.schema, training.classes, target and target.name)
         roles = {name: column for name, column in training.roles.items() if name in ("y", "sample_weight", "offset")}
         self.fitted_ = replace(self.fitted_, roles=roles)
         return self

@@ -27,6 +27,8 @@ from fastclf.models.sources import Source
 
 class Classifier(ClassifierMixin, Estimator):
     class_weight: Any
+    _balances_weights = True
+    """Whether "balanced" evens out the classes' total sample weights. If not, it goes by their numbers of rows."""
 
     @property
     def _table_class_weight(self) -> Any:
@@ -34,7 +36,7 @@ class Classifier(ClassifierMixin, Estimator):
         return self.class_weight
 
     def _targets(self, y: Any, weights: Floats | None, n_rows: int, classes: Array | None) -> Targets:
-        return labelled(required(y, n_rows, self), weights, self._table_class_weight, classes)
+        return labelled(required(y, n_rows, self), weights, self._table_class_weight, classes, self._balances_weights)
 
     def _stored_targets(self, dataset: Dataset) -> Source:
         if self._table_class_weight is None:
@@ -66,7 +68,7 @@ class Classifier(ClassifierMixin, Estimator):
         y : array, series or column name
             A label for each row.
         sample_weight : array or column name, optional
-            A weight for each row. A weight of 0 is equivalent to removing the row.
+            A weight for each row. A weight of 0 removes the row, but its class stays in `classes_`.
         """
         return self._fit(X, y, sample_weight)
 

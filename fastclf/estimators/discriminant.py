@@ -5,20 +5,23 @@ from dataclasses import replace
 from typing import Any, ClassVar, cast
 
 import numpy as np
-from sklearn.base import TransformerMixin
+from sklearn.base import TransformerMixin, clone
 
 from fastclf.core.arrays import Array, Floats, Integers, Rows
 from fastclf.core.parameters import boolean, choice, count, fraction, positive
 from fastclf.data.frames import Frame
-from fastclf.errors import ParameterError
+from fastclf.errors import ParameterError, warn_of_no_effect
+from fastclf.estimators.attributes import read_only
 from fastclf.estimators.base import input_names
+from fastclf.estimators.coefficients import HasCoefficients
 from fastclf.estimators.generative import GenerativeClassifier
 from fastclf.estimators.logistic import LogisticRegression
 from fastclf.kernels.strips import RAW
 from fastclf.kernels.threads import limit_threads
-from fastclf.models.base import Dataset
+from fastclf.models.base import Dataset, Model
 from fastclf.models.generative.discriminant import Discriminant
 from fastclf.models.generative.discriminant_fit import Settings, fit
+from fastclf.models.linear.model import LinearModel
 
 
 class DiscriminantAnalysis(GenerativeClassifier):
@@ -31,11 +34,13 @@ class DiscriminantAnalysis(GenerativeClassifier):
     scale: bool
     tol: float
     solver: str
-    covariance_estimator: None
+    covariance_estimator: Any
 
     def _settings(self, training: Dataset) -> Settings:
-        if self.covariance_estimator is not None:
-            raise ParameterError("covariance_estimator is not supported. Use shrinkage or reg_param.")
+        if self.covariance_estimator is not None and self.shrinkage:
+            raise ParameterError("Give shrinkage or covariance_estimator, but not both.")
+        if self.covariance_estimator is not None and training.source.example_batch.weights is not None:
+            raise ParameterError("A covariance_estimator takes no sample or class weights. Use shrinkage.")
         solver = choice("solver", self.solver, ["svd", "eigen", "lsqr"])
         is_automatic = isinstance(self.shrinkage, str) and bool(choice("shrinkage", self.shrinkage, ["auto"]))
         return Settings(
@@ -46,7 +51,19 @@ class DiscriminantAnalysis(GenerativeClassifier):
             scale=boolean("scale", self.scale),
             tol=positive("tol", self.tol, or_zero=True),
             pools_by_priors=self._is_shared and solver != "svd" and self.priors is not None,
+            covariance_of=None if self.covariance_estimator is None else self._estimated_covariance,
         )
+
+    def _estimated_covariance(self, rows: Floats) -> Floats:
+        estimator = clone(self.covariance_estimator, safe=False)
+        if hasattr(estimator, "fit"):
+            estimator.fit(rows)
+        if np.shape(getattr(estimator, "covariance_", ())) != (rows.shape[1],) * 2:
+            raise ParameterError("covariance_estimator needs a fit method that sets covariance_.")
+        return estimator.covariance_
+
+    def _memory_need(self, is_on_dask: bool) -> str | None:
+        return None if self.covariance_estimator is None else "A covariance_estimator"
 
     def _fit_model(self, training: Dataset, frame: Frame) -> Discriminant:
         model = fit(training.source, training.schema, len(training.classes), self._settings(training))
@@ -55,8 +72,10 @@ class DiscriminantAnalysis(GenerativeClassifier):
         return model
 
     def _update_model(self, training: Dataset, frame: Frame, earlier: Discriminant | None) -> Discriminant:
-        if (settings := self._settings(training)).shrinkage is None:
-            raise ParameterError('shrinkage="auto" needs all the rows at once. For partial_fit, give a number.')
+        settings = self._settings(training)
+        if settings.shrinkage is None or settings.covariance_of:
+            cause = "covariance_estimator" if settings.covariance_of else 'shrinkage="auto"'
+            raise ParameterError(f"{cause} needs all the rows at once. For partial_fit, give a number as shrinkage.")
         return fit(training.source, training.schema, len(training.classes), settings, earlier)
 
     def decision_function(self, X: Rows) -> Floats:
@@ -79,17 +98,17 @@ class DiscriminantAnalysis(GenerativeClassifier):
         """The name of each numeric column, and of each level except its categorical column's first."""
         return np.array(self._model.term_names(self._fitted.schema), object)[self._shown_terms]
 
-    @property
+    @read_only
     def priors_(self) -> Floats:
         """The class priors: as given, or else each class's fraction of the training weight."""
         return self._model.priors
 
-    @property
+    @read_only
     def means_(self) -> Floats:
         """Each class's mean of each term."""
         return self._model.scatter.means[:, self._shown_terms]
 
-    @property
+    @read_only
     def covariance_(self) -> Floats:
         """The covariance of the terms after any regularisation: one for each class, or the one that they share."""
         matrices = self._model.covariances(self._shown_terms)
@@ -123,8 +142,11 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         Text columns are not supported. Use `LogisticRegression` or `NaiveBayes` for them.
     class_weight : dict or "balanced", optional
         A multiplier for the weight of each class's rows.
-    solver, store_covariance, covariance_estimator
-        Accepted for compatibility with scikit-learn. The first two have no effect, and the last must be None.
+    covariance_estimator : estimator, optional
+        In place of `shrinkage`, an estimator of each class's covariance, such as those of `sklearn.covariance`. It
+        needs the rows in memory, without weights. The model can then be pickled, but not saved.
+    solver, store_covariance
+        Accepted for compatibility with scikit-learn. They have no effect.
     n_jobs : int, optional
         The number of threads. By default, every core that the process may use.
 
@@ -172,7 +194,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         class_weight: Any = None,
         solver: str = "svd",
         store_covariance: bool = False,
-        covariance_estimator: None = None,
+        covariance_estimator: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.priors = priors
@@ -189,18 +211,18 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         self.covariance_estimator = covariance_estimator
         self.n_jobs = n_jobs
 
-    @property
+    @read_only
     def scalings_(self) -> Floats:
         """Each class's variances along its principal axes, the largest first."""
         return np.linalg.eigvalsh(self.covariance_)[:, ::-1]
 
-    @property
+    @read_only
     def rotations_(self) -> Floats:
         """Each class's principal axes, as columns."""
         return np.linalg.eigh(self.covariance_)[1][..., ::-1]
 
 
-class LinearDiscriminantAnalysis(TransformerMixin, DiscriminantAnalysis):
+class LinearDiscriminantAnalysis(TransformerMixin, DiscriminantAnalysis, HasCoefficients):
     """Linear discriminant analysis: a Gaussian for each class, with one covariance for all.
 
     The Gaussians are over the *terms*: the numeric columns, and the one-hot levels of the categorical columns.
@@ -221,7 +243,7 @@ class LinearDiscriminantAnalysis(TransformerMixin, DiscriminantAnalysis):
     Attributes
     ----------
     coef_ : ndarray of shape (1, terms), or (classes, terms) for three or more classes
-        The coefficients of the decision function.
+        The coefficients of the decision function. They and the intercepts can be set.
     intercept_ : ndarray
         The intercept for each row of `coef_`.
     priors_ : ndarray of shape (classes,)
@@ -262,7 +284,7 @@ class LinearDiscriminantAnalysis(TransformerMixin, DiscriminantAnalysis):
         n_components: int | None = None,
         store_covariance: bool = False,
         tol: float = 1e-4,
-        covariance_estimator: None = None,
+        covariance_estimator: Any = None,
         *,
         rule: str = "posterior",
         reg_param: float = 0.0,
@@ -304,6 +326,11 @@ class LinearDiscriminantAnalysis(TransformerMixin, DiscriminantAnalysis):
 
     def transform(self, X: Rows) -> Floats:
         """Project the rows onto the directions that best separate the classes, each of within-class variance 1."""
+        if self.solver == "eigen":
+            warn_of_no_effect(
+                'With solver="eigen", scikit-learn does not centre the rows that it projects. fastclf always does, so '
+                "its results differ by a constant. Leave solver out: the default takes every option."
+            )
         with limit_threads(self.n_jobs):
             table = self._encode(X)
             directions = self._directions
@@ -324,22 +351,18 @@ class LinearDiscriminantAnalysis(TransformerMixin, DiscriminantAnalysis):
         logistic.fitted_ = replace(self._fitted, model=self._model.linear, estimator=name, parameters=parameters)
         return logistic
 
-    @property
-    def coef_(self) -> Floats:
-        """The coefficients of `term_names_`: one row for two classes, and otherwise a row for each class."""
-        return self.to_logistic().coef_
+    def _linear_part(self, model: Any) -> LinearModel:
+        return model.linear
 
-    @property
-    def intercept_(self) -> Floats:
-        """The intercept for each row of `coef_`."""
-        return self.to_logistic().intercept_
+    def _with_linear_part(self, model: Any, linear: LinearModel) -> Model:
+        return replace(model, coefs=linear.coefs)
 
-    @property
+    @read_only
     def xbar_(self) -> Floats:
         """The classes' means, averaged by the priors."""
         return self._model.centre[self._shown_terms]
 
-    @property
+    @read_only
     def scalings_(self) -> Floats:
         """The projection matrix: `transform` returns the first `n_components` of ``(terms - xbar_) @ scalings_``."""
         return self._model.terms.in_input_units(self._model.projection[0])[self._shown_terms]

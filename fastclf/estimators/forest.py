@@ -187,7 +187,7 @@ class RandomForestClassifier(TreeEstimator):
 
     def _fit_model(self, training: Dataset, frame: Frame) -> Forest:
         n_trees = count("n_estimators", self.n_estimators)
-        limits = self._limits(training, frame)
+        limits = self._limits(training)
         wants_oob = callable(self.oob_score) or boolean("oob_score", self.oob_score)
         trees = self._earlier_trees(training, n_trees)
         bootstrap = self._bootstrap(training, is_continued=bool(trees))
@@ -206,7 +206,7 @@ class RandomForestClassifier(TreeEstimator):
         rows = training.rows
         probabilities = out_of_bag_probabilities(forest.trees, bootstrap, len(training.classes))
         is_scored = ~np.isnan(probabilities[:, 0])
-        unscored_classes = np.delete(training.classes, rows.targets[is_scored])
+        unscored_classes = training.classes[np.setdiff1d(rows.targets, rows.targets[is_scored])]
         if len(unscored_classes):
             message = (
                 f"Every row of {listing(unscored_classes.tolist())} was drawn by every tree, so the out-of-bag score "
@@ -248,7 +248,7 @@ class RandomForestClassifier(TreeEstimator):
         return hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
 
     @property
-    def estimators_(self) -> list[DecisionTreeClassifier]:
+    def estimators_(self) -> tuple[DecisionTreeClassifier, ...]:
         """The trees. Each takes the same tables as the forest, and has the parameters of the last fit."""
         shared_names = DecisionTreeClassifier().get_params().keys() - {"class_weight"}
         parameters = {name: value for name, value in self._fitted.parameters.items() if name in shared_names}
@@ -262,7 +262,7 @@ class RandomForestClassifier(TreeEstimator):
                 parameters=all_parameters,
                 decision=Decision(),
             )
-        return estimators
+        return tuple(estimators)
 
     def _out_of_bag(self, value: Any, name: str) -> Any:
         if value is None:

@@ -49,8 +49,8 @@ class Regression(RegressorMixin, LinearEstimator):
         dataset.source.fold(lambda batch: _check_targets(family, batch.targets, None), lambda *_: None)
         return dataset.source
 
-    def _shaped(self, by_term: Floats) -> Any:
-        return by_term[..., 0][()]
+    def _shaped(self, by_score: Floats) -> Any:
+        return by_score[0]
 
     def fit(self, X: Rows, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Learn from rows and their targets.

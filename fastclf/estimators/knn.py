@@ -109,6 +109,7 @@ class KNeighborsClassifier(NeighbourSearch, Classifier):
         self.n_jobs = n_jobs
 
     smoothing: float = 0.0  # for pickles from before this parameter
+    _live_parameters = "n_neighbors", "weights", "smoothing"
 
     def _choices(self) -> dict[str, Any]:
         votes = "uniform" if self.weights is None else self.weights

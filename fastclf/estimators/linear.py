@@ -10,6 +10,7 @@ from typing import Any, Self, cast
 import narwhals as nw
 import numpy as np
 from sklearn import exceptions
+from sklearn.base import is_classifier
 
 from fastclf import errors
 from fastclf.core.arrays import Array, Floats, Rows
@@ -19,12 +20,14 @@ from fastclf.data.schema import Schema
 from fastclf.data.table import Table
 from fastclf.data.values import Factors
 from fastclf.errors import ParameterError, listing
-from fastclf.estimators.base import Estimator, seed_of
+from fastclf.estimators.base import seed_of
 from fastclf.estimators.bases import BasisTransformer, OwnBasis
+from fastclf.estimators.coefficients import HasCoefficients
 from fastclf.estimators.out_of_core import is_out_of_core
 from fastclf.models.base import Dataset
 from fastclf.models.linear import fit
 from fastclf.models.linear.descent import SCHEDULES, Rates
+from fastclf.models.linear.empty_classes import fit_present_classes
 from fastclf.models.linear.families import Family
 from fastclf.models.linear.model import LinearModel, check_offsets
 from fastclf.models.linear.summary import aic
@@ -41,7 +44,7 @@ class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarnin
     """A fit did not converge. A filter for either fastclf's or scikit-learn's warning of this name catches it."""
 
 
-class LinearEstimator(Estimator):
+class LinearEstimator(HasCoefficients):
     """A linear model's estimator. A subclass implements `_family`, and inherits the settings that it does not take."""
 
     C: float = np.inf
@@ -59,6 +62,8 @@ class LinearEstimator(Estimator):
     random_state: Any = None
 
     _own_basis: OwnBasis | None = None
+    _assigned: Mapping[str, Any] = {}
+    """The attributes that have been set on an estimator that is not fitted."""
 
     def _family(self, training: Dataset) -> Family:
         raise NotImplementedError
@@ -108,7 +113,12 @@ class LinearEstimator(Estimator):
 
     def _fit_model(self, training: Dataset, frame: Frame) -> LinearModel:
         earlier = self._model if boolean("warm_start", self.warm_start) and "fitted_" in vars(self) else None
-        model = fit.fit(training.source, training.schema, self._settings(training), earlier)
+        source, n_classes = training.source, len(training.classes)
+        may_lack_a_class = n_classes and source.example_batch.weights is not None
+        if may_lack_a_class and not (totals := source.class_totals(n_classes)).all():
+            model = fit_present_classes(source, training.schema, self._settings(training), np.flatnonzero(totals))
+        else:
+            model = fit.fit(source, training.schema, self._settings(training), earlier)
         for problem in model.report.problems(partial(model.term_names, training.schema)):
             is_unconverged = isinstance(problem, errors.ConvergenceWarning)
             warnings.warn(ConvergenceWarning(*problem.args) if is_unconverged else problem, stacklevel=5)
@@ -170,35 +180,37 @@ class LinearEstimator(Estimator):
     def _model(self) -> LinearModel:
         return cast(LinearModel, self._fitted.model)
 
-    def _shaped(self, by_term: Floats) -> Any:
-        """Convert ``by_term[term, score]``, or one row of it, to the layout of the public attributes."""
-        return by_term.T
+    def _assign(self, name: str, value: Any) -> None:
+        """Set an attribute. An unfitted estimator becomes a model of numbers once it has all that it needs."""
+        if "fitted_" in vars(self):
+            super()._assign(name, value)
+            return
+        self._assigned = assigned = {**self._assigned, name: value}
+        needed = {"coef_": True, "intercept_": self.fit_intercept, "classes_": is_classifier(self)}
+        if all(each in assigned for each, is_needed in needed.items() if is_needed):
+            self._start_from_nothing(np.shape(assigned["coef_"])[-1], np.asarray(assigned.get("classes_", [1, 1])))
+            del self._assigned
+            for each in assigned.keys() - {"classes_"}:
+                super()._assign(each, assigned[each])
 
-    @property
-    def _coef_terms(self) -> Array:
-        """The indices of the terms in `coef_`: those that users see, without the intercept."""
-        shown = self._model.shown_terms(self._fitted.schema)
-        return shown[shown != self._model.terms.constant]
-
-    @property
-    def coef_(self) -> Floats:
-        """The coefficients of `term_names_`, in the input's units."""
-        return self._shaped(self._model.terms.in_input_units(self._model.coefs)[self._coef_terms])
-
-    @property
-    def intercept_(self) -> Any:
-        """The intercept, in the input's units."""
-        return self._shaped(self._model.terms.in_input_units(self._model.coefs)[self._model.terms.constant])
-
-    @property
-    def term_names_(self) -> Array:
-        """The name of each column, level (``colour=red``) and missing-value indicator that has a coefficient."""
-        return np.array(self._model.term_names(self._fitted.schema), object)[self._coef_terms]
+    def _start_from_nothing(self, n_columns: int, targets: Array) -> None:
+        """Become a model of number columns, each with mean 0, whose coefficients are all 0."""
+        if self.basis is not None or self.categorical_features is not None or self.text_features is not None:
+            raise ParameterError("A model with a basis, categories or text must be fitted before coef_ is set.")
+        if is_classifier(self) and not np.array_equal(targets, np.unique(targets)):
+            raise ParameterError("classes_ must be sorted, and list each class once.")
+        rows = np.outer(np.tile([-1.0, 1.0], len(targets)), np.ones(n_columns))
+        values = {"y": targets.repeat(2), "sample_weight": None, "offset": None}
+        training, _ = self._build_dataset(Frame.of(rows), values)
+        settings = replace(self._settings(training), max_iter=0)
+        self._set_trained(training, fit.fit(training.source, training.schema, settings))
 
     def _statistic(self, value: Any, name: str) -> Any:
         """Return a statistic of the fit, or raise `AttributeError` if it was not computed."""
         if value is None:
-            raise AttributeError(f"{name} was not computed. Fit with inference=True and no L1 penalty.")
+            raise AttributeError(
+                f"{name} was not computed. Fit with inference=True and no L1 penalty, and leave coef_ as it is."
+            )
         return value
 
     @property
@@ -208,7 +220,7 @@ class LinearEstimator(Estimator):
         They are NaN where there is none, as under separation.
         """
         found = self._statistic(self._model.report.standard_errors, "standard_errors_")
-        return self._shaped(found[self._model.shown_terms(self._fitted.schema)])
+        return self._shaped(found[self._model.shown_terms(self._fitted.schema)].T)
 
     @property
     def deviance_(self) -> float:

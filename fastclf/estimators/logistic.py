@@ -9,14 +9,15 @@ import numpy as np
 from fastclf.core.arrays import Array, Floats, Integers, Rows
 from fastclf.core.parameters import choice, positive
 from fastclf.data.labels import find_class
-from fastclf.errors import ParameterError
+from fastclf.errors import ParameterError, warn_of_no_effect
 from fastclf.estimators.classifier import SoftmaxClassifier
 from fastclf.estimators.linear import LinearEstimator
 from fastclf.estimators.out_of_core import over_partitions
 from fastclf.kernels.strips import PROBABILITIES, RAW
 from fastclf.kernels.threads import limit_threads
-from fastclf.models.base import Dataset, Fitted, Model
+from fastclf.models.base import Dataset, Model
 from fastclf.models.linear.families import Family, for_classes
+from fastclf.models.linear.fit import Settings
 
 
 class Boundary(NamedTuple):
@@ -83,14 +84,14 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
     penalty : {"l2", "l1", "elasticnet", None}, optional
         scikit-learn's older way to set `l1_ratio`, or ``C=inf``.
     dual, intercept_scaling, verbose
-        Accepted for compatibility with scikit-learn. They have no effect.
+        Accepted for compatibility with scikit-learn. They have no effect, and the intercept is never penalised.
     n_jobs : int, optional
         The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
     coef_ : ndarray of shape (1, terms), or (classes, terms) for three or more classes
-        The coefficients of `term_names_`, in the input's units.
+        The coefficients of `term_names_`, in the input's units. They and the intercepts can be set.
     intercept_ : ndarray of shape (1,), or (classes,) for three or more classes
         The intercepts, in the input's units.
     term_names_ : ndarray of shape (terms,)
@@ -120,6 +121,7 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
     """
 
     accepts_text = True
+    _live_parameters = ("temperature",)
 
     def __init__(
         self,
@@ -178,28 +180,59 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
 
     def _penalty(self) -> tuple[float, float]:
         C, l1_ratio = super()._penalty()
+        if self.penalty == "deprecated":
+            return C, l1_ratio
         if self.penalty is None:
+            if C not in (1, np.inf) or l1_ratio:
+                warn_of_no_effect("penalty=None means no penalty, so C and l1_ratio have no effect.")
             return np.inf, l1_ratio
         ratios = {"l2": 0.0, "l1": 1.0, "elasticnet": l1_ratio}
-        return C, l1_ratio if self.penalty == "deprecated" else ratios[choice("penalty", self.penalty, ratios)]
+        ratio = ratios[choice("penalty", self.penalty, ratios)]
+        if self.penalty == "elasticnet" and not l1_ratio:
+            warn_of_no_effect('penalty="elasticnet" needs an l1_ratio above 0. Without one, it is the L2 penalty.')
+        elif l1_ratio not in (0, ratio):
+            warn_of_no_effect(f'penalty="{self.penalty}" overrides l1_ratio={l1_ratio:g}. Leave penalty out.')
+        return C, ratio
+
+    def _settings(self, training: Dataset) -> Settings:
+        settings = super()._settings(training)
+        if self.solver == "liblinear" and settings.has_intercept and np.inf > settings.C:
+            warn_of_no_effect(
+                'solver="liblinear" penalises the intercept in scikit-learn, through intercept_scaling. fastclf never '
+                "does, so its coefficients differ a little. Leave solver out: the default takes every penalty."
+            )
+        return settings
 
     def _reference(self, training: Dataset) -> int | None:
         label = self.reference_class
         return None if label is None else find_class(training.classes, label, "reference_class")
 
-    def _set_trained(self, training: Dataset, model: Model) -> Self:
-        super()._set_trained(training, model)
-        self.fitted_ = self._fitted
-        return self
+    def _with_live_parameters(self, model: Any) -> Model:
+        return replace(model, temperature=positive("temperature", self.temperature))
 
     @property
-    def _fitted(self) -> Fitted:
-        """The fitted state with the current `temperature`, which can change without a new fit."""
-        fitted: Any = super()._fitted
-        if fitted.model.temperature == self.temperature:
-            return fitted
-        model = replace(fitted.model, temperature=positive("temperature", self.temperature))
-        return replace(fitted, model=model, parameters={**fitted.parameters, "temperature": self.temperature})
+    def classes_(self) -> Array:
+        """The labels seen in training, sorted. Before a fit they can be set, with `coef_` and `intercept_`."""
+        return self._fitted.classes
+
+    @classes_.setter
+    def classes_(self, labels: Any) -> None:
+        if "fitted_" not in vars(self):
+            self._assign("classes_", labels)
+        elif not np.array_equal(labels, self.classes_):
+            raise AttributeError("A fitted model's classes_ cannot be changed. Fit it on the other labels.")
+
+    def sparsify(self) -> Self:
+        """Make `coef_` a read-only sparse matrix. The model and its predictions stay as they are."""
+        self._arrays()
+        self._shows_sparse = True
+        return self
+
+    def densify(self) -> Self:
+        """Make `coef_` an array again."""
+        self._arrays()
+        self._shows_sparse = False
+        return self
 
     def fit(self, X: Rows, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Learn from labelled rows.
@@ -253,7 +286,7 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
 
         The classes need naming only if there are three or more.
         """
-        intercepts, coefs = self.intercept_, self.coef_
+        coefs, intercepts, _ = self._arrays()
         if len(coefs) == 1:
             intercepts, coefs = np.r_[0, intercepts], np.vstack([np.zeros_like(coefs), coefs])
         if first is None and second is None and len(coefs) == 2:

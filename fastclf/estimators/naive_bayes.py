@@ -11,12 +11,13 @@ from fastclf.data.column import Column
 from fastclf.data.frames import Frame
 from fastclf.data.table import FIRST_LEVEL
 from fastclf.errors import DataError, ParameterError, quote
+from fastclf.estimators.attributes import read_only
 from fastclf.estimators.generative import GenerativeClassifier
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Dataset
 from fastclf.models.generative.base import ClassPriors
 from fastclf.models.generative.columns import CATEGORICAL, COUNTS, FAMILIES, GAUSSIAN, Columns
-from fastclf.models.generative.estimates import plain_logs
+from fastclf.models.generative.estimates import CONSTANT_VARIANCE, plain_logs
 from fastclf.models.generative.naive_bayes import NaiveBayesModel, Smoothing
 from fastclf.models.sources import Batch, Source
 
@@ -46,12 +47,13 @@ class NaiveEstimator(GenerativeClassifier):
     def _smoothing(self, training: Dataset, n_columns: int) -> Smoothing:
         alpha = self._alpha()
         var_smoothing = positive("var_smoothing", self.var_smoothing, or_zero=True)
+        floor = CONSTANT_VARIANCE if var_smoothing else 0.0
         if not np.ndim(alpha):
-            return Smoothing(positive("alpha", alpha, or_zero=True), np.ones(n_columns), var_smoothing)
+            return Smoothing(positive("alpha", alpha, or_zero=True), np.ones(n_columns), var_smoothing, floor)
         if np.shape(alpha) != (n_columns,) or training.schema.categories:
             raise ParameterError("alpha must be one number or, if every column holds counts, one for each column.")
         extras = np.array([max(positive("Each alpha", each, or_zero=True), 1e-300) for each in alpha])
-        return Smoothing(alpha=1.0, extras=extras, var_smoothing=var_smoothing)
+        return Smoothing(alpha=1.0, extras=extras, var_smoothing=var_smoothing, constant_variance=floor)
 
     def _fit_model(self, training: Dataset, frame: Frame) -> NaiveBayesModel:
         return self._update_model(training, frame, None)
@@ -91,48 +93,48 @@ class NaiveEstimator(GenerativeClassifier):
         """The distribution (family) of each column."""
         return self._model.family_names(self._fitted.schema)
 
-    @property
+    @read_only
     def class_count_(self) -> Floats:
         """The weight of each class."""
         return self._model.stats.weights
 
-    @property
+    @read_only
     def class_prior_(self) -> Floats:
         """The class priors: as given, or else each class's fraction of the training weight."""
         return self._model.priors
 
-    @property
+    @read_only
     def class_log_prior_(self) -> Floats:
         """The logarithm of `class_prior_`."""
         with np.errstate(divide="ignore"):
             return np.log(self.class_prior_)
 
-    @property
+    @read_only
     def theta_(self) -> Floats:
         """Each class's mean of each Gaussian column."""
         return self._of_families(self._model.estimates.gaussians[0], "gaussian")
 
-    @property
+    @read_only
     def var_(self) -> Floats:
         """Each class's variance of each Gaussian column, after smoothing."""
         return self._of_families(self._model.estimates.gaussians[1], "gaussian")
 
-    @property
+    @read_only
     def feature_count_(self) -> Floats:
         """Each class's total of each Bernoulli, Poisson or multinomial column."""
         return self._of_families(self._model.stats.totals, "bernoulli", "poisson", "multinomial")
 
-    @property
+    @read_only
     def feature_log_prob_(self) -> Any:
         """Each class's log-probability or log-rate of each Bernoulli, Poisson or multinomial column."""
         return self._of_families(self._model.count_logs, "bernoulli", "poisson", "multinomial")
 
-    @property
+    @read_only
     def category_count_(self) -> list[Floats]:
         """For each categorical column, each class's weight of each level. Missing values, if any, come last."""
         return [self._model.stats.levels[:, codes] for _, codes in self._model.categories(self._fitted.schema).values()]
 
-    @property
+    @read_only
     def category_log_prob_(self) -> list[Floats]:
         """The smoothed log-probability of each level, in the layout of `category_count_`."""
         logs = plain_logs(self._model.estimates.levels)
@@ -177,7 +179,8 @@ class NaiveBayes(NaiveEstimator):
         Additive (Laplace) smoothing, added to each count of a level, a Bernoulli 0 or 1, or a word. For a Poisson
         rate, it acts as that many more rows at the column's mean. It may be 0.
     var_smoothing : float, default=1e-9
-        The fraction of a Gaussian column's overall variance that is added to its variance in each class.
+        The fraction of a Gaussian column's overall variance that is added to its variance in each class. Unless it is
+        0, a class in which a column is constant gets at least a hundredth.
     categorical_features : list of names, positions or booleans, optional
         Columns to treat as categorical, besides those of strings, booleans or categoricals.
     text_features : list of names, positions or booleans, optional

@@ -4,6 +4,7 @@ Each gives all the numeric columns the same distribution (family). Categorical c
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -12,11 +13,15 @@ import numpy as np
 from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.core.parameters import boolean
 from fastclf.data.frames import Frame
-from fastclf.errors import ParameterError, quote
+from fastclf.errors import ParameterError, quote, warn_of_no_effect
+from fastclf.estimators.attributes import read_only
 from fastclf.estimators.naive_bayes import NaiveEstimator
-from fastclf.models.base import Dataset
+from fastclf.models.base import Dataset, Model
 from fastclf.models.generative.base import ClassPriors
 from fastclf.models.generative.columns import BERNOULLI, CATEGORICAL, COUNTS, GAUSSIAN, MAX_INDEX, MULTINOMIAL, Columns
+
+MIN_ALPHA = 1e-10
+"""The least smoothing, unless `force_alpha` is set."""
 
 
 class Preset(NaiveEstimator):
@@ -49,7 +54,8 @@ class GaussianNB(Preset):
     priors : list, dict or "uniform", optional
         The prior probability of each class. By default, its fraction of the training weight.
     var_smoothing : float, default=1e-9
-        The fraction of a column's overall variance that is added to its variance in each class.
+        The fraction of a column's overall variance that is added to its variance in each class. Unless it is 0, a
+        class in which a column is constant gets at least a hundredth.
     rule, categorical_features, text_features, class_weight, n_jobs
         The decision rule, the column types, the class weights and the threads, as `NaiveBayes` describes them.
 
@@ -83,7 +89,7 @@ class GaussianNB(Preset):
     def _own_priors(self, classes: Array) -> ClassPriors:
         return self._class_priors(classes, self.priors, must_add_up=True)
 
-    @property
+    @read_only
     def epsilon_(self) -> Floats:
         """The amount that smoothing added to each column's variances."""
         return self._model.smoothing.var_smoothing * self._model.estimates.overall[1]
@@ -116,8 +122,13 @@ class CountPreset(Preset):
         self.n_jobs = n_jobs
 
     def _alpha(self) -> Any:
-        has_floor = not boolean("force_alpha", self.force_alpha) and isinstance(self.alpha, Real)
-        return 1e-10 if has_floor and 0 <= float(self.alpha) < 1e-10 else self.alpha
+        alphas = np.asarray(self.alpha)
+        if boolean("force_alpha", self.force_alpha) or alphas.dtype.kind not in "iuf":
+            return self.alpha
+        is_raised = (alphas >= 0) & (alphas < MIN_ALPHA)
+        if is_raised.any():
+            warn_of_no_effect(f"alpha was raised to {MIN_ALPHA:g}. To use it as it is, set force_alpha=True.")
+        return np.where(is_raised, MIN_ALPHA, alphas).tolist()
 
     def _own_priors(self, classes: Array) -> ClassPriors:
         is_uniform = not boolean("fit_prior", self.fit_prior) and self.class_prior is None
@@ -140,7 +151,7 @@ class MultinomialNB(CountPreset):
     alpha : float or array, default=1.0
         Additive (Laplace) smoothing: one number, or one for each column.
     force_alpha : bool, default=True
-        If False, an `alpha` that is one number is raised to at least 1e-10.
+        If False, `alpha` is raised to at least 1e-10, with a warning.
     fit_prior : bool, default=True
         Whether to learn the class priors. If False, they are uniform unless `class_prior` is given.
     class_prior : list or dict, optional
@@ -176,6 +187,7 @@ class BernoulliNB(CountPreset):
     """
 
     _family = BERNOULLI
+    _live_parameters = ("binarize",)
 
     def __init__(
         self,
@@ -203,6 +215,11 @@ class BernoulliNB(CountPreset):
             n_jobs=n_jobs,
         )
         self.binarize = binarize
+
+    def _with_live_parameters(self, model: Any) -> Model:
+        if model.columns.threshold == self._threshold():
+            return model
+        return replace(model, columns=replace(model.columns, threshold=self._threshold()))
 
     def _threshold(self) -> float | None:
         if self.binarize is not None and not (isinstance(self.binarize, Real) and np.isfinite(self.binarize)):
@@ -270,7 +287,7 @@ class CategoricalNB(CountPreset):
             raise ParameterError(f"min_categories must be a whole number up to {MAX_INDEX:,}, or a list of {width}.")
         return np.broadcast_to(min_levels, width).astype(np.int64)
 
-    @property
+    @read_only
     def feature_log_prob_(self) -> list[Floats]:
         """scikit-learn's name for `category_log_prob_`."""
         return self.category_log_prob_

@@ -36,6 +36,7 @@ class NeighbourSearch(Estimator):
 
     accepts_text = True
     _learns_new_levels = True
+    _live_parameters: tuple[str, ...] = ("n_neighbors",)
     _requires_memory = "KNN"
 
     def _memory_need(self, is_on_dask: bool) -> str | None:
@@ -53,6 +54,11 @@ class NeighbourSearch(Estimator):
         """Return the model's fields that do not depend on the rows."""
         use_tree = _USE_TREE[choice("algorithm", self.algorithm, _USE_TREE)]
         return {"k": count("n_neighbors", self.n_neighbors), "use_tree": use_tree, "votes": "uniform"}
+
+    def _with_live_parameters(self, model: Any) -> Model:
+        choices = self._choices()
+        del choices["use_tree"]
+        return model.with_choices(**choices)
 
     def _fit_model(self, training: Dataset, frame: Frame) -> Model:
         model = KnnModel.fit(training, self._metric_settings(frame), **self._choices())

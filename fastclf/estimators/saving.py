@@ -17,7 +17,7 @@ from fastclf.io.model_file import read_model, write_model
 from fastclf.io.model_state import EstimatorSpec
 from fastclf.io.paths import name_of
 from fastclf.models.base import NO_CLASSES, NO_COLUMNS, Fitted, Model
-from fastclf.registry import ESTIMATORS
+from fastclf.registry import ESTIMATORS, entry_of
 
 
 class Saveable(BaseEstimator):
@@ -52,7 +52,13 @@ class Saveable(BaseEstimator):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to one file, which `fastclf.load` and the command line read."""
-        write_model(self._fitted, path)
+        fitted = self._fitted
+        for part in (self, *self.get_params().values()):
+            if isinstance(part, Saveable) and entry_of(part) is None:
+                raise ModelFileError(
+                    f"{type(part).__name__} is a class of your own, and a model file holds no code. Pickle the model."
+                )
+        write_model(fitted, path)
 
     def _html_repr(self) -> str:
         """Return the notebook display: scikit-learn's diagram of the parameters, followed by the model's summary."""

@@ -4,6 +4,7 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.exceptions import DataConversionWarning
 
 from fastclf.core.arrays import Array, Booleans, Floats
@@ -41,13 +42,20 @@ def required(y: Any, n_rows: int, estimator: object) -> Values:
     if len(getattr(y, "shape", ())) == 2 and y.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=6)
+    elif len(getattr(y, "shape", ())) == 2:
+        problem = f"y should be a 1d array, with one value per row; its shape is {y.shape}."
+        wrapper = "MultiOutputClassifier" if is_classifier(estimator) else "MultiOutputRegressor"
+        raise DataError(f"{problem} For several targets, wrap the model in scikit-learn's {wrapper}.")
     return as_vector(y, "y", n_rows)
 
 
-def labelled(y: Values, weights: Floats | None, class_weight: Any, declared: Array | None) -> Targets:
+def labelled(
+    y: Values, weights: Floats | None, class_weight: Any, declared: Array | None, balances_weights: bool
+) -> Targets:
     """Encode class labels as indices, and multiply the sample weights by the class weights.
 
-    `declared` lists the classes for `partial_fit`. Without it, the classes are the labels that have a nonzero weight.
+    `declared` lists the classes for `partial_fit`. Without it, the classes are all the labels, even one whose weights
+    are all 0. `balances_weights` tells whether "balanced" evens out the classes' weights, or their numbers of rows.
     """
     if declared is None:
         classes, labels = encode_labels(y)
@@ -63,13 +71,9 @@ def labelled(y: Values, weights: Floats | None, class_weight: Any, declared: Arr
                 'partial_fit cannot compute class_weight="balanced", as it does not see all the rows. Pass a dict.'
             )
     if class_weight is not None and len(labels):
-        factors = class_weights(class_weight, classes, labels, weights)[labels]
+        factors = class_weights(class_weight, classes, labels, weights if balances_weights else None)[labels]
         weights = factors if weights is None else weights * factors
-    targets = Targets.of(labels, weights, classes)
-    if targets.kept is None or declared is not None:
-        return targets
-    present, labels = np.unique(targets.values, return_inverse=True)
-    return targets._replace(classes=classes[present], values=labels.astype(np.int32))
+    return Targets.of(labels, weights, classes)
 
 
 def declared_classes(classes: Any, earlier: Array | None) -> Array:

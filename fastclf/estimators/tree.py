@@ -12,14 +12,13 @@ from fastclf.data.frames import Frame
 from fastclf.errors import ParameterError
 from fastclf.estimators.base import seed_of
 from fastclf.estimators.tree_base import TreeEstimator
+from fastclf.estimators.tree_structure import TreeStructure
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Dataset
+from fastclf.models.tree.drawing import BoxStyle, boxes, graphviz
 from fastclf.models.tree.growth import grow
 from fastclf.models.tree.model import Tree, code_counts
-from fastclf.models.tree.rules import graphviz, rule_lines
-
-_NO_SPLIT = -2
-"""scikit-learn's feature and threshold at a leaf."""
+from fastclf.models.tree.rules import rule_lines
 
 
 class DecisionTreeClassifier(TreeEstimator):
@@ -60,7 +59,7 @@ class DecisionTreeClassifier(TreeEstimator):
     text_features : None
         Text is refused: use `LogisticRegression` or `NaiveBayes` for it.
     class_weight : dict or "balanced", optional
-        A factor on the weight of each class's rows.
+        A factor on the weight of each class's rows. "balanced" goes by their number, whatever their sample weights.
     splitter, monotonic_cst
         Accepted for compatibility with scikit-learn. They must be "best" and None.
     n_jobs : int, optional
@@ -119,6 +118,7 @@ class DecisionTreeClassifier(TreeEstimator):
         self.n_jobs = n_jobs
 
     _requires_memory = "The tree"
+    _balances_weights = False
 
     def _memory_need(self, is_on_dask: bool) -> str | None:
         if is_on_dask:
@@ -129,7 +129,7 @@ class DecisionTreeClassifier(TreeEstimator):
 
     def _fit_model(self, training: Dataset, frame: Frame) -> Tree:
         choice("splitter", self.splitter, ["best"])
-        limits = self._limits(training, frame)
+        limits = self._limits(training)
         smoothing = positive("smoothing", self.smoothing, or_zero=True)
         nodes = grow(training, limits, seed_of(self.random_state))
         return Tree(nodes, code_counts(training.schema), limits.criterion, smoothing).pruned(limits.ccp_alpha)
@@ -160,7 +160,7 @@ class DecisionTreeClassifier(TreeEstimator):
 
     def export_graphviz(self) -> str:
         """Return the tree in Graphviz's DOT language."""
-        return graphviz(self._model.nodes, self._fitted.schema, self.classes_.tolist())
+        return graphviz(boxes(self._model, self._fitted.schema, self.classes_.tolist(), BoxStyle()))
 
     def get_depth(self) -> int:
         """Return the most splits between the root and a leaf."""
@@ -176,25 +176,6 @@ class DecisionTreeClassifier(TreeEstimator):
         return self._max_features(self._fitted.schema)
 
     @property
-    def tree_(self) -> Any:
-        """The nodes as scikit-learn's arrays. A split on a category has the threshold NaN."""
-        tree = self._model
-        nodes = tree.nodes
-        weights = nodes.counts.totals
-        features = np.full(len(nodes.rows), _NO_SPLIT)
-        features[nodes.splits] = tree.split_positions(self._fitted.schema)
-        thresholds = np.where(nodes.columns < tree.n_numbers, nodes.thresholds, np.nan)
-        return Bunch(
-            node_count=len(weights),
-            max_depth=self.get_depth(),
-            n_leaves=self.get_n_leaves(),
-            children_left=nodes.lefts,
-            children_right=nodes.rights.copy(),
-            feature=features,
-            threshold=np.where(features == _NO_SPLIT, _NO_SPLIT, thresholds),
-            missing_go_to_left=nodes.missing_go_left.astype(np.uint8),
-            impurity=nodes.impurities(tree.criterion),
-            n_node_samples=nodes.rows.copy(),
-            weighted_n_node_samples=weights,
-            value=(nodes.counts.dense() / weights[:, None])[:, None],
-        )
+    def tree_(self) -> TreeStructure:
+        """The nodes as scikit-learn's arrays, which are read-only. A split on a category has the threshold NaN."""
+        return TreeStructure.of(self._model, self._fitted.schema)

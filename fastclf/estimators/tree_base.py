@@ -1,16 +1,18 @@
 """What the decision tree and the random forest share as estimators: the limits of a tree, and their attributes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from fastclf.core.arrays import Floats, Rows
 from fastclf.core.parameters import choice, count, fraction, positive
 from fastclf.data.frames import Frame
 from fastclf.data.schema import Schema
+from fastclf.data.table import Table
 from fastclf.errors import DataError, ParameterError, quote
 from fastclf.estimators.classifier import Classifier
 from fastclf.models.base import Dataset
@@ -18,12 +20,28 @@ from fastclf.models.tree.limits import Limits, refuse_many_rows
 
 _CRITERIA = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
 
+MAX_DENSE_CELLS = 250_000_000
+"""The largest sparse matrix that is made dense. It then takes 2 GB."""
+
 
 def count_or_fraction(name: str, value: Any, total: float, minimum: int, rounded: Callable[[float], int]) -> int:
     """Return a parameter that is a count as it is, and one that is a float as that fraction of the total."""
     if isinstance(value, Integral) or not isinstance(value, float | np.floating):
         return count(name, value, minimum)
     return max(minimum, rounded(fraction(name, positive(name, value)) * total))
+
+
+def _dense(X: Rows) -> Rows:
+    """Return a sparse matrix as an array, and anything else unchanged."""
+    matrix = X.content if isinstance(X, Frame) else X
+    if not issparse(matrix):
+        return X
+    if math.prod(matrix.shape) > MAX_DENSE_CELLS:
+        raise DataError(
+            f"A tree makes a sparse matrix dense, up to {MAX_DENSE_CELLS:,} cells, but X has the shape {matrix.shape}. "
+            "Use fewer columns or fewer rows at a time, or logistic regression, naive Bayes or KNN."
+        )
+    return matrix.toarray(order="C")
 
 
 class TreeEstimator(Classifier):
@@ -41,6 +59,17 @@ class TreeEstimator(Classifier):
     monotonic_cst: None
     min_samples_level: int | str = 1  # for pickles from before this parameter
 
+    def _split_columns(self, X: Rows, arguments: Mapping[str, Any]) -> tuple[Frame, dict[str, Any]]:
+        return super()._split_columns(_dense(X), arguments)
+
+    def _encode(self, X: Rows) -> Table:
+        return super()._encode(_dense(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def _max_features(self, schema: Schema) -> int:
         n_columns = len(schema.table_positions)  # each element of a vector counts
         if self.max_features is None:
@@ -50,10 +79,8 @@ class TreeEstimator(Classifier):
             return max(1, int(math.sqrt(n_columns) if name == "sqrt" else math.log2(n_columns)))
         return min(n_columns, count_or_fraction("max_features", self.max_features, n_columns, 1, int))
 
-    def _limits(self, training: Dataset, frame: Frame) -> Limits:
+    def _limits(self, training: Dataset) -> Limits:
         """Validate the parameters, and that a tree can be grown on such a table."""
-        if frame.is_sparse:
-            raise DataError("A tree needs dense rows, but X is sparse. Pass X.toarray().")
         rows = training.rows
         n_rows = len(rows)
         refuse_many_rows(n_rows)

@@ -15,6 +15,7 @@ import fastclf
 from fastclf.core.arrays import NARROW_TYPES, Floats, kernel_ready
 from fastclf.kernels.columns import code_minima
 from fastclf.kernels.hog import Layout, hog
+from fastclf.kernels.linear.diagonal import weighted_squares
 from fastclf.models.knn import byte_grid, pruning
 from fastclf.models.knn.metric import METRICS
 from fastclf.models.linear.families import GLM_FAMILIES
@@ -60,7 +61,9 @@ def linear_models(dtype: type) -> None:
     # The penalty decides the precision of the products with the Hessian, and the classes decide their SIMD width.
     for n_classes, C, l1_ratio in product((2, 3, 9), (1, 1e7), (0, 1)):
         _fit_and_evaluate(fastclf.LogisticRegression(C=C, l1_ratio=l1_ratio, max_iter=1), wide, n_classes)
-    # Only a fit on many rows reaches this kernel, so call it directly.
+    # Only a fit on many rows or many coefficients reaches these kernels, so call them directly.
+    fitted: Any = fastclf.LogisticRegression().fit(_numbers(dtype), np.arange(N_ROWS) % 2).fitted_
+    weighted_squares(fitted.model.terms.design(fitted.encode(_numbers(dtype)[:1])), lambda _: np.ones((1, 1)), 1)
     code_minima(kernel_ready(np.zeros((1, 1), np.int32)), kernel_ready(np.zeros(1, np.int64)), np.ones(1))
     _fit_and_evaluate(fastclf.LogisticRegression(basis=fastclf.RBFBasis(3)), _numbers(dtype))
     for X, column_options in _tables(dtype):

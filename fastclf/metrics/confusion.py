@@ -107,7 +107,7 @@ class Confusion(Summarised):
     def matthews(self) -> float:
         """The Matthews correlation coefficient between the true and the predicted class."""
         # Exact fractions are used because products of large counts would overflow.
-        tp, fp, fn = (list(map(Fraction, counts.tolist())) for counts in self._one_vs_rest_counts()[:3])
+        tp, fp, fn = (list(map(Fraction, counts.tolist())) for counts in self.one_vs_rest_counts()[:3])
         true_totals = [a + b for a, b in zip(tp, fn, strict=True)]
         predicted_totals = [a + b for a, b in zip(tp, fp, strict=True)]
 
@@ -124,7 +124,7 @@ class Confusion(Summarised):
         magnitude = math.sqrt(covariance**2 / variance_product)
         return -magnitude if covariance < 0 else magnitude
 
-    def _one_vs_rest_counts(self) -> Floats:
+    def one_vs_rest_counts(self) -> Floats:
         """Return four rows, TP, FP, FN and TN, with a column for each class against the rest."""
         mistakes = self._off_diagonal
         tp = self.counts.diagonal().astype(float)
@@ -135,7 +135,7 @@ class Confusion(Summarised):
 
     def by_class(self, name: str) -> Floats:
         """Return the named rate for each class against the rest."""
-        return RATES[choice("The rate", name, RATES)](*self._one_vs_rest_counts())
+        return RATES[choice("The rate", name, RATES)](*self.one_vs_rest_counts())
 
     def rate(self, name: str, *, positive: Any = None, average: str | None = "binary") -> Any:
         """Return the rate called `name`: "sensitivity", "specificity", "ppv", "npv" or "f1".
@@ -150,7 +150,7 @@ class Confusion(Summarised):
         if average is None:
             return values
         if choice("average", average, AVERAGES) == "micro":
-            return float(RATES[name](*self._one_vs_rest_counts().sum(axis=1)))
+            return float(RATES[name](*self.one_vs_rest_counts().sum(axis=1)))
         return class_mean(values, self.support, average == "weighted")
 
     def as_dict(self) -> dict[str, Any]:
@@ -190,7 +190,9 @@ def with_both_classes(classes: list[Any], positive: Any) -> list[Any]:
     return [*classes, positive] if positive != classes[0] else classes
 
 
-def confusion_matrix(y_true: Any, y_pred: Any, *, labels: Any = None, sample_weight: Any = None) -> Array:
+def confusion_matrix(
+    y_true: Any, y_pred: Any, *, labels: Any = None, sample_weight: Any = None, normalize: str | None = None
+) -> Array:
     """Return the confusion matrix, with the true classes in rows and the predicted classes in columns.
 
     `Confusion.of` returns the same counts with their labels.
@@ -203,10 +205,16 @@ def confusion_matrix(y_true: Any, y_pred: Any, *, labels: Any = None, sample_wei
         The classes to show, in order. By default all that occur, sorted.
     sample_weight : array, optional
         The weight of each row. By default every row has a weight of 1.
+    normalize : {"true", "pred", "all"}, optional
+        Divide by the total of each row, of each column, or of all. An empty one stays 0.
 
     Examples
     --------
     >>> confusion_matrix(["no", "no", "yes"], ["no", "yes", "yes"]).tolist()
     [[1, 1], [0, 1]]
     """
-    return Confusion.of(y_true, y_pred, labels=labels, sample_weight=sample_weight).counts
+    counts = Confusion.of(y_true, y_pred, labels=labels, sample_weight=sample_weight).counts
+    if normalize is None:
+        return counts
+    axes = {"true": 1, "pred": 0, "all": None}
+    return np.nan_to_num(ratio(counts, counts.sum(axes[choice("normalize", normalize, axes)], keepdims=True)))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.core.arrays import Array, Floats
-from fastclf.core.parameters import choice, count, fraction
+from fastclf.core.parameters import choice, count, either, fraction
 from fastclf.data.labels import as_vector, encode_labels, finite_numbers, in_class_order, row_weights
 from fastclf.errors import DataError, ParameterError
 from fastclf.metrics.confusion import AVERAGES, positive_class, with_both_classes
@@ -169,7 +169,13 @@ def auc_interval(
 
 
 def roc_curve(
-    y_true: Any, scores: Any, *, positive: Any = None, sample_weight: Any = None, drop_intermediate: bool = True
+    y_true: Any,
+    scores: Any,
+    *,
+    positive: Any = None,
+    sample_weight: Any = None,
+    drop_intermediate: bool = True,
+    pos_label: Any = None,
 ) -> RocCurve:
     """Return the false positive rates, true positive rates and thresholds, in scikit-learn's layout.
 
@@ -179,13 +185,15 @@ def roc_curve(
         The true labels, the scores, the positive class and the row weights, in the forms that `roc_auc` takes.
     drop_intermediate : bool, default=True
         Whether to leave out the points that lie midway between their neighbours.
+    pos_label : label, optional
+        scikit-learn's name for `positive`.
 
     Examples
     --------
     >>> roc_curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).tpr.tolist()
     [0.0, 0.5, 0.5, 1.0, 1.0]
     """
-    ranking = _ranking(y_true, scores, positive, sample_weight)
+    ranking = _ranking(y_true, scores, either("positive", positive, "pos_label", pos_label), sample_weight)
     thresholds, tp, fp = ranking.cuts()
     kept = np.ones(len(tp), bool)
     if drop_intermediate:
@@ -197,18 +205,18 @@ def roc_curve(
 
 
 def precision_recall_curve(
-    y_true: Any, scores: Any, *, positive: Any = None, sample_weight: Any = None
+    y_true: Any, scores: Any, *, positive: Any = None, sample_weight: Any = None, pos_label: Any = None
 ) -> PrecisionRecallCurve:
     """Return the precisions, recalls and thresholds, in scikit-learn's layout.
 
-    The parameters have the same meaning as in `roc_auc`.
+    The parameters have the same meaning as in `roc_curve`.
 
     Examples
     --------
     >>> precision_recall_curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).recall.tolist()
     [1.0, 1.0, 0.5, 0.5, 0.0]
     """
-    ranking = _ranking(y_true, scores, positive, sample_weight)
+    ranking = _ranking(y_true, scores, either("positive", positive, "pos_label", pos_label), sample_weight)
     thresholds, tp, fp = (values[::-1] for values in ranking.cuts())
     recall = warn_if_undefined(ratio(np.r_[tp, 0], ranking.positive_weight), "Recall", "no row is positive")
     return PrecisionRecallCurve(np.r_[tp / (tp + fp), 1], recall, thresholds)

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.core.limits import refuse_many_classes
+from fastclf.core.parameters import either
 from fastclf.core.spool import Spool
 from fastclf.data.labels import as_vector, encode_labels, find_class, in_class_order, recode_labels, row_weights
 from fastclf.errors import DataError, DataWarning, listing
@@ -251,17 +252,24 @@ def evaluate(
 
 
 def log_loss(
-    y_true: Any, probabilities: Any, classes: Any = None, *, positive: Any = None, sample_weight: Any = None
+    y_true: Any,
+    probabilities: Any,
+    classes: Any = None,
+    *,
+    positive: Any = None,
+    sample_weight: Any = None,
+    labels: Any = None,
 ) -> float:
     """Return the log-loss: the mean of -ln p(true class), with p clipped to at least 2.2e-16.
 
-    The parameters have the same meaning as in `evaluate`.
+    The parameters have the same meaning as in `evaluate`. `labels` is scikit-learn's name for `classes`.
 
     Examples
     --------
     >>> round(log_loss(["no", "yes"], [0.5, 0.5]), 4)
     0.6931
     """
+    classes = either("classes", classes, "labels", None if labels is None else sorted(labels))
     return _scorecard(y_true, probabilities, classes, sample_weight, positive=positive).score(ScoreName("log_loss"))
 
 

@@ -37,7 +37,7 @@ NO_COLUMNS = Schema((), named=False)
 class Dataset:
     """Validated and encoded training rows.
 
-    Rows of weight 0 have been removed, along with any class or category level that only they had.
+    Rows of weight 0 have been removed, along with any category level that only they had. So a class may have no rows.
     """
 
     schema: Schema

@@ -17,8 +17,11 @@ from fastclf.display.summary import Summary
 from fastclf.io.atomic import replacing
 from fastclf.metrics.evaluation import Evaluation
 from fastclf.metrics.names import LONG_LABELS
+from fastclf.models.tree.drawing import BoxStyle, boxes
+from fastclf.models.tree.model import Tree
 from fastclf.report import scores
 from fastclf.report.effects import draw_effect, effects_of
+from fastclf.report.tree import draw_tree
 
 _STYLE = {
     "svg.fonttype": "none",  # the browser sets the text, in any script
@@ -31,6 +34,9 @@ _STYLE = {
 
 MAX_EFFECTS = 60
 """The most curves of an additive model that the page draws."""
+
+TREE_DEPTH = 3
+"""How many levels of splits the page draws. That is up to 15 boxes."""
 
 _CURVES = [
     (scores.plot_roc, "ROC", "The true and false positive rates at every threshold. The dotted line is chance."),
@@ -60,7 +66,7 @@ def write_report(
     evaluation : Evaluation
         The result of ``model.evaluate(X, y)`` or `fastclf.metrics.evaluate`.
     model : fitted estimator, optional
-        A model whose summary is added to the page, with an additive model's curves.
+        A model whose summary is added to the page, with an additive model's curves or the top of a tree.
     title : str, default="Evaluation"
         The page's title and heading.
 
@@ -92,11 +98,24 @@ def write_report(
             for name, effect in list(effects.items())[:MAX_EFFECTS]
         ],
         n_effects=len(effects),
+        tree=_top_of_tree(model),
         model=model.summary() if hasattr(model, "summary") else None,
         version=fastclf.__version__,
     )
     with replacing(path) as stream:
         stream.write(page.encode(errors="backslashreplace"))
+
+
+def _top_of_tree(model: Any) -> str | None:
+    """Return a picture of a decision tree's first levels, or None for any other model."""
+    fitted: Any = getattr(model, "fitted_", model)
+    if not isinstance(getattr(fitted, "model", None), Tree):
+        return None
+    style = BoxStyle(max_depth=TREE_DEPTH, proportion=True, filled=True)
+    drawn = boxes(fitted.model, fitted.schema, fitted.classes.tolist(), style)
+    return _svg_data_url(
+        partial(draw_tree, fontsize=9, sideways=True), drawn, (10, 1.1 * sum(box.is_last for box in drawn))
+    )
 
 
 def _svg_data_url(plot: Callable[..., Any], subject: Any, inches: tuple[float, float]) -> str:

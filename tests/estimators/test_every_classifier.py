@@ -124,9 +124,8 @@ def test_a_columns_unit_and_origin_change_nothing(classifier, seed, unit, origin
 def test_a_zero_weight_is_equivalent_to_removing_the_row(classifier, seed):
     X, y = mixed_table(seed, n_rows=120)
     weights = np.random.default_rng(seed).integers(0, 3, len(y))
-    # The first row has an outlier, and a level and a class that no other row has.
+    # The first row has an outlier, and a level that no other row has. test_replacement.py has whole classes.
     X.loc[0, ["size", "colour"]] = (1e9, "only here")
-    y[0] = "z"
     weights[0] = 0
     expected = classifier.fit(X[weights > 0], y[weights > 0], weights[weights > 0]).predict_proba(X)
     np.testing.assert_array_equal(classifier.fit(X, y, weights).predict_proba(X), expected)

@@ -1,6 +1,6 @@
 import _thread
+import itertools
 import json
-import threading
 from copy import deepcopy
 
 import numpy as np
@@ -157,10 +157,10 @@ def test_a_fit_reports_its_progress(capsys):
 
 
 def test_ctrl_c_stops_every_thread_within_a_tree(monkeypatch):
-    finished, check = [], fit._ForestGrower._check_stopped
+    finished, check, n_checks = [], fit._ForestGrower._check_stopped, itertools.count()
 
     def interrupt_soon(grower):
-        if threading.current_thread() is threading.main_thread():
+        if next(n_checks) == 0:  # on whichever thread starts a tree first
             _thread.interrupt_main()
         check(grower)
 

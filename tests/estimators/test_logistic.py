@@ -233,7 +233,7 @@ def test_partial_fit_fixes_classes_and_columns_once_and_goes_on_after_loading(tm
     ("old", "new"),
     [
         ({"penalty": None}, {"C": np.inf}),
-        ({"penalty": "l1", "solver": "liblinear"}, {"l1_ratio": 1}),
+        ({"penalty": "l1", "solver": "liblinear", "fit_intercept": False}, {"l1_ratio": 1, "fit_intercept": False}),
         ({"penalty": "elasticnet", "l1_ratio": 0.3, "solver": "saga"}, {"l1_ratio": 0.3}),
         ({"penalty": "l2", "l1_ratio": None, "solver": "newton-cholesky"}, {"solver": "irls"}),
     ],

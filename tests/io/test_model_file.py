@@ -71,7 +71,7 @@ def test_a_flipped_bit_or_a_truncated_file_is_refused(path, position, bit, trunc
 
 
 @pytest.mark.quick_sample(every=5)
-@pytest.mark.parametrize("corrupt", [lambda a: a[1:], lambda a: a[..., None], lambda a: np.zeros_like(a, np.int8)])
+@pytest.mark.parametrize("corrupt", [lambda a: a[1:], lambda a: a[..., None], lambda a: np.zeros_like(a, np.int16)])
 def test_an_array_of_another_shape_or_type_is_refused(path, corrupt):
     np.testing.assert_array_equal(*(fastclf.load(p).predict(X) for p in (path, rewritten(path, lambda *_: None))))
     for name, array in contents(path)[2].items():

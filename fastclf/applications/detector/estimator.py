@@ -1,7 +1,7 @@
 """The sliding-window detector as an estimator."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, cast
 
 import numpy as np
@@ -124,12 +124,11 @@ class SlidingWindowDetector(ClassifierMixin, Saveable):
         is_negative_class = np.arange(len(classes)) != positive_class
         background_class = int(np.argmax(np.where(is_negative_class, np.bincount(y), 0)))
 
+        if isinstance(classifier.class_weight, Mapping) and not all(classifier.class_weight.values()):
+            raise ParameterError("The classifier gives a class the weight 0. Leave that class's patches out instead.")
+
         def learn(X: Floats, y: Array) -> None:
             fitted = classifier.fit(X, classes[y])._fitted
-            if len(fitted.classes) < len(classes):
-                raise ParameterError(
-                    "The classifier gives a class the weight 0. Leave that class's patches out instead."
-                )
             self._set_fitted(Detector(window, fitted.model, positive_class), fitted.schema, classes)
 
         with limit_threads(self.n_jobs):

@@ -23,7 +23,7 @@ from fastclf.models.explanation import Question, Reasons, notes_on_vectors, sum_
 from fastclf.models.generative.base import Generative
 from fastclf.models.generative.scatter import Scatter
 from fastclf.models.linear.families import for_classes
-from fastclf.models.linear.model import LinearModel
+from fastclf.models.linear.model import IMPOSSIBLE_SCORE, LinearModel
 from fastclf.models.linear.report import FitReport
 from fastclf.models.linear.terms import Terms
 
@@ -52,7 +52,9 @@ class Discriminant(Generative):
             return model
         whitened = model._whitened_means()
         coefs = model._as_coefs(model.whitenings[0].T @ whitened.T)
-        coefs[model.terms.constant] += np.maximum(model.log_priors, -1e300) - np.square(whitened).sum(axis=1) / 2
+        coefs[model.terms.constant] += (
+            np.maximum(model.log_priors, IMPOSSIBLE_SCORE) - np.square(whitened).sum(axis=1) / 2
+        )
         return replace(model, coefs=np.diff(coefs) if len(whitened) == 2 else coefs)
 
     @property

@@ -46,11 +46,13 @@ class Settings:
     tol: float
     pools_by_priors: bool
     """Whether the shared covariance weighs the classes by their priors, and not by their rows."""
+    covariance_of: Callable[[Floats], Floats] | None = None
+    """The user's estimate of a covariance, from one class's rows."""
 
     @property
     def is_pooled(self) -> bool:
         """Whether the fit needs only the sum of the classes' scatter matrices."""
-        return self.is_shared and self.shrinkage is not None and not self.pools_by_priors
+        return self.is_shared and self.shrinkage is not None and not (self.pools_by_priors or self.covariance_of)
 
 
 def fit(
@@ -124,7 +126,7 @@ class _CovarianceEstimate:
         self.terms = terms
         self.scatter = scatter
         self.settings = settings
-        self.is_regularised = settings.reg_param > 0 or settings.shrinkage != 0
+        self.is_regularised = settings.reg_param > 0 or settings.shrinkage != 0 or bool(settings.covariance_of)
         self.tol = max(settings.tol, 1e-7)  # a covariance holds no finer detail
         # A weight of w counts as w rows, but weights that average below 1 do not reduce the number of rows.
         self.counts = scatter.weights * max(1, terms.column_stats.rows / terms.column_stats.weight)
@@ -195,7 +197,12 @@ class _CovarianceEstimate:
         settings, used = self.settings, self.used
         covariances = self.within[None] if len(self.scatter.squares) == 1 else _submatrices(self.scatter.by_class, used)
         units = np.where(settings.scale & (used < self.terms.constant), self.total, 1.0)
-        if settings.shrinkage is None:
+        if settings.covariance_of:
+            rows = source.joined()
+            matrix = self.terms.matrix(rows.table, len(self.terms)) / self.terms.all_factors + self.terms.all_centres
+            by_class = (matrix[rows.targets == k][:, used] for k in range(len(self.counts)))
+            covariances = np.array(list(map(settings.covariance_of, by_class)))
+        elif settings.shrinkage is None:
             variances = np.einsum("kjj->kj", covariances)
             variances = np.where(variances > self.min_variances, variances, self.typical_variances)
             amounts = ledoit_wolf(source, self.terms, self.scatter, used, variances, self.counts)

@@ -14,6 +14,14 @@ from fastclf.models.generative.sufficient_stats import SufficientStats
 MIN_SMOOTHING = 1e-30
 """The least `var_smoothing` that is applied, so that a class in which a column is constant still has a density."""
 
+CONSTANT_VARIANCE = 0.01
+"""A class in which a column is constant gets this fraction of the column's overall variance. With next to none, any
+other value would rule the class out, whatever the other columns say, as stray pixels do in handwritten digits.
+"""
+
+ROUNDING_VARIANCE = 1e-30
+"""A variance below this fraction of the squared mean is only rounding error."""
+
 
 def smoothed(
     counts: Floats, extra: Floats | float, totals: Floats, total_extra: Floats | float, alpha: float
@@ -48,6 +56,7 @@ class Estimates:
     extras: Floats
     """For each numeric or sparse column, a multiplier of α."""
     var_smoothing: float
+    constant_variance: float
 
     @cached_property
     def overall(self) -> tuple[Floats, Floats]:
@@ -70,7 +79,9 @@ class Estimates:
         mean, variance = self.overall
         has_values = stats.present > 0
         variances = np.where(has_values, stats.squares / np.where(has_values, stats.present, 1), variance)
-        return np.where(has_values, stats.means, mean), variances + max(self.var_smoothing, MIN_SMOOTHING) * variance
+        is_constant = variances <= ROUNDING_VARIANCE * np.square(stats.means) + MIN_SMOOTHING * variance
+        added = np.maximum(max(self.var_smoothing, MIN_SMOOTHING), self.constant_variance * is_constant)
+        return np.where(has_values, stats.means, mean), variances + added * variance
 
     @cached_property
     def counts(self) -> tuple[Floats, Floats]:

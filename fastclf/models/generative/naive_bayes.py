@@ -52,6 +52,8 @@ class Smoothing(NamedTuple):
     alpha: float
     extras: Floats
     var_smoothing: float
+    constant_variance: float = 0.0
+    """The least fraction of a column's overall variance that a class has, if the column is constant in it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -303,12 +305,13 @@ class NaiveBayesModel(Generative):
         self._check_priors(n_classes)
         self.columns.check(schema)
         starts = self.columns.code_starts(schema)
-        alpha, extras, var_smoothing = self.smoothing
+        alpha, extras, var_smoothing, constant_variance = self.smoothing
         expect_array(self.code_starts, starts.shape, "list of levels", np.int64)
         expect(np.array_equal(self.code_starts, starts), "list of levels")
         self.stats.check(n_classes, len(schema.numbers), len(self.columns.families), int(starts[-1]))
         expect_array(extras, self.columns.families.shape, "smoothing")
         expect((extras > 0).all() and 0 <= alpha < np.inf and 0 <= var_smoothing < np.inf, "smoothing")
+        expect(0 <= constant_variance <= 1, "smoothing")
 
 
 __getattr__ = released_names(__name__)  # for pickles from earlier releases

@@ -175,6 +175,12 @@ class KnnModel(Model):
             **choices,
         )
 
+    def with_choices(self, **choices: Any) -> "KnnModel":
+        """Return the model with another K or voting rule. It shares any index that has been built."""
+        model = replace(self, **choices)
+        vars(model).update({name: value for name, value in vars(self).items() if name in ("_table", "_index")})
+        return model
+
     def with_rows(self, rows: Batch) -> "KnnModel":
         """Return a model that searches these rows by the same metric."""
         table = rows.table

@@ -1,7 +1,7 @@
 """KNN whose training rows stay on a cluster. Each batch of rows (a shard) is searched, and the results are merged."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,6 +71,9 @@ class ShardedKnnModel(Model):
         n_classes = max(1, settings.n_classes)
         class_sizes = source.class_totals(n_classes, weighted=False).astype(int)
         return cls(source, settings, class_sizes, source.class_totals(n_classes))
+
+    def with_choices(self, **choices: Any) -> "ShardedKnnModel":
+        return replace(self, settings=self.settings.with_choices(**choices))
 
     @property
     def k(self) -> int:

@@ -63,6 +63,7 @@ class Settings:
     solver: str
     tol: float
     max_iter: int | None
+    """None is the solver's default. 0 runs no solver, and leaves every coefficient at 0."""
     rates: Rates
     seed: int
     inference: bool | None
@@ -76,10 +77,13 @@ def fit(source: Source, schema: Schema, settings: Settings, earlier: LinearModel
     terms = Terms.of(_column_stats(source, schema, basis), schema, settings.has_intercept)
     with serial_blas:
         objective = _objective(source.in_any_precision(), schema, terms, settings)
+        if settings.max_iter == 0:
+            report = _blank_report(objective, settings, iterations=0)
+            return _model(objective, basis, np.zeros(objective.free.shape), report, settings)
         wants_inference = _wants_inference(objective, settings)
         start = None
         if earlier is not None and earlier.has_terms_like(terms, settings.family):
-            start = objective.constrained(terms.convert_from(earlier.coefs, earlier.terms))
+            start = objective.constrained(earlier.starting_coefs(terms))
             is_better = objective.at(start).value <= objective.at(objective.start()).value
             if not is_better:
                 start = None
@@ -116,7 +120,7 @@ def update(source: Source, schema: Schema, settings: Settings, earlier: LinearMo
         iteration = 1
         online_state = OnlineState()
     else:
-        coefs = terms.convert_from(earlier.coefs, earlier.terms)
+        coefs = earlier.starting_coefs(terms)
         iteration = earlier.report.iterations + 1
         online_state = earlier.report.online_state
         if not online_state.steps:

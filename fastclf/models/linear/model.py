@@ -1,7 +1,8 @@
 """A fitted linear model."""
 
 import warnings
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
@@ -37,6 +38,10 @@ def check_offsets(offsets: Floats, family: families.Family) -> None:
     if len(offsets) != family.n_scores:
         wanted = "one value per row" if family.n_scores == 1 else f"a column for each of the {family.n_scores} classes"
         raise DataError(f"offset has {len(offsets)} column(s), but needs {wanted}.")
+
+
+IMPOSSIBLE_SCORE = -1e300
+"""The intercept of a class that has no weight. It stands for minus infinity, and gives a probability of exactly 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +133,48 @@ class LinearModel(Model):
             schema, positions if self.basis is None else positions[:1] * self.terms.constant
         )
         return order[self.fitted_terms[order]]
+
+    def with_coefs(self, chosen: Integers, coefs: Floats, intercepts: Floats) -> "LinearModel":
+        """Return the model with other coefficients of the chosen terms, given in the input's units.
+
+        The statistics of the fit, such as its standard errors, no longer hold and are dropped.
+        """
+        by_term = self.terms.in_input_units(self.coefs)
+        by_term[chosen] = coefs
+        by_term[self.terms.constant] = intercepts
+        scaled = self.terms.with_averages(self.terms.from_input_units(by_term))
+        is_relative = self.reference is not None and (scaled.shape[1] == 1 or not scaled[:, self.reference].any())
+        return replace(
+            self,
+            coefs=scaled,
+            reference=self.reference if is_relative else None,
+            report=self.report.without_statistics(),
+        )
+
+    def column_sizes(self, schema: Schema) -> Floats:
+        """Return ``[input column, score]``: a number's own coefficient, or else the norm of a column's coefficients.
+
+        The indicator of a number's missing values does not count.
+        """
+        terms = self.terms
+        coefs = terms.in_input_units(self.coefs)
+        if schema.matrix_width:
+            return coefs[terms.n_dense :]
+        names = [column.name for column in schema.numbers]
+        owners = names if self.basis is None else self.basis.owners(names)
+        groups = defaultdict[str, list[int]](list)
+        for j, owner in enumerate(owners):
+            groups[schema.owner_of(owner)].append(j)
+        for text, span in zip(schema.texts, schema.word_spans, strict=True):
+            groups[text.name] += range(terms.n_dense + span.start, terms.n_dense + span.stop)
+        for category, codes in zip(schema.categories, terms.categories, strict=True):
+            groups[category.name] += [j for j in range(codes.start, codes.stop) if self.fitted_terms[j]]
+        by_column = (coefs[groups[column.name]] for column in schema.columns)
+        return np.array([own[0] if len(own) == 1 else np.linalg.norm(own, axis=0) for own in by_column])
+
+    def starting_coefs(self, terms: Terms) -> Floats:
+        """Return the coefficients from which a fit with these terms goes on. An impossible class starts at 0."""
+        return terms.convert_from(np.where(np.abs(self.coefs) < -IMPOSSIBLE_SCORE / 2, self.coefs, 0.0), self.terms)
 
     def has_terms_like(self, terms: Terms, family: families.Family) -> bool:
         """Tell whether this model has the same family and layout of terms, as a warm start needs."""

@@ -46,6 +46,12 @@ class FitReport(PicklesFieldsOnly):
     standard_errors: Floats | None = None
     """The standard errors in the input's units, shaped like the coefficients."""
 
+    def without_statistics(self) -> "FitReport":
+        """Return the report without what depends on the coefficients' values."""
+        none = np.zeros_like(self.collinear)
+        settings = self.C, self.l1_ratio, self.has_weights, self.has_offsets
+        return FitReport(*settings, self.iterations, collinear=none, separated=none, online_state=self.online_state)
+
     def problems(self, term_names: Callable[[], list[str]]) -> list[FitWarning]:
         """Return a warning for each of collinearity, separation and non-convergence that occurred."""
         found: list[FitWarning] = []

@@ -203,6 +203,13 @@ class Terms(PicklesFieldsOnly):
         converted[self.constant] -= np.einsum("j,jk->k", self.centres, converted[: self.constant])
         return converted
 
+    def from_input_units(self, coefs: Floats) -> Floats:
+        """Undo `in_input_units`."""
+        converted = coefs.copy()
+        converted[self.constant] += np.einsum("j,jk->k", self.centres, coefs[: self.constant])
+        converted[: self.constant] /= self.factors[:, None]
+        return converted
+
     def convert_from(self, coefs: Floats, other: "Terms") -> Floats:
         """Convert coefficients from the centres and factors of `other` to these, so that the scores stay the same."""
         converted = coefs.copy()

@@ -54,7 +54,10 @@ class Tree(Model):
         return PackedTrees([self.nodes], self.n_numbers)
 
     def probabilities_at(self, nodes: Integers | None) -> Floats:
-        counts = self.nodes.counts.dense(nodes) + self.smoothing
+        [root_counts] = self.nodes.counts.dense(np.zeros(1, np.int64))
+        counts = self.nodes.counts.dense(nodes) + self.smoothing * (
+            root_counts > 0
+        )  # a class with no weight stays at 0
         return counts / counts.sum(axis=1, keepdims=True)
 
     @cached_property

@@ -181,6 +181,13 @@ class Nodes(NamedTuple):
             rows=self.rows,
         )
 
+    def top(self, max_depth: int | None) -> tuple["Nodes", Integers]:
+        """Return the tree down to this depth, and each of its nodes' number in the whole tree."""
+        if max_depth is None:
+            return self, np.arange(len(self.rights))
+        depths = self.depths
+        return self.cut_at(depths >= max_depth), np.flatnonzero(depths <= max_depth)
+
     def check(self, sizes: Integers, n_classes: int) -> None:
         """Raise `ModelFileError` unless the kernels can trust these nodes. `sizes` is `Tree.code_counts`."""
         n = len(self.rights)
