@@ -11,6 +11,7 @@ from fastclf import GeneralizedLinearModel, LogisticRegression
 from fastclf.errors import ConvergenceWarning
 from fastclf.io import chunks
 from fastclf.models.linear import coordinate_descent, fit, hessian, newton
+from fastclf.models.linear.products import CRUDE_ROWS_PER_TERM, Products
 from tests.optimum import assert_optimal
 from tests.samples import seeds
 
@@ -138,3 +139,18 @@ def test_crude_hessians_lead_to_the_optimum(monkeypatch, n_classes, C):
     y = (X @ rng.normal(0, 0.05, (120, n_classes)) + rng.gumbel(size=(len(X), n_classes))).argmax(axis=1)
     assert_optimal(LogisticRegression(C=C).fit(X, y), X, y)
     assert hessian.CRUDE_ROWS_PER_TERM in used
+
+
+@pytest.mark.parametrize("slope", [0.0, 0.1], ids=["equal rows", "unequal rows"])
+@pytest.mark.parametrize("weight", [1.0, 1e40])
+def test_a_crude_estimate_from_nearly_every_row_is_near_the_exact_blocks(monkeypatch, slope, weight):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 330)), np.arange(200) % 3
+    objectives = []
+    monkeypatch.setattr(fit, "draw_sample", lambda objective: objectives.append(objective))
+    LogisticRegression(C=1 / weight).fit(X, y, np.full(200, weight))
+    coefs = slope * rng.normal(size=(331, 3))
+    coefs[-1] = [0.1, 0.5, -0.3]
+    products = Products(objectives[0], coefs)
+    crude, exact = (np.tril(products.grams(331, rows)[0]) for rows in (CRUDE_ROWS_PER_TERM, np.inf))
+    assert np.abs(crude - exact).max() < (0.02 if slope else 1e-5) * exact.max()

@@ -28,6 +28,9 @@ WIDE = 320
 WIDE_ROWS = 512
 """The number of rows that are held for BLAS."""
 
+MAX_FLOAT32_WEIGHT = 1e15
+"""With weights within this factor of 1, no sum of products leaves the range of float32."""
+
 BAND = 192
 """The number of terms, or rows of the Gram matrix, in each call to BLAS."""
 
@@ -78,12 +81,13 @@ def gram_work(design: Design, size: int) -> float:
 
 
 def grams(
-    design: Design, weigh: Callable[[slice], Weighting], count: int, size: int, row_work: float
+    design: Design, weigh: Callable[[slice], Weighting], count: int, size: int, row_work: float, is_crude: bool = False
 ) -> tuple[Floats, Floats]:
     """Return, for each of `count` weights, the Gram matrix of the first `size` terms and the sums of squares of all.
 
     `size` is the number of dense terms, or the number of all terms. Only lower triangles are filled. `weigh` gives
-    the weights of a block of rows, and `row_work` is the estimated time for one row.
+    the weights of a block of rows, and `row_work` is the estimated time for one row. If `is_crude`, a few digits
+    suffice.
     """
     side = padded_side(design, size)
     is_wide = design.n_dense >= WIDE
@@ -106,7 +110,7 @@ def grams(
                     design, subset, rows.start, n_done, size, held, products[chosen], squares[chosen]
                 )
                 if n_held:
-                    _release_wide(held, n_held, design.n_dense, products[chosen.start])
+                    _release_wide(held, n_held, design.n_dense, products[chosen.start], is_crude)
 
         # Large results mean few blocks of rows. To keep every thread busy, a block is also split by its weights.
         is_split = thread_count() > 1 and (rows.stop - rows.start) * row_work > 2 * BLOCK_CELLS
@@ -126,12 +130,16 @@ def grams(
     return products, squares
 
 
-def _release_wide(held: RowBuffer, n_held: int, n_dense: int, products: Floats) -> None:
+def _release_wide(held: RowBuffer, n_held: int, n_dense: int, products: Floats, is_crude: bool) -> None:
     """Add the products among the held rows' dense terms with BLAS, one band of terms at a time."""
+    weighted, plain = held.weighted[:n_held], held.plain[:n_held]
+    # float32 is twice as fast. The terms lie within ±1, and the constant's column holds the weights.
+    if is_crude and 1 / MAX_FLOAT32_WEIGHT < weighted[:, :n_dense].max() < MAX_FLOAT32_WEIGHT:
+        weighted, plain = weighted.astype(np.float32), plain.astype(np.float32)
 
     @np.errstate(over="ignore", invalid="ignore")
     def add(band: slice) -> None:
-        products[band, : band.stop] += held.weighted[:n_held, band].T @ held.plain[:n_held, : band.stop]
+        products[band, : band.stop] += weighted[:, band].T @ plain[:, : band.stop]
 
     parallel_map(add, blocks(n_dense, BAND)[::-1])
 

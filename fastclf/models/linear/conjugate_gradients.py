@@ -122,15 +122,19 @@ class ConjugateGradients:
         inverse = self._free / diagonal
         dense = np.s_[:n_dense, :n_scores]
         dense_blocks = self._dense_blocks(point, diagonal[dense])
-        add_outer_product = get_blas_funcs("ger", [inverse])
+        add_outer_product, axpy = get_blas_funcs(["ger", "axpy"], [inverse])
+        scaled_means = self._means * inverse[:, 0]
 
         def precondition(residual: Floats) -> Floats:
             # The lines with the means change to and from coordinates in which the terms are centred.
-            result = add_outer_product(-1.0, residual[constant], self._means, a=residual.T).T
-            result *= inverse
+            if n_scores == 1:  # for which BLAS's outer product is ten times as slow as its sum
+                result = axpy(scaled_means, (residual * inverse).ravel(), a=-residual[constant, 0])[:, None]
+            else:
+                result = add_outer_product(-1.0, residual[constant], self._means, a=residual.T).T
+                result *= inverse
             if dense_blocks:
                 result[dense] = dense_blocks.solve(residual[dense] * self._free[dense])
-            result[constant] -= self._means @ result
+            result[constant] -= np.dot(self._means, result)
             return result
 
         return precondition

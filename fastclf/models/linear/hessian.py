@@ -18,7 +18,7 @@ from fastclf.kernels.linear.gradient import pass_work
 from fastclf.kernels.linear.gram import gram_work
 from fastclf.kernels.threads import parallel_map
 from fastclf.models.linear.objective import Objective
-from fastclf.models.linear.products import Products, qr_root
+from fastclf.models.linear.products import CRUDE_ROWS_PER_TERM, Products, qr_root
 
 MAX_DENSE = 8_000
 """The most coefficients in one dense Hessian, which then takes 512 MB."""
@@ -34,9 +34,6 @@ MIN_RECIPROCAL_CONDITION = 1e-5
 
 NARROW_SPARSE = 64
 """A sparse block up to this wide probably holds measurements, which can be ill-conditioned, rather than counts."""
-
-CRUDE_ROWS_PER_TERM = 3
-"""The sample size of a crude estimate, which serves only as a preconditioner."""
 
 DIAGONAL_PASSES = 2
 """The cost of the diagonal alone: one pass for the probabilities, and one for the sums."""

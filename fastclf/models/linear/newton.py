@@ -20,8 +20,9 @@ from fastclf.kernels.linear.design import Design
 from fastclf.kernels.linear.gradient import pass_work
 from fastclf.models.lbfgs import History
 from fastclf.models.linear import hessian as hessians
-from fastclf.models.linear.hessian import CRUDE_ROWS_PER_TERM, Hessian, HessianShape
+from fastclf.models.linear.hessian import Hessian, HessianShape
 from fastclf.models.linear.objective import Objective, Point
+from fastclf.models.linear.products import CRUDE_ROWS_PER_TERM
 from fastclf.models.linear.progress import (
     ROUNDING_SIZE,
     Progress,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.special import softmax
 
 from fastclf.core.arrays import Floats, Integers
 from fastclf.kernels.linear.design import Design, offsets_for_kernel
@@ -13,6 +14,9 @@ from fastclf.kernels.linear.predict import predict
 from fastclf.kernels.threads import blocks, fold_parts
 from fastclf.models.linear.objective import Objective
 from fastclf.models.sources import Batch
+
+CRUDE_ROWS_PER_TERM = 3
+"""The sample size of a crude estimate, which serves only as a preconditioner."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +55,13 @@ class Products:
                 left, right = family.second_derivative(predicted, batch.targets[rows], self.expected)
         return left, right if batch.weights is None else right * batch.weights[rows]
 
+    @property
+    def _has_equal_rows(self) -> bool:
+        """Whether every row has the same scores, as at the start of a fit."""
+        if self.coefs is None or self.objective.source.example_batch.offsets is not None:
+            return False
+        return not np.delete(self.coefs, self.objective.terms.constant, axis=0).any()
+
     def _squares(self, batch: Batch) -> Floats:
         design = self.objective.terms.design(batch.table)
         return weighted_squares(design, lambda rows: np.multiply(*self._factors(batch, design, rows)), len(self.pairs))
@@ -75,6 +86,13 @@ class Products:
             squares: Floats = objective.source.fold(self._squares, np.add)
             return np.empty((len(a), 0, 0)), squares.T
 
+        if rows_per_term < np.inf and n_scores > 1 and not self.coupled and self._has_equal_rows:
+            # Every class's matrix is then a multiple of one, which can afford a larger sample.
+            [gram], [squares] = Products(objective).grams(size, rows_per_term * n_scores**0.5)
+            probabilities = softmax(self.coefs[objective.terms.constant])  # type: ignore[index]
+            variances = probabilities * (1 - probabilities)
+            return np.multiply.outer(variances, gram), np.outer(variances, squares)
+
         def of_batch(batch: Batch) -> tuple[Floats, Floats]:
             design = objective.terms.design(batch.table)
 
@@ -93,7 +111,7 @@ class Products:
 
             taken = self.rows_taken(size, rows_per_term) / n_rows
             row_work = design.width + 8 * n_scores + len(a) + taken * gram_work(design, size)
-            return grams(design, weigh, len(a), size, row_work)
+            return grams(design, weigh, len(a), size, row_work, is_crude=rows_per_term <= CRUDE_ROWS_PER_TERM)
 
         return objective.source.fold(of_batch, lambda x, y: (x[0] + y[0], x[1] + y[1]))
 
