@@ -141,6 +141,7 @@ def test_crude_hessians_lead_to_the_optimum(monkeypatch, n_classes, C):
     assert hessian.CRUDE_ROWS_PER_TERM in used
 
 
+@pytest.mark.filterwarnings("ignore::fastclf.errors.ConvergenceWarning")
 @pytest.mark.parametrize("slope", [0.0, 0.1], ids=["equal rows", "unequal rows"])
 @pytest.mark.parametrize("weight", [1.0, 1e40])
 def test_a_crude_estimate_from_nearly_every_row_is_near_the_exact_blocks(monkeypatch, slope, weight):
@@ -148,7 +149,7 @@ def test_a_crude_estimate_from_nearly_every_row_is_near_the_exact_blocks(monkeyp
     X, y = rng.normal(size=(200, 330)), np.arange(200) % 3
     objectives = []
     monkeypatch.setattr(fit, "draw_sample", lambda objective: objectives.append(objective))
-    LogisticRegression(C=1 / weight).fit(X, y, np.full(200, weight))
+    LogisticRegression(C=1 / weight, max_iter=1).fit(X, y, np.full(200, weight))
     coefs = slope * rng.normal(size=(331, 3))
     coefs[-1] = [0.1, 0.5, -0.3]
     products = Products(objectives[0], coefs)

@@ -78,7 +78,7 @@ class Planner:
     shapes: list[HessianShape]
     """The parts of the Hessian that may be used, largest first."""
     always_exact: bool = False
-    rows_per_term: float = 100
+    rows_per_term: float = 100.0
     """The sample size for the next estimate. It doubles each time, so that what a small sample misses is found."""
     passes: int = 0
     """The number of passes over the rows so far."""

@@ -30,7 +30,7 @@ MAX_FRACTION = 1 / 3
 SMALL_TABLE = 8_000
 """Below this many rows no sample saves time, because Python's overhead is most of a step."""
 
-ROWS_PER_TERM = 1_600
+ROWS_PER_TERM = 1_600.0
 """The sample size for the Hessian that the full fit starts with. It makes each step about 1/30 of the one before."""
 
 SAMPLE_RIDGE = 0.01
