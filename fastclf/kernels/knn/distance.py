@@ -202,11 +202,8 @@ def _add_codes(columns: Columns, sums: Sums, j: int, a: int, b: int) -> Sums:
 
 
 @inline
-def distance(formula: Formula, a: Floats, a_codes: Integers, b: Floats, b_codes: Integers) -> float:
-    """Return the distance between two rows."""
-    sums = 0.0, 0.0, 0.0
-    for j in range(len(a)):
-        sums = formula.add(sums, j, a[j], b[j])
+def distance_from(formula: Formula, sums: Sums, a: Floats, a_codes: Integers, b: Floats, b_codes: Integers) -> float:
+    """Return the distance between two rows, given the sums over their numbers."""
     for j in range(len(a_codes)):
         sums = _add_codes(formula.columns, sums, j, a_codes[j], b_codes[j])
     return formula.finish(sums, a, b)
@@ -223,10 +220,10 @@ def all_distances(
     first: int,
     out: Floats,
 ) -> None:
-    """Set ``out[i, first + r]`` to the `distance` from row i of one table to row r of another.
+    """Set ``out[i, first + r]`` to the distance from row i of one table to row r of another.
 
     The other table is given transposed, as `columns` and `code_columns`. Its rows are innermost so that the loops
-    vectorise. Each sum still runs in the order of `distance`, and gives the same bits. `sums` is a scratch buffer of
+    vectorise. Each sum still runs in the order of the columns, and gives the same bits. `sums` is a scratch buffer of
     shape (3, rows of the other table).
     """
     x, y, z = sums[0], sums[1], sums[2]

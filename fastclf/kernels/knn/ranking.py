@@ -9,7 +9,7 @@ import numpy as np
 
 from fastclf.core.arrays import Array, Floats, Integers, kernel_ready
 from fastclf.kernels.compiler import inline, kernel, record
-from fastclf.kernels.knn.distance import Formula, distance
+from fastclf.kernels.knn.distance import Formula, Sums, distance_from
 from fastclf.kernels.knn.shortlist import Shortlists, drop_distant
 from fastclf.kernels.simd import pointer_to, prefetch
 from fastclf.kernels.widening import float16_values, look_up
@@ -17,8 +17,8 @@ from fastclf.kernels.widening import float16_values, look_up
 NO_ROW = np.iinfo(np.int64).max
 """The row index of an empty slot. With an infinite distance, it sorts after every real neighbour."""
 
-LOOK_AHEAD = 2
-"""How many rows ahead a row is prefetched."""
+PREFETCHED_COLUMNS = 128
+"""So much of each of the next rows is prefetched. The CPU itself follows on from there."""
 
 CodePair = tuple[Integers, Integers]
 """The category codes of a query and of a training row."""
@@ -28,8 +28,13 @@ CodePair = tuple[Integers, Integers]
 class PlainRows(NamedTuple):
     numbers: Array
 
-    def distance_to(self, row: int, formula: Formula, query: Floats, codes: CodePair, scratch: Floats) -> float:
-        return distance(formula, query, codes[0], self.numbers[row], codes[1])
+    def number_at(self, row: int, j: int) -> float:
+        return self.numbers[row, j]
+
+    def distance_to(
+        self, row: int, formula: Formula, sums: Sums, query: Floats, codes: CodePair, scratch: Floats
+    ) -> float:
+        return distance_from(formula, sums, query, codes[0], self.numbers[row], codes[1])
 
 
 @record
@@ -38,9 +43,14 @@ class Float16Rows(NamedTuple):
     """The bit patterns."""
     values: Floats
 
-    def distance_to(self, row: int, formula: Formula, query: Floats, codes: CodePair, scratch: Floats) -> float:
+    def number_at(self, row: int, j: int) -> float:
+        return self.values[self.numbers[row, j]]
+
+    def distance_to(
+        self, row: int, formula: Formula, sums: Sums, query: Floats, codes: CodePair, scratch: Floats
+    ) -> float:
         look_up(self.values, self.numbers[row], scratch)
-        return distance(formula, query, codes[0], scratch, codes[1])
+        return distance_from(formula, sums, query, codes[0], scratch, codes[1])
 
 
 class Originals(NamedTuple):
@@ -112,14 +122,32 @@ def _measure(
     scratch: Floats,
     out: Floats,
 ) -> None:
-    """Compute the distance from each query to each of its candidates."""
+    """Compute the distance from each query to each of its candidates.
+
+    A sum must run over the columns in order, so each addition waits for the one before. Four sums at a time fill that
+    wait.
+    """
+    rows = originals.rows
     for query in range(len(numbers)):
-        for i in range(starts[query], starts[query + 1]):
-            upcoming = originals.rows.numbers[candidates[min(i + LOOK_AHEAD, len(out) - 1)]]
-            for j in range(0, len(upcoming), 16):
-                prefetch(pointer_to(upcoming, j))
-            both_codes = codes[query], originals.codes[candidates[i]]
-            out[i] = originals.rows.distance_to(candidates[i], formula, numbers[query], both_codes, scratch)
+        last = starts[query + 1] - 1
+        for i in range(starts[query], last + 1, 4):
+            for ahead in range(i + 4, min(i + 8, len(out))):
+                upcoming = rows.numbers[candidates[ahead]]
+                for j in range(0, min(len(upcoming), PREFETCHED_COLUMNS), 16):
+                    prefetch(pointer_to(upcoming, j))
+            a, b = candidates[i], candidates[min(i + 1, last)]
+            c, d = candidates[min(i + 2, last)], candidates[min(i + 3, last)]
+            a_sums = b_sums = c_sums = d_sums = 0.0, 0.0, 0.0
+            for j in range(numbers.shape[1]):
+                a_sums = formula.add(a_sums, j, numbers[query, j], rows.number_at(a, j))
+                b_sums = formula.add(b_sums, j, numbers[query, j], rows.number_at(b, j))
+                c_sums = formula.add(c_sums, j, numbers[query, j], rows.number_at(c, j))
+                d_sums = formula.add(d_sums, j, numbers[query, j], rows.number_at(d, j))
+            sums = a_sums, b_sums, c_sums, d_sums
+            for n in range(min(4, last + 1 - i)):
+                row = candidates[i + n]
+                both_codes = codes[query], originals.codes[row]
+                out[i + n] = rows.distance_to(row, formula, sums[n], numbers[query], both_codes, scratch)
 
 
 @kernel

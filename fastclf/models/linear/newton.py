@@ -18,6 +18,7 @@ import numpy as np
 from fastclf.core.arrays import Floats
 from fastclf.kernels.linear.design import Design
 from fastclf.kernels.linear.gradient import pass_work
+from fastclf.kernels.linear.gram import WIDE
 from fastclf.models.lbfgs import History
 from fastclf.models.linear import hessian as hessians
 from fastclf.models.linear.hessian import Hessian, HessianShape
@@ -45,6 +46,9 @@ With a short memory it keeps forgetting the few strong directions that correlate
 
 INITIAL_BUDGET = 25
 """The passes that a Hessian may cost at the start. The budget grows by every pass that the solver makes."""
+
+WIDE_BUDGET = 10
+"""The same for a wide table with one score and a penalty, where a crude Hessian leaves only about as many passes."""
 
 CHEAP_PASSES = 2.5
 """An exact Hessian that costs no more passes than this is not worth estimating."""
@@ -107,7 +111,8 @@ class Planner:
     def _choice(self) -> tuple[HessianShape, float, float]:
         """Return the largest shape within the budget (else the smallest), its rows per term, and its cost in passes."""
         objective = self.objective
-        budget = INITIAL_BUDGET + self.passes
+        is_wide = objective.terms.n_dense >= WIDE and objective.family.n_scores == 1 and objective.has_penalty
+        budget = (WIDE_BUDGET if is_wide else INITIAL_BUDGET) + self.passes
         must_be_exact = self.always_exact or objective.family.is_quadratic or objective.terms.sparse_width > 0
         for shape in self.shapes:
             rows = np.inf
