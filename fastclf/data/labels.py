@@ -161,3 +161,11 @@ def in_class_order(scores: Any, classes: list[Any]) -> Array:
         return array
     order: list[Any] = list(map(Lookup(names).find, classes))
     return array if None in order else array[:, order]
+
+
+def is_one_hot(y: Any) -> bool:
+    """Tell whether labels come as a matrix with a column for each class, and a single 1 in each row."""
+    if np.shape(y)[1:] <= (1,):
+        return False
+    matrix = np.asarray(y)
+    return matrix.ndim == 2 and bool(np.isin(matrix, (0, 1)).all() and (matrix.sum(axis=1) == 1).all())

@@ -292,7 +292,8 @@ class Schema(PicklesFieldsOnly):
         for column in self._numeric_columns:
             elements = [element.value(next(numbers)) for element in column.elements]
             dense[column.name] = elements if column.type is ColumnType.VECTOR else elements[0]
-        for column, code in zip(self.categories, table.codes[row], strict=True):
+        own_codes = table.codes[row, : len(self.categories)]  # naive Bayes may have added codes for its numbers
+        for column, code in zip(self.categories, own_codes, strict=True):
             dense[column.name] = column.value(code)
         values, columns, _ = table[row : row + 1].csr
         sparse = {self.sparse_names[j]: value for j, value in zip(columns.tolist(), values.tolist(), strict=True)}

@@ -205,11 +205,18 @@ def roc_curve(
 
 
 def precision_recall_curve(
-    y_true: Any, scores: Any, *, positive: Any = None, sample_weight: Any = None, pos_label: Any = None
+    y_true: Any,
+    scores: Any,
+    *,
+    positive: Any = None,
+    sample_weight: Any = None,
+    drop_intermediate: bool = False,
+    pos_label: Any = None,
 ) -> PrecisionRecallCurve:
     """Return the precisions, recalls and thresholds, in scikit-learn's layout.
 
-    The parameters have the same meaning as in `roc_curve`.
+    The parameters have the same meaning as in `roc_curve`. `drop_intermediate` leaves out the points that have the
+    recall of both their neighbours.
 
     Examples
     --------
@@ -218,6 +225,10 @@ def precision_recall_curve(
     """
     ranking = _ranking(y_true, scores, either("positive", positive, "pos_label", pos_label), sample_weight)
     thresholds, tp, fp = (values[::-1] for values in ranking.cuts())
+    if drop_intermediate:
+        kept = np.ones(len(tp), bool)
+        kept[1:-1] = tp[:-2] != tp[2:]
+        thresholds, tp, fp = thresholds[kept], tp[kept], fp[kept]
     recall = warn_if_undefined(ratio(np.r_[tp, 0], ranking.positive_weight), "Recall", "no row is positive")
     return PrecisionRecallCurve(np.r_[tp / (tp + fp), 1], recall, thresholds)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastclf.core.arrays import Array, Floats
 from fastclf.core.parameters import choice, fraction, positive
-from fastclf.data.labels import as_vector, recode_labels
+from fastclf.data.labels import as_vector, is_one_hot, recode_labels
 from fastclf.errors import ParameterError, UndefinedWarning, listing
 from fastclf.metrics import curves, rates
 from fastclf.metrics.confusion import AVERAGES, RATES, Confusion
@@ -230,7 +230,7 @@ def roc_auc_score(
     Parameters
     ----------
     y_true, y_score, average, sample_weight
-        As in `roc_auc`.
+        As in `roc_auc`. `y_true` may also be one-hot.
     max_fpr : float, optional
         For two classes, take only the area up to this false positive rate, rescaled so that chance is still 0.5.
     multi_class : {"raise", "ovr", "ovo"}, default="raise"
@@ -244,6 +244,8 @@ def roc_auc_score(
     0.75
     """
     choice("multi_class", multi_class, ("raise", "ovr", "ovo"))
+    if is_one_hot(y_true) and max_fpr is None:
+        return curves.roc_auc(np.argmax(y_true, axis=1), y_score, average=average, sample_weight=sample_weight)
     if np.shape(y_score)[1:] <= (2,):
         if max_fpr is None or fraction("max_fpr", positive("max_fpr", max_fpr)) == 1:
             return curves.roc_auc(y_true, y_score, sample_weight=sample_weight)
@@ -289,6 +291,7 @@ def average_precision_score(
     >>> average_precision_score([0, 0, 0, 1, 1], [1, 2, 3, 2, 3])
     0.5
     """
+    y_true = np.argmax(y_true, axis=1) if is_one_hot(y_true) else y_true
     label = pos_label if np.shape(y_score)[1:] <= (1,) else None
     return curves.average_precision(y_true, y_score, positive=label, average=average, sample_weight=sample_weight)
 

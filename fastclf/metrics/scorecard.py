@@ -11,7 +11,15 @@ from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.core.limits import refuse_many_classes
 from fastclf.core.parameters import either
 from fastclf.core.spool import Spool
-from fastclf.data.labels import as_vector, encode_labels, find_class, in_class_order, recode_labels, row_weights
+from fastclf.data.labels import (
+    as_vector,
+    encode_labels,
+    find_class,
+    in_class_order,
+    is_one_hot,
+    recode_labels,
+    row_weights,
+)
 from fastclf.errors import DataError, DataWarning, listing
 from fastclf.metrics.confusion import RATES, Confusion, confusion_counts, with_both_classes
 from fastclf.metrics.decision import Decision, threshold_reaching
@@ -253,16 +261,26 @@ def evaluate(
 
 def log_loss(
     y_true: Any,
-    probabilities: Any,
+    probabilities: Any = None,
     classes: Any = None,
     *,
     positive: Any = None,
     sample_weight: Any = None,
+    normalize: bool = True,
+    y_proba: Any = None,
+    y_pred: Any = None,
     labels: Any = None,
 ) -> float:
     """Return the log-loss: the mean of -ln p(true class), with p clipped to at least 2.2e-16.
 
-    The parameters have the same meaning as in `evaluate`. `labels` is scikit-learn's name for `classes`.
+    Parameters
+    ----------
+    y_true, probabilities, classes, positive, sample_weight
+        As in `evaluate`. `y_true` may also be one-hot.
+    normalize : bool, default=True
+        Whether to return the mean, and not the sum.
+    y_proba, y_pred, labels
+        scikit-learn's names: the first two for `probabilities`, and the last for `classes`, which it sorts.
 
     Examples
     --------
@@ -270,7 +288,13 @@ def log_loss(
     0.6931
     """
     classes = either("classes", classes, "labels", None if labels is None else sorted(labels))
-    return _scorecard(y_true, probabilities, classes, sample_weight, positive=positive).score(ScoreName("log_loss"))
+    probabilities = either("probabilities", probabilities, "y_proba", either("y_proba", y_proba, "y_pred", y_pred))
+    if is_one_hot(y_true):
+        y_true, classes = np.argmax(y_true, axis=1), range(np.shape(y_true)[1])
+    mean = _scorecard(y_true, probabilities, classes, sample_weight, positive=positive).score(ScoreName("log_loss"))
+    if normalize:
+        return mean
+    return mean * float(len(y_true) if sample_weight is None else np.sum(sample_weight))
 
 
 def brier_score(

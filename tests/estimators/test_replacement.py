@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csc_array, csr_array
-from sklearn import discriminant_analysis, ensemble, linear_model, tree
+from sklearn import discriminant_analysis, ensemble, linear_model, neighbors, tree
 from sklearn.base import clone
 from sklearn.covariance import OAS
 from sklearn.datasets import load_digits
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.model_selection import cross_val_score
 from sklearn.multioutput import MultiOutputClassifier
+from sklearn.pipeline import make_pipeline
 
 import fastclf
 from fastclf import (
@@ -313,3 +314,17 @@ def test_multi_output_classifier_wraps_every_model(classifier):
     np.testing.assert_array_equal(MultiOutputClassifier(classifier).fit(X, targets).predict(X), expected)
     with pytest.raises(DataError, match="MultiOutputClassifier"):
         classifier.fit(X, targets)
+
+
+def test_bagged_knn_in_a_pipeline_repeats_rows_as_scikit_learns_does():
+    ours, theirs = (
+        ensemble.BaggingClassifier(model, random_state=0).fit(X, y).predict_proba(X)
+        for model in (make_pipeline(KNeighborsClassifier()), make_pipeline(neighbors.KNeighborsClassifier()))
+    )
+    np.testing.assert_allclose(ours, theirs)
+
+
+def test_categorical_naive_bayes_explains_a_row_of_numbers():
+    explanation = fastclf.CategoricalNB().fit([[0, 1], [1, 2], [2, 0], [0, 0]], [0, 1, 0, 1]).explain([[0, 1]])
+    assert explanation.values == {"x0": 0, "x1": 1}
+    assert set(explanation.shares) == {"x0", "x1"}

@@ -50,6 +50,13 @@ def test_scores_of_probabilities(seed, is_weighted):
         assert_same("roc_auc_score", y, scores, multi_class="ovr", average=average, labels=list("abc"), **options)
         assert_same("roc_auc_score", y, scores, multi_class="ovo", average=average)
     assert_same("log_loss", y[y != "b"], scores[y != "b"], labels=list("abc"))
+    one_hot = (y[:, None] == list("abc")) * 1
+    for name in ("roc_auc_score", "average_precision_score"):
+        for average in (None, "micro", "macro"):
+            assert_same(name, one_hot, scores, average=average, **options)
+    assert_same("log_loss", one_hot, scores, normalize=False, **options)
+    assert ours.log_loss(y, y_proba=scores) == ours.log_loss(y, y_pred=scores) == ours.log_loss(y, scores)
+    assert_same("precision_recall_curve", y == "a", scores[:, 0], drop_intermediate=True, **options)
     assert_same("matthews_corrcoef", y, y[::-1], **options)
     y, tied = np.where(y == "a", "a", "b"), scores[:, 0].round(1)
     for max_fpr in (None, 0.3):
