@@ -95,9 +95,9 @@ def nearest_neighbours(dtype: type) -> None:
         fastclf.pairwise_distances(numbers[:2], scale=scale, **metric)
     for name in ("cosine", "euclidean"):
         fastclf.KNeighborsClassifier(1, metric=name).fit(csr_array(numbers), y).predict(csr_array(numbers[:1]))
-    for narrow_type in NARROW_TYPES:
+    for narrow_type, name in product(NARROW_TYPES, ("cosine", "euclidean")):
         stored = (9 * numbers).astype(narrow_type)
-        fastclf.KNeighborsClassifier(1, metric="cosine").fit(stored, y).predict(stored[:1])
+        fastclf.KNeighborsClassifier(1, metric=name).fit(stored, y).predict(stored[:1])
     for n_levels in (2, 70_000):  # with the N_ROWS levels above, these cover each integer width of category code
         codes = np.arange(n_levels)[:, None]
         fastclf.KNeighborsClassifier(1, metric="hamming").fit(codes, codes[:, 0] % 2).predict(codes[:1])

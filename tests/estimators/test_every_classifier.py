@@ -43,11 +43,11 @@ def classifier(request):
 
 
 def expected_failures(estimator):
+    weight_checks = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
     if isinstance(estimator, KNeighborsClassifier):
-        checks = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
-        return dict.fromkeys(checks, "a weight scales a vote; it adds no neighbour")
+        return dict.fromkeys(weight_checks, "a weight scales a vote; it adds no neighbour")
     if isinstance(estimator, fastclf.RandomForestClassifier):
-        return {"check_sample_weight_equivalence_on_dense_data": "repeated rows change the bootstrap's random draws"}
+        return dict.fromkeys(weight_checks, "repeated rows change the bootstrap's random draws")
     if isinstance(estimator, fastclf.MultinomialNB | fastclf.CategoricalNB):
         return {"check_class_weight_classifiers": "it passes negative counts, which another check requires be refused"}
     return {}

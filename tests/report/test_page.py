@@ -37,7 +37,7 @@ def test_the_report_works_offline_and_escapes_labels_and_column_names(cli, brows
     assert HTML_COLUMN in browser.find_element(By.ID, "model").text
     assert not browser.find_elements(By.CSS_SELECTOR, "script, link, [onerror]")
     pictures = browser.find_elements(By.TAG_NAME, "img")
-    assert len(pictures) == 5
+    assert len(pictures) == 5 + (model_name == "tree")
     for picture in pictures:
         assert picture.get_attribute("src").startswith("data:")
         assert picture.get_property("naturalWidth") > 300
