@@ -10,7 +10,7 @@ import numpy as np
 from sklearn import linear_model
 
 import fastclf
-from bench import adult, shapes
+from bench import adult, reasons, shapes
 from bench.cost import Cost
 from bench.memory import peak_memory
 from bench.sweep import synthetic
@@ -148,4 +148,5 @@ COSTS = [
         goal=400,
     ),
     *shapes.COSTS,
+    *reasons.COSTS,
 ]

@@ -240,6 +240,8 @@ class ChunkParser:
                 values[name], bad_cells[name] = lists.as_matrix(column.rules.vector_length)
             elif column.value_type not in (ColumnType.NUMBER, ColumnType.DATE):
                 values[name] = self._categories(chunk, cells, column)
+                if name in chunk.declared_orders and column.type is ColumnType.CATEGORY and not column.levels:
+                    values[name] = factorize(values[name]).in_declared_order(chunk.declared_orders[name].to_pylist())
                 if head.is_text(chunk, cells) and not (column.rules.from_text or column.levels):
                     columns[name] = column.with_rules(column.rules.of_text())
             elif isinstance(dtype := cells.dtype, pl.String | pl.Categorical | pl.Enum):

@@ -30,6 +30,8 @@ class ChunkSummary:
     """The file and line of each column's first non-missing value. A column without one may still be of any type."""
     levels: defaultdict[str, Counter[Level]] = field(default_factory=lambda: defaultdict(Counter))
     """By column, the count of each level of a category, or of each term of a text."""
+    declared_orders: dict[str, list[Level | None]] = field(default_factory=dict)
+    """The levels of each ordered categorical, in the order that its first chunk declares."""
     singleton_labels: dict[Level, str] = field(default_factory=dict)
     """The file and line of each label that occurs only once in its chunk."""
 
@@ -57,6 +59,8 @@ class ChunkSummary:
         for level, count in zip(factors.distinct, counts.tolist(), strict=True):
             if count and level is not None:
                 self.levels[name][level] += count
+        if factors.is_ordered:
+            self.declared_orders[name] = factors.distinct
         if self.levels[name]:
             is_first_filled = factors.distinct[factors.indices[0]] is not None
             self.first_value_locations[name] = rows.locate(
@@ -83,6 +87,7 @@ class ChunkSummary:
             elif name in other.first_value_locations and column.rules != self.columns[name].rules:
                 self.columns[name] = _with_merged_rules(self.columns[name], column)
         self.first_value_locations = other.first_value_locations | self.first_value_locations
+        self.declared_orders = other.declared_orders | self.declared_orders
         self.singleton_labels |= other.singleton_labels
         for name, counts in other.levels.items():
             self.levels[name].update(counts)

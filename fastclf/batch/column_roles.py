@@ -16,7 +16,7 @@ _PURPOSES = {
     "y": "to use as the target",
     "sample_weight": "of weights",
     "offset": "of offsets",
-    "groups": "for the folds",
+    "groups": "of groups",
     "time": "for the folds",
 }
 """For each argument that names a column, the phrase that describes the column in the error if it is not found."""
@@ -54,6 +54,8 @@ class ColumnRequest:
     """Returns the keyword arguments for `infer_columns`, given the features and the indices of the text columns."""
     requires_memory: str | None = None
     """The name, for error messages, of the model or step that needs all the rows in memory; None if nothing does."""
+    can_fit_intercept_only: bool = False
+    """Whether the model can be fitted with no features."""
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any], **details: Any) -> "ColumnRequest":
@@ -70,7 +72,8 @@ class ColumnRequest:
         named = {argument: find_column(name, names, _PURPOSES[argument]) for argument, name in self.named.items()}
         non_features = {*named.values(), *find_columns(scan.drop, names, "to drop")}
         features = [name for name in names if not (name in non_features or is_nameless(name) or is_stored_index(name))]
-        if not features:
+        # A table that has only the target, and nothing dropped, has more likely been split at the wrong separator.
+        if not (features or (self.can_fit_intercept_only and len(non_features) > 1)):
             raise DataError("there is no column to learn from besides the target.")
         categorical = set(find_columns(self.categorical, names, "to make categorical"))
         text = find_columns(self.text, names, "of text")

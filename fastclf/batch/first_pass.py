@@ -20,7 +20,7 @@ from fastclf.batch.stores import OnDisk, Store
 from fastclf.core.limits import memory_bytes
 from fastclf.data.frames import Frame
 from fastclf.data.inference import infer_columns
-from fastclf.data.labels import finite_numbers, row_weights
+from fastclf.data.labels import finite_numbers, refuse_missing_group, row_weights
 from fastclf.data.schema import corpus_of
 from fastclf.data.source_rows import SourceRows, TableIndex, locating
 from fastclf.data.values import ColumnType, Factors, factorize
@@ -86,6 +86,8 @@ def prepare(frame: Frame, roles: ColumnRoles, is_streamed: bool) -> ChunkResult:
                 weights = row_weights(values, len(frame))
             elif argument == "offset" or (argument == "y" and roles.types[name] is ColumnType.NUMBER):
                 finite_numbers(values, quote(name), len(frame))
+            elif argument == "groups" and is_streamed:
+                refuse_missing_group(values)
     dropped = ChunkSummary()
     if is_streamed and weights is not None and not weights.all():
         if roles.target and roles.types[roles.target] is ColumnType.CATEGORY:  # their labels are still classes
@@ -99,7 +101,7 @@ def prepare(frame: Frame, roles: ColumnRoles, is_streamed: bool) -> ChunkResult:
 
     columns = dict(frame.parsed)
     values_by_name: dict[str, Any] = {name: frame.values(j) for j, name in enumerate(frame.all_names)}
-    if is_streamed:
+    if is_streamed and roles.features:
         features = Frame.of_columns(
             {name: values_by_name[name] for name in roles.features}, parsed=frame.parsed, options=frame.options
         )
@@ -114,9 +116,8 @@ def prepare(frame: Frame, roles: ColumnRoles, is_streamed: bool) -> ChunkResult:
         values_by_name[roles.target] = factorize(values_by_name[roles.target])
     for name, values in values_by_name.items():
         if isinstance(values, Factors):
-            values_by_name[name] = Factors(
-                values.distinct, values.indices.astype(np.min_scalar_type(len(values.distinct)))
-            )
+            narrow_indices = values.indices.astype(np.min_scalar_type(len(values.distinct)))
+            values_by_name[name] = replace(values, indices=narrow_indices)
     frame = Frame.of_columns(values_by_name, parsed=columns, source_rows=rows)
     summary = ChunkSummary.of(frame, rows, roles.target)
     summary.add(dropped, roles.target)

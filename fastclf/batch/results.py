@@ -1,4 +1,4 @@
-"""The columns that a batch job writes for each row: its predictions, or its nearest training rows."""
+"""The columns that a batch job writes for each row: its predictions with any reasons, or its nearest training rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,11 +7,14 @@ from typing import Any, Protocol, cast
 import numpy as np
 import polars as pl
 
+from fastclf.batch.reasons import reason_columns
 from fastclf.core.arrays import Floats, Integers
 from fastclf.data.spelling import Lookup
 from fastclf.data.table import Table
 from fastclf.io.output import Format
+from fastclf.kernels.largest import largest_columns
 from fastclf.models.base import Fitted
+from fastclf.models.explaining import question_for
 
 
 class Results(Protocol):
@@ -28,14 +31,37 @@ class Results(Protocol):
 class Predictions:
     """The predicted class and each class's probability or, from a regression, the predicted mean."""
 
+    top: int | None = None
+    """If given, only so many of the most probable classes are written, each with its probability."""
+    n_reasons: int = 0
+    """How many reasons to write for each row. KNN gives so many neighbours instead."""
+
     def names(self, fitted: Fitted) -> list[str]:
-        return ["prediction", *(f"p_{label}" for label in _labels(fitted, as_spelled=True).cast(pl.String))]
+        if self.top is None:
+            names = [f"p_{label}" for label in _labels(fitted, as_spelled=True).cast(pl.String)]
+        else:
+            names = [f"{field}_{rank}" for rank in range(1, self.top + 1) for field in ("class", "probability")]
+        if fitted.model.has_contributions:
+            names += [f"reason_{rank}{suffix}" for rank in range(1, self.n_reasons + 1) for suffix in ("", "_value")]
+        else:
+            names += Neighbours(self.n_reasons).names(fitted)
+        return ["prediction", *names]
 
     def columns(self, fitted: Fitted, table: Table, offsets: Floats | None, format: Format) -> Sequence[Any]:
         outputs = fitted.outputs(table, offsets)
-        if not len(fitted.classes):
-            return [outputs]
-        return [labels_at(fitted, fitted.decision.decide(outputs), format), *outputs.T]
+        predicted = fitted.decision.decide(outputs) if len(fitted.classes) else None
+        columns: list[Any] = [outputs if predicted is None else labels_at(fitted, predicted, format)]
+        if self.top is not None:
+            for classes in largest_columns(outputs, self.top):
+                columns += [labels_at(fitted, classes, format), outputs[np.arange(len(outputs)), classes]]
+        elif predicted is not None:
+            columns += [*outputs.T]
+        if self.n_reasons and fitted.model.has_contributions:
+            question = question_for(fitted, table, offsets, outputs, predicted)
+            columns += reason_columns(fitted, question, outputs, self.n_reasons)
+        elif self.n_reasons:
+            columns += Neighbours(self.n_reasons).columns(fitted, table, offsets, format)
+        return columns
 
 
 @dataclass(frozen=True)

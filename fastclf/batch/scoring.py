@@ -30,6 +30,8 @@ from fastclf.io.small_files import stream_blocks
 from fastclf.io.tables import Files, Header
 from fastclf.metrics.scorecard import Scorecard
 from fastclf.models.base import Fitted, offsets_not_supported
+from fastclf.models.importance import RowSample
+from fastclf.models.sources import Batch
 
 Advance = Callable[[int, float | None], None]
 """A progress callback. It takes the number of rows just scored, and their fraction of the input if that is known."""
@@ -47,10 +49,10 @@ _PURPOSES = {"y": "with the true labels", "sample_weight": "of weights", "offset
 
 
 class ScoredChunk(NamedTuple):
-    """The usable rows of a chunk, both parsed and as cells, with the model's outputs for them."""
+    """The usable rows of a chunk, both parsed and encoded, with the model's outputs for them."""
 
     frame: Frame
-    chunk: Chunk
+    table: Table
     stats: ChunkStats
     outputs: Floats
     """Each row's probabilities or, from a regression, its mean."""
@@ -88,11 +90,16 @@ class Scorer:
     def encode(self, fitted: Fitted, block: Block) -> tuple[Table, Frame, Chunk, ChunkStats]:
         """Parse a block, and return its encoded features, its parsed columns, its cells and its statistics."""
         frame, chunk, stats = self.parser.parse(block)
+        with frame.locating():
+            return fitted.encode(self._features(frame), stats.unseen), frame, chunk, stats
+
+    def _features(self, frame: Frame) -> Frame:
+        """Return a parsed chunk's features, under the model's names for them."""
+        if not self.model_names:
+            return Frame(np.empty((len(frame), 0)), names=())
         values = {name: frame.values(j) for j, name in enumerate(frame.all_names)}
         features = {name: values[name_in_table] for name_in_table, name in self.model_names.items()}
-        options = ReadOptions(na_values=self.parser.options.na_values)
-        with frame.locating():
-            return fitted.encode(Frame.of_columns(features, options=options), stats.unseen), frame, chunk, stats
+        return Frame.of_columns(features, options=ReadOptions(na_values=self.parser.options.na_values))
 
     def _in_steps(
         self,
@@ -120,9 +127,9 @@ class Scorer:
 
     def score(self, fitted: Fitted, block: Block, advance: Advance) -> ScoredChunk:
         """Compute the model's outputs for a block."""
-        table, frame, chunk, stats = self.encode(fitted, block)
+        table, frame, _, stats = self.encode(fitted, block)
         parts = self._in_steps(fitted.outputs, table, frame, block, advance)
-        return ScoredChunk(frame, chunk, stats, parts[0] if len(parts) == 1 else np.concatenate(parts))
+        return ScoredChunk(frame, table, stats, parts[0] if len(parts) == 1 else np.concatenate(parts))
 
     def _kept_columns(self, frame: Frame, chunk: Chunk, format: Format) -> Iterator[pl.Series]:
         """Yield the kept columns as they were read. A vector that was read as text is a list, if the format has any."""
@@ -231,9 +238,14 @@ def write_results(fitted: Fitted, files: Files, offset: str | None, output: Outp
 
 
 def scorecard(
-    fitted: Fitted, files: Files, named: Mapping[str, str | None], positive: Any, progress: Progress | None = None
+    fitted: Fitted,
+    files: Files,
+    named: Mapping[str, str | None],
+    positive: Any,
+    progress: Progress | None = None,
+    sample: RowSample | None = None,
 ) -> Scorecard:
-    """Accumulate the metrics of the rows that have a label.
+    """Accumulate the metrics of the rows that have a label, and offer those rows to any `sample`.
 
     `named` maps "y", and optionally "sample_weight" and "offset", to column names.
     """
@@ -242,14 +254,18 @@ def scorecard(
         scorer_for(fitted, files, named=named) as (scorer, blocks),
         collecting_stats(files, named["y"], progress) as stats,
     ):
-        for frame, _, chunk_stats, outputs in stream_blocks(
+        for frame, table, chunk_stats, outputs in stream_blocks(
             partial(scorer.score, fitted, advance=stats.advance), blocks
         ):
             stats.add(chunk_stats)
             if len(outputs):
                 with frame.locating():
                     weights = row_weights(scorer.values(frame, "sample_weight"), len(frame))
-                    card.add(scorer.values(frame, "y"), outputs, weights)
+                    truth = card.add(scorer.values(frame, "y"), outputs, weights)
+                    if sample is not None:
+                        sample.add(
+                            Batch(table, truth, weights, row_offsets(scorer.values(frame, "offset"), len(frame)))
+                        )
     return card
 
 

@@ -154,6 +154,7 @@ def _size_of(stored: _StoredBatch) -> int:
         batch.weights,
         batch.offsets,
         batch.source_rows,
+        batch.groups,
     )
     return sum(array.nbytes for array in arrays if array is not None)
 

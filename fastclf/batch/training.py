@@ -1,5 +1,6 @@
 """Read training rows from files or from a Dask data frame: as a dataset to stream over, or as one frame in memory."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -39,12 +40,15 @@ def read_dataset(
     schema = Schema(tuple(table.columns[name] for name in table.roles.features), named=True)
     classes = NO_CLASSES
     class_indices: dict[Level | None, int] = {}
+    rows_by_class = Counter[int]()
     if (target := table.roles.target) and not request.is_regression:
         labels = table.columns[target].levels
         has_strings = any(isinstance(label, str) for label in labels)
         with locating(table.name):
             classes, ranks = encode_labels(np.array(labels, object if has_strings else None), target)
         class_indices = dict(zip(labels, ranks.tolist(), strict=True))
+        for cell, n_rows in summary.levels[target].items():
+            rows_by_class[class_indices[table.levels_of_cells[target].get(cell, cell)]] += n_rows
 
     def encode(frame: Frame) -> Iterator[Batch]:
         frame, start = table.aligned(frame)
@@ -59,13 +63,17 @@ def read_dataset(
             targets = targets.astype(np.float64)
         weights = named["sample_weight"].astype(np.float64) if "sample_weight" in named else None
         offsets = named["offset"].astype(np.float64)[None] if "offset" in named else None
+        groups = (
+            _level_indices(named["groups"], table.columns[table.roles.named["groups"]]) if "groups" in named else None
+        )
         with frame.locating():
             encoded = schema.encode(frame)
-        yield Batch(encoded, targets, weights, offsets, start, rows.numbers)
+        yield Batch(encoded, targets, weights, offsets, start, rows.numbers, groups)
 
     source = StoredBatches.of(frames, encode)
     locate = partial(locating, table.name, summary.index)
-    return Dataset(schema, classes, source, summary.n_source_rows, table.role_columns, locate)
+    second_is_majority = len(classes) == 2 and rows_by_class[1] > rows_by_class[0]
+    return Dataset(schema, classes, source, summary.n_source_rows, table.role_columns, locate, second_is_majority)
 
 
 def read_frame(
@@ -182,8 +190,9 @@ def _first_pass(
                 levels.warn_of_singleton_label(counts, level_of_cell, summary.singleton_labels)
                 spellings = levels.class_spellings(counts, level_of_cell)
         levels_of_cells[column.name] = level_of_cell
-        columns[column.name] = replace(
-            column, levels=in_order({level_of_cell.get(cell, cell) for cell in counts or ()})
+        columns[column.name] = column.with_levels(
+            in_order({level_of_cell.get(cell, cell) for cell in counts or ()}),
+            summary.declared_orders.get(column.name, ()),
         )
     return frames, summary, _TableInfo(name, roles, columns, levels_of_cells, spellings, summary.starts)
 
@@ -194,9 +203,13 @@ def _joined(parts: list[Values], column: Column) -> Values:
         return np.array([document for part in parts for document in as_documents(part, column.name)], object)
     if column.type is not ColumnType.CATEGORY and not column.levels:
         return np.concatenate([np.asarray(part) for part in parts])
-    indices: list[Array] = []
-    for factors in map(factorize, parts):
-        missing_code = len(column.levels)
-        positions = [column.vocabulary.get(level, missing_code) for level in factors.distinct]  # type: ignore[arg-type]
-        indices.append(np.array(positions, np.min_scalar_type(missing_code))[factors.indices])
-    return Factors([*column.levels, None], np.concatenate(indices))
+    indices = np.concatenate([_level_indices(part, column) for part in parts])
+    return Factors([*column.levels, None], indices)
+
+
+def _level_indices(values: Values, column: Column) -> Array:
+    """Return each row's index among a column's levels. A missing value gets the index after the last."""
+    factors = factorize(values)
+    missing_index = len(column.levels)
+    indices = [column.vocabulary.get(level, missing_index) for level in factors.distinct]  # type: ignore[arg-type]
+    return np.array(indices, np.min_scalar_type(missing_index))[factors.indices]

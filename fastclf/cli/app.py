@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Exit, Option, Typer
 
 import fastclf
-from fastclf.cli import detector, saved_models, tagger, training, warmup
+from fastclf.cli import decide, detector, evaluate, saved_models, tagger, training, warmup
 from fastclf.cli.console import plain_messages, replace_closed_streams, write_redirected_output_as_utf8
 from fastclf.cli.groups import with_option_groups
 from fastclf.cli.help import Command, Group
@@ -35,8 +35,8 @@ PANELS: dict[str, Examples] = {
     },
     "With a model": {
         saved_models.predict: "model.fclf test.csv --keep island -o scored.csv",
-        saved_models.evaluate: "model.fclf test.csv --report report.html",
-        saved_models.decide: "model.fclf test.csv --positive Gentoo --recall 0.9 -o model.fclf",
+        evaluate.evaluate: "model.fclf test.csv --report report.html",
+        decide.decide: "model.fclf test.csv --positive Gentoo --recall 0.9 -o model.fclf",
         saved_models.explain: "model.fclf test.csv --row 12",
         saved_models.neighbors: "knn.fclf test.csv -k 3 -o neighbors.csv",
         saved_models.describe: "model.fclf",

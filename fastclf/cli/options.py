@@ -256,16 +256,13 @@ class DecisionRule:
 
     def applied_to(self, fitted: "Fitted") -> "Fitted":
         """Return the model with this decision rule. If no rule is given, the model keeps its own."""
-        from fastclf.metrics.decision import Decision
-
-        classes = fitted.classes.tolist()
-        current = fitted.decision
-        if self.threshold is None and not self.loss and (self.positive is None or not current.is_most_probable):
+        if not self.is_given and (self.positive is None or not fitted.decision.is_most_probable):
             return fitted
-        positive = (
-            classes[current.positive] if self.positive is None and current.positive is not None else self.positive
-        )
-        return replace(fitted, decision=Decision.of(classes, positive, self.threshold, build_loss(self.loss, classes)))
+        return fitted.with_decision(self.positive, self.threshold, build_loss(self.loss, fitted.classes.tolist()))
+
+    @property
+    def is_given(self) -> bool:
+        return self.threshold is not None or bool(self.loss)
 
 
 @dataclass(frozen=True)

@@ -1,53 +1,21 @@
-"""The commands that start from a model file."""
+"""The commands that apply a model file to rows, or show what it holds."""
 
 import sys
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from fastclf.cli import options
 from fastclf.cli.console import progress_bar, say, show
-from fastclf.cli.options import Cluster, DecisionRule, Reading, TargetRate
+from fastclf.cli.evaluate import read_classifier
+from fastclf.cli.options import Cluster, DecisionRule, Reading
 from fastclf.errors import ParameterError
 from fastclf.io.paths import STANDARD_STREAM, name_of
 
 if TYPE_CHECKING:
     from fastclf.batch.scoring import Output
-    from fastclf.io.tables import Files
-    from fastclf.metrics.scorecard import Scorecard
     from fastclf.models.base import Fitted
-
-
-def _read_classifier(model: str) -> "Fitted":
-    fitted = options.read_model_for(model, "tables")
-    if not len(fitted.classes):
-        raise ParameterError(f"{name_of(model)} holds a {fitted.estimator}, and this command is for classifiers only.")
-    return fitted
-
-
-def _score_files(
-    fitted: "Fitted", files: "Files", target: str | None, weight: str | None, offset: str | None, positive: str | None
-) -> "Scorecard":
-    """Score a labelled table. The target and offset columns default to those of training."""
-    from fastclf.batch.scoring import AS_IN_TRAINING, scorecard
-
-    if (target := target or fitted.target) is None:
-        raise ParameterError("The model does not record which column holds the labels. Pass --target.")
-    with progress_bar() as progress:
-        named = {"y": target, "sample_weight": weight, "offset": offset or AS_IN_TRAINING}
-        return scorecard(fitted, files, named, positive, progress)
-
-
-def with_threshold_for_rate(fitted: "Fitted", validation_scores: "Scorecard", rate: tuple[str, float]) -> "Fitted":
-    """Return the model with the threshold that reaches a target rate on these validation rows."""
-    from fastclf.metrics.names import LABELS
-
-    decision, rates = validation_scores.decision_reaching(*rate)
-    reached = (f"{LABELS.get(name, name)} {value:.4f}" for name, value in rates.items())
-    say(f"On the validation rows: {', '.join(reached)}.")
-    return replace(fitted, decision=decision)
 
 
 ResultsPath = Annotated[
@@ -93,18 +61,37 @@ def predict(
     keep: Keep = None,
     verbatim: Verbatim = False,
     offset: options.OffsetOverride = None,
+    top: Annotated[
+        int | None,
+        Option(min=1, metavar="K", help="Write the K most probable classes, in place of a column for each class."),
+    ] = None,
+    reasons: Annotated[
+        int,
+        Option(
+            min=0,
+            metavar="N",
+            show_default=False,
+            help="Add the N columns that push each row most toward its class. KNN adds N neighbours.",
+        ),
+    ] = 0,
     *,
     rule: DecisionRule,
     reading: Reading,
     cluster: Cluster,
 ) -> None:
     """Classify every row of a table, of any size."""
+    from fastclf.batch.results import Predictions
     from fastclf.batch.scoring import AS_IN_TRAINING, Output
     from fastclf.io.output import Format
 
     options.protect_inputs(output, model, data)
     fitted = rule.applied_to(options.read_model_for(model, "tables"))
-    job_output = Output(output, Format.of(output, verbatim), keep or ())
+    if top and not len(fitted.classes):
+        raise ParameterError(f"{name_of(model)} holds a {fitted.estimator}, which has no classes for --top.")
+    knn: Any = fitted.model
+    max_reasons = fitted.schema.width if fitted.model.has_contributions else len(knn.labels)
+    results = Predictions(top and min(top, len(fitted.classes)), min(reasons, max_reasons))
+    job_output = Output(output, Format.of(output, verbatim), keep or (), results)
     n_rows, place = _run_job(fitted, model, data, offset or AS_IN_TRAINING, job_output, reading, cluster)
     if output != STANDARD_STREAM:
         say(f"Wrote {n_rows:,} predictions to {place}.")
@@ -146,74 +133,6 @@ def neighbors(
         say(f"Wrote the neighbours of {n_rows:,} rows to {place}.")
 
 
-def evaluate(
-    model: options.ModelPath,
-    data: options.DataPath,
-    target: options.TargetOverride = None,
-    as_json: options.Json = False,
-    report: Annotated[str | None, Option(metavar="FILE.html", help="Also write an HTML report with plots.")] = None,
-    require: options.Require = None,
-    weight: options.Weight = None,
-    offset: options.OffsetOverride = None,
-    *,
-    rule: DecisionRule,
-    reading: Reading,
-) -> None:
-    """Measure a model on labelled rows: accuracy, precision, recall, AUC and more."""
-    options.protect_inputs(report, model, data)
-    check_requirements = options.requirement_check(require)
-    if report:
-        from fastclf.report import write_report
-    fitted = rule.applied_to(_read_classifier(model))
-    with reading.files(data, model, report) as files:
-        result = _score_files(fitted, files, target, weight, offset, rule.positive).result()
-    if report:  # written before printing, because a closed pipe would end the command
-        write_report(report, result, fitted, title=f"{Path(name_of(model)).name} on {Path(name_of(data)).name}")
-        say(f"Wrote the report to {report}.")
-    show(result, as_json)
-    check_requirements(result)
-
-
-def decide(
-    model: options.ModelPath,
-    output: Annotated[str, Option("--output", "-o", metavar="FILE", help="The model file to write. It may be MODEL.")],
-    data: Annotated[
-        str | None, Argument(metavar="[DATA]", help="Validation rows on which to choose a threshold.")
-    ] = None,
-    target: options.TargetOverride = None,
-    weight: options.Weight = None,
-    offset: options.OffsetOverride = None,
-    *,
-    rule: DecisionRule,
-    target_rate: TargetRate,
-    reading: Reading,
-) -> None:
-    """Set a model's decision threshold or misclassification costs.
-
-    With neither, the model predicts the most probable class again.
-    """
-    from fastclf.io.model_file import write_model
-    from fastclf.metrics.decision import Decision
-
-    options.protect_inputs(output, data)
-    fitted = _read_classifier(model)
-    rate = target_rate.rate(rule)
-    if (rate is None) != (data is None):
-        raise ParameterError(
-            "To choose a threshold, give both DATA and one of --recall, --specificity and --precision."
-        )
-    if not fitted.decision.is_most_probable:
-        say(f"Predictions were {fitted.decision.describe(fitted.classes.tolist())}.")
-    fitted = rule.applied_to(replace(fitted, decision=Decision(fitted.decision.positive)))
-    if rate and data:
-        with reading.files(data, model, output) as files:
-            fitted = with_threshold_for_rate(
-                fitted, _score_files(fitted, files, target, weight, offset, rule.positive), rate
-            )
-    write_model(fitted, output)
-    say(f"Predictions are {fitted.decision.describe(fitted.classes.tolist())}. Saved to {output}.")
-
-
 def explain(
     model: options.ModelPath,
     data: options.DataPath,
@@ -231,10 +150,11 @@ def explain(
 ) -> None:
     """Explain the prediction for one row."""
     from fastclf.batch.scoring import row_at
+    from fastclf.models import explaining
 
-    fitted = _read_classifier(model)
+    fitted = read_classifier(model)
     with reading.files(data, model) as files:
-        explanation = fitted.explain(row_at(fitted, files, row, first=1), row, positive, against)
+        explanation = explaining.explain(fitted, row_at(fitted, files, row, first=1), row, positive, against)
     # The command line counts rows from 1.
     neighbours = [neighbour._replace(row=neighbour.row + 1) for neighbour in explanation.neighbours]
     show(replace(explanation, neighbours=neighbours), as_json)
@@ -244,6 +164,9 @@ def describe(
     model: options.ModelPath,
     as_json: options.Json = False,
     as_dot: Annotated[bool, Option("--dot", help="Print a tree as a Graphviz graph.")] = False,
+    positive: Annotated[
+        str | None, Option(metavar="CLASS", help="Of two classes, the one whose log-odds to show.")
+    ] = None,
 ) -> None:
     """Show what a model has learned: its coefficients, rules or distributions."""
     from fastclf.io.model_file import read_model
@@ -252,7 +175,7 @@ def describe(
 
     fitted = read_model(model)
     if not as_dot:
-        show(fitted.summary(), as_json)
+        show(fitted.summary(positive), as_json)
     elif isinstance(fitted.model, Tree) and not as_json:
         print(graphviz(boxes(fitted.model, fitted.schema, fitted.classes.tolist(), BoxStyle())), end="")
     else:

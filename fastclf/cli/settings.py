@@ -19,6 +19,9 @@ _BASIS_ADVICE = (
 _UNSCALED_METRICS = "cosine", "precomputed"
 """KNN's preset standardises the columns, but whoever asks for one of these metrics means it on the numbers as given."""
 
+_PAIR_EXAMPLES = {"interactions": "sex:age,sex:class", "reference_levels": "dose:placebo,sex:female"}
+"""The settings that are lists of pairs. If one is given again, its pairs are added."""
+
 _KEYWORDS = {"true": True, "false": False, "none": None, "null": None, "inf": float("inf")}
 
 
@@ -33,6 +36,7 @@ def build_estimator(model: str, settings: Sequence[str] | None) -> Any:
 
 def with_settings(estimator: Any, model: str, settings: Sequence[str] | None) -> Any:
     """Apply ``NAME=VALUE`` settings to an estimator, and return it. `model` is its name in error messages."""
+    given: dict[str, Any] = {}
     # Nested names come last, so that a basis is set before its own parameters, such as basis__degree.
     for key, text in sorted(_name_value_pairs("--set", settings), key=lambda pair: "__" in pair[0]):
         if key not in (known := estimator.get_params()):
@@ -42,6 +46,9 @@ def with_settings(estimator: Any, model: str, settings: Sequence[str] | None) ->
             advice = _BASIS_ADVICE if needs_basis else suggestion(key, known)
             raise ParameterError(f"{model} has no setting {quote(key)}. {advice}")
         value = _parse_setting(key, text)
+        if key in _PAIR_EXAMPLES and type(value) is type(given.get(key)) and isinstance(value, list | dict):
+            value = given[key] + value if isinstance(value, list) else given[key] | value
+        given[key] = value
         if key != "basis" or type(value) is not type(known[key]):  # a preset's own basis keeps its settings
             estimator.set_params(**{key: value})
     return estimator
@@ -111,6 +118,11 @@ def _parse_setting(key: str, text: str) -> Any:
     value = _parse_literal(text)
     if key == "basis" and value is not None:
         return getattr(fastclf, BASES[choice("basis", text.lower(), BASES)])()
+    if key in _PAIR_EXAMPLES and isinstance(value, str):
+        pairs = [tuple(map(str.strip, re.split("[:=*]", part, maxsplit=1))) for part in text.split(",")]
+        if any(len(pair) != 2 for pair in pairs):
+            raise ParameterError(f"{key} cannot be {quote(text)}. Write it as in {key}={_PAIR_EXAMPLES[key]}.")
+        return pairs if key == "interactions" else {column: level for column, level in pairs}
     return value
 
 

@@ -11,8 +11,8 @@ from typer import Option
 import fastclf
 from fastclf.cli import options
 from fastclf.cli.console import fit_progress, progress_bar, say, show
+from fastclf.cli.decide import with_threshold_for_rate
 from fastclf.cli.options import Cluster, Columns, CrossValidation, DecisionRule, Reading, TargetRate
-from fastclf.cli.saved_models import with_threshold_for_rate
 from fastclf.cli.settings import build_estimator, build_grid, build_loss
 from fastclf.errors import DataWarning, ParameterError, listing
 from fastclf.estimators.presets import preset
@@ -110,6 +110,13 @@ def fit(
     settings: options.Settings = None,
     weight: options.Weight = None,
     offset: options.Offset = None,
+    cluster_by: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="Make the standard errors robust to dependence among rows that share this column's value. Use it with --set C=inf.",
+        ),
+    ] = None,
     *,
     columns: Columns,
     rule: DecisionRule,
@@ -135,11 +142,13 @@ def fit(
         raise ParameterError(
             "Cross-validation does not support --offset. Fit first, and choose the threshold with fastclf decide."
         )
+    if cluster_by:
+        _ask_for_clustered_errors(estimator, model, cluster_by, validation)
     named = {
         "y": target,
         "sample_weight": weight,
         "offset": offset,
-        "groups": validation.group,
+        "groups": cluster_by or validation.group,
         "time": validation.time,
     }
     request = columns.applied_to(column_request(estimator, named))
@@ -153,6 +162,16 @@ def fit(
             dataset = _read_dataset(files, request, part_bytes)
             fitted, n_rows = _fit_streamed(estimator, dataset, columns, rule)
     _save(fitted, model, n_rows, output)
+
+
+def _ask_for_clustered_errors(estimator: Any, model: str, cluster_by: str, validation: CrossValidation) -> None:
+    if "cov_type" not in estimator.get_params():
+        raise ParameterError(f"--cluster-by is for standard errors, which {model} does not have. Use logistic or gam.")
+    if estimator.cov_type not in ("nonrobust", "cluster"):
+        raise ParameterError(f"--cluster-by sets cov_type=cluster, so it cannot go with cov_type={estimator.cov_type}.")
+    if validation.group not in (None, cluster_by):
+        raise ParameterError("--group and --cluster-by must name the same column.")
+    estimator.set_params(cov_type="cluster")
 
 
 def _fit_streamed(estimator: Any, dataset: "Dataset", columns: Columns, rule: DecisionRule) -> tuple["Fitted", int]:
@@ -186,17 +205,21 @@ def _fit_in_memory(
     y, weights, offsets = values["y"], values["sample_weight"], values["offset"]
     _warn_of_suspect_columns(fastclf.inspect(X, y, **types))
     _set_column_types(estimator, types)
-    if offsets is None:
+    clusters = values["groups"] if getattr(estimator, "cov_type", None) == "cluster" else None
+    if offsets is None and clusters is None:
         # Predicting zero rows raises now, before the model is saved, for any setting that would fail at prediction.
         with fit_progress():
             estimator.fit(X, y, weights).predict(X.take(np.arange(0)))
     else:
-        estimator.fit(X, y, weights, offsets)
+        estimator.fit(X, y, weights, offsets, clusters)
     fitted = rule.applied_to(estimator.fitted_)
     if not rate:
         return fitted
-    folds = Folds.of(X, y, weights, validation.folds, values["groups"], values["time"], validation.seed)
-    return with_threshold_for_rate(fitted, out_of_fold_scorecard(estimator, folds, rule.positive), rate)
+    if clusters is not None:
+        estimator.set_params(cov_type="nonrobust")  # the folds need only predictions
+    groups = None if validation.time and not validation.group else values["groups"]
+    folds = Folds.of(X, y, weights, validation.folds, groups, values["time"], validation.seed)
+    return with_threshold_for_rate(fitted, out_of_fold_scorecard(estimator, folds, rule.positive), rate, rule.positive)
 
 
 def _save(fitted: "Fitted", name: str, n_rows: int, output: str) -> None:

@@ -6,7 +6,7 @@ missing value.
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -37,6 +37,9 @@ class Column(PicklesFieldsOnly):
     """
     rules: ParseRules = field(default=NO_RULES, compare=False)
     """How its text is parsed. Equality ignores the rules, so columns that differ only in formatting are equal."""
+    lowest_level: Level | None = field(default=None, compare=False)
+    """The first of the `levels` in the order that an ordered categorical declares. Only a fit needs it, so it is not
+    saved."""
 
     @property
     def value_type(self) -> ColumnType:
@@ -44,7 +47,13 @@ class Column(PicklesFieldsOnly):
         return self.type if self.rules.value_type is None else ColumnType(self.rules.value_type)
 
     def with_rules(self, rules: ParseRules) -> "Column":
-        return self if rules is self.rules else Column(self.name, self.type, self.levels, rules)
+        return self if rules is self.rules else Column(self.name, self.type, self.levels, rules, self.lowest_level)
+
+    def with_levels(self, levels: tuple[Level, ...], declared_order: Iterable[Level | None]) -> "Column":
+        """Return the column with its training levels. `declared_order` is empty unless the source gives one."""
+        column = replace(self, levels=levels)
+        present = (level for level in declared_order if level in column.vocabulary)
+        return replace(column, lowest_level=next(present, self.lowest_level))
 
     @cached_property
     def elements(self) -> tuple["Column", ...]:
@@ -116,7 +125,7 @@ def is_marker(value: Level, markers: Collection[str]) -> bool:
 def without_markers(factors: Factors, markers: Collection[str]) -> Factors:
     """Return the column with each marker of a missing value replaced by None."""
     distinct = [None if value is None or is_marker(value, markers) else value for value in factors.distinct]
-    return Factors(distinct, factors.indices)
+    return replace(factors, distinct=distinct)
 
 
 def levels_present(factors: Factors) -> tuple[Level, ...]:

@@ -104,7 +104,9 @@ class _PandasColumns:
             codes = series.array.codes
             # pandas gives a missing value the code -1. None is listed only if it occurs, because the search for an
             # example row of each level would otherwise read every row.
-            return Factors([None, *levels], codes + np.int32(1)) if series.hasnans else Factors(levels, codes)
+            if series.hasnans:
+                return Factors([None, *levels], codes + np.int32(1), bool(dtype.ordered))
+            return Factors(levels, codes, bool(dtype.ordered))
         return nw.from_native(series.rename(name), series_only=True)
 
 

@@ -136,7 +136,7 @@ def _requested_column(frame: Frame, position: int, column_type: ColumnType) -> C
         return Column(name, column_type, rules=frame.options.override(NO_RULES, name, column_type))
     if parsed.type in (ColumnType.NUMBER, ColumnType.DATE) and parsed.rules.from_text:
         return Column(name, column_type, rules=replace(parsed.rules, value_type=parsed.type.value))
-    return Column(name, column_type, rules=parsed.rules)
+    return Column(name, column_type, rules=parsed.rules, lowest_level=parsed.lowest_level)
 
 
 def infer_column(frame: Frame, position: int, factors: Factors | None = None) -> Column:

@@ -1,4 +1,4 @@
-"""Validate and encode the values that accompany each row: its label or target, its weight and its offset."""
+"""Validate and encode the values that accompany each row: its label or target, weight, offset and group."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.data.column import Column
 from fastclf.data.conversion import convert
 from fastclf.data.spelling import Lookup
-from fastclf.data.values import ColumnType, Factors, Values, example_rows, factorize, plain
+from fastclf.data.values import ColumnType, Factors, Values, example_rows, factorize, missing_rows, plain
 from fastclf.errors import DataError, ParameterError, listing, quote
 
 
@@ -125,6 +125,21 @@ def row_offsets(offset: Any, n_rows: int) -> Floats | None:
         return None
     columns = np.asarray(offset).T if len(np.shape(offset)) == 2 else [offset]
     return np.array([finite_numbers(column, "offset", n_rows) for column in columns])
+
+
+def refuse_missing_group(groups: Values) -> None:
+    if (is_missing := missing_rows(groups)).any():
+        problem = "groups has no value here. Give every row a group, or drop such rows."
+        raise DataError(problem, row=int(is_missing.argmax()))
+
+
+def row_groups(groups: Any, n_rows: int) -> Integers | None:
+    """Return a number from 0 up for each row's group, or None if there are no groups."""
+    if groups is None:
+        return None
+    factors = factorize(as_vector(groups, "groups", n_rows))
+    refuse_missing_group(factors)
+    return factors.indices.astype(np.int32)
 
 
 def class_weights(class_weight: Any, classes: Array, labels: Integers, weights: Floats | None) -> Floats:

@@ -68,7 +68,8 @@ class Schema(PicklesFieldsOnly):
         for j, column in enumerate(columns):
             if column.type is ColumnType.CATEGORY:
                 factors.append(factorize(frame.values(j)))
-                columns[j] = replace(column, levels=levels_present(factors[-1]))
+                declared_order = factors[-1].distinct if factors[-1].is_ordered else ()
+                columns[j] = column.with_levels(levels_present(factors[-1]), declared_order)
                 refuse_many_levels(len(columns[j].levels), column.name)
             elif column.type is ColumnType.TEXT:
                 corpora.append(corpus_of(frame, j))
@@ -167,6 +168,11 @@ class Schema(PicklesFieldsOnly):
     def sparse_names(self) -> list[str]:
         words = [f"{text.name}: {word}" for text in self.texts for word in text.levels]
         return words or [f"x{j}" for j in range(self.matrix_width)]
+
+    @property
+    def column_names(self) -> list[str]:
+        """The name of each input column, in the order of training."""
+        return self.sparse_names if self.matrix_width else [column.name for column in self.columns]
 
     @cached_property
     def positions(self) -> Mapping[str, int]:

@@ -35,12 +35,20 @@ class Factors:
     """The distinct values, with None for a missing value. Some of them may occur in no row."""
     indices: Integers
     """Each row's index in `distinct`."""
+    is_ordered: bool = False
+    """Whether the source declares that `distinct` is in a meaningful order, as an ordered categorical does."""
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def __getitem__(self, rows: Any) -> "Factors":
-        return Factors(self.distinct, self.indices[rows])
+        return Factors(self.distinct, self.indices[rows], self.is_ordered)
+
+    def in_declared_order(self, order: Sequence[Level | None]) -> "Factors":
+        """Return the same column as an ordered categorical with these levels."""
+        positions = {level: i for i, level in enumerate(dict.fromkeys([*order, *self.distinct]))}
+        indices = np.array([positions[level] for level in self.distinct], np.int32)
+        return Factors(list(positions), indices[self.indices], is_ordered=True)
 
     def to_numpy(self) -> Array:
         return np.array(self.distinct, object)[self.indices]
@@ -187,7 +195,14 @@ def factorize(values: Values) -> Factors:
     if has_vector_type(values):
         raise DataError(f"holds vectors, {ONE_VALUE_EXPECTED}", getattr(values, "name", None))
     distinct, indices = _factorize_array(values) if isinstance(values, np.ndarray) else _factorize_series(values)
-    return Factors([as_level(value) for value in distinct], indices)
+    return Factors([as_level(value) for value in distinct], indices, _is_ordered(values))
+
+
+def _is_ordered(values: Values) -> bool:
+    """Tell whether a series is a Polars enum, or an ordered categorical of pandas or Arrow."""
+    if not isinstance(values, nw.Series):
+        return False
+    return values.dtype == nw.Enum if values.implementation.is_polars() else nw.is_ordered_categorical(values)
 
 
 def missing_rows(values: Values) -> Booleans:
@@ -242,6 +257,9 @@ def _factorize_series(series: nw.Series[Any]) -> tuple[Sequence[Any], Integers]:
         all_indices = np.full(len(series), len(distinct), np.intp)
         all_indices[~is_null] = indices
         return [*distinct, None], all_indices
+    if series.implementation.is_pandas_like() and series.dtype == nw.Enum:
+        categorical = series.to_native().cat
+        return [None, *categorical.categories.tolist()], categorical.codes.to_numpy() + np.int32(1)
     if series.implementation.is_pandas_like():
         indices, distinct = series.to_native().factorize(use_na_sentinel=False)
         return distinct.tolist(), indices

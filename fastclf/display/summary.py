@@ -3,13 +3,14 @@
 import math
 import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any, NamedTuple
 
+from fastclf.display.data_frames import as_numbers_if_formatted, data_frame
 from fastclf.display.text_table import is_numeric_column, text_table
-from fastclf.errors import printable
+from fastclf.errors import ParameterError, listing, printable
 
 MAX_NOTEBOOK_ROWS = 200
 """The most rows of a table that a notebook shows, as more would slow the page. `print` shows them all."""
@@ -24,6 +25,8 @@ class Section(NamedTuple):
     rows: Sequence[Sequence[Any]]
     labels: Sequence[str] | None = None
     """The name of each column as people see it, if that differs."""
+    of_class: Any = None
+    """For a table of coefficients, the class whose score or log-odds it gives."""
 
     @property
     def shown_header(self) -> Sequence[str]:
@@ -55,6 +58,8 @@ class Summary:
     """Paragraphs that are shown last."""
     rules: Sequence[str] = ()
     """Preformatted lines whose indentation is kept, such as the rules of a decision tree."""
+    scoring: Callable[[], Mapping[str, Any]] | None = field(default=None, compare=False)
+    """For a linear model, a function that returns all that is needed to score a row by hand."""
 
     def as_dict(self) -> dict[str, Any]:
         """Return plain values for JSON. A number that is not finite becomes None."""
@@ -62,9 +67,47 @@ class Summary:
             {"title": section.title, "rows": [dict(zip(section.header, row, strict=True)) for row in section.rows]}
             for section in self.sections
         ]
-        return for_json(
-            {"model": self.title, "tables": tables, "facts": self.facts, "notes": self.notes, "rules": self.rules}
-        )
+        result = {"model": self.title, "tables": tables, "facts": self.facts, "notes": self.notes, "rules": self.rules}
+        if self.scoring:
+            result["scoring"] = self.scoring()
+        return for_json(result)
+
+    def to_frame(self, table: int | str | None = None, backend: str | None = None) -> Any:
+        """Return one of the tables as a data frame.
+
+        Parameters
+        ----------
+        table : int or str, optional
+            The table's index in `sections`, or its title. By default, the coefficients, or else the first table. The
+            coefficients of three or more classes are stacked, with a first column "class".
+        backend : {"pandas", "polars", "pyarrow"}, optional
+            The library of the result. By default pandas if it is installed, and otherwise Polars.
+        """
+        sections = self._chosen_sections(table)
+        header, labels = sections[0].header, sections[0].shown_header
+        names = labels if len(set(labels)) == len(labels) else header
+        rows = [row for section in sections for row in section.rows]
+        columns = {}
+        if len(sections) > 1:
+            columns["class"] = [section.of_class for section in sections for _ in section.rows]
+        for j, name in enumerate(map(str, names)):
+            cells = [row[j] for row in rows]
+            while name in columns:  # a class or a column of the user's may have the same name as a heading
+                name += "_"
+            columns[name] = as_numbers_if_formatted(cells) if j else cells
+        return data_frame(columns, backend)
+
+    def _chosen_sections(self, table: int | str | None) -> Sequence[Section]:
+        if not self.sections:
+            raise ParameterError("This summary has no table. Its figures are in facts.")
+        if table is None:
+            return [section for section in self.sections if section.of_class is not None] or self.sections[:1]
+        chosen = [section for i, section in enumerate(self.sections) if table in (i, section.title)]
+        if not chosen:
+            titles = [section.title for section in self.sections if section.title]
+            by_title = f", or one of the titles {listing(titles)}" if titles else ""
+            raise ParameterError(f"table must be an index from 0 to {len(self.sections) - 1}{by_title}.")
+        return chosen[:1]
 
     def __repr__(self) -> str:
         parts = [printable(self.title), "\n".join(self.rules)]

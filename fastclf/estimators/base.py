@@ -1,12 +1,12 @@
 """The base class of the estimators of tabular data, which validates the input and encodes its columns.
 
 A `Frame` holds the user's typed columns. A `Schema` encodes it as a `Table` of numbers and category codes, and a
-`Dataset` adds the targets and weights. Below, `arguments` maps "y", "sample_weight" and "offset" to what the user
-passed for them: values, or the name of a column of X.
+`Dataset` adds the targets and weights. Below, `arguments` maps "y", "sample_weight", "offset" and "groups" to
+what the user passed for them: values, or the name of a column of X.
 """
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ from fastclf.core.arrays import Array, Floats, Integers, Rows
 from fastclf.core.limits import refuse_many_classes
 from fastclf.core.parameters import count
 from fastclf.data.frames import Frame, is_dask
-from fastclf.data.labels import row_offsets, row_weights
+from fastclf.data.labels import row_groups, row_offsets, row_weights
 from fastclf.data.npy import mapped_if_npy
 from fastclf.data.parse_rules import DEFAULT_MARKERS
 from fastclf.data.roles import split_columns
@@ -25,12 +25,13 @@ from fastclf.data.scan import is_file_source
 from fastclf.data.schema import Schema
 from fastclf.data.source_rows import renumbering
 from fastclf.data.table import Table
-from fastclf.errors import DataError, DataWarning, ParameterError, quote
+from fastclf.errors import DataError, DataWarning, FitWarning, ParameterError, quote
 from fastclf.estimators.out_of_core import column_request, is_out_of_core, with_series_as_columns
 from fastclf.estimators.saving import Saveable
 from fastclf.estimators.targets import Targets
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Dataset, Fitted, Model
+from fastclf.models.importance import Shuffler
 from fastclf.models.sources import Batch, InMemory, Source
 
 
@@ -90,6 +91,7 @@ class Estimator(Saveable):
     """The model's name for error messages if it needs all its rows in memory, or None if it can train out-of-core."""
     accepts_text = False
     _needs_target = True
+    _can_fit_intercept_only = False
     _learns_new_levels = False
     """Whether later calls of `partial_fit` may add category levels and words to the schema."""
     _live_parameters: tuple[str, ...] = ()
@@ -106,7 +108,10 @@ class Estimator(Saveable):
             if getattr(self, name) != fitted.parameters.get(name):
                 parameters = {**fitted.parameters, **{each: getattr(self, each) for each in self._live_parameters}}
                 model = self._with_live_parameters(fitted.model)
-                self.fitted_ = fitted = replace(fitted, model=model, parameters=parameters)
+                if fitted.calibrator is not None:
+                    message = f"Changing {name} has removed the model's calibration. Call calibrate again."
+                    warnings.warn(message, FitWarning, stacklevel=2)
+                self.fitted_ = fitted = replace(fitted, model=model, parameters=parameters, calibrator=None)
         return fitted
 
     def _schema_options(self, frame: Frame) -> Mapping[str, Any]:
@@ -124,8 +129,8 @@ class Estimator(Saveable):
         """Return the model after one call of `partial_fit`. `earlier` is the model so far, or None."""
         raise NotImplementedError
 
-    def _fit(self, X: Rows, y: Any, sample_weight: Any, offset: Any = None) -> Self:
-        arguments = {"y": y, "sample_weight": sample_weight, "offset": offset}
+    def _fit(self, X: Rows, y: Any, sample_weight: Any, offset: Any = None, groups: Any = None) -> Self:
+        arguments = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
         with limit_threads(self.n_jobs):
             if isinstance(X, Dataset):
                 return self._fit_dataset(X)
@@ -196,6 +201,10 @@ class Estimator(Saveable):
                     self._set_trained(training, self._update_model(training, frame, previous_model))
         if previous:
             self.fitted_ = replace(self.fitted_, decision=previous.decision)
+            if previous.calibrator is not None:
+                warnings.warn(
+                    "partial_fit has removed the model's calibration. Call calibrate again.", FitWarning, stacklevel=3
+                )
         return self
 
     def _build_dataset(
@@ -207,9 +216,13 @@ class Estimator(Saveable):
         """
         targets = self._targets(values["y"], row_weights(values["sample_weight"], len(frame)), len(frame), classes)
         offsets = row_offsets(values["offset"], len(frame))
+        groups = row_groups(values.get("groups"), len(frame))
         kept = None if targets.kept is None else np.flatnonzero(targets.kept)
         rows = frame if kept is None else frame.take(kept)
         with renumbering(kept):
+            # An array of no columns is more likely a mistake, unless there are offsets.
+            if self._can_fit_intercept_only and not frame.width and (frame.names is not None or offsets is not None):
+                schema = schema or Schema((), named=frame.names is not None)
             if schema is None:
                 schema, table = Schema.learn(rows, **self._schema_arguments(frame))
             else:
@@ -221,12 +234,21 @@ class Estimator(Saveable):
         refuse_many_classes(len(targets.classes), "y")
         if offsets is not None and kept is not None:
             offsets = offsets[:, kept]
+        if groups is not None and kept is not None:
+            groups = groups[kept]
         source_rows: Integers | None = kept
         n_source_rows = len(frame)
         if rows.source_rows is not None:
             source_rows, n_source_rows = rows.source_rows.numbers, rows.source_rows.total
-        batch = Batch(table, targets.values, targets.weights, offsets, source_rows=source_rows)
-        dataset = Dataset(schema, targets.classes, InMemory([batch]), n_source_rows, frame.roles)
+        batch = Batch(table, targets.values, targets.weights, offsets, source_rows=source_rows, groups=groups)
+        dataset = Dataset(
+            schema,
+            targets.classes,
+            InMemory([batch]),
+            n_source_rows,
+            frame.roles,
+            second_is_majority=targets.second_is_majority,
+        )
         _check_learnable(dataset)
         return dataset, kept
 
@@ -235,7 +257,7 @@ class Estimator(Saveable):
         target = training.roles.get("y")
         self._set_fitted(self._with_live_parameters(model), training.schema, training.classes, target and target.name)
         roles = {name: column for name, column in training.roles.items() if name in ("y", "sample_weight", "offset")}
-        self.fitted_ = replace(self.fitted_, roles=roles)
+        self.fitted_ = replace(self.fitted_, roles=roles, second_is_majority=training.second_is_majority)
         return self
 
     def _encode(self, X: Rows) -> Table:
@@ -265,6 +287,10 @@ class Estimator(Saveable):
         if not any(isinstance(given, str) for given in arguments.values()):
             return X, dict(arguments)
         return split_columns(X, arguments, not is_classifier(self), known=self._fitted.roles or {})
+
+    def _own_columns(self, X: Rows, rows: Integers | None) -> tuple[Sequence[str], Shuffler] | None:
+        """Return the input columns and a shuffler of some rows of X, if a user's function makes the model's columns."""
+        return None
 
     @property
     def _input_schema(self) -> Schema:

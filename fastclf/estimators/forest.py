@@ -261,6 +261,7 @@ class RandomForestClassifier(TreeEstimator):
                 estimator=type(estimator).__name__,
                 parameters=all_parameters,
                 decision=Decision(),
+                calibrator=None,
             )
         return tuple(estimators)
 

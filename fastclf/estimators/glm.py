@@ -11,6 +11,7 @@ from fastclf.core.arrays import Array, Floats, Rows
 from fastclf.core.parameters import choice
 from fastclf.data.labels import finite_numbers, row_offsets
 from fastclf.errors import DataError, ParameterError
+from fastclf.estimators.explaining import ContributionMethods
 from fastclf.estimators.linear import LinearEstimator
 from fastclf.estimators.out_of_core import computed, over_partitions
 from fastclf.estimators.targets import Targets, required
@@ -31,7 +32,7 @@ def _check_targets(family: Family, values: Floats, weights: Floats | None) -> No
         raise DataError(f"y is {values[row]:g}, but a {family.name} target must be {domain}.", row=row)
 
 
-class Regression(RegressorMixin, LinearEstimator):
+class Regression(RegressorMixin, LinearEstimator, ContributionMethods):
     """The base class of the linear estimators that predict a number."""
 
     family: str = "gaussian"
@@ -52,7 +53,7 @@ class Regression(RegressorMixin, LinearEstimator):
     def _shaped(self, by_score: Floats) -> Any:
         return by_score[0]
 
-    def fit(self, X: Rows, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
         """Learn from rows and their targets.
 
         Parameters
@@ -63,11 +64,13 @@ class Regression(RegressorMixin, LinearEstimator):
         y : array or series
             A number for each row.
         sample_weight : array, optional
-            A row of weight 2 counts as two rows.
+            A row of weight 2 counts as two rows. See `weight_type`.
         offset : array, optional
             Added to each row's linear predictor, such as the logarithm of its exposure.
+        groups : array or column name, optional
+            Each row's cluster, such as its patient or its school, for ``cov_type="cluster"``.
         """
-        return self._fit(X, y, sample_weight, offset)
+        return self._fit(X, y, sample_weight, offset, groups)
 
     @over_partitions
     def predict(self, X: Rows, offset: Any = None) -> Floats:
@@ -111,7 +114,7 @@ class GeneralizedLinearModel(Regression):
         The inverse of the penalty's strength.
     l1_ratio, fit_intercept, scale, basis, solver, tol, max_iter, learning_rate, schedule, warm_start
         As in `LogisticRegression`.
-    inference, categorical_features, random_state, n_jobs
+    inference, interactions, reference_levels, cov_type, weight_type, categorical_features, random_state, n_jobs
         As in `LogisticRegression`.
 
     Attributes
@@ -124,7 +127,11 @@ class GeneralizedLinearModel(Regression):
         Pearson's χ² over the residual degrees of freedom for "gaussian" and "gamma", and otherwise 1.
     n_iter_ : int
         The number of the solver's iterations over all the rows.
-    term_names_, standard_errors_, deviance_, null_deviance_, log_likelihood_, aic_, n_features_in_, feature_names_in_
+    r_squared_ : float
+        R² for "gaussian", and otherwise McFadden's pseudo-R².
+    term_names_, standard_errors_, covariance_, deviance_, null_deviance_, log_likelihood_, aic_
+        As in `LogisticRegression`.
+    n_features_in_, feature_names_in_
         As in `LogisticRegression`.
 
     Examples
@@ -150,6 +157,10 @@ class GeneralizedLinearModel(Regression):
         schedule: str = "constant",
         warm_start: bool = False,
         inference: bool | str = "auto",
+        interactions: Any = None,
+        reference_levels: Any = None,
+        cov_type: str = "nonrobust",
+        weight_type: str = "frequency",
         categorical_features: Any = None,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -167,6 +178,10 @@ class GeneralizedLinearModel(Regression):
         self.schedule = schedule
         self.warm_start = warm_start
         self.inference = inference
+        self.interactions = interactions
+        self.reference_levels = reference_levels
+        self.cov_type = cov_type
+        self.weight_type = weight_type
         self.categorical_features = categorical_features
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -185,7 +200,9 @@ class LinearRegression(Regression):
         Whether the model has an intercept.
     C : float, default=inf
         The inverse of the penalty's strength. Ridge regression with α is ``C=1/α``.
-    l1_ratio, scale, basis, tol, inference, categorical_features, n_jobs
+    weight_type : {"frequency", "precision"}, default="frequency"
+        Whether a sample weight is a number of rows, or the inverse of one row's variance as in weighted least squares.
+    l1_ratio, scale, basis, tol, inference, interactions, reference_levels, cov_type, categorical_features, n_jobs
         As in `LogisticRegression`.
     copy_X, positive
         Accepted for compatibility with scikit-learn. X is never changed, and `positive` must be False.
@@ -194,7 +211,7 @@ class LinearRegression(Regression):
     ----------
     coef_, intercept_, term_names_, standard_errors_, n_iter_, n_features_in_, feature_names_in_
         As in `GeneralizedLinearModel`.
-    deviance_, null_deviance_, log_likelihood_, aic_, dispersion_
+    deviance_, null_deviance_, log_likelihood_, aic_, dispersion_, covariance_, r_squared_
         As in `GeneralizedLinearModel`.
 
     Examples
@@ -214,6 +231,10 @@ class LinearRegression(Regression):
         basis: Any = None,
         tol: float = 1e-6,
         inference: bool | str = "auto",
+        interactions: Any = None,
+        reference_levels: Any = None,
+        cov_type: str = "nonrobust",
+        weight_type: str = "frequency",
         categorical_features: Any = None,
         copy_X: bool = True,
         positive: bool = False,
@@ -226,6 +247,10 @@ class LinearRegression(Regression):
         self.basis = basis
         self.tol = tol
         self.inference = inference
+        self.interactions = interactions
+        self.reference_levels = reference_levels
+        self.cov_type = cov_type
+        self.weight_type = weight_type
         self.categorical_features = categorical_features
         self.copy_X = copy_X
         self.positive = positive

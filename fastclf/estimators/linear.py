@@ -1,11 +1,11 @@
 """The base class that logistic regression and the generalised linear models share."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
@@ -13,7 +13,7 @@ from sklearn import exceptions
 from sklearn.base import is_classifier
 
 from fastclf import errors
-from fastclf.core.arrays import Array, Floats, Rows
+from fastclf.core.arrays import Array, Integers, Rows
 from fastclf.core.parameters import boolean, choice, count, fraction, positive
 from fastclf.data.frames import Frame
 from fastclf.data.schema import Schema
@@ -22,15 +22,17 @@ from fastclf.data.values import Factors
 from fastclf.errors import ParameterError, listing
 from fastclf.estimators.base import seed_of
 from fastclf.estimators.bases import BasisTransformer, OwnBasis
-from fastclf.estimators.coefficients import HasCoefficients
-from fastclf.estimators.out_of_core import is_out_of_core
+from fastclf.estimators.inference import InferenceMethods
+from fastclf.estimators.linear_terms import interaction_pairs, reference_codes
+from fastclf.estimators.out_of_core import computed, is_out_of_core
 from fastclf.models.base import Dataset
-from fastclf.models.linear import fit
+from fastclf.models.importance import Shuffler
+from fastclf.models.linear import fit, statistics
 from fastclf.models.linear.descent import SCHEDULES, Rates
 from fastclf.models.linear.empty_classes import fit_present_classes
 from fastclf.models.linear.families import Family
 from fastclf.models.linear.model import LinearModel, check_offsets
-from fastclf.models.linear.summary import aic
+from fastclf.models.linear.report import COV_TYPES, WEIGHT_TYPES
 from fastclf.models.splines import Spline
 
 MAX_FRACTION_OUTSIDE = 0.2
@@ -44,7 +46,16 @@ class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarnin
     """A fit did not converge. A filter for either fastclf's or scikit-learn's warning of this name catches it."""
 
 
-class LinearEstimator(HasCoefficients):
+def _check_groups(cov_type: str, has_groups: bool) -> None:
+    if cov_type == "cluster" and not has_groups:
+        raise ParameterError(
+            'cov_type="cluster" needs each row\'s cluster. Pass groups to fit, or --cluster-by COLUMN.'
+        )
+    if has_groups and cov_type != "cluster":
+        raise ParameterError(f'groups is for clustered standard errors, so set cov_type="cluster", not "{cov_type}".')
+
+
+class LinearEstimator(InferenceMethods):
     """A linear model's estimator. A subclass implements `_family`, and inherits the settings that it does not take."""
 
     C: float = np.inf
@@ -59,8 +70,13 @@ class LinearEstimator(HasCoefficients):
     schedule: str = "constant"
     warm_start: bool = False
     inference: bool | str = "auto"
+    interactions: Any = None
+    reference_levels: Any = None
+    cov_type: str = "nonrobust"
+    weight_type: str = "frequency"
     random_state: Any = None
 
+    _can_fit_intercept_only = True
     _own_basis: OwnBasis | None = None
     _assigned: Mapping[str, Any] = {}
     """The attributes that have been set on an estimator that is not fitted."""
@@ -96,9 +112,18 @@ class LinearEstimator(HasCoefficients):
         if isinstance(self.basis, BasisTransformer):
             basis = partial(self.basis._learn, scale=scale or boolean("scale", self.basis.scale))
         solver = choice("solver", self.solver, [*fit.MAX_ITERATIONS, *_OTHER_SOLVERS])
+        cov_type = choice("cov_type", self.cov_type, COV_TYPES)
+        inference = None if self.inference == "auto" else boolean('inference, unless "auto",', self.inference)
+        C, l1_ratio = self._penalty()
+        if cov_type != "nonrobust":
+            if inference is False or (l1_ratio and np.inf > C):
+                cause = "inference=False" if inference is False else "an L1 penalty"
+                raise ParameterError(f'cov_type="{cov_type}" is for standard errors, and with {cause} there are none.')
+            inference = True
         return fit.Settings(
             family,
-            *self._penalty(),
+            C,
+            l1_ratio,
             has_intercept=boolean("fit_intercept", self.fit_intercept),
             scale=scale,
             basis=basis,
@@ -108,20 +133,31 @@ class LinearEstimator(HasCoefficients):
             max_iter=None if self.max_iter is None else count("max_iter", self.max_iter),
             rates=self._rates(),
             seed=seed_of(self.random_state),
-            inference=None if self.inference == "auto" else boolean('inference, unless "auto",', self.inference),
+            inference=inference,
+            cov_type=cov_type,
+            weight_type=choice("weight_type", self.weight_type, WEIGHT_TYPES),
+            has_class_weights=getattr(self, "class_weight", None) is not None,
+            interactions=interaction_pairs(self.interactions, training.schema),
+            reference_codes=reference_codes(self.reference_levels, training.schema),
         )
 
     def _fit_model(self, training: Dataset, frame: Frame) -> LinearModel:
         earlier = self._model if boolean("warm_start", self.warm_start) and "fitted_" in vars(self) else None
         source, n_classes = training.source, len(training.classes)
+        settings = self._settings(training)
+        _check_groups(settings.cov_type, has_groups=source.example_batch.groups is not None)
         may_lack_a_class = n_classes and source.example_batch.weights is not None
         if may_lack_a_class and not (totals := source.class_totals(n_classes)).all():
-            model = fit_present_classes(source, training.schema, self._settings(training), np.flatnonzero(totals))
+            model = fit_present_classes(source, training.schema, settings, np.flatnonzero(totals))
         else:
-            model = fit.fit(source, training.schema, self._settings(training), earlier)
+            model = fit.fit(source, training.schema, settings, earlier)
         for problem in model.report.problems(partial(model.term_names, training.schema)):
             is_unconverged = isinstance(problem, errors.ConvergenceWarning)
             warnings.warn(ConvergenceWarning(*problem.args) if is_unconverged else problem, stacklevel=5)
+        has_errors = model.report.standard_errors is not None
+        is_surprising = settings.cov_type != "nonrobust" or (has_errors and statistics.has_scaled_down_weights(model))
+        if is_surprising and not model.report.error and (reason := statistics.why_tests_are_invalid(model)):
+            warnings.warn(reason, errors.FitWarning, stacklevel=5)
         return model
 
     def _update_model(self, training: Dataset, frame: Frame, earlier: LinearModel | None) -> LinearModel:
@@ -151,9 +187,9 @@ class LinearEstimator(HasCoefficients):
         own = own or OwnBasis.fit(self.basis, frame, y)
         return own, replace(Frame.of(own(frame)), roles=frame.roles), values
 
-    def _fit(self, X: Rows, y: Any, sample_weight: Any, offset: Any = None) -> Self:
+    def _fit(self, X: Rows, y: Any, sample_weight: Any, offset: Any = None, groups: Any = None) -> Self:
         own = None
-        values = {"y": y, "sample_weight": sample_weight, "offset": offset}
+        values = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
         if self._has_own_basis:
             own, X, values = self._expand_by_own_basis(X, values)
         super()._fit(X, **values)
@@ -172,13 +208,27 @@ class LinearEstimator(HasCoefficients):
     def _encode(self, X: Rows) -> Table:
         return super()._encode(self._own_basis(X) if self._own_basis else X)
 
+    def _own_columns(self, X: Rows, rows: Integers | None) -> tuple[Sequence[str], Shuffler] | None:
+        if self._own_basis is None:
+            return None
+        if rows is None:
+            raise ParameterError("A basis of your own needs the rows in memory. fastclf's bases do not.")
+        schema = self._own_basis.schema
+        frame = Frame.of(computed(X)).take(rows)
+        positions = list(schema.locate(frame.names, frame.width).values())
+
+        def shuffled(position: int, orders: Sequence[Integers]) -> Iterator[Table]:
+            j = positions[position]
+            for order in orders:
+                values = {name: frame.values(i) for i, name in enumerate(frame.all_names)}
+                values[frame.name(j)] = frame.take(order).values(j)
+                yield self._encode(replace(Frame.of_columns(values), names=frame.names))
+
+        return schema.column_names, shuffled
+
     @property
     def _input_schema(self) -> Schema:
         return self._own_basis.schema if self._own_basis else super()._input_schema
-
-    @property
-    def _model(self) -> LinearModel:
-        return cast(LinearModel, self._fitted.model)
 
     def _assign(self, name: str, value: Any) -> None:
         """Set an attribute. An unfitted estimator becomes a model of numbers once it has all that it needs."""
@@ -204,43 +254,6 @@ class LinearEstimator(HasCoefficients):
         training, _ = self._build_dataset(Frame.of(rows), values)
         settings = replace(self._settings(training), max_iter=0)
         self._set_trained(training, fit.fit(training.source, training.schema, settings))
-
-    def _statistic(self, value: Any, name: str) -> Any:
-        """Return a statistic of the fit, or raise `AttributeError` if it was not computed."""
-        if value is None:
-            raise AttributeError(
-                f"{name} was not computed. Fit with inference=True and no L1 penalty, and leave coef_ as it is."
-            )
-        return value
-
-    @property
-    def standard_errors_(self) -> Floats:
-        """The standard errors, laid out like `coef_` but with any intercept's first.
-
-        They are NaN where there is none, as under separation.
-        """
-        found = self._statistic(self._model.report.standard_errors, "standard_errors_")
-        return self._shaped(found[self._model.shown_terms(self._fitted.schema)].T)
-
-    @property
-    def deviance_(self) -> float:
-        """The deviance: twice the log-likelihood of the saturated model minus twice that of this one."""
-        return self._statistic(self._model.report.deviance, "deviance_")
-
-    @property
-    def null_deviance_(self) -> float:
-        """The deviance of the model that has only the intercept and any offsets."""
-        return self._statistic(self._model.report.null_deviance, "null_deviance_")
-
-    @property
-    def log_likelihood_(self) -> float:
-        """The log-likelihood of the training rows."""
-        return self._statistic(self._model.report.log_likelihood, "log_likelihood_")
-
-    @property
-    def aic_(self) -> float:
-        """Akaike's information criterion, as R computes it."""
-        return self._statistic(aic(self._model), "aic_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

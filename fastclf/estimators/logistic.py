@@ -73,6 +73,16 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
         Divides the scores at prediction. Near 0, the most probable class gets all the probability.
     inference : bool or "auto", default="auto"
         Whether to compute standard errors; "auto" does where there is no penalty.
+    interactions : list of pairs of names or positions, optional
+        Pairs of numeric or categorical columns whose products are terms too, as in ``[("sex", "age")]``.
+    reference_levels : dict, optional
+        By column, the level that the others are measured against, as in ``{"dose": "placebo"}``. By default, an ordered
+        categorical's first level, and otherwise the first in sorted order. Under a penalty only these have one.
+    cov_type : {"nonrobust", "HC1", "cluster"}, default="nonrobust"
+        The type of standard errors: model-based, robust to heteroscedasticity, or robust to dependence within the
+        `groups` of `fit`.
+    weight_type : {"frequency", "precision"}, default="frequency"
+        Whether a sample weight is a number of rows, or the inverse of one row's variance. The coefficients are the same.
     categorical_features : list of names, positions or booleans, optional
         Columns to treat as categorical, besides those of strings, booleans or categoricals.
     text_features : list of names, positions or booleans, optional
@@ -98,6 +108,10 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
         The name of each column, level and missing-value indicator that has a coefficient.
     standard_errors_ : ndarray
         The standard errors, laid out like `coef_` but with any intercept's first. See `inference`.
+    covariance_ : ndarray
+        The covariance of the coefficients, in the order of ``standard_errors_.ravel()``.
+    r_squared_ : float
+        McFadden's pseudo-R².
     deviance_, null_deviance_ : float
         The deviance of the model, and of the model with only the intercept and any offsets.
     log_likelihood_, aic_ : float
@@ -141,6 +155,10 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
         reference_class: Any = None,
         temperature: float = 1.0,
         inference: bool | str = "auto",
+        interactions: Any = None,
+        reference_levels: Any = None,
+        cov_type: str = "nonrobust",
+        weight_type: str = "frequency",
         categorical_features: Any = None,
         text_features: Any = None,
         class_weight: Any = None,
@@ -165,6 +183,10 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
         self.reference_class = reference_class
         self.temperature = temperature
         self.inference = inference
+        self.interactions = interactions
+        self.reference_levels = reference_levels
+        self.cov_type = cov_type
+        self.weight_type = weight_type
         self.categorical_features = categorical_features
         self.text_features = text_features
         self.class_weight = class_weight
@@ -234,7 +256,7 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
         self._shows_sparse = False
         return self
 
-    def fit(self, X: Rows, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
         """Learn from labelled rows.
 
         Parameters
@@ -245,11 +267,13 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
         y : array or series
             A label for each row.
         sample_weight : array, optional
-            A row of weight 2 counts as two rows.
+            A row of weight 2 counts as two rows. See `weight_type`.
         offset : array, optional
             Added to each row's log-odds. With three or more classes, it has a column for each.
+        groups : array or column name, optional
+            Each row's cluster, such as its patient or its school, for ``cov_type="cluster"``.
         """
-        return self._fit(X, y, sample_weight, offset)
+        return self._fit(X, y, sample_weight, offset, groups)
 
     def partial_fit(self, X: Rows, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:
         """Take stochastic gradient steps on more rows.
@@ -275,11 +299,11 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
     @over_partitions
     def predict(self, X: Rows, offset: Any = None) -> Array:
         """Return each row's most probable class, unless `set_decision` says otherwise. Ties go to the first class."""
-        model = self._model
+        fitted, model = self._fitted, self._model
         with limit_threads(self.n_jobs):
-            if model.temperature != 1 and self._fitted.decision.is_most_probable:
+            if model.temperature != 1 and fitted.decision.is_most_probable and fitted.calibrator is None:
                 model = replace(model, temperature=1.0)  # a high temperature would round the probabilities to a tie
-            return self._decide(model.scores(*self._encode_with_offsets(X, offset), PROBABILITIES))
+            return self._decide(fitted.calibrated(model.scores(*self._encode_with_offsets(X, offset), PROBABILITIES)))
 
     def decision_boundary(self, first: Any = None, second: Any = None) -> Boundary:
         """Return the boundary on which two classes are equally probable. `second` wins on its positive side.

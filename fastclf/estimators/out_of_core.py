@@ -37,6 +37,7 @@ def column_request(estimator: Any, arguments: Mapping[str, Any], is_on_dask: boo
         is_regression=not is_classifier(estimator),
         schema_options=estimator._schema_arguments,
         requires_memory=requires_memory,
+        can_fit_intercept_only=estimator._can_fit_intercept_only,
     )
 
 
@@ -76,6 +77,7 @@ def over_partitions(method: Method) -> Method:
             return method(self, X, *args, **kwargs)
         from fastclf.estimators.partitions import score_partitions
 
-        return score_partitions(self, method.__name__, X, [*args, *kwargs.values()])
+        _, _, *others = signature(method).bind(self, X, *args, **kwargs).arguments.items()
+        return score_partitions(self, method.__name__, X, dict(others))
 
     return cast(Method, score)

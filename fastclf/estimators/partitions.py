@@ -1,12 +1,13 @@
 """Score a Dask data frame, a partition at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import dask.dataframe as dd
 import pandas as pd
+from scipy.sparse import issparse
 
 from fastclf.batch import cluster
 from fastclf.core.arrays import Array, Floats
@@ -18,13 +19,13 @@ from fastclf.models.base import Fitted
 from fastclf.models.knn.shards import ShardedKnnModel
 
 
-def score_partitions(estimator: Any, method: str, X: Any, other_arguments: Sequence[Any]) -> Any:
+def score_partitions(estimator: Any, method: str, X: Any, arguments: Mapping[str, Any]) -> Any:
     """Call a prediction method on each partition, and return the results as a lazy Dask series or data frame.
 
-    `other_arguments` holds the method's arguments after X. The only one is the offset, as a column name or as a Dask
-    series with the same partitions.
+    `arguments` holds the method's arguments after X. An offset among them is a column name, or a Dask series with the
+    same partitions.
     """
-    offset = next((each for each in other_arguments if each is not None), None)
+    offset = arguments.get("offset")
     n_partitions = Scan.of(X).source.npartitions
     if not (offset is None or isinstance(offset, str) or (is_dask(offset) and offset.npartitions == n_partitions)):
         raise ParameterError(
@@ -33,19 +34,20 @@ def score_partitions(estimator: Any, method: str, X: Any, other_arguments: Seque
     # Dask's optimiser may merge partitions, and would merge those of a frame and of a series differently.
     scan, named = with_series_as_columns(Scan.of(X), {"offset": offset})
     X = scan.source.optimize()
-    offset_names = [] if offset is None else [named["offset"]]
+    if offset is not None:
+        arguments = {**arguments, **named}
     fitted = estimator._fitted
     partitions = X.to_delayed()
-    as_pandas = partial(_as_pandas, fitted.classes)
+    as_pandas = partial(_as_pandas, _column_names(fitted, method))
     template = replace(scan, source=None)
 
     def as_scan(rows: Any) -> Scan:
         return replace(template, source=rows)
 
     def score(estimator: Any, rows: Any) -> Array:
-        return getattr(estimator, method)(as_scan(rows), *offset_names)
+        return getattr(estimator, method)(as_scan(rows), **arguments)
 
-    if isinstance(fitted.model, ShardedKnnModel):
+    if isinstance(fitted.model, ShardedKnnModel) and method in ("predict", "predict_proba"):
         meta, results = _score_on_shards(fitted, method, X._meta, cluster.tasks(as_scan, zip(partitions)))
     else:
         model = cluster.shared(estimator)
@@ -55,11 +57,18 @@ def score_partitions(estimator: Any, method: str, X: Any, other_arguments: Seque
     return dd.from_delayed(parts, meta=as_pandas(X._meta, meta), divisions=X.divisions, verify_meta=False)
 
 
-def _as_pandas(classes: Array, rows: Any, result: Array) -> Any:
-    """Return predictions as a series, or probabilities as a data frame, with the index of `rows`."""
+def _column_names(fitted: Fitted, method: str) -> list[str]:
+    """Return the names of the columns of a method's result, if that is a matrix."""
+    if method == "contributions":
+        return [*fitted.schema.column_names, "(base value)"]
+    return ["lower", "upper"] if method == "predict_interval" else list(map(str, fitted.classes.tolist()))
+
+
+def _as_pandas(names: list[str], rows: Any, result: Any) -> Any:
+    """Return predictions as a series, or a matrix as a data frame, with the index of `rows`."""
     if result.ndim == 1:
         return pd.Series(result, rows.index, name="prediction")
-    return pd.DataFrame(result, rows.index, list(map(str, classes.tolist())))
+    return pd.DataFrame(result.toarray() if issparse(result) else result, rows.index, names)
 
 
 def _score_on_shards(
@@ -74,7 +83,8 @@ def _score_on_shards(
     search = model.search(model.k)
     without_shards = replace(fitted, model=model.settings)
 
-    def result(probabilities: Floats) -> Array:
+    def result(votes: Floats) -> Array:
+        probabilities = without_shards.calibrated(votes)
         if method == "predict_proba":
             return probabilities
         return without_shards.classes[without_shards.decision.decide(probabilities)]

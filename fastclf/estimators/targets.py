@@ -34,6 +34,11 @@ class Targets(NamedTuple):
         kept = weights > 0
         return cls(classes, values[kept], weights[kept], kept)
 
+    @property
+    def second_is_majority(self) -> bool:
+        """Whether there are two classes, and the second has more rows."""
+        return len(self.classes) == 2 and 2 * int(np.count_nonzero(self.values)) > len(self.values)
+
 
 def required(y: Any, n_rows: int, estimator: object) -> Values:
     """Return `y` as a vector, with the same errors and warnings as scikit-learn gives."""

@@ -46,6 +46,8 @@ def _fit_and_evaluate(model: Any, X: Any, n_classes: int = 2) -> None:
     y = np.arange(X.shape[0]) % n_classes
     for weights in (None, 1.0 + y):
         model.fit(X, y, weights).evaluate(X, y, weights)
+    if model.fitted_.model.has_contributions:
+        model.contributions(X)
 
 
 def linear_models(dtype: type) -> None:
@@ -55,6 +57,9 @@ def linear_models(dtype: type) -> None:
             _fit_and_evaluate(fastclf.LogisticRegression(**column_options, **settings), X, n_classes)
         if "text_features" in column_options:
             continue
+        clustered = fastclf.LogisticRegression(C=np.inf, cov_type="cluster", **column_options)
+        clustered.fit(X, np.arange(N_ROWS) % n_classes, groups=np.arange(N_ROWS) % 5)
+        clustered.set_params(cov_type="HC1").fit(X, np.arange(N_ROWS) % n_classes)
         for family in GLM_FAMILIES:
             fastclf.GeneralizedLinearModel(family, **column_options).fit(X, _numbers(float)[::-1, 0] / 3).predict(X)
     wide = csr_array(np.tile(np.eye(N_ROWS, dtype=dtype), 9))  # too wide for the full Hessian

@@ -162,6 +162,8 @@ class Chunk:
     """The table's columns that no row of this chunk has, as JSON allows. They are filled with missing values."""
     dictionaries: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     """The values of each dictionary-encoded column, whose cells are indices. See `ColumnTypeHints.categories`."""
+    declared_orders: Mapping[str, Any] = field(default_factory=dict)
+    """The levels of each ordered categorical column, in their order, as an Arrow array."""
     arrow_columns: Mapping[str, Any] = field(default_factory=dict)
     """The columns of `Columns.kept` as a Parquet or Arrow file has them. Polars lacks some of their types."""
 
@@ -191,6 +193,7 @@ class Chunk:
             typed_numbers={names.get(name, name): rows for name, rows in self.typed_numbers.items()},
             list_columns=frozenset(names.get(name, name) for name in self.list_columns),
             dictionaries={names.get(name, name): values for name, values in self.dictionaries.items()},
+            declared_orders={names.get(name, name): levels for name, levels in self.declared_orders.items()},
             arrow_columns={names.get(name, name): array for name, array in self.arrow_columns.items()},
         )
 

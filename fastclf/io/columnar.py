@@ -179,6 +179,7 @@ class _BatchSplitter:
         """Validate a record batch and return it as a chunk. `start` is the number of rows before it in the file."""
         cells = []
         dictionaries = {}
+        declared_orders = {}
         originals = {}
         decimals_as_text = []
         with _reporting_damage(self.file, self.format):
@@ -186,6 +187,8 @@ class _BatchSplitter:
                 is_dictionary = _is_string_dictionary(column)
                 (column.dictionary if is_dictionary else column).validate(full=True)
                 indices = _checked_indices(column) if is_dictionary else None
+                if is_dictionary and getattr(dtype, "ordered", False):
+                    declared_orders[name] = column.dictionary
                 if name in self.kept and "_view" not in str(dtype):  # PyArrow cannot take or slice every such type
                     originals[name] = _as_declared(column, dtype)
                 if is_dictionary and name in hints.categories and len(column.dictionary) <= len(column):
@@ -205,6 +208,7 @@ class _BatchSplitter:
             typed_columns=frozenset(self.types).difference(decimals_as_text),
             typed_numbers={name: np.ones(frame.height, bool) for name in decimals_as_text},
             dictionaries=dictionaries,
+            declared_orders=declared_orders,
             arrow_columns=originals,
         )
 

@@ -8,6 +8,7 @@ import hashlib
 import json
 import zlib
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,6 +29,7 @@ from fastclf.io.atomic import replacing
 from fastclf.io.model_state import StateReader, StateWriter, model_type_of
 from fastclf.io.paths import as_path, name_of
 from fastclf.io.remote import is_url, storage
+from fastclf.metrics.calibration import Calibrator
 from fastclf.metrics.decision import Decision
 from fastclf.models.base import Fitted, expect
 from fastclf.registry import MODEL_TYPES
@@ -53,6 +55,8 @@ def _contents(fitted: Fitted) -> tuple[str, dict[str, Array]]:
         "schema": {"columns": columns, "named": schema.named, "matrix_width": schema.matrix_width},
         "classes": {"dtype": fitted.classes.dtype.str, "values": writer.plain(classes.tolist(), "y")},
         "decision": fitted.decision.as_dict(),
+        "second_is_majority": fitted.second_is_majority,
+        "calibration": fitted.calibrator and fitted.calibrator.as_dict(),
         "family": model_type,
         "state": writer.record(fitted.model),
     }
@@ -197,11 +201,18 @@ def _rebuild(description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Fit
     estimator = str(description["estimator"])
     target = description["target"]
     expect(target is None or isinstance(target, str), "name of the target")
-    return Fitted(schema, classes, model, estimator, parameters, target, decision, roles)
+    calibrator = Calibrator.from_dict(description["calibration"]) if description.get("calibration") else None
+    expect(calibrator is None or calibrator.is_valid_for(len(classes)), "calibration")
+    second_is_majority = len(classes) == 2 and bool(description.get("second_is_majority"))
+    return Fitted(
+        schema, classes, model, estimator, parameters, target, decision, roles, calibrator, second_is_majority
+    )
 
 
 def _decision(saved: Mapping[str, Any], n_classes: int) -> Decision:
     """Build the decision rule, checking that it would be saved exactly as it was read."""
-    decision = Decision.of(list(range(n_classes)), saved.get("positive"), saved.get("threshold"), saved.get("losses"))
+    classes = list(range(n_classes))
+    losses = Decision.of(classes, loss=saved.get("losses")).losses
+    decision = replace(Decision.of(classes, saved.get("positive"), saved.get("threshold")), losses=losses)
     expect(decision.as_dict() == saved, "decision rule")
     return decision

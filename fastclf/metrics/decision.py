@@ -10,6 +10,7 @@ import numpy as np
 from fastclf.core.arrays import Floats, Integers
 from fastclf.core.parameters import fraction
 from fastclf.data.labels import find_class
+from fastclf.data.spelling import fold
 from fastclf.errors import FitError, FitWarning, ParameterError, listing, quote
 from fastclf.metrics.confusion import RATES
 from fastclf.metrics.ranking import Ranking
@@ -19,6 +20,9 @@ TIE_TOLERANCE = 1e-15
 
 TARGET_RATES = {"sensitivity": "sensitivity", "specificity": "specificity", "precision": "ppv"}
 """The rates that a threshold can be chosen to reach, each with its key in `RATES`."""
+
+POSITIVE_LABELS = {"1", "+1", "true", "t", "yes", "y", "positive", "pos"}
+"""Labels that say for themselves that they are the positive class."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +37,10 @@ class Decision:
     threshold: float | None = None
     """The positive class is predicted at this probability or above. Below it, the most probable other class is."""
     losses: Floats | None = None
-    """The cost matrix, ``losses[true, predicted]``. The class of least expected loss is predicted."""
+    """The cost matrix, ``losses[true, predicted]``. The class of least expected loss is predicted.
+
+    With a threshold too, that decides for or against the positive class, and the costs decide among the others.
+    """
 
     @classmethod
     def of(cls, classes: list[Any], positive: Any = None, threshold: Any = None, loss: Any = None) -> Self:
@@ -64,6 +71,9 @@ class Decision:
         """Return the index of each row's predicted class."""
         if self.losses is not None:
             expected = np.einsum("it,tp->ip", probabilities, self.losses)
+            if self.threshold is not None:
+                is_positive = probabilities[:, self.positive] >= self.threshold
+                expected[:, self.positive] = np.where(is_positive, -np.inf, np.inf)
             tolerance = TIE_TOLERANCE * np.einsum("it,t->i", probabilities, np.abs(self.losses).max(axis=1))
             return (expected <= (expected.min(axis=1) + tolerance)[:, None]).argmax(axis=1)
         if self.threshold is not None:
@@ -102,7 +112,7 @@ class Decision:
         point = None if k is None else self.effective_threshold(k, len(classes))
         if k is None or point is None:
             return "the class of least expected loss"
-        if self.losses is None:
+        if self.threshold is not None:
             return f"{quote(classes[k])} if its probability is {repr(point).removesuffix('.0')} or more"
         return f"the class of least expected loss: {quote(classes[k])} above a probability of {point:.6g}"
 
@@ -110,13 +120,34 @@ class Decision:
         """Return the rule in the form in which a model file stores it."""
         if self.is_most_probable:
             rule = "most probable"
-        elif self.losses is None:
+        elif self.threshold is not None:
             rule = "threshold"
         else:
             rule = "least loss"
         losses = None if self.losses is None else self.losses.tolist()
         given = {"rule": rule, "positive": self.positive, "threshold": self.threshold, "losses": losses}
         return {name: value for name, value in given.items() if value is not None}
+
+    def with_labels(self, classes: list[Any]) -> dict[str, Any]:
+        """Return `as_dict`, with the positive class's label in place of its index."""
+        rule = self.as_dict()
+        return rule if self.positive is None else rule | {"positive": classes[self.positive]}
+
+
+def names_positive_class(loss: Any) -> bool:
+    """Tell whether a user's `loss` speaks of false positives or false negatives."""
+    return isinstance(loss, Mapping) and any(isinstance(key, str) for key in loss)
+
+
+def warn_of_majority_as_positive(classes: list[Any]) -> None:
+    """Warn that the second of two classes, which is the more frequent, is taken as positive only as it sorts last."""
+    first, second = classes
+    if isinstance(second, str) and fold(second) not in POSITIVE_LABELS:
+        message = (
+            f"The positive class is taken to be {quote(second)}, as it sorts last, but it is the more frequent class. "
+            f"If you mean {quote(first)}, name it with --positive (positive= in Python)."
+        )
+        warnings.warn(message, FitWarning, stacklevel=4)
 
 
 def _loss_matrix(loss: Any, classes: list[Any], default_decision: Decision) -> Floats:
@@ -157,10 +188,8 @@ def _loss_cells(key: Any, classes: list[Any], default_decision: Decision) -> tup
 
 def target_rate(targets: Mapping[str, Any]) -> tuple[str, float]:
     """Return the name and the value of the one target rate that is not None."""
-    given = [(name, fraction(name, value)) for name, value in targets.items() if value is not None]
-    if len(given) != 1:
-        raise ParameterError(f"Give exactly one of {', '.join(TARGET_RATES)}.")
-    return given[0]
+    [target] = [(name, fraction(name, value)) for name, value in targets.items() if value is not None]
+    return target
 
 
 def threshold_reaching(ranking: Ranking, name: str, target: float) -> tuple[float, dict[str, float]]:
@@ -194,3 +223,18 @@ def threshold_reaching(ranking: Ranking, name: str, target: float) -> tuple[floa
         )
         warnings.warn(message, FitWarning, stacklevel=4)
     return float(threshold), {rate_name: float(rate(rate_name, tp, fp)) for rate_name in TARGET_RATES}
+
+
+def threshold_of_greatest_gain(ranking: Ranking) -> float:
+    """Return the threshold at which the weight of the true positives most exceeds that of the false positives."""
+    best = 0.0, 1.0  # the gain and the threshold
+    highest_score = None
+    for thresholds, tp, fp in (cuts for cuts in ranking.cuts_by_band() if len(cuts.thresholds)):
+        if highest_score is None:
+            highest_score = float(thresholds[0])
+            # Predicting no row as positive gains nothing, and is possible unless a probability is 1.
+            best = (0.0, float(np.nextafter(highest_score, 1))) if highest_score < 1 else (-np.inf, 1.0)
+        gains = tp - fp
+        if gains.max() > best[0]:
+            best = float(gains.max()), float(thresholds[gains.argmax()])
+    return best[1]

@@ -11,6 +11,7 @@ from fastclf.display.summary import Section, Summarised, Summary, for_json
 from fastclf.errors import ParameterError, quote
 from fastclf.metrics.confusion import Confusion
 from fastclf.metrics.decision import Decision
+from fastclf.metrics.importance import Importance
 from fastclf.metrics.names import BY_CLASS, LABELS, LONG_LABELS, OVERALL, TABLE_KEYS, Requirement, ScoreName
 from fastclf.metrics.ranking import Calibration, Cuts
 
@@ -56,6 +57,8 @@ class Evaluation(Summarised):
     """The data for plotting each of the model's classes against the rest."""
     unit: str = "rows"
     """What `rows` counts, such as "rows" or "tokens"."""
+    importance: Importance | None = None
+    """The permutation importance of each column, if it was asked for."""
 
     @property
     def classes(self) -> list[Any]:
@@ -107,11 +110,11 @@ class Evaluation(Summarised):
             for k, (label, support) in enumerate(zip(self.classes, self.table.support.tolist(), strict=True))
         ]
         binary = {"positive": self.positive, "auc_interval": self.auc_interval} if self.auc_interval else {}
-        rest = {"classes": self.classes, "confusion": self.confusion, "per_class": per_class}
-        decision = self.decision.as_dict()
-        if "positive" in decision:
-            decision["positive"] = self.classes[decision["positive"]]
-        return for_json({"rows": self.rows, **self.scores, **binary, **rest, "decision": decision})
+        rest: dict[str, Any] = {"classes": self.classes, "confusion": self.confusion, "per_class": per_class}
+        rest["decision"] = self.decision.with_labels(self.classes)
+        if self.importance:
+            rest["importance"] = self.importance.as_dict()
+        return for_json({"rows": self.rows, **self.scores, **binary, **rest})
 
     def headline(self, labels: Mapping[str, str] = TABLE_KEYS) -> dict[str, str]:
         """Return the overall scores and those of the positive class, as text. `labels` renames them."""
@@ -157,4 +160,9 @@ class Evaluation(Summarised):
             sections.append(self.table.section())
         else:
             notes.append("The confusion matrix is too wide to print. It is in the JSON, and in the report.")
-        return Summary(title, [*sections, self.class_section()], notes=[" ".join(notes)])
+        sections.append(self.class_section())
+        paragraphs = [" ".join(notes)]
+        if self.importance:
+            sections.append(self.importance.section())
+            paragraphs.append(self.importance.note())
+        return Summary(title, sections, notes=paragraphs)

@@ -20,9 +20,9 @@ from fastclf.data.labels import (
     recode_labels,
     row_weights,
 )
-from fastclf.errors import DataError, DataWarning, listing
+from fastclf.errors import DataError, DataWarning, FitError, listing
 from fastclf.metrics.confusion import RATES, Confusion, confusion_counts, with_both_classes
-from fastclf.metrics.decision import Decision, threshold_reaching
+from fastclf.metrics.decision import Decision, threshold_of_greatest_gain, threshold_reaching
 from fastclf.metrics.evaluation import Curves, Evaluation
 from fastclf.metrics.external_sort import ScoredRows, rank
 from fastclf.metrics.names import AREAS, BY_CLASS, OVERALL, ScoreName
@@ -54,6 +54,7 @@ class Scorecard:
         """The classes, followed by any true labels that the model does not know."""
         self._counts: Array = np.zeros((len(classes), len(classes)), np.int64)
         self._rows = 0
+        self._has_warned = False
         # Extended precision keeps the chunk boundaries from showing in the rounded sums.
         self._log_loss = self._brier = np.longdouble(0)
         self._truth_and_weights = Spool[tuple[Integers, Floats | None]](memory_fraction=1 / 8)
@@ -62,11 +63,15 @@ class Scorecard:
 
     def add(
         self, y_true: Any, probabilities: Floats, weights: Floats | None = None, chosen: Integers | None = None
-    ) -> None:
-        """Add a chunk of rows, given their true labels. The other parameters are those of `add_indices`."""
+    ) -> Integers:
+        """Add a chunk of rows, given their true labels, and return those as indices into `labels`.
+
+        The other parameters are those of `add_indices`.
+        """
         self.labels, truth = recode_labels(as_vector(y_true, "y_true", len(probabilities)), self.labels, "y_true")
         refuse_many_classes(len(self.labels), "y_true")
         self.add_indices(truth, probabilities, weights, chosen)
+        return truth
 
     def add_indices(
         self, truth: Integers, probabilities: Floats, weights: Floats | None = None, chosen: Integers | None = None
@@ -93,6 +98,29 @@ class Scorecard:
         for column in probabilities.T:
             self._probability_columns.append(column, column.nbytes)
 
+    def emptied(self) -> "Scorecard":
+        """Return a scorecard with the same labels, decision rule and positive class, and no rows."""
+        card = Scorecard(self.classes, self.decision)
+        card.positive = self.positive
+        card.labels = list(self.labels)
+        card._has_warned = self._has_warned
+        return card
+
+    def _chunks(self) -> Iterator[tuple[Integers, Floats, Floats | None]]:
+        """Yield the labels, probabilities and weights of each chunk that was added."""
+        n_classes = len(self.classes)
+        for i, (truth, weights) in enumerate(self._truth_and_weights):
+            columns = [self._probability_columns[i * n_classes + k] for k in range(n_classes)]
+            yield truth.astype(np.int32), np.column_stack(columns), weights
+
+    def rescored(self, decision: Decision, calibrated: Callable[[Floats], Floats] = np.asarray) -> "Scorecard":
+        """Return a scorecard of the same rows under another decision rule, with a function of their probabilities."""
+        card = self.emptied()
+        card.decision = decision
+        for truth, probabilities, weights in self._chunks():
+            card.add_indices(truth, calibrated(probabilities), weights)
+        return card
+
     @property
     def confusion(self) -> Confusion:
         return Confusion(self._counts, self.labels)
@@ -111,10 +139,35 @@ class Scorecard:
 
         `threshold_reaching` describes how the threshold is chosen.
         """
-        self._check_labels()
+        self.check_labels()
         positive = Decision(self.positive).required_positive(self.classes)
         threshold, rates = threshold_reaching(self.ranking(positive), name, target)
         return Decision(positive, threshold), rates
+
+    def decision_of_least_loss(self) -> Decision:
+        """Return the rule whose threshold has the least loss on these rows, under this scorecard's costs."""
+        self.check_labels()
+        losses = self.decision.losses
+        assert losses is not None
+        positive = Decision(self.positive).required_positive(self.classes)
+        never_positive = Decision(positive, np.inf, losses)
+        costs = np.pad(losses, [(0, len(self.labels) - len(losses)), (0, 0)])  # an unknown label always costs the same
+
+        def parts() -> Iterator[ScoredRows]:
+            """Weight each row by what predicting the positive class would save, or cost."""
+            for truth, probabilities, weights in self._chunks():
+                gains = costs[truth, never_positive.decide(probabilities)] - costs[truth, positive]
+                yield ScoredRows(
+                    gains > 0, probabilities[:, positive], abs(gains) * (1 if weights is None else weights)
+                )
+
+        ranking = rank(parts, self._rows)
+        if not all(ranking.n_rows):
+            raise FitError(
+                "A threshold can only be chosen on data that has both positive and negative rows, and with costs for "
+                "both false positives and false negatives."
+            )
+        return Decision(positive, threshold_of_greatest_gain(ranking), losses)
 
     def _overall(self, name: str) -> float:
         """Return one of the metrics in `OVERALL`."""
@@ -149,7 +202,7 @@ class Scorecard:
 
     def result(self) -> Evaluation:
         """Compute every metric and curve for the rows added so far."""
-        self._check_labels()
+        self.check_labels()
         table = self.confusion
         curves = []
         areas = np.full((len(AREAS), len(self.labels)), np.nan)
@@ -180,7 +233,7 @@ class Scorecard:
             curves=curves,
         )
 
-    def _check_labels(self) -> None:
+    def check_labels(self) -> None:
         """Raise an error if no row can be scored, and warn of true labels that the model does not know."""
         unknown_labels = self.labels[len(self.classes) :]
         support = self.confusion.support
@@ -189,7 +242,8 @@ class Scorecard:
         if not support[: len(self.classes)].any():
             classes = listing(self.classes)
             raise DataError(f"No true label is one of the classes {classes}; the labels are {listing(unknown_labels)}.")
-        if unknown_labels:
+        if unknown_labels and not self._has_warned:
+            self._has_warned = True
             count = sum(int((truth >= len(self.classes)).sum()) for truth, _ in self._truth_and_weights)
             message = f"{count:,} row(s) have a label that the model does not know, and count as errors: "
             warnings.warn(f"{message}{listing(unknown_labels)}.", DataWarning, stacklevel=3)

@@ -4,12 +4,13 @@ A `Schema` describes the input columns, and encodes raw rows as a `Table` of num
 known term that a linear model adds to a row's score.
 """
 
+import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,10 +21,11 @@ from fastclf.data.labels import find_class
 from fastclf.data.schema import Schema, warn_of_unseen
 from fastclf.data.table import Table
 from fastclf.display.summary import Summary
-from fastclf.errors import ModelFileError, ParameterError
-from fastclf.metrics.decision import Decision
+from fastclf.errors import FitWarning, ModelFileError, ParameterError
+from fastclf.metrics.calibration import Calibrator
+from fastclf.metrics.decision import Decision, names_positive_class, warn_of_majority_as_positive
 from fastclf.metrics.scorecard import MIN_PROBABILITY, Scorecard
-from fastclf.models.explanation import Explanation, Question, Reasons, sum_by_column
+from fastclf.models.explanation import Contributions, Evidence, Question
 from fastclf.models.sources import Batch, Source
 
 NO_CLASSES = np.empty(0)
@@ -49,6 +51,8 @@ class Dataset:
     """The columns that arguments such as "y" and "sample_weight" named, keyed by argument. See `Fitted.roles`."""
     locating: Callable[[], AbstractContextManager[None]] = nullcontext
     """Returns a context manager that adds the file and line to any error about a stored row."""
+    second_is_majority: bool = False
+    """Whether there are two classes, and the second has more rows."""
 
     @cached_property
     def rows(self) -> Batch:
@@ -66,6 +70,10 @@ class Model(ABC):
     """Whether part of the state is on Dask workers, in which case the model cannot be saved."""
     takes_offsets: ClassVar[bool] = False
     """Whether `probabilities` and `expectations` accept offsets as a second argument."""
+    has_contributions: ClassVar[bool] = True
+    """Whether it implements `contributions`. KNN does not, and shows its neighbours instead."""
+    explains_probability: ClassVar[bool] = False
+    """Whether its contributions add up to a probability, and not to log-odds."""
 
     def validate_rows(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:
         """Validate encoded rows, and return them in the form that the model scores.
@@ -89,9 +97,26 @@ class Model(ABC):
         """Return the expected value of the target for each row. Every regression implements this."""
         raise ModelFileError("This model only transforms rows; it predicts nothing.")
 
-    def reasons(self, question: Question) -> Reasons:
-        """Return what in one row led to its probabilities. Every classifier implements this."""
+    def contributions(self, question: Question) -> Contributions:
+        """Split each row's log-odds among its columns. A model implements this if it `has_contributions`."""
         raise NotImplementedError
+
+    @property
+    def explained_width(self) -> int:
+        """How many numbers `contributions` holds for each row, if that is more than the table has columns."""
+        return 0
+
+    def evidence(self, question: Question) -> Evidence:
+        """Return what else led to the probabilities of a single row, such as its neighbours."""
+        return Evidence()
+
+    def code_positions(self, schema: Schema) -> list[int]:
+        """Return the input column of each column of codes in the tables that `validate_rows` returns."""
+        return [schema.positions[column.name] for column in schema.categories]
+
+    def summary_for_class(self, schema: Schema, classes: Array, positive: int | None) -> Summary:
+        """Return the summary, given the index of any positive class. A model overrides this if that matters."""
+        return self.summary(schema, classes)
 
     @abstractmethod
     def summary(self, schema: Schema, classes: Array) -> Summary:
@@ -126,6 +151,10 @@ class Fitted:
 
     The levels of "y" are the file's spellings of those labels that print differently once parsed, such as +1.
     """
+    calibrator: Calibrator | None = None
+    """The function that corrects the model's probabilities, if they have been calibrated."""
+    second_is_majority: bool = False
+    """Whether there are two classes, and the second had more training rows."""
 
     def role(self, argument: str) -> Column | None:
         """Return the column that an argument such as "y" named in training, or None."""
@@ -134,7 +163,10 @@ class Fitted:
     def outputs(self, table: Table, offsets: Floats | None = None) -> Floats:
         """Return each row's class probabilities or, for a regression, its predicted mean."""
         score: Any = self.model.probabilities if len(self.classes) else self.model.expectations
-        return score(table) if offsets is None else score(table, offsets)
+        return self.calibrated(score(table) if offsets is None else score(table, offsets))
+
+    def calibrated(self, probabilities: Floats) -> Floats:
+        return probabilities if self.calibrator is None else self.calibrator.apply(probabilities)
 
     def encode(self, X: Rows, unseen: Counter[str] | None = None) -> Table:
         """Encode raw rows for the model.
@@ -151,57 +183,49 @@ class Fitted:
         """Return an empty accumulator of evaluation metrics, for this model's classes and decision rule."""
         return Scorecard(self.classes.tolist(), self.decision, positive)
 
-    def explain(self, row: Table, number: int, positive: Any = None, against: Any = None) -> Explanation:
-        """Explain the prediction for one encoded row.
-
-        `number` is the row number to report. See `Classifier.explain` for `positive` and `against`.
-        """
+    def with_decision(self, positive: Any = None, threshold: Any = None, loss: Any = None) -> "Fitted":
+        """Return the model with a new decision rule. The positive class defaults to the one that was named before."""
         classes = self.classes.tolist()
-        probabilities = self.model.probabilities(row)
-        [predicted] = self.decision.decide(probabilities)
-        by_probability = np.argsort(-probabilities[0], kind="stable")
+        if positive is None and self.decision.positive is not None:
+            positive = classes[self.decision.positive]
+        decision = Decision.of(classes, positive, threshold, loss)
+        if threshold is not None or names_positive_class(loss):
+            self.warn_if_positive_is_assumed(positive)
+        return replace(self, decision=decision)
 
-        # Choose the indices of the two classes to compare.
-        if positive is None:
-            favoured = self.decision.positive_among(classes)
-        else:
-            favoured = find_class(classes, positive, "positive")
-        other = None if against is None else find_class(classes, against, "against")
-        if favoured is None or (favoured == other and positive is None):
-            favoured = next(k for k in (predicted, *by_probability) if k != other)
-        if favoured == other:
-            raise ParameterError("positive and against must be two different classes.")
-        if other is None:
-            other = next(k for k in by_probability if k != favoured)
+    def warn_if_positive_is_assumed(self, positive: Any) -> None:
+        """Warn if a rule needs a positive class, nobody has named one, and the default is probably not it."""
+        if positive is None and self.decision.positive is None and self.second_is_majority:
+            warn_of_majority_as_positive(self.classes.tolist())
 
-        reasons = self.model.reasons(Question(row, self.schema, self.classes, favoured, other))
-        if reasons.explains_probability and against is not None and len(classes) > 2:
-            raise ParameterError("A forest explains one class's probability, so it takes positive but not against.")
-        owners = list(map(self.schema.owner_of, reasons.contributions))
-        contributions = sum_by_column(owners, np.array(list(reasons.contributions.values())))
-        largest_first = dict(sorted(contributions.items(), key=lambda pair: -abs(pair[1])))
-        return Explanation(
-            row=number,
-            prediction=classes[predicted],
-            probabilities=dict(zip(classes, probabilities[0].tolist(), strict=True)),
-            favoured=classes[favoured],
-            against=classes[other],
-            values=self.schema.decode(row, 0),
-            shares=largest_first,
-            baseline=reasons.baseline,
-            neighbours=reasons.neighbours,
-            path=reasons.path,
-            explains_probability=reasons.explains_probability,
-            rule=None if self.decision.is_most_probable else self.decision.describe(classes),
-        )
+    def with_calibration(self, scores: Scorecard, method: str) -> "Fitted":
+        """Return the model with its probabilities calibrated on rows that it scored without any calibration."""
+        calibrator = Calibrator.fit(scores, method)
+        if self.decision.threshold is not None:
+            message = f"The threshold of {self.decision.threshold:.6g} now applies to the calibrated probabilities."
+            warnings.warn(f"{message} Choose it again.", FitWarning, stacklevel=3)
+        return replace(self, calibrator=calibrator)
 
-    def summary(self) -> Summary:
-        summary = self.model.summary(self.schema, self.classes)
-        if self.decision.is_most_probable:
-            return summary
-        return replace(
-            summary, notes=[*summary.notes, f"Predictions are {self.decision.describe(self.classes.tolist())}."]
-        )
+    def summary(self, positive: Any = None) -> Summary:
+        """Return the model's summary. Log-odds are of the `positive` class, or else of the one that the rule names."""
+        index = self.decision.positive if positive is None else find_class(self.classes, positive, "positive")
+        summary = self.model.summary_for_class(self.schema, self.classes, index)
+        notes = list(summary.notes)
+        if self.calibrator is not None:
+            notes.append(f"Probabilities are calibrated afterwards, by the {self.calibrator.method} method.")
+        if not self.decision.is_most_probable:
+            notes.append(f"Predictions are {self.decision.describe(self.classes.tolist())}.")
+        return replace(summary, notes=notes, scoring=summary.scoring and partial(self._scoring, summary.scoring))
+
+    def _scoring(self, formula: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """Return a model's scoring formula, with the steps before and after it."""
+        offset = self.role("offset")
+        classes = self.classes.tolist()
+        return formula() | {
+            "offset": offset and offset.name,
+            "calibration": self.calibrator and self.calibrator.as_dict(),
+            "decision": self.decision.with_labels(classes) if classes else None,
+        }
 
 
 def offsets_not_supported(estimator: str) -> ParameterError:

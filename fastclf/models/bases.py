@@ -5,6 +5,7 @@ Categorical and text columns pass through unchanged.
 
 from abc import abstractmethod
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations, combinations_with_replacement
 from math import comb
@@ -90,6 +91,26 @@ class Basis(Model):
         """Return the name under which an explanation lists each expanded column."""
         return self.names(inputs)
 
+    def by_input(self, amounts: Floats, numbers: Floats, slopes: Callable[[], Floats]) -> tuple[Floats, Floats | float]:
+        """Credit the contributions of the expanded columns, ``amounts[row, column]``, to the numeric input columns.
+
+        Return those, and any rest that belongs to no column. `slopes` returns the coefficients for each row.
+        """
+        by_input, rest = self._functions_by_input(amounts[:, : self.n_functions], numbers, slopes)
+        by_input[:, self.indicator_columns] += amounts[:, self.n_functions :]
+        return by_input, rest
+
+    @abstractmethod
+    def _functions_by_input(
+        self, amounts: Floats, numbers: Floats, slopes: Callable[[], Floats]
+    ) -> tuple[Floats, Floats | float]:
+        """Do the work of `by_input` for the basis functions, without the indicators."""
+
+    def definition(self, inputs: list[str]) -> dict[str, Any]:
+        """Return what is needed, besides the names of the functions and the `fills`, to compute them by hand."""
+        scales = None if self.scales is None else dict(zip(inputs, self.scales.tolist(), strict=True))
+        return {"type": type(self).__name__.lower(), "scales": scales}
+
     def expand(self, table: Table) -> Table:
         """Return the table with its numeric columns replaced by the basis functions and the indicators."""
         out = np.empty((len(table), self.n_functions + len(self.indicator_columns)))
@@ -156,6 +177,15 @@ class Polynomial(Basis):
         powers = (Counter(j for j in term if j < len(inputs)) for term in self.factors.tolist())
         return [" ".join(f"{inputs[j]}^{n}" if n > 1 else inputs[j] for j, n in term.items()) for term in powers]
 
+    def _functions_by_input(
+        self, amounts: Floats, numbers: Floats, slopes: Callable[[], Floats]
+    ) -> tuple[Floats, Floats | float]:
+        """Divide each product's contribution equally among its factors."""
+        powers = np.zeros((self.n_functions, len(self.fills) + 1))
+        np.add.at(powers, (np.arange(self.n_functions)[:, None], self.factors), 1)
+        powers = powers[:, :-1]
+        return amounts @ (powers / np.maximum(powers.sum(axis=1, keepdims=True), 1)), 0.0
+
     def check(self, schema: Schema, n_classes: int) -> None:
         super().check(schema, n_classes)
         expect(self.factors.ndim == 2 and self.factors.size > 0, "polynomial")
@@ -199,6 +229,26 @@ class Radial(Basis):
 
     def _names(self, inputs: list[str]) -> list[str]:
         return [f"rbf{i}" for i in range(len(self.prototypes))]
+
+    def _functions_by_input(
+        self, amounts: Floats, numbers: Floats, slopes: Callable[[], Floats]
+    ) -> tuple[Floats, Floats | float]:
+        """Divide each function's change from the mean row as the change in its logarithm divides among the columns."""
+        mean = self._points(self.fills[None])
+        points = (self._points(numbers) - mean) / self.sigma
+        prototypes = (self._points(self.prototypes) - mean) / self.sigma
+        logs = square_distances(points, prototypes) / -2
+        mean_logs = np.square(prototypes).sum(axis=1) / -2
+        # This is the change in each function over the change in its logarithm, in a form that cannot overflow.
+        distances = np.maximum(np.abs(logs - mean_logs), 1e-300)
+        ratios = np.exp(np.maximum(logs, mean_logs)) * -np.expm1(-distances) / distances
+        weights = slopes()[:, : self.n_functions] * ratios
+        by_input = points * (weights @ prototypes - points * weights.sum(axis=1, keepdims=True) / 2)
+        return by_input, amounts.sum(axis=1) - by_input.sum(axis=1)
+
+    def definition(self, inputs: list[str]) -> dict[str, Any]:
+        centers = [dict(zip(inputs, prototype, strict=True)) for prototype in self.prototypes.tolist()]
+        return super().definition(inputs) | {"centers": centers, "sigma": self.sigma}
 
     def check(self, schema: Schema, n_classes: int) -> None:
         super().check(schema, n_classes)

@@ -54,7 +54,7 @@ class ColumnStats(NamedTuple):
             batch = batch if weighted else replace(batch, weights=None)
             table, weights = batch.table, batch.weights
             sparse = (
-                np.zeros((3, 0)) if table.sparse is None else sparse_totals(*table.csr, schema.sparse_width, weights)
+                np.zeros((3, 0)) if table.sparse is None else sparse_totals(*table.csr, table.sparse.shape[1], weights)
             )
             levels = code_totals(table.codes, starts, weights)
             return cls(len(batch), batch.total(), table.moments(weights), levels, sparse)

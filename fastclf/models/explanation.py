@@ -1,4 +1,4 @@
-"""Explanations of why a model predicted a class for one row."""
+"""Explanations of why a model predicted a class for a row."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.core.arrays import Array
+from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
 from fastclf.display.summary import Section, Summarised, Summary, for_json
@@ -25,15 +25,42 @@ N_INFORMATIVE_WORDS = 10
 
 
 class Question(NamedTuple):
-    """A request to explain why a row belongs to one class and not to another."""
+    """A request to explain why each of some rows belongs to one class and not to another."""
 
-    row: Table
+    rows: Table
     schema: Schema
     classes: Array
-    favoured: int
-    """The index of the class in the numerator of the odds."""
-    against: int
-    """The index of the class in the denominator of the odds."""
+    favoured: Integers
+    """For each row, the index of the class in the numerator of the odds. It is 1 for a regression."""
+    against: Integers
+    """For each row, the index of the class in the denominator of the odds. It is 0 for a regression."""
+    offsets: Floats | None = None
+    lists_basis_terms: bool = False
+    """Whether to list the terms of a polynomial or radial basis, and not credit them to the input columns."""
+
+    def part(self, rows: slice) -> "Question":
+        offsets = None if self.offsets is None else self.offsets[:, rows]
+        return self._replace(
+            rows=self.rows[rows], favoured=self.favoured[rows], against=self.against[rows], offsets=offsets
+        )
+
+
+class Contributions(NamedTuple):
+    """The parts of each row's log-odds or, from a tree, of its probability."""
+
+    amounts: Floats
+    """``amounts[row, column]``, for a table's numbers and then its categories."""
+    baseline: Mapping[str, Floats]
+    """By name, the parts that belong to no column, such as the priors."""
+    entries: Floats = np.empty(0)
+    """The contribution of each value that the rows' sparse block stores."""
+    names: Sequence[str] | None = None
+    """The names of the columns of `amounts`, if they are the terms of a basis."""
+
+
+def for_each_entry(table: Table, by_row: Array) -> Array:
+    """Repeat each row's value for each entry that the row has in the table's sparse block."""
+    return by_row[:0] if table.sparse is None else by_row.repeat(np.diff(table.sparse.indptr))
 
 
 class Neighbour(NamedTuple):
@@ -62,17 +89,11 @@ class Step(NamedTuple):
     """The probability of the favoured class at the node."""
 
 
-class Reasons(NamedTuple):
-    """The model-specific part of an `Explanation`, which documents the fields.
+class Evidence(NamedTuple):
+    """What a model can show of one row besides contributions. `Explanation` documents the fields."""
 
-    Each model fills in only the fields that apply to it.
-    """
-
-    baseline: Mapping[str, float] = {}
-    contributions: Mapping[str, float] = {}
     neighbours: Sequence[Neighbour] = ()
     path: Sequence[Step] = ()
-    explains_probability: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,11 +123,11 @@ class Explanation(Summarised):
     rule: str | None = None
     """The decision rule that chose the class, or None if it is simply the most probable class."""
     explains_probability: bool = False
-    """Whether `baseline` and the contributions add up to the probability of `favoured`, as a forest's do."""
+    """Whether `baseline` and the contributions add up to the probability of `favoured`, as those of trees do."""
 
     @property
     def contributions(self) -> Mapping[str, float]:
-        """Each column's contribution to the log-odds, or to a forest's probability. `shares` is another name."""
+        """Each column's contribution to the log-odds, or to the probability from trees. `shares` is another name."""
         return self.shares
 
     @property
@@ -162,12 +183,11 @@ class Explanation(Summarised):
         return Section("The path through the tree", [f"p({self.favoured})", "training rows", "rule"], rows)
 
     def summary(self) -> Summary:
+        sections = [self._path_section()] if self.path else []
         if self.baseline:
-            section = self._contributions_section()
-        elif self.path:
-            section = self._path_section()
-        else:
-            section = self._neighbours_section()
+            sections.append(self._contributions_section())
+        if self.neighbours:
+            sections.append(self._neighbours_section())
         title = f"Row {self.row}: {quote(self.prediction)}, with probability {self.probabilities[self.prediction]:.4f}"
         notes = [f"Predictions are {self.rule}."] if self.rule else []
         if self.path and (missing := [name for name, value in self.values.items() if value is None]):
@@ -175,7 +195,7 @@ class Explanation(Summarised):
                 f"The row has no {listing(missing)}. At a split where no training value was missing, "
                 "a missing value takes the larger branch."
             )
-        return Summary(title, [section], notes=notes)
+        return Summary(title, sections, notes=notes)
 
 
 def _format_value(value: Any) -> str:

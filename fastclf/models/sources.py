@@ -37,6 +37,8 @@ class Batch:
     """The total number of rows in the earlier batches."""
     source_rows: Integers | None = None
     """Each row's number in the user's table, or None if no row of that table was left out."""
+    groups: Integers | None = None
+    """Each row's cluster, for clustered standard errors, as a number from 0 up. Some numbers may have no rows."""
 
     @classmethod
     def joined(cls, batches: Iterable["Batch"]) -> "Batch":
@@ -50,7 +52,9 @@ class Batch:
             return None if parts[0] is None else np.concatenate(parts, axis=-1)
 
         table = Table.joined([batch.table for batch in (first, *others)])
-        return cls(table, join("targets"), join("weights"), join("offsets"), first.start, join("source_rows"))
+        return cls(
+            table, join("targets"), join("weights"), join("offsets"), first.start, join("source_rows"), join("groups")
+        )
 
     def __len__(self) -> int:
         return len(self.table)
@@ -59,7 +63,8 @@ class Batch:
         weights = None if self.weights is None else self.weights[rows]
         offsets = None if self.offsets is None else self.offsets[:, rows]
         source_rows = None if self.source_rows is None else self.source_rows[rows]
-        return Batch(self.table[rows], self.targets[rows], weights, offsets, self.start, source_rows)
+        groups = None if self.groups is None else self.groups[rows]
+        return Batch(self.table[rows], self.targets[rows], weights, offsets, self.start, source_rows, groups)
 
     def total(self, values: Array | None = None) -> float:
         """Return the weighted sum of one value per row or, without `values`, the total weight."""

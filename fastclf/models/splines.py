@@ -1,7 +1,9 @@
 """The spline basis, which makes a linear model an additive one: a smooth curve for each numeric column."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -88,6 +90,16 @@ class Spline(Basis):
     def owners(self, inputs: list[str]) -> list[str]:
         columns = np.arange(len(inputs)).repeat(np.diff(self.term_starts))
         return [inputs[j] for j in (*columns, *self.indicator_columns)]
+
+    def _functions_by_input(
+        self, amounts: Floats, numbers: Floats, slopes: Callable[[], Floats]
+    ) -> tuple[Floats, Floats | float]:
+        return np.add.reduceat(amounts, self.term_starts[:-1], axis=1), 0.0
+
+    def definition(self, inputs: list[str]) -> dict[str, Any]:
+        knots = {name: self.column_knots(j).tolist() for j, name in enumerate(inputs)}
+        degrees = dict(zip(inputs, self.degrees.tolist(), strict=True))
+        return super().definition(inputs) | {"knots": knots, "degrees": degrees}
 
     def check(self, schema: Schema, n_classes: int) -> None:
         super().check(schema, n_classes)

@@ -49,3 +49,9 @@ def interleave(columns: Sequence[Sequence[float]]) -> list[list[float]]:
 def interleave_codes(indices: Sequence[Sequence[int]], tables: Sequence[Sequence[int]]) -> list[list[int]]:
     """Return the rows of a table that is given by columns of indices, each looked up in its column's own table."""
     return [[table[index] for index, table in zip(row, tables, strict=True)] for row in zip(*indices, strict=True)]
+
+
+def largest_columns(row: Sequence[float], count: int, above: float) -> list[int]:
+    """Return the indices of the `count` largest values that exceed `above`, padded with -1."""
+    ranked = sorted((j for j, value in enumerate(row) if value > above), key=lambda j: -row[j])
+    return (ranked + [-1] * count)[:count]

@@ -52,3 +52,11 @@ def probabilities(leaves: Sequence[Sequence[Example]], n_classes: int) -> list[f
         return math.fsum(w for _, y, w in leaf if y == label) / math.fsum(w for _, _, w in leaf)
 
     return [math.fsum(fraction(leaf, label) for leaf in leaves) / len(leaves) for label in range(n_classes)]
+
+
+def path_contributions(columns: Sequence[int], probabilities: Sequence[float], n_columns: int) -> list[float]:
+    """Credit each split's column with the change in probability, given those of the nodes from a root to a leaf."""
+    totals = [0.0] * n_columns
+    for depth, column in enumerate(columns):
+        totals[column] += probabilities[depth + 1] - probabilities[depth]
+    return totals

@@ -95,3 +95,14 @@ def lasso_sweep(hessian: Matrix, linear: Vector, lasso: Vector, coefs: Vector) -
         )
         coefs[j] = math.copysign(max(abs(target) - lasso[j], 0), target) / hessian_row[j]
     return coefs
+
+
+def cluster_sums(rows: Matrix, residuals: Matrix, clusters: Sequence[int], cluster: int) -> list[list[float]]:
+    """Return Σ residual · term over one cluster's rows, for each score and term. `residuals` has a row per score."""
+    members = [i for i, each in enumerate(clusters) if each == cluster]
+    return [[math.fsum(own[i] * rows[i][j] for i in members) for j in range(len(rows[0]))] for own in residuals]
+
+
+def contribution(row: Vector, averages: Vector, slopes: Vector, own_terms: Sequence[int]) -> float:
+    """Return what one column's terms add to a score, compared with the average row."""
+    return math.fsum(slopes[j] * (row[j] - averages[j]) for j in own_terms)

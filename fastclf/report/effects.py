@@ -59,7 +59,7 @@ def plot_effect(model: Any, column: str, ax: Axes | None = None) -> Axes:
     return draw_effect(model, column, effect, axes_or_new(ax))
 
 
-def draw_effect(model: Any, column: str, effect: Effect, ax: Axes) -> Axes:
+def draw_effect(model: Any, column: str, effect: Effect, ax: Axes, positive: Any = None) -> Axes:
     fitted: Fitted = getattr(model, "fitted_", model)
     classes = fitted.classes.tolist()
     values, knots = effect.values, effect.knots
@@ -82,9 +82,9 @@ def draw_effect(model: Any, column: str, effect: Effect, ax: Axes) -> Axes:
         add_legend(ax, title=None if len(shown) == len(classes) else f"{len(shown)} of {len(classes):,} classes")
         label = "score, against the mean class"
     elif classes:
-        positive = fitted.decision.positive_among(classes) or 0
-        ax.plot(values, effect.scores[:, 0] if positive else -effect.scores[:, 0])
-        label = f"log-odds of {shorten(classes[positive])}"
+        k = (fitted.decision.positive_among(classes) or 0) if positive is None else classes.index(positive)
+        ax.plot(values, effect.scores[:, 0] if k else -effect.scores[:, 0])
+        label = f"log-odds of {shorten(classes[k])}"
     else:
         ax.plot(values, effect.scores[:, 0])
         label = "linear predictor"

@@ -17,9 +17,11 @@ from fastclf.display.summary import Summary
 from fastclf.io.atomic import replacing
 from fastclf.metrics.evaluation import Evaluation
 from fastclf.metrics.names import LONG_LABELS
+from fastclf.models.base import Fitted
 from fastclf.models.tree.drawing import BoxStyle, boxes
 from fastclf.models.tree.model import Tree
 from fastclf.report import scores
+from fastclf.report.columns import Chart, coefficient_chart, draw_chart, importance_chart
 from fastclf.report.effects import draw_effect, effects_of
 from fastclf.report.tree import draw_tree
 
@@ -38,20 +40,29 @@ MAX_EFFECTS = 60
 TREE_DEPTH = 3
 """How many levels of splits the page draws. That is up to 15 boxes."""
 
-_CURVES = [
-    (scores.plot_roc, "ROC", "The true and false positive rates at every threshold. The dotted line is chance."),
-    (scores.plot_precision_recall, "Precision and recall", "Precision against recall at every threshold."),
-    (
-        scores.plot_calibration,
-        "Calibration",
-        "Well-calibrated probabilities lie on the dotted line. A dot's area shows its number of rows.",
-    ),
-    (
-        scores.plot_loss,
-        "Loss against threshold",
-        "What each threshold would have cost on these rows. With three or more classes, any mistake counts as 1.",
-    ),
-]
+
+def _curves(evaluation: Evaluation) -> list[tuple[Callable[..., Any], str, str]]:
+    """Return each plot of thresholds, with its name and a caption that says only what is true of this evaluation."""
+    roc = "The true and false positive rates at every threshold. The dotted line is chance."
+    precision = "Precision against recall at every threshold."
+    calibration = "Well-calibrated probabilities lie on the dotted line. A dot's area shows its number of rows."
+    if evaluation.positive_index is None:
+        roc += " Each class is taken against the rest."
+        calibration += " The classes are pooled."
+    else:
+        precision += " The dotted line is chance."
+    if len(evaluation.curves) > 2:
+        loss = "The error rate of a class against the rest at each threshold."
+    elif evaluation.decision.losses is None:
+        loss = "The error rate that each threshold would have had on these rows."
+    else:
+        loss = "What each threshold would have cost on these rows."
+    return [
+        (scores.plot_roc, "ROC", roc),
+        (scores.plot_precision_recall, "Precision and recall", precision),
+        (scores.plot_calibration, "Calibration", calibration),
+        (scores.plot_loss, "Loss against threshold", loss),
+    ]
 
 
 def write_report(
@@ -64,9 +75,9 @@ def write_report(
     path : str or path
         The file to write.
     evaluation : Evaluation
-        The result of ``model.evaluate(X, y)`` or `fastclf.metrics.evaluate`.
+        The result of ``model.evaluate(X, y)`` or `fastclf.metrics.evaluate`. Any importance in it is plotted.
     model : fitted estimator, optional
-        A model whose summary is added to the page, with an additive model's curves or the top of a tree.
+        A model whose summary is added to the page, with its coefficients, its curves or the top of its tree.
     title : str, default="Evaluation"
         The page's title and heading.
 
@@ -83,6 +94,17 @@ def write_report(
     is_wide = len(evaluation.classes) > 10
     template = Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template("page.html")
     effects = effects_of(model)
+    fitted = getattr(model, "_fitted", model)
+    is_ours = isinstance(fitted, Fitted)
+    positive = evaluation.positive if is_ours and evaluation.positive in fitted.classes.tolist() else None
+    if is_ours:
+        summary = fitted.summary(positive)
+    else:
+        summary = model.summary() if hasattr(model, "summary") else None
+    charts = {
+        "Importance": importance_chart(evaluation.importance, model),
+        "Coefficients": coefficient_chart(model, positive),
+    }
     page = template.render(
         title=title,
         subtitle=evaluation.summary().title,
@@ -92,18 +114,29 @@ def write_report(
         is_wide=is_wide,
         counts=Summary("", [evaluation.table.section()]),
         by_class=Summary("", [evaluation.class_section()]),
-        curves=[(_svg_data_url(plot, evaluation, (5.2, 4.1)), name, caption) for plot, name, caption in _CURVES],
+        curves=[
+            (_svg_data_url(plot, evaluation, (5.2, 4.1)), name, caption) for plot, name, caption in _curves(evaluation)
+        ],
         effects=[
-            (_svg_data_url(partial(draw_effect, model, name), effect, (3.6, 2.8)), name)
+            (_svg_data_url(partial(draw_effect, model, name, positive=positive), effect, (3.6, 2.8)), name)
             for name, effect in list(effects.items())[:MAX_EFFECTS]
         ],
         n_effects=len(effects),
         tree=_top_of_tree(model),
-        model=model.summary() if hasattr(model, "summary") else None,
+        columns=[
+            (_chart_data_url(chart, as_bars=name == "Importance"), name, chart.caption)
+            for name, chart in charts.items()
+            if chart is not None
+        ],
+        model=summary,
         version=fastclf.__version__,
     )
     with replacing(path) as stream:
         stream.write(page.encode(errors="backslashreplace"))
+
+
+def _chart_data_url(chart: Chart, as_bars: bool) -> str:
+    return _svg_data_url(partial(draw_chart, as_bars=as_bars), chart, (6, 0.8 + 0.22 * len(chart.labels)))
 
 
 def _top_of_tree(model: Any) -> str | None:

@@ -10,7 +10,6 @@ from fastclf.core.progress import Progress
 from fastclf.data.values import ColumnType
 from fastclf.errors import FitError, ParameterError, quote
 from fastclf.estimators.presets import preset
-from fastclf.metrics.decision import Decision
 from fastclf.models.inspection import ColumnFacts
 from fastclf.registry import PRESETS, entry_of
 from fastclf.selection.folds import Folds
@@ -153,5 +152,5 @@ def compare(
         _skip_unsuited_gam(trials, columns)
         if {column.type for column in columns} >= {ColumnType.TEXT, ColumnType.CATEGORY}:
             del trials["knn"]  # no metric takes both
-    decision = Decision.of(cv.classes.tolist(), positive, loss=loss)
+    decision = cv.decision(positive, loss)
     return run_trials(list(trials.values()), cv, columns, decision, [score, "accuracy", "auc", "log_loss"], progress)

@@ -31,6 +31,7 @@ from fastclf.data.values import ColumnType, Values, as_days, factorize
 from fastclf.errors import DataError, DataWarning, ParameterError, listing
 from fastclf.estimators.base import Estimator
 from fastclf.estimators.out_of_core import is_out_of_core, with_series_as_columns
+from fastclf.metrics.decision import Decision, names_positive_class, warn_of_majority_as_positive
 from fastclf.models.inspection import ColumnFacts
 
 MAX_BALANCED_GROUPS = 2_000
@@ -174,6 +175,13 @@ class Folds:
                 warnings.warn(message, DataWarning, stacklevel=3)
             return inspection.columns
         return []
+
+    def decision(self, positive: Any, loss: Any) -> Decision:
+        """Return the decision rule by which to score the folds."""
+        classes = self.classes.tolist()
+        if positive is None and names_positive_class(loss) and len(classes) == 2 and self.whole.truth.mean() > 0.5:
+            warn_of_majority_as_positive(classes)
+        return Decision.of(classes, positive, loss=loss)
 
     def __iter__(self) -> Iterator[Fold]:
         """Yield the folds one at a time, so that a fold's rows are copied only when they are needed."""

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import stdtrit
 from sklearn.base import clone
 
+from fastclf.display.data_frames import data_frame
 from fastclf.display.summary import Section, Summarised, Summary, for_json
 from fastclf.errors import FitError, FitWarning, quote
 from fastclf.metrics.decision import Decision
@@ -169,6 +170,20 @@ class Leaderboard(Summarised):
         facts = {"score": score, "rows": len(self.folds.whole.truth), "folds": self.folds.description}
         best = {"best": self.best.name, "best_settings": self.best.settings}
         return for_json({**facts, "positive": self.positive, **best, "results": results})
+
+    def to_frame(self, backend: str | None = None) -> Any:
+        """Return a data frame with a row for each trial, best first.
+
+        Its columns are the rank, the model, each tuned hyperparameter, the mean of each metric, the standard deviation
+        of the first, the seconds, `within_noise` and any error. `backend` is "pandas", "polars" or "pyarrow".
+        """
+        results = self.as_dict()["results"]
+        columns = {name: [result[name] for result in results] for name in ("rank", "model")}
+        for name in dict.fromkeys(name for trial in self.trials for name in trial.settings):
+            columns[name] = [result["settings"].get(name) for result in results]
+        for name in (*self.best.scores, "std", "seconds", "within_noise", "error"):
+            columns[name] = [result.get(name) for result in results]
+        return data_frame(columns, backend)
 
     def summary(self) -> Summary:
         """Return the ranked table and its notes as a printable summary."""

@@ -10,7 +10,6 @@ import numpy as np
 from fastclf.core.arrays import Rows
 from fastclf.core.progress import Progress
 from fastclf.errors import ParameterError, quote, suggestion
-from fastclf.metrics.decision import Decision
 from fastclf.registry import entry_of
 from fastclf.selection.compare import named_estimator
 from fastclf.selection.folds import Folds
@@ -98,5 +97,5 @@ def tune(
     trials = [Trial(name, estimator, settings) for settings in _expand_grid(estimator, grid)]
     cv = Folds.of(X, y, sample_weight, folds=folds, groups=groups, time=time, seed=seed, column_types=column_types)
     columns = cv.warn_of_suspect_columns(column_types)
-    decision = Decision.of(cv.classes.tolist(), positive, loss=loss)
+    decision = cv.decision(positive, loss)
     return run_trials(trials, cv, columns, decision, [score, "log_loss"], progress)

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from dask.sizeof import sizeof
@@ -356,3 +357,28 @@ def test_offsets_may_be_a_column_of_a_frame_whose_partitions_dask_merges(tmp_pat
         np.testing.assert_allclose(
             model.predict(rows, frame["exposure"]).compute(), model.predict(X, TABLE["exposure"])
         )
+
+
+def test_a_regression_table_its_intervals_and_its_contributions_are_the_same_on_dask(client):
+    rows = ROWS.with_columns(site=pl.col("id") % 40).drop("id", "day").to_pandas()
+    rows["colour"] = rows["colour"].astype(pd.CategoricalDtype(["red", "green", "blue"], ordered=True))
+    rows["grade"] = np.random.default_rng(0).permutation(rows["grade"])  # so that no level separates the classes
+    lazy = dd.from_pandas(rows, npartitions=5)
+    model = fastclf.LogisticRegression(C=np.inf, cov_type="cluster", interactions=[("colour", "count")])
+    found, expected = (clone(model).fit(source, "grade", groups="site") for source in (lazy, rows))
+    assert "colour=red" not in found.term_names_
+    pd.testing.assert_frame_equal(found.summary().to_frame(), expected.summary().to_frame(), rtol=1e-5)
+    intervals = found.predict_interval(lazy, 0.9, positive="b").compute()
+    np.testing.assert_allclose(intervals[["lower", "upper"]], found.predict_interval(rows, 0.9, positive="b"))
+    contributions = found.contributions(lazy, positive="a").compute()
+    assert list(contributions) == ["size", "count", "colour", "(base value)"]
+    np.testing.assert_allclose(contributions, found.contributions(rows, positive="a"))
+
+
+def test_reasons_and_calibration_are_the_same_on_a_cluster(cli, on_cluster):
+    cli(*FIT, "-o", "model")
+    cli("decide", "model", "rows.csv", "--calibrate=isotonic", "-o", "model")
+    command = "predict", "model", "rows.csv", "--reasons=3", "--top=2", "-o"
+    cli(*command, "here.parquet")
+    cli(*command, "parts.parquet", *on_cluster)
+    assert read_parts("parts.parquet", "parquet").equals(pl.read_parquet("here.parquet"))

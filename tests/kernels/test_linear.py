@@ -12,6 +12,8 @@ from scipy.sparse import csr_array
 from fastclf.data.schema import Schema
 from fastclf.kernels import threads
 from fastclf.kernels.linear import by_columns, gram
+from fastclf.kernels.linear.cluster_sums import cluster_sums
+from fastclf.kernels.linear.contributions import column_contributions
 from fastclf.kernels.linear.design import offsets_for_kernel
 from fastclf.kernels.linear.lasso import Coordinates, Quadratic, coordinate_descent, sparse_sweep
 from fastclf.kernels.linear.predict import predict
@@ -228,3 +230,25 @@ def test_every_type_of_input_has_one_design_type_and_so_shares_its_kernels():
             source = InMemory([Batch(table, np.zeros(6), None, None)])
             design_types.add(numba.typeof(Terms.of(ColumnStats.of(source, schema), schema, True).design(table)))
     assert len(design_types) == 1
+
+
+@given(seeds, st.sampled_from(FAMILIES_AND_DTYPES), st.integers(2, 60), st.integers(1, 20))
+def test_cluster_sums_and_contributions_match_their_oracles(seed, family_and_dtype, n_rows, width):
+    objective, coefs, _ = random_problem(seed, *family_and_dtype, n_rows, width, max_classes=4)
+    rng = np.random.default_rng(seed)
+    terms, table = objective.terms, objective.source.joined().table
+    design, matrix = terms.design(table), terms.matrix(table, len(terms)).tolist()
+    residuals, clusters = rng.normal(size=(coefs.shape[1], n_rows)), rng.integers(-1, 4, n_rows)
+    expected = [oracle.cluster_sums(matrix, residuals.tolist(), clusters.tolist(), cluster) for cluster in range(3)]
+    np.testing.assert_allclose(cluster_sums(design, residuals, clusters, 3), expected, atol=1e-10)
+
+    coefs = rng.normal(size=(len(terms), 3))
+    first, second = rng.integers(3, size=(2, n_rows))
+    averages = np.where(np.arange(len(terms)) < terms.n_dense, rng.normal(size=len(terms)), 0)
+    n_columns = terms.constant + len(terms.categories)
+    found = column_contributions(design, coefs, averages, terms.owners, (first, second), n_columns)
+    for (i, j), amount in np.ndenumerate(found):
+        slopes = coefs[:, first[i]] - coefs[:, second[i]]
+        assert amount == pytest.approx(
+            oracle.contribution(matrix[i], averages, slopes, np.flatnonzero(terms.owners == j))
+        )

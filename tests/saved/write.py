@@ -36,6 +36,8 @@ def answers(model, rows):
     found = {
         name: getattr(model, name)(rows) for name in ("predict", "predict_proba", "transform") if hasattr(model, name)
     }
+    if getattr(model, "cov_type", "nonrobust") != "nonrobust":
+        found["predict_interval"] = model.predict_interval(rows)
     if hasattr(model, "kneighbors"):
         found["kneighbors"] = model.kneighbors(rows, return_distance=False)
     dense = {name: each.toarray() if hasattr(each, "toarray") else each for name, each in found.items()}
@@ -71,6 +73,13 @@ def fitted_models():
     yield "knn-zero-weights", fastclf.KNeighborsClassifier(3).fit(X, y, np.arange(40) % 3), table
     yield "threshold", fastclf.LogisticRegression().fit(X, y == "a").set_decision(threshold=0.2), table
     yield "least-loss", fastclf.GaussianNB().fit(X, y).set_decision(loss={("a", "b"): 9}), table
+    for method in ("sigmoid", "isotonic"):
+        calibrated = fastclf.GaussianNB().fit(X, y).calibrate(X, y, method)
+        yield f"calibrated-{method}", calibrated.choose_threshold(X, y, loss={"fn": 3}, positive="a"), table
+    clustered = fastclf.LinearRegression(
+        interactions=[("ripe", "size")], reference_levels={"colour": "red"}, cov_type="cluster"
+    )
+    yield "clustered-interactions", clustered.fit(X, np.arange(40), groups=np.arange(40) % 9), table
     yield "poisson", fastclf.GeneralizedLinearModel("poisson").fit(X, np.arange(40) % 5), table
     yield "least-squares", fastclf.LinearRegression().fit(X, np.arange(40)), table
 

@@ -40,7 +40,7 @@ class Weighting(NamedTuple):
 
     Rows whose weight is below their threshold, ``floors[m] * floor_factors[row]``, are subsampled: whenever their
     weights add up to a threshold, one row is taken at that weight in place of them all. The sum is then a fair
-    estimate. Floors of 0 make it exact.
+    estimate. Floors of 0 make it exact, and then a weight may be negative.
     """
 
     left: Floats
@@ -168,11 +168,11 @@ def _add_up(
         for i in range(n_done, n_rows):
             weight = left[i] * right[i]
             threshold = weighting.floors[m] * weighting.floor_factors[i]
-            if weight < threshold:
+            if 0 <= weight < threshold:
                 credit += weight / threshold
                 weight = threshold if credit >= 1 else 0.0
                 credit -= credit >= 1  # a comparison counts as 0 or 1
-            if weight > 0:
+            if abs(weight) > 0:
                 take(design, start + i, weight, size, held, n_held, products[m], squares[m])
                 n_held += 1
             if n_held == len(held.plain) or (n_held and i == n_rows - 1):

@@ -26,4 +26,15 @@ def add_leaf_fractions(
     fractions: Floats,
     totals: Floats,
 ) -> None: ...
+def add_path_changes(
+    numbers: Floats,
+    codes: Integers,
+    steps: Array,
+    levels: Integers,
+    roots: Integers,
+    parents: Integers,
+    changes: Floats,
+    chosen: Integers,
+    totals: Floats,
+) -> None: ...
 def depth_first(lefts: Integers, rights: Integers) -> tuple[Integers, Integers]: ...

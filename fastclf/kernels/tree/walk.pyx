@@ -105,6 +105,75 @@ def add_leaf_fractions(
                         totals[first + i, low_bits] += 1
 
 
+def add_path_changes(
+    const floating[:, ::1] numbers,
+    const int32_t[:, ::1] codes,
+    const Step[::1] steps,
+    const int32_t[::1] levels,
+    const int64_t[::1] roots,
+    const int32_t[:, ::1] parents,
+    const double[:, ::1] changes,
+    const int32_t[::1] chosen,
+    double[:, ::1] totals,
+):
+    """For each step on a row's path through each tree, add ``changes[step, chosen[row]]`` to ``totals[row, column]``.
+
+    `parents` has each step's parent within its tree, and that parent's column. A root is its own parent, with no change.
+    """
+    cdef uint32_t[BLOCK_ROWS] block_leaves
+    cdef Py_ssize_t block, first, n, tree
+    cdef bint is_plain
+    with nogil:
+        for block in range((totals.shape[0] + BLOCK_ROWS - 1) // BLOCK_ROWS):
+            first = block * BLOCK_ROWS
+            n = min(BLOCK_ROWS, totals.shape[0] - first)
+            is_plain = codes.shape[1] == 0 and not has_nan(&numbers[first, 0], n * numbers.shape[1])
+            for tree in range(roots.shape[0]):
+                walk_block(numbers, codes, levels, first, n, is_plain, &steps[roots[tree]], block_leaves)
+                climb_block(
+                    block_leaves,
+                    n,
+                    &parents[roots[tree], 0],
+                    &changes[roots[tree], 0],
+                    changes.shape[1],
+                    &chosen[first],
+                    &totals[first, 0],
+                    totals.shape[1],
+                )
+
+
+cdef inline void climb_block(
+    const uint32_t* leaves,
+    Py_ssize_t n_rows,
+    const int32_t* parents,
+    const double* changes,
+    Py_ssize_t n_classes,
+    const int32_t* chosen,
+    double* totals,
+    Py_ssize_t width,
+) noexcept nogil:
+    """Climb from each row's leaf to the root. The rows of a group climb together, so that their waits overlap."""
+    cdef uint32_t[GROUP_ROWS] rows, nodes
+    cdef uint32_t row, node
+    cdef Py_ssize_t i, n_climbing
+    cdef Py_ssize_t n = 0
+    cdef Py_ssize_t next_row = 0
+    while n or next_row < n_rows:
+        while n < GROUP_ROWS and next_row < n_rows:
+            rows[n] = next_row
+            nodes[n] = leaves[next_row]
+            n += 1
+            next_row += 1
+        n_climbing = 0
+        for i in range(n):  # as in walk_block, a finished row is overwritten
+            row = rows[n_climbing] = rows[i]
+            node = nodes[i]
+            totals[row * width + parents[2 * node + 1]] += changes[node * n_classes + chosen[row]]
+            node = nodes[n_climbing] = parents[2 * node]
+            n_climbing += node != 0
+        n = n_climbing
+
+
 cdef inline bint has_nan(const floating* values, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
     cdef int32_t found = 0

@@ -11,14 +11,17 @@ from fastclf.data.schema import Schema
 from fastclf.data.table import Table
 from fastclf.display.summary import Summary
 from fastclf.models.base import Model, expect, expect_array
-from fastclf.models.explanation import Question, Reasons
+from fastclf.models.explanation import Contributions, Question
 from fastclf.models.tree.model import Tree, importance_section
+from fastclf.models.tree.paths import PathChanges
 from fastclf.models.tree.walk import PackedTrees
 
 
 @dataclass(frozen=True, eq=False)
 class Forest(Model):
     """Its probabilities are the mean of its trees'."""
+
+    explains_probability = True
 
     trees: list[Tree]
     n_rows: int
@@ -41,18 +44,12 @@ class Forest(Model):
     def probabilities(self, table: Table) -> Floats:
         return self._packed.mean_fractions(table)
 
-    def reasons(self, question: Question) -> Reasons:
-        """Credit each split on the row's paths, to its column, with the change that it makes in the probability."""
-        columns = (*question.schema.numbers, *question.schema.categories)
-        totals = np.zeros(len(columns))
-        baseline = 0.0
-        for tree, leaf in zip(self.trees, self.leaves(question.row)[0].tolist(), strict=True):
-            path = np.array(tree.nodes.path_to(leaf))
-            probabilities = tree.probabilities_at(path)[:, question.favoured]
-            baseline += float(probabilities[0])
-            np.add.at(totals, tree.nodes.columns[path[:-1]], np.diff(probabilities))
-        contributions = dict(zip([c.name for c in columns], (totals / len(self.trees)).tolist(), strict=True))
-        return Reasons({"base value": baseline / len(self.trees)}, contributions, explains_probability=True)
+    @cached_property
+    def _path_changes(self) -> PathChanges:
+        return PathChanges([tree.nodes for tree in self.trees], self._packed, smoothing=0.0)
+
+    def contributions(self, question: Question) -> Contributions:
+        return self._path_changes.contributions(question)
 
     def importances(self, schema: Schema) -> Floats:
         """Return each column's fraction of the fall in impurity, averaged over the trees that have any split."""

@@ -66,8 +66,9 @@ class Generative(Model):
     def log_probabilities(self, table: Table) -> Floats:
         return self.scores(table, LOG_PROBABILITIES)
 
-    def _prior_odds(self, question: Question) -> dict[str, float]:
-        return {"priors": self.log_priors[question.favoured].item() - self.log_priors[question.against].item()}
+    def _prior_odds(self, question: Question) -> dict[str, Floats]:
+        with np.errstate(invalid="ignore"):  # two classes that have no weight
+            return {"priors": self.log_priors[question.favoured] - self.log_priors[question.against]}
 
     def _class_section(self, classes: list[Any]) -> Section:
         counts = [int(weight) if weight.is_integer() else weight for weight in self.class_weights.tolist()]

@@ -4,7 +4,7 @@ A *term* is a column of the design matrix: a numeric column, the constant, or a 
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any
 
@@ -19,11 +19,12 @@ from fastclf.errors import FitWarning, RedundancyWarning, SingularCovarianceWarn
 from fastclf.kernels.generative.densities import Densities, FullGaussians, SharedGaussians, Whitening, log_densities
 from fastclf.kernels.strips import RAW
 from fastclf.models.base import expect, expect_array
-from fastclf.models.explanation import Question, Reasons, notes_on_vectors, sum_by_column, with_vector_norms
+from fastclf.models.explanation import Contributions, Question, notes_on_vectors, with_vector_norms
 from fastclf.models.generative.base import Generative
 from fastclf.models.generative.scatter import Scatter
-from fastclf.models.linear.families import for_classes
-from fastclf.models.linear.model import IMPOSSIBLE_SCORE, LinearModel
+from fastclf.models.linear.families import IMPOSSIBLE_SCORE, for_classes
+from fastclf.models.linear.formula import scoring_formula
+from fastclf.models.linear.model import LinearModel
 from fastclf.models.linear.report import FitReport
 from fastclf.models.linear.terms import Terms
 
@@ -124,32 +125,48 @@ class Discriminant(Generative):
         densities, peaks = self._densities
         return log_densities(densities, peaks + self.log_priors, self.terms.design(table), form)
 
-    def reasons(self, question: Question) -> Reasons:
+    @property
+    def explained_width(self) -> int:
+        return len(self.terms) if self.coefs is None else 0
+
+    @cached_property
+    def _log_spreads(self) -> Floats:
+        """For each class and used term, the log of its standard deviation over that given the earlier terms."""
+        scales = np.einsum("kjj->kj", self.whitenings)
+        return np.log(np.linalg.norm(np.linalg.inv(self.whitenings / scales[:, None, :]), axis=2))
+
+    def contributions(self, question: Question) -> Contributions:
         """Split the log-odds into a contribution from each column.
 
         With d = x - mean, a term contributes -d (Σ⁻¹ d) / 2 to a log-density, minus the log of its standard deviation.
         That does not depend on the order of the columns. The rest of the log-determinant is reported as "correlations".
         """
         if self.coefs is not None:
-            return self.linear.reasons(question)
-        terms, schema = self.terms, question.schema
-        [z] = terms.matrix(question.row, len(terms))
+            return self.linear.contributions(question)
+        terms = self.terms
+        z = terms.matrix(question.rows, len(terms))
         for codes in terms.categories:
-            z[codes] = z[codes] if z[codes] @ terms.average_row[codes] else terms.average_row[codes]
+            is_unknown = z[:, codes] @ terms.average_row[codes] == 0
+            z[is_unknown, codes] = terms.average_row[codes]
+        points = (z / terms.all_factors)[:, self.used]
 
-        def log_density(k: int) -> Floats:
-            residuals = (z / terms.all_factors - (self.scatter.means[k] - terms.all_centres))[self.used]
-            whitening = self.whitenings[k]
-            scales = whitening.diagonal()
-            spreads = np.log(np.linalg.norm(np.linalg.inv(whitening / scales), axis=1))
-            return np.append(
-                np.log(scales) - spreads - residuals * (whitening @ residuals @ whitening) / 2, spreads.sum()
-            )
+        def log_densities_by_term(classes: Integers) -> Floats:
+            logs = np.empty(points.shape)
+            for k in np.unique(classes):
+                residuals = points[classes == k] - (self.scatter.means[k] - terms.all_centres)[self.used]
+                whitening = self.whitenings[k]
+                squares = residuals * (residuals @ whitening.T @ whitening)
+                logs[classes == k] = np.log(whitening.diagonal()) - self._log_spreads[k] - squares / 2
+            return logs
 
-        parts = log_density(question.favoured) - log_density(question.against)
-        owners = list(compress(terms.owners(schema, [column.name for column in schema.numbers]), self.used))
-        contributions = dict.fromkeys(schema.positions, 0.0) | sum_by_column(owners, parts[:-1])
-        return Reasons(self._prior_odds(question) | {"correlations": float(parts[-1])}, contributions)
+        by_term = log_densities_by_term(question.favoured) - log_densities_by_term(question.against)
+        amounts = np.zeros((len(z), len(question.schema.table_positions)))
+        owners = terms.owners[self.used]
+        starts = np.flatnonzero(np.diff(owners, prepend=-1))
+        amounts[:, owners[starts]] = np.add.reduceat(by_term, starts, axis=1)
+        correlations = self._log_spreads.sum(axis=1)
+        rest = {"correlations": correlations[question.favoured] - correlations[question.against]}
+        return Contributions(amounts, self._prior_odds(question) | rest)
 
     def shown_terms(self, schema: Schema) -> Integers:
         """Return the numeric terms and the levels, except each category's first, in the order of the user's columns."""
@@ -189,6 +206,9 @@ class Discriminant(Generative):
         return found
 
     def summary(self, schema: Schema, classes: Array) -> Summary:
+        return self.summary_for_class(schema, classes, positive=None)
+
+    def summary_for_class(self, schema: Schema, classes: Array, positive: int | None) -> Summary:
         shown = self.shown_terms(schema)
         names = self.term_names(schema)
         labels = classes.tolist()
@@ -203,13 +223,15 @@ class Discriminant(Generative):
             section("Means", labels, self.scatter.means[:, shown]),
             section("Standard deviations", labels if self.coefs is None else ["every class"], deviations),
         ]
-        if self.coefs is not None and len(labels) == 2:
-            sections += self.linear.summary(schema, classes).sections
+        scoring = None
+        if self.coefs is not None:
+            scoring = partial(scoring_formula, self.linear, schema, labels, positive)
+            if len(labels) == 2:
+                sections += self.linear.summary_for_class(schema, classes, positive).sections
         title = f"{'Quadratic' if self.coefs is None else 'Linear'} discriminant analysis"
         facts = {"rows": self.terms.column_stats.rows, "rule": self.rule}
-        return Summary(
-            title, sections, facts, [*map(str, self.problems(schema, classes)), *notes_on_vectors(schema, "means_")]
-        )
+        notes = [*map(str, self.problems(schema, classes)), *notes_on_vectors(schema, "means_")]
+        return Summary(title, sections, facts, notes, scoring=scoring)
 
     def check(self, schema: Schema, n_classes: int) -> None:
         self._check_priors(n_classes)

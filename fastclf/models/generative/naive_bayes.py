@@ -23,7 +23,7 @@ from fastclf.kernels.simd import LANES, aligned_zeros, round_up
 from fastclf.kernels.strips import PROBABILITIES, RAW, Scaling
 from fastclf.models.base import expect, expect_array
 from fastclf.models.column_stats import refuse_extremes
-from fastclf.models.explanation import N_INFORMATIVE_WORDS, Question, Reasons, notes_on_words, sum_by_column
+from fastclf.models.explanation import N_INFORMATIVE_WORDS, Contributions, Question, for_each_entry, notes_on_words
 from fastclf.models.generative.base import ClassPriors, Generative
 from fastclf.models.generative.columns import (
     BERNOULLI,
@@ -188,36 +188,64 @@ class NaiveBayesModel(Generative):
                 logs += (orderings - factorials.sum(axis=1))[:, None]
         return logs
 
-    def reasons(self, question: Question) -> Reasons:
-        """Return each column's log-likelihood ratio. The sparse columns that are 0 are reported as one total."""
-        row, schema, _, favoured, against = question
-        estimates = self.estimates
-        n = self.columns.n_numbers
-        slopes, constants, levels = (
-            logs[:, favoured] - logs[:, against] for logs in (*estimates.counts, estimates.levels)
-        )
-        x = row.numbers[0].astype(float)
-        varying = estimates.varying
-        numbers = slopes[:, :n] * x + constants[:, :n]
-        means, variances = (values[[favoured, against]][:, varying] for values in estimates.gaussians)
-        numbers[FINITE, varying] = -np.diff(
-            log_density_at_mean(variances**-0.5) - (x[varying] - means) ** 2 / variances / 2, axis=0
-        )
-        numbers[:, np.isnan(x)] = 0
-        counts, present, _ = row.csr
-        sparse = slopes[:, n + present] * counts + constants[:, n + present]
-        absent = np.delete(constants[:, n:], present, axis=1).sum(axis=1)
-        parts = np.column_stack([numbers, levels[:, self.code_starts[:-1] + row.codes[0]], sparse, absent])
-        owners = [column.name for column in (*schema.numbers, *schema.categories)]
-        owners += [
-            *(owners[j] for j in self.columns.by_family[CATEGORICAL]),
-            *(schema.sparse_names[j] for j in present),
+    def code_positions(self, schema: Schema) -> list[int]:
+        return super().code_positions(schema) + [
+            schema.number_positions[j] for j in self.columns.by_family[CATEGORICAL]
         ]
-        # With no smoothing, a value may rule a class out. Where both are ruled out alike, the finite parts decide.
-        order = np.sign(parts[ORDER].sum().round(9))
-        logs = np.where(parts[ORDER] * order > 0, np.copysign(np.inf, -order), parts[FINITE])
-        rest = {"words that are absent" if schema.texts else "columns that are 0": float(logs[-1])} if logs[-1] else {}
-        return Reasons(self._prior_odds(question) | rest, sum_by_column(owners, logs[:-1]))
+
+    def contributions(self, question: Question) -> Contributions:
+        """Return each column's log-likelihood ratio. The sparse columns that are 0 are reported as one total."""
+        amounts, entries, absent = self._log_ratios(question, FINITE)
+        if len(self._parts) > 1:
+            # With no smoothing, a value may rule a class out. Where both are ruled out alike, the finite parts decide.
+            amount_orders, entry_orders, absent_orders = self._log_ratios(question, ORDER)
+            entry_rows = for_each_entry(question.rows, np.arange(len(amounts)))
+            totals = amount_orders.sum(axis=1) + np.bincount(entry_rows, entry_orders, len(amounts)) + absent_orders
+            signs = np.sign(totals.round(9))
+
+            def with_infinities(finite: Floats, orders: Floats, signs: Floats) -> Floats:
+                return np.where(orders * signs > 0, np.copysign(np.inf, -signs), finite)
+
+            amounts = with_infinities(amounts, amount_orders, signs[:, None])
+            entries = with_infinities(entries, entry_orders, signs[entry_rows])
+            absent = with_infinities(absent, absent_orders, signs)
+        baseline = self._prior_odds(question)
+        if absent.any():
+            baseline["words that are absent" if question.schema.texts else "columns that are 0"] = absent
+        return Contributions(amounts, baseline, entries)
+
+    def _log_ratios(self, question: Question, part: int) -> tuple[Floats, Floats, Floats]:
+        """Return the FINITE or ORDER part of the log-likelihood ratios.
+
+        They are those of each number and category, of each stored sparse value, and of each row's sparse zeros.
+        """
+        table, estimates = question.rows, self.estimates
+        n = self.columns.n_numbers
+        slopes, constants, levels = (logs[part] for logs in (*estimates.counts, estimates.levels))
+        x = table.numbers.astype(float)
+        varying = estimates.varying if part == FINITE else estimates.varying[:0]
+        means, variances = (values[:, varying] for values in estimates.gaussians)
+        peaks = log_density_at_mean(variances**-0.5)
+        codes = self.code_starts[:-1] + table.codes
+        counts, present, _ = table.csr
+        entry_rows = for_each_entry(table, np.arange(len(table)))
+        sparse_constants = constants[:, n:].sum(axis=1)
+
+        def log_likelihoods(k: Integers) -> tuple[Floats, ...]:
+            numbers = np.zeros_like(x) if len(varying) == n else slopes[k, :n] * x + constants[k, :n]
+            numbers[:, varying] = peaks[k] - np.square(x[:, varying] - means[k]) / variances[k] / 2
+            cells = k[entry_rows], n + present
+            absent = sparse_constants[k] - np.bincount(entry_rows, constants[cells], len(table))
+            by_code = levels.take(codes + k[:, None] * levels.shape[1])
+            return numbers, by_code, slopes[cells] * counts + constants[cells], absent
+
+        numbers, by_code, entries, absent = map(
+            np.subtract, log_likelihoods(question.favoured), log_likelihoods(question.against)
+        )
+        numbers[np.isnan(x)] = 0
+        by_category, by_indexed_number = np.hsplit(by_code, [len(question.schema.categories)])
+        numbers[:, self.columns.by_family[CATEGORICAL]] += by_indexed_number
+        return np.hstack([numbers, by_category]), entries, absent
 
     def categories(self, schema: Schema) -> dict[str, tuple[list[Any], Integers]]:
         """Return each categorical column's levels and their codes. A missing value is the level None."""

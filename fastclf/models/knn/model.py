@@ -17,7 +17,7 @@ from fastclf.errors import DataError, ModelFileError, ParameterError
 from fastclf.kernels.columns import Moments, moments
 from fastclf.kernels.threads import blocks, map_blocks
 from fastclf.models.base import Dataset, Model, expect, expect_array, expect_indices
-from fastclf.models.explanation import Neighbour, Question, Reasons
+from fastclf.models.explanation import Evidence, Neighbour, Question
 from fastclf.models.knn.index import Index
 from fastclf.models.knn.metric import METRICS, Euclidean, Metric, Precomputed
 from fastclf.models.knn.precomputed import PrecomputedIndex, refuse_bad_distances
@@ -66,6 +66,8 @@ class SparseBlock(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class KnnModel(Model):
     """A fitted KNN model: the training rows, the metric and the voting rule. Without classes, it only searches."""
+
+    has_contributions = False
 
     numbers: Array
     codes: Integers
@@ -264,14 +266,14 @@ class KnnModel(Model):
         votes = votes if self.row_weights is None else votes * self.row_weights[neighbours]
         return VoteCounter(votes, self.labels[neighbours], self._priors, self.smoothing)
 
-    def reasons(self, question: Question) -> Reasons:
-        distances, found = self.nearest(question.row, self.k)
+    def evidence(self, question: Question) -> Evidence:
+        distances, found = self.nearest(question.rows, self.k)
         [votes] = self.count_votes(distances, found, self.votes).votes
         rows = self.users_rows(found[0]).tolist()
         labels = question.classes[self.labels[found[0]]].tolist()
         vote_fractions = (votes / (votes.sum() or 1)).tolist()
         values = (question.schema.decode(self._table, row) for row in found[0])
-        return Reasons(neighbours=list(map(Neighbour, rows, distances[0].tolist(), labels, vote_fractions, values)))
+        return Evidence(neighbours=list(map(Neighbour, rows, distances[0].tolist(), labels, vote_fractions, values)))
 
     def summary(self, schema: Schema, classes: Array, sizes: Integers | None = None) -> Summary:
         sizes = np.bincount(self.labels, minlength=len(classes)) if sizes is None else sizes

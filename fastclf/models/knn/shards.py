@@ -11,7 +11,7 @@ from fastclf.data.table import Table
 from fastclf.display.summary import Summary
 from fastclf.errors import ParameterError
 from fastclf.models.base import Model
-from fastclf.models.explanation import Question, Reasons
+from fastclf.models.explanation import Evidence, Question
 from fastclf.models.knn.index import nearest_of
 from fastclf.models.knn.model import KnnModel, refuse_too_many
 from fastclf.models.knn.votes import VoteCounter, cast_votes
@@ -57,6 +57,7 @@ class ShardedKnnModel(Model):
     """A fitted KNN model whose training rows are the batches of a remote source."""
 
     is_on_cluster = True
+    has_contributions = False
 
     source: Source
     settings: KnnModel
@@ -107,7 +108,7 @@ class ShardedKnnModel(Model):
         search = self.search(self.k)
         return search.probabilities(self._nearest(search, table))
 
-    def reasons(self, question: Question) -> Reasons:
+    def evidence(self, question: Question) -> Evidence:
         raise ParameterError("The training rows are on the cluster. Use kneighbors for the indices of the nearest.")
 
     def summary(self, schema: Schema, classes: Array) -> Summary:

@@ -7,9 +7,9 @@ import numpy as np
 from fastclf.core.arrays import Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.errors import ParameterError
-from fastclf.models.linear.families import for_classes
+from fastclf.models.linear.families import IMPOSSIBLE_SCORE, for_classes
 from fastclf.models.linear.fit import Settings, fit
-from fastclf.models.linear.model import IMPOSSIBLE_SCORE, LinearModel
+from fastclf.models.linear.model import LinearModel
 from fastclf.models.sources import Batch, Source
 
 
@@ -41,17 +41,21 @@ def fit_present_classes(source: Source, schema: Schema, settings: Settings, pres
         scored, sign, reference = present, 1, model.reference
 
     def widened(by_score: Floats, fill: float) -> Floats:
-        by_class = np.full((len(by_score), n_classes), fill)
+        by_class = np.full((len(by_score), n_classes, *by_score.shape[2:]), fill)
         by_class[:, scored] = by_score
         return by_class
 
     coefs = widened(sign * model.coefs, 0.0)
     coefs[model.terms.constant, np.setdiff1d(np.arange(n_classes), present)] = IMPOSSIBLE_SCORE
-    errors = model.report.standard_errors
+    errors, root = model.report.standard_errors, model.report.covariance_root
     return replace(
         model,
         family_name=settings.family.name,
         coefs=coefs,
         reference=None if reference is None else int(present[reference]),
-        report=replace(model.report, standard_errors=None if errors is None else widened(errors, np.nan)),
+        report=replace(
+            model.report,
+            standard_errors=None if errors is None else widened(errors, np.nan),
+            covariance_root=None if root is None else widened(root, 0.0),
+        ),
     )

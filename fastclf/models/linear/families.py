@@ -15,6 +15,9 @@ from fastclf.kernels.linear import losses
 from fastclf.kernels.strips import PROBABILITIES, RAW
 from fastclf.models.sources import Batch, Source
 
+IMPOSSIBLE_SCORE = -1e300
+"""The intercept of a class that has no weight. It stands for minus infinity, and gives a probability of exactly 0."""
+
 
 class TargetSums(NamedTuple):
     """The weighted sums over the rows that depend only on the targets and the offsets."""
@@ -34,10 +37,15 @@ class TargetSums(NamedTuple):
         return TargetSums(*(a + b for a, b in zip(self, other, strict=True)))  # type: ignore[operator]
 
 
+def _weights(batch: Batch) -> Floats:
+    return np.ones(len(batch)) if batch.weights is None else batch.weights
+
+
 class Family(ABC):
     """A distribution of the target, with its link function. The default link is the logarithm."""
 
     name: ClassVar[str]
+    link_name: ClassVar[str] = "log"
     loss: losses.Loss
     domain: ClassVar[str] = "any number"
     """The valid targets, in words for an error message."""
@@ -48,6 +56,8 @@ class Family(ABC):
     """Whether the likelihood can keep rising as coefficients run to infinity."""
     is_quadratic: ClassVar[bool] = False
     """Whether the loss is quadratic in the coefficients, so that its Hessian is constant."""
+    has_canonical_link: ClassVar[bool] = True
+    """Whether the observed Hessian is the expected one."""
     form: ClassVar[int] = RAW
     """The form of prediction that `second_derivative` takes: raw scores or probabilities."""
 
@@ -73,6 +83,10 @@ class Family(ABC):
 
         With `expected`, it is averaged over the target's distribution, as in the Fisher information.
         """
+
+    def residuals(self, predicted: Floats, y: Array) -> Floats:
+        """Return the loss's first derivative, ``[score, row]``. `predicted` is as for `second_derivative`."""
+        return self.mean(predicted) - y
 
     def typical_second_derivative(self, means: Floats) -> float:
         """Return a rough upper bound on a typical row's second derivative, given the mean target."""
@@ -103,9 +117,14 @@ class Family(ABC):
         """Return the log-likelihood. As in R, any dispersion is estimated here by the mean deviance."""
         return target_sums.base_measure - loss
 
+    def precision_log_likelihood(self, loss: float, target_sums: TargetSums, source: Source) -> float:
+        """Return the log-likelihood if a weight divides its row's dispersion. Without one, weights act as counts."""
+        return target_sums.base_measure - loss
+
 
 class Gaussian(Family):
     name = "gaussian"
+    link_name = "identity"
     loss = losses.SquaredLoss()
     has_dispersion = True
     is_quadratic = True
@@ -121,6 +140,10 @@ class Gaussian(Family):
 
     def log_likelihood(self, loss: float, target_sums: TargetSums, weight: float) -> float:
         return -weight / 2 * (np.log(4 * np.pi * loss / weight) + 1) if loss > 0 else np.inf
+
+    def precision_log_likelihood(self, loss: float, target_sums: TargetSums, source: Source) -> float:
+        log_weights = source.fold(lambda batch: float(np.log(_weights(batch)).sum()), float.__add__)
+        return self.log_likelihood(loss, target_sums, source.n_rows) + log_weights / 2
 
 
 class Poisson(Family):
@@ -153,6 +176,7 @@ class Gamma(Family):
     loss = losses.GammaLoss()
     domain = "above 0"
     ratio = "mean ratio"
+    has_canonical_link = False
     has_dispersion = True
 
     def allows(self, y: Floats) -> Booleans:
@@ -160,6 +184,9 @@ class Gamma(Family):
 
     def second_derivative(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
         return np.ones_like(predicted) if expected else y * self.mean(-predicted), np.ones_like(predicted)
+
+    def residuals(self, predicted: Floats, y: Array) -> Floats:
+        return 1 - y * self.mean(-predicted)
 
     def _constants(self, batch: Batch) -> tuple[float, float]:
         logs = batch.total(np.log(batch.targets))
@@ -177,11 +204,25 @@ class Gamma(Family):
         kernel = weight * (shape * np.log(shape) - gammaln(shape)) - shape * (loss + target_sums.base_measure)
         return kernel + target_sums.base_measure
 
+    def precision_log_likelihood(self, loss: float, target_sums: TargetSums, source: Source) -> float:
+        from scipy.special import gammaln
+
+        if loss <= target_sums.saturated:
+            return np.inf
+        unit_shape = source.n_rows / (2 * (loss - target_sums.saturated))
+
+        def normalisers(batch: Batch) -> float:
+            shapes = unit_shape * _weights(batch)
+            return float(np.sum(shapes * np.log(shapes) - gammaln(shapes) - np.log(batch.targets)))
+
+        return source.fold(normalisers, float.__add__) - unit_shape * (loss + target_sums.base_measure)
+
 
 class Softmax(Family):
     """The multinomial family, with a score for each class. Targets are indices of classes."""
 
     name = "softmax"
+    link_name = "softmax"
     ratio = "odds ratio"
     can_separate = True
     form = PROBABILITIES
@@ -196,6 +237,9 @@ class Softmax(Family):
     def second_derivative(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
         return predicted, 1 - predicted
 
+    def residuals(self, predicted: Floats, y: Array) -> Floats:
+        return predicted - (np.arange(self.n_classes)[:, None] == y)
+
     def _totals(self, batch: Batch) -> tuple[Floats, float]:
         labels = kernel_ready(batch.targets[:, None])
         return code_totals(labels, np.array([0, self.n_classes]), batch.weights), 0.0
@@ -205,6 +249,7 @@ class Bernoulli(Softmax):
     """Two classes, with one score: the log-odds of the second."""
 
     name = "bernoulli"
+    link_name = "logit"
 
     def __init__(self) -> None:
         self.loss = losses.LogisticLoss()
@@ -218,6 +263,9 @@ class Bernoulli(Softmax):
 
     def second_derivative(self, predicted: Floats, y: Array, expected: bool) -> tuple[Floats, Floats]:
         return predicted[:1], predicted[1:]
+
+    def residuals(self, predicted: Floats, y: Array) -> Floats:
+        return predicted[1:] * (1 - y) - predicted[:1] * y  # p - y, without losing a small residual
 
 
 class Binomial(Bernoulli):

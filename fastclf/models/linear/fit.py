@@ -1,17 +1,18 @@
 """Fit a linear model, given the training rows and the settings.
 
-`fit` expands any basis, describes the *terms* (the columns of the design matrix), builds the objective, drops collinear
+`fit` expands any basis and interactions, describes the *terms* (the columns of the design matrix), builds the objective, drops collinear
 terms, runs a solver, and computes the statistics of the fit. `update` is the step behind `partial_fit`.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fastclf.core.arrays import Booleans, Floats
 from fastclf.data.schema import Schema
+from fastclf.data.table import UNSEEN
 from fastclf.errors import ParameterError
 from fastclf.kernels.threads import serial_blas
 from fastclf.models.bases import Polynomial, Radial
@@ -33,7 +34,8 @@ from fastclf.models.linear.hessian import (
     fits_in_memory,
     full_shape,
 )
-from fastclf.models.linear.model import LinearModel, number_names
+from fastclf.models.linear.interactions import Interactions
+from fastclf.models.linear.model import LinearModel, expanded, number_names
 from fastclf.models.linear.newton import SMALL_SCORE_CHANGE, Planner, minimise
 from fastclf.models.linear.objective import Objective, Penalty
 from fastclf.models.linear.progress import Solution
@@ -68,13 +70,21 @@ class Settings:
     seed: int
     inference: bool | None
     """Whether to compute standard errors. None means: if there is no penalty and the Hessian is not too large."""
+    cov_type: str = "nonrobust"
+    weight_type: str = "frequency"
+    has_class_weights: bool = False
+    interactions: Sequence[tuple[int, int]] = ()
+    """Pairs of columns, counted among a `Table`'s numbers and then its categories."""
+    reference_codes: Mapping[int, int] = field(default_factory=dict)
+    """The code of each reference level that the user named, by the column's index among the categories."""
 
 
 def fit(source: Source, schema: Schema, settings: Settings, earlier: LinearModel | None = None) -> LinearModel:
     """Find the optimum, starting from an earlier model's coefficients if it has the same terms and they help."""
     basis = _fitted_basis(source, schema, settings)
-    source = _expanded(source, basis)
-    terms = Terms.of(_column_stats(source, schema, basis), schema, settings.has_intercept)
+    interactions = _fitted_interactions(source, schema, settings)
+    source = _expanded(source, basis, interactions)
+    terms = _terms(_column_stats(source, schema, basis), schema, interactions, settings)
     with serial_blas:
         objective = _objective(source.in_any_precision(), schema, terms, settings)
         if settings.max_iter == 0:
@@ -93,6 +103,7 @@ def fit(source: Source, schema: Schema, settings: Settings, earlier: LinearModel
         collinear = np.zeros(len(terms), bool)
         if math.isinf(settings.C):
             collinear[terms.all_zero] = True
+            collinear &= _fitted_terms(terms, settings)
             if len(terms) <= (MAX_DENSE if wants_inference else MAX_DENSE_BY_DEFAULT):
                 collinear[collinear_terms(objective, sample)] = True
             objective.free[collinear] = False  # the sample shares this array
@@ -105,13 +116,15 @@ def fit(source: Source, schema: Schema, settings: Settings, earlier: LinearModel
 def update(source: Source, schema: Schema, settings: Settings, earlier: LinearModel | None) -> LinearModel:
     """Make one pass of stochastic gradient steps over more rows. The penalty is weighed against all the rows so far."""
     basis = _fitted_basis(source, schema, settings) if earlier is None else earlier.basis
-    source = _expanded(source, basis)
+    interactions = _fitted_interactions(source, schema, settings) if earlier is None else earlier.terms.interactions
+    source = _expanded(source, basis, interactions)
     new_stats = _column_stats(source, schema, basis)
     if earlier is None:
-        terms = Terms.of(new_stats, schema, settings.has_intercept)
+        terms = _terms(new_stats, schema, interactions, settings)
     else:
         merged = earlier.terms.column_stats.merge(new_stats)
-        terms = Terms.of(merged, schema, settings.has_intercept, earlier.terms.indicator_columns)
+        indicator_columns, reference_codes = earlier.terms.indicator_columns, earlier.terms.reference_codes
+        terms = Terms.of(merged, schema, settings.has_intercept, indicator_columns, interactions, reference_codes)
     objective = replace(_objective(source, schema, terms, settings), n_rows=new_stats.rows)
     if earlier is None:
         # In few rows a class may be absent, which would give it an extreme intercept. The start is then 0.
@@ -135,11 +148,27 @@ def _fitted_basis(source: Source, schema: Schema, settings: Settings) -> Polynom
     return None if settings.basis is None else settings.basis(source, schema)
 
 
-def _expanded(source: Source, basis: Polynomial | Radial | Spline | None) -> Source:
-    if basis is None:
+def _fitted_interactions(source: Source, schema: Schema, settings: Settings) -> Interactions | None:
+    if not settings.interactions:
+        return None
+    return Interactions.of(settings.interactions, ColumnStats.of(source, schema), schema)
+
+
+def _expanded(source: Source, basis: Polynomial | Radial | Spline | None, interactions: Interactions | None) -> Source:
+    if basis is None and interactions is None:
         return source
-    growth = max(1, basis.n_functions) / max(1, len(basis.fills))
-    return source.transformed(lambda rows: replace(rows, table=basis.expand(rows.table)), growth)
+    growth = 1 if basis is None else max(1, basis.n_functions) / max(1, len(basis.fills))
+    return source.transformed(lambda rows: replace(rows, table=expanded(rows.table, basis, interactions)), growth)
+
+
+def _terms(column_stats: ColumnStats, schema: Schema, interactions: Interactions | None, settings: Settings) -> Terms:
+    """Lay out the terms. A column's reference level is the one named, or else the lowest of an ordered categorical."""
+    codes = [
+        UNSEEN if column.lowest_level is None else column.code(column.lowest_level) for column in schema.categories
+    ]
+    codes = [settings.reference_codes.get(j, code) for j, code in enumerate(codes)]
+    reference_codes = np.array(codes, np.int64) if set(codes) - {UNSEEN} else None
+    return Terms.of(column_stats, schema, settings.has_intercept, None, interactions, reference_codes)
 
 
 def _column_stats(source: Source, schema: Schema, basis: Polynomial | Radial | Spline | None) -> ColumnStats:
@@ -163,16 +192,16 @@ def _objective(source: Source, schema: Schema, terms: Terms, settings: Settings)
         measured = np.r_[: terms.constant, terms.n_dense : terms.n_dense + schema.matrix_width]
         variances = terms.variances[measured, 0]
         units[measured] = np.where(variances > 0, np.sqrt(variances), units[measured])
+        units[terms.interaction_terms] = terms.standard_units[terms.interaction_terms]
     penalty = Penalty.of(units, settings.C, settings.l1_ratio)
     return Objective(source, terms, family, family.target_sums(source), free, penalty, terms.column_stats.rows)
 
 
 def _fitted_terms(terms: Terms, settings: Settings) -> Booleans:
-    """Flag the terms that get a coefficient. Without a penalty, reference levels get none."""
-    fitted = terms.occurring.copy()
-    if math.isinf(settings.C):
-        fitted[terms.reference_levels] = False
-    return fitted
+    """Flag the terms that get a coefficient. Under a penalty, only the reference levels that the user named get none."""
+    return terms.without_reference_levels(
+        range(len(terms.categories)) if math.isinf(settings.C) else settings.reference_codes
+    )
 
 
 def _reference(settings: Settings) -> int | None:
@@ -196,7 +225,8 @@ def _wants_inference(objective: Objective, settings: Settings) -> bool:
     if settings.inference is None:
         return math.isinf(settings.C) and fits_in_memory(objective, full_shape(objective), MAX_DENSE_BY_DEFAULT)
     if settings.inference:
-        _require_hessian(objective, "inference=True", 'Use inference="auto", or fewer columns and levels.')
+        option = "inference=True" if settings.cov_type == "nonrobust" else f'cov_type="{settings.cov_type}"'
+        _require_hessian(objective, option, "Leave that out, or use fewer columns and levels.")
     return settings.inference and not objective.has_lasso
 
 
@@ -235,6 +265,9 @@ def _blank_report(objective: Objective, settings: Settings, iterations: int) -> 
         iterations=iterations,
         collinear=np.zeros(len(objective.terms), bool),
         separated=np.zeros(len(objective.terms), bool),
+        cov_type=settings.cov_type,
+        weight_type=settings.weight_type,
+        has_class_weights=settings.has_class_weights,
     )
 
 
@@ -274,25 +307,19 @@ def _coefs_and_report(
         if may_be_separated:
             report = replace(report, separated=inference.separated_terms(objective, hessian))
 
-    n_free = int(np.count_nonzero(coefs if objective.has_lasso else objective.free))
+    if settings.weight_type == "precision":
+        log_likelihood = family.precision_log_likelihood(loss, objective.target_sums, objective.source)
+    else:
+        log_likelihood = family.log_likelihood(loss, objective.target_sums, objective.weight)
     report = replace(
         report,
-        n_parameters=n_free,
+        n_parameters=int(np.count_nonzero(coefs if objective.has_lasso else objective.free)),
         deviance=objective.deviance(loss),
-        log_likelihood=float(family.log_likelihood(loss, objective.target_sums, objective.weight)),
+        null_deviance=inference.null_deviance(objective),
+        log_likelihood=float(log_likelihood),
     )
     if wants_inference:
-        dispersion = 1.0
-        residual_df = objective.weight - n_free
-        if family.has_dispersion:
-            dispersion = inference.pearson(objective, coefs) / residual_df if residual_df > 0 else np.nan
-        errors = inference.standard_errors(objective, hessian) * np.sqrt(dispersion)
-        report = replace(
-            report,
-            standard_errors=errors * np.nan if report.separated.any() else errors,
-            dispersion=dispersion,
-            null_deviance=inference.null_deviance(objective),
-        )
+        report = inference.with_covariance(objective, coefs, hessian, report)
     return coefs, report
 
 

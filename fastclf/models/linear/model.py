@@ -4,7 +4,6 @@ import warnings
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 
@@ -14,14 +13,17 @@ from fastclf.data.schema import Schema
 from fastclf.data.table import Table
 from fastclf.display.summary import Summary
 from fastclf.errors import DataError, DataWarning
+from fastclf.kernels.linear.contributions import column_contributions
 from fastclf.kernels.linear.design import offsets_for_kernel
 from fastclf.kernels.linear.predict import predict
 from fastclf.kernels.strips import LOG_PROBABILITIES, PROBABILITIES, RAW
 from fastclf.kernels.threads import MAX_BLOCK_SIZE, blocks
 from fastclf.models.base import Model, expect, expect_array
-from fastclf.models.bases import Polynomial, Radial
-from fastclf.models.explanation import Question, Reasons, sum_by_column
+from fastclf.models.bases import Basis, Polynomial, Radial
+from fastclf.models.explanation import Contributions, Question, for_each_entry
 from fastclf.models.linear import families
+from fastclf.models.linear.families import IMPOSSIBLE_SCORE
+from fastclf.models.linear.interactions import Interactions
 from fastclf.models.linear.report import FitReport
 from fastclf.models.linear.summary import summarise
 from fastclf.models.linear.terms import Terms
@@ -40,8 +42,11 @@ def check_offsets(offsets: Floats, family: families.Family) -> None:
         raise DataError(f"offset has {len(offsets)} column(s), but needs {wanted}.")
 
 
-IMPOSSIBLE_SCORE = -1e300
-"""The intercept of a class that has no weight. It stands for minus infinity, and gives a probability of exactly 0."""
+def expanded(table: Table, basis: Basis | None, interactions: Interactions | None) -> Table:
+    """Return the table with the terms of any interactions added, and its numbers expanded by any basis."""
+    if interactions is not None:
+        table = interactions.added_to(table)
+    return table if basis is None else basis.expand(table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +81,8 @@ class LinearModel(Model):
         """
 
         def score(table: Table, offsets: Floats | None) -> Floats:
-            return predict(self.terms.design(table), self.coefs, offsets_for_kernel(offsets), form, self.temperature)
+            design = self.terms.design(self.expanded(table))
+            return predict(design, self.coefs, offsets_for_kernel(offsets), form, self.temperature)
 
         if offsets is None and self.report.has_offsets:
             message = "The model was fitted with offsets, but none are given here, so they count as 0."
@@ -86,9 +92,11 @@ class LinearModel(Model):
         if self.basis is None:
             return score(table, offsets)
         parts = blocks(len(table), MAX_BLOCK_SIZE // 32 // self.terms.n_dense) or [slice(0)]
-        return np.concatenate(
-            [score(self.basis.expand(table[rows]), None if offsets is None else offsets[:, rows]) for rows in parts]
-        )
+        return np.concatenate([score(table[rows], None if offsets is None else offsets[:, rows]) for rows in parts])
+
+    def expanded(self, table: Table) -> Table:
+        """Return the table that `terms` describes, given one that the schema has encoded."""
+        return expanded(table, self.basis, self.terms.interactions)
 
     def probabilities(self, table: Table, offsets: Floats | None = None) -> Floats:
         return self.scores(table, offsets, PROBABILITIES)
@@ -99,27 +107,67 @@ class LinearModel(Model):
     def expectations(self, table: Table, offsets: Floats | None = None) -> Floats:
         return self.family.mean(self.scores(table, offsets)[:, 0])
 
-    def reasons(self, question: Question) -> Reasons:
-        """Explain a prediction.
+    @property
+    def explained_width(self) -> int:
+        return self.terms.n_dense
 
-        A term contributes its coefficient times its difference from the average training row.
+    @cached_property
+    def _relative_coefs(self) -> tuple[Floats, Floats]:
+        """The coefficients by class, with each level's relative to its column's average; and the average row's scores.
+
+        A single score counts as that of a second class, beside a first whose score is 0.
         """
-        terms = self.terms
-        row, schema, _, favoured, against = question
         coefs = self.coefs if self.coefs.shape[1] > 1 else np.pad(self.coefs, [(0, 0), (1, 0)])
-        slopes = (coefs[:, favoured] - coefs[:, against]) / self.temperature
-        [z] = terms.matrix(row if self.basis is None else self.basis.expand(row), len(terms))
-        shown = np.ones(len(terms), bool)
-        shown[terms.constant] = False
-        shown[terms.n_dense : terms.first_level] = z[terms.n_dense : terms.first_level]  # only non-zero sparse terms
-        names = [column.name for column in schema.numbers]
-        owners = list(compress(terms.owners(schema, names if self.basis is None else self.basis.owners(names)), shown))
+        coefs = coefs / self.temperature
+        average_row = self.terms.average_row
+        average_scores = np.einsum("j,jk->k", average_row, coefs)
+        for codes in self.terms.categories:
+            coefs[codes] -= np.einsum("j,jk->k", average_row[codes], coefs[codes])
+            coefs[codes][~self.terms.occurring[codes]] = 0  # they are the average, but for rounding
+        return coefs, average_scores
+
+    def contributions(self, question: Question) -> Contributions:
+        """Credit each term's column with the coefficient times the term's difference from the average training row."""
+        terms, schema, rows = self.terms, question.schema, question.rows
+        coefs, average_scores = self._relative_coefs
+        favoured, against = scores = question.favoured, question.against
         if schema.numbers or schema.categories:
             label = "average row, with no words" if schema.texts else "average row"
         else:
             label = "intercept"
-        baseline = {label: float(slopes @ terms.average_row)}
-        return Reasons(baseline, sum_by_column(owners, (slopes * (z - terms.average_row))[shown]))
+        baseline = {label: average_scores[favoured] - average_scores[against]}
+        if question.offsets is not None:
+            offsets = np.pad(question.offsets, [(len(average_scores) - len(question.offsets), 0), (0, 0)])
+            each_row = np.arange(len(rows))
+            baseline["offset"] = (offsets[favoured, each_row] - offsets[against, each_row]) / self.temperature
+
+        design = terms.design(expanded(rows, self.basis, interactions=None))
+        n_columns = terms.constant + len(schema.categories)
+        amounts = column_contributions(design, coefs, terms.average_row, terms.owners, scores, n_columns)
+        names = None
+        if self.basis is not None:
+            by_function, by_category = np.hsplit(amounts, [terms.constant])
+            if question.lists_basis_terms:
+                inputs = [column.name for column in schema.numbers]
+                names = [*self.basis.owners(inputs), *(column.name for column in schema.categories)]
+            else:
+                slopes = coefs[: terms.constant].T * terms.factors
+                by_number, rest = self.basis.by_input(
+                    by_function, rows.numbers, lambda: slopes[favoured] - slopes[against]
+                )
+                baseline[label] += rest
+                amounts = np.hstack([by_number, by_category])
+        if terms.interactions:
+            if names is not None:
+                names += [column.name for column in (*schema.numbers, *schema.categories)]
+                amounts = np.pad(amounts, [(0, 0), (0, len(schema.table_positions))])
+            by_input = amounts[:, -len(schema.table_positions) :]
+            own_coefs = coefs[terms.interaction_terms]
+            terms.interactions.add_contributions(rows, own_coefs, terms.level_frequencies, scores, by_input)
+
+        values, columns, _ = rows.csr
+        entry_coefs = (coefs[terms.n_dense + columns, for_each_entry(rows, each)] for each in scores)
+        return Contributions(amounts, baseline, values * np.subtract(*entry_coefs), names)
 
     def term_names(self, schema: Schema) -> list[str]:
         return self.terms.names(schema, number_names(schema, self.basis))
@@ -169,6 +217,10 @@ class LinearModel(Model):
             groups[text.name] += range(terms.n_dense + span.start, terms.n_dense + span.stop)
         for category, codes in zip(schema.categories, terms.categories, strict=True):
             groups[category.name] += [j for j in range(codes.start, codes.stop) if self.fitted_terms[j]]
+        for pair in terms.interactions.pairs if terms.interactions else ():
+            own = terms.interaction_terms.start + np.arange(pair.terms.start, pair.terms.stop)
+            for column in pair.columns:
+                groups[schema.columns[schema.table_positions[column]].name] += own[self.fitted_terms[own]].tolist()
         by_column = (coefs[groups[column.name]] for column in schema.columns)
         return np.array([own[0] if len(own) == 1 else np.linalg.norm(own, axis=0) for own in by_column])
 
@@ -185,7 +237,10 @@ class LinearModel(Model):
         )
 
     def summary(self, schema: Schema, classes: Array) -> Summary:
-        return summarise(self, schema, classes.tolist())
+        return self.summary_for_class(schema, classes, positive=None)
+
+    def summary_for_class(self, schema: Schema, classes: Array, positive: int | None) -> Summary:
+        return summarise(self, schema, classes.tolist(), positive)
 
     def check(self, schema: Schema, n_classes: int) -> None:
         if self.basis is not None:

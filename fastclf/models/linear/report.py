@@ -12,6 +12,10 @@ from fastclf.core.arrays import Booleans, Floats
 from fastclf.core.pickling import PicklesFieldsOnly
 from fastclf.errors import ConvergenceWarning, FitWarning, RedundancyWarning, SeparationWarning, listing
 from fastclf.models.base import expect, expect_array
+from fastclf.models.column_stats import ColumnStats
+
+COV_TYPES = "nonrobust", "HC1", "cluster"
+WEIGHT_TYPES = "frequency", "precision"
 
 
 class OnlineState(NamedTuple):
@@ -45,6 +49,19 @@ class FitReport(PicklesFieldsOnly):
     dispersion: float | None = None
     standard_errors: Floats | None = None
     """The standard errors in the input's units, shaped like the coefficients."""
+    covariance_root: Floats | None = None
+    """``F[term, score, :]``, for which F F' is the covariance of the coefficients in their scaled units."""
+    cov_type: str = "nonrobust"
+    n_clusters: int | None = None
+    weight_type: str = "frequency"
+    has_class_weights: bool = False
+
+    def weights_are_counts(self, family_name: str) -> bool:
+        """Tell whether a row of weight w counts as w rows. A binomial row counts once, whatever its trials."""
+        return self.weight_type == "frequency" and family_name != "binomial"
+
+    def n_observations(self, column_stats: ColumnStats, family_name: str) -> float:
+        return column_stats.weight if self.weights_are_counts(family_name) else column_stats.rows
 
     def without_statistics(self) -> "FitReport":
         """Return the report without what depends on the coefficients' values."""
@@ -65,7 +82,8 @@ class FitReport(PicklesFieldsOnly):
         if self.separated.any():
             message = (
                 f"Separation: some rows are predicted with certainty by {listing(compress(names, self.separated))}, "
-                "so the coefficients are not identifiable and have no standard errors. Use a penalty (a finite C)."
+                "so those coefficients are not identifiable and have no standard errors. Merge or drop them, "
+                "or use a penalty (a finite C)."
             )
             found.append(SeparationWarning(message))
         if self.error:
@@ -83,6 +101,11 @@ class FitReport(PicklesFieldsOnly):
             expect_array(terms, shape[:1], "list of terms", bool)
         if self.standard_errors is not None:
             expect_array(self.standard_errors, shape, "list of standard errors")
+        if self.covariance_root is not None:
+            expect_array(self.covariance_root, (*shape, self.covariance_root.shape[-1]), "covariance")
+            expect(self.standard_errors is not None and self.covariance_root.size > 0, "covariance")
+        expect(self.cov_type in COV_TYPES and self.weight_type in WEIGHT_TYPES, "report")
+        expect(isinstance(self.n_clusters, int | None), "report")
         statistics = self.n_parameters, self.deviance, self.log_likelihood, self.null_deviance, self.dispersion
         expect(all(isinstance(statistic, int | float | None) for statistic in statistics), "report")
         expect(np.array([self.C, self.l1_ratio, self.iterations, self.error, *self.online_state]).min() >= 0, "report")

@@ -1,17 +1,18 @@
 """The summary of a linear model: its tables of coefficients, its statistics and its notes."""
 
-from typing import Any, Protocol
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.core.arrays import Booleans, Floats, Integers
+from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.data.schema import Schema
 from fastclf.display.summary import Section, Summary
 from fastclf.errors import listing, quote
 from fastclf.models.explanation import N_INFORMATIVE_WORDS, notes_on_vectors, notes_on_words, with_vector_norms
-from fastclf.models.linear.families import Family
-from fastclf.models.linear.report import FitReport
-from fastclf.models.linear.terms import Terms
+from fastclf.models.linear import statistics
+from fastclf.models.linear.formula import fill_values, scoring_formula
+from fastclf.models.linear.statistics import FittedLinear
 
 _TITLES = {
     "bernoulli": "Logistic regression",
@@ -23,30 +24,24 @@ _TITLES = {
 }
 
 
-class FittedLinear(Protocol):
-    """The parts of a `LinearModel` that a summary reads."""
+FEW_CLUSTERS = 30
+"""The usual rule of thumb for the number of clusters that cluster-robust standard errors need."""
 
-    @property
-    def family_name(self) -> str: ...
-    @property
-    def family(self) -> Family: ...
-    @property
-    def terms(self) -> Terms: ...
-    @property
-    def fitted_terms(self) -> Booleans: ...
-    @property
-    def coefs(self) -> Floats: ...
-    @property
-    def reference(self) -> int | None: ...
-    @property
-    def temperature(self) -> float: ...
-    @property
-    def report(self) -> FitReport: ...
-    def term_names(self, schema: Schema) -> list[str]: ...
-    def shown_terms(self, schema: Schema) -> Integers: ...
+MAX_FILLS_SHOWN = 8
 
 
-def summarise(model: FittedLinear, schema: Schema, classes: list[Any]) -> Summary:
+class Contrast(NamedTuple):
+    """One table of coefficients."""
+
+    score: int
+    sign: int
+    title: str
+    label: Any
+    """The class whose score or log-odds it shows."""
+
+
+def summarise(model: FittedLinear, schema: Schema, classes: list[Any], positive: int | None) -> Summary:
+    """Return the summary. Of two classes, it gives the log-odds of the `positive` one, if that is named."""
     names, shown = model.term_names(schema), model.shown_terms(schema)
     coefs = model.terms.in_input_units(model.coefs)
     errors = model.report.standard_errors
@@ -56,18 +51,21 @@ def summarise(model: FittedLinear, schema: Schema, classes: list[Any]) -> Summar
     for j, std in enumerate(model.terms.column_stats.moments.std if vectors else ()):
         spreads[j] = std if schema.owner_of(names[j]) in vectors else 1
     sections = []
-    for score, sign, title in _contrasts(model, classes):
+    for score, sign, title, label in contrasts(model, classes, positive):
         signed_coefs = sign * coefs[:, score] * spreads + 0.0  # adding 0 turns -0.0 into 0.0
         terms = _with_top_words(shown, signed_coefs, model.terms.n_dense, schema)
         columns = _columns(model, signed_coefs[terms], None if errors is None else errors[terms, score])
         rows = zip([names[j] for j in terms], *(column.tolist() for column in columns.values()), strict=True)
-        sections.append(Section(title, ["term", *columns], with_vector_norms(schema, rows, n_norms=1)))
+        header = ["term", *columns]
+        shortened = with_vector_norms(schema, rows, n_norms=1)
+        sections.append(Section(title, header, shortened, _labels(header, model.family.ratio), of_class=label))
     notes = [
-        *_notes(model, names),
+        *_notes(model, schema, names),
         *notes_on_words(schema, 2 * N_INFORMATIVE_WORDS, "coef_"),
         *notes_on_vectors(schema, "coef_", "its standardised coefficients"),
     ]
-    return Summary(_TITLES[model.family_name], sections, _facts(model), notes)
+    scoring = partial(scoring_formula, model, schema, classes, positive)
+    return Summary(_TITLES[model.family_name], sections, _facts(model), notes, scoring=scoring)
 
 
 def _with_top_words(terms: Integers, coefs: Floats, first_word: int, schema: Schema) -> Integers:
@@ -80,97 +78,101 @@ def _with_top_words(terms: Integers, coefs: Floats, first_word: int, schema: Sch
     return terms
 
 
-def aic(model: FittedLinear) -> float | None:
-    """Return Akaike's information criterion, or None without a likelihood. As in R, a dispersion is a parameter."""
-    report = model.report
-    if report.log_likelihood is None or report.n_parameters is None:
-        return None
-    return 2 * (report.n_parameters + model.family.has_dispersion - report.log_likelihood)
-
-
-def _contrasts(model: FittedLinear, classes: list[Any]) -> list[tuple[int, int, str]]:
-    """Return, for each table, the column of the coefficients that it shows, their sign, and the title."""
+def contrasts(model: FittedLinear, classes: list[Any], positive: int | None) -> list[Contrast]:
     if not classes:
-        return [(0, 1, "")]
+        return [Contrast(0, 1, "", None)]
     if len(classes) == 2:
-        other, base = classes if model.reference == 1 else classes[::-1]
-        return [(0, -1 if model.reference == 1 else 1, f"Log-odds of {quote(other)} against {quote(base)}")]
+        k = int(model.reference != 1) if positive is None else positive
+        title = f"Log-odds of {quote(classes[k])} against {quote(classes[1 - k])}"
+        return [Contrast(0, 1 if k else -1, title, classes[k])]
     if model.reference is None:
-        return [(k, 1, f"Score of {quote(label)}") for k, label in enumerate(classes)]
+        return [Contrast(k, 1, f"Score of {quote(label)}", label) for k, label in enumerate(classes)]
     against = f"against {quote(classes[model.reference])}"
-    return [(k, 1, f"Log-odds of {quote(label)} {against}") for k, label in enumerate(classes) if k != model.reference]
+    return [
+        Contrast(k, 1, f"Log-odds of {quote(label)} {against}", label)
+        for k, label in enumerate(classes)
+        if k != model.reference
+    ]
 
 
-def _columns(model: FittedLinear, coefs: Floats, errors: Floats | None) -> dict[str, Floats]:
+def _columns(model: FittedLinear, coefs: Floats, errors: Floats | None) -> dict[str, Array]:
     """Return the columns of one table of coefficients, by their headers."""
-    from scipy.special import ndtr, ndtri, stdtr, stdtrit  # only now, as scoring a saved model needs no SciPy
-
-    columns = {"coefficient": coefs}
+    columns: dict[str, Array] = {"coefficient": coefs}
+    ratio = model.family.ratio if model.coefs.shape[1] == 1 or model.reference is not None else None
     with np.errstate(all="ignore"):
-        if errors is not None and not model.report.separated.any():
-            statistics = coefs / errors
-            if model.family.has_dispersion:
-                name = "t"
-                residual_df = _residual_df(model)
-                tails = stdtr(residual_df, -np.abs(statistics))
-                quantile = stdtrit(residual_df, 0.975)
-            else:
-                name = "z"
-                tails = ndtr(-np.abs(statistics))
-                quantile = ndtri(0.975)
-            columns |= {"std. error": errors, name: statistics, "p": 2 * tails}
-            columns |= {"95% low": coefs - quantile * errors, "95% high": coefs + quantile * errors}
-        if model.family.ratio and (model.coefs.shape[1] == 1 or model.reference is not None):
-            columns[model.family.ratio] = np.exp(coefs)
+        if errors is None or (model.report.separated.any() and np.isnan(model.report.standard_errors).all()):  # type: ignore[arg-type]
+            return columns | ({ratio: np.exp(coefs)} if ratio else {})
+        margins = statistics.critical_value(model, 0.95) * errors
+        columns["std. error"] = errors
+        columns["t" if statistics.uses_t(model) else "z"] = coefs / errors
+        columns["p"] = statistics.p_values(model, coefs / errors)
+        columns |= {"95% low": coefs - margins, "95% high": coefs + margins}
+        if ratio:
+            columns[ratio] = np.exp(coefs)
+            columns |= {f"{ratio} low": np.exp(coefs - margins), f"{ratio} high": np.exp(coefs + margins)}
+    if statistics.why_tests_are_invalid(model):
+        columns["p is valid"] = np.zeros(len(coefs), bool)
     return columns
 
 
-def _residual_df(model: FittedLinear) -> float:
-    """Return the residual degrees of freedom.
-
-    A row of weight w counts as w rows, except that a binomial row counts once however many trials it has.
-    """
-    column_stats = model.terms.column_stats
-    n_observations = column_stats.rows if model.family_name == "binomial" else column_stats.weight
-    residual_df = n_observations - (model.report.n_parameters or 0)
-    return int(residual_df) if residual_df == int(residual_df) else residual_df
+def _labels(header: list[str], ratio: str | None) -> list[str]:
+    """Shorten the headers of the ratio's interval, which follow the ratio itself."""
+    return [name.replace(f"{ratio} ", "95% ") for name in header]
 
 
 def _facts(model: FittedLinear) -> dict[str, Any]:
     report = model.report
     column_stats = model.terms.column_stats
+    has_errors = report.standard_errors is not None
+    can_test = has_errors and report.cov_type == "nonrobust" and not statistics.why_tests_are_invalid(model)
+    test = statistics.overall_test(model) if can_test else None
     facts = {
         "rows": column_stats.rows,
         "total weight": column_stats.weight if report.has_weights else None,
+        "clusters": report.n_clusters,
         "deviance": report.deviance,
         "null deviance": report.null_deviance,
-        "residual df": None if report.standard_errors is None else _residual_df(model),
+        "residual df": statistics.residual_df(model) if has_errors else None,
         "dispersion": report.dispersion if model.family.has_dispersion else None,
         "log-likelihood": report.log_likelihood,
-        "AIC": aic(model),
+        "AIC": statistics.aic(model),
+        "R-squared" if model.family.is_quadratic else "pseudo R-squared": statistics.r_squared(model),
+        "likelihood-ratio p": test and test.p_value,
         "iterations": report.iterations or None,
         "temperature": None if model.temperature == 1 else model.temperature,
     }
     return {name: value for name, value in facts.items() if value is not None}
 
 
-def _notes(model: FittedLinear, names: list[str]) -> list[str]:
+def _notes(model: FittedLinear, schema: Schema, names: list[str]) -> list[str]:
     report = model.report
+    terms = model.terms
     notes = []
-    if len(references := np.flatnonzero(model.terms.occurring & ~model.fitted_terms)):
+    references = terms.first_level + np.flatnonzero((terms.occurring & ~model.fitted_terms)[terms.first_level :])
+    if len(references):
         notes.append(f"Reference levels: {listing((names[j] for j in references), most=100)}.")
+    indicator_columns = (terms if model.basis is None else model.basis).indicator_columns.tolist()
+    if indicator_columns:
+        fills = fill_values(model, schema)
+        filled = [schema.numbers[j].name for j in indicator_columns]
+        shown = ", ".join(f"{fills[name]:.6g} for {quote(name)}" for name in filled[:MAX_FILLS_SHOWN])
+        notes.append(f"A missing number counts as its mean: {shown}{', ...' if filled[MAX_FILLS_SHOWN:] else '.'}")
     if not report.iterations:
         notes.append("The coefficients come from a discriminant analysis, and so have no standard errors.")
     elif report.online_state.steps:
         notes.append("partial_fit only approaches the optimum, so there is no deviance or standard error.")
-    elif np.inf > report.C:
-        mix = f", l1_ratio={report.l1_ratio:g}" if report.l1_ratio else ""
-        notes.append(
-            f"The penalty (C={report.C:g}{mix}) shrinks the coefficients, so standard errors, p-values, intervals "
-            "and AIC are not valid. For valid ones, fit with C=inf."
-        )
-    elif report.standard_errors is None:
+    elif report.standard_errors is None and np.isinf(report.C):
         notes.append("Standard errors were not computed. For those, fit with inference=True.")
-    if report.has_weights and report.standard_errors is not None:
-        notes.append("Standard errors count a row of weight w as w rows, so weights should not be scaled down.")
+    elif problem := statistics.why_tests_are_invalid(model):
+        notes.append(problem)
+    elif report.has_weights and report.weights_are_counts(model.family_name):
+        notes.append(
+            'Standard errors count a row of weight w as w rows. For other weights, pass weight_type="precision".'
+        )
+    if report.standard_errors is not None and report.cov_type == "HC1":
+        notes.append("Standard errors are robust to heteroscedasticity (HC1).")
+    if report.n_clusters is not None:
+        notes.append("Standard errors are cluster-robust.")
+        if report.n_clusters < FEW_CLUSTERS:
+            notes[-1] += f" With fewer than {FEW_CLUSTERS} clusters, they and the p-values tend to be too small."
     return [*notes, *map(str, report.problems(lambda: names))]

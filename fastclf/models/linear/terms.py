@@ -1,13 +1,14 @@
 """A model's *terms*, the columns of its design matrix: how each is scaled, and how coefficients change units.
 
 The terms are, in order: the numeric columns, the constant, the missing-value indicators (these three are the *dense*
-terms), the sparse columns, and a one-hot term for each code of each categorical column. A column's codes are "unseen",
-"missing" and its levels.
+terms), the sparse columns, among which any interactions come last, and a one-hot term for each code of each categorical
+column. A column's codes are "unseen", "missing" and its levels.
 
 The fit and its predictions work on z = (x - centre) * factor, which lies between -1 and 1 in training. A factor is a
 power of two, so it rounds nothing.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -24,6 +25,7 @@ from fastclf.kernels.simd import LANES, aligned_zeros, round_up
 from fastclf.kernels.strips import Scaling
 from fastclf.models.base import expect, expect_array, expect_indices
 from fastclf.models.column_stats import ColumnStats, level_starts
+from fastclf.models.linear.interactions import Interactions, code_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +41,19 @@ class Terms(PicklesFieldsOnly):
     level_starts: Integers
     """Where each categorical column starts among the one-hot terms, followed by the number of those terms."""
     has_intercept: bool
+    interactions: Interactions | None = None
+    reference_codes: Integers | None = None
+    """The code of each categorical column's reference level. If None or UNSEEN, it is the first that occurs."""
 
     @classmethod
     def of(
-        cls, column_stats: ColumnStats, schema: Schema, has_intercept: bool, indicator_columns: Integers | None = None
+        cls,
+        column_stats: ColumnStats,
+        schema: Schema,
+        has_intercept: bool,
+        indicator_columns: Integers | None = None,
+        interactions: Interactions | None = None,
+        reference_codes: Integers | None = None,
     ) -> "Terms":
         moments = column_stats.moments
         # A mean that is due to a few outliers lies far from the other rows, and centring on it would lose their digits.
@@ -54,7 +65,15 @@ class Terms(PicklesFieldsOnly):
         if indicator_columns is None:
             indicator_columns = np.flatnonzero(moments.absent * moments.present)
         return cls(
-            column_stats, centres, factors, indicator_columns, schema.sparse_width, level_starts(schema), has_intercept
+            column_stats,
+            centres,
+            factors,
+            indicator_columns,
+            sparse_width=column_stats.sparse.shape[1],
+            level_starts=level_starts(schema),
+            has_intercept=has_intercept,
+            interactions=interactions,
+            reference_codes=reference_codes,
         )
 
     @property
@@ -70,6 +89,10 @@ class Terms(PicklesFieldsOnly):
     def first_level(self) -> int:
         """The index of the first one-hot term."""
         return self.n_dense + self.sparse_width
+
+    @property
+    def interaction_terms(self) -> slice:
+        return slice(self.first_level - (self.interactions.n_terms if self.interactions else 0), self.first_level)
 
     def __len__(self) -> int:
         return self.first_level + int(self.level_starts[-1])
@@ -97,19 +120,58 @@ class Terms(PicklesFieldsOnly):
         variances[self.n_dense : self.first_level] = np.where(spread > 1e-12 * mean_squares, spread, 0)
         return variances[:, None]
 
+    @property
+    def standard_deviations(self) -> Floats:
+        """Each term's standard deviation in training, in the input's units."""
+        stats = self.column_stats
+        fractions = self.frequencies.copy()
+        fractions[self.constant + 1 : self.n_dense] = stats.moments.absent[self.indicator_columns] / stats.weight
+        deviations = np.sqrt(np.maximum(fractions * (1 - fractions), 0))
+        deviations[: self.constant] = stats.moments.std
+        deviations[self.n_dense : self.first_level] = np.sqrt(self.variances[self.n_dense : self.first_level, 0])
+        return deviations
+
+    @property
+    def standard_units(self) -> Floats:
+        """A comparable step in each term: one standard deviation of each number in it. A level or a word has 1."""
+        units = np.ones(len(self))
+        units[: self.constant] = self.column_stats.moments.std
+        if self.interactions:
+            by_code = np.ones(len(self.level_frequencies))
+            units[self.interaction_terms] = self.interactions.products(self.interactions.deviations, by_code)
+        return np.where(units > 0, units, 1)
+
     @cached_property
     def occurring(self) -> Booleans:
         """Which terms can have a coefficient: not a code that training lacked, nor an intercept that is turned off."""
         occurring = self.frequencies > 0
         occurring[[codes.start + UNSEEN for codes in self.categories]] = False
         occurring[self.constant] = self.has_intercept
-        return occurring
+        return self._with_interactions_of(occurring)
+
+    def _with_interactions_of(self, chosen: Booleans) -> Booleans:
+        """Flag, in place, just those interactions whose levels are all flagged."""
+        if self.interactions:
+            chosen[self.interaction_terms] = self.interactions.where_both(chosen[self.first_level :])
+        return chosen
+
+    def without_reference_levels(self, columns: Iterable[int]) -> Booleans:
+        """Flag the terms that occur, except the reference levels of these categorical columns and their interactions.
+
+        As in R, the first column keeps all of its own levels if there is no intercept.
+        """
+        chosen = self.occurring.copy()
+        chosen[[self._reference_terms[j] for j in columns]] = False
+        self._with_interactions_of(chosen)
+        if self.categories and not self.has_intercept:
+            chosen[self.categories[0]] = self.occurring[self.categories[0]]
+        return chosen
 
     @cached_property
     def contrasts(self) -> Booleans:
         """Which terms occur and are neither the constant nor a reference level."""
-        contrasts = self.occurring.copy()
-        contrasts[[self.constant, *self.reference_levels]] = False
+        contrasts = self.without_reference_levels(range(len(self.categories)))
+        contrasts[self.constant] = False
         return contrasts
 
     @property
@@ -142,16 +204,16 @@ class Terms(PicklesFieldsOnly):
         return np.r_[np.flatnonzero(~((moments.high > self.centres) | (moments.low < self.centres))), empty]
 
     @cached_property
-    def reference_levels(self) -> list[int]:
-        """The term of each categorical column's first level.
-
-        As in R, the first column has none without an intercept.
-        """
-        categories = self.categories if self.has_intercept else self.categories[1:]
-        return [
-            codes.start + next(iter(FIRST_LEVEL + np.flatnonzero(self.frequencies[codes][FIRST_LEVEL:])), MISSING)
-            for codes in categories
-        ]
+    def _reference_terms(self) -> list[int]:
+        """The term of each categorical column's reference level."""
+        terms = []
+        for j, codes in enumerate(self.categories):
+            occurring = (FIRST_LEVEL + np.flatnonzero(self.occurring[codes][FIRST_LEVEL:])).tolist()
+            if self.reference_codes is not None and self.reference_codes[j] in occurring:
+                terms.append(codes.start + int(self.reference_codes[j]))
+            else:
+                terms.append(codes.start + next(iter(occurring), MISSING))
+        return terms
 
     @cached_property
     def _scaling(self) -> Scaling:
@@ -224,28 +286,37 @@ class Terms(PicklesFieldsOnly):
         for codes in self.categories:
             frequencies = self.frequencies[codes] * self.occurring[codes]
             filled[codes][frequencies == 0] = np.einsum("j,jk->k", frequencies, coefs[codes]) / (frequencies.sum() or 1)
+        if self.interactions:
+            self.interactions.fill_averages(filled[self.interaction_terms], self.level_frequencies)
         return filled
+
+    @property
+    def level_frequencies(self) -> Floats:
+        """The fraction of the training weight that has each code of each categorical column; 0 for "unseen"."""
+        return (self.frequencies * self.occurring)[self.first_level :]
 
     def names(self, schema: Schema, numbers: list[str]) -> list[str]:
         """Return the name of each term, given the names of the numeric columns."""
         names = [*numbers, "(intercept)", *(f"{numbers[j]} (missing)" for j in self.indicator_columns)]
         names += schema.sparse_names
-        for column in schema.categories:
-            names += [f"{column.name} (unseen)", f"{column.name} (missing)"]
-            names += [f"{column.name}={level}" for level in column.levels]
-        return names
+        names += self.interactions.names(schema) if self.interactions else []
+        return names + [name for column in schema.categories for name in code_names(column)]
 
-    def owners(self, schema: Schema, numbers: list[str]) -> list[str]:
-        """Return the input column that each term comes from, given the numeric columns' names.
+    @cached_property
+    def owners(self) -> Integers:
+        """Each term's column, counted among the numeric terms and then the categorical columns.
 
-        The constant's is empty.
+        An indicator belongs to its number. The constant and the sparse terms get -1.
         """
-        owners = [*numbers, "", *(numbers[j] for j in self.indicator_columns), *schema.sparse_names]
-        return owners + [column.name for column in schema.categories for _ in range(column.n_codes)]
+        by_code = self.constant + np.arange(len(self.categories)).repeat(np.diff(self.level_starts))
+        return np.r_[: self.constant, -1, self.indicator_columns, np.full(self.sparse_width, -1), by_code]
 
     @cached_property
     def average_row(self) -> Floats:
-        """Each term's mean in training, as `matrix` would give it; but 0 for a sparse column."""
+        """Each term's mean in training, as `matrix` would give it.
+
+        A sparse column has 0 instead, and an interaction has the product of its factors' means.
+        """
         column_stats = self.column_stats
         row = self.frequencies * self.occurring
         row[: self.constant] = self._scaling.fills[: self.constant]
@@ -254,10 +325,12 @@ class Terms(PicklesFieldsOnly):
             column_stats.moments.absent[self.indicator_columns] / column_stats.weight
         )
         row[self.n_dense : self.first_level] = 0
+        if self.interactions:
+            row[self.interaction_terms] = self.interactions.products(self.interactions.fills, self.level_frequencies)
         return row
 
     def reading_order(self, schema: Schema, number_positions: list[int]) -> Integers:
-        """Return the terms in display order: the intercept, then column by column, with missing-value terms last."""
+        """Return the terms in display order: the intercept, the columns with their missing-value terms, interactions."""
         positions = [
             *number_positions,
             -1,
@@ -265,6 +338,7 @@ class Terms(PicklesFieldsOnly):
             *[0] * schema.matrix_width,
         ]
         positions += [schema.positions[text.name] for text in schema.texts for _ in text.levels]
+        positions += [schema.width] * (self.first_level - self.interaction_terms.start)
         for column in schema.categories:
             position = schema.positions[column.name]
             positions += [position + 0.5] * FIRST_LEVEL + [position] * len(column.levels)
@@ -273,11 +347,18 @@ class Terms(PicklesFieldsOnly):
     def check(self, schema: Schema, n_numbers: int) -> None:
         """Validate terms that were loaded from a file, because the kernels check no bounds."""
         starts = level_starts(schema)
-        self.column_stats.check(n_numbers, int(starts[-1]), schema.sparse_width)
+        if self.interactions is not None:
+            self.interactions.check(schema)
+        sparse_width = schema.sparse_width + (self.interactions.n_terms if self.interactions else 0)
+        self.column_stats.check(n_numbers, int(starts[-1]), sparse_width)
         for values in (self.centres, self.factors):
             expect_array(values, (n_numbers,), "list of centres and scales")
             expect(np.isfinite(values).all(), "list of centres and scales")
         expect_indices(self.indicator_columns, n_numbers, "list of columns with missing values")
         expect_array(self.level_starts, starts.shape, "list of levels", np.int64)
         expect(np.array_equal(self.level_starts, starts), "list of levels")
-        expect(type(self.sparse_width) is int and self.sparse_width == schema.sparse_width, "sparse width")
+        expect(type(self.sparse_width) is int and self.sparse_width == sparse_width, "sparse width")
+        if self.reference_codes is not None:
+            expect_array(self.reference_codes, (len(schema.categories),), "list of reference levels", np.int64)
+            is_valid = (self.reference_codes >= 0) & (self.reference_codes < np.diff(starts))
+            expect(is_valid.all(), "list of reference levels")

@@ -54,6 +54,16 @@ class ClassCounts(NamedTuple):
         dense[np.arange(chosen.n_nodes).repeat(np.diff(chosen.starts)), chosen.classes] = chosen.weights
         return dense
 
+    def probabilities(self, nodes: Integers | None, smoothing: float, classes: slice = slice(None)) -> Floats:
+        """Return ``probabilities[node, class]``, after adding `smoothing` to each class that has weight at the root."""
+        nodes = np.arange(self.n_nodes) if nodes is None else nodes
+        added = smoothing * (self.dense(np.zeros(1, np.int64))[0] > 0)
+        result = np.empty((len(nodes), len(added[classes])))
+        for part in blocks(len(nodes), max(1, MAX_DENSE_CELLS // self.n_classes)):
+            counts = self.dense(nodes[part]) + added
+            result[part] = counts[:, classes] / counts.sum(axis=1, keepdims=True)
+        return result
+
     def each(self, function: Callable[[Floats], Array]) -> Array:
         """Return a value for each node, from a function of the dense counts of some nodes at a time."""
         parts = blocks(self.n_nodes, max(1, MAX_DENSE_CELLS // self.n_classes))

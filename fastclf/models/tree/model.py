@@ -12,10 +12,11 @@ from fastclf.data.table import Table
 from fastclf.display.summary import Section, Summary
 from fastclf.kernels.threads import map_blocks
 from fastclf.models.base import Model, expect, expect_array
-from fastclf.models.explanation import Question, Reasons, Step
+from fastclf.models.explanation import Contributions, Evidence, Question, Step
 from fastclf.models.tree import class_counts
 from fastclf.models.tree.class_counts import ClassCounts
 from fastclf.models.tree.nodes import Nodes
+from fastclf.models.tree.paths import PathChanges
 from fastclf.models.tree.rules import node_tests, rule_lines
 from fastclf.models.tree.walk import PackedTrees
 
@@ -33,6 +34,8 @@ def code_counts(schema: Schema) -> Integers:
 
 @dataclass(frozen=True, eq=False)
 class Tree(Model):
+    explains_probability = True
+
     nodes: Nodes
     code_counts: Integers
     """0 for each of a `Table`'s numbers, and then each category's number of codes."""
@@ -54,11 +57,7 @@ class Tree(Model):
         return PackedTrees([self.nodes], self.n_numbers)
 
     def probabilities_at(self, nodes: Integers | None) -> Floats:
-        [root_counts] = self.nodes.counts.dense(np.zeros(1, np.int64))
-        counts = self.nodes.counts.dense(nodes) + self.smoothing * (
-            root_counts > 0
-        )  # a class with no weight stays at 0
-        return counts / counts.sum(axis=1, keepdims=True)
+        return self.nodes.counts.probabilities(nodes, self.smoothing)
 
     @cached_property
     def _probabilities_by_node(self) -> Floats | None:
@@ -111,13 +110,19 @@ class Tree(Model):
             nodes = parents[nodes[nodes > 0]]
         return csr_matrix((np.ones_like(path), path, starts), (len(leaves), len(parents)))
 
-    def reasons(self, question: Question) -> Reasons:
-        path = np.array(self.nodes.path_to(self.leaves(question.row)[0]))
+    @cached_property
+    def _path_changes(self) -> PathChanges:
+        return PathChanges([self.nodes], self._packed, self.smoothing)
+
+    def contributions(self, question: Question) -> Contributions:
+        return self._path_changes.contributions(question)
+
+    def evidence(self, question: Question) -> Evidence:
+        path = np.array(self.nodes.path_to(self.leaves(question.rows)[0]))
         tests = node_tests(self.nodes, question.schema)
-        probabilities = self.probabilities_at(path)[:, question.favoured].tolist()
-        return Reasons(
-            path=list(map(Step, [tests[node] for node in path], self.nodes.rows[path].tolist(), probabilities))
-        )
+        probabilities = self.probabilities_at(path)[:, question.favoured[0]].tolist()
+        steps = map(Step, [tests[node] for node in path], self.nodes.rows[path].tolist(), probabilities)
+        return Evidence(path=list(steps))
 
     def split_positions(self, schema: Schema) -> Integers:
         """Return the column of each of the `splits`, as its position among the user's columns."""

@@ -1,6 +1,7 @@
 """Lay trees out for the kernel that sends rows down them."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -26,6 +27,7 @@ class PackedTrees:
         first_classes = np.cumsum([0, *(len(counts.classes) for counts in mixed_counts)])
         self.n_classes = trees[0].counts.n_classes
         self.roots = starts[:-1]
+        self.tree_steps = [slice(*ends) for ends in pairwise(starts.tolist())]
         self.levels = np.concatenate([nodes.levels for nodes in trees])
         self.classes = np.concatenate([counts.classes for counts in mixed_counts])
         self.fractions = np.concatenate([counts.fractions for counts in mixed_counts])
@@ -34,7 +36,7 @@ class PackedTrees:
         """Each step's index in its tree's `Nodes`."""
 
         def pack(i: int) -> None:
-            nodes, own = trees[i], slice(starts[i], starts[i + 1])
+            nodes, own = trees[i], self.tree_steps[i]
             tests, columns = _tests_and_columns(nodes, n_numbers, first_levels[i])
             _write_outcomes(nodes, first_classes[i] + mixed_counts[i].starts, tests)
             # The root comes first, and then the two children of each split in turn.
