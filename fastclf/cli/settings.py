@@ -119,10 +119,10 @@ def _parse_setting(key: str, text: str) -> Any:
     if key == "basis" and value is not None:
         return getattr(fastclf, BASES[choice("basis", text.lower(), BASES)])()
     if key in _PAIR_EXAMPLES and isinstance(value, str):
-        pairs = [tuple(map(str.strip, re.split("[:=*]", part, maxsplit=1))) for part in text.split(",")]
+        pairs = [[side.strip() for side in re.split("[:=*]", part, maxsplit=1)] for part in text.split(",")]
         if any(len(pair) != 2 for pair in pairs):
             raise ParameterError(f"{key} cannot be {quote(text)}. Write it as in {key}={_PAIR_EXAMPLES[key]}.")
-        return pairs if key == "interactions" else {column: level for column, level in pairs}
+        return pairs if key == "interactions" else dict(pairs)
     return value
 
 

@@ -114,7 +114,8 @@ def fit(
         str | None,
         Option(
             metavar="COLUMN",
-            help="Make the standard errors robust to dependence among rows that share this column's value. Use it with --set C=inf.",
+            help="Make the standard errors robust to dependence among rows that share this column's value. "
+            "Use it with --set C=inf.",
         ),
     ] = None,
     *,

@@ -191,7 +191,7 @@ class InferenceMethods(HasCoefficients):
         if smaller.family_name != model.family_name:
             raise ParameterError(f"smaller_model has the {smaller.family_name} family, not {model.family_name}.")
         sizes = [(each.terms.column_stats.rows, each.terms.column_stats.weight) for each in (model, smaller)]
-        has_same_rows = np.allclose(*sizes, rtol=1e-12, atol=0)
+        has_same_rows = np.allclose(sizes[0], sizes[1], rtol=1e-12, atol=0)
         has_offsets = model.report.has_offsets or smaller.report.has_offsets
         if model.terms.has_intercept == smaller.terms.has_intercept and not has_offsets:  # then the null model is one
             has_same_rows &= math.isclose(self.null_deviance_, smaller_model.null_deviance_, rel_tol=ROUNDING)

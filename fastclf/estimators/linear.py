@@ -220,9 +220,13 @@ class LinearEstimator(InferenceMethods):
         def shuffled(position: int, orders: Sequence[Integers]) -> Iterator[Table]:
             j = positions[position]
             for order in orders:
-                values = {name: frame.values(i) for i, name in enumerate(frame.all_names)}
-                values[frame.name(j)] = frame.take(order).values(j)
-                yield self._encode(replace(Frame.of_columns(values), names=frame.names))
+                if frame.names is None:  # an array, which the basis gets as it is
+                    matrix = np.array(frame.content.toarray() if frame.is_sparse else frame.content)
+                    matrix[:, j] = matrix[order, j]
+                    yield self._encode(type(frame.content)(matrix) if frame.is_sparse else matrix)
+                else:
+                    values = {name: frame.values(i) for i, name in enumerate(frame.names)}
+                    yield self._encode(Frame.of_columns(values | {frame.name(j): frame.take(order).values(j)}))
 
         return schema.column_names, shuffled
 

@@ -82,7 +82,7 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
         The type of standard errors: model-based, robust to heteroscedasticity, or robust to dependence within the
         `groups` of `fit`.
     weight_type : {"frequency", "precision"}, default="frequency"
-        Whether a sample weight is a number of rows, or the inverse of one row's variance. The coefficients are the same.
+        Whether a sample weight is a number of rows, or the inverse of one row's variance. It changes no coefficient.
     categorical_features : list of names, positions or booleans, optional
         Columns to treat as categorical, besides those of strings, booleans or categoricals.
     text_features : list of names, positions or booleans, optional

@@ -34,7 +34,7 @@ class _Points(NamedTuple):
     """The weight of the rows that have the class."""
     negatives: Floats
     targets: tuple[float, float]
-    """What a negative and a positive row count as. As in Platt (1999), few rows cannot prove a probability of 0 or 1."""
+    """What a negative and a positive row count as. As in Platt (1999), rows never prove a probability of 0 or 1."""
 
     @classmethod
     def of(cls, ranking: Ranking) -> "_Points":

@@ -217,11 +217,12 @@ class Fitted:
             notes.append(f"Predictions are {self.decision.describe(self.classes.tolist())}.")
         return replace(summary, notes=notes, scoring=summary.scoring and partial(self._scoring, summary.scoring))
 
-    def _scoring(self, formula: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    def _scoring(self, formula: Callable[[], Mapping[str, Any]]) -> dict[str, Any]:
         """Return a model's scoring formula, with the steps before and after it."""
         offset = self.role("offset")
         classes = self.classes.tolist()
-        return formula() | {
+        return {
+            **formula(),
             "offset": offset and offset.name,
             "calibration": self.calibrator and self.calibrator.as_dict(),
             "decision": self.decision.with_labels(classes) if classes else None,

@@ -41,7 +41,7 @@ class ColumnContributions(NamedTuple):
 def question_for(
     fitted: Fitted, table: Table, offsets: Floats | None, outputs: Floats, favoured: Any, against: int | None = None
 ) -> Question:
-    """Ask why rows have a class, which is one index or one for each row. By default, against the most probable other."""
+    """Ask why rows have a class, given as one index or one for each row. By default, against the runner-up."""
     if not len(fitted.classes):
         ones = np.ones(len(table), np.int64)
         return Question(table, fitted.schema, fitted.classes, ones, ones - 1, offsets)

@@ -95,12 +95,12 @@ def write_report(
     template = Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template("page.html")
     effects = effects_of(model)
     fitted = getattr(model, "_fitted", model)
-    is_ours = isinstance(fitted, Fitted)
-    positive = evaluation.positive if is_ours and evaluation.positive in fitted.classes.tolist() else None
-    if is_ours:
+    positive = summary = None
+    if isinstance(fitted, Fitted):
+        positive = evaluation.positive if evaluation.positive in fitted.classes.tolist() else None
         summary = fitted.summary(positive)
-    else:
-        summary = model.summary() if hasattr(model, "summary") else None
+    elif hasattr(model, "summary"):
+        summary = model.summary()
     charts = {
         "Importance": importance_chart(evaluation.importance, model),
         "Coefficients": coefficient_chart(model, positive),

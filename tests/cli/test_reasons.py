@@ -54,6 +54,7 @@ def test_fit_takes_interactions_reference_levels_and_clusters(cli, monkeypatch, 
     for found, row in zip(
         described["tables"][0]["rows"], expected.summary().as_dict()["tables"][0]["rows"], strict=True
     ):
+        assert found.pop("term") == row.pop("term")
         assert found == pytest.approx(row, rel=1e-5)
     assert described["facts"]["clusters"] == 35
     np.testing.assert_allclose(fastclf.load("model").covariance_, expected.covariance_, rtol=1e-5)

@@ -147,6 +147,7 @@ def test_importance_agrees_with_scikit_learn():
         (fastclf.LogisticRegression(), X),
         (fastclf.LogisticRegression(), csr_array(X)),
         (fastclf.LogisticRegression(basis=lambda rows: np.hstack([rows, rows**2])), X),
+        (fastclf.LogisticRegression(basis=lambda rows: rows**3), pd.DataFrame(X, columns=list("abcde"))),
     ]:
         found = model.fit(rows, y).permutation_importance(rows, y, n_repeats=10)
         theirs = inspection.permutation_importance(model, X, y, n_repeats=10, random_state=0)

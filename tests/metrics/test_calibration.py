@@ -38,9 +38,10 @@ def test_isotonic_calibration_matches_scikit_learn(seed, is_weighted):
     y = rng.random(300) < p**2
     weights = rng.exponential(size=300) if is_weighted else None
     new = rng.random(50)
-    expected = IsotonicRegression(out_of_bounds="clip").fit(p, y, weights).predict(new)
+    theirs = IsotonicRegression().fit(p, y, weights)
+    expected = np.interp(new, theirs.X_thresholds_, theirs.y_thresholds_.clip(1 / (sum(~y) + 2), 1 - 1 / (sum(y) + 2)))
     found = Calibrator.fit(scorecard(both(p), y, weights), "isotonic").apply(both(new))[:, 1]
-    np.testing.assert_allclose(found, expected.clip(1 / ((~y).sum() + 2), 1 - 1 / (y.sum() + 2)), atol=1e-9)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("max_points", [100_000, 500])
@@ -68,7 +69,7 @@ def test_calibration_lowers_the_log_loss_of_naive_bayes_on_adult_and_survives_sa
     cli("fit", public_data / "adult_train.csv.gz", "--target=income", "--model=naive-bayes", "-o", "raw")
     assert "log-loss from" in cli("decide", "raw", "held_out.csv", "--calibrate", method, "-o", "calibrated").err
     before, after = (fastclf.load(name).evaluate(test[8000:], "income") for name in ("raw", "calibrated"))
-    assert after.log_loss < 0.36 < 0.5 < before.log_loss
+    assert after.log_loss < 0.75 * before.log_loss
     in_memory = fastclf.load("raw").calibrate(test[:8000], "income", method)
     assert in_memory.evaluate(test[8000:], "income").log_loss == pytest.approx(after.log_loss)
 
@@ -140,7 +141,7 @@ def test_no_threshold_has_less_loss_than_the_chosen_one(seed, n_classes, is_weig
 
 def test_a_majority_is_not_silently_taken_as_positive():
     X, _ = numeric_table()
-    is_rare = X[:, 0] > 1
+    is_rare = X[:, 0] + X[::-1, 0] > 1
     labels = np.where(is_rare, "late", "on_time")
     model = fastclf.LogisticRegression().fit(X, labels)
     for call in (

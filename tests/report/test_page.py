@@ -37,7 +37,9 @@ def test_the_report_works_offline_and_escapes_labels_and_column_names(cli, brows
     assert HTML_COLUMN in browser.find_element(By.ID, "model").text
     assert not browser.find_elements(By.CSS_SELECTOR, "script, link, [onerror]")
     pictures = browser.find_elements(By.TAG_NAME, "img")
-    assert len(pictures) == 5 + (model_name == "tree")
+    names = [picture.get_attribute("alt") for picture in pictures]
+    assert names[5:] == ["Importance", "The first splits of the tree" if model_name == "tree" else "Coefficients"]
+    assert ("against the rest" in browser.find_element(By.TAG_NAME, "body").text) == (n_classes > 2)
     for picture in pictures:
         assert picture.get_attribute("src").startswith("data:")
         assert picture.get_property("naturalWidth") > 300

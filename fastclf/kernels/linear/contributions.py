@@ -21,7 +21,8 @@ def column_contributions(
     """
     out = np.zeros((design.n_rows, n_columns))
     first, second = (kernel_ready(each.astype(np.int64, copy=False)) for each in scores)
-    _add_up(design, *map(kernel_ready, (coefs, averages, owners)), first, second, aligned_zeros(design.width), out)
+    coefs, averages, owners = map(kernel_ready, (coefs, averages, owners))
+    _add_up(design, coefs, averages, owners, first, second, aligned_zeros(design.width), out)
     return out
 
 

@@ -1,7 +1,8 @@
 """Fit a linear model, given the training rows and the settings.
 
-`fit` expands any basis and interactions, describes the *terms* (the columns of the design matrix), builds the objective, drops collinear
-terms, runs a solver, and computes the statistics of the fit. `update` is the step behind `partial_fit`.
+`fit` expands any basis and interactions, describes the *terms* (the columns of the design matrix), builds the
+objective, drops collinear terms, runs a solver, and computes the statistics of the fit. `update` is the step behind
+`partial_fit`.
 """
 
 import math
@@ -198,7 +199,7 @@ def _objective(source: Source, schema: Schema, terms: Terms, settings: Settings)
 
 
 def _fitted_terms(terms: Terms, settings: Settings) -> Booleans:
-    """Flag the terms that get a coefficient. Under a penalty, only the reference levels that the user named get none."""
+    """Flag the terms that get a coefficient. Under a penalty, that is all but the user's reference levels."""
     return terms.without_reference_levels(
         range(len(terms.categories)) if math.isinf(settings.C) else settings.reference_codes
     )

@@ -120,7 +120,7 @@ class Interactions(PicklesFieldsOnly):
         if (too_large := np.abs(values) > 1e140).any():
             problem = "the numbers of an interaction are too large to multiply. Divide them by a constant."
             raise DataError(problem, row=int(too_large.any(axis=1).argmax()))
-        row_starts = np.arange(0, values.size + 1, len(self.pairs), np.int32)
+        row_starts = np.arange(0, values.size + 1, len(self.pairs), dtype=np.int32)
         terms = csr_array((values.ravel(), indices.ravel(), row_starts), (len(table), self.n_terms))
         sparse = terms if table.sparse is None else hstack([table.sparse, terms], "csr")
         return Table(table.stored_numbers, table.codes, sparse)
@@ -160,7 +160,7 @@ class Interactions(PicklesFieldsOnly):
     def names(self, schema: Schema) -> list[str]:
         """Return the name of each term, such as ``sex=male:age``."""
         columns = *schema.numbers, *schema.categories
-        names = []
+        names: list[str] = []
         for pair in self.pairs:
             sides = (columns[j] for j in pair.columns)
             factors = (code_names(side) if side.type is ColumnType.CATEGORY else [side.name] for side in sides)

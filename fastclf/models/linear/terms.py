@@ -330,7 +330,7 @@ class Terms(PicklesFieldsOnly):
         return row
 
     def reading_order(self, schema: Schema, number_positions: list[int]) -> Integers:
-        """Return the terms in display order: the intercept, the columns with their missing-value terms, interactions."""
+        """Return the terms in display order: the intercept, each column's terms, and the interactions."""
         positions = [
             *number_positions,
             -1,
