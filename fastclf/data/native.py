@@ -6,7 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from fastclf.core.arrays import Rows
+from fastclf.core.arrays import Integers, Rows
 from fastclf.data.frames import Frame
 from fastclf.data.values import Factors, Values
 
@@ -28,6 +28,18 @@ def as_native(frame: Frame, positions: Sequence[int] | None = None) -> Rows:
     import polars as pl
 
     return pl.DataFrame([_polars_series(frame.name(position), frame.values(position)) for position in positions])
+
+
+def with_column_shuffled(X: Rows, rows: Integers, position: int, order: Integers) -> Rows:
+    """Return some rows of a result of `as_native`, with one column's values in another order."""
+    if hasattr(X, "toarray"):
+        return type(X)(with_column_shuffled(X.tocsr()[rows].toarray(), np.arange(len(rows)), position, order))
+    if isinstance(X, np.ndarray):
+        matrix = X[rows]
+        matrix[:, position] = matrix[order, position]
+        return matrix
+    table = nw.from_native(X, eager_only=True)[rows.tolist()]
+    return table.with_columns(table[:, position][order.tolist()]).to_native()
 
 
 def _polars_series(name: str, values: Values) -> Any:

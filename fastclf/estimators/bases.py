@@ -255,14 +255,14 @@ class OwnBasis:
             tuple(Column(frame.name(j), ColumnType.NUMBER) for j in range(frame.width)), frame.names is not None
         )
         own = cls(basis, schema)
-        return cls(clone(basis).fit(own._input(X), y), schema) if hasattr(basis, "transform") else own
+        return cls(clone(basis).fit(own.input_of(X), y), schema) if hasattr(basis, "transform") else own
 
-    def _input(self, X: Rows) -> Rows:
+    def input_of(self, X: Rows) -> Rows:
         frame = Frame.of(X)
         return as_native(frame, list(self.schema.locate(frame.names, frame.width).values()))
 
     def __call__(self, X: Rows) -> Rows:
-        rows = self._input(X)
+        rows = self.input_of(X)
         expanded = getattr(self.basis, "transform", self.basis)(rows)
         shape: Any = np.shape(expanded) if isinstance(expanded, list) else getattr(expanded, "shape", ())
         if len(shape) != 2 or shape[0] != rows.shape[0]:

@@ -16,6 +16,7 @@ from fastclf import errors
 from fastclf.core.arrays import Array, Integers, Rows
 from fastclf.core.parameters import boolean, choice, count, fraction, positive
 from fastclf.data.frames import Frame
+from fastclf.data.native import with_column_shuffled
 from fastclf.data.schema import Schema
 from fastclf.data.table import Table
 from fastclf.data.values import Factors
@@ -213,22 +214,12 @@ class LinearEstimator(InferenceMethods):
             return None
         if rows is None:
             raise ParameterError("A basis of your own needs the rows in memory. fastclf's bases do not.")
-        schema = self._own_basis.schema
-        frame = Frame.of(computed(X)).take(rows)
-        positions = list(schema.locate(frame.names, frame.width).values())
+        inputs = self._own_basis.input_of(computed(X))
 
         def shuffled(position: int, orders: Sequence[Integers]) -> Iterator[Table]:
-            j = positions[position]
-            for order in orders:
-                if frame.names is None:  # an array, which the basis gets as it is
-                    matrix = np.array(frame.content.toarray() if frame.is_sparse else frame.content)
-                    matrix[:, j] = matrix[order, j]
-                    yield self._encode(type(frame.content)(matrix) if frame.is_sparse else matrix)
-                else:
-                    values = {name: frame.values(i) for i, name in enumerate(frame.names)}
-                    yield self._encode(Frame.of_columns(values | {frame.name(j): frame.take(order).values(j)}))
+            return (self._encode(with_column_shuffled(inputs, rows, position, order)) for order in orders)
 
-        return schema.column_names, shuffled
+        return self._own_basis.schema.column_names, shuffled
 
     @property
     def _input_schema(self) -> Schema:

@@ -100,8 +100,7 @@ def nearest_neighbours(dtype: type) -> None:
         fastclf.pairwise_distances(numbers[:2], scale=scale, **metric)
     for name in ("cosine", "euclidean"):
         fastclf.KNeighborsClassifier(1, metric=name).fit(csr_array(numbers), y).predict(csr_array(numbers[:1]))
-    for narrow_type, name in product(NARROW_TYPES, ("cosine", "euclidean")):
-        stored = np.asarray(9 * numbers, narrow_type.name)
+    for stored, name in product([(9 * numbers).astype(str(each)) for each in NARROW_TYPES], ("cosine", "euclidean")):
         fastclf.KNeighborsClassifier(1, metric=name).fit(stored, y).predict(stored[:1])
     for n_levels in (2, 70_000):  # with the N_ROWS levels above, these cover each integer width of category code
         codes = np.arange(n_levels)[:, None]

@@ -186,6 +186,13 @@ def test_many_clusters_take_several_passes_with_the_same_result(monkeypatch):
     np.testing.assert_allclose(model.fit(X, ROWS.gaussian, groups=ROWS.site).covariance_, expected, rtol=1e-10)
 
 
+def test_a_coefficient_that_rests_on_one_cluster_has_no_standard_error():
+    rows = ROWS[["gaussian", "dose"]].assign(group=ROWS.dose.where(ROWS.dose != "placebo", ROWS.site.astype(str)))
+    summary = LinearRegression(cov_type="cluster").fit(rows, "gaussian", groups="group").summary()
+    assert summary.to_frame()["std. error"].isna().tolist() == [True, True, False]
+    assert "rests on one cluster" in summary.notes[-1]
+
+
 def test_a_separated_level_costs_only_its_own_standard_error():
     rows = ROWS.assign(dose=ROWS.dose.where((ROWS.binomial == 1) | (ROWS.index % 9 > 0), "rare"))
     kept = rows[rows.dose != "rare"]

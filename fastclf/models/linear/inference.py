@@ -28,6 +28,10 @@ SEPARATION_RATIO = 150
 MAX_FLAT_CORRELATION = 0.1
 """Separation affects a coefficient that correlates more than this with a flat direction. It is near either 0 or 1."""
 
+MIN_CLUSTERED_RATIO = 1e-4
+"""The residuals of a cluster add up to 0 along any term that only it has. A clustered error below this fraction of the
+model-based one is that 0, with rounding, and is no estimate."""
+
 
 def may_be_separated(objective: Objective, coefs: Floats) -> bool:
     """Tell whether the classes could be separated, which needs an unpenalised fit with extreme scores.
@@ -94,7 +98,11 @@ def with_covariance(objective: Objective, coefs: Floats, information: Hessian, r
             products *= n_observations / residual_df if family.is_quadratic else 1
         observed = information if family.has_canonical_link else measure(objective, coefs, full_shape(objective))
         # A separated row has no residual, so the sandwich alone would call its coefficients certain.
-        root = np.concatenate([_sandwich_root(objective, observed, products), flat_part], axis=2)
+        robust_root = np.concatenate([_sandwich_root(objective, observed, products), flat_part], axis=2)
+        if report.cov_type == "cluster":
+            robust, model_based = (_norms(_in_input_units(objective.terms, each)) for each in (robust_root, root))
+            has_error = has_error & (robust >= MIN_CLUSTERED_RATIO * model_based * dispersion**0.5)
+        root = robust_root
 
     errors = np.where(has_error, _norms(_in_input_units(objective.terms, root)), np.nan)
     root = objective.terms.with_averages(root.reshape(len(root), -1)).reshape(root.shape)

@@ -151,12 +151,6 @@ def _notes(model: FittedLinear, schema: Schema, names: list[str]) -> list[str]:
     references = terms.first_level + np.flatnonzero((terms.occurring & ~model.fitted_terms)[terms.first_level :])
     if len(references):
         notes.append(f"Reference levels: {listing((names[j] for j in references), most=100)}.")
-    indicator_columns = (terms if model.basis is None else model.basis).indicator_columns.tolist()
-    if indicator_columns:
-        fills = fill_values(model, schema)
-        filled = [schema.numbers[j].name for j in indicator_columns]
-        shown = ", ".join(f"{fills[name]:.6g} for {quote(name)}" for name in filled[:MAX_FILLS_SHOWN])
-        notes.append(f"A missing number counts as its mean: {shown}{', ...' if filled[MAX_FILLS_SHOWN:] else '.'}")
     if not report.iterations:
         notes.append("The coefficients come from a discriminant analysis, and so have no standard errors.")
     elif report.online_state.steps:
@@ -175,4 +169,13 @@ def _notes(model: FittedLinear, schema: Schema, names: list[str]) -> list[str]:
         notes.append("Standard errors are cluster-robust.")
         if report.n_clusters < FEW_CLUSTERS:
             notes[-1] += f" With fewer than {FEW_CLUSTERS} clusters, they and the p-values tend to be too small."
+        is_estimable = model.fitted_terms & ~report.collinear & ~report.separated
+        if np.isnan(np.asarray(report.standard_errors)[is_estimable]).all(axis=1).any():
+            notes[-1] += " A coefficient that rests on one cluster has no standard error."
+    indicator_columns = (terms if model.basis is None else model.basis).indicator_columns.tolist()
+    if indicator_columns:
+        fills = fill_values(model, schema)
+        filled = [schema.numbers[j].name for j in indicator_columns]
+        shown = ", ".join(f"{fills[name]:.6g} for {quote(name)}" for name in filled[:MAX_FILLS_SHOWN])
+        notes.append(f"A missing number counts as its mean: {shown}{', ...' if filled[MAX_FILLS_SHOWN:] else '.'}")
     return [*notes, *map(str, report.problems(lambda: names))]
