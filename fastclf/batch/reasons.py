@@ -25,28 +25,41 @@ def reason_columns(fitted: Fitted, question: Question, outputs: Floats, n_reason
     found = column_contributions(fitted, question, outputs)
     amounts = found.columns.toarray() if schema.matrix_width else found.columns
     positions = largest_columns(amounts if len(fitted.classes) else np.abs(amounts), n_reasons, above=0)
-    names = pl.Series(schema.column_names, dtype=pl.String)
-    names = names.cast(pl.Enum(names)).extend_constant(None, 1)  # the index NONE takes the last element
+    names = as_enum(pl.Series([None, *schema.column_names], dtype=pl.String))
     texts, text_indices = _values(schema, question.rows, found.entries, positions)
     columns = []
-    for rank_positions, rank_indices in zip(positions, text_indices, strict=True):
-        columns += [names.gather(rank_positions), texts.gather(rank_indices)]
+    for name_indices, rank_indices in zip((positions - NONE).astype(np.uint32), text_indices, strict=True):
+        columns += [names.gather(pl.Series(name_indices)), texts.gather(pl.Series(rank_indices))]
     return columns
+
+
+def as_enum(texts: pl.Series) -> pl.Series:
+    """Return strings as codes, which are much faster to gather and to write."""
+    return texts.cast(pl.Enum(texts.drop_nulls().unique(maintain_order=True)))
 
 
 def _values(schema: Schema, table: Table, entries: Floats, positions: Integers) -> tuple[pl.Series, Integers]:
     """Return texts, and for each ``positions[rank, row]`` the index of the text of that row's value in that column."""
-    chosen = positions.ravel()
-    indices = np.zeros(len(chosen), np.uint32)
+    keys = (positions.ravel() - NONE).astype(np.min_scalar_type(schema.width))  # narrow, for a radix sort
+    order = keys.argsort(kind="stable")
+    rows = np.tile(np.arange(len(table)), len(positions))[order]
+    ends = keys[order].searchsorted(np.arange(schema.width + 1, dtype=keys.dtype), "right")
+    indices = np.zeros(len(keys), np.uint32)
     texts = [pl.Series([None], dtype=pl.String)]
     n_texts = 1
-    for position in np.flatnonzero(np.bincount(chosen - NONE)[1:]).tolist():
-        reasons = np.flatnonzero(chosen == position)
-        own_texts, own_indices = _column_values(schema, table, entries, position, reasons % len(table))
-        indices[reasons] = n_texts + own_indices
+    for position in np.flatnonzero(np.diff(ends)).tolist():
+        own = slice(ends[position], ends[position + 1])
+        own_texts, own_indices = _column_values(schema, table, entries, position, rows[own])
+        indices[order[own]] = n_texts + own_indices
         texts.append(own_texts)
         n_texts += len(own_texts)
-    return pl.concat(texts, rechunk=True), indices.reshape(positions.shape)
+    return as_enum(pl.concat(texts, rechunk=True)), indices.reshape(positions.shape)
+
+
+def _distinct(codes: Integers) -> tuple[Integers, Integers]:
+    """Return the distinct values among small integers from 0 up, and the index of each among those."""
+    is_used = np.bincount(codes) > 0
+    return np.flatnonzero(is_used), (is_used.cumsum() - 1).take(codes)
 
 
 def _column_values(
@@ -54,7 +67,7 @@ def _column_values(
 ) -> tuple[pl.Series, Integers]:
     """Return texts, and the index among them of each row's value in one column. A vector has no text."""
     if schema.matrix_width:
-        return _number_texts(table.sparse[:, [position]].toarray()[rows, 0]), np.arange(len(rows))
+        return _number_texts(table.sparse[:, [position]].toarray()[rows, 0])
     column = schema.columns[position]
     if column.type is ColumnType.VECTOR:
         return pl.Series([None], dtype=pl.String), np.zeros(len(rows), np.intp)
@@ -63,14 +76,13 @@ def _column_values(
         return pl.Series([column.levels[j] for j in words.tolist()], dtype=pl.String), np.arange(len(rows))
     j = schema.table_positions.index(position)
     if column.type is ColumnType.CATEGORY:
-        codes = table.codes[rows, j - len(schema.numbers)]
-        is_used = np.bincount(codes) > 0
-        return _decoded(column, np.flatnonzero(is_used)), (is_used.cumsum() - 1)[codes]
-    numbers = table.numbers[rows, j]
+        codes, indices = _distinct(table.codes[:, j - len(schema.numbers)][rows])
+        return _decoded(column, codes), indices
+    numbers = table.numbers[:, j][rows]
     if column.type is ColumnType.DATE:
         days, indices = np.unique(numbers, return_inverse=True)
         return _decoded(column, days), indices
-    return _number_texts(numbers), np.arange(len(rows))
+    return _number_texts(numbers)
 
 
 def _decoded(column: Column, encoded: Floats | Integers) -> pl.Series:
@@ -78,11 +90,13 @@ def _decoded(column: Column, encoded: Floats | Integers) -> pl.Series:
     return pl.Series([MISSING_TEXT if value is None else str(value) for value in values], dtype=pl.String)
 
 
-def _number_texts(numbers: Floats) -> pl.Series:
-    """Return each number's shortest text, without a decimal point if it is whole."""
-    if (numbers == np.clip(numbers, -1e15, 1e15).round()).all():  # integers are formatted several times as fast
-        return pl.Series(numbers.astype(np.int64)).cast(pl.String)
-    return pl.Series(numbers, nan_to_null=True).cast(pl.String).str.strip_suffix(".0").fill_null(MISSING_TEXT)
+def _number_texts(numbers: Floats) -> tuple[pl.Series, Integers]:
+    """Return shortest texts, without a decimal point for a whole number, and each number's index among them."""
+    if (numbers == np.clip(numbers, 0, 4 * len(numbers)).round()).all():  # counts repeat, and are formatted once each
+        distinct, indices = _distinct(numbers.astype(np.intp))
+        return pl.Series(distinct).cast(pl.String), indices
+    texts = pl.Series(numbers + 0.0, nan_to_null=True).cast(pl.String)  # adding 0.0 turns -0.0 into 0.0
+    return texts.str.strip_suffix(".0").fill_null(MISSING_TEXT), np.arange(len(numbers))
 
 
 def _strongest_words(table: Table, entries: Floats, span: slice) -> Integers:

@@ -12,6 +12,7 @@ import polars as pl
 
 from fastclf.batch.chunk_parser import ChunkParser
 from fastclf.batch.read_stats import ChunkStats, Progress, collecting_stats
+from fastclf.batch.reasons import as_enum
 from fastclf.batch.results import Predictions, Results
 from fastclf.core.arrays import Floats
 from fastclf.data.column import Column
@@ -145,14 +146,19 @@ class Scorer:
         table, frame, chunk, stats = self.encode(fitted, block)
         names = output.results.names(fitted)
 
-        def results(rows: Table, offsets: Floats | None) -> pl.DataFrame:
-            return pl.DataFrame(
-                list(map(pl.Series, names, output.results.columns(fitted, rows, offsets, output.format)))
-            )
+        def results(rows: Table, offsets: Floats | None) -> list[pl.Series]:
+            return list(map(pl.Series, names, output.results.columns(fitted, rows, offsets, output.format)))
 
-        columns = pl.concat(self._in_steps(results, table, frame, block, advance), rechunk=True).get_columns()
+        columns = map(_joined, zip(*self._in_steps(results, table, frame, block, advance), strict=True))
         rows = output.format.render(pl.DataFrame([*self._kept_columns(frame, chunk, output.format), *columns]))
         return rows._replace(arrow_columns=chunk.arrow_columns), stats
+
+
+def _joined(parts: Sequence[pl.Series]) -> pl.Series:
+    """Concatenate the steps of a column. Each step may be an `Enum` of its own values."""
+    if any(part.dtype != parts[0].dtype for part in parts):
+        return as_enum(pl.concat([part.cast(pl.String) for part in parts]))
+    return pl.concat(parts, rechunk=True)
 
 
 @contextmanager

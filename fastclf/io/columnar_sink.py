@@ -65,6 +65,8 @@ class ColumnarSink:
         array = column.to_arrow() if original is None else original
         if pa.types.is_dictionary(array.type) and not self._is_parquet:
             return array.dictionary_decode()  # in an Arrow file, the dictionary could not change between batches
+        if column.dtype == pl.Enum and original is None:  # a later frame may have more values, and so wider codes
+            return pa.DictionaryArray.from_arrays(array.indices.cast(pa.int32()), array.dictionary, safe=False)
         return array
 
 
