@@ -26,6 +26,12 @@ class Entry:
     """The path of a basis expansion that goes with the short name. It tells such a preset from the plain estimator."""
     grid: Mapping[str, Sequence[Any]] | None = None
     """The values that `tune` tries by default."""
+    text_encoders: Sequence[str] = ()
+    """The names in `TEXT_ENCODERS` that `compare` and `tune` try on a table with text."""
+    tfidf_defaults: Mapping[str, Any] = field(default_factory=dict)
+    """The parameters that suit TF-IDF, whose values are much smaller than counts."""
+    text_grid: Mapping[str, Sequence[Any]] | None = None
+    """The values that `tune` tries with each text encoder, if `grid` would take too long."""
     warmup: str | None = None
     """The path of a function that takes a float type, and runs each of the model's kernels on it."""
 
@@ -52,6 +58,17 @@ PRESETS: dict[str, Entry] = {}
 
 MODEL_TYPES: dict[str, Entry] = {}
 """By the name in model files."""
+
+_TFIDF = {"tfidf": True, "sublinear_tf": True}
+
+TEXT_ENCODERS: dict[str, dict[str, Any]] = {
+    "counts": {},
+    "tfidf": _TFIDF,
+    "bigrams": {**_TFIDF, "ngram_range": (1, 2), "min_df": 2},
+    "characters": {**_TFIDF, "analyzer": "char_wb", "ngram_range": (1, 4), "min_df": 2},
+    "character-pairs": {**_TFIDF, "analyzer": "char_wb", "ngram_range": (1, 2), "min_df": 2},
+}
+"""The names that `text_encoder` takes, each with its parameters of `BagOfWords`."""
 
 
 def register(entry: Entry) -> None:
@@ -99,6 +116,9 @@ _BUILT_IN = [
         short_name="logistic",
         defaults={"scale": True},
         grid={"C": _round_numbers(-3, 3, [1, 3])},
+        text_encoders=("counts", "tfidf", "bigrams", "characters"),
+        tfidf_defaults={"C": 10.0},
+        text_grid={"C": [0.3, 1.0, 3.0, 10.0, 30.0]},
     ),
     Entry(
         "fastclf.estimators.knn:KNeighborsClassifier",
@@ -106,6 +126,7 @@ _BUILT_IN = [
         short_name="knn",
         defaults={"scale": True, "smoothing": 1.0},
         grid={"weights": ["uniform", "distance"], "n_neighbors": range(1, 51)},
+        text_encoders=("counts", "tfidf"),
     ),
     Entry(
         "fastclf.estimators.discriminant:LinearDiscriminantAnalysis",
@@ -127,6 +148,9 @@ _BUILT_IN = [
         short_name="naive-bayes",
         defaults={"var_smoothing": 1e-4},
         grid=_ALPHAS | _VARIANCE_SMOOTHINGS,
+        text_encoders=("counts", "tfidf", "characters"),
+        tfidf_defaults={"alpha": 0.1},
+        text_grid={"alpha": [1.0, 0.01, 0.03, 0.1, 0.3]},
     ),
     Entry(
         "fastclf.estimators.tree:DecisionTreeClassifier",
@@ -148,6 +172,7 @@ _BUILT_IN = [
         short_name="gam",
         basis="fastclf.estimators.bases:SplineBasis",
         defaults={"basis__scale": True},
+        text_encoders=("counts",),
         grid={"basis__n_knots": [5, 12, 20], "C": _round_numbers(-2, 1, [1, 3])},
     ),
     Entry("fastclf.estimators.neighbours:NearestNeighbors", **_KNN),

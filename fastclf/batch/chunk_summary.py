@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.core.limits import refuse_many_classes, refuse_many_levels, refuse_many_words
+from fastclf.core.limits import refuse_many_classes, refuse_many_counted_terms, refuse_many_levels
 from fastclf.data.column import Column
 from fastclf.data.frames import Frame
 from fastclf.data.source_rows import SourceRows
-from fastclf.data.text import Corpus
+from fastclf.data.text import Corpus, Frequencies
 from fastclf.data.values import ColumnType, Factors, Level, missing_rows
 from fastclf.errors import DataError, quote
 
@@ -29,7 +29,9 @@ class ChunkSummary:
     first_value_locations: dict[str, str] = field(default_factory=dict)
     """The file and line of each column's first non-missing value. A column without one may still be of any type."""
     levels: defaultdict[str, Counter[Level]] = field(default_factory=lambda: defaultdict(Counter))
-    """By column, the count of each level of a category, or of each term of a text."""
+    """By column, the count of each level of a category, or the document frequency of each term of a text."""
+    repeats: defaultdict[str, Counter[Level]] = field(default_factory=lambda: defaultdict(Counter))
+    """By text column, how often each term occurs besides its first time in each document."""
     declared_orders: dict[str, list[Level | None]] = field(default_factory=dict)
     """The levels of each ordered categorical, in the order that its first chunk declares."""
     singleton_labels: dict[Level, str] = field(default_factory=dict)
@@ -42,7 +44,11 @@ class ChunkSummary:
         for j, name in enumerate(frame.all_names):
             values: Any = frame.values(j)
             if isinstance(values, Corpus):
-                summary.levels[name] = Counter(values.terms())
+                terms, documents, totals = values.frequencies()
+                summary.levels[name] = Counter(dict(zip(terms, documents.tolist(), strict=True)))
+                summary.repeats[name] = Counter(
+                    {terms[j]: int(totals[j] - documents[j]) for j in np.flatnonzero(totals > documents)}
+                )
             elif isinstance(values, Factors):
                 summary._count_levels(name, values, rows, is_target=name == target)
             elif frame.parsed[name].type is ColumnType.VECTOR:
@@ -71,6 +77,14 @@ class ChunkSummary:
                 if (label := factors.distinct[factors.indices[row]]) is not None:
                     self.singleton_labels[label] = rows.locate(row)
 
+    def term_frequencies(self, name: str) -> Frequencies:
+        counts: Any = self.levels[name]
+        terms = sorted(counts)
+        documents, repeats = (
+            np.array([each[term] for term in terms], np.int64) for each in (counts, self.repeats[name])
+        )
+        return Frequencies(terms, documents, documents + repeats)
+
     def add(self, other: "ChunkSummary", target: str | None) -> None:
         """Merge a later chunk's summary into this one. Raise an error if types conflict or a limit is exceeded."""
         self.n_rows += other.n_rows
@@ -89,12 +103,14 @@ class ChunkSummary:
         self.first_value_locations = other.first_value_locations | self.first_value_locations
         self.declared_orders = other.declared_orders | self.declared_orders
         self.singleton_labels |= other.singleton_labels
+        for name, counts in other.repeats.items():
+            self.repeats[name].update(counts)
         for name, counts in other.levels.items():
             self.levels[name].update(counts)
             if name == target:
                 refuse_many_classes(len(self.levels[name]), quote(target))
             elif self.columns[name].type is ColumnType.TEXT:
-                refuse_many_words(len(self.levels[name]), name)
+                refuse_many_counted_terms(len(self.levels[name]), name)
             else:
                 refuse_many_levels(len(self.levels[name]), name)
 

@@ -56,6 +56,8 @@ class ColumnRequest:
     """The name, for error messages, of the model or step that needs all the rows in memory; None if nothing does."""
     can_fit_intercept_only: bool = False
     """Whether the model can be fitted with no features."""
+    preview_text: Callable[[str, list[str]], None] | None = None
+    """It is shown the name and the first documents of each text column of a file, and may change `schema_options`."""
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any], **details: Any) -> "ColumnRequest":

@@ -6,7 +6,9 @@ stored chunks; any other fit joins them in memory.
 
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,8 +25,10 @@ from fastclf.data.inference import infer_columns
 from fastclf.data.labels import finite_numbers, refuse_missing_group, row_weights
 from fastclf.data.schema import corpus_of
 from fastclf.data.source_rows import SourceRows, TableIndex, locating
+from fastclf.data.text import as_documents
+from fastclf.data.text_encoding import N_SAMPLED_TEXTS
 from fastclf.data.values import ColumnType, Factors, factorize
-from fastclf.errors import DataWarning, FitError, listing, quote
+from fastclf.errors import DataError, DataWarning, FitError, listing, quote
 from fastclf.io.chunks import Block
 from fastclf.io.header import is_nameless
 from fastclf.io.small_files import stream_blocks
@@ -110,7 +114,7 @@ def prepare(frame: Frame, roles: ColumnRoles, is_streamed: bool) -> ChunkResult:
             for j, column in enumerate(inferred):
                 columns[column.name] = column
                 values_by_name[column.name] = (
-                    corpus_of(features, j) if column.type is ColumnType.TEXT else features.values(j)
+                    corpus_of(features, j, column) if column.type is ColumnType.TEXT else features.values(j)
                 )
     if roles.target and roles.types[roles.target] is ColumnType.CATEGORY:
         values_by_name[roles.target] = factorize(values_by_name[roles.target])
@@ -139,6 +143,14 @@ class _BlockReader:
         with locating(files.name):
             roles = request.roles(header.names, files.scan)
         parser, blocks = ChunkParser.of(files, header, read_blocks, roles.types, roles.target)
+        texts = [name for name in roles.features if roles.types[name] is ColumnType.TEXT]
+        if texts and request.preview_text and (first := next(blocks, None)):
+            with suppress(DataError):  # it is raised again, with its location, when the block is read
+                cells = first.split().cells
+                for name in (name for name in texts if name in cells.columns):
+                    request.preview_text(name, as_documents(cells[name].head(N_SAMPLED_TEXTS).to_list()))
+            roles = request.roles(header.names, files.scan)
+            blocks = chain([first], blocks)
         return cls(parser, roles, is_streamed), blocks
 
     def read(self, block: Block) -> ChunkResult:

@@ -73,7 +73,7 @@ def _column_values(
         return pl.Series([None], dtype=pl.String), np.zeros(len(rows), np.intp)
     if column.type is ColumnType.TEXT:
         words = _strongest_words(table, entries, schema.word_spans[schema.texts.index(column)])[rows]
-        return pl.Series([column.levels[j] for j in words.tolist()], dtype=pl.String), np.arange(len(rows))
+        return pl.Series([column.term_label(j) for j in words.tolist()], dtype=pl.String), np.arange(len(rows))
     j = schema.table_positions.index(position)
     if column.type is ColumnType.CATEGORY:
         codes, indices = _distinct(table.codes[:, j - len(schema.numbers)][rows])

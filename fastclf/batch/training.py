@@ -179,10 +179,17 @@ def _first_pass(
     levels_of_cells = {}
     spellings: tuple[str, ...] = ()
     for column in summary.columns.values():
+        if column.type is ColumnType.TEXT and is_streamed:
+            settings = roles.schema_options.get("text_settings")
+            with locating(name):
+                columns[column.name] = column.with_vocabulary(
+                    settings, summary.term_frequencies(column.name), summary.n_rows
+                )
+            continue
         counts = summary.levels.get(column.name)
         is_target = column.name == roles.target
         level_of_cell: Mapping[Level, Level] = {}
-        if counts and column.type is not ColumnType.TEXT and is_from_files:
+        if counts and is_from_files:
             level_of_cell = levels.levels_of_cells(
                 counts, column, name, is_target, keeps_spellings=column.name in roles.categorical
             )

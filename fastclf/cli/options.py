@@ -235,7 +235,7 @@ class Columns:
         list[str] | None,
         Option(
             metavar="COLUMN",
-            help="Treat a column as free text, and count its words. For logistic, gam and naive-bayes.",
+            help="Treat a column as free text. For logistic, gam, naive-bayes and knn; see --set text_encoder.",
         ),
     ] = None
     sample: Annotated[int | None, Option(min=1, metavar="N", help="Use a random sample of about N rows.")] = None

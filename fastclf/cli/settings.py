@@ -2,13 +2,15 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import fastclf
+from fastclf.cli.console import say
 from fastclf.core.parameters import choice
 from fastclf.errors import ParameterError, listing, quote, suggestion
 from fastclf.estimators.presets import preset
+from fastclf.registry import TEXT_ENCODERS, entry_of
 
 BASES = {"polynomial": "PolynomialBasis", "rbf": "RBFBasis", "spline": "SplineBasis"}
 _BASIS_ADVICE = (
@@ -39,6 +41,7 @@ def with_settings(estimator: Any, model: str, settings: Sequence[str] | None) ->
     given: dict[str, Any] = {}
     # Nested names come last, so that a basis is set before its own parameters, such as basis__degree.
     for key, text in sorted(_name_value_pairs("--set", settings), key=lambda pair: "__" in pair[0]):
+        expand_text_encoder(estimator, [key])
         if key not in (known := estimator.get_params()):
             needs_basis = "basis" in known and (
                 key.startswith("basis__") or key in ("degree", "n_knots", "centers", "sigma")
@@ -52,6 +55,40 @@ def with_settings(estimator: Any, model: str, settings: Sequence[str] | None) ->
         if key != "basis" or type(value) is not type(known[key]):  # a preset's own basis keeps its settings
             estimator.set_params(**{key: value})
     return estimator
+
+
+def setting_names(settings: Sequence[str] | None) -> set[str]:
+    return {name for name, _ in _name_value_pairs("--set", settings)}
+
+
+def expand_text_encoder(estimator: Any, names: Collection[str]) -> None:
+    """Replace a named or default text encoder with its `BagOfWords`, if any of these names is a parameter of that."""
+    encoder = estimator.get_params().get("text_encoder", False)
+    if any(name.startswith("text_encoder__") for name in names) and isinstance(encoder, str | None):
+        parameters = TEXT_ENCODERS[choice("text_encoder", encoder or "counts", TEXT_ENCODERS)]
+        estimator.set_params(text_encoder=fastclf.BagOfWords(**parameters))
+
+
+def adapt_to_script(estimator: Any, given: Collection[str], column: str, documents: list[str]) -> None:
+    """Use character n-grams if a text column has no spaces between its words. The `given` settings stay as they are."""
+    from fastclf.data.text_encoding import encoder_for_unspaced
+
+    entry = entry_of(estimator)
+    is_chosen = isinstance(estimator.text_encoder, str) or getattr(estimator.text_encoder, "analyzer", "word") != "word"
+    if (
+        is_chosen
+        or {"text_encoder", "text_encoder__analyzer"}.intersection(given)
+        or not (entry and entry.text_encoders)
+    ):
+        return
+    if (name := encoder_for_unspaced(documents)) is None:
+        return
+    defaults = {f"text_encoder__{key}": value for key, value in TEXT_ENCODERS[name].items()} | dict(
+        entry.tfidf_defaults
+    )
+    expand_text_encoder(estimator, defaults)
+    estimator.set_params(**{key: value for key, value in defaults.items() if key not in given})
+    say(f"Column {quote(column)} has no spaces between its words, so text is read as character n-grams.")
 
 
 def build_grid(texts: Sequence[str] | None) -> dict[str, Any] | None:

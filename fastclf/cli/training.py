@@ -13,10 +13,17 @@ from fastclf.cli import options
 from fastclf.cli.console import fit_progress, progress_bar, say, show
 from fastclf.cli.decide import with_threshold_for_rate
 from fastclf.cli.options import Cluster, Columns, CrossValidation, DecisionRule, Reading, TargetRate
-from fastclf.cli.settings import build_estimator, build_grid, build_loss
+from fastclf.cli.settings import (
+    adapt_to_script,
+    build_estimator,
+    build_grid,
+    build_loss,
+    expand_text_encoder,
+    setting_names,
+)
 from fastclf.errors import DataWarning, ParameterError, listing
 from fastclf.estimators.presets import preset
-from fastclf.registry import PRESETS, entry_of
+from fastclf.registry import PRESETS
 
 if TYPE_CHECKING:
     from fastclf.batch.column_roles import ColumnRequest
@@ -153,6 +160,7 @@ def fit(
         "time": validation.time,
     }
     request = columns.applied_to(column_request(estimator, named))
+    request = replace(request, preview_text=partial(adapt_to_script, estimator, setting_names(settings)))
     with reading.files(data, output, drop=columns.drop) as files, cluster.connected() as part_bytes:
         if request.requires_memory or rate or columns.sample:
             request = replace(request, requires_memory=request.requires_memory or "Choosing a threshold")
@@ -235,7 +243,9 @@ def _save(fitted: "Fitted", name: str, n_rows: int, output: str) -> None:
     if n_numbers or schema.categories:
         parts.insert(0, f"{n_numbers} number and {len(schema.categories)} category columns")
     if schema.texts:
-        parts.append(f"{schema.sparse_width:,} words")
+        analyzer = schema.texts[0].encoding.analyzer
+        is_of_words = not analyzer.is_of_characters and analyzer.longest == 1
+        parts.append(f"{schema.sparse_width:,} {'words' if is_of_words else 'n-grams'}")
     columns = ", and ".join(parts)
     decision = "" if fitted.decision.is_most_probable else f"Predictions are {fitted.decision.describe(classes)}. "
     say(f"Fitted {name} on {n_rows:,} rows: {columns}; classes {listing(classes)}. {decision}Saved to {output}.")
@@ -291,8 +301,10 @@ def compare(
 ) -> None:
     """Compare every type of model by cross-validation."""
     options.protect_inputs(output, data)
-    estimators = [preset(name, "--model") for each in models or () for name in each.split(",") if name] or None
-    search = partial(fastclf.compare, models=estimators, score=score, positive=positive)
+    names = [name for each in models or () for name in each.split(",") if name]
+    for name in names:
+        preset(name, "--model")  # to report a mistake before reading any rows
+    search = partial(fastclf.compare, models=names or None, score=score, positive=positive)
     with reading.files(data, output, drop=columns.drop) as files:
         _select_model(search, files, {"y": target, "sample_weight": weight}, columns, validation, loss, output, as_json)
 
@@ -321,14 +333,23 @@ def tune(
     reading: Reading,
 ) -> None:
     """Search a grid of one model's hyperparameters by cross-validation."""
+    from fastclf.data.text import as_documents
+    from fastclf.selection.tune import default_grid
+
     options.protect_inputs(output, data)
     estimator = build_estimator(model, settings)
-    fixed = {each.partition("=")[0].strip() for each in settings or ()}
-    entry = entry_of(estimator)
-    registered_grid = (entry and entry.grid) or {}
-    default_grid = {name: values for name, values in registered_grid.items() if name not in fixed}
-    search = partial(
-        fastclf.tune, model=estimator, grid=build_grid(grid) or default_grid, score=score, positive=positive
-    )
+    given_grid = build_grid(grid)
+    expand_text_encoder(estimator, given_grid or ())
+    fixed = setting_names(settings)
+
+    def search(frame: "Frame", **arguments: Any) -> Any:
+        _set_column_types(estimator, {"text_features": arguments["text_features"]})
+        if given_grid or estimator.text_encoder is not None:  # otherwise the default grid has the encoder
+            for name in arguments["text_features"] or ():
+                documents = as_documents(frame.values(frame.position(name, "--text")), name)
+                adapt_to_script(estimator, fixed.union(given_grid or ()), name, documents)
+        values = given_grid or default_grid(estimator, frame, fixed)
+        return fastclf.tune(frame, model=estimator, grid=values, score=score, positive=positive, **arguments)
+
     with reading.files(data, output, drop=columns.drop) as files:
         _select_model(search, files, {"y": target, "sample_weight": weight}, columns, validation, loss, output, as_json)

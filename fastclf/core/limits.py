@@ -11,6 +11,9 @@ MAX_CLASSES = 5_000
 MAX_LEVELS = 2_000_000
 """The maximum number of distinct categories or words in one column. At this limit, their names take about 300 MB."""
 
+MAX_COUNTED_TERMS = 8_000_000
+"""The maximum number of distinct terms in a streamed text column, before the rare ones are dropped."""
+
 MAX_DOCUMENT_LENGTH = 1 << 26
 """The maximum number of characters in a document. Tokenising takes about 20 bytes for each character."""
 
@@ -43,8 +46,15 @@ def refuse_many_levels(count: int, column: str) -> None:
 
 def refuse_many_words(count: int, column: str) -> None:
     if count > MAX_LEVELS:
-        problem = f"has over {MAX_LEVELS:,} distinct words, which is the limit."
-        raise DataError(f"{problem} Train on fewer rows, or use BagOfWords(min_df=2) in Python.", column)
+        problem = f"has over {MAX_LEVELS:,} distinct words or n-grams, which is the limit."
+        advice = "Train on fewer rows, or pass --set text_encoder__min_df=3 (BagOfWords(min_df=3) in Python)."
+        raise DataError(f"{problem} {advice}", column)
+
+
+def refuse_many_counted_terms(count: int, column: str) -> None:
+    if count > MAX_COUNTED_TERMS:
+        problem = f"has over {MAX_COUNTED_TERMS:,} distinct terms, which is the most that a streamed fit counts."
+        raise DataError(f"{problem} Use shorter n-grams, or a --sample.", column)
 
 
 def refuse_many_columns(count: int, file: str) -> None:

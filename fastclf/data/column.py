@@ -12,10 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.core.limits import refuse_many_words
 from fastclf.core.pickling import PicklesFieldsOnly
 from fastclf.data.parse_rules import ParseRules
 from fastclf.data.spelling import Lookup
 from fastclf.data.table import FIRST_LEVEL, MISSING, UNSEEN
+from fastclf.data.text import Frequencies
+from fastclf.data.text_encoding import FIRST_RELEASE_ENCODING, TextEncoding, TextSettings, warn_if_unspaced
 from fastclf.data.values import ColumnType, Factors, Level, date_text, example_rows
 
 NO_RULES = ParseRules()
@@ -31,7 +34,7 @@ class Column(PicklesFieldsOnly):
     name: str
     type: ColumnType
     levels: tuple[Level, ...] = ()
-    """The sorted levels that training saw, or the words of a text column.
+    """The sorted levels that training saw, or the terms of a text column.
 
     In a categorical column, ``levels[i]`` has the code ``FIRST_LEVEL + i``.
     """
@@ -40,6 +43,8 @@ class Column(PicklesFieldsOnly):
     lowest_level: Level | None = field(default=None, compare=False)
     """The first of the `levels` in the order that an ordered categorical declares. Only a fit needs it, so it is not
     saved."""
+    encoding: TextEncoding = field(default=FIRST_RELEASE_ENCODING, compare=False)
+    """How a text column is split into terms, and how those are weighted."""
 
     @property
     def value_type(self) -> ColumnType:
@@ -47,7 +52,11 @@ class Column(PicklesFieldsOnly):
         return self.type if self.rules.value_type is None else ColumnType(self.rules.value_type)
 
     def with_rules(self, rules: ParseRules) -> "Column":
-        return self if rules is self.rules else Column(self.name, self.type, self.levels, rules, self.lowest_level)
+        return (
+            self
+            if rules is self.rules
+            else Column(self.name, self.type, self.levels, rules, self.lowest_level, self.encoding)
+        )
 
     def with_levels(self, levels: tuple[Level, ...], declared_order: Iterable[Level | None]) -> "Column":
         """Return the column with its training levels. `declared_order` is empty unless the source gives one."""
@@ -66,6 +75,19 @@ class Column(PicklesFieldsOnly):
     def vocabulary(self) -> Mapping[Level, int]:
         """The index in `levels` of each level or word."""
         return {word: j for j, word in enumerate(self.levels)}
+
+    def term_label(self, j: int) -> str:
+        """Return a text column's term as people see it. The space at the end of a word shows in a character n-gram."""
+        term = str(self.levels[j])
+        return term.replace(" ", "\u2423") if self.encoding.analyzer.is_of_characters else term
+
+    def with_vocabulary(self, settings: TextSettings | None, found: Frequencies, n_documents: int) -> "Column":
+        """Return a text column with the terms that it learns from these frequencies. Only a model gives `settings`."""
+        if settings is not None:
+            warn_if_unspaced(settings, found, self.name)
+        terms, encoding = (settings or TextSettings()).learn(found, n_documents, self.name)
+        refuse_many_words(len(terms), self.name)
+        return replace(self, levels=tuple(terms), encoding=encoding)
 
     @property
     def n_codes(self) -> int:

@@ -22,6 +22,7 @@ from fastclf.data.frames import Frame
 from fastclf.data.parse_rules import BOOLEAN_UNIT, Inferred, ParseRules
 from fastclf.data.records import is_scalar
 from fastclf.data.scan import NO_OPTIONS, ReadOptions
+from fastclf.data.text_encoding import TextSettings
 from fastclf.data.values import (
     AS_LEVELS_ADVICE,
     NUMERIC_TYPES,
@@ -51,6 +52,7 @@ def infer_columns(
     all_categorical: bool = False,
     ignored: Collection[int] = (),
     booleans_as_numbers: Collection[int] = (),
+    text_settings: TextSettings | None = None,
 ) -> tuple[list[Column], Frame]:
     """Return each column without its levels, and the frame with its values converted to those types.
 
@@ -59,7 +61,13 @@ def infer_columns(
     """
     requested = requested_types(frame, categorical_features, text_features, all_categorical)
     requested |= dict.fromkeys(ignored, ColumnType.IGNORED)
-    if frame.is_numeric and not frame.parsed and frame.options is NO_OPTIONS:
+    encoding = (text_settings or TextSettings()).encoding
+    if (
+        frame.is_numeric
+        and not frame.parsed
+        and frame.options is NO_OPTIONS
+        and ColumnType.TEXT not in requested.values()
+    ):
         columns = [Column(frame.name(j), requested.get(j, ColumnType.NUMBER)) for j in range(frame.width)]
         categorical = [j for j in requested if requested[j] is ColumnType.CATEGORY]
         return columns, frame.with_values(factorized(frame, categorical))
@@ -78,7 +86,7 @@ def infer_columns(
         if column.value_type in NUMERIC_TYPES:
             converted[j], rules = convert(frame.values(j), column, frame.options)
             column = column.with_rules(rules)
-        columns.append(column)
+        columns.append(replace(column, encoding=encoding) if column.type is ColumnType.TEXT else column)
 
     frame = frame.with_values(converted)
     categories = factorized(frame, [j for j, column in enumerate(columns) if column.type is ColumnType.CATEGORY])

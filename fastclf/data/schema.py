@@ -72,9 +72,8 @@ class Schema(PicklesFieldsOnly):
                 columns[j] = column.with_levels(levels_present(factors[-1]), declared_order)
                 refuse_many_levels(len(columns[j].levels), column.name)
             elif column.type is ColumnType.TEXT:
-                corpora.append(corpus_of(frame, j))
-                columns[j] = replace(column, levels=tuple(corpora[-1].terms()))
-                refuse_many_words(len(columns[j].levels), column.name)
+                corpora.append(corpus_of(frame, j, column))
+                columns[j] = column.with_vocabulary(options.get("text_settings"), corpora[-1].frequencies(), len(frame))
         schema = cls(tuple(columns), named=frame.names is not None)
         table = schema._table(frame, schema.positions, factors, corpora)
         moments = table.moments()  # Nearly every fit needs these, and their ranges reveal infinities at no extra cost.
@@ -166,7 +165,7 @@ class Schema(PicklesFieldsOnly):
 
     @cached_property
     def sparse_names(self) -> list[str]:
-        words = [f"{text.name}: {word}" for text in self.texts for word in text.levels]
+        words = [f"{text.name}: {text.term_label(j)}" for text in self.texts for j in range(len(text.levels))]
         return words or [f"x{j}" for j in range(self.matrix_width)]
 
     @property
@@ -228,7 +227,7 @@ class Schema(PicklesFieldsOnly):
         factors = list(factorized(frame, [positions[column.name] for column in self.categories]).values())
         if frame.options.na_values is not None:
             factors = [without_markers(values, frame.options.typed_markers) for values in factors]
-        corpora = [corpus_of(frame, positions[text.name]) for text in self.texts]
+        corpora = [corpus_of(frame, positions[text.name], text) for text in self.texts]
         table = self._table(frame, positions, factors, corpora)
         are_integers = frame.are_integers([positions[column.name] for column in self._numeric_columns])
         if not are_integers and not all_finite(table.stored_numbers):
@@ -268,9 +267,11 @@ class Schema(PicklesFieldsOnly):
                 factors = without_markers(factorize(frame.values(positions[column.name])), frame.options.typed_markers)
                 new = [level for level in levels_present(factors) if column.code(level) == UNSEEN]
                 refuse_many_levels(len(column.levels) + len(new), column.name)
-            elif column.type is ColumnType.TEXT:
+            elif column.type is ColumnType.TEXT and column.encoding.can_grow:
                 new = [
-                    word for word in corpus_of(frame, positions[column.name]).terms() if word not in column.vocabulary
+                    word
+                    for word in corpus_of(frame, positions[column.name], column).terms()
+                    if word not in column.vocabulary
                 ]
                 refuse_many_words(len(column.levels) + len(new), column.name)
             else:
@@ -282,7 +283,7 @@ class Schema(PicklesFieldsOnly):
     def warn_of_new_words(self, frame: Frame) -> None:
         """Warn if further training rows have words outside the vocabulary, which the first rows fixed."""
         for text in self.texts:
-            corpus = corpus_of(frame, self.locate(frame.names, frame.width)[text.name])
+            corpus = corpus_of(frame, self.locate(frame.names, frame.width)[text.name], text)
             if new := [word for word in corpus.terms() if word not in text.vocabulary]:
                 message = f"{len(new):,} word(s) of {quote(text.name)} were not in the first rows, and are left out."
                 advice = "To learn every word, call fit on all the rows. Pass a file if they do not fit in memory."
@@ -362,7 +363,9 @@ class Schema(PicklesFieldsOnly):
 
         if factors:
             map_blocks(recode, n_rows=len(codes), width=min(len(factors), MAX_INTERLEAVE_WIDTH))
-        counts = [corpus.to_matrix(text.vocabulary) for text, corpus in zip(self.texts, corpora, strict=True)]
+        counts = [
+            text.encoding.matrix(corpus, text.vocabulary) for text, corpus in zip(self.texts, corpora, strict=True)
+        ]
         return Table(numbers, codes, side_by_side(counts))
 
     def _refuse_collections(self, frame: Frame, positions: Mapping[str, int], codes: Integers) -> None:
@@ -405,9 +408,9 @@ def warn_of_unseen(counts: Mapping[str, int]) -> None:
         warnings.warn(message, UnseenCategoryWarning, stacklevel=2)
 
 
-def corpus_of(frame: Frame, position: int) -> Corpus:
+def corpus_of(frame: Frame, position: int, column: Column) -> Corpus:
     """Return the word counts of a text column. A streamed fit has counted them already."""
     values: Any = frame.values(position)
     if isinstance(values, Corpus):
         return values
-    return Corpus.of(as_documents(values, frame.name(position)), frame.name(position))
+    return Corpus.of(as_documents(values, frame.name(position)), column.encoding.analyzer, frame.name(position))

@@ -1,26 +1,31 @@
-"""Count the terms in documents. A term is a word, or an n-gram of words joined by spaces."""
+"""Count the terms in documents. A term is a word, an n-gram of words joined by spaces, or an n-gram of characters."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise, repeat
+from itertools import chain, pairwise, repeat
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import narwhals as nw
 import numpy as np
 
 from fastclf.core.arrays import Booleans, Integers
 from fastclf.core.limits import MAX_DOCUMENT_LENGTH
-from fastclf.data.values import Factors, Values, as_level
+from fastclf.data.values import Factors, Values, as_level, numbered
 from fastclf.errors import DataError
 from fastclf.kernels.threads import parallel_map
-from fastclf.kernels.words import count_terms, find_runs, replace_terms, words_of_runs
+from fastclf.kernels.words import character_ngrams, cleaned, count_terms, find_runs, replace_terms, words_of_runs
 
 BLOCK_CHARACTERS = 1 << 21
 """The approximate size of the blocks of documents that are counted in parallel.
 
 Each distinct word of a block becomes a Python object. In this much text most words are repeats, so that costs little.
 """
+
+UNITS = "word", "char_wb"
+
+MAX_NGRAM_LENGTH = 20
 
 
 def as_documents(values: Values | list[Any], name: str | None = None) -> list[str]:
@@ -46,6 +51,35 @@ def _as_text(cell: Any, name: str | None, row: int) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
+class Analyzer(NamedTuple):
+    """How a document is split into terms."""
+
+    unit: str = "word"
+    """What the n-grams are of: "word", or "char_wb" for the characters between two spaces."""
+    shortest: int = 1
+    longest: int = 1
+    stop_words: tuple[str, ...] = ()
+    cleans: bool = True
+    """Whether invisible characters are removed. The vocabularies of the first release were learned without that."""
+
+    @property
+    def is_of_characters(self) -> bool:
+        return self.unit == "char_wb"
+
+    def is_valid(self) -> bool:
+        has_lengths = (
+            type(self.shortest) is type(self.longest) is int and 1 <= self.shortest <= self.longest <= MAX_NGRAM_LENGTH
+        )
+        return has_lengths and self.unit in UNITS and all(isinstance(word, str) for word in self.stop_words)
+
+
+def folded(text: str) -> str:
+    """Return text as its character n-grams are taken: cleaned, normalised (NFKC) and case-folded."""
+    if text.isascii():
+        return text.lower()
+    return normalize("NFKC", normalize("NFKC", cleaned(text)).casefold()).replace("\u200b", " ")
+
+
 class _Tokens(NamedTuple):
     """The terms of some documents, concatenated in order."""
 
@@ -57,12 +91,30 @@ class _Tokens(NamedTuple):
     """The position in `indices` at which each document starts, followed by the total length."""
 
     @classmethod
-    def of(cls, documents: list[str], stop_words: Collection[str]) -> "_Tokens":
+    def of(cls, documents: list[str], analyzer: Analyzer) -> "_Tokens":
+        if analyzer.is_of_characters:
+            return cls._of_characters(documents, analyzer)
+        words = cls._of_words(documents, frozenset(analyzer.stop_words), analyzer.cleans)
+        return words if analyzer.longest == 1 else words.with_ngrams(range(analyzer.shortest, analyzer.longest + 1))
+
+    @classmethod
+    def _of_characters(cls, documents: list[str], analyzer: Analyzer) -> "_Tokens":
+        """Find the n-grams of each distinct run of characters between spaces, however often it occurs."""
+        by_document = [folded(document).split() for document in documents]
+        if stop_words := frozenset(analyzer.stop_words):
+            by_document = [[run for run in runs if run not in stop_words] for runs in by_document]
+        runs, indices = numbered(list(chain.from_iterable(by_document)))
+        starts = np.cumsum([0, *map(len, by_document)], dtype=np.int64)
+        terms, *replacements = character_ngrams(runs, analyzer.shortest, analyzer.longest)
+        return cls(terms, *replace_terms(indices.astype(np.int32), starts, *replacements))
+
+    @classmethod
+    def _of_words(cls, documents: list[str], stop_words: Collection[str], cleans: bool) -> "_Tokens":
         runs, indices, starts = find_runs(documents)
         # An ASCII run of characters is exactly one word. Any other run may hold several words, or none.
         if not stop_words and "".join(runs).isascii():
             return cls(runs, indices, starts)
-        terms, *replacements = words_of_runs(runs, stop_words)
+        terms, *replacements = words_of_runs(runs, stop_words, cleans)
         return cls(terms, *replace_terms(indices, starts, *replacements))
 
     def with_ngrams(self, lengths: range) -> "_Tokens":
@@ -102,11 +154,10 @@ class TermCounts(NamedTuple):
     """A SciPy CSC array, with a column for each term."""
 
     @classmethod
-    def of(cls, documents: list[str], lengths: range, stop_words: Collection[str]) -> "TermCounts":
+    def of(cls, documents: list[str], analyzer: Analyzer) -> "TermCounts":
         from scipy.sparse import csc_array
 
-        tokens = _Tokens.of(documents, stop_words)
-        terms, indices, starts = tokens if lengths == range(1, 2) else tokens.with_ngrams(lengths)
+        terms, indices, starts = _Tokens.of(documents, analyzer)
         return cls(terms, csc_array(count_terms(indices, starts, len(terms)), (len(documents), len(terms))))
 
     def to_matrix(self, vocabulary: Mapping[Any, int], unknown_column: int = -1) -> Any:
@@ -144,23 +195,20 @@ class Corpus:
     blocks: Sequence[TermCounts]
 
     @classmethod
-    def of(
-        cls,
-        documents: list[str],
-        name: str | None = None,
-        lengths: range = range(1, 2),
-        stop_words: Collection[str] = (),
-    ) -> "Corpus":
-        """Count the terms of documents. `lengths` are the n-gram lengths, and `name` is the column's, for errors."""
+    def of(cls, documents: list[str], analyzer: Analyzer, name: str | None = None) -> "Corpus":
+        """Count the terms of documents. `name` is the column's, for errors."""
         sizes = np.fromiter(map(len, documents), np.int64, len(documents))
-        is_too_long = sizes > MAX_DOCUMENT_LENGTH
+        # A character starts an n-gram of each length, so it takes that many times the work and the memory.
+        cost = analyzer.longest - analyzer.shortest + 1 if analyzer.is_of_characters else 1
+        limit = MAX_DOCUMENT_LENGTH // cost
+        is_too_long = sizes > limit
         if is_too_long.any():
             row = int(is_too_long.argmax())
-            problem = f"the document has {sizes[row]:,} characters; the limit is {MAX_DOCUMENT_LENGTH:,}. Split it."
+            problem = f"the document has {sizes[row]:,} characters; the limit is {limit:,}. Split it."
             raise DataError(problem, name, row)
-        cuts = 1 + np.flatnonzero(np.diff(np.cumsum(sizes + 1) // BLOCK_CHARACTERS))
+        cuts = 1 + np.flatnonzero(np.diff(np.cumsum(sizes + 1) * cost // BLOCK_CHARACTERS))
         parts = [documents[start:stop] for start, stop in pairwise([0, *cuts, len(documents)])]
-        return cls(parallel_map(partial(TermCounts.of, lengths=lengths, stop_words=stop_words), parts))
+        return cls(parallel_map(partial(TermCounts.of, analyzer=analyzer), parts))
 
     def __len__(self) -> int:
         return sum(block.matrix.shape[0] for block in self.blocks)

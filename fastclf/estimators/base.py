@@ -29,6 +29,7 @@ from fastclf.errors import DataError, DataWarning, FitWarning, ParameterError, q
 from fastclf.estimators.out_of_core import column_request, is_out_of_core, with_series_as_columns
 from fastclf.estimators.saving import Saveable
 from fastclf.estimators.targets import Targets
+from fastclf.estimators.text_encoders import encoder_settings
 from fastclf.kernels.threads import limit_threads
 from fastclf.models.base import Dataset, Fitted, Model
 from fastclf.models.importance import Shuffler
@@ -86,6 +87,7 @@ class Estimator(Saveable):
 
     categorical_features: Any
     text_features: Any = None
+    text_encoder: Any = None
     n_jobs: int | None
     _requires_memory: str | None = None
     """The model's name for error messages if it needs all its rows in memory, or None if it can train out-of-core."""
@@ -175,7 +177,16 @@ class Estimator(Saveable):
             raise ParameterError(
                 f"{type(self).__name__} cannot learn from text. Drop it, or use a linear model, naive Bayes or KNN."
             )
-        return {"categorical_features": self.categorical_features, "text_features": text, **self._schema_options(frame)}
+        if self.text_encoder is not None and not text:
+            raise ParameterError(
+                "text_encoder is set, but no column is text. Name one in text_features, or with --text."
+            )
+        return {
+            "categorical_features": self.categorical_features,
+            "text_features": text,
+            "text_settings": encoder_settings(self.text_encoder) if text else None,
+            **self._schema_options(frame),
+        }
 
     def _stored_targets(self, dataset: Dataset) -> Source:
         """Validate the targets of out-of-core rows and apply any class weights, as `_targets` does in memory."""

@@ -128,7 +128,7 @@ class GeneralizedLinearModel(Regression):
     n_iter_ : int
         The number of the solver's iterations over all the rows.
     r_squared_ : float
-        R² for "gaussian", and otherwise McFadden's pseudo-R².
+        R² for "gaussian", the fraction of the deviance explained for "gamma", and otherwise McFadden's pseudo-R².
     term_names_, standard_errors_, covariance_, deviance_, null_deviance_, log_likelihood_, aic_
         As in `LogisticRegression`.
     n_features_in_, feature_names_in_

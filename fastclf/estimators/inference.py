@@ -66,7 +66,7 @@ class InferenceMethods(HasCoefficients):
 
     @property
     def r_squared_(self) -> float:
-        """R² on the training rows for least squares, and otherwise McFadden's pseudo-R²."""
+        """R² for least squares, the fraction of the deviance explained for Gamma, and otherwise McFadden's."""
         return self._statistic(statistics.r_squared(self._model), "r_squared_")
 
     @property
@@ -92,6 +92,7 @@ class InferenceMethods(HasCoefficients):
         """Return the lower and upper confidence limits of each row's mean or probability, as two columns.
 
         They are symmetric on the scale of the link. They bound the mean, and not the target of a single new row.
+        They are NaN for a level, or an interaction's pair of levels, that training lacked.
 
         Parameters
         ----------
@@ -114,11 +115,14 @@ class InferenceMethods(HasCoefficients):
             raise ParameterError(f"level must lie between 0 and 1, as 0.95 does, not {level}.")
         fitted, model = self._fitted, self._model
         classes = fitted.classes.tolist()
-        if model.report.covariance_root is None:
+        if model.report.covariance_root is None or np.isnan(self.standard_errors_).all():
             raise FitError(
-                "The model has no standard errors, and so no intervals. Fit it with C=inf, and with more rows than "
-                "coefficients. A model of format 1 must be fitted again."
+                "The model has no covariance, and so no intervals. Call fit, and not partial_fit, with C=inf and with "
+                "more rows and clusters than coefficients. A model from the first release must be fitted again."
             )
+        if (model.report.n_clusters or np.inf) < statistics.FEW_CLUSTERS:
+            message = f"With only {model.report.n_clusters} clusters, the intervals tend to be too narrow."
+            warnings.warn(message, FitWarning, stacklevel=3)
         if fitted.calibrator is not None and len(classes) > 2:
             raise FitError("A calibrated model of three or more classes has no intervals. Take them before calibrate.")
         self._warn_if_invalid()
@@ -195,10 +199,17 @@ class InferenceMethods(HasCoefficients):
         has_offsets = model.report.has_offsets or smaller.report.has_offsets
         if model.terms.has_intercept == smaller.terms.has_intercept and not has_offsets:  # then the null model is one
             has_same_rows &= math.isclose(self.null_deviance_, smaller_model.null_deviance_, rel_tol=ROUNDING)
+        if not model.family.has_dispersion:  # the saturated model depends only on the targets and the weights
+            saturated = [each.log_likelihood_ + each.deviance_ / 2 for each in (self, smaller_model)]
+            has_same_rows &= abs(saturated[0] - saturated[1]) <= ROUNDING * max(1, abs(self.log_likelihood_))
         if not has_same_rows:
             raise ParameterError("smaller_model must be fitted to the same rows, targets and weights as this model.")
         schema, smaller_schema = self._fitted.schema, smaller_model._fitted.schema
-        if schema.named and smaller_schema.named and (extra := smaller_schema.positions.keys() - schema.positions):
-            message = f"smaller_model has the column(s) {listing(sorted(extra))}, which this model lacks."
-            warnings.warn(f"{message} The p-value is valid only if the models are nested.", FitWarning, stacklevel=3)
+        extra = ["(offset)"] if smaller.report.has_offsets != model.report.has_offsets else []
+        if schema.named and smaller_schema.named and model.basis is None:
+            terms = {frozenset(name.split(":")) for name in model.term_names(schema)}
+            extra += [name for name in smaller_model.term_names_ if frozenset(name.split(":")) not in terms]
+        if extra:
+            message = f"Only one of the models has {listing(extra)}."
+            warnings.warn(f"{message} The p-value is valid only if they are nested.", FitWarning, stacklevel=3)
         return smaller

@@ -39,7 +39,10 @@ class KNeighborsClassifier(NeighbourSearch, Classifier):
     categorical_features : list of names, positions or booleans, optional
         Columns to treat as categorical, besides those of strings, booleans or categoricals.
     text_features : list of names, positions or booleans, optional
-        Columns of free text, each read as the counts of its words.
+        Columns of free text, each read as a bag of words.
+    text_encoder : BagOfWords or str, optional
+        How each text column is encoded: a `BagOfWords`, or one of the names "counts" (the default), "tfidf", "bigrams",
+        "characters" and "character-pairs".
     class_weight : dict or "balanced", optional
         A multiplier for the weight of each class's rows.
     algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
@@ -86,6 +89,7 @@ class KNeighborsClassifier(NeighbourSearch, Classifier):
         scale: bool | str = "auto",
         categorical_features: Any = None,
         text_features: Any = None,
+        text_encoder: Any = None,
         class_weight: Any = None,
         algorithm: str = "auto",
         p: float = 2,
@@ -101,6 +105,7 @@ class KNeighborsClassifier(NeighbourSearch, Classifier):
         self.scale = scale
         self.categorical_features = categorical_features
         self.text_features = text_features
+        self.text_encoder = text_encoder
         self.class_weight = class_weight
         self.algorithm = algorithm
         self.p = p

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
+from os import PathLike
 from typing import Any, Self
 
 import narwhals as nw
@@ -208,6 +209,18 @@ class LinearEstimator(InferenceMethods):
 
     def _encode(self, X: Rows) -> Table:
         return super()._encode(self._own_basis(X) if self._own_basis else X)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model to one file, which `fastclf.load` and the command line read."""
+        if self._own_basis is not None:
+            basis = self._own_basis.basis
+            what = f"a {type(basis).__name__}" if hasattr(basis, "transform") else "a function of your own"
+            advice = "Use one of fastclf's bases, or pickle the estimator."
+            if type(basis).__name__ == "BagOfWords":
+                advice = "Pass it as text_encoder, and name the column in text_features."
+            problem = f"This model cannot be saved: basis holds {what}, and a model file holds only data, never code."
+            raise errors.ModelFileError(f"{problem} {advice}")
+        super().save(path)
 
     def _own_columns(self, X: Rows, rows: Integers | None) -> tuple[Sequence[str], Shuffler] | None:
         if self._own_basis is None:

@@ -86,7 +86,10 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
     categorical_features : list of names, positions or booleans, optional
         Columns to treat as categorical, besides those of strings, booleans or categoricals.
     text_features : list of names, positions or booleans, optional
-        Columns of free text, each read as the counts of its words.
+        Columns of free text, each read as a bag of words.
+    text_encoder : BagOfWords or str, optional
+        How each text column is encoded: a `BagOfWords`, or one of the names "counts" (the default), "tfidf", "bigrams",
+        "characters" and "character-pairs".
     class_weight : dict or "balanced", optional
         A factor on the weight of each class's rows.
     random_state : int, optional
@@ -161,6 +164,7 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
         weight_type: str = "frequency",
         categorical_features: Any = None,
         text_features: Any = None,
+        text_encoder: Any = None,
         class_weight: Any = None,
         random_state: Any = None,
         dual: bool = False,
@@ -189,6 +193,7 @@ class LogisticRegression(LinearEstimator, SoftmaxClassifier):
         self.weight_type = weight_type
         self.categorical_features = categorical_features
         self.text_features = text_features
+        self.text_encoder = text_encoder
         self.class_weight = class_weight
         self.random_state = random_state
         self.dual = dual

@@ -184,7 +184,10 @@ class NaiveBayes(NaiveEstimator):
     categorical_features : list of names, positions or booleans, optional
         Columns to treat as categorical, besides those of strings, booleans or categoricals.
     text_features : list of names, positions or booleans, optional
-        Columns of free text, each read as the counts of its words.
+        Columns of free text, each read as a bag of words.
+    text_encoder : BagOfWords or str, optional
+        How each text column is encoded: a `BagOfWords`, or one of the names "counts" (the default), "tfidf", "bigrams",
+        "characters" and "character-pairs".
     class_weight : dict or "balanced", optional
         A multiplier for the weight of each class's rows.
     n_jobs : int, optional
@@ -231,6 +234,7 @@ class NaiveBayes(NaiveEstimator):
         var_smoothing: float = 1e-9,
         categorical_features: Any = None,
         text_features: Any = None,
+        text_encoder: Any = None,
         class_weight: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -241,6 +245,7 @@ class NaiveBayes(NaiveEstimator):
         self.var_smoothing = var_smoothing
         self.categorical_features = categorical_features
         self.text_features = text_features
+        self.text_encoder = text_encoder
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 

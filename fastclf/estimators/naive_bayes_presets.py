@@ -56,7 +56,7 @@ class GaussianNB(Preset):
     var_smoothing : float, default=1e-9
         The fraction of a column's overall variance that is added to its variance in each class. Unless it is 0, a
         class in which a column is constant gets at least a hundredth.
-    rule, categorical_features, text_features, class_weight, n_jobs
+    rule, categorical_features, text_features, text_encoder, class_weight, n_jobs
         The decision rule, the column types, the class weights and the threads, as `NaiveBayes` describes them.
 
     Examples
@@ -75,6 +75,7 @@ class GaussianNB(Preset):
         rule: str = "posterior",
         categorical_features: Any = None,
         text_features: Any = None,
+        text_encoder: Any = None,
         class_weight: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -83,6 +84,7 @@ class GaussianNB(Preset):
         self.rule = rule
         self.categorical_features = categorical_features
         self.text_features = text_features
+        self.text_encoder = text_encoder
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 
@@ -108,6 +110,7 @@ class CountPreset(Preset):
         rule: str = "posterior",
         categorical_features: Any = None,
         text_features: Any = None,
+        text_encoder: Any = None,
         class_weight: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -118,6 +121,7 @@ class CountPreset(Preset):
         self.rule = rule
         self.categorical_features = categorical_features
         self.text_features = text_features
+        self.text_encoder = text_encoder
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 
@@ -156,7 +160,7 @@ class MultinomialNB(CountPreset):
         Whether to learn the class priors. If False, they are uniform unless `class_prior` is given.
     class_prior : list or dict, optional
         The prior probability of each class.
-    rule, categorical_features, text_features, class_weight, n_jobs
+    rule, categorical_features, text_features, text_encoder, class_weight, n_jobs
         The decision rule, the column types, the class weights and the threads, as `NaiveBayes` describes them.
 
     Examples
@@ -177,7 +181,7 @@ class BernoulliNB(CountPreset):
         A number above this threshold is read as 1, and any other as 0. With None, the numbers must be 0 or 1.
     alpha, force_alpha, fit_prior, class_prior
         The smoothing and the priors, as `MultinomialNB` describes them.
-    rule, categorical_features, text_features, class_weight, n_jobs
+    rule, categorical_features, text_features, text_encoder, class_weight, n_jobs
         The decision rule, the column types, the class weights and the threads, as `NaiveBayes` describes them.
 
     Examples
@@ -200,6 +204,7 @@ class BernoulliNB(CountPreset):
         rule: str = "posterior",
         categorical_features: Any = None,
         text_features: Any = None,
+        text_encoder: Any = None,
         class_weight: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -211,6 +216,7 @@ class BernoulliNB(CountPreset):
             rule=rule,
             categorical_features=categorical_features,
             text_features=text_features,
+            text_encoder=text_encoder,
             class_weight=class_weight,
             n_jobs=n_jobs,
         )
@@ -238,7 +244,7 @@ class CategoricalNB(CountPreset):
         The minimum number of levels: one number for all the numeric columns, or one for each.
     alpha, force_alpha, fit_prior, class_prior
         The smoothing and the priors, as `MultinomialNB` describes them.
-    rule, categorical_features, text_features, class_weight, n_jobs
+    rule, categorical_features, text_features, text_encoder, class_weight, n_jobs
         The decision rule, the column types, the class weights and the threads, as `NaiveBayes` describes them.
 
     Examples
@@ -260,6 +266,7 @@ class CategoricalNB(CountPreset):
         rule: str = "posterior",
         categorical_features: Any = None,
         text_features: Any = None,
+        text_encoder: Any = None,
         class_weight: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -271,6 +278,7 @@ class CategoricalNB(CountPreset):
             rule=rule,
             categorical_features=categorical_features,
             text_features=text_features,
+            text_encoder=text_encoder,
             class_weight=class_weight,
             n_jobs=n_jobs,
         )

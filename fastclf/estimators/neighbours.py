@@ -158,7 +158,9 @@ class NearestNeighbors(NeighbourSearch):
     ----------
     n_neighbors : int, default=5
         K, the number of neighbours that `kneighbors` finds by default.
-    metric, p, feature_weights, scale, categorical_features, text_features, algorithm, leaf_size, metric_params, n_jobs
+    metric, p, feature_weights, scale, algorithm, leaf_size, metric_params, n_jobs
+        As in `KNeighborsClassifier`.
+    categorical_features, text_features, text_encoder
         As in `KNeighborsClassifier`.
 
     Attributes
@@ -185,6 +187,7 @@ class NearestNeighbors(NeighbourSearch):
         scale: bool | str = "auto",
         categorical_features: Any = None,
         text_features: Any = None,
+        text_encoder: Any = None,
         algorithm: str = "auto",
         p: float = 2,
         leaf_size: int = 30,
@@ -197,6 +200,7 @@ class NearestNeighbors(NeighbourSearch):
         self.scale = scale
         self.categorical_features = categorical_features
         self.text_features = text_features
+        self.text_encoder = text_encoder
         self.algorithm = algorithm
         self.p = p
         self.leaf_size = leaf_size

@@ -23,6 +23,7 @@ from fastclf.core.arrays import Array
 from fastclf.data.column import NO_RULES, Column
 from fastclf.data.parse_rules import ParseRules
 from fastclf.data.schema import Schema
+from fastclf.data.text_encoding import TextEncoding
 from fastclf.data.values import ColumnType
 from fastclf.errors import ModelFileError
 from fastclf.io.atomic import replacing
@@ -66,7 +67,10 @@ def _contents(fitted: Fitted) -> tuple[str, dict[str, Array]]:
 def _column_to_json(column: Column, writer: StateWriter, path: str) -> dict[str, Any]:
     rules = {name: value for name, value in vars(column.rules).items() if value != getattr(NO_RULES, name)}
     levels = writer.as_tensor(column.levels, path) if column.levels else []
-    return {"name": column.name, "kind": column.type, "levels": levels, "rules": rules}
+    saved = {"name": column.name, "kind": column.type, "levels": levels, "rules": rules}
+    if column.type is ColumnType.TEXT:
+        saved["encoding"] = writer.parameters(column.encoding.as_dict(), f"{path}.")
+    return saved
 
 
 def _column_from_json(saved: Mapping[str, Any], reader: StateReader) -> Column:
@@ -75,7 +79,11 @@ def _column_from_json(saved: Mapping[str, Any], reader: StateReader) -> Column:
     given: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in saved["rules"].items()}
     rules = ParseRules(**given)
     expect(rules.is_valid() and (rules.vector_length > 0) == (saved["kind"] == ColumnType.VECTOR), "parse rule")
-    return Column(saved["name"], ColumnType(saved["kind"]), tuple(levels), rules)
+    column = Column(saved["name"], ColumnType(saved["kind"]), tuple(levels), rules)
+    if "encoding" in saved:
+        column = replace(column, encoding=TextEncoding.from_dict(reader.parameters(saved["encoding"])))
+        expect(column.encoding.is_valid_for(levels), "text encoding")
+    return column
 
 
 def _from_format_1(description: dict[str, Any], arrays: dict[str, Array]) -> None:

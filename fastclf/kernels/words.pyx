@@ -1,4 +1,4 @@
-"""Split documents into words, and count them.
+"""Split documents into words or character n-grams, and count them.
 
 The pass over the text knows only ASCII. It finds *runs*: unbroken sequences of ASCII letters, ASCII digits and
 non-ASCII bytes. Unicode's rules then split each distinct run into words once, however often the run occurs.
@@ -14,6 +14,7 @@ from libc.string cimport memcpy
 
 from fastclf.kernels.interning cimport MAX_INLINE_LENGTH, Key, Table, long_hash, number_of
 
+import re
 from unicodedata import category, normalize
 
 import numpy as np
@@ -25,6 +26,11 @@ cdef bytes _FOLDED = bytes(b if b > 127 else ord(chr(b).lower()) if chr(b).isaln
 cdef bytes _PREFIXES = b"\xff" * MAX_INLINE_LENGTH + b"\0" * MAX_INLINE_LENGTH
 cdef const uint8_t* FOLDED = _FOLDED  # maps a byte of a run to its lower case, and any other byte to 0
 cdef const uint8_t* PREFIXES = _PREFIXES  # the bytes from MAX_INLINE_LENGTH - n on are a mask that keeps n bytes
+
+# The soft hyphen, joiners, direction marks and variation selectors. The zero-width space is not here, as it ends a word.
+_INVISIBLE = re.compile(
+    "[\u00ad\u034f\u061c\u180b-\u180f\u200c-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff\U000e0100-\U000e01ef]"
+)
 
 
 cdef Py_ssize_t find_edges(const uint8_t* text, uint32_t size, uint8_t* folded, uint32_t* edges) noexcept nogil:
@@ -127,12 +133,12 @@ def replace_terms(
     return np.asarray(replaced), np.asarray(new_starts)
 
 
-def words_of_runs(list runs, stop_words):
+def words_of_runs(list runs, stop_words, bint cleans):
     """Return the distinct words, and the `parts` and `part_starts` with which `replace_terms` maps runs to them."""
     cdef dict known = {}
     cdef list parts = [], part_starts = [0]
     for run in runs:
-        for word in (run,) if PyUnicode_IS_ASCII(run) else words_of(run):
+        for word in (run,) if PyUnicode_IS_ASCII(run) else words_of(cleaned(run) if cleans else run):
             if word not in stop_words:
                 parts.append(known.setdefault(word, len(known)))
         part_starts.append(len(parts))
@@ -159,6 +165,49 @@ def words_of(str run):
     afterwards, because ½ becomes 1⁄2.
     """
     return [word for raw in _split(run) for word in _split(normalize("NFKC", normalize("NFKC", raw).casefold()))]
+
+
+def cleaned(str text):
+    """Remove the invisible characters that do not end a word, and the dot that case folding would leave on İ."""
+    return _INVISIBLE.sub("", text).replace("\u0130", "i").replace("i\u0307", "i").replace("I\u0307", "i")
+
+
+def character_ngrams(list words, Py_ssize_t shortest, Py_ssize_t longest):
+    """Return the distinct n-grams of words, and the `parts` and `part_starts` that map each word to its n-grams.
+
+    A word is padded with a space at each end. If that is too short for some length, it counts once as a whole.
+    """
+    cdef bytes joined = PyUnicode_AsEncodedString(f" {'  '.join(words)} ", "utf-8", "replace") + bytes(MAX_INLINE_LENGTH)
+    cdef const uint8_t* text = joined
+    cdef Py_ssize_t word, n, i, first = 0, n_parts = 0, n_words = len(words)
+    # The offset of each character's first byte. The NUL after the last one gives its end.
+    cdef uint32_t[::1] offsets = np.flatnonzero(np.frombuffer(joined, np.uint8) >> 6 != 2).astype(np.uint32)
+    cdef int64_t[::1] lengths = np.fromiter(map(len, words), np.int64, n_words) + 2
+    cdef int32_t[::1] parts = np.empty(len(offsets) * (longest - shortest + 1), np.int32)
+    cdef uint32_t[::1] first_offsets = np.empty(len(parts), np.uint32), sizes = np.empty(len(parts), np.uint32)
+    cdef int64_t[::1] part_starts = np.zeros(n_words + 1, np.int64)
+    cdef Table table = Table(NULL, 0, 0)
+    cdef uint32_t start, size, number
+    cdef bint has_memory = True
+    with nogil:
+        for word in range(n_words):
+            for n in range(min(shortest, lengths[word]), min(longest, lengths[word]) + 1):
+                for i in range(first, first + lengths[word] - n + 1):
+                    start = offsets[i]
+                    size = offsets[i + n] - start
+                    number = number_of(&table, key_of(text + start, size), start, &first_offsets[0])
+                    has_memory = has_memory and number
+                    if number and number == table.size:
+                        sizes[number - 1] = size
+                    parts[n_parts] = number - 1
+                    n_parts += 1
+            first = first + lengths[word]
+            part_starts[word + 1] = n_parts
+    free(table.slots)
+    if not has_memory:
+        raise MemoryError
+    terms = [(<char*>text + first_offsets[i])[: sizes[i]].decode() for i in range(table.size)]
+    return terms, np.asarray(parts)[:n_parts], np.asarray(part_starts)
 
 
 def count_terms(const int32_t[::1] indices, const int64_t[::1] starts, Py_ssize_t n_terms):

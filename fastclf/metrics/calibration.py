@@ -13,7 +13,7 @@ import numpy as np
 
 from fastclf.core.arrays import Floats
 from fastclf.core.parameters import choice
-from fastclf.errors import FitError, FitWarning, listing
+from fastclf.errors import DataError, FitError, FitWarning, listing
 from fastclf.metrics.ranking import Ranking
 from fastclf.metrics.scorecard import MIN_PROBABILITY, Scorecard
 
@@ -41,7 +41,8 @@ class _Points(NamedTuple):
         thresholds, tp, fp = ranking.cuts(MAX_POINTS)
         positives, negatives = (np.diff(totals, prepend=0)[::-1].astype(float) for totals in (tp, fp))
         has_weight = positives + negatives > 0  # a tiny weight may be lost in the running totals
-        n_positives, n_negatives = ranking.n_rows
+        # Weights may be counts of rows, or may have been scaled down.
+        n_positives, n_negatives = map(max, ranking.n_rows, (ranking.positive_weight, ranking.negative_weight))
         targets = 1 / (n_negatives + 2), (n_positives + 1) / (n_positives + 2)
         return cls(thresholds[::-1][has_weight], positives[has_weight], negatives[has_weight], targets)
 
@@ -154,8 +155,11 @@ class Calibrator:
     def fit(cls, scores: Scorecard, method: str) -> "Calibrator":
         """Fit on the probabilities and the true labels that a scorecard holds."""
         function_class = Sigmoid if choice("method", method, METHODS) == "sigmoid" else Isotonic
-        scores.check_labels()
         classes = scores.classes
+        if unknown := scores.labels[len(classes) :]:
+            problem = f"The label(s) {listing(unknown)} are not among the model's classes, {listing(classes)}."
+            raise DataError(f"{problem} Correct or drop those rows, which would bias the calibration.")
+        scores.check_labels()
         functions = []
         for k in [1] if len(classes) == 2 else range(len(classes)):
             ranking = scores.ranking(k)
@@ -164,6 +168,11 @@ class Calibrator:
             raise FitError("Calibration needs rows of two or more classes, but these have only one.")
         if absent := [classes[k] for k, function in enumerate(functions) if function is None]:
             message = f"No row has the class(es) {listing(absent)}, so their probabilities are not calibrated."
+            warnings.warn(message, FitWarning, stacklevel=4)
+        if all(isinstance(function, Sigmoid) and function.slope < 0 for function in filter(None, functions)):
+            message = (
+                "The model does worse than chance on these rows, so the calibration reverses it. Check the labels."
+            )
             warnings.warn(message, FitWarning, stacklevel=4)
         return cls(method, functions)
 

@@ -1,6 +1,7 @@
 """Compare models by cross-validation on the same folds."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from sklearn.base import clone
@@ -14,6 +15,7 @@ from fastclf.models.inspection import ColumnFacts
 from fastclf.registry import PRESETS, entry_of
 from fastclf.selection.folds import Folds
 from fastclf.selection.leaderboard import BASELINE, Leaderboard, Trial
+from fastclf.selection.text import encoders_to_try, unspaced_encoder
 from fastclf.selection.trials import run_trials
 
 MAX_IDENTIFIER_LEVELS = 500
@@ -61,6 +63,19 @@ def _skip_unsuited_gam(trials: dict[str, Trial], columns: Sequence[ColumnFacts])
             f"A curve for each of {n_numbers:,} columns would make it slow, so it was not tried. "
             "To try it anyway, ask for gam by name."
         )
+
+
+def _with_text_encoders(trial: Trial, unspaced: str | None) -> list[Trial]:
+    """Return a trial for each text encoder that suits a model that was given by name. Word counts keep its name."""
+    entry = entry_of(trial.estimator)
+    trials = []
+    for encoder in [] if trial.failure else encoders_to_try(trial.estimator, unspaced):
+        if encoder == "counts":
+            trials.append(trial)
+        elif entry:
+            estimator = clone(trial.estimator).set_params(text_encoder=encoder, **entry.tfidf_defaults)
+            trials.append(Trial(f"{trial.name} ({encoder})", estimator))
+    return trials or [trial]
 
 
 def compare(
@@ -113,7 +128,7 @@ def compare(
         The weight of each row, for both fitting and scoring.
     categorical_features, text_features : list, optional
         The columns to treat as categories or as text, which are passed to each model. With `text_features`, the
-        default models are those that accept text.
+        default models are those that accept text, and a model that is given by name tries several text encoders.
     progress : function, optional
         It is called with a description of the current step and the fraction of the work that is done.
 
@@ -136,6 +151,7 @@ def compare(
         given = models
     keyed_models = given.items() if isinstance(given, Mapping) else ((None, model) for model in given)
     trials: dict[str, Trial] = {}
+    presets = set()
     for key, model in keyed_models:
         name, estimator = named_estimator(model, column_types)
         if key is not None:
@@ -143,6 +159,8 @@ def compare(
         if name in trials or name == BASELINE:
             name = f"{name} ({len(trials) + 1})"
         trials[name] = Trial(name, estimator)
+        if isinstance(model, str):
+            presets.add(name)
     if not trials:
         raise ParameterError("models is empty.")
     cv = Folds.of(X, y, sample_weight, folds=folds, groups=groups, time=time, seed=seed, column_types=column_types)
@@ -153,4 +171,9 @@ def compare(
         if {column.type for column in columns} >= {ColumnType.TEXT, ColumnType.CATEGORY}:
             del trials["knn"]  # no metric takes both
     decision = cv.decision(positive, loss)
-    return run_trials(list(trials.values()), cv, columns, decision, [score, "accuracy", "auc", "log_loss"], progress)
+    with cv.frame.locating():
+        unspaced = unspaced_encoder(cv.frame, text_features)
+    variants = (_with_text_encoders(trial, unspaced) if name in presets else [trial] for name, trial in trials.items())
+    return run_trials(
+        list(chain.from_iterable(variants)), cv, columns, decision, [score, "accuracy", "auc", "log_loss"], progress
+    )

@@ -1,7 +1,7 @@
 """Tune one model's hyperparameters by a cross-validated grid search."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import product
 from typing import Any
 
@@ -9,11 +9,13 @@ import numpy as np
 
 from fastclf.core.arrays import Rows
 from fastclf.core.progress import Progress
+from fastclf.data.frames import Frame
 from fastclf.errors import ParameterError, quote, suggestion
 from fastclf.registry import entry_of
 from fastclf.selection.compare import named_estimator
 from fastclf.selection.folds import Folds
 from fastclf.selection.leaderboard import Leaderboard, Trial
+from fastclf.selection.text import encoders_to_try, unspaced_encoder
 from fastclf.selection.trials import run_trials
 
 MAX_SETTINGS = 100_000
@@ -37,6 +39,18 @@ def _expand_grid(estimator: Any, grid: Any) -> list[dict[str, Any]]:
         raise ParameterError(f"The grid has {size:,} settings; the limit is {MAX_SETTINGS:,}. Use fewer values.")
     value_lists = [values.tolist() if isinstance(values, np.ndarray) else list(values) for values in grid.values()]
     return [dict(zip(grid, values, strict=True)) for values in product(*value_lists)]
+
+
+def default_grid(estimator: Any, frame: Frame, fixed: Collection[str] = ()) -> dict[str, Any]:
+    """Return the values to try for a model on a table, except those of the `fixed` parameters."""
+    if (entry := entry_of(estimator)) is None:
+        return {}
+    grid = dict(entry.grid or {})
+    if entry.text_encoders and estimator.text_features is not None:
+        with frame.locating():
+            encoders = encoders_to_try(estimator, unspaced_encoder(frame, estimator.text_features))
+        grid = ({"text_encoder": encoders} if encoders else {}) | dict(entry.text_grid or grid)
+    return {name: values for name, values in grid.items() if name not in fixed}
 
 
 def tune(
@@ -71,7 +85,8 @@ def tune(
     model : str or classifier, default="logistic"
         A model name that `compare` accepts, or a classifier from any library.
     grid : dict of lists, optional
-        The values to try for each parameter. Each of fastclf's classifiers has a default grid.
+        The values to try for each parameter. Each of fastclf's classifiers has a default grid, which for a
+        table with text includes the text encoder.
     score, positive, loss : optional
         The metric that ranks the settings, the positive class and the costs of mistakes. See `compare`.
     folds, groups, time, seed : optional
@@ -92,10 +107,11 @@ def tune(
     """
     column_types = {"categorical_features": categorical_features, "text_features": text_features}
     name, estimator = named_estimator(model, column_types)
-    if grid is None and (entry := entry_of(estimator)):
-        grid = entry.grid
-    trials = [Trial(name, estimator, settings) for settings in _expand_grid(estimator, grid)]
+    settings = None if grid is None else _expand_grid(estimator, grid)  # to report a mistake before reading any rows
     cv = Folds.of(X, y, sample_weight, folds=folds, groups=groups, time=time, seed=seed, column_types=column_types)
+    settings = settings or _expand_grid(estimator, default_grid(estimator, cv.frame))
     columns = cv.warn_of_suspect_columns(column_types)
     decision = cv.decision(positive, loss)
-    return run_trials(trials, cv, columns, decision, [score, "log_loss"], progress)
+    return run_trials(
+        [Trial(name, estimator, each) for each in settings], cv, columns, decision, [score, "log_loss"], progress
+    )

@@ -13,7 +13,7 @@ from scipy.special import expit, softmax
 
 import fastclf
 from fastclf import GeneralizedLinearModel, LinearRegression, LogisticRegression
-from fastclf.errors import DataError, FitError, FitWarning, ParameterError, SeparationWarning
+from fastclf.errors import DataError, FitError, FitWarning, ParameterError, RedundancyWarning, SeparationWarning
 from fastclf.models.linear import sandwich
 from tests.samples import mixed_table
 
@@ -375,3 +375,38 @@ def test_results_become_data_frames(backend):
     assert table["accuracy"].to_list() == [trial.mean("accuracy") for trial in board.ranked]
     with pytest.raises(ParameterError, match="from 0 to 0"):
         model.summary().to_frame(3)
+
+
+@pytest.mark.filterwarnings("ignore::fastclf.errors.UnseenCategoryWarning")
+def test_an_empty_cell_costs_an_interaction_term_and_has_no_interval():
+    rows = ROWS[(ROWS.dose != "high") | (ROWS.sex != "m")]
+    with pytest.warns(RedundancyWarning, match='"dose=placebo:sex=m"'):
+        model = LinearRegression(interactions=[("dose", "sex")]).fit(rows[["dose", "sex"]], rows.gaussian)
+    new = {"dose": ["high", "high", "other", None], "sex": ["f", "m", "f", "f"]}
+    assert np.isnan(model.predict_interval(new)[:, 0]).tolist() == [False, True, True, True]
+
+
+def test_the_likelihood_ratio_test_notices_other_targets_terms_and_offsets():
+    def poisson(columns, y=ROWS.poisson, offset=ROWS.weight, **settings):
+        return GeneralizedLinearModel("poisson", **settings).fit(ROWS[columns], y, offset=offset)
+
+    large = poisson(["age", "mass", "dose"], interactions=[("age", "dose")])
+    with pytest.raises(ParameterError, match="same rows"):
+        large.likelihood_ratio_test(poisson(["age"], 3 * ROWS.poisson))
+    with pytest.warns(FitWarning, match="age:mass"):
+        large.likelihood_ratio_test(poisson(["age", "mass"], interactions=[("age", "mass")]))
+    with pytest.warns(FitWarning, match="offset"):
+        poisson(["age", "dose"], offset=None).likelihood_ratio_test(poisson(["age"]))
+
+
+def test_the_measures_of_fit_hold_for_few_rows_and_any_units():
+    facts = LinearRegression().fit(ROWS[["age", "mass"]][:8], ROWS.gaussian[:8]).summary().facts
+    assert facts["F-test p"] == pytest.approx(smf.ols("gaussian ~ age + mass", ROWS[:8]).fit().f_pvalue)
+    first, second = (GeneralizedLinearModel("gamma").fit(X, ROWS.gamma * unit).r_squared_ for unit in (1, 100))
+    assert 0 < first == pytest.approx(second)
+
+
+def test_terms_of_the_same_name_all_reach_the_json():
+    rows = X[["age", "mass"]].assign(**{"age:mass": ROWS.weight})
+    model = LinearRegression(interactions=[("age", "mass")]).fit(rows, ROWS.gaussian)
+    assert list(model.summary().as_dict()["scoring"]["scores"][0]["coefficients"].values()) == model.coef_.tolist()

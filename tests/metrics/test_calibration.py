@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from sklearn.isotonic import IsotonicRegression
 
 import fastclf
-from fastclf.errors import FitError, FitWarning, ParameterError
+from fastclf.errors import DataError, FitError, FitWarning, ParameterError
 from fastclf.metrics import calibration
 from fastclf.metrics.calibration import Calibrator
 from fastclf.metrics.decision import Decision
@@ -36,7 +36,7 @@ def test_isotonic_calibration_matches_scikit_learn(seed, is_weighted):
     rng = np.random.default_rng(seed)
     p = rng.random(300).round(rng.integers(1, 6))
     y = rng.random(300) < p**2
-    weights = rng.exponential(size=300) if is_weighted else None
+    weights = rng.random(300) if is_weighted else None
     new = rng.random(50)
     theirs = IsotonicRegression().fit(p, y, weights)
     expected = np.interp(new, theirs.X_thresholds_, theirs.y_thresholds_.clip(1 / (sum(~y) + 2), 1 - 1 / (sum(y) + 2)))
@@ -54,6 +54,16 @@ def test_sigmoid_calibration_recovers_a_known_distortion(max_points, monkeypatch
     assert function == pytest.approx((True, 1 / 3, -1 / 3), abs=0.03)
 
 
+@pytest.mark.parametrize("method", calibration.METHODS)
+def test_a_weight_counts_as_that_many_rows(method):
+    p, y, counts = np.array([0.3, 0.3, 0.6, 0.6]), np.array([0, 1, 0, 1]), np.array([950, 50, 50, 950])
+    cards = scorecard(both(p), y, 1.0 * counts), scorecard(both(p.repeat(counts)), y.repeat(counts))
+    weighted, repeated = (Calibrator.fit(card, method).apply(both(p))[:, 1] for card in cards)
+    np.testing.assert_allclose(weighted, repeated)
+    np.testing.assert_allclose(weighted, [0.05, 0.05, 0.95, 0.95], atol=0.001)
+
+
+@pytest.mark.filterwarnings("ignore:The model does worse than chance")
 @pytest.mark.parametrize("method", calibration.METHODS)
 def test_extreme_and_constant_probabilities_stay_finite(method):
     y = np.arange(8) % 2
@@ -116,7 +126,11 @@ def test_calibration_says_what_it_cannot_do():
         model.calibrate(X[y == 0], y[y == 0])
     with pytest.raises(ParameterError, match="isotonic"):
         model.calibrate(X, y, "isotonik")
+    with pytest.raises(DataError, match="7 are not among"):
+        model.calibrate(X, np.where(np.arange(300) < 9, 7, y))
     np.testing.assert_array_equal(model.predict_proba(X), before)
+    with pytest.warns(FitWarning, match="reverses it"):
+        fastclf.GaussianNB().fit(X, y == 0).calibrate(X, y != 0)
     with pytest.warns(FitWarning, match=r"class\(es\) 2"):
         model.calibrate(X[y < 2], y[y < 2])
     with pytest.warns(FitWarning, match="Choose it again"):

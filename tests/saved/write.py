@@ -79,7 +79,7 @@ def fitted_models():
     clustered = fastclf.LinearRegression(
         interactions=[("ripe", "size")], reference_levels={"colour": "red"}, cov_type="cluster"
     )
-    yield "clustered-interactions", clustered.fit(X, np.arange(40), groups=np.arange(40) % 9), table
+    yield "clustered-interactions", clustered.fit(X, np.arange(40), groups=np.arange(40) % 32), table
     yield "poisson", fastclf.GeneralizedLinearModel("poisson").fit(X, np.arange(40) % 5), table
     yield "least-squares", fastclf.LinearRegression().fit(X, np.arange(40)), table
 
@@ -118,6 +118,10 @@ def fitted_models():
         )
     knn = fastclf.KNeighborsClassifier(text_features=["subject", "body"]).fit(mail.drop("folder"), mail_labels)
     yield "knn-text", knn, {"table": mail[:6].to_dict(as_series=False)}
+    encoder = fastclf.BagOfWords(analyzer="char_wb", ngram_range=(2, 3), tfidf=True, sublinear_tf=True, min_df=2)
+    characters = fastclf.LogisticRegression(text_features=["subject", "body"], text_encoder=encoder)
+    yield "logistic-characters", characters.fit(mail, mail_labels), {"table": mail[:6].to_dict(as_series=False)}
+    yield "bag-of-characters", encoder.fit(mail["body"]), {"lists": mail["body"][:6].to_list()}
     bag = fastclf.BagOfWords(tfidf=True, unk=True, ngram_range=(1, 2), stop_words=["w3"], max_features=8)
     yield "bag-of-words", bag.fit(mail["body"]), {"lists": mail["body"][:6].to_list()}
     yield (

@@ -1,32 +1,30 @@
 """The bag of words as a transformer."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Set
-from dataclasses import replace
-from numbers import Integral
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import TransformerMixin
 
-from fastclf.applications.text.model import MAX_NGRAM_LENGTH, UNKNOWN, Cutoffs, Vocabulary
+from fastclf.applications.text.model import Vocabulary
 from fastclf.core.arrays import Array, Floats
-from fastclf.core.parameters import boolean, choice, count, fraction
 from fastclf.data.frames import is_dask
 from fastclf.data.labels import as_vector
 from fastclf.data.text import Corpus, as_documents
-from fastclf.errors import DataError, ParameterError, quote
+from fastclf.data.text_encoding import UNKNOWN, warn_if_unspaced, with_idf
+from fastclf.errors import DataError
 from fastclf.estimators.saving import Saveable
+from fastclf.estimators.text_encoders import text_settings
 from fastclf.kernels.threads import limit_threads
-from fastclf.kernels.words import words_of
 
 
 class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turn documents into a SciPy sparse matrix, with a column for each term.
 
-    A word is a run of letters, digits and combining marks, normalised (NFKC) and case-folded. A term is a word or an
-    n-gram of words. A missing value is treated as an empty document.
+    A word is a run of letters, digits and combining marks, normalised (NFKC) and case-folded. A term is a word, or an
+    n-gram of words or of characters. A missing value is treated as an empty document. As a model's `text_encoder`, it
+    says how each text column is encoded.
 
     Parameters
     ----------
@@ -35,6 +33,8 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
         the documents, and sorted.
     binary : bool, default=False
         Whether to give 1 for a term that is present, instead of its count.
+    sublinear_tf : bool, default=False
+        Whether a count c becomes ``1 + ln(c)``.
     tfidf : bool, default=False
         Whether to multiply by the inverse document frequency, and then scale each row to Euclidean length 1. That
         frequency is ``ln((1 + documents) / (1 + documents with the term)) + 1``.
@@ -44,8 +44,11 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
     stop_words : list or "english", optional
         Words to ignore. They are removed first, and so are in no n-gram and not in ``<unk>``. "english" is
         scikit-learn's list.
+    analyzer : {"word", "char_wb"}, default="word"
+        Whether n-grams are of words, or of the characters between two spaces, with a space at each end. Characters
+        include punctuation and emoji, withstand misspellings, and suit scripts that have no spaces.
     ngram_range : (int, int), default=(1, 1)
-        The minimum and maximum number of words in a term.
+        The minimum and maximum number of words or characters in a term.
     min_df, max_df : int or float, default=1 and 1.0
         Learn only the terms whose document frequency is in this range. An int is a number of documents, and a float
         is a fraction of them.
@@ -71,14 +74,19 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
     ['café', 'lamb', 'little']
     """
 
+    analyzer = "word"  # for pickles from before these were parameters
+    sublinear_tf = False
+
     def __init__(
         self,
         vocabulary: Any = None,
         *,
         binary: bool = False,
+        sublinear_tf: bool = False,
         tfidf: bool = False,
         unk: bool = False,
         stop_words: Any = None,
+        analyzer: str = "word",
         ngram_range: tuple[int, int] = (1, 1),
         min_df: float = 1,
         max_df: float = 1.0,
@@ -87,9 +95,11 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
     ) -> None:
         self.vocabulary = vocabulary
         self.binary = binary
+        self.sublinear_tf = sublinear_tf
         self.tfidf = tfidf
         self.unk = unk
         self.stop_words = stop_words
+        self.analyzer = analyzer
         self.ngram_range = ngram_range
         self.min_df = min_df
         self.max_df = max_df
@@ -99,15 +109,14 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the vocabulary from documents: a list, an array, a series, a table of one column, or an iterator."""
         with limit_threads(self.n_jobs):
-            bag, corpus = self._learn(_documents(X))
-            return self._set_fitted(bag.with_idf(bag.counts(corpus)) if self.tfidf else bag)
+            self._learn(_documents(X))
+        return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Learn the vocabulary and return the documents' matrix, reading the documents only once."""
         with limit_threads(self.n_jobs):
-            bag, corpus = self._learn(_documents(X))
-            counts = bag.counts(corpus)
-            return self._set_fitted(bag.with_idf(counts) if self.tfidf else bag)._model.weighted(counts)
+            corpus = self._learn(_documents(X))
+            return self._model.matrix(corpus)
 
     def transform(self, X: Any) -> Any:
         """Return a CSR matrix with a row for each document. A given vocabulary without `tfidf` needs no fit."""
@@ -115,63 +124,23 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
         with limit_threads(self.n_jobs):
             if needs_no_fit:
                 self.fit([])
-            bag = self._model
-            return bag.weighted(bag.counts(bag.read(_documents(X))))
+            return self._model.matrix(Corpus.of(_documents(X), self._model.encoding.analyzer))
 
-    def _learn(self, documents: list[str]) -> tuple[Vocabulary, Corpus]:
-        """Return the vocabulary, without IDF weights, and the tokenised documents."""
-        boolean("tfidf", self.tfidf)
-        bag = Vocabulary([], self._stop_words(), *self._ngram_lengths(), boolean("binary", self.binary))
-        corpus = bag.read(documents)
-        terms = self._cutoffs(len(documents)).vocabulary(corpus) if self.vocabulary is None else self._given_terms(bag)
-        if boolean("unk", self.unk) and UNKNOWN not in terms:
-            terms = [*terms, UNKNOWN]
-        return replace(bag, terms=terms), corpus
-
-    def _ngram_lengths(self) -> tuple[int, int]:
-        if np.shape(self.ngram_range) != (2,):
-            raise ParameterError(f"ngram_range must be a pair such as (1, 2), not {quote(self.ngram_range)}.")
-        shortest = count("The start of ngram_range", self.ngram_range[0])
-        longest = count("The end of ngram_range", self.ngram_range[1], shortest)
-        if longest > MAX_NGRAM_LENGTH:
-            raise ParameterError(f"ngram_range goes up to {longest:,}; the limit is {MAX_NGRAM_LENGTH}.")
-        return shortest, longest
-
-    def _stop_words(self) -> list[str]:
-        given = () if self.stop_words is None else self.stop_words
-        if isinstance(given, str) and choice("stop_words, unless it is a list,", given.lower(), ["english"]):
-            from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-            given = ENGLISH_STOP_WORDS
-        return sorted({word for entry in _as_strings(given, "stop_words") for word in words_of(entry)})
-
-    def _cutoffs(self, n_documents: int) -> Cutoffs:
-        min_documents, max_documents = (
-            count(name, value, 0) if isinstance(value, Integral) else round(fraction(name, value) * n_documents, 6)
-            for name, value in (("min_df", self.min_df), ("max_df", self.max_df))
-        )
-        max_terms = None if self.max_features is None else count("max_features", self.max_features)
-        return Cutoffs(min_documents, max_documents, max_terms)
-
-    def _given_terms(self, bag: Vocabulary) -> list[str]:
-        """Validate the `vocabulary` parameter, and return its terms in column order, normalised as documents are."""
-        given = _as_strings(self.vocabulary, "vocabulary")
-        if isinstance(self.vocabulary, Mapping):
-            if set(self.vocabulary.values()) != set(range(len(given))):
-                raise ParameterError("vocabulary must give each term a column of its own, counted from 0.")
-            given.sort(key=self.vocabulary.__getitem__)
-        terms = [entry if entry == UNKNOWN else " ".join(words_of(entry)) for entry in given]
-        for entry, term in zip(given, terms, strict=True):
-            n_words = len(term.split())
-            if not bag.shortest <= n_words <= bag.longest and term != UNKNOWN:
-                raise ParameterError(
-                    f"vocabulary has {quote(entry)}, which is {n_words} words and so can never be found "
-                    f"with ngram_range=({bag.shortest}, {bag.longest})."
-                )
-        if not terms or len(set(terms)) < len(terms):
-            problem = f"has {quote(Counter(terms).most_common(1)[0][0])} twice" if terms else "is empty"
-            raise ParameterError(f"vocabulary {problem}. Give each term once; case makes no difference.")
-        return terms
+    def _learn(self, documents: list[str]) -> Corpus:
+        """Fit to documents, and return their terms."""
+        settings = text_settings(**{name: getattr(self, name) for name in BagOfWords._get_param_names()})
+        corpus = Corpus.of(documents, settings.encoding.analyzer)
+        found = corpus.frequencies()
+        if not (found.terms or settings.terms):
+            raise DataError("The documents have no terms: they are empty, too short, or all stop words.")
+        warn_if_unspaced(settings, found)
+        terms, encoding = settings.learn(found, len(documents))
+        if settings.uses_idf and encoding.has_unknown:  # only the documents can tell how many have an unknown term
+            vocabulary = Vocabulary.of(terms, encoding).vocabulary
+            counts = corpus.to_matrix(vocabulary, vocabulary[UNKNOWN])
+            encoding = with_idf(encoding, np.bincount(counts.indices, minlength=len(terms)), len(documents))
+        self._set_fitted(Vocabulary.of(terms, encoding))
+        return corpus
 
     @property
     def _model(self) -> Vocabulary:
@@ -197,15 +166,6 @@ class BagOfWords(TransformerMixin, Saveable, auto_wrap_output_keys=None):  # typ
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         return tags
-
-
-def _as_strings(given: Any, argument: str) -> list[str]:
-    """Return a parameter as a list of strings, or raise. A set has no order of its own, so it is sorted."""
-    entries: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [None]
-    if not all(isinstance(entry, str) for entry in entries):
-        raise ParameterError(f"{argument} must be a list of strings.")
-    strings = list(map(str, entries))
-    return sorted(strings) if isinstance(given, Set) else strings
 
 
 def _documents(X: Any) -> list[str]:

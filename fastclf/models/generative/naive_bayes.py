@@ -278,7 +278,7 @@ class NaiveBayesModel(Generative):
         best_classes = logs.argmax(axis=0)[order]
         per_class = None if len(order) <= N_INFORMATIVE_WORDS * len(logs) else N_INFORMATIVE_WORDS
         chosen = (j for k in range(len(logs)) for j in order[best_classes == k][:per_class])
-        return [(str(text.levels[j]), np.exp(logs[:, j])) for j in chosen]
+        return [(text.term_label(j), np.exp(logs[:, j])) for j in chosen]
 
     @property
     def count_logs(self) -> Floats:

@@ -1,5 +1,6 @@
 """A linear model as plain values from which a row can be scored by hand. `docs/regression-tables.md` explains them."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,11 @@ def scoring_formula(model: FittedLinear, schema: Schema, classes: list[Any], pos
         labels = [classes[k]]
         coefs = coefs if k else 0.0 - coefs
     names = model.term_names(schema)
+    if len(set(names)) < len(names):  # such as a column "x:z" beside the interaction of x and z
+        seen = Counter[str]()
+        for j, name in enumerate(list(names)):
+            seen[name] += 1
+            names[j] = name if seen[name] == 1 else f"{name} ({seen[name]})"
     others = np.delete(np.arange(len(terms)), terms.constant).tolist()
     scores = [
         {"class": label, "intercept": own[terms.constant], "coefficients": {names[j]: own[j] for j in others}}
@@ -35,6 +41,8 @@ def scoring_formula(model: FittedLinear, schema: Schema, classes: list[Any], pos
         "fill_values": fill_values(model, schema),
         "scores": scores,
     }
+    if schema.texts:
+        formula["text"] = {text.name: {"terms": text.levels, **text.encoding.as_dict()} for text in schema.texts}
     if model.basis is not None:
         formula["basis"] = model.basis.definition([column.name for column in schema.numbers])
     return formula

@@ -35,10 +35,16 @@ def confidence_limits(
         centres = scores[:, 0] if classes is None else np.where(classes == 1, scores[:, 0], -scores[:, 0])
         derivatives = np.ones_like(scores)
 
+    # Training says nothing of a level that it lacked, or of a pair of levels that never occurred together.
+    terms = model.terms
+    is_unknown = ~terms.occurring
+    is_unknown[terms.constant] = False
+    is_unknown[terms.all_zero[terms.all_zero >= terms.interaction_terms.start]] = True
+
     def standard_errors(rows: slice) -> Floats:
         matrix = model.terms.matrix(model.expanded(table[rows]), len(model.terms))
         projections = np.einsum("ik,ikr->ir", derivatives[rows], np.tensordot(matrix, root, 1))
-        return np.linalg.norm(projections, axis=1)
+        return np.where(matrix[:, is_unknown].any(axis=1), np.nan, np.linalg.norm(projections, axis=1))
 
     with serial_blas:
         errors = parallel_map(standard_errors, blocks(len(table), max(16, BLOCK_CELLS // model.coefs.size)))

@@ -11,6 +11,9 @@ from fastclf.models.linear.families import IMPOSSIBLE_SCORE, Family
 from fastclf.models.linear.report import FitReport
 from fastclf.models.linear.terms import Terms
 
+FEW_CLUSTERS = 30
+"""The usual rule of thumb for the number of clusters that cluster-robust standard errors need."""
+
 
 class FittedLinear(Protocol):
     """The parts of a `LinearModel` that its statistics and its summary read."""
@@ -74,17 +77,13 @@ def residual_df(model: FittedLinear) -> float:
 
 
 def r_squared(model: FittedLinear) -> float | None:
-    """Return R² for least squares, and otherwise McFadden's pseudo-R². It is None if the fit has no deviance."""
+    """Return the fraction of the deviance explained if there is a dispersion, and otherwise McFadden's pseudo-R²."""
     report = model.report
     if report.deviance is None or report.null_deviance is None or report.log_likelihood is None:
         return None
-    if model.family.is_quadratic:
+    if model.family.has_dispersion:  # the likelihood of a density depends on the target's units
         return 1 - report.deviance / report.null_deviance if report.null_deviance else np.nan
-    # As in statsmodels, the null model takes this model's dispersion.
-    dispersion = report.deviance / n_observations(model) if model.family.has_dispersion else 1
-    if not dispersion:
-        return np.nan
-    null_log_likelihood = report.log_likelihood - (report.null_deviance - report.deviance) / dispersion / 2
+    null_log_likelihood = report.log_likelihood - (report.null_deviance - report.deviance) / 2
     return 1 - report.log_likelihood / null_log_likelihood if null_log_likelihood else np.nan
 
 
@@ -123,9 +122,10 @@ def why_tests_are_invalid(model: FittedLinear) -> str | None:
             "and AIC are not valid. For valid ones, fit with C=inf."
         )
     if has_scaled_down_weights(model):
+        remedy = 'weight_type="precision"' + ("" if model.family.has_dispersion else ' and cov_type="HC1"')
         return (
             f"The weights add up to {model.terms.column_stats.weight:g}, and count as that many rows, so standard "
-            'errors and p-values are not valid. If they are not counts of rows, pass weight_type="precision".'
+            f"errors and p-values are not valid. If they are not counts of rows, pass {remedy}."
         )
     if report.has_class_weights and (report.cov_type == "nonrobust" or report.weight_type == "frequency"):
         return (
@@ -157,6 +157,13 @@ def deviance_test(model: FittedLinear, smaller_deviance: float, df: int) -> Like
     elif model.family.has_dispersion:
         statistic *= n_observations(model) / deviance
     return LikelihoodRatioTest.of(statistic, df)
+
+
+def f_test_p_value(model: FittedLinear, df: int) -> float:
+    """Return the exact p-value of least squares against its null model, which has `df` fewer coefficients."""
+    from scipy.special import betainc
+
+    return float(betainc(residual_df(model) / 2, df / 2, min(1, 1 - (r_squared(model) or 0))))
 
 
 def _has_probability(model: FittedLinear) -> Booleans:

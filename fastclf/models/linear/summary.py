@@ -12,7 +12,7 @@ from fastclf.errors import listing, quote
 from fastclf.models.explanation import N_INFORMATIVE_WORDS, notes_on_vectors, notes_on_words, with_vector_norms
 from fastclf.models.linear import statistics
 from fastclf.models.linear.formula import fill_values, scoring_formula
-from fastclf.models.linear.statistics import FittedLinear
+from fastclf.models.linear.statistics import FEW_CLUSTERS, FittedLinear
 
 _TITLES = {
     "bernoulli": "Logistic regression",
@@ -23,9 +23,6 @@ _TITLES = {
     "gamma": "Gamma regression, log link",
 }
 
-
-FEW_CLUSTERS = 30
-"""The usual rule of thumb for the number of clusters that cluster-robust standard errors need."""
 
 MAX_FILLS_SHOWN = 8
 
@@ -137,7 +134,8 @@ def _facts(model: FittedLinear) -> dict[str, Any]:
         "log-likelihood": report.log_likelihood,
         "AIC": statistics.aic(model),
         "R-squared" if model.family.is_quadratic else "pseudo R-squared": statistics.r_squared(model),
-        "likelihood-ratio p": test and test.p_value,
+        "F-test p": statistics.f_test_p_value(model, test.df) if test and model.family.is_quadratic else None,
+        "likelihood-ratio p": test.p_value if test and not model.family.is_quadratic else None,
         "iterations": report.iterations or None,
         "temperature": None if model.temperature == 1 else model.temperature,
     }
@@ -163,7 +161,18 @@ def _notes(model: FittedLinear, schema: Schema, names: list[str]) -> list[str]:
         notes.append(
             'Standard errors count a row of weight w as w rows. For other weights, pass weight_type="precision".'
         )
-    if report.standard_errors is not None and report.cov_type == "HC1":
+    has_errors = report.standard_errors is not None
+    has_fixed_scale = not (model.family.has_dispersion or model.family_name == "binomial")
+    if (
+        has_errors
+        and report.has_weights
+        and has_fixed_scale
+        and (report.weight_type, report.cov_type) == ("precision", "nonrobust")
+    ):
+        notes.append('These standard errors depend on the scale of the weights. Those of cov_type="HC1" do not.')
+    if not terms.has_intercept and report.null_deviance is not None:
+        notes.append("With no intercept, the null deviance, R-squared and overall test compare with a score of 0.")
+    if has_errors and report.cov_type == "HC1":
         notes.append("Standard errors are robust to heteroscedasticity (HC1).")
     if report.n_clusters is not None:
         notes.append("Standard errors are cluster-robust.")
