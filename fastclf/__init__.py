@@ -22,8 +22,9 @@ if TYPE_CHECKING:  # for editors and type checkers alone
     from fastclf import report as report
     from fastclf import tree as tree
     from fastclf.applications.detector.estimator import SlidingWindowDetector as SlidingWindowDetector
-    from fastclf.applications.tagger.conllu import read_conllu as read_conllu
     from fastclf.applications.tagger.estimator import SequenceTagger as SequenceTagger
+    from fastclf.applications.tagger.reading import read_conll as read_conll
+    from fastclf.applications.tagger.reading import read_conllu as read_conllu
     from fastclf.applications.text.estimator import BagOfWords as BagOfWords
     from fastclf.batch.inspecting import inspect as inspect
     from fastclf.data.scan import scan as scan
@@ -59,7 +60,8 @@ _PATHS = {name: class_path(entry.estimator) for name, entry in ESTIMATORS.items(
     "inspect": "fastclf.batch.inspecting:inspect",
     "load": "fastclf.estimators.saving:load",
     "pairwise_distances": "fastclf.models.knn.pairwise:pairwise_distances",
-    "read_conllu": "fastclf.applications.tagger.conllu:read_conllu",
+    "read_conll": "fastclf.applications.tagger.reading:read_conll",
+    "read_conllu": "fastclf.applications.tagger.reading:read_conllu",
     "scan": "fastclf.data.scan:scan",
     "tune": "fastclf.selection.tune:tune",
     "warmup": "fastclf.estimators.warmup:warmup",

@@ -47,7 +47,7 @@ PANELS: dict[str, Examples] = {
 
 SUBCOMMANDS: dict[str, tuple[str, Examples]] = {
     "tagger": (
-        "Tag the words of sentences, as with parts of speech.",
+        "Tag the words of sentences, as with parts of speech or named entities.",
         {
             tagger.fit: "train.conllu -o tagger.fclf",
             tagger.predict: "tagger.fclf test.conllu -o tagged.conllu",

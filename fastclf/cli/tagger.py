@@ -16,23 +16,30 @@ from fastclf.io.paths import STANDARD_STREAM, name_of
 from fastclf.kernels.threads import limit_threads
 
 if TYPE_CHECKING:
-    from fastclf.applications.tagger.conllu import Sentence
+    from fastclf.applications.tagger.reading import AnySentence, Layout
+    from fastclf.models.base import Fitted
 
 BATCH_WORDS = 100_000
 """The number of words that are read, tagged and written at a time."""
 
-Treebank = Annotated[str, Argument(metavar="DATA", help="A CoNLL-U file; a folder or a pattern of them; or -.")]
+TaggedFile = Annotated[
+    str, Argument(metavar="DATA", help="A CoNLL-U or CoNLL column file; a folder or a pattern of them; or -.")
+]
 ColumnOverride = Annotated[
-    str | None, Option(metavar="FIELD", help="The CoNLL-U field of the tags. By default, the same as in training.")
+    str | None, Option(metavar="FIELD", help="The column or CoNLL-U field of the tags. By default, as in training.")
 ]
 
+_NEEDS_COLUMNS = "The tagger uses extra columns, so it needs those of its training file, or a fit with --features none."
 
-def _batches(sentences: Iterable["Sentence"]) -> Iterator[list["Sentence"]]:
+Located = tuple["AnySentence", "Layout"]
+
+
+def _batches(sentences: Iterable[Located]) -> Iterator[list[Located]]:
     """Group sentences into lists of about `BATCH_WORDS` words. The last list may be empty."""
     batch = []
     n_words = 0
-    for sentence in sentences:
-        batch.append(sentence)
+    for sentence, layout in sentences:
+        batch.append((sentence, layout))
         n_words += len(sentence.rows)
         if n_words >= BATCH_WORDS:
             yield batch
@@ -41,63 +48,126 @@ def _batches(sentences: Iterable["Sentence"]) -> Iterator[list["Sentence"]]:
     yield batch
 
 
+def _read_tagger(model: str) -> "Fitted":
+    fitted = options.read_model_for(model, "sentences")
+    tagger: Any = fitted.model
+    if tagger.tokens_are_features:
+        raise ParameterError(
+            f"{name_of(model)} was fitted on dicts of features, which no file has. Use it from Python."
+        )
+    return fitted
+
+
+def _refuse_plain_text(chunk: str) -> list[str]:
+    raise ParameterError(f"This looks like plain text. {_NEEDS_COLUMNS} If it has them, pass --format conll.")
+
+
+def _layout_as_in_training(fitted: "Fitted", column: str | None, first: "AnySentence") -> "Layout":
+    """Return the columns to read from a file: those of training if its format was the same, or else the defaults."""
+    from fastclf.applications.tagger.conll import ColumnSentence
+    from fastclf.applications.tagger.reading import Layout, is_column_number
+
+    tagger: Any = fitted.model
+    has_columns = isinstance(first, ColumnSentence)
+    if fitted.target and is_column_number(fitted.target) == has_columns:
+        word, *extras = tagger.file_columns or [None]
+        if has_columns and len(first.words[0]) == 1:
+            word = None
+        return Layout(word, column or fitted.target, extras).for_file(first)
+    tag = column or ("misc:NER" if fitted.target and tagger.scheme and not has_columns else None)
+    layout = Layout(tag=tag, extras=()).for_file(first)
+    if tagger.n_extra_columns and not has_columns:
+        raise DataError(f"this is CoNLL-U. {_NEEDS_COLUMNS}", place=first.file)
+    following = range(1, 1 + tagger.n_extra_columns)
+    return layout._replace(extras=[str(int(str(layout.word)) + j) for j in following])
+
+
 def fit(
-    data: Treebank,
+    data: TaggedFile,
     output: options.ModelOutput,
     column: Annotated[
-        str, Option(metavar="FIELD", help="The CoNLL-U field to learn: upos, xpos, feats, deprel or misc.")
-    ] = "upos",
+        str | None,
+        Option(
+            metavar="FIELD",
+            help="The tags to learn. In a column file, a number from 1; by default the last. In CoNLL-U: upos (the "
+            "default), xpos, feats, deprel, misc, or one key such as misc:NER.",
+        ),
+    ] = None,
+    token_column: Annotated[
+        str | None, Option(metavar="N", help="The column of the words. By default, the first.")
+    ] = None,
+    features: Annotated[
+        str | None,
+        Option(
+            metavar="A,B|none",
+            help="Extra columns to learn from. By default, those between the words and the tags; in CoNLL-U, none.",
+        ),
+    ] = None,
     settings: options.Settings = None,
     threads: options.Threads = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
-    """Train a tagger on a treebank, and save it."""
-    from fastclf.applications.tagger.conllu import tag_field
+    """Train a tagger on tagged sentences, and save it."""
+    from fastclf.applications.tagger.reading import Layout, is_column_number, read_tagged
     from fastclf.data.source_rows import locating
     from fastclf.io.model_file import write_model
 
     options.protect_inputs(output, data)
     tagger = with_settings(fastclf.SequenceTagger(), "tagger", settings)
+    extras = (
+        None if features is None else [each for each in features.split(",") if each.strip().lower() not in ("", "none")]
+    )
     with limit_threads(threads), progress_bar() as progress, locating(name_of(data)):
-        sentences, tags = fastclf.read_conllu(data, column, encoding=encoding)
+        sentences, tags, layout = read_tagged(data, Layout(token_column, column, extras), encoding, format=None)
         n_words = sum(map(len, sentences))
         progress(f"learning from {n_words:,} words", None)
         tagger.fit(sentences, tags)
-    write_model(replace(tagger.fitted_, target=tag_field(column)), output)
+    model = replace(tagger.fitted_.model, file_columns=[layout.word, *(layout.extras or ())])
+    is_last = column is None and is_column_number(layout.tag)  # a later file's last column may have another number
+    write_model(replace(tagger.fitted_, model=model, target="-1" if is_last else layout.tag), output)
+    used = (
+        f" Column(s) {', '.join(layout.extras)} are features too, so every file to tag needs them."
+        if layout.extras
+        else ""
+    )
     tag_list = listing(tagger.classes_.tolist())
-    say(f"Fitted a tagger on {len(sentences):,} sentences, {n_words:,} words; tags {tag_list}. Saved to {output}.")
+    say(
+        f"Fitted a tagger on {len(sentences):,} sentences, {n_words:,} words; tags {tag_list}.{used} Saved to {output}."
+    )
 
 
 def predict(
     model: options.ModelPath,
-    data: Annotated[str, Argument(metavar="DATA", help="CoNLL-U, or text with a sentence on each line; or -.")],
-    output: Annotated[
-        str, Option("--output", "-o", metavar="FILE", help="The CoNLL-U file to write.")
-    ] = STANDARD_STREAM,
-    column: ColumnOverride = None,
+    data: Annotated[
+        str, Argument(metavar="DATA", help="CoNLL-U, CoNLL columns, or text with a sentence on each line; or -.")
+    ],
+    output: Annotated[str, Option("--output", "-o", metavar="FILE", help="The file to write.")] = STANDARD_STREAM,
+    column: Annotated[
+        str | None, Option(metavar="FIELD", help="The CoNLL-U field to write the tags in. By default, as in training.")
+    ] = None,
     probabilities: Annotated[
-        bool, Option("--probabilities", help="Add each tag's probability to the MISC field, as TagProb.")
+        bool,
+        Option("--probabilities", help="Add each tag's probability: as a column, or in CoNLL-U's MISC as TagProb."),
     ] = False,
     format: Annotated[
-        Literal["conllu", "text", "tokens"] | None,
+        Literal["conllu", "conll", "text", "tokens"] | None,
         Option(
-            metavar="conllu|text|tokens",
+            metavar="conllu|conll|text|tokens",
             help="The format of DATA; tokens are split at spaces alone. By default it is detected.",
         ),
     ] = None,
     threads: options.Threads = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
-    """Tag every word, and write CoNLL-U."""
-    from fastclf.applications.tagger.conllu import read_sentences, tag_field
+    """Tag every word. A column file gains a column of tags, and CoNLL-U gets them in a field."""
+    from fastclf.applications.tagger.reading import PlainText, is_column_number, read_files, with_layouts
     from fastclf.applications.tagger.sentences import Sentences
     from fastclf.applications.tagger.tokenizer import tokens_of
     from fastclf.io.output import writing_text
 
     options.protect_inputs(output, model, data)
-    fitted = options.read_model_for(model, "sentences")
+    fitted = _read_tagger(model)
     tagger: Any = fitted.model
-    field = tag_field(column or fitted.target or "upos")
     tag_names = list(map(str, fitted.classes.tolist()))
     n_words = 0
     for name in tag_names:
@@ -106,9 +176,13 @@ def predict(
                 f"{name_of(model)} has the tag {quote(name)}, which CoNLL-U cannot hold. Use it from Python."
             )
     tokenise = str.split if format == "tokens" else partial(tokens_of, knows=tagger.knows)
+    plain_text = PlainText(tokenise, tag_names, as_columns=is_column_number(column or fitted.target))
+    if tagger.n_extra_columns:
+        plain_text = plain_text._replace(tokenise=_refuse_plain_text)
+    files = read_files(data, encoding, format, plain_text)
     with limit_threads(threads), writing_text(output) as write:
-        for batch in _batches(read_sentences(data, encoding, tokenise, format)):
-            sentences = Sentences.of(sentence.tokens for sentence in batch)
+        for batch in _batches(with_layouts(files, partial(_layout_as_in_training, fitted, column))):
+            sentences = Sentences.of(layout.tokens(sentence) for sentence, layout in batch)
             tag_probabilities: list[Any] = [None] * len(batch)
             if probabilities:
                 tags, marginals = tagger.tags_and_marginals(sentences)
@@ -118,8 +192,8 @@ def predict(
             results = zip(batch, sentences.split([tag_names[k] for k in tags.tolist()]), tag_probabilities, strict=True)
             write(
                 "".join(
-                    sentence.tagged(field, sentence_tags, probability)
-                    for sentence, sentence_tags, probability in results
+                    sentence.tagged(str(layout.tag), sentence_tags, probability)
+                    for (sentence, layout), sentence_tags, probability in results
                 )
             )
             n_words += len(tags)
@@ -131,28 +205,35 @@ def predict(
 
 def evaluate(
     model: options.ModelPath,
-    data: Treebank,
+    data: TaggedFile,
     column: ColumnOverride = None,
     as_json: options.Json = False,
     require: options.Require = None,
     threads: options.Threads = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
-    """Measure a tagger on a treebank, word by word."""
-    from fastclf.applications.tagger.conllu import read_sentences, tag_field
-    from fastclf.applications.tagger.model import evaluation_of
+    """Measure a tagger on tagged sentences: word by word and, with tags such as B-PER, entity by entity."""
+    from fastclf.applications.tagger.evaluation import TaggerScorecard
+    from fastclf.applications.tagger.reading import read_files, with_layouts
     from fastclf.applications.tagger.sentences import Sentences
     from fastclf.data.source_rows import locating
 
     check_requirements = options.requirement_check(require)
-    fitted = options.read_model_for(model, "sentences")
-    tagger: Any = fitted.model
-    field = tag_field(column or fitted.target or "upos")
-    scorecard = fitted.scorecard()
+    fitted = _read_tagger(model)
+    scorecard = TaggerScorecard(fitted)
+
+    def layout_of(first: "AnySentence") -> "Layout":
+        layout = _layout_as_in_training(fitted, column, first)
+        if layout.tag in (layout.extras or ()):
+            raise DataError(
+                f"column {layout.tag} would be both a feature and the tags. {_NEEDS_COLUMNS}", place=first.file
+            )
+        return layout
+
     with limit_threads(threads), locating(name_of(data)):
-        for batch in _batches(read_sentences(data, encoding)):
-            true_tags = [tag for sentence in batch for tag in sentence.tags(field)]
-            tagger.score_into(scorecard, Sentences.of(sentence.tokens for sentence in batch), true_tags)
-        result = evaluation_of(scorecard)
+        for batch in _batches(with_layouts(read_files(data, encoding), layout_of)):
+            true_tags = [tag for sentence, layout in batch for tag in sentence.tags(str(layout.tag))]
+            scorecard.add(Sentences.of(layout.tokens(sentence) for sentence, layout in batch), true_tags)
+        result = scorecard.result()
     show(result, as_json)
     check_requirements(result)

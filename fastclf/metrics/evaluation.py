@@ -11,6 +11,7 @@ from fastclf.display.summary import Section, Summarised, Summary, for_json
 from fastclf.errors import ParameterError, quote
 from fastclf.metrics.confusion import Confusion
 from fastclf.metrics.decision import Decision
+from fastclf.metrics.entities import EntityScores
 from fastclf.metrics.importance import Importance
 from fastclf.metrics.names import BY_CLASS, LABELS, LONG_LABELS, OVERALL, TABLE_KEYS, Requirement, ScoreName
 from fastclf.metrics.ranking import Calibration, Cuts
@@ -59,6 +60,8 @@ class Evaluation(Summarised):
     """What `rows` counts, such as "rows" or "tokens"."""
     importance: Importance | None = None
     """The permutation importance of each column, if it was asked for."""
+    entities: EntityScores | None = None
+    """For a tagger of entities, their counts by type. `entity_precision`, `entity_recall` and `entity_f1` are scores."""
 
     @property
     def classes(self) -> list[Any]:
@@ -112,6 +115,8 @@ class Evaluation(Summarised):
         binary = {"positive": self.positive, "auc_interval": self.auc_interval} if self.auc_interval else {}
         rest: dict[str, Any] = {"classes": self.classes, "confusion": self.confusion, "per_class": per_class}
         rest["decision"] = self.decision.with_labels(self.classes)
+        if self.entities:
+            rest["per_entity"] = self.entities.by_type()
         if self.importance:
             rest["importance"] = self.importance.as_dict()
         return for_json({"rows": self.rows, **self.scores, **binary, **rest})
@@ -156,6 +161,9 @@ class Evaluation(Summarised):
             title += f"; the positive class is {quote(self.positive)}"
         sections = [Section("", ["score", "value"], list(self.headline(LONG_LABELS).items()))]
         notes = self.notes()
+        if self.entities:
+            sections.insert(0, self.entities.section())
+            notes.insert(0, "An entity is correct if its type and both ends are. The other tables count single tokens.")
         if len(self.classes) <= MAX_PRINTED_CLASSES:
             sections.append(self.table.section())
         else:

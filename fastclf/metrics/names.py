@@ -14,6 +14,8 @@ AREAS = "auc", "average_precision"
 """The areas under curves, which need the scores to be sorted."""
 BY_CLASS = *RATES, *AREAS
 """The metrics that have a value for each class against the rest."""
+ENTITY_SCORES = "entity_precision", "entity_recall", "entity_f1"
+"""The metrics of whole entities, which only a tagger has."""
 LOWER_IS_BETTER = "error", "log_loss", "brier", "loss"
 
 TABLE_KEYS = {
@@ -60,7 +62,7 @@ class ScoreName(NamedTuple):
     """
 
     base: str
-    """The metric itself: one of `OVERALL` or `BY_CLASS`."""
+    """The metric itself: one of `OVERALL`, `BY_CLASS` or `ENTITY_SCORES`."""
     average: str | None = None
     label: str | None = None
     """The class that is named in square brackets."""
@@ -73,8 +75,12 @@ class ScoreName(NamedTuple):
         words = _ALIASES.get(name, name).split("_")
         average = next((word for word in words if word in AVERAGES), None)
         name = "_".join(word for word in words if word != average)
-        base = choice("The score", _ALIASES.get(name, name), OVERALL + BY_CLASS)
-        if (label and average) or ((label or average) and base in OVERALL) or (average == "micro" and base in AREAS):
+        base = choice("The score", _ALIASES.get(name, name), OVERALL + BY_CLASS + ENTITY_SCORES)
+        if (
+            (label and average)
+            or ((label or average) and base not in BY_CLASS)
+            or (average == "micro" and base in AREAS)
+        ):
             raise ParameterError(f"There is no score {quote(text)}. Try {quote(base)}.")
         return cls(base, average, label.removesuffix("]") or None)
 

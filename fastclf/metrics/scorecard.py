@@ -20,7 +20,7 @@ from fastclf.data.labels import (
     recode_labels,
     row_weights,
 )
-from fastclf.errors import DataError, DataWarning, FitError, listing
+from fastclf.errors import DataError, DataWarning, FitError, ParameterError, listing
 from fastclf.metrics.confusion import RATES, Confusion, confusion_counts, with_both_classes
 from fastclf.metrics.decision import Decision, threshold_of_greatest_gain, threshold_reaching
 from fastclf.metrics.evaluation import Curves, Evaluation
@@ -188,6 +188,8 @@ class Scorecard:
         """
         if name.base in OVERALL:
             return self._overall(name.base)
+        if name.base not in BY_CLASS:
+            raise ParameterError(f"{name} is a score of the sequence tagger alone. Choose another.")
         k = self.positive if name.label is None else find_class(self.labels, name.label, "The score")
         if name.average:
             k = None

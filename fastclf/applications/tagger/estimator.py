@@ -1,38 +1,48 @@
 """The sequence tagger as an estimator."""
 
 import warnings
+from bisect import bisect_right
 from typing import Any, Self, cast
 
 import numpy as np
 
-from fastclf.applications.tagger.features import MIN_CONTEXTS, FeatureFunction, features_of
+from fastclf.applications.tagger.evaluation import TaggerScorecard
+from fastclf.applications.tagger.features import MIN_CONTEXTS, FeatureFunction, custom_features, word_features
 from fastclf.applications.tagger.fit import Likelihood, minimise
-from fastclf.applications.tagger.model import Tagger, evaluation_of
+from fastclf.applications.tagger.model import Tagger
+from fastclf.applications.tagger.schemes import Forbidden, scheme_of
 from fastclf.applications.tagger.sentences import Sentences
+from fastclf.applications.tagger.tokenizer import run_together_words
+from fastclf.applications.tagger.tokens import are_ready_features, n_extra_columns, token_columns
 from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.core.limits import MAX_TAGS
 from fastclf.core.parameters import count, positive
 from fastclf.data.labels import as_vector, encode_labels
 from fastclf.data.values import Factors, numbered
-from fastclf.errors import DataError, ParameterError, quote
+from fastclf.errors import DataError, ParameterError, listing, quote
 from fastclf.estimators.linear import ConvergenceWarning
 from fastclf.estimators.saving import Saveable
 from fastclf.kernels.threads import limit_threads, serial_blas
+from fastclf.metrics.entities import EntityTags, Span, are_entity_tags
 from fastclf.metrics.evaluation import Evaluation
 
 
 class SequenceTagger(Saveable):
     """Tag all the tokens of a sentence together, with a linear-chain conditional random field.
 
-    The fit minimises ``C · Σ -log p(tags | sentence) + ‖w‖² / 2``.
+    The fit minimises ``C · Σ -log p(tags | sentence) + ‖w‖² / 2``. With entity tags such as B-PER, no prediction has a
+    sequence that their scheme forbids.
+
+    A token is a word, or a tuple of a word and extra columns such as its part of speech. It may also be a dict of
+    features, as in sklearn-crfsuite, and then has no others.
 
     Parameters
     ----------
     features : function, optional
         ``features(tokens, i)`` returns the features of token i of a sentence, and the tokens may then be of any type.
-        It returns either a dict whose values are strings, booleans or numbers, or a list of feature names. A number in
-        such a list is the value of a numeric feature that is named after its position. By default the tokens are
-        strings, and the features are their case, shape, prefixes and suffixes, and the two words on either side.
+        It returns either a dict of strings, booleans, numbers, lists and dicts, or a list of feature names. A number in
+        a list is the value of a numeric feature that is named after its position. By default the features are a word's
+        case, shape, prefixes and suffixes, the two words on either side, and any extra columns of those five.
     C : float, default=3.0
         The inverse of the strength of the L2 penalty.
     tol : float, default=0.1
@@ -87,8 +97,14 @@ class SequenceTagger(Saveable):
         max_iter = count("max_iter", self.max_iter)
         inputs, true_tags = _aligned_sentences(sentences, tags)
         classes, labels = _encode_tags(true_tags)
+        tokens_are_features = self.features is None and are_ready_features(inputs.tokens)
+        are_words = self.features is None and not tokens_are_features
+        n_extra = n_extra_columns(inputs.tokens) if are_words else 0
+        scheme = scheme_of(classes.tolist(), labels, inputs.starts)
         with limit_threads(self.n_jobs), serial_blas:
-            features = features_of(inputs, self.features, MIN_CONTEXTS)
+            features = (
+                word_features(inputs, n_extra, MIN_CONTEXTS) if are_words else custom_features(inputs, self.features)
+            )
             objective = Likelihood(features, inputs.starts, labels, len(classes), C)
             point, iterations, has_converged = minimise(objective, tol, max_iter)
         if not has_converged:
@@ -103,6 +119,11 @@ class SequenceTagger(Saveable):
             weights=weights,
             iterations=iterations,
             numbers_by_position=True,
+            tokens_are_features=tokens_are_features,
+            n_extra_columns=n_extra,
+            scheme=scheme,
+            forbidden=None if scheme is None else Forbidden.of(scheme, EntityTags.of(classes.tolist())),
+            run_together=run_together_words(token_columns(inputs, n_extra)[0]) if are_words else [],
         )
         return self._set_fitted(model, classes=classes)
 
@@ -112,6 +133,30 @@ class SequenceTagger(Saveable):
         inputs = Sentences.of(sentences)
         with limit_threads(self.n_jobs):
             return inputs.split(self.classes_[model.tags(inputs)].tolist())
+
+    def predict_spans(self, sentences: Any) -> list[list[Span]]:
+        """Return the entities of each sentence, each as (start, stop, type), from a tagger of tags such as B-PER.
+
+        Examples
+        --------
+        >>> tagger = SequenceTagger().fit([["in", "New", "York"], ["in", "time"]], [["O", "B-LOC", "I-LOC"], ["O", "O"]])
+        >>> tagger.predict_spans([["in", "New", "York"]])
+        [[Span(start=1, stop=3, type='LOC')]]
+        """
+        classes = self.classes_.tolist()
+        if not are_entity_tags(classes):
+            raise ParameterError(
+                f"predict_spans needs tags such as B-PER, I-PER and O, but these are {listing(classes)}."
+            )
+        inputs = Sentences.of(sentences)
+        with limit_threads(self.n_jobs):
+            tags = self._model.tags(inputs)
+        starts = inputs.starts.tolist()
+        by_sentence: list[list[Span]] = [[] for _ in starts[1:]]
+        for start, stop, entity_type in EntityTags.of(classes).spans(tags, inputs.starts):
+            i = bisect_right(starts, start) - 1
+            by_sentence[i].append(Span(start - starts[i], stop - starts[i], entity_type))
+        return by_sentence
 
     def predict_proba(self, sentences: Any) -> list[Floats]:
         """Return the marginal probabilities ``[token, tag]`` of each sentence, with tags in the order of `classes_`."""
@@ -129,12 +174,15 @@ class SequenceTagger(Saveable):
         ]
 
     def evaluate(self, sentences: Any, tags: Any) -> Evaluation:
-        """Return all the metrics of `fastclf.metrics.evaluate`, computed over the tokens."""
-        scorecard = self._fitted.scorecard()
+        """Return all the metrics of `fastclf.metrics.evaluate`, computed over the tokens.
+
+        With tags such as B-PER, it also has `entity_precision`, `entity_recall` and `entity_f1`, and a table by type.
+        """
+        scorecard = TaggerScorecard(self._fitted)
         inputs, true_tags = _aligned_sentences(sentences, tags)
         with limit_threads(self.n_jobs), true_tags.locating_errors():
-            self._model.score_into(scorecard, inputs, true_tags.tokens)
-            return evaluation_of(scorecard)
+            scorecard.add(inputs, true_tags.tokens)
+            return scorecard.result()
 
     def score(self, sentences: Any, tags: Any) -> float:
         """Return the accuracy: the fraction of the tokens that are tagged correctly."""

@@ -8,12 +8,14 @@ import math
 import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from itertools import chain
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastclf.applications.tagger.sentences import Sentences
+from fastclf.applications.tagger.tokens import token_columns
 from fastclf.core.arrays import Integers
 from fastclf.data.matrices import narrow_indices
 from fastclf.data.spelling import fold
@@ -42,19 +44,6 @@ class Features(NamedTuple):
     """The matrix of tokens by bundles. No two bundles of one token have a feature in common."""
     bundles: Any
     """The matrix of bundles by features."""
-
-
-def features_of(
-    sentences: Sentences, function: FeatureFunction | None, min_count: int = 1, numbers_by_position: bool = True
-) -> Features:
-    """Return the features of every token: those that `function` returns, or the built-in ones if it is None.
-
-    `min_count` is how often a built-in feature for a pair of words, or for a word two positions away, must occur.
-    Without `numbers_by_position`, a number in a list of features is a feature's name, as in the first release.
-    """
-    if function is None:
-        return _word_features(sentences, min_count)
-    return _custom_features(sentences, function, numbers_by_position)
 
 
 def _csr_from_rows(columns: Any, sizes: Any, width: int, values: Any = None) -> Any:
@@ -95,9 +84,52 @@ class _FeatureGroup(NamedTuple):
     """For each feature template, such as "suffix2", its value in each bundle, or None where it does not apply."""
 
 
-def _feature_groups(sentences: Sentences, min_count: int) -> Iterator[_FeatureGroup]:
+class _Context(NamedTuple):
+    """Looks up what stands around each token."""
+
+    padded: Integers
+    """Each token's index among the distinct words, with two BOUNDARY words on either side of each sentence."""
+    positions: Integers
+    """Where each token is in `padded`."""
+
+    @classmethod
+    def of(cls, word_indices: Integers, n_words: int, starts: Integers) -> "_Context":
+        positions = np.arange(len(word_indices)) + np.repeat(2 * np.arange(1, len(starts)), np.diff(starts))
+        padded = np.full(len(word_indices) + 2 * len(starts), n_words)
+        padded[positions] = word_indices
+        return cls(padded, positions)
+
+    def bundles(
+        self, by_word: tuple[list[str], Integers], *offsets: int, min_count: int = 1
+    ) -> tuple[Integers, list[list[str]]]:
+        """Return each token's bundle, and each bundle's value at each offset.
+
+        A bundle is a distinct combination of the values at these offsets from a token. `by_word` holds the distinct
+        values, and each word's index among them. A combination that is rarer than `min_count` gets no bundle.
+        """
+        values, value_of = by_word
+        by_offset = [value_of[self.padded[self.positions + offset]] for offset in offsets]
+        combinations = by_offset[0]
+        for next_values in by_offset[1:]:
+            combinations = np.unique(combinations * len(values) + next_values, return_inverse=True)[1]
+        is_kept = np.bincount(combinations) >= min_count
+        examples = example_rows(combinations, len(is_kept))[is_kept] if len(combinations) else combinations
+        parts = [list(map(values.__getitem__, indices[examples].tolist())) for indices in by_offset]
+        return np.where(is_kept, is_kept.cumsum() - 1, -1)[combinations], parts
+
+
+def _column_groups(name: str, cells: list[str], starts: Integers, min_count: int) -> Iterator[_FeatureGroup]:
+    """Yield the features of an extra column: its values within two tokens, and its pairs with each neighbour."""
+    values, indices = numbered(cells)
+    context, by_value = _Context.of(indices, len(values), starts), numbered([*values, BOUNDARY])
+    for offsets in ([0], [-1], [1], [-2], [2], [-1, 0], [0, 1]):
+        bundles, parts = context.bundles(by_value, *offsets, min_count=1 if offsets == [0] else min_count)
+        yield _FeatureGroup(bundles, {f"{name}[{','.join(map(str, offsets))}]": _joined(parts)})
+
+
+def _feature_groups(tokens: list[str], starts: Integers, min_count: int) -> Iterator[_FeatureGroup]:
     """Yield the built-in features: those of the word itself, of the words around it, and of their shapes."""
-    words, word_indices = numbered(sentences.tokens)
+    words, word_indices = numbered(tokens)
     folded = list(map(fold, words))
     shapes = [_REPEATS.sub("", word.translate(_SHAPES)) for word in words]
     affixes = {f"suffix{n}": [word[-n:] if len(word) > n else None for word in folded] for n in range(1, 6)}
@@ -107,31 +139,7 @@ def _feature_groups(sentences: Sentences, min_count: int) -> Iterator[_FeatureGr
         word_indices, {"bias": [""] * len(words), "word": folded, "spelling": spellings, "shape": shapes, **affixes}
     )
 
-    # `padded` holds the tokens' word indices, with two BOUNDARY words on either side of each sentence.
-    positions = np.arange(len(word_indices)) + np.repeat(
-        2 * np.arange(1, len(sentences.starts)), np.diff(sentences.starts)
-    )
-    padded = np.full(len(word_indices) + 2 * len(sentences.starts), len(words))
-    padded[positions] = word_indices
-
-    def context(
-        by_word: tuple[list[str], Integers], *offsets: int, min_count: int = 1
-    ) -> tuple[Integers, list[list[str]]]:
-        """Return each token's bundle, and each bundle's value at each offset.
-
-        A bundle is a distinct combination of the values at these offsets from a token. `by_word` holds the distinct
-        values, and each word's index among them. A combination that is rarer than `min_count` gets no bundle.
-        """
-        values, value_of = by_word
-        by_offset = [value_of[padded[positions + offset]] for offset in offsets]
-        combinations = by_offset[0]
-        for next_values in by_offset[1:]:
-            combinations = np.unique(combinations * len(values) + next_values, return_inverse=True)[1]
-        is_kept = np.bincount(combinations) >= min_count
-        examples = example_rows(combinations, len(is_kept))[is_kept] if len(combinations) else combinations
-        parts = [list(map(values.__getitem__, indices[examples].tolist())) for indices in by_offset]
-        return np.where(is_kept, is_kept.cumsum() - 1, -1)[combinations], parts
-
+    context = _Context.of(word_indices, len(words), starts).bundles
     forms = numbered([*folded, BOUNDARY])
     for offset in (-1, 1):
         bundles, [adjacent] = context(forms, offset)
@@ -157,18 +165,19 @@ def _valid_entries(rows: Integers) -> tuple[Integers, Integers]:
     return rows[rows >= 0], np.count_nonzero(rows >= 0, axis=1)
 
 
-def _word_features(sentences: Sentences, min_count: int) -> Features:
-    """Return the built-in features, each named "template=value"."""
-    if set(map(type, sentences.tokens)) - {str}:
-        for i, token in enumerate(sentences.tokens):
-            if not isinstance(token, str):
-                problem = f"{quote(token)} is not a string. For other tokens, pass a function as features."
-                raise DataError(problem, place=sentences.location(i))
+def word_features(sentences: Sentences, n_extra_columns: int, min_count: int = 1) -> Features:
+    """Return the built-in features, each named "template=value".
+
+    `min_count` is how often a feature for a pair of words, or for a word two positions away, must occur.
+    """
+    words, *extras = token_columns(sentences, n_extra_columns)
+    groups = [_feature_groups(words, sentences.starts, min_count)]
+    groups += (_column_groups(f"extra{j}", cells, sentences.starts, min_count) for j, cells in enumerate(extras, 1))
     names: list[str] = []
     token_bundles = []
     bundle_features = []
     n_bundles = 0
-    for bundles, templates in _feature_groups(sentences, min_count):
+    for bundles, templates in chain.from_iterable(groups):
         by_template = []
         for template, values in templates.items():
             distinct, indices = numbered([None, *values])
@@ -182,15 +191,21 @@ def _word_features(sentences: Sentences, min_count: int) -> Features:
     return Features(names, tokens, _csr_from_rows(columns, sizes, len(names)))
 
 
-def _custom_features(sentences: Sentences, function: FeatureFunction, numbers_by_position: bool) -> Features:
-    """Return the features that a user's function gives. Each feature is a bundle of its own."""
+def custom_features(
+    sentences: Sentences, function: FeatureFunction | None, numbers_by_position: bool = True
+) -> Features:
+    """Return the features that a user's function gives or, without one, that the tokens are.
+
+    Each feature is a bundle of its own. Without `numbers_by_position`, a number in a list of features is a feature's
+    name, as in the first release.
+    """
     column_of: dict[str, int] = {}
     columns = array("q")
     values = array("d")
     sizes: list[int] = []
     for sentence in sentences.split(sentences.tokens):
         for i in range(len(sentence)):
-            given = function(sentence, i)
+            given = sentence[i] if function is None else function(sentence, i)
             try:
                 token_features = _named_values(given, numbers_by_position)
             except DataError as error:
@@ -205,7 +220,7 @@ def _custom_features(sentences: Sentences, function: FeatureFunction, numbers_by
 def _named_values(given: Any, numbers_by_position: bool) -> dict[str, float]:
     """Convert what a user's function returned for one token to a dict from feature name to non-zero value."""
     if isinstance(given, str) or not isinstance(given, Iterable):
-        raise DataError(f"features gave {quote(given)}, where a list of names or a dict is expected.")
+        raise DataError(f"the features are {quote(given)}, where a list of names or a dict is expected.")
     if not isinstance(given, Mapping):
         items = list(given)
         is_number = [numbers_by_position and isinstance(item, Real | np.bool_) for item in items]
@@ -218,8 +233,14 @@ def _named_values(given: Any, numbers_by_position: bool) -> dict[str, float]:
     for name, value in given.items():
         if isinstance(value, str):
             found[f"{name}={value}"] = 1.0
+        elif isinstance(value, Mapping | Set | list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1):
+            found |= {
+                f"{name}:{inner}": amount for inner, amount in _named_values(value, numbers_by_position=True).items()
+            }
         elif value is not None and not (isinstance(value, Real | np.bool_) and math.fabs(value) < 1e100):
-            raise DataError(f"feature {quote(name)} is {quote(value)}. Give a string, a boolean or a finite number.")
+            raise DataError(
+                f"feature {quote(name)} is {quote(value)}. Give a string, a boolean, a finite number, a list or a dict."
+            )
         elif value:
             found[str(name)] = float(value)
     return found

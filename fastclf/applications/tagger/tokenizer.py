@@ -1,7 +1,10 @@
 """Split plain text into tokens, following the tokenisation of a tagger's training data."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
+
+from fastclf.data.spelling import fold
 
 MAX_CHUNK_LENGTH = 200
 """The longest chunk that is split into tokens. A longer one is taken for an address or a code, and stays whole."""
@@ -10,6 +13,10 @@ _PUNCTUATION = r"""[-.,;:!?()\[\]{}<>"'`*%$£€¥«»‹›“”„‘’…�
 _LEADING_PUNCTUATION = re.compile(rf"({_PUNCTUATION})\1*+(?=.)")
 _TRAILING_PUNCTUATION = re.compile(rf"(?<=.)({_PUNCTUATION})\1*$")
 _CONTRACTION = re.compile(r"(?i)(?<=\w)(n?['’]t|['’]\w{1,2})$")  # noqa: RUF001
+_WORD_IN_PUNCTUATION = re.compile(rf"{_PUNCTUATION}*+(\w\w++){_PUNCTUATION}*+")
+
+RUN_TOGETHER_RATIO = 4
+"""A word with punctuation is split if the bare word is this many times as frequent. An abbreviation seldom is."""
 
 
 def tokens_of(chunk: str, knows: Callable[[str], bool]) -> list[str]:
@@ -41,3 +48,12 @@ def _is_usually_split(chunk: str, knows: Callable[[str], bool]) -> bool:
     ending = _CONTRACTION.search(chunk)
     is_word_and_full_stop = chunk.endswith(".") and chunk.islower() and chunk[:-1].isalpha() and knows(chunk[:-1])
     return is_word_and_full_stop or bool(ending and knows(ending[0]))
+
+
+def run_together_words(words: list[str]) -> list[str]:
+    """Return the training words, such as a stray "Paris,", that are a much more frequent word with punctuation on it."""
+    counts = Counter[str]()
+    for word, count in Counter(words).items():
+        counts[fold(word)] += count
+    matches = filter(None, map(_WORD_IN_PUNCTUATION.fullmatch, (word for word in counts if not word.isalnum())))
+    return sorted(match[0] for match in matches if counts[match[1]] >= RUN_TOGETHER_RATIO * counts[match[0]])

@@ -19,7 +19,9 @@ def collinear_terms(objective: Objective, sample: Objective | None) -> Integers:
     """Return the indices of the free terms that are linear combinations of the intercept and earlier terms."""
     terms = objective.terms
     order = np.flatnonzero(objective.free.any(axis=1))
-    order = order[np.argsort(order != terms.constant, kind="stable")]
+    is_interaction = np.zeros(len(terms), bool)
+    is_interaction[terms.interaction_terms] = True
+    order = order[np.lexsort([order != terms.constant, is_interaction[order]])]  # as in R, main effects are kept first
     if sample is not None and not _possibly_collinear(_gram(sample), order).any():
         return order[:0]  # terms that are independent in a sample are independent in all the rows
 
@@ -32,7 +34,8 @@ def collinear_terms(objective: Objective, sample: Objective | None) -> Integers:
         dependent = continuous[_dependent(qr_root(root[:, continuous]), _rounding_norms(objective)[continuous])]
     order = order[~np.isin(order, dependent)]
     # Counts are integers, so a term of counts that looks collinear in the Gram matrix really is.
-    return np.concatenate([dependent, order[_possibly_collinear(gram, order) & (order >= n_continuous)]])
+    is_decided = (order >= n_continuous) | is_interaction[order]
+    return np.concatenate([dependent, order[_possibly_collinear(gram, order) & is_decided]])
 
 
 def _gram(objective: Objective) -> Floats:
