@@ -17,6 +17,7 @@ import fastclf
 from bench.cluster import local_cluster
 from fastclf import registry
 from fastclf.cli.app import app
+from tests.applications.test_entities import column_text
 from tests.batch.s3 import client_of, s3_server, use_server
 from tests.cli.test_tagger import TREEBANK
 from tests.samples import ARROW, arrow_patches, messages
@@ -43,6 +44,8 @@ def write_the_files_that_a_reader_would_have():
     runpy.run_path(str(ROOT / "examples/penguins.py"))["write_tables"]()
     for name in ("train.conllu", "test.conllu"):
         Path(name).write_text(TREEBANK, "utf-8")
+    for name in ("train.conll", "test.conll"):
+        Path(name).write_text(column_text(), "utf-8")
     mail, labels = messages()
     mail.select(label=labels, text="body").write_csv("sms.tsv", separator="\t")
     patches, is_shown = arrow_patches(n_each=60)

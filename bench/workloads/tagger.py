@@ -10,7 +10,7 @@ import numpy as np
 from bench.public import public_file
 from bench.workload import Contender, Workload
 from fastclf import SequenceTagger, read_conllu
-from fastclf.applications.tagger.features import MIN_CONTEXTS, features_of
+from fastclf.applications.tagger.features import MIN_CONTEXTS, word_features
 from fastclf.applications.tagger.sentences import Sentences
 
 MIN_ACCURACY = 0.946
@@ -20,7 +20,7 @@ MIN_ACCURACY = 0.946
 def named_features(sentences, min_contexts):
     """Return our features as lists of strings, for the peer. Only our own time includes feature extraction."""
     given = Sentences.of(sentences)
-    names, tokens, bundles = features_of(given, None, min_contexts)
+    names, tokens, bundles = word_features(given, 0, min_contexts)
     matrix = tokens @ bundles
     feature_names = np.array(names, object)[matrix.indices].tolist()
     return given.split([feature_names[start:stop] for start, stop in pairwise(matrix.indptr)])

@@ -61,7 +61,7 @@ class Evaluation(Summarised):
     importance: Importance | None = None
     """The permutation importance of each column, if it was asked for."""
     entities: EntityScores | None = None
-    """For a tagger of entities, their counts by type. `entity_precision`, `entity_recall` and `entity_f1` are scores."""
+    """For a tagger of entities, their counts by type. The scores then include `entity_f1`."""
 
     @property
     def classes(self) -> list[Any]:

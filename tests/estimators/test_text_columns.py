@@ -138,8 +138,10 @@ def test_invalid_text_features_get_a_specific_error(model, rows, message):
 def test_compare_tries_the_models_that_accept_text():
     assert {trial.name for trial in fastclf.compare(X, y, text_features=TEXTS).ranked} == {
         "logistic",
+        *(f"logistic ({encoder})" for encoder in ("tfidf", "bigrams", "characters")),
         "gam",
         "naive-bayes",
+        *(f"naive-bayes ({encoder})" for encoder in ("tfidf", "characters")),
         "baseline",
     }
 

@@ -129,6 +129,9 @@ def fitted_models():
         fastclf.SequenceTagger().fit(*toy_treebank(0, 12)),
         {"lists": [["Bob", "hit", "a", "wall"], ["Eve"]]},
     )
+    sentences = [[("Ann", "NNP"), ("Lee", "NNP"), ("left", "VBD")], [("we", "PRP"), ("saw", "VBD"), ("Bo", "NNP")]]
+    entities = fastclf.SequenceTagger().fit(sentences, [["B-PER", "I-PER", "O"], ["O", "O", "B-PER"]])
+    yield "tagger-entities", entities, {"lists": [[["Lee", "NNP"], ["saw", "VBD"]]]}
     patches, labels = arrow_patches(n_each=15)
     detector = fastclf.SlidingWindowDetector(fastclf.LogisticRegression(), orientations=4).fit(patches, labels)
     yield "detector", detector, {"patches": np.rint(255 * patches[::25]).astype(int).tolist()}

@@ -56,7 +56,7 @@ class ColumnSentence(NamedTuple):
         return tags
 
     def tagged(self, column: str, tags: Iterable[str], probabilities: Sequence[float] | None) -> str:
-        """Return the sentence with a further column of tags, as the CoNLL scorer expects, and one of any probabilities."""
+        """Return the sentence with a further column of tags, as the CoNLL scorer expects, and any probabilities."""
         n_comments = len(self.rows) - len(self.words)
         lines = self.rows[:n_comments]
         for i, (row, word, tag) in enumerate(zip(self.rows[n_comments:], self.words, tags, strict=True)):

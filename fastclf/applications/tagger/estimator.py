@@ -8,7 +8,7 @@ import numpy as np
 
 from fastclf.applications.tagger.evaluation import TaggerScorecard
 from fastclf.applications.tagger.features import MIN_CONTEXTS, FeatureFunction, custom_features, word_features
-from fastclf.applications.tagger.fit import Likelihood, minimise
+from fastclf.applications.tagger.fit import Likelihood, default_tolerance, minimise
 from fastclf.applications.tagger.model import Tagger
 from fastclf.applications.tagger.schemes import Forbidden, scheme_of
 from fastclf.applications.tagger.sentences import Sentences
@@ -43,10 +43,11 @@ class SequenceTagger(Saveable):
         It returns either a dict of strings, booleans, numbers, lists and dicts, or a list of feature names. A number in
         a list is the value of a numeric feature that is named after its position. By default the features are a word's
         case, shape, prefixes and suffixes, the two words on either side, and any extra columns of those five.
-    C : float, default=3.0
+    C : float, default=10.0
         The inverse of the strength of the L2 penalty.
-    tol : float, default=0.1
-        The fit ends when five iterations lower the objective by less than this fraction of it.
+    tol : float or "auto", default="auto"
+        The fit ends when five iterations lower the objective by less than this fraction of it. "auto" is 0.1 for parts
+        of speech, and far smaller where nearly all tokens have one tag, as with entities.
     max_iter : int, default=1000
         The maximum number of L-BFGS iterations.
     n_jobs : int, optional
@@ -77,8 +78,8 @@ class SequenceTagger(Saveable):
         self,
         features: FeatureFunction | None = None,
         *,
-        C: float = 3.0,
-        tol: float = 0.1,
+        C: float = 10.0,
+        tol: float | str = "auto",
         max_iter: int = 1000,
         n_jobs: int | None = None,
     ) -> None:
@@ -93,7 +94,7 @@ class SequenceTagger(Saveable):
         if not (self.features is None or callable(self.features)):
             raise ParameterError(f"features must be a function of (tokens, i), or None, not {quote(self.features)}.")
         C = positive("C", self.C)
-        tol = positive("tol", self.tol, or_zero=True)
+        tol = None if self.tol == "auto" else positive('tol, unless "auto",', self.tol, or_zero=True)
         max_iter = count("max_iter", self.max_iter)
         inputs, true_tags = _aligned_sentences(sentences, tags)
         classes, labels = _encode_tags(true_tags)
@@ -106,7 +107,9 @@ class SequenceTagger(Saveable):
                 word_features(inputs, n_extra, MIN_CONTEXTS) if are_words else custom_features(inputs, self.features)
             )
             objective = Likelihood(features, inputs.starts, labels, len(classes), C)
-            point, iterations, has_converged = minimise(objective, tol, max_iter)
+            point, iterations, has_converged = minimise(
+                objective, default_tolerance(labels) if tol is None else tol, max_iter
+            )
         if not has_converged:
             message = f"The tagger was still improving after {max_iter:,} iterations. Raise max_iter, or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -139,7 +142,7 @@ class SequenceTagger(Saveable):
 
         Examples
         --------
-        >>> tagger = SequenceTagger().fit([["in", "New", "York"], ["in", "time"]], [["O", "B-LOC", "I-LOC"], ["O", "O"]])
+        >>> tagger = SequenceTagger().fit([["in", "New", "York"]], [["O", "B-LOC", "I-LOC"]])
         >>> tagger.predict_spans([["in", "New", "York"]])
         [[Span(start=1, stop=3, type='LOC')]]
         """

@@ -100,6 +100,17 @@ class Solution(NamedTuple):
     has_converged: bool
 
 
+def default_tolerance(tags: Integers) -> float:
+    """Return the `tol` that suits these tags.
+
+    Rare tags are learned last, in iterations that lower the objective little. So the tolerance shrinks with the square
+    of the fraction of tokens that lack the most frequent tag. The factor was chosen on the development sets of the
+    English Web Treebank, where that fraction is 0.83, and of WNUT-17, where it is 0.05.
+    """
+    fraction = 1 - np.bincount(tags).max() / len(tags)
+    return float(np.clip(0.15 * fraction**2, 2e-4, 0.1))
+
+
 def minimise(objective: Likelihood, tol: float, max_iter: int) -> Solution:
     """Run L-BFGS until CONVERGENCE_WINDOW iterations lower the objective by less than the fraction `tol`."""
     point = objective.at(np.zeros(len(objective.observed)))

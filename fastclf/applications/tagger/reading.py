@@ -74,7 +74,7 @@ def _column_number(column: Any, width: int) -> str:
     """Return a column's number, counted from 1."""
     if not is_column_number(column):
         raise ParameterError(
-            f"This is a file of {width} column(s), and not CoNLL-U, so a column is a number from 1, not {quote(column)}."
+            f"This file has {width} column(s) and is not CoNLL-U, so a column is a number from 1, not {quote(column)}."
         )
     return str(int(column) + width + 1 if -width <= int(column) < 0 else int(column))
 

@@ -51,7 +51,7 @@ def _is_usually_split(chunk: str, knows: Callable[[str], bool]) -> bool:
 
 
 def run_together_words(words: list[str]) -> list[str]:
-    """Return the training words, such as a stray "Paris,", that are a much more frequent word with punctuation on it."""
+    """Return the training words, such as a stray "Paris,", that are a much more frequent word with punctuation."""
     counts = Counter[str]()
     for word, count in Counter(words).items():
         counts[fold(word)] += count
