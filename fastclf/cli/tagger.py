@@ -176,7 +176,9 @@ def predict(
                 f"{name_of(model)} has the tag {quote(name)}, which CoNLL-U cannot hold. Use it from Python."
             )
     tokenise = str.split if format == "tokens" else partial(tokens_of, knows=tagger.knows)
-    plain_text = PlainText(tokenise, tag_names, as_columns=is_column_number(column or fitted.target))
+    plain_text = PlainText(
+        tokenise, tag_names, tagger.n_extra_columns, as_columns=is_column_number(column or fitted.target)
+    )
     if tagger.n_extra_columns:
         plain_text = plain_text._replace(tokenise=_refuse_plain_text)
     files = read_files(data, encoding, format, plain_text)

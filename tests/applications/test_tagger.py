@@ -10,9 +10,8 @@ from sklearn.model_selection import GridSearchCV
 
 import fastclf
 from fastclf import SequenceTagger
-from fastclf.applications.tagger import model
+from fastclf.applications.tagger import features, model
 from fastclf.applications.tagger import sentences as sentence_module
-from fastclf.applications.tagger.features import custom_features, word_features
 from fastclf.applications.tagger.sentences import Sentences
 from fastclf.errors import ConvergenceWarning, DataError, ModelFileError, ParameterError
 from fastclf.kernels import chains, sparse
@@ -28,7 +27,9 @@ def custom_features(tokens, i):
 
 def token_features(sentence, function):
     given = Sentences.of([sentence])
-    names, tokens, bundles = word_features(given, 0) if function is None else custom_features(given, function)
+    names, tokens, bundles = (
+        features.word_features(given, 0) if function is None else features.custom_features(given, function)
+    )
     return [{names[j]: row[j] for j in np.flatnonzero(row)} for row in (tokens @ bundles).toarray()]
 
 

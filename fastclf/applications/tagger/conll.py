@@ -1,6 +1,7 @@
 """Read sentences from a CoNLL column file: a line for each token, and a blank line after each sentence."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -66,8 +67,11 @@ class ColumnSentence(NamedTuple):
         return "".join(f"{line}\n" for line in lines) + "\n"
 
 
-def read_columns(file: str, lines: Iterator[Line], width: int) -> Iterator[ColumnSentence]:
-    """Yield the sentences of a file whose tokens have `width` columns. A -DOCSTART- line is a sentence of no words."""
+def read_columns(file: str, lines: Iterator[Line], head: list[Line]) -> Iterator[ColumnSentence]:
+    """Yield the sentences of a file whose first lines are `head`. A -DOCSTART- line is a sentence of no words."""
+    widths = Counter(map(len, token_rows(head) or [cells_of(line) for _, line in head if line.strip()]))
+    width = max(widths, key=widths.__getitem__, default=1)
+    has_tabs = any("\t" in line.strip() for _, line in head)
     sentence = ColumnSentence(file, [], [], [])
     for number, line in lines:
         line = line.rstrip(" \t\r\n")
@@ -83,7 +87,8 @@ def read_columns(file: str, lines: Iterator[Line], width: int) -> Iterator[Colum
             cells = line.split()  # tabs and spaces are mixed, or a tab is doubled
         sentence.rows.append(line)
         # A token can start with #, as a hashtag does. A comment comes before the tokens, and has another shape.
-        if line.startswith("#") and not sentence.words and (len(cells) != width or _METADATA.match(line)):
+        has_other_shape = len(cells) != width or _METADATA.match(line) or (has_tabs and "\t" not in line)
+        if line.startswith("#") and not sentence.words and has_other_shape:
             continue
         if len(cells) != width:
             problem = f"the line has {len(cells)} column(s), but the first tokens have {width}."

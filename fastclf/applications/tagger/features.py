@@ -220,7 +220,7 @@ def custom_features(
 def _named_values(given: Any, numbers_by_position: bool) -> dict[str, float]:
     """Convert what a user's function returned for one token to a dict from feature name to non-zero value."""
     if isinstance(given, str) or not isinstance(given, Iterable):
-        raise DataError(f"the features are {quote(given)}, where a list of names or a dict is expected.")
+        raise DataError(f"features gave {quote(given)}, where a list of names or a dict is expected.")
     if not isinstance(given, Mapping):
         items = list(given)
         is_number = [numbers_by_position and isinstance(item, Real | np.bool_) for item in items]

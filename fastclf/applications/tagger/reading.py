@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
-from fastclf.applications.tagger.conll import DOCUMENT_START, ColumnSentence, cells_of, read_columns, token_rows
+from fastclf.applications.tagger.conll import DOCUMENT_START, ColumnSentence, read_columns, token_rows
 from fastclf.applications.tagger.conllu import BLANK, FIELDS, Field, Line, Sentence, read_treebank
 from fastclf.applications.tagger.sentences import too_long
 from fastclf.applications.tagger.tokens import Token
@@ -106,8 +106,8 @@ def _without_nul(file: str, lines: Iterable[Line]) -> Iterator[Line]:
         yield number, line
 
 
-def _has_columns(head: list[Line], tags: Collection[str]) -> bool:
-    """Tell whether lines are tokens in columns, and not sentences of plain text. `tags` are the tagger's."""
+def _has_columns(head: list[Line], plain_text: "PlainText") -> bool:
+    """Tell whether lines are tokens in columns, and not sentences of plain text."""
     rows = token_rows(head)
     if any(line.startswith(DOCUMENT_START) for _, line in head):
         return True
@@ -116,13 +116,15 @@ def _has_columns(head: list[Line], tags: Collection[str]) -> bool:
         return False
     width = widths[0][0]
     rows = [row for row in rows if len(row) == width]
+    if plain_text.n_extra_columns:  # such a tagger cannot tag plain text
+        return width > plain_text.n_extra_columns and len(rows) > 1
     if width == 1:  # single words, in groups between blank lines
         is_blank = [not line.strip() for _, line in head]
         return 1 <= sum(after and not before for before, after in pairwise(is_blank)) <= len(rows) / 3 and len(rows) > 3
     has_tabs = all("\t" in line for _, line in head if line.strip() and not line.startswith("#"))
     columns = list(zip(*rows, strict=True))[1:]
     return (has_tabs and len(rows) > 1 and not any(" " in row[0] for row in rows[:5])) or any(
-        set(column) <= {OUTSIDE, *tags} or are_entity_tags(list(set(column))) for column in columns
+        set(column) <= {OUTSIDE, *plain_text.tags} or are_entity_tags(list(set(column))) for column in columns
     )
 
 
@@ -151,6 +153,8 @@ class PlainText(NamedTuple):
     tokenise: Callable[[str], list[str]]
     """Splits the text between two spaces into tokens."""
     tags: Collection[str]
+    """The tagger's tags. A column of them shows that a file is not plain text."""
+    n_extra_columns: int
     as_columns: bool
     """Whether its sentences are written as columns, and not as CoNLL-U."""
 
@@ -176,12 +180,9 @@ def read_files(
             if (
                 plain_text is None
                 or format == "conll"
-                or (format is None and (is_named_conll or _has_columns(head, plain_text.tags)))
+                or (format is None and (is_named_conll or _has_columns(head, plain_text)))
             ):
-                widths = Counter(map(len, token_rows(head) or [cells_of(line) for _, line in head if line.strip()]))
-                yield read_columns(
-                    text.name, _without_nul(text.name, lines), max(widths, key=widths.__getitem__, default=1)
-                )
+                yield read_columns(text.name, _without_nul(text.name, lines), head)
             else:
                 yield _read_plain_text(
                     text.name, _without_nul(text.name, lines), plain_text.tokenise, plain_text.as_columns
