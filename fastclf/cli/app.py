@@ -59,6 +59,7 @@ SUBCOMMANDS: dict[str, tuple[str, Examples]] = {
         {
             detector.fit: "faces/ others/ -o face.fclf",
             detector.predict: "face.fclf photo.jpg --picture found.png",
+            detector.evaluate: "face.fclf photos/ --boxes boxes.csv --plot curve.png",
         },
     ),
 }

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 
 import fastclf
 from fastclf.core.arrays import NARROW_TYPES, Floats, kernel_ready
+from fastclf.kernels import hog_grid
 from fastclf.kernels.columns import code_minima
 from fastclf.kernels.hog import Layout, hog
 from fastclf.kernels.linear.diagonal import weighted_squares
@@ -119,6 +120,8 @@ def _sentences_and_images() -> None:
     fastclf.SequenceTagger().fit([["a", "b"]], [[0, 1]]).score([["a"]], [[0]])
     corners = np.zeros(1, np.int64)
     hog(np.zeros((3, 3), np.float32), corners, corners, Layout.of(3, 3, 9, 1, 1))
+    blocks = hog_grid.block_features(np.zeros((3, 3), np.float32), n_bins=2, cell=1, block=1)
+    hog_grid.correlate(blocks, hog_grid.padded_weights(np.ones((1, 2))), n_bins=2, shape=(1, 1))
 
 
 def warmup(progress: Callable[[str, float], None] | None = None) -> None:

@@ -1,5 +1,7 @@
 """Histograms of oriented gradients (HOG, by Dalal and Triggs), for many windows of one image.
 
+These are the features of the first release's detectors. A new fit uses `hog_grid`.
+
 A *cell* is a square of pixels with one histogram. A *block* is a square of cells that are normalised together.
 
 Windows overlap, so the histogram of the cell at every pixel position is computed once. A window's sums are taken in the

@@ -32,3 +32,20 @@ def hog(
         values = [value for top, left in corners for value in histogram(patch, top + 1, left + 1, side, n_bins)]
         features += [value / math.hypot(*values, epsilon) for value in values]
     return features
+
+
+def block_features(image: Patch, top: int, left: int, side: int, n_bins: int, faint: float) -> list[float]:
+    """Return the square roots of a square's normalised histogram. Bin k is centred on 360° × k / n_bins."""
+    bins = [0.0] * n_bins
+    for y, x in product(range(top, top + side), range(left, left + side)):
+        gradient_y = image[y + 1][x] - image[y - 1][x]
+        gradient_x = image[y][x + 1] - image[y][x - 1]
+        lower, fraction = divmod(math.atan2(gradient_y, gradient_x) / math.tau * n_bins, 1)
+        bins[int(lower) % n_bins] += (1 - fraction) * math.hypot(gradient_y, gradient_x) / side**2
+        bins[int(lower + 1) % n_bins] += fraction * math.hypot(gradient_y, gradient_x) / side**2
+    return [math.sqrt(value / (sum(bins) + faint)) for value in bins]
+
+
+def correlation(features: Patch, weights: Patch, top: int, first: int) -> float:
+    """Return the dot product of the weights with the features from row `top` and column `first` on."""
+    return math.fsum(w * features[top + i][first + j] for i, row in enumerate(weights) for j, w in enumerate(row))

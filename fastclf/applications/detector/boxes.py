@@ -35,6 +35,19 @@ class Box(NamedTuple):
         return halves @ rotation_matrix(self.angle).T + [self.x, self.y]
 
 
+def bounds_of(hits: Floats) -> Floats:
+    """Return each hit's xmin, ymin, xmax and ymax, as if it were upright."""
+    return np.hstack([hits[:, :2] - hits[:, 2:4] / 2, hits[:, :2] + hits[:, 2:4] / 2])
+
+
+def intersection_over_union(first: Floats, second: Floats) -> Floats:
+    """Return the IoU of every pair of boxes, given their bounds."""
+    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
+    intersections = sides.clip(0).prod(axis=2)
+    first_areas, second_areas = ((bounds[:, 2:] - bounds[:, :2]).prod(axis=1) for bounds in (first, second))
+    return intersections / (first_areas[:, None] + second_areas - intersections)
+
+
 def best_first(hits: Floats) -> Floats:
     """Return the hits sorted by descending score. Equal scores keep their order."""
     return hits[np.argsort(-hits[:, -1], kind="stable")]

@@ -1,14 +1,16 @@
 """Find, read and write picture files, for the detector's commands."""
 
 import warnings
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
-from fastclf.applications.detector.images import Image, grey, resized, size_text
-from fastclf.core.arrays import Floats
+from fastclf.applications.detector.images import Image, grey, grey_patches, resized, size_text
+from fastclf.core.arrays import Array, Floats
 from fastclf.data.source_rows import locating
 from fastclf.errors import DataError, DataWarning, ParameterError, listing
 from fastclf.io.atomic import replacing
@@ -56,6 +58,20 @@ def read_patches(files: Sequence[str], shape: tuple[int, int] | None) -> Floats:
         message = f"{len(mismatched):,} patch(es) were resized to the others' {size_text(shape)}: {examples}."
         warnings.warn(message, DataWarning, stacklevel=2)
     return np.array([resized(patch, *shape) for patch in patches])
+
+
+def read_patch_array(path: str) -> tuple[Floats, Array | None]:
+    """Return the patches of a .npy file, or of the array "images" of a .npz file, with any array "labels" there."""
+    refuse_url(path)
+    with locating(path), Path(path).open("rb") as file:
+        try:
+            loaded = np.load(file)
+            arrays = {"images": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+        except (ValueError, EOFError, BadZipFile, zlib.error):
+            raise DataError("this is not a NumPy file of numbers, or it is damaged.") from None
+        if "images" not in arrays and len(arrays) != 1:
+            raise DataError(f'there is no array "images", but only {listing(arrays)}.')
+        return grey_patches(arrays.get("images", next(iter(arrays.values())))), arrays.get("labels")
 
 
 def picture_format(path: str) -> str:

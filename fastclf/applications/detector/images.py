@@ -3,16 +3,16 @@
 import math
 import operator
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from fastclf.core.arrays import Array, Floats, Integers
+from fastclf.core.arrays import Array, Booleans, Floats, Integers
 from fastclf.core.extras import requires_extra
 from fastclf.core.limits import MAX_PIXELS
 from fastclf.errors import DataError
@@ -62,28 +62,48 @@ def pixels(image: Any) -> Array:
     return array
 
 
-def _white_level(array: Array) -> float:
-    """Return the value that stands for white: 255 for bytes, and 1 for booleans.
+OUTLIER_FRACTION = 0.002
+"""The fraction of the pixels at each end, such as a sensor's hot pixels, that plays no part in judging the range."""
 
-    For other dtypes it is inferred from the values, since a camera may store 12-bit values in 16 bits.
+
+def _black_and_range(array: Array) -> tuple[float, float]:
+    """Return the value that stands for black, and how far white is above it.
+
+    Bytes run to 255. For other dtypes the range is inferred from the spread of the values, since a camera may store
+    12 bits in 16, and may add or subtract a constant.
     """
     if array.dtype.kind == "b" or array.dtype == np.uint8:
-        return 1 if array.dtype.kind == "b" else 255
-    low, high = float(array.min()), float(array.max())
-    if not -1e15 < low <= high < 1e15:
+        return 0, 1 if array.dtype.kind == "b" else 255
+    least, greatest = float(array.min()), float(array.max())
+    if not -1e15 < least <= greatest < 1e15:
         raise DataError("The picture holds NaN, infinity or a huge number. Its values should lie between 0 and 1.")
-    if high <= 2 or high < -10 * low:
-        return 1
-    return next((white for white in (255, 1023, 4095, 16383) if high < 1.2 * white), 65535)
+    if least >= 0 and greatest <= 1:
+        return 0, 1
+    sample = array.reshape(-1)[:: array.size >> 18 | 1].astype(float)
+    low, high = np.quantile(sample, [OUTLIER_FRACTION, 1 - OUTLIER_FRACTION], method="nearest").tolist()
+    if low == high:  # a small object on a plain ground
+        low, high = least, greatest
+    spread = high - low
+    if array.dtype.kind == "f" and spread < 20:  # fractions, or standardised values
+        span = 1.0 if spread <= 1.2 else spread
+    else:
+        span = next((levels for levels in (255, 1023, 4095, 16383, 65535) if spread < 1.2 * levels), spread)
+    return (0 if low >= 0 and high < 1.2 * span else low), span
 
 
 def scaled_channels(array: Array, has_channels: bool) -> Iterator[Floats]:
     """Yield the grey channel, or red, green and blue, scaled from 0 to 1. Transparent pixels become white."""
-    white = np.float32(_white_level(array))
     channels = np.moveaxis(array, -1, 0) if has_channels else array[None]
+    black, span = _black_and_range(array[..., :3] if has_channels else array)
+    opacity = None
+    if len(channels) == 4:
+        opaque = next(level for level in (1, 255, 65535, np.inf) if channels[3].max() <= level)
+        opacity = channels[3].astype(np.float32) / np.float32(255 if array.dtype == np.uint8 else opaque)
     for channel in channels[:3]:
-        scaled = np.ascontiguousarray(channel, np.float32) / white
-        yield scaled if len(channels) < 4 else 1 + (scaled - 1) * (channels[3].astype(np.float32) / white)
+        scaled = np.ascontiguousarray(channel - black if black else channel, np.float32) / np.float32(span)
+        if array.dtype != np.uint8:
+            scaled.clip(-0.5, 1.5, out=scaled)
+        yield scaled if opacity is None else 1 + (scaled - 1) * opacity
 
 
 def _to_greyscale(array: Array, has_channels: bool) -> Floats:
@@ -98,16 +118,22 @@ def grey(image: Any) -> Floats:
     return _to_greyscale(array, array.ndim == 3)
 
 
-def grey_patches(patches: Any) -> Floats:
-    """Return greyscale ``patches[patch, row, column]``, from an array of patches or a list of pictures of one size."""
+def grey_patches(patches: Any, shape: tuple[int, int] | None = None) -> Floats:
+    """Return greyscale ``patches[patch, row, column]``, from an array of patches or a list of pictures.
+
+    They must have one size, unless `shape` gives one to resize them to.
+    """
     if isinstance(patches, np.ndarray) and patches.ndim in (3, 4) and len(patches):
         pixels(patches[0])  # raises if the dtype or the shape is not that of a picture
-        return _to_greyscale(patches, patches.ndim == 4)
+        greys = _to_greyscale(patches, patches.ndim == 4)
+        return greys if shape in (None, greys.shape[1:]) else np.array([resized(each, *shape or ()) for each in greys])
     if isinstance(patches, str | PathLike) or not isinstance(patches, Iterable) or getattr(patches, "ndim", 1) == 2:
         raise DataError("patches must be a list of pictures, or an array of shape (patches, rows, columns).")
     arrays = list(map(pixels, patches))
     if not arrays:
         raise DataError("There are no patches.")
+    if shape is not None:
+        return np.array([resized(grey(array), *shape) for array in arrays])
     for i, array in enumerate(arrays):
         if array.shape[:2] != arrays[0].shape[:2]:
             problem = f"it is {size_text(array.shape)}, but the first is {size_text(arrays[0].shape)}. Use one size."
@@ -121,27 +147,26 @@ def size_text(shape: tuple[int, ...]) -> str:
     return f"{shape[1]} × {shape[0]} pixels"
 
 
+def cropped(image: Floats, bounds: Sequence[float], height: int, width: int) -> Floats:
+    """Return the part of a picture within (xmin, ymin, xmax, ymax), resized. Beyond its edges, their pixels repeat."""
+    left, top, right, bottom = bounds
+    columns, rows = (
+        np.arange(math.floor(low) - 1, math.ceil(high) + 1) for low, high in ((left, right), (top, bottom))
+    )
+    part = Image.fromarray(image[np.ix_(rows.clip(0, image.shape[0] - 1), columns.clip(0, image.shape[1] - 1))])
+    box = left - columns[0], top - rows[0], right - columns[0], bottom - rows[0]
+    return np.asarray(part.resize((width, height), Image.Resampling.BILINEAR, box))
+
+
 def resized(image: Floats, height: int, width: int) -> Floats:
     return np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))
-
-
-class Windows(NamedTuple):
-    """Some windows, and the part of a `View` that holds them."""
-
-    greys: Floats
-    """The greyscale pixels of that part."""
-    tops: Integers
-    lefts: Integers
-    """With `tops`, each window's top left corner in `greys`."""
-    centres: Floats
-    """Each window's centre as (x, y), in the original picture."""
 
 
 @dataclass(frozen=True)
 class View:
     """A picture, shrunk by `scale` and rotated so that an object at `angle` degrees anticlockwise stands upright.
 
-    Only the parts that `windows` is asked for are actually rotated.
+    Only the parts that `region` is asked for are actually rotated.
     """
 
     shrunk: Image.Image
@@ -150,12 +175,17 @@ class View:
 
     @classmethod
     def each(cls, image: Floats, scales: Iterable[float], angles: Iterable[float]) -> Iterator["View"]:
-        """Yield a view of the picture for every combination of scale and angle."""
-        whole = Image.fromarray(image)
+        """Yield a view of the picture for every combination of scale and angle. The scales must ascend."""
+        source = Image.fromarray(image)
+        source_scale = 1
         for scale in scales:
-            size = [int(side / scale + 1e-9) for side in whole.size]
-            box = 0, 0, min(size[0] * scale, whole.width), min(size[1] * scale, whole.height)
-            shrunk = whole.resize((size[0], size[1]), Image.Resampling.BILINEAR, box)
+            while scale >= 3 * source_scale:  # shrinking takes time in proportion to the source's size
+                source = source.reduce(2)
+                source_scale *= 2
+            height, width = (int(side / scale + 1e-9) for side in image.shape)
+            ratio = scale / source_scale
+            box = 0, 0, min(width * ratio, source.width), min(height * ratio, source.height)
+            shrunk = source.resize((width, height), Image.Resampling.BILINEAR, box)
             yield from (cls(shrunk, scale, angle) for angle in angles)
 
     def tiles(self, height: int, width: int, step: int, side: int) -> Iterator[tuple[Integers, Integers]]:
@@ -166,28 +196,23 @@ class View:
         for i in range(0, len(tops), side):
             yield from ((tops[i : i + side], lefts[j : j + side]) for j in range(0, len(lefts), side))
 
-    def windows(self, tops: Integers, lefts: Integers, height: int, width: int) -> Windows | None:
-        """Return those windows of a tile that lie wholly within the picture, or None if none do."""
-        rotation = rotation_matrix(self.angle)
+    def region(self, tops: Integers, lefts: Integers, height: int, width: int) -> Floats:
+        """Return the pixels of a tile, from its first window to its last."""
         top, left = int(tops[0]), int(lefts[0])
-        all_tops, all_lefts = (grid.ravel() for grid in np.meshgrid(tops, lefts, indexing="ij"))
-        x, y = (a * (all_lefts + width / 2) + b * (all_tops + height / 2) for a, b in rotation)
-        margin = np.abs(rotation) @ [width / 2, height / 2] - 1e-6
-        inside = (
-            (x >= margin[0])
-            & (x <= self.shrunk.width - margin[0])
-            & (y >= margin[1])
-            & (y <= self.shrunk.height - margin[1])
-        )
-        if not inside.any():
-            return None
         size = int(lefts[-1]) - left + width, int(tops[-1]) - top + height
+        if not self.angle:
+            return np.asarray(self.shrunk.crop((left, top, left + size[0], top + size[1])))
+        rotation = rotation_matrix(self.angle)
         mapping = np.column_stack([rotation, rotation @ [left, top]]).ravel().tolist()
         sampling = Image.Resampling.BILINEAR if self.angle % 90 else Image.Resampling.NEAREST
-        greys = np.asarray(self.shrunk.transform(size, Image.Transform.AFFINE, mapping, sampling))
-        return Windows(
-            greys, all_tops[inside] - top, all_lefts[inside] - left, np.column_stack([x, y])[inside] * self.scale
-        )
+        return np.asarray(self.shrunk.transform(size, Image.Transform.AFFINE, mapping, sampling))
+
+    def centres(self, tops: Integers, lefts: Integers, height: int, width: int) -> tuple[Floats, Booleans]:
+        """Return each window's centre as (x, y) in the original picture, and whether it lies wholly within that."""
+        rotation = rotation_matrix(self.angle)
+        centres = np.column_stack([a * (lefts + width / 2) + b * (tops + height / 2) for a, b in rotation])
+        margin = np.abs(rotation) @ [width / 2, height / 2] - 1e-6
+        return centres * self.scale, ((centres >= margin) & (centres <= self.shrunk.size - margin)).all(axis=1)
 
 
 def rotation_matrix(angle: float) -> Floats:

@@ -6,32 +6,39 @@ threshold is a *hit*.
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, product
 from numbers import Real
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from fastclf.applications.detector.boxes import Box, best_first, suppress
+from fastclf.applications.detector.grid import Grid
 from fastclf.applications.detector.images import View, size_text
 from fastclf.applications.detector.model import Detector, Window
 from fastclf.core.arrays import Floats, Integers
 from fastclf.core.limits import MAX_PIXELS
 from fastclf.core.parameters import count, fraction, positive
 from fastclf.errors import DataWarning, ParameterError, quote
-from fastclf.kernels.threads import stream_map
+from fastclf.kernels.hog_grid import correlate
+from fastclf.kernels.threads import blocks, stream_map
 from fastclf.models.base import Fitted
 
 TILE_CELLS = 1 << 20
-"""The most feature values in one tile, over all its windows. They take 4 MB."""
+"""The most feature values that are held at once, over several windows. They take 4 MB."""
 
-MAX_TILE_WIDTH = 512
+MAX_TILE_WIDTH = 768
 """The most pixels between the first and the last window along a side of a tile."""
 
 MAX_HITS = 500_000
 """The most hits that go into non-maximum suppression. Beyond that, those with the lowest scores are dropped."""
 
 MIN_SCALE_STEP = 1.01
+
+STEP_WITHOUT_GRID = 2
+"""The default stride in pixels, where the features have no cells that windows could share."""
 
 
 class Scan(NamedTuple):
@@ -41,8 +48,8 @@ class Scan(NamedTuple):
     min_size: float | None = None
     max_size: float | None = None
     scale_step: float = 1.2
-    step: int = 2
-    min_score: float = 0.0
+    step: int | None = None
+    min_score: float | None = None
     overlap: float = 0.3
     max_boxes: int | None = None
 
@@ -53,14 +60,14 @@ class Scan(NamedTuple):
             raise ParameterError(f"angles must be one or more numbers of degrees, not {quote(self.angles)}.")
         if positive("scale_step", self.scale_step) < MIN_SCALE_STEP:
             raise ParameterError(f"scale_step must be {MIN_SCALE_STEP} or more, not {self.scale_step}.")
-        if not isinstance(self.min_score, Real) or math.isnan(self.min_score):
+        if self.min_score is not None and (not isinstance(self.min_score, Real) or math.isnan(self.min_score)):
             raise ParameterError(f"min_score must be a number of log-odds, not {quote(self.min_score)}.")
         smallest = 0 if self.min_size is None else positive("min_size", self.min_size)
         if self.max_size is not None and positive("max_size", self.max_size, or_infinite=True) < smallest:
             raise ParameterError("max_size must not be below min_size.")
         return self._replace(
             angles=list(dict.fromkeys(map(float, angles))),
-            step=count("step", self.step),
+            step=None if self.step is None else count("step", self.step),
             overlap=fraction("overlap", self.overlap),
             max_boxes=None if self.max_boxes is None else count("max_boxes", self.max_boxes),
         )
@@ -82,34 +89,102 @@ class Hits(NamedTuple):
     boxes: Floats
     """A row for each hit, with the fields of a `Box`."""
     features: Floats
-    """A row of features for each hit."""
+    """A row of features for each hit, if they were asked for."""
 
 
-def hits_by_tile(fitted: Fitted, image: Floats, scan: Scan) -> Iterator[Hits]:
-    """Return an iterator over the hits of each tile, in an order that does not depend on the threads."""
+class Candidates(NamedTuple):
+    """Some windows of a tile that are to be classified."""
+
+    tops: Integers
+    lefts: Integers
+    describe: Callable[[Integers], Floats]
+    """Returns the features of the windows at these indices."""
+
+
+def _every_window(model: Detector, greys: Floats, tops: Integers, lefts: Integers) -> Iterator[Candidates]:
+    all_tops, all_lefts = (grid.ravel() for grid in np.meshgrid(tops, lefts, indexing="ij"))
+
+    def describe(chosen: Integers) -> Floats:
+        return model.window.describe(greys, all_tops[chosen] - tops[0], all_lefts[chosen] - lefts[0])
+
+    yield Candidates(all_tops, all_lefts, describe)
+
+
+def _screened_windows(
+    model: Detector, greys: Floats, tops: Integers, lefts: Integers, min_score: float, max_windows: int | None
+) -> Iterator[Candidates]:
+    """Yield the windows that the linear screen passes, or the best `max_windows` of them.
+
+    Windows share blocks if they are whole cells apart. With the default stride, all of them are.
+    """
+    grid = cast(Grid, model.window.layout)
+    assert model.screen is not None
+    least = model.screen.least_product(min_score)
+
+    def by_phase(positions: Integers) -> list[Integers]:
+        return [positions[positions % grid.cell == phase] for phase in np.unique(positions % grid.cell)]
+
+    for own_tops, own_lefts in product(by_phase(tops), by_phase(lefts)):
+        shared = grid.blocks(greys, own_tops[0] - tops[0], own_lefts[0] - lefts[0])
+        rows, columns = ((each - each[0]) // grid.cell for each in (own_tops, own_lefts))
+        products = correlate(shared, model.screen_weights, grid.n_bins, (rows[-1] + 1, columns[-1] + 1))
+        if products.shape != (len(rows), len(columns)):
+            products = products[np.ix_(rows, columns)]
+        i, j = np.divmod(np.flatnonzero(products >= least), len(columns))
+        if max_windows is not None:
+            best = np.argsort(-products[i, j], kind="stable")[:max_windows]
+            i, j = i[best], j[best]
+        if len(i):
+            yield Candidates(own_tops[i], own_lefts[j], partial(_features_at, grid, shared, rows[i], columns[j]))
+
+
+def _features_at(grid: Grid, shared: Floats, rows: Integers, columns: Integers, chosen: Integers) -> Floats:
+    return grid.features(shared, rows[chosen], columns[chosen])
+
+
+def hits_by_tile(fitted: Fitted, image: Floats, scan: Scan, features_per_tile: int | None = None) -> Iterator[Hits]:
+    """Yield the hits of each tile, in an order that does not depend on the threads.
+
+    With `features_per_tile`, the hits have their features, and a screen passes only so many windows of each tile.
+    """
     model = cast(Detector, fitted.model)
     height, width = model.window.height, model.window.width
-    side = max(1, min(math.isqrt(TILE_CELLS // fitted.schema.width), MAX_TILE_WIDTH // scan.step))
+    min_score = model.threshold if scan.min_score is None else scan.min_score
+    step = scan.step or (STEP_WITHOUT_GRID if model.screen is None else model.window.cell)
+    max_at_once = max(1, TILE_CELLS // fitted.schema.width)
+    side = max(1, MAX_TILE_WIDTH // step)
+    if model.screen is None:
+        side = min(side, math.isqrt(max_at_once))
 
-    def score(work: tuple[View, tuple[Integers, Integers]]) -> Hits | None:
+    def score(work: tuple[View, tuple[Integers, Integers]]) -> list[Hits]:
         view, tile = work
-        if (windows := view.windows(*tile, height, width)) is None:
-            return None
-        features = model.window.describe(windows.greys, windows.tops, windows.lefts)
-        scores = model.log_odds(fitted.encode(features))
-        kept = np.flatnonzero(scores >= scan.min_score)
-        shapes = np.tile([width * view.scale, height * view.scale, view.angle], (len(kept), 1))
-        return Hits(np.column_stack([windows.centres[kept], shapes, scores[kept]]), features[kept])
+        greys = view.region(*tile, height, width)
+        if model.screen is None:
+            groups = _every_window(model, greys, *tile)
+        else:
+            groups = _screened_windows(model, greys, *tile, min_score, features_per_tile)
+        found = []
+        for tops, lefts, describe in groups:
+            centres, is_inside = view.centres(tops, lefts, height, width)
+            inside = np.flatnonzero(is_inside)
+            for chosen in (inside[part] for part in blocks(len(inside), max_at_once)):
+                features = describe(chosen)
+                scores = model.log_odds(fitted.encode(features))
+                kept = np.flatnonzero(scores >= min_score)
+                shapes = np.tile([width * view.scale, height * view.scale, view.angle], (len(kept), 1))
+                boxes = np.column_stack([centres[chosen[kept]], shapes, scores[kept]])
+                found.append(Hits(boxes, features[kept if features_per_tile else kept[:0]]))
+        return found
 
     views = View.each(image, scan.scales(model.window, image.shape), scan.angles)
-    tiles = ((view, tile) for view in views for tile in view.tiles(height, width, scan.step, side))
+    tiles = ((view, tile) for view in views for tile in view.tiles(height, width, step, side))
     apply: Any = stream_map if model.window.function is None else map  # a user's function may not be thread-safe
-    return filter(None, apply(score, tiles))
+    return chain.from_iterable(apply(score, tiles))
 
 
 def detect(fitted: Fitted, image: Floats, scan: Scan, name: str = "a picture") -> list[Box]:
     """Scan a greyscale picture, and return its boxes, best first. `name` is what a warning calls the picture."""
-    parts: list[Floats] = []
+    parts = [np.empty((0, len(Box._fields)))]
     n_held = 0
     n_hits = 0
     for boxes, _ in hits_by_tile(fitted, image, scan):
@@ -119,7 +194,7 @@ def detect(fitted: Fitted, image: Floats, scan: Scan, name: str = "a picture") -
         if n_held > 2 * MAX_HITS:
             parts = [best_first(np.concatenate(parts))[:MAX_HITS]]
             n_held = MAX_HITS
-    if not parts:
+    if not scan.scales(cast(Detector, fitted.model).window, image.shape):
         message = f"No window fits in {name} of {size_text(image.shape)}. Lower min_size, or enlarge the picture."
         warnings.warn(message, DataWarning, stacklevel=3)
         return []
@@ -129,18 +204,3 @@ def detect(fitted: Fitted, image: Floats, scan: Scan, name: str = "a picture") -
         message = f"Over {MAX_HITS:,} windows reach min_score, so the boxes below {hits[-1, -1]:.2f} are left out."
         warnings.warn(message, DataWarning, stacklevel=3)
     return found
-
-
-def hardest_windows(fitted: Fitted, images: Iterator[Floats], max_windows: int) -> Floats:
-    """Mine hard negatives: return the features of the highest-scoring hits in pictures that lack the object."""
-    scores = np.empty(0)
-    rows = np.empty((0, fitted.schema.width), np.float32)
-    for image in images:
-        for boxes, features in hits_by_tile(fitted, image, Scan().checked()):
-            is_hard = boxes[:, -1] > (scores[-1] if len(scores) == max_windows else -np.inf)
-            if is_hard.any():
-                scores = np.r_[scores, boxes[is_hard, -1]]
-                rows = np.vstack([rows, features[is_hard]])
-                best = np.argsort(-scores, kind="stable")[:max_windows]
-                scores, rows = scores[best], rows[best]
-    return rows
