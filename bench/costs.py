@@ -15,7 +15,7 @@ from bench.cost import Cost
 from bench.memory import peak_memory
 from bench.sweep import synthetic
 from bench.timing import median_seconds, peak_bytes, run_process
-from bench.workloads import forest
+from bench.workloads import detector, forest
 from fastclf.estimators.presets import preset
 from fastclf.kernels.threads import thread_count
 from fastclf.registry import PRESETS
@@ -149,4 +149,5 @@ COSTS = [
     ),
     *shapes.COSTS,
     *reasons.COSTS,
+    *detector.COSTS,
 ]

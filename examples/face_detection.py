@@ -1,11 +1,12 @@
-"""Find a face: upright, at half size, and rotated. It needs scikit-image, for its sample pictures.
+"""Find a face: upright, at half size, and rotated. It needs scikit-image, for its sample picture.
 
-    python examples/face_detection.py cbcl_faces_train.npz
+    python examples/face_detection.py faces/
 
-The file has the arrays images (grey patches) and labels (1 for a face).
+The folder has caltech_crops.npz, whose array images holds grey patches of faces, and the folder backgrounds.
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -13,9 +14,9 @@ from skimage import data
 
 from fastclf import SlidingWindowDetector
 
-patches = np.load(sys.argv[1])
-backgrounds = [data.brick(), data.coffee(), data.coins(), data.rocket(), data.page()]
-detector = SlidingWindowDetector(mirror=True).fit(patches["images"], patches["labels"], backgrounds)
+folder = Path(sys.argv[1])
+faces = np.load(folder / "caltech_crops.npz")["images"]
+detector = SlidingWindowDetector(mirror=True).fit(faces, backgrounds=folder / "backgrounds")
 
 portrait = Image.fromarray(data.astronaut())
 pictures = [portrait, portrait.resize((256, 256)), portrait.rotate(30, Image.Resampling.BICUBIC)]

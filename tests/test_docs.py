@@ -50,6 +50,8 @@ def write_the_files_that_a_reader_would_have():
     mail.select(label=labels, text="body").write_csv("sms.tsv", separator="\t")
     patches, is_shown = arrow_patches(n_each=60)
     pictures = {f"{'faces' if is_shown[i] else 'others'}/{i}.png": patch for i, patch in enumerate(patches)}
+    pictures |= {f"photos/{i}.png": np.pad(patch, 20) for i, patch in enumerate(patches[:8])}
+    Path("boxes.csv").write_text("file,xmin,ymin,xmax,ymax\n" + "".join(f"{i}.png,20,20,36,40\n" for i in range(8)))
     for name, greys in (pictures | {"photo.jpg": np.pad(ARROW, 20), "landscapes/1.png": np.eye(40)}).items():
         Path(name).parent.mkdir(exist_ok=True)
         Image.fromarray(np.rint(255 * greys).astype(np.uint8)).save(name)

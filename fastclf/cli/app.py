@@ -57,7 +57,7 @@ SUBCOMMANDS: dict[str, tuple[str, Examples]] = {
     "detector": (
         "Find objects in pictures.",
         {
-            detector.fit: "faces/ others/ -o face.fclf",
+            detector.fit: "faces/ --backgrounds landscapes/ -o face.fclf",
             detector.predict: "face.fclf photo.jpg --picture found.png",
             detector.evaluate: "face.fclf photos/ --boxes boxes.csv --plot curve.png",
         },

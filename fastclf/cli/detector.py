@@ -40,7 +40,9 @@ class Scanning:
         _scanning_option("PIXELS", "The smallest width of the object. By default, that of a training patch."),
     ] = None
     max_size: Annotated[float | None, _scanning_option("PIXELS", "The largest width of the object.")] = None
-    scale_step: Annotated[float, _scanning_option("FACTOR", "The ratio of each width to the one before.")] = 1.2
+    scale_step: Annotated[
+        float | None, _scanning_option("FACTOR", "The ratio of each width to the one before. By default, 1.1.")
+    ] = None
     step: Annotated[
         int | None, _scanning_option("PIXELS", "The stride, in the window's own pixels. By default, one HOG cell.")
     ] = None
@@ -165,9 +167,8 @@ def fit(
             learned_from = f"{labels.sum():,} positive and {len(labels) - labels.sum():,} negative patches"
     detector.save(output)
     height, width = detector.window_
-    say(
-        f"Fitted {model} on {learned_from} of {width} × {height}. Its threshold is {detector.threshold_:.2f}. Saved to {output}."
-    )
+    threshold = f"Its threshold is {detector.threshold_:.2f}."
+    say(f"Fitted {model} on {learned_from} of {width} × {height}. {threshold} Saved to {output}.")
 
 
 def predict(
@@ -231,7 +232,7 @@ def predict(
     if rejects:
         with writing(rejects, rejects_format) as listed:
             listed.write(
-                rejects_format.render(pl.DataFrame(rejected, {"image": pl.String, "reason": pl.String}, orient="row"))
+                rejects_format.render(pl.DataFrame(rejected, {"file": pl.String, "problem": pl.String}, orient="row"))
             )
     if rejected:
         warnings.warn(

@@ -17,6 +17,7 @@ from fastclf.kernels import hog_grid
 from fastclf.kernels.columns import code_minima
 from fastclf.kernels.hog import Layout, hog
 from fastclf.kernels.linear.diagonal import weighted_squares
+from fastclf.kernels.resample import Taps, resample
 from fastclf.models.knn import byte_grid, pruning
 from fastclf.models.knn.metric import METRICS
 from fastclf.models.linear.families import GLM_FAMILIES
@@ -120,6 +121,8 @@ def _sentences_and_images() -> None:
     fastclf.SequenceTagger().fit([["a", "b"]], [[0, 1]]).score([["a"]], [[0]])
     corners = np.zeros(1, np.int64)
     hog(np.zeros((3, 3), np.float32), corners, corners, Layout.of(3, 3, 9, 1, 1))
+    taps = Taps.of(3, 3, 1.0)
+    resample(np.zeros((3, 3), np.float32), taps, taps, slice(None), slice(None))
     blocks = hog_grid.block_features(np.zeros((3, 3), np.float32), n_bins=2, cell=1, block=1)
     hog_grid.correlate(blocks, hog_grid.padded_weights(np.ones((1, 2))), n_bins=2, shape=(1, 1))
 

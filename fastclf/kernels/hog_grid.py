@@ -108,7 +108,7 @@ def _set_or_add(sums: Floats, terms: Floats, count: int, is_first: bool) -> None
 
 
 @kernel
-def _normalised_blocks(cells: Floats, n_bins: int, block: int, faint: float, columns: Floats, out: Floats) -> None:
+def _normalised_blocks(cells: Floats, n_bins: int, block: int, faint: np.float32, columns: Floats, out: Floats) -> None:
     n_used = len(columns) - (block - 1) * n_bins
     for y in range(len(out)):
         row = out[y]

@@ -1,4 +1,4 @@
-"""The histograms of oriented gradients (HOG) of one image patch."""
+"""The histograms of oriented gradients (HOG) of one image patch, and the resizing of images."""
 
 import math
 from collections.abc import Sequence
@@ -49,3 +49,9 @@ def block_features(image: Patch, top: int, left: int, side: int, n_bins: int, fa
 def correlation(features: Patch, weights: Patch, top: int, first: int) -> float:
     """Return the dot product of the weights with the features from row `top` and column `first` on."""
     return math.fsum(w * features[top + i][first + j] for i, row in enumerate(weights) for j, w in enumerate(row))
+
+
+def resampled(pixels: Sequence[float], index: int, scale: float) -> float:
+    """Return one pixel of a resized row: the mean of the source pixels under a triangle around its centre."""
+    weights = [max(0.0, 1 - abs(i + 0.5 - (index + 0.5) * scale) / max(scale, 1)) for i in range(len(pixels))]
+    return math.fsum(weight * pixel for weight, pixel in zip(weights, pixels, strict=True)) / math.fsum(weights)

@@ -3,12 +3,14 @@
 import json
 import pickle
 
+import numpy as np
 import pytest
 
 import fastclf
 from fastclf.io.model_file import FORMAT_VERSION, read_model
 from fastclf.io.model_state import model_type_of
 from fastclf.registry import MODEL_TYPES
+from tests.samples import ARROW
 from tests.saved.write import HERE, answers, rows_of
 
 
@@ -54,3 +56,8 @@ def test_every_estimator_and_model_type_has_a_file_in_todays_format():
     saved = list(map(read_model, HERE.glob(f"{FORMAT_VERSION}/*.fclf")))
     assert {each.estimator for each in saved} == {name for name in dir(fastclf) if name[0].isupper()}
     assert {model_type_of(each.model) for each in saved} == MODEL_TYPES.keys()
+
+
+def test_a_detector_of_the_first_release_still_scans():
+    [box] = fastclf.load(HERE / "1/detector.fclf").detect(np.pad(ARROW, [(30, 10), (50, 24)]), max_boxes=1)
+    assert box[:4] == (58, 40, 16, 20)

@@ -134,7 +134,10 @@ def fitted_models():
     yield "tagger-entities", entities, {"lists": [[["Lee", "NNP"], ["saw", "VBD"]]]}
     patches, labels = arrow_patches(n_each=15)
     detector = fastclf.SlidingWindowDetector(fastclf.LogisticRegression(), orientations=4).fit(patches, labels)
-    yield "detector", detector, {"patches": np.rint(255 * patches[::25]).astype(int).tolist()}
+    stored = {"patches": np.rint(255 * patches[::25]).astype(int).tolist()}
+    yield "detector", detector, stored
+    screened = fastclf.SlidingWindowDetector(fastclf.GaussianNB(var_smoothing=9), orientations=2, cell_size=4)
+    yield "detector-screened", screened.fit(patches, labels), stored
 
 
 def models_with_own_functions():

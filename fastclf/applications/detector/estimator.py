@@ -203,7 +203,7 @@ class SlidingWindowDetector(ClassifierMixin, Saveable):
         labels = classes.tolist()
         if len(labels) < 2:
             raise DataError(
-                "labels has only one class. A detector needs patches with the object, and backgrounds or patches without it."
+                "labels has only one class. A detector needs the object, and backgrounds or patches without it."
             )
         if self.positive is not None:
             return find_class(classes, self.positive, "positive")
@@ -221,7 +221,7 @@ class SlidingWindowDetector(ClassifierMixin, Saveable):
         angles: float | Sequence[float] = 0,
         min_size: float | None = None,
         max_size: float | None = None,
-        scale_step: float = 1.2,
+        scale_step: float | None = None,
         step: int | None = None,
         min_score: float | None = None,
         overlap: float = 0.3,
@@ -237,8 +237,8 @@ class SlidingWindowDetector(ClassifierMixin, Saveable):
             The rotations of the object to look for, in degrees anticlockwise. ``range(-30, 31, 15)`` suits faces.
         min_size, max_size : float, optional
             The range of object widths to look for, in pixels. By default, from the window's width up to the picture's.
-        scale_step : float, default=1.2
-            The ratio of each width that is tried to the one before.
+        scale_step : float, optional
+            The ratio of each width that is tried to the one before. By default 1.1, or 1.2 with your own features.
         step : int, optional
             The stride from one window to the next, in pixels of the picture as it is rescaled for each width.
             By default, one HOG cell. Any other stride is slower.

@@ -111,7 +111,7 @@ class DetectionEvaluation(Summarised):
         )
 
     def summary(self) -> Summary:
-        overall = [
+        overall: list[list[Any]] = [
             ["average precision", format_score(self.average_precision)],
             ["threshold", f"{self.threshold:.2f}"],
             ["recall", format_score(self.recall)],

@@ -16,6 +16,7 @@ from fastclf.core.arrays import Array, Booleans, Floats, Integers
 from fastclf.core.extras import requires_extra
 from fastclf.core.limits import MAX_PIXELS
 from fastclf.errors import DataError
+from fastclf.kernels.resample import Taps, resample
 
 with requires_extra("image", "The detector"):
     from PIL import Image as Image
@@ -23,6 +24,9 @@ with requires_extra("image", "The detector"):
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 """The weights of red, green and blue in a grey level."""
+
+
+_UNIT_SQUARE = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 
 
 def open_picture(path: str | PathLike[str]) -> Image.Image:
@@ -166,31 +170,37 @@ def resized(image: Floats, height: int, width: int) -> Floats:
 class View:
     """A picture, shrunk by `scale` and rotated so that an object at `angle` degrees anticlockwise stands upright.
 
-    Only the parts that `region` is asked for are actually rotated.
+    Only the parts that `region` is asked for are actually computed.
     """
 
-    shrunk: Image.Image
+    source: Floats
+    """The picture, or a copy at a half, a quarter and so on of its size."""
+    rows: Taps
+    columns: Taps
     scale: float
     angle: float
 
     @classmethod
     def each(cls, image: Floats, scales: Iterable[float], angles: Iterable[float]) -> Iterator["View"]:
         """Yield a view of the picture for every combination of scale and angle. The scales must ascend."""
-        source = Image.fromarray(image)
+        source = image
         source_scale = 1
         for scale in scales:
             while scale >= 3 * source_scale:  # shrinking takes time in proportion to the source's size
-                source = source.reduce(2)
+                source = np.asarray(Image.fromarray(source).reduce(2))
                 source_scale *= 2
-            height, width = (int(side / scale + 1e-9) for side in image.shape)
-            ratio = scale / source_scale
-            box = 0, 0, min(width * ratio, source.width), min(height * ratio, source.height)
-            shrunk = source.resize((width, height), Image.Resampling.BILINEAR, box)
-            yield from (cls(shrunk, scale, angle) for angle in angles)
+            sides = zip(source.shape, image.shape, strict=True)
+            rows, columns = (Taps.of(own, int(whole / scale + 1e-9), scale / source_scale) for own, whole in sides)
+            yield from (cls(source, rows, columns, scale, angle) for angle in angles)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The width and height of the shrunk picture, before it is rotated."""
+        return len(self.columns.starts), len(self.rows.starts)
 
     def tiles(self, height: int, width: int, step: int, side: int) -> Iterator[tuple[Integers, Integers]]:
         """Yield the tops and lefts of a grid of windows over the view, in tiles of up to `side` × `side` windows."""
-        corners = (np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * self.shrunk.size) @ rotation_matrix(self.angle)
+        corners = (_UNIT_SQUARE * self.size) @ rotation_matrix(self.angle)
         (left, top), (right, bottom) = np.ceil(corners.min(axis=0)).astype(int), corners.max(axis=0).astype(int)
         tops, lefts = np.arange(top, bottom - height + 1, step), np.arange(left, right - width + 1, step)
         for i in range(0, len(tops), side):
@@ -201,18 +211,24 @@ class View:
         top, left = int(tops[0]), int(lefts[0])
         size = int(lefts[-1]) - left + width, int(tops[-1]) - top + height
         if not self.angle:
-            return np.asarray(self.shrunk.crop((left, top, left + size[0], top + size[1])))
+            return resample(
+                self.source, self.rows, self.columns, slice(top, top + size[1]), slice(left, left + size[0])
+            )
         rotation = rotation_matrix(self.angle)
-        mapping = np.column_stack([rotation, rotation @ [left, top]]).ravel().tolist()
+        corners = (_UNIT_SQUARE * size + [left, top]) @ rotation.T
+        low = (np.floor(corners.min(axis=0)).astype(int) - 1).clip(0, np.subtract(self.size, 1))
+        high = np.maximum(np.ceil(corners.max(axis=0)).astype(int) + 1, low + 1)
+        upright = resample(self.source, self.rows, self.columns, slice(low[1], high[1]), slice(low[0], high[0]))
+        mapping = np.column_stack([rotation, rotation @ [left, top] - low]).ravel().tolist()
         sampling = Image.Resampling.BILINEAR if self.angle % 90 else Image.Resampling.NEAREST
-        return np.asarray(self.shrunk.transform(size, Image.Transform.AFFINE, mapping, sampling))
+        return np.asarray(Image.fromarray(upright).transform(size, Image.Transform.AFFINE, mapping, sampling))
 
     def centres(self, tops: Integers, lefts: Integers, height: int, width: int) -> tuple[Floats, Booleans]:
         """Return each window's centre as (x, y) in the original picture, and whether it lies wholly within that."""
         rotation = rotation_matrix(self.angle)
         centres = np.column_stack([a * (lefts + width / 2) + b * (tops + height / 2) for a, b in rotation])
         margin = np.abs(rotation) @ [width / 2, height / 2] - 1e-6
-        return centres * self.scale, ((centres >= margin) & (centres <= self.shrunk.size - margin)).all(axis=1)
+        return centres * self.scale, ((centres >= margin) & (centres <= self.size - margin)).all(axis=1)
 
 
 def rotation_matrix(angle: float) -> Floats:

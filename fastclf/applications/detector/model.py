@@ -125,7 +125,8 @@ class Detector(Model):
     @cached_property
     def screen_weights(self) -> Floats:
         """The screen's weights, laid out for the kernel."""
-        assert self.screen is not None and isinstance(self.window.layout, Grid)
+        assert self.screen is not None
+        assert isinstance(self.window.layout, Grid)
         return padded_weights(self.screen.weights.reshape(self.window.layout.n_rows, -1))
 
     def validate_rows(self, table: Table, schema: Schema, unseen: Counter[str]) -> Table:

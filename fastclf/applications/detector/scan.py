@@ -8,7 +8,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain, product
+from itertools import chain, islice, product
 from numbers import Real
 from typing import Any, NamedTuple, cast
 
@@ -23,7 +23,7 @@ from fastclf.core.limits import MAX_PIXELS
 from fastclf.core.parameters import count, fraction, positive
 from fastclf.errors import DataWarning, ParameterError, quote
 from fastclf.kernels.hog_grid import correlate
-from fastclf.kernels.threads import blocks, stream_map
+from fastclf.kernels.threads import blocks, parallel_map, thread_count
 from fastclf.models.base import Fitted
 
 TILE_CELLS = 1 << 20
@@ -32,13 +32,19 @@ TILE_CELLS = 1 << 20
 MAX_TILE_WIDTH = 768
 """The most pixels between the first and the last window along a side of a tile."""
 
+TILES_PER_THREAD = 24
+"""How many tiles each thread scans before their hits are passed on."""
+
 MAX_HITS = 500_000
 """The most hits that go into non-maximum suppression. Beyond that, those with the lowest scores are dropped."""
 
 MIN_SCALE_STEP = 1.01
 
+SCALE_STEP = 1.1
+
+SCALE_STEP_WITHOUT_GRID = 1.2
 STEP_WITHOUT_GRID = 2
-"""The default stride in pixels, where the features have no cells that windows could share."""
+"""The defaults for a user's features and for those of the first release, where each window is far slower."""
 
 
 class Scan(NamedTuple):
@@ -47,7 +53,7 @@ class Scan(NamedTuple):
     angles: Any = 0
     min_size: float | None = None
     max_size: float | None = None
-    scale_step: float = 1.2
+    scale_step: float | None = None
     step: int | None = None
     min_score: float | None = None
     overlap: float = 0.3
@@ -58,7 +64,7 @@ class Scan(NamedTuple):
         angles = list(self.angles) if np.iterable(self.angles) and not isinstance(self.angles, str) else [self.angles]
         if not angles or not all(isinstance(angle, Real) and math.isfinite(angle) for angle in angles):
             raise ParameterError(f"angles must be one or more numbers of degrees, not {quote(self.angles)}.")
-        if positive("scale_step", self.scale_step) < MIN_SCALE_STEP:
+        if self.scale_step is not None and positive("scale_step", self.scale_step) < MIN_SCALE_STEP:
             raise ParameterError(f"scale_step must be {MIN_SCALE_STEP} or more, not {self.scale_step}.")
         if self.min_score is not None and (not isinstance(self.min_score, Real) or math.isnan(self.min_score)):
             raise ParameterError(f"min_score must be a number of log-odds, not {quote(self.min_score)}.")
@@ -81,8 +87,9 @@ class Scan(NamedTuple):
         if any(self.angles):  # a rotated window may fit where an upright one does not
             largest_that_fits = max(largest_that_fits, min(shape) / min(window.height, window.width))
         last = min(largest_that_fits, (self.max_size or math.inf) / window.width)
-        n_scales = math.floor(math.log(last / first, self.scale_step) + 1e-9) + 1
-        return [first * self.scale_step**i for i in range(n_scales)]
+        factor = self.scale_step or (SCALE_STEP if window.has_grid else SCALE_STEP_WITHOUT_GRID)
+        n_scales = math.floor(math.log(last / first, factor) + 1e-9) + 1
+        return [first * factor**i for i in range(n_scales)]
 
 
 class Hits(NamedTuple):
@@ -111,7 +118,13 @@ def _every_window(model: Detector, greys: Floats, tops: Integers, lefts: Integer
 
 
 def _screened_windows(
-    model: Detector, greys: Floats, tops: Integers, lefts: Integers, min_score: float, max_windows: int | None
+    model: Detector,
+    greys: Floats,
+    tops: Integers,
+    lefts: Integers,
+    step: int,
+    min_score: float,
+    max_windows: int | None,
 ) -> Iterator[Candidates]:
     """Yield the windows that the linear screen passes, or the best `max_windows` of them.
 
@@ -122,7 +135,8 @@ def _screened_windows(
     least = model.screen.least_product(min_score)
 
     def by_phase(positions: Integers) -> list[Integers]:
-        return [positions[positions % grid.cell == phase] for phase in np.unique(positions % grid.cell)]
+        period = grid.cell // math.gcd(step, grid.cell)
+        return [positions[first::period] for first in range(min(period, len(positions)))]
 
     for own_tops, own_lefts in product(by_phase(tops), by_phase(lefts)):
         shared = grid.blocks(greys, own_tops[0] - tops[0], own_lefts[0] - lefts[0])
@@ -162,7 +176,7 @@ def hits_by_tile(fitted: Fitted, image: Floats, scan: Scan, features_per_tile: i
         if model.screen is None:
             groups = _every_window(model, greys, *tile)
         else:
-            groups = _screened_windows(model, greys, *tile, min_score, features_per_tile)
+            groups = _screened_windows(model, greys, *tile, step, min_score, features_per_tile)
         found = []
         for tops, lefts, describe in groups:
             centres, is_inside = view.centres(tops, lefts, height, width)
@@ -178,13 +192,14 @@ def hits_by_tile(fitted: Fitted, image: Floats, scan: Scan, features_per_tile: i
 
     views = View.each(image, scan.scales(model.window, image.shape), scan.angles)
     tiles = ((view, tile) for view in views for tile in view.tiles(height, width, step, side))
-    apply: Any = stream_map if model.window.function is None else map  # a user's function may not be thread-safe
-    return chain.from_iterable(apply(score, tiles))
+    apply: Any = parallel_map if model.window.function is None else map  # a user's function may not be thread-safe
+    while some_tiles := list(islice(tiles, TILES_PER_THREAD * thread_count())):
+        yield from chain.from_iterable(apply(score, some_tiles))
 
 
 def detect(fitted: Fitted, image: Floats, scan: Scan, name: str = "a picture") -> list[Box]:
     """Scan a greyscale picture, and return its boxes, best first. `name` is what a warning calls the picture."""
-    parts = [np.empty((0, len(Box._fields)))]
+    parts: list[Floats] = [np.empty((0, len(Box._fields)))]
     n_held = 0
     n_hits = 0
     for boxes, _ in hits_by_tile(fitted, image, scan):

@@ -78,7 +78,7 @@ def object_patches(scenes: Sequence[Scene], height: int, width: int) -> Floats:
 
 
 def _is_background(scene: Scene, bounds: Floats) -> Array:
-    return (intersection_over_union(bounds, scene.boxes) < MAX_OBJECT_OVERLAP).all(axis=1)
+    return intersection_over_union(bounds, scene.boxes).max(axis=1, initial=0) < MAX_OBJECT_OVERLAP
 
 
 def random_patches(scenes: Sequence[Scene], height: int, width: int, count: int) -> Floats:
