@@ -75,7 +75,7 @@ def test_the_tagger_tags_hit_as_a_verb_and_as_a_noun(python, public_data):
 
 
 def test_the_face_is_found_three_times(python, public_data, tmp_path):
-    printed = python(EXAMPLES / "face_detection.py", public_data / "cbcl_faces_train.npz", cwd=tmp_path)
+    printed = python(EXAMPLES / "face_detection.py", public_data / "faces", cwd=tmp_path)
     centres = [int(coordinate) for line in printed.splitlines() for coordinate in re.findall(r"\d+", line)[:2]]
     assert centres == pytest.approx([225, 120, 112, 60, 161, 154], abs=12)
     assert pyplot.imread(tmp_path / "face_detection.png").shape == (512, 1280, 3)

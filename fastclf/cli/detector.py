@@ -44,7 +44,7 @@ class Scanning:
         float | None, _scanning_option("FACTOR", "The ratio of each width to the one before. By default, 1.1.")
     ] = None
     step: Annotated[
-        int | None, _scanning_option("PIXELS", "The stride, in the window's own pixels. By default, one HOG cell.")
+        int | None, _scanning_option("PIXELS", "The stride, in the window's own pixels. By default, about a cell.")
     ] = None
     min_score: Annotated[
         float | None, _scanning_option("SCORE", "The lowest log-odds of a box. By default, the model's threshold.")
@@ -95,7 +95,7 @@ def _labelled_patches(positives: str, negatives: str | None, shape: tuple[int, i
 
     sources = [(path, is_object) for path, is_object in ((positives, True), (negatives, False)) if path]
     files = {path: picture_files(path) for path, _ in sources if not path.lower().endswith((".npy", ".npz"))}
-    if len(files) == len(sources):
+    if all(path in files for path, _ in sources):
         resolved = [{Path(file).resolve() for file in files[path]} for path, _ in sources]
         if negatives and (both := resolved[0] & resolved[1]):
             raise ParameterError(

@@ -101,7 +101,7 @@ def test_a_custom_feature_function_detects_but_cannot_be_saved(tmp_path):
 def test_hard_negative_mining_removes_false_positives():
     bricks, other_bricks = np.split(samples.brick(), 2)
     plain, mined = (SlidingWindowDetector().fit(PATCHES, LABELS, given) for given in ([], [bricks]))
-    assert len(mined.detect(other_bricks)) < len(plain.detect(other_bricks)) / 3
+    assert len(mined.detect(other_bricks, min_score=-2)) < len(plain.detect(other_bricks, min_score=-2)) / 3
     for single_picture in (bricks, samples.coffee(), Image.fromarray(bricks), "bricks.png"):
         with pytest.raises(ParameterError, match="a list of pictures"):
             SlidingWindowDetector().fit(PATCHES, LABELS, single_picture)
@@ -170,7 +170,7 @@ def test_bad_input_to_detect_raises_an_error_that_names_the_problem(detector, pi
     [
         ({}, [ARROW, ARROW[1:]], [0, 1], "patch 1: it is 16 × 19 pixels"),
         ({}, PATCHES.reshape(len(PATCHES), -1), LABELS, "shape"),
-        ({}, PATCHES[:, :8, :8], LABELS, "no room for a block"),
+        ({"cell_size": 6}, PATCHES[:, :8, :8], LABELS, "no room for a block"),
         ({}, PATCHES[:5], LABELS[:5], "only one class"),
         ({}, PATCHES[:3], [0, 1, 2], "Pass positive"),
         ({"classifier": "qda"}, PATCHES, LABELS, "one of fastclf's classifiers"),

@@ -48,11 +48,6 @@ def intersection_over_union(first: Floats, second: Floats) -> Floats:
     return intersections / (first_areas[:, None] + second_areas - intersections)
 
 
-def best_first(hits: Floats) -> Floats:
-    """Return the hits sorted by descending score. Equal scores keep their order."""
-    return hits[np.argsort(-hits[:, -1], kind="stable")]
-
-
 def suppress(hits: Floats, overlap: float, max_boxes: int | None) -> list[Box]:
     """Apply greedy non-maximum suppression to hits that are sorted best first, and return up to `max_boxes` boxes.
 

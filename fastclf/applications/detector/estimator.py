@@ -45,7 +45,7 @@ class SlidingWindowDetector(ClassifierMixin, Saveable):
     orientations : int, default=8
         The number of bins in half a turn of a HOG histogram. Opposite directions have their own bins.
     cell_size : int or "auto", default="auto"
-        The side of a HOG cell in pixels, which is also the scan's stride. "auto" fits about 12 across the window.
+        The side of a HOG cell in pixels. "auto" fits about 12 across the window.
     block_size : int, default=2
         The side of a HOG block, in cells. Each block has a histogram, which is normalised for contrast.
     mirror : bool, default=False
@@ -241,7 +241,7 @@ class SlidingWindowDetector(ClassifierMixin, Saveable):
             The ratio of each width that is tried to the one before. By default 1.1, or 1.2 with your own features.
         step : int, optional
             The stride from one window to the next, in pixels of the picture as it is rescaled for each width.
-            By default, one HOG cell. Any other stride is slower.
+            By default one HOG cell, unless that is over an eighth of the window. A finer stride is slower.
         min_score : float, optional
             The lowest log-odds at which a box is returned. By default, `threshold_`.
         overlap : float, default=0.3

@@ -12,6 +12,8 @@ from fastclf.kernels.hog_grid import block_features
 CELLS_ACROSS = 12
 """About how many cells span a square window by default. Finer cells find more, and cost more."""
 
+MIN_STEPS_ACROSS = 8
+
 
 def default_cell(height: int, width: int, block: int) -> int:
     """Return the side of a cell that suits a window, and leaves room for a block across its narrow side."""
@@ -42,6 +44,12 @@ class Grid(NamedTuple):
     @property
     def n_features(self) -> int:
         return self.n_rows * self.n_columns * self.n_bins
+
+    def default_step(self, height: int, width: int) -> int:
+        """Return one cell or, where that is coarse for the window, the largest part of a cell that is not."""
+        return max(
+            step for step in range(1, max(2, min(height, width) // MIN_STEPS_ACROSS) + 1) if self.cell % step == 0
+        )
 
     def blocks(self, greys: Floats, top: int, left: int) -> Floats:
         """Return the blocks that are shared by the window at (top, left), and by those whole cells further on."""

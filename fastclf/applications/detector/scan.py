@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from fastclf.applications.detector.boxes import Box, best_first, suppress
+from fastclf.applications.detector.boxes import Box, suppress
 from fastclf.applications.detector.grid import Grid
 from fastclf.applications.detector.images import View, size_text
 from fastclf.applications.detector.model import Detector, Window
@@ -97,6 +97,8 @@ class Hits(NamedTuple):
     """A row for each hit, with the fields of a `Box`."""
     features: Floats
     """A row of features for each hit, if they were asked for."""
+    screen_scores: Floats
+    """They decide between hits of equal score, as a tree or KNN gives many."""
 
 
 class Candidates(NamedTuple):
@@ -164,7 +166,8 @@ def hits_by_tile(fitted: Fitted, image: Floats, scan: Scan, features_per_tile: i
     model = cast(Detector, fitted.model)
     height, width = model.window.height, model.window.width
     min_score = model.threshold if scan.min_score is None else scan.min_score
-    step = scan.step or (STEP_WITHOUT_GRID if model.screen is None else model.window.cell)
+    grid = model.window.layout if model.screen else None
+    step = scan.step or (grid.default_step(height, width) if isinstance(grid, Grid) else STEP_WITHOUT_GRID)
     max_at_once = max(1, TILE_CELLS // fitted.schema.width)
     side = max(1, MAX_TILE_WIDTH // step)
     if model.screen is None:
@@ -187,7 +190,10 @@ def hits_by_tile(fitted: Fitted, image: Floats, scan: Scan, features_per_tile: i
                 kept = np.flatnonzero(scores >= min_score)
                 shapes = np.tile([width * view.scale, height * view.scale, view.angle], (len(kept), 1))
                 boxes = np.column_stack([centres[chosen[kept]], shapes, scores[kept]])
-                found.append(Hits(boxes, features[kept if features_per_tile else kept[:0]]))
+                screen_scores = np.zeros(len(kept))
+                if model.screen is not None and model.screen.threshold is not None:
+                    screen_scores = np.einsum("ij,j->i", features[kept], model.screen.weights)
+                found.append(Hits(boxes, features[kept if features_per_tile else kept[:0]], screen_scores))
         return found
 
     views = View.each(image, scan.scales(model.window, image.shape), scan.angles)
@@ -197,23 +203,33 @@ def hits_by_tile(fitted: Fitted, image: Floats, scan: Scan, features_per_tile: i
         yield from chain.from_iterable(apply(score, some_tiles))
 
 
-def detect(fitted: Fitted, image: Floats, scan: Scan, name: str = "a picture") -> list[Box]:
-    """Scan a greyscale picture, and return its boxes, best first. `name` is what a warning calls the picture."""
-    parts: list[Floats] = [np.empty((0, len(Box._fields)))]
+def best_hits(fitted: Fitted, image: Floats, scan: Scan) -> tuple[Floats, int]:
+    """Return up to MAX_HITS hits, best first, and the number that there were in all."""
+    parts: list[Floats] = [np.empty((0, 1 + len(Box._fields)))]
+
+    def best_held() -> Floats:
+        held = np.concatenate(parts)
+        return held[np.lexsort([-held[:, 0], -held[:, -1]])[:MAX_HITS]]
+
     n_held = 0
     n_hits = 0
-    for boxes, _ in hits_by_tile(fitted, image, scan):
-        parts.append(boxes)
+    for boxes, _, screen_scores in hits_by_tile(fitted, image, scan):
+        parts.append(np.column_stack([screen_scores, boxes]))
         n_held += len(boxes)
         n_hits += len(boxes)
         if n_held > 2 * MAX_HITS:
-            parts = [best_first(np.concatenate(parts))[:MAX_HITS]]
+            parts = [best_held()]
             n_held = MAX_HITS
+    return best_held()[:, 1:], n_hits
+
+
+def detect(fitted: Fitted, image: Floats, scan: Scan, name: str = "a picture") -> list[Box]:
+    """Scan a greyscale picture, and return its boxes, best first. `name` is what a warning calls the picture."""
     if not scan.scales(cast(Detector, fitted.model).window, image.shape):
         message = f"No window fits in {name} of {size_text(image.shape)}. Lower min_size, or enlarge the picture."
         warnings.warn(message, DataWarning, stacklevel=3)
         return []
-    hits = best_first(np.concatenate(parts))[:MAX_HITS]
+    hits, n_hits = best_hits(fitted, image, scan)
     found = suppress(hits, scan.overlap, scan.max_boxes)
     if n_hits > MAX_HITS and len(found) != scan.max_boxes:
         message = f"Over {MAX_HITS:,} windows reach min_score, so the boxes below {hits[-1, -1]:.2f} are left out."

@@ -8,10 +8,10 @@ from typing import Any, cast
 import numpy as np
 from sklearn.base import clone
 
-from fastclf.applications.detector.boxes import best_first, bounds_of, intersection_over_union, suppress
+from fastclf.applications.detector.boxes import bounds_of, intersection_over_union, suppress
 from fastclf.applications.detector.images import cropped
 from fastclf.applications.detector.model import Detector, Screen, Window
-from fastclf.applications.detector.scan import Scan, hits_by_tile
+from fastclf.applications.detector.scan import Scan, best_hits, hits_by_tile
 from fastclf.applications.detector.scenes import Scene
 from fastclf.core.arrays import Array, Floats, Integers
 from fastclf.errors import DataError
@@ -113,7 +113,7 @@ def hardest_windows(fitted: Fitted, scenes: Sequence[Scene], scan: Scan, max_win
 
     n_held = 0
     for scene in scenes:
-        for boxes, features in hits_by_tile(fitted, scene.greys(), scan, HARD_WINDOWS_PER_TILE):
+        for boxes, features, _ in hits_by_tile(fitted, scene.greys(), scan, HARD_WINDOWS_PER_TILE):
             is_background = _is_background(scene, bounds_of(boxes))
             scores.append(boxes[is_background, -1])
             rows.append(features[is_background])
@@ -133,8 +133,8 @@ def threshold_of_rare_false_boxes(fitted: Fitted, scenes: Sequence[Scene]) -> fl
     for scene in scenes:
         image = scene.greys()
         n_pixels += image.size
-        hits = np.vstack([np.empty((0, 6)), *(each.boxes for each in hits_by_tile(fitted, image, scan))])
-        boxes = np.reshape(suppress(best_first(hits), scan.overlap, max_boxes=1000), (-1, 6))
+        hits, _ = best_hits(fitted, image, scan)
+        boxes = np.reshape(suppress(hits, scan.overlap, max_boxes=1000), (-1, 6))
         scores += boxes[_is_background(scene, bounds_of(boxes)), -1].tolist()
     too_many = sorted(scores, reverse=True)[round(n_pixels / PIXELS_PER_FALSE_BOX) :]
     return float(np.nextafter(too_many[0], np.inf)) if too_many else 0.0
@@ -200,11 +200,14 @@ class Trainer:
             screen = first_stage.screen._replace(threshold=least - SCREEN_MARGIN)
             fitted = self._with_classifier(clone(self.classifier), X, self.classes[y], self.positive, screen)
         self.progress("choosing the threshold", 1 - 1 / (len(MINING_SCANS) + 2))
-        threshold = self._threshold(fitted, positives, held_out or mined)
+        threshold = self._threshold(fitted, X, y, held_out or mined)
         return replace(fitted, model=replace(cast(Detector, fitted.model), threshold=threshold))
 
-    def _threshold(self, fitted: Fitted, positives: Floats, scenes: Sequence[Scene]) -> float:
-        """Return the default least score of a box. Without scenes, it is one that 90% of the positives reach."""
-        scores = cast(Detector, fitted.model).log_odds(fitted.encode(positives))
-        tenth, median = np.quantile(scores, [0.1, 0.5], method="lower").tolist()
-        return max(0.0, min(threshold_of_rare_false_boxes(fitted, scenes), median) if scenes else tenth)
+    def _threshold(self, fitted: Fitted, X: Floats, y: Integers, scenes: Sequence[Scene]) -> float:
+        """Return the default least score of a box. Without scenes, it is just above that of every negative patch."""
+        scores = cast(Detector, fitted.model).log_odds(fitted.encode(X))
+        if scenes:
+            threshold = threshold_of_rare_false_boxes(fitted, scenes)
+        else:
+            threshold = float(np.nextafter(scores[y != self.positive].max(), np.inf))
+        return max(0.0, min(threshold, float(np.quantile(scores[y == self.positive], 0.5, method="lower"))))
