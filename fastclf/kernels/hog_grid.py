@@ -15,7 +15,7 @@ from fastclf.core.arrays import Floats, Integers, kernel_ready
 from fastclf.kernels.compiler import inline, kernel
 from fastclf.kernels.simd import aligned_empty, lane_sum, lanes, load_row, pointer_to, round_up, zeros
 
-FAINT_GRADIENT = 0.005
+FAINT_GRADIENT = 0.02
 """Added to a block's mean gradient, so that normalising does not amplify the noise in a flat region."""
 
 FLOAT32_LANES = lanes(np.float32)

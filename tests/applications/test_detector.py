@@ -23,7 +23,7 @@ SCENE = np.pad(ARROW, [(30, 10), (50, 24)])
 
 @pytest.fixture(scope="module")
 def detector():
-    return SlidingWindowDetector(cell_size=4).fit(PATCHES, LABELS)
+    return SlidingWindowDetector().fit(PATCHES, LABELS)
 
 
 @pytest.mark.slow

@@ -45,6 +45,9 @@ HELD_OUT_EVERY = 4
 
 PIXELS_PER_FALSE_BOX = 1_000_000
 
+MAX_MISSED_FRACTION = 0.25
+"""A threshold above 0 may lose no more of the training objects than this, whatever the false boxes."""
+
 SCREEN_MARGIN = 3.0
 """A screen passes windows down to this far below its score of nearly every training positive, in log-odds."""
 
@@ -210,4 +213,5 @@ class Trainer:
             threshold = threshold_of_rare_false_boxes(fitted, scenes)
         else:
             threshold = float(np.nextafter(scores[y != self.positive].max(), np.inf))
-        return max(0.0, min(threshold, float(np.quantile(scores[y == self.positive], 0.5, method="lower"))))
+        highest = float(np.quantile(scores[y == self.positive], MAX_MISSED_FRACTION, method="lower"))
+        return max(0.0, min(threshold, highest))
