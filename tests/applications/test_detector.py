@@ -23,7 +23,8 @@ SCENE = np.pad(ARROW, [(30, 10), (50, 24)])
 
 @pytest.fixture(scope="module")
 def detector():
-    return SlidingWindowDetector().fit(PATCHES, LABELS)
+    """The arrow looks much the same upside down, which only a quadratic classifier tells apart from so few patches."""
+    return SlidingWindowDetector(fastclf.QuadraticDiscriminantAnalysis(reg_param=0.01)).fit(PATCHES, LABELS)
 
 
 @pytest.mark.slow

@@ -82,7 +82,7 @@ def test_a_costlier_classifier_sees_only_the_survivors(tmp_path):
     SlidingWindowDetector(fastclf.KNeighborsClassifier(3)).fit(PICTURES, boxes=BOXES).save(tmp_path / "model")
     detector = fastclf.load(tmp_path / "model")
     assert detector.evaluate(*scenes(1)).recall > 0.9
-    assert 0 < len(detector.detect(PICTURES["0.png"], min_score=-np.inf, overlap=1)) < 500  # of some 5,000 windows
+    assert 0 < len(detector.detect(PICTURES["0.png"], min_score=-1e9, overlap=1)) < 500  # of some 5,000 windows
 
 
 def test_the_depth_offset_and_outliers_of_pixels_change_no_box(detector, tmp_path):

@@ -102,10 +102,11 @@ class Screen(NamedTuple):
 
     def least_product(self, min_score: float) -> float:
         """Return the least dot product with the weights that a window needs, allowing for its rounding in float32."""
+        least_score = min_score if self.threshold is None or min_score == -np.inf else self.threshold
         rounding = (
             len(self.weights) * float(np.finfo(np.float32).eps) * np.abs(self.weights).sum()
         )  # features are at most 1
-        return (min_score if self.threshold is None else self.threshold) - self.intercept - rounding
+        return least_score - self.intercept - rounding
 
 
 @dataclass(frozen=True, eq=False)
