@@ -4,6 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -213,15 +214,23 @@ def predict(
         options.protect_inputs(drawing, model, images)
     if picture and Path(picture).resolve() == Path(output).resolve():
         raise ParameterError("--picture and -o name the same file. Give them different names.")
-    with limit_threads(threads), writing(output, format) as writer, progress_bar(output != STANDARD_STREAM) as progress:
+    with (
+        limit_threads(threads),
+        writing(rejects, rejects_format) if rejects else nullcontext() as listed,
+        writing(output, format) as writer,
+        progress_bar(output != STANDARD_STREAM) as progress,
+    ):
         for i, file in enumerate(files):
             progress(file, i / len(files))
             try:
                 image = read_grey(file)
-            except DataError as error:
+            except (DataError, OSError) as error:
+                problem = error.problem if isinstance(error, DataError) else f"{error.strerror}."
+                if not rejects and isinstance(error, OSError):
+                    raise
                 if not rejects:
-                    raise DataError(f"{error.problem} To go on without it, pass --rejects FILE.", place=file) from None
-                rejected.append((file, error.problem))
+                    raise DataError(f"{problem} To go on without it, pass --rejects FILE.", place=file) from None
+                rejected.append((file, problem))
                 image = None
             boxes = [] if image is None else detect(fitted, image, scan, file)
             rows = pl.DataFrame(boxes, dict.fromkeys(Box._fields, pl.Float64), orient="row")
@@ -229,8 +238,7 @@ def predict(
             if picture and image is not None:
                 Path(drawings[file]).parent.mkdir(parents=True, exist_ok=True)
                 write_picture(drawn(file, boxes), drawings[file])
-    if rejects:
-        with writing(rejects, rejects_format) as listed:
+        if listed:
             listed.write(
                 rejects_format.render(pl.DataFrame(rejected, {"file": pl.String, "problem": pl.String}, orient="row"))
             )

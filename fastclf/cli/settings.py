@@ -155,6 +155,8 @@ def _parse_setting(key: str, text: str) -> Any:
     value = _parse_literal(text)
     if key == "basis" and value is not None:
         return getattr(fastclf, BASES[choice("basis", text.lower(), BASES)])()
+    if key.endswith("stop_words") and isinstance(value, str) and "," in value:
+        return value.split(",")
     if key in _PAIR_EXAMPLES and isinstance(value, str):
         pairs = [[side.strip() for side in re.split("[:=*]", part, maxsplit=1)] for part in text.split(",")]
         if any(len(pair) != 2 for pair in pairs):

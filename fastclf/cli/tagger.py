@@ -29,8 +29,6 @@ ColumnOverride = Annotated[
     str | None, Option(metavar="FIELD", help="The column or CoNLL-U field of the tags. By default, as in training.")
 ]
 
-_NEEDS_COLUMNS = "The tagger uses extra columns, so it needs those of its training file, or a fit with --features none."
-
 Located = tuple["AnySentence", "Layout"]
 
 
@@ -59,27 +57,9 @@ def _read_tagger(model: str) -> "Fitted":
 
 
 def _refuse_plain_text(chunk: str) -> list[str]:
-    raise ParameterError(f"This looks like plain text. {_NEEDS_COLUMNS} If it has them, pass --format conll.")
+    from fastclf.applications.tagger.matching import NEEDS_COLUMNS
 
-
-def _layout_as_in_training(fitted: "Fitted", column: str | None, first: "AnySentence") -> "Layout":
-    """Return the columns to read from a file: those of training if its format was the same, or else the defaults."""
-    from fastclf.applications.tagger.conll import ColumnSentence
-    from fastclf.applications.tagger.reading import Layout, is_column_number
-
-    tagger: Any = fitted.model
-    has_columns = isinstance(first, ColumnSentence)
-    if fitted.target and is_column_number(fitted.target) == has_columns:
-        word, *extras = tagger.file_columns or [None]
-        if has_columns and len(first.words[0]) == 1:
-            word = None
-        return Layout(word, column or fitted.target, extras).for_file(first)
-    tag = column or ("misc:NER" if fitted.target and tagger.scheme and not has_columns else None)
-    layout = Layout(tag=tag, extras=()).for_file(first)
-    if tagger.n_extra_columns and not has_columns:
-        raise DataError(f"this is CoNLL-U. {_NEEDS_COLUMNS}", place=first.file)
-    following = range(1, 1 + tagger.n_extra_columns)
-    return layout._replace(extras=[str(int(str(layout.word)) + j) for j in following])
+    raise ParameterError(f"This looks like plain text. {NEEDS_COLUMNS} If it has them, pass --format conll.")
 
 
 def fit(
@@ -122,7 +102,12 @@ def fit(
         n_words = sum(map(len, sentences))
         progress(f"learning from {n_words:,} words", None)
         tagger.fit(sentences, tags)
-    model = replace(tagger.fitted_.model, file_columns=[layout.word, *(layout.extras or ())])
+    model = replace(
+        tagger.fitted_.model,
+        file_columns=[layout.word, *(layout.extras or ())],
+        file_width=layout.width,
+        file_is_numbered=layout.is_numbered,
+    )
     is_last = column is None and is_column_number(layout.tag)  # a later file's last column may have another number
     write_model(replace(tagger.fitted_, model=model, target="-1" if is_last else layout.tag), output)
     used = (
@@ -160,6 +145,7 @@ def predict(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Tag every word. A column file gains a column of tags, and CoNLL-U gets them in a field."""
+    from fastclf.applications.tagger.matching import matching_layout
     from fastclf.applications.tagger.reading import PlainText, is_column_number, read_files, with_layouts
     from fastclf.applications.tagger.sentences import Sentences
     from fastclf.applications.tagger.tokenizer import tokens_of
@@ -183,7 +169,7 @@ def predict(
         plain_text = plain_text._replace(tokenise=_refuse_plain_text)
     files = read_files(data, encoding, format, plain_text)
     with limit_threads(threads), writing_text(output) as write:
-        for batch in _batches(with_layouts(files, partial(_layout_as_in_training, fitted, column))):
+        for batch in _batches(with_layouts(files, partial(matching_layout, fitted, column, has_tags=False))):
             sentences = Sentences.of(layout.tokens(sentence) for sentence, layout in batch)
             tag_probabilities: list[Any] = [None] * len(batch)
             if probabilities:
@@ -216,6 +202,7 @@ def evaluate(
 ) -> None:
     """Measure a tagger on tagged sentences: word by word and, with tags such as B-PER, entity by entity."""
     from fastclf.applications.tagger.evaluation import TaggerScorecard
+    from fastclf.applications.tagger.matching import matching_layout
     from fastclf.applications.tagger.reading import read_files, with_layouts
     from fastclf.applications.tagger.sentences import Sentences
     from fastclf.data.source_rows import locating
@@ -223,15 +210,7 @@ def evaluate(
     check_requirements = options.requirement_check(require)
     fitted = _read_tagger(model)
     scorecard = TaggerScorecard(fitted)
-
-    def layout_of(first: "AnySentence") -> "Layout":
-        layout = _layout_as_in_training(fitted, column, first)
-        if layout.tag in (layout.extras or ()):
-            raise DataError(
-                f"column {layout.tag} would be both a feature and the tags. {_NEEDS_COLUMNS}", place=first.file
-            )
-        return layout
-
+    layout_of = partial(matching_layout, fitted, column, has_tags=True)
     with limit_threads(threads), locating(name_of(data)):
         for batch in _batches(with_layouts(read_files(data, encoding), layout_of)):
             true_tags = [tag for sentence, layout in batch for tag in sentence.tags(str(layout.tag))]

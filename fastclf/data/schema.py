@@ -285,7 +285,9 @@ class Schema(PicklesFieldsOnly):
         for text in self.texts:
             corpus = corpus_of(frame, self.locate(frame.names, frame.width)[text.name], text)
             if new := [word for word in corpus.terms() if word not in text.vocabulary]:
-                message = f"{len(new):,} word(s) of {quote(text.name)} were not in the first rows, and are left out."
+                message = (
+                    f"{len(new):,} term(s) of {quote(text.name)} are left out, as the first rows fixed the vocabulary."
+                )
                 advice = "To learn every word, call fit on all the rows. Pass a file if they do not fit in memory."
                 warnings.warn(f"{message} {advice}", DataWarning, stacklevel=5)
 

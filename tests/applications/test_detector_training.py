@@ -115,6 +115,8 @@ def test_average_precision_by_hand():
         (BOXES.assign(xmax=BOXES.xmax - BOXES.xmin), "at least one pixel more"),
         (BOXES.assign(xmin=BOXES.xmin + 500, xmax=BOXES.xmax + 500), "outside the picture"),
         (BOXES[:0], "no box"),
+        (BOXES.assign(xmin=BOXES.xmin.where(BOXES.index != 3)), 'row 3, column "xmin".*missing'),
+        (pd.concat([BOXES.assign(file=f"{folder}/" + BOXES.file) for folder in ("train", "test")]), "both match"),
     ],
 )
 def test_a_faulty_table_of_boxes_is_refused(detector, boxes, message):
@@ -143,6 +145,12 @@ def test_the_commands_fit_from_boxes_evaluate_and_set_a_damaged_picture_aside(cl
     assert "--rejects" in cli(*predict, code=3).err
     assert "Left out 1 picture" in cli(*predict, "--rejects=bad.csv").err
     assert (pl.read_csv("found.csv").height, pl.read_csv("bad.csv")["file"].to_list()) == (14, ["photos/1.jpg"])
+    Path("photos/2.jpg").symlink_to("nowhere.jpg")
+    assert "Left out 2 picture" in cli(*predict, "--rejects=bad.csv").err
+    Path("photos").rename("others")
+    for name in ("1.jpg", "2.jpg"):
+        Path("others", name).unlink()
+    assert "in another folder" in cli("detector", "evaluate", "model", "others", "--boxes=boxes.csv").err
 
 
 def test_the_command_reads_patches_from_numpy_files(cli):

@@ -43,6 +43,9 @@ def column_text(separator="\t", blank="", start="", middle=(), end="\n"):
         column_text(start="\ufeff-DOCSTART-\tO\n"),
         column_text(start="# sent_id = 1\n# a comment\n", end="\t\n"),
         column_text(middle=tuple("abcdefgh")),
+        column_text().replace("#1\t", "#1 "),
+        column_text().replace("#1\t", "#1\t\t"),
+        column_text(" ", start="# newdoc\n").replace("\n\n", "\n\n\ufeff-DOCSTART- O\n\n"),
     ],
 )
 def test_column_files_are_read_as_they_are_published(text, cli):
@@ -52,6 +55,42 @@ def test_column_files_are_read_as_they_are_published(text, cli):
     assert json.loads(cli("tagger", "evaluate", "model", "rows.txt.gz", "--json").out)["entity_f1"] == 1
     cli("tagger", "predict", "model", "rows.txt.gz", "-o", "tagged.txt")
     assert read_conll("tagged.txt") == read_conll("tagged.txt", -2) == (WORDS, TAGS)
+    assert "true tags with --column" in cli("tagger", "evaluate", "model", "tagged.txt", code=3).err
+
+
+def numbered(first, middle=()):
+    return "\n".join(
+        "".join(
+            "\t".join([str(i), word, *middle, tag]) + "\n"
+            for i, (word, tag) in enumerate(zip(*each, strict=True), first)
+        )
+        for each in zip(WORDS, TAGS, strict=True)
+    )
+
+
+@pytest.mark.parametrize("middle", [(), tuple("abcdef")])
+def test_token_numbers_may_come_and_go(middle, cli):
+    texts = {"plain.conll": column_text(middle=middle), "0.conll": numbered(0, middle), "1.conll": numbered(1, middle)}
+    for name, text in texts.items():
+        Path(name).write_text(text, "utf-8")
+    for train in texts:
+        cli("tagger", "fit", train, "-o", "model")
+        for test in texts:
+            cli("tagger", "evaluate", "model", test, "--require=accuracy>=1")
+            cli("tagger", "predict", "model", test, "-o", "tagged.conll")
+            assert read_conll("tagged.conll") == (WORDS, TAGS)
+
+
+def test_a_hashtag_with_no_tag_is_not_dropped_in_silence(tmp_path):
+    (tmp_path / "rows").write_text("a\tO\n\n#nyc\nb\tO\n")
+    with pytest.warns(DataWarning, match='line 3: "#nyc" is taken for a comment'):
+        read_conll(tmp_path / "rows")
+
+
+@pytest.mark.parametrize(("tags", "stray"), [(["B-X", "I-X", "0"], '"0"'), (["B_X", "O", "O"], '"B_X"')])
+def test_a_tag_that_hides_the_entities_is_named(tags, stray):
+    with pytest.warns(DataWarning, match=f"{stray} are neither O"):
+        SequenceTagger().fit([list("abc")], [tags])
 
 
 def test_a_first_column_of_numbers_is_not_the_words(tmp_path):
@@ -67,6 +106,8 @@ def test_a_first_column_of_numbers_is_not_the_words(tmp_path):
         ("a O\nb O\nc\n", (), "line 3: the line has 1 column"),
         ("a O\nb O\nNew York B-LOC\n", (), "line 3.*needs tabs"),
         ("a\nb\n", (), "line 1: the token has no tag"),
+        ("a\tO\nNew York\t\nb\tO\n", (), "line 2: the token has no tag"),
+        ("a\tX\tO\nNew York\tX\nb\tX\tO\n", (), "line 2: the line has 2 column"),
         ("a O\n", (3,), "only 2"),
         ("a O\n", ("upos",), "a number from 1"),
         ("a O\n", (1,), "only one of"),
@@ -169,6 +210,7 @@ def test_the_command_line_learns_from_the_columns_between_words_and_tags(cli):
         cli("tagger", "predict", "model", "-", stdin="Lima True\nes False\n").out == "Lima True B-LOC\nes False O\n\n"
     )
     assert "--features none" in cli("tagger", "predict", "model", "-", stdin="Lima is large\n", code=2).err
+    assert "all new to the tagger" in cli("tagger", "predict", "model", "-", stdin="Lima B-LOC\nes O\n").err
     sentences, tags = pickle.loads(pickle.dumps(read_conll("test.txt")))
     assert fastclf.load("model").predict(sentences) == tags
     cli("tagger", "fit", "train.txt", "--features=none", "-o", "plain")
@@ -185,6 +227,8 @@ def test_predict_tells_columns_from_sentences(cli):
     assert predicted("Juan B-PER\nvive O\n") == "Juan B-PER B-PER\nvive O O\n\n"
     assert predicted("Juan vive\nen Lima\n") == "Juan\tB-PER\nvive\tO\n\nen\tO\nLima\tB-LOC\n\n"
     assert predicted("Juan\nvive\n\nen\nLima\n") == predicted("Juan vive\nen Lima\n")
+    for text, doubt in [("Juan NNP\n" * 4, "--format conll"), ("1\tJuan vive en Lima\n" * 2, "look like sentences")]:
+        assert doubt in cli("tagger", "predict", "model", "-", stdin=text).err
 
 
 def test_one_key_of_misc_is_read_and_written_alone(cli):

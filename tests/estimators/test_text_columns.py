@@ -103,7 +103,7 @@ def test_unseen_words_and_missing_text_give_the_priors():
 
 def test_partial_fit_warns_of_words_that_it_cannot_learn():
     model = NaiveBayes(text_features=[0]).partial_fit([["a"], ["b"]], [0, 1], classes=[0, 1])
-    with pytest.warns(DataWarning, match=r'2 word\(s\) of "x0" were not in the first rows'):
+    with pytest.warns(DataWarning, match=r'2 term\(s\) of "x0" are left out, as the first rows fixed'):
         model.partial_fit([["a c d c"]], [0])
 
 

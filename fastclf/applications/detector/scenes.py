@@ -1,6 +1,7 @@
 """Whole pictures with the true boxes of their objects, and the table that lists those boxes."""
 
 import os
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
@@ -19,7 +20,7 @@ from fastclf.data.source_rows import locating
 from fastclf.data.spelling import find_column
 from fastclf.data.text import as_documents
 from fastclf.data.values import ColumnType
-from fastclf.errors import DataError, ParameterError, quote
+from fastclf.errors import DataError, DataWarning, ParameterError, quote
 
 BOUNDS = "xmin", "ymin", "xmax", "ymax"
 
@@ -79,6 +80,7 @@ def _scene_indices(scenes: Sequence[Scene], files: Sequence[str]) -> list[int]:
         for ending in {*(parts[start:] for start in range(len(parts))), (PurePosixPath(*parts).stem,)}:
             by_ending[ending].append(i)
     indices = []
+    longest_names: dict[int, tuple[str, ...]] = {}
     for row, file in enumerate(files):
         parts = _path_parts(file)
         matches = next(filter(None, (by_ending.get(parts[start:]) for start in range(len(parts)))), [])
@@ -89,7 +91,20 @@ def _scene_indices(scenes: Sequence[Scene], files: Sequence[str]) -> list[int]:
                 else "is not among the pictures. Correct it, or drop the row"
             )
             raise DataError(f"{quote(file)} {problem}.", "file", row)
+        shorter, longer = sorted([longest_names.get(matches[0], parts), parts], key=len)
+        if len(shorter) > 1 and longer[-len(shorter) :] != shorter:
+            problem = f"{quote('/'.join(shorter))} and {quote('/'.join(longer))} both match {scenes[matches[0]].name}."
+            raise DataError(f"{problem} Drop the rows of the other folder.", "file", row)
+        longest_names[matches[0]] = longer
         indices.append(matches[0])
+    for i, parts in longest_names.items():
+        folder, own_folder = parts[-2:-1], _path_parts(scenes[i].name)[-2:-1]
+        if folder and own_folder and folder != own_folder:
+            message = (
+                f"The boxes of {quote('/'.join(parts))} are used for {scenes[i].name}, which is in another folder."
+            )
+            warnings.warn(f"{message} Check that the table is for these pictures.", DataWarning, stacklevel=2)
+            break
     return indices
 
 
@@ -106,9 +121,12 @@ def with_boxes(scenes: Sequence[Scene], boxes: Any) -> list[Scene]:
             [convert(columns[name], Column(name, ColumnType.NUMBER))[0] for name in BOUNDS]
         ).astype(float)
         has_box = ~np.isnan(bounds).all(axis=1)
-        is_wrong = has_box & ~((bounds[:, 2:] - bounds[:, :2] >= 1) & np.isfinite(bounds[:, 2:] - bounds[:, :2])).all(
-            axis=1
-        )
+        if len(gaps := np.argwhere(has_box[:, None] & np.isnan(bounds))):
+            raise DataError(
+                "the value is missing. Give all four corners, or none.", BOUNDS[gaps[0, 1]], int(gaps[0, 0])
+            )
+        sizes = bounds[:, 2:] - bounds[:, :2]
+        is_wrong = has_box & ~((sizes >= 1) & np.isfinite(sizes)).all(axis=1)
         if is_wrong.any():
             problem = "xmax and ymax must each be at least one pixel more than xmin and ymin. Give corners in pixels."
             raise DataError(problem, row=int(is_wrong.argmax()))

@@ -1,6 +1,7 @@
 """Read sentences from a CoNLL column file: a line for each token, and a blank line after each sentence."""
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -8,11 +9,11 @@ from typing import NamedTuple
 from fastclf.applications.tagger.conllu import Line
 from fastclf.applications.tagger.sentences import too_long
 from fastclf.core.limits import MAX_SENTENCE_LENGTH
-from fastclf.errors import DataError
+from fastclf.errors import DataError, DataWarning, quote
 
 DOCUMENT_START = "-DOCSTART-"
 
-_METADATA = re.compile(r"# +[^\s=]+( id)? = ")
+_METADATA = re.compile(r"# +[^\s=]+( id)? = |# *(newdoc|newpar|(begin|end) document)\b")
 
 
 def cells_of(line: str) -> list[str]:
@@ -39,6 +40,12 @@ class ColumnSentence(NamedTuple):
     """The cells of each token."""
     lines: list[int]
     """The line number of each token."""
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the first of several columns counts the tokens, from 0 or 1."""
+        counts = (list(map(str, range(first, first + len(self.words)))) for first in (0, 1))
+        return len(self.words[0]) > 1 and self.values("1") in counts
 
     def values(self, column: str) -> list[str]:
         number = int(column)
@@ -67,14 +74,30 @@ class ColumnSentence(NamedTuple):
         return "".join(f"{line}\n" for line in lines) + "\n"
 
 
+def _cells_in_file(line: str, width: int, has_tabs: bool) -> list[str]:
+    """Split a line of a file that has so many columns, allowing for a doubled tab, or spaces in place of the tabs."""
+    if has_tabs and "\t" in line and "\t" not in line.rstrip():  # the spaces are inside the token
+        return [line.strip(), *[""] * (width - 1)]
+    cells = cells_of(line)
+    return [cell for cell in cells if cell] if len(cells) > width else cells
+
+
+def _is_comment(line: str, fits_columns: bool, has_tabs: bool) -> bool:
+    """Tell whether a line before a sentence's tokens is a comment. A token too can start with #, as a hashtag does."""
+    lacks_tabs = has_tabs and "\t" not in line and line.startswith("# ")
+    return line.startswith("#") and (not fits_columns or lacks_tabs or bool(_METADATA.match(line)))
+
+
 def read_columns(file: str, lines: Iterator[Line], head: list[Line]) -> Iterator[ColumnSentence]:
     """Yield the sentences of a file whose first lines are `head`. A -DOCSTART- line is a sentence of no words."""
     widths = Counter(map(len, token_rows(head) or [cells_of(line) for _, line in head if line.strip()]))
     width = max(widths, key=widths.__getitem__, default=1)
     has_tabs = any("\t" in line.strip() for _, line in head)
     sentence = ColumnSentence(file, [], [], [])
-    for number, line in lines:
-        line = line.rstrip(" \t\r\n")
+    has_warned = False
+    for number, whole_line in lines:
+        whole_line = whole_line.removeprefix("\ufeff")  # of a file that was joined on
+        line = whole_line.rstrip(" \t\r\n")
         if not line or line.lstrip().startswith(DOCUMENT_START):
             if sentence.rows:
                 yield sentence
@@ -82,13 +105,13 @@ def read_columns(file: str, lines: Iterator[Line], head: list[Line]) -> Iterator
                 yield ColumnSentence(file, [line], [], [])
             sentence = ColumnSentence(file, [], [], [])
             continue
-        cells = cells_of(line)
-        if len(cells) != width and len(line.split()) == width and not line.startswith("#"):
-            cells = line.split()  # tabs and spaces are mixed, or a tab is doubled
+        cells = _cells_in_file(whole_line, width, has_tabs)
         sentence.rows.append(line)
-        # A token can start with #, as a hashtag does. A comment comes before the tokens, and has another shape.
-        has_other_shape = len(cells) != width or _METADATA.match(line) or (has_tabs and "\t" not in line)
-        if line.startswith("#") and not sentence.words and has_other_shape:
+        if not sentence.words and _is_comment(line, len(cells) == width and bool(cells[-1]), has_tabs):
+            if not has_warned and re.fullmatch(r"#\w+", line) and not _METADATA.match(line):
+                has_warned = True
+                message = f"{file}, line {number}: {quote(line)} is taken for a comment."
+                warnings.warn(f"{message} If it is a token, give it its other columns.", DataWarning, stacklevel=2)
             continue
         if len(cells) != width:
             problem = f"the line has {len(cells)} column(s), but the first tokens have {width}."

@@ -50,6 +50,10 @@ class Tagger(Model):
     """How many values go with each word, such as its part of speech."""
     file_columns: list[str] = field(default_factory=list)
     """If the command line read a file: the column of the words, and then those of the extra values."""
+    file_width: int = 0
+    """If that was a column file, its number of columns."""
+    file_is_numbered: bool = False
+    """Whether its first column counted the tokens."""
     scheme: str | None = None
     """The tag scheme, if the tags mark entities. Decoding obeys it."""
     forbidden: Forbidden | None = None
@@ -69,6 +73,10 @@ class Tagger(Model):
     def knows(self, word: str) -> bool:
         """Return whether the word was seen in training, ignoring case and the tokenisation's own mistakes."""
         return f"word={fold(word)}" in self._positions and fold(word) not in self._run_together
+
+    def knows_extra(self, column: int, value: str) -> bool:
+        """Return whether the value was seen in training in this extra column, which is counted from 1."""
+        return f"extra{column}[0]={value}" in self._positions
 
     @cached_property
     def _run_together(self) -> frozenset[str]:
@@ -147,6 +155,7 @@ class Tagger(Model):
         expect(type(self.n_extra_columns) is int and 0 <= self.n_extra_columns <= len(self.names), "description")
         expect(len(self.file_columns) in (0, 1 + self.n_extra_columns), "list of columns")
         expect_strings(self.file_columns, "list of columns")
+        expect(type(self.file_width) is int and type(self.file_is_numbered) is bool, "list of columns")
         expect_strings(self.run_together, "list of words")
         expect(self.scheme in (None, *SCHEMES), "tag scheme")
         for mask, n_axes in zip(self.forbidden or (), (1, 2, 1), strict=False):

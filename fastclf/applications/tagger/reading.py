@@ -35,6 +35,10 @@ class Layout(NamedTuple):
     word: str | None = None
     tag: str | None = None
     extras: Sequence[str] | None = None
+    width: int = 0
+    """The number of columns, if the layout is that of a column file."""
+    is_numbered: bool = False
+    """Whether that file's first column counts the tokens."""
 
     def for_file(self, first: AnySentence) -> "Layout":
         """Return the layout with its columns validated and its defaults filled in, given a file's first sentence."""
@@ -43,13 +47,11 @@ class Layout(NamedTuple):
             tag = str(Field.of(self.tag or "upos"))
             return Layout(word, tag, extras)
         width = len(first.words[0])
-        is_numbered = (
-            width > 2 and len(first.words) > 1 and first.values("1") == [str(i + 1) for i in range(len(first.words))]
-        )
+        is_numbered = width > 2 and first.is_numbered
         word = _column_number(self.word or 1 + is_numbered, width)
         tag = _column_number(self.tag or -1, width)
         given = range(int(word) + 1, int(tag)) if self.extras is None else self.extras
-        return Layout(word, tag, [_column_number(each, width) for each in given])
+        return Layout(word, tag, [_column_number(each, width) for each in given], width, is_numbered)
 
     def refuse_repeats(self) -> None:
         [(column, count)] = Counter([self.word, self.tag, *(self.extras or ())]).most_common(1)
@@ -128,6 +130,23 @@ def _has_columns(head: list[Line], plain_text: "PlainText") -> bool:
     )
 
 
+def _warn_if_in_doubt(file: str, head: list[Line], has_columns: bool) -> None:
+    """Say how a file is read, if its first lines also suit the other reading."""
+    rows = token_rows(head)
+    widths = set(map(len, rows))
+    if has_columns and 2 * sum(any(cell.count(" ") > 1 for cell in row) for row in rows) > len(rows):
+        message = "is read as a token on each line, but its cells look like sentences. Give the text alone"
+    elif not has_columns and len(rows) > 3 and len(widths) == 1 and min(widths) <= 4:
+        message = "is read as a sentence on each line. If it has a token on each line, pass --format conll"
+    else:
+        return
+    warnings.warn(f"{file} {message}.", DataWarning, stacklevel=2)
+
+
+def _is_named_conll(path: str) -> bool:
+    return bool(re.search(r"(?i)\.(conll|iob2?|bio)(\.\w{2,4})?$", path))
+
+
 def _is_treebank(path: str, head: list[Line]) -> bool:
     """Return whether a file's name or first lines look like CoNLL-U.
 
@@ -137,8 +156,10 @@ def _is_treebank(path: str, head: list[Line]) -> bool:
         return True
     rows = token_rows(head)
     widths = set(map(len, rows))
-    if len(widths) == 1 and len(rows) > 1 and not 8 <= min(widths) <= 11:  # evenly some other number of columns
-        return False
+    if len(widths) == 1 and len(rows) > 1 and min(widths) != len(FIELDS):
+        is_near_miss = 8 <= min(widths) <= 11 and not _is_named_conll(path)
+        if not is_near_miss:
+            return False
     conllu_line = re.compile(
         r"#\s*(sent_id|text|newdoc)\s*(id\s*)?(=|$)|1(-\d+)?((\t[^\t]*){7}|( +\S+){8} +(_|\S+=\S+)\s*$)"
     )
@@ -176,12 +197,11 @@ def read_files(
             if format == "conllu" or (format is None and _is_treebank(file, head)):
                 yield read_treebank(text.name, lines)
                 continue
-            is_named_conll = bool(re.search(r"(?i)\.(conll|iob2?|bio)(\.\w{2,4})?$", file))
-            if (
-                plain_text is None
-                or format == "conll"
-                or (format is None and (is_named_conll or _has_columns(head, plain_text)))
-            ):
+            has_columns = format == "conll" or (format is None and _is_named_conll(file))
+            if plain_text is not None and format is None and not has_columns:
+                has_columns = _has_columns(head, plain_text)
+                _warn_if_in_doubt(text.name, head, has_columns)
+            if plain_text is None or has_columns:
                 yield read_columns(text.name, _without_nul(text.name, lines), head)
             else:
                 yield _read_plain_text(

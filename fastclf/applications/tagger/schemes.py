@@ -1,20 +1,35 @@
 """Tag schemes for entities, and the sequences of tags that each one forbids."""
 
+import re
+import warnings
 from typing import NamedTuple
 
 import numpy as np
 
 from fastclf.core.arrays import Booleans, Integers
-from fastclf.metrics.entities import EntityTags, are_entity_tags
+from fastclf.errors import DataWarning, listing
+from fastclf.metrics.entities import OUTSIDE, EntityTags, are_entity_tags
 
 SCHEMES = "IOB2", "IOB1", "BIOES", "IO"
 """IOB2 is BIO: every entity begins with B. In IOB1, B only separates two entities of one type. BIOES, or BILOU, marks
 the end of each entity too. IO stands for any other use of these prefixes, and forbids nothing."""
 
 
+def _warn_of_stray_tags(classes: list[str]) -> None:
+    """Warn if most of the tags look like those of entities, though not all of them are."""
+    others = [tag for tag in classes if tag != OUTSIDE]
+    if 2 * sum(bool(re.match(r"[BIESLU][-_].", str(tag))) for tag in others) > len(others):
+        strays = [tag for tag in others if not are_entity_tags([tag, OUTSIDE])]
+        message = (
+            f"The tag(s) {listing(strays, 5)} are neither O nor like B-PER, so entities are not scored or decoded."
+        )
+        warnings.warn(f"{message} Correct them if the tags mark entities.", DataWarning, stacklevel=4)
+
+
 def scheme_of(classes: list[str], tags: Integers, starts: Integers) -> str | None:
     """Return the scheme that most of the training entities follow, or None if the tags do not mark entities."""
     if not are_entity_tags(classes):
+        _warn_of_stray_tags(classes)
         return None
     entity_tags = EntityTags.of(classes)
     firsts, stops = entity_tags.find(tags, starts)
