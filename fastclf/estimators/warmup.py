@@ -109,7 +109,9 @@ def nearest_neighbours(dtype: type) -> None:
         fastclf.KNeighborsClassifier(1, metric="hamming").fit(codes, codes[:, 0] % 2).predict(codes[:1])
     for n_columns in (byte_grid.MIN_COLUMNS - 1, byte_grid.MIN_COLUMNS):  # pruning, and then a first scan of bytes
         wide = _numbers(dtype, 8 * pruning.SAMPLE_ROWS, n_columns)
-        fastclf.KNeighborsClassifier(1).fit(wide, np.arange(len(wide)) % 2).predict(wide)
+        model = fastclf.KNeighborsClassifier(1).fit(wide, np.arange(len(wide)) % 2)
+        model.predict(wide)
+        model.predict(wide[:1])
 
 
 def decision_trees(dtype: type) -> None:

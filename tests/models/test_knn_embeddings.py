@@ -37,15 +37,17 @@ def test_a_first_scan_of_bytes_changes_nothing(seed, metric, shape, n_rows, n_co
         assert_equals_brute_force(X, queries, min(k, n_rows), n_jobs=3, metric=metric, feature_weights=weights)
 
 
-@pytest.mark.skipif(not HAS_BYTE_PRODUCTS, reason="needs a CPU that multiplies bytes")
 @pytest.mark.parametrize(("shape", "scans_bytes"), [("normal", True), ("far clusters", False)])
 def test_bytes_are_scanned_only_where_they_are_fine_enough(scans, shape, scans_bytes):
     X = SHAPES[shape](np.random.default_rng(0), (3000, 100))
     search = NearestNeighbors().fit(X)
     search.kneighbors(X[:1])  # which includes the trial
     scans.clear()
-    search.kneighbors(X[:20])
+    search.kneighbors(X[:1])
     assert (scans[0].scorer is ByteProductScorer) == scans_bytes
+    scans.clear()
+    search.kneighbors(X[:20])
+    assert (scans[0].scorer is ByteProductScorer) == (scans_bytes and HAS_BYTE_PRODUCTS)
 
 
 def test_every_float16_and_int8_is_widened_to_its_value():

@@ -80,7 +80,7 @@ def test_a_bound_never_exceeds_its_score(seed, n_columns, count):
 @pytest.mark.parametrize(("rank", "n_queries", "prunes"), [(10, 2000, True), (10, 50, False), (200, 2000, False)])
 def test_pruning_is_used_only_for_many_queries_of_low_rank_rows(monkeypatch, scans, rank, n_queries, prunes):
     monkeypatch.setattr(pruning, "MIN_PAIRS", 1)
-    monkeypatch.setattr(index, "suits_bytes", lambda _: False)
+    monkeypatch.setattr(index, "suits_bytes", lambda *_: False)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(8 * pruning.SAMPLE_ROWS, rank)) @ np.linalg.qr(rng.normal(size=(200, rank)))[0].T
     X += rng.normal(0, 0.01, X.shape)

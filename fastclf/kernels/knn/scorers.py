@@ -40,8 +40,12 @@ from fastclf.kernels.simd import (
     where,
     zeros,
 )
+from fastclf.kernels.target import HAS_BYTE_PRODUCTS
 
 INT32_LANES = lanes(np.int32)
+
+BYTE_ROWS = TALL_ROWS if HAS_BYTE_PRODUCTS else 1
+"""The queries that `ByteProductScorer` takes at once. Without VNNI, it serves only searches of very few queries."""
 
 
 class Margin(NamedTuple):
@@ -107,9 +111,9 @@ class ByteProductScorer(NamedTuple):
     """For each query, the squared distance is twice the score plus this, or 1 more."""
 
     def score(self, panel: Array, queries: Array) -> Any:
-        total = zeros(load_row(panel[0]), load_broadcast(queries[0], TALL_ROWS)) + load_row(panel[0])
+        total = zeros(load_row(panel[0]), load_broadcast(queries[0], BYTE_ROWS)) + load_row(panel[0])
         for j in range(1, len(panel)):
-            total = add_byte_products(total, load_row(panel[j]), load_broadcast(queries[j], TALL_ROWS))
+            total = add_byte_products(total, load_row(panel[j]), load_broadcast(queries[j], BYTE_ROWS))
         return total
 
     def refined(self, score: float, query: int, position: int) -> float:

@@ -195,18 +195,23 @@ def magnitude(_: Any, tile: Any) -> Any:
 _PMADDWD_INTRINSICS = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
 
 
+def _paired_products(builder: Any, x: Any, y: Any) -> Any:
+    """Multiply two vectors of int16, and add each pair of products as an int32."""
+    result_type = ir.VectorType(I32, x.type.count // 2)
+    if platform.machine() in ("x86_64", "AMD64") and VECTOR_BYTES <= NATIVE_VECTOR_BYTES:
+        return call(builder, f"llvm.x86.{_PMADDWD_INTRINSICS[VECTOR_BYTES]}", result_type, x, y)
+    products = builder.mul(*(builder.sext(half, ir.VectorType(I32, x.type.count)) for half in (x, y)))
+    shuffles = [ir.Constant(result_type, list(range(first, x.type.count, 2))) for first in (0, 1)]
+    return builder.add(*(builder.shuffle_vector(products, products, shuffle) for shuffle in shuffles))
+
+
 @intrinsic
 def dot_pairs(_: Any, a: Any, b: Any) -> Any:
     """Read each int32 as two int16, multiply them pairwise and add the two products."""
 
     def operation(builder: Any, _: Any, x: Any, y: Any) -> Any:
-        width = x.type.count
-        halves = [builder.bitcast(vector, ir.VectorType(ir.IntType(16), 2 * width)) for vector in (x, y)]
-        if platform.machine() in ("x86_64", "AMD64") and VECTOR_BYTES <= NATIVE_VECTOR_BYTES:
-            return call(builder, f"llvm.x86.{_PMADDWD_INTRINSICS[VECTOR_BYTES]}", x.type, *halves)
-        products = builder.mul(*(builder.sext(half, ir.VectorType(I32, 2 * width)) for half in halves))
-        shuffles = [ir.Constant(x.type, list(range(first, 2 * width, 2))) for first in (0, 1)]
-        return builder.add(*(builder.shuffle_vector(products, products, shuffle) for shuffle in shuffles))
+        halves = ir.VectorType(ir.IntType(16), 2 * x.type.count)
+        return _paired_products(builder, builder.bitcast(x, halves), builder.bitcast(y, halves))
 
     return _lanewise(operation, (a, b))
 
@@ -222,10 +227,12 @@ def add_byte_products(_: Any, total: Any, a: Any, b: Any) -> Any:
             operand_type = ir.VectorType(ir.IntType(8), 4 * width) if llvm_version_info[0] >= 22 else x.type
             operands = (builder.bitcast(vector, operand_type) for vector in (x, y))
             return call(builder, f"llvm.x86.avx512.vpdpbusd.{8 * VECTOR_BYTES}", x.type, sums, *operands)
-        for shift in (0, 8, 16, 24):
-            left, right = (builder.shl(vector, x.type([shift] * width)) for vector in (x, y))
-            top = x.type([24] * width)
-            sums = builder.add(sums, builder.mul(builder.lshr(left, top), builder.ashr(right, top)))
+        # Widen the even bytes to int16, and then the odd ones.
+        halves = ir.VectorType(ir.IntType(16), 2 * width)
+        unsigned, signed = (builder.bitcast(vector, halves) for vector in (x, y))
+        eight = halves([8] * 2 * width)
+        for left, right in (builder.shl(unsigned, eight), builder.shl(signed, eight)), (unsigned, signed):
+            sums = builder.add(sums, _paired_products(builder, builder.lshr(left, eight), builder.ashr(right, eight)))
         return sums
 
     return _lanewise(operation, (total, a, b))

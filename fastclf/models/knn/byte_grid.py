@@ -11,8 +11,7 @@ import numpy as np
 from fastclf.core.arrays import Array, Booleans, Floats, Integers
 from fastclf.data.table import Table
 from fastclf.kernels.knn.coordinates import round_to_bytes
-from fastclf.kernels.knn.scorers import ByteProductScorer
-from fastclf.kernels.simd import TALL_ROWS
+from fastclf.kernels.knn.scorers import BYTE_ROWS, ByteProductScorer
 from fastclf.kernels.target import HAS_BYTE_PRODUCTS
 from fastclf.kernels.threads import map_blocks
 from fastclf.models.knn.coordinates import Coordinates, every_row
@@ -35,16 +34,19 @@ MIN_WHOLE_FRACTION = 0.8
 pixels, then lie on the grid.
 """
 
+MAX_QUERIES_WITHOUT_VNNI = 2
+"""Without VNNI, bytes help only a search of so few queries that reading the rows is most of its time."""
 
-def suits_bytes(n_columns: int) -> bool:
-    return HAS_BYTE_PRODUCTS and MIN_COLUMNS <= n_columns <= MAX_COLUMNS
+
+def suits_bytes(n_columns: int, n_queries: int) -> bool:
+    return (HAS_BYTE_PRODUCTS or n_queries <= MAX_QUERIES_WITHOUT_VNNI) and MIN_COLUMNS <= n_columns <= MAX_COLUMNS
 
 
 class ByteQuantiser:
     """Each row as one int32, half its sum of squares, and then its coordinates as bytes, four to an int32."""
 
     dtype: np.dtype[Any] = np.dtype(np.int32)
-    height = TALL_ROWS
+    height = BYTE_ROWS
 
     def __init__(self, coordinates: Coordinates, table: Table, rows: Integers) -> None:
         """Fit the grid to these training rows."""

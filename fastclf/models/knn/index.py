@@ -205,10 +205,11 @@ class Index:
         quantiser = ByteQuantiser(self.metric.coordinates(self.table), self.table, self._shuffled)
         return _Scan(quantiser, self.table, self._shuffled)
 
-    def _starts_with_bytes(self, k: int) -> bool:
+    def _starts_with_bytes(self, n_queries: int, k: int) -> bool:
         """Tell whether to scan bytes first. A few training rows, as queries, show whether bytes are fine enough."""
         rows = self._shuffled
-        if rows is None or not suits_bytes(self.table.stored_numbers.shape[1]) or len(rows) < MIN_BYTE_ROWS * k:
+        n_columns = self.table.stored_numbers.shape[1]
+        if rows is None or not suits_bytes(n_columns, n_queries) or len(rows) < MIN_BYTE_ROWS * k:
             return False
         if _band_of(k) not in self._bytes_suffice:
             trial = self.table[rows[:N_TRIAL_QUERIES]]
@@ -246,7 +247,7 @@ class Index:
         long = 4 * short + self.n_distinct // EXACT_DISTANCE_COST
         unbounded = short + self.n_distinct
         stages: list[Callable[[], _Scan | _Tree]] = [*self.stages]
-        starts_with_bytes = self._starts_with_bytes(k)
+        starts_with_bytes = self._starts_with_bytes(len(queries), k)
         if pruning := self._pruning_stage(queries, k, starts_with_bytes):
             stages[0] = lambda: pruning  # it ends with the scores of the first stage, and so replaces it
         elif starts_with_bytes:
