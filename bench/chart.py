@@ -1,6 +1,5 @@
-"""Draw the last run's speed-ups over the fastest peer library as docs/ratios.svg, for the README."""
+"""Draw the speed-ups in the tables of docs/performance.md as docs/ratios.svg, for the README."""
 
-import json
 from pathlib import Path
 
 import matplotlib
@@ -9,9 +8,17 @@ from matplotlib.figure import Figure
 ROOT = Path(__file__).parents[1]
 
 
-def draw(run, path):
+def published_rows(page):
+    """Yield the name, the fastest peer and the ratio from each row of the tables of workloads."""
+    for line in page.splitlines():
+        cells = [cell.strip(" `*") for cell in line.split("|")[1:-1]]
+        if line.startswith("| `") and len(cells) == 9:
+            yield {"name": cells[0], "fastest_peer": cells[4], "ratio": float(cells[6])}
+
+
+def draw(workloads, path):
     """Draw a bar for every workload whose peer is another library, including those where fastclf is slower."""
-    rows = [row for row in run["workloads"] if not row["fastest_peer"].startswith("fastclf")][::-1]
+    rows = [row for row in workloads if not row["fastest_peer"].startswith("fastclf")][::-1]
     ratios = [row["ratio"] for row in rows]
     figure = Figure((8, 0.7 + 0.24 * len(rows)), layout="constrained")
     ax = figure.subplots()
@@ -31,4 +38,4 @@ def draw(run, path):
 
 
 if __name__ == "__main__":
-    draw(json.loads((ROOT / "bench/results/results.json").read_text("utf-8")), ROOT / "docs/ratios.svg")
+    draw(list(published_rows((ROOT / "docs/performance.md").read_text("utf-8"))), ROOT / "docs/ratios.svg")

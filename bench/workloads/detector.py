@@ -90,6 +90,11 @@ def verify(data, answer):
     assert result.false_boxes <= result.pictures
 
 
+def verify_portrait(data, answer):
+    """Check that the best box is the face."""
+    assert scored(data, [answer[0][:1]]).recall == 1
+
+
 def agree(data, our_answer, theirs):
     assert scored(data, theirs).recall > 0.8
 
@@ -98,8 +103,8 @@ workload = partial(
     Workload,
     ours=ours,
     peers=[Contender("OpenCV Haar, alt2", haar, "opencv-python-headless", with_cascade)],
-    verify=verify,
     agree=agree,
+    quality=quality,
     memory_floor=None,
 )
 
@@ -110,9 +115,16 @@ WORKLOADS = [
         data=photographs,
         floor=1,
         goal=4,
-        quality=quality,
+        verify=verify,
     ),
-    workload(name="detector-scan", description="A portrait of 512 × 512", data=portrait, floor=None, most_seconds=1),
+    workload(
+        name="detector-scan",
+        description="A portrait of 512 × 512",
+        data=portrait,
+        verify=verify_portrait,
+        floor=None,
+        most_seconds=1,
+    ),
 ]
 
 COSTS = [
