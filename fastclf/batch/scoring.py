@@ -202,6 +202,8 @@ def scorer_writing(
 
 def _located(schema: Schema, header: Header) -> tuple[Schema, Mapping[str, int]]:
     """Return the schema by which to read a table, and the position in the table of each of its columns."""
+    if schema.matrix_width:  # a file holds the matrix's columns as numbers
+        schema = Schema(tuple(Column(name, ColumnType.NUMBER) for name in schema.column_names), named=False)
     has_training_names = schema.named and header.positions.keys() >= schema.positions.keys()
     names = header.names if header.has_names or has_training_names else None
     schema = schema.for_table(names)

@@ -1,5 +1,6 @@
 """Save a fitted estimator to a model file, and load it again."""
 
+import warnings
 from dataclasses import replace
 from os import PathLike
 from typing import Any, Self
@@ -12,7 +13,7 @@ from sklearn.utils import estimator_html_repr
 from fastclf.core.arrays import Array
 from fastclf.data.schema import Schema
 from fastclf.display.summary import Summary
-from fastclf.errors import ModelFileError, quote
+from fastclf.errors import DataWarning, ModelFileError, quote
 from fastclf.io.model_file import read_model, write_model
 from fastclf.io.model_state import EstimatorSpec
 from fastclf.io.paths import name_of
@@ -106,5 +107,8 @@ def load(path: str | PathLike[str]) -> Any:
             raise ModelFileError(f"{file} has parameters that this fastclf does not know: {error}.") from None
 
     estimator = build(EstimatorSpec(fitted.estimator, fitted.parameters))
+    if getattr(fitted.parameters.get("basis"), "estimator", None) == "BagOfWords":
+        message = f"{file} was saved without the vocabulary of its basis, so it takes word counts and not text."
+        warnings.warn(f"{message} Fit it again, with the BagOfWords as text_encoder.", DataWarning, stacklevel=2)
     estimator.fitted_ = replace(fitted, parameters=estimator.get_params(deep=False))
     return estimator

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from scipy.sparse import csr_array
 
 import fastclf
 from fastclf.io import chunks, lines
@@ -186,3 +187,17 @@ def test_a_basis_is_set_by_name(cli, settings):
     cli("fit", "xor.csv", "--target", "y", "-o", "model.fclf", *(f"--set={each}" for each in settings))
     assert json.loads(cli("evaluate", "model.fclf", "xor.csv", "--json").out)["accuracy"] == 1
     assert "basis=polynomial" in cli("fit", "xor.csv", "--target", "y", "-o", "m", "--set", "degree=2", code=2).err
+
+
+@pytest.mark.parametrize("name", ["LogisticRegression", "MultinomialNB", "KNeighborsClassifier"])
+def test_a_model_of_a_sparse_matrix_reads_a_file_of_its_columns(name, cli):
+    X = np.random.default_rng(0).poisson(0.7, (40, 3)).astype(float)
+    y = (X[:, 0] > 0).astype(int)
+    model = getattr(fastclf, name)().fit(csr_array(X), y)
+    model.save("model")
+    pl.DataFrame(X, ["x0", "x1", "x2"]).with_columns(y=y).write_csv("rows.csv")
+    cli("predict", "model", "rows.csv", "-o", "scored.csv")
+    np.testing.assert_allclose(pl.read_csv("scored.csv")[:, 1:], model.predict_proba(csr_array(X)), atol=1e-6)
+    assert json.loads(cli("evaluate", "model", "rows.csv", "--target=y", "--json").out)["accuracy"] == model.score(X, y)
+    assert "x0" in cli("explain", "model", "rows.csv", "--row=1").out
+    assert "expecting 3 features" in cli("predict", "model", "-", stdin="text\na b\n", code=3).err

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fastclf
+from fastclf.errors import DataWarning
 from fastclf.io.model_file import FORMAT_VERSION, read_model
 from fastclf.io.model_state import model_type_of
 from fastclf.registry import MODEL_TYPES
@@ -61,3 +62,9 @@ def test_every_estimator_and_model_type_has_a_file_in_todays_format():
 def test_a_detector_of_the_first_release_still_scans():
     [box] = fastclf.load(HERE / "1/detector.fclf").detect(np.pad(ARROW, [(30, 10), (50, 24)]), max_boxes=1)
     assert box[:4] == (58, 40, 16, 20)
+
+
+def test_a_model_that_format_1_saved_without_its_vocabulary_says_so():
+    with pytest.warns(DataWarning, match="without the vocabulary"):
+        model = fastclf.load(HERE / "bag-as-basis.fclf")
+    assert model.predict_proba([[1, 1, 0, 0, 0, 0]])[0] == pytest.approx([0.70676259, 0.29323741])
