@@ -202,6 +202,8 @@ class ChunkParser:
         if len(rows) and self._checks_for_units_row and not chunk.typed_columns:
             stats.first_row_warning = suspect_rows.units_warning(chunk, int(rows[0]), columns, values)
         origin = SourceRows(source_rows, chunk.n_source_rows, file, locate_row)
+        if not values:  # a model of only an intercept reads no column, but still scores every row
+            return Frame(np.empty((len(rows), 0)), names=(), source_rows=origin), used_chunk, stats
         return Frame.of_columns(values, parsed=columns, source_rows=origin), used_chunk, stats
 
     def _has_suspect_rows(self, chunk: Chunk, columns: Mapping[str, Column], values: Mapping[str, Values]) -> bool:

@@ -246,7 +246,7 @@ def _save(fitted: "Fitted", name: str, n_rows: int, output: str) -> None:
         analyzer = schema.texts[0].encoding.analyzer
         is_of_words = not analyzer.is_of_characters and analyzer.longest == 1
         parts.append(f"{schema.sparse_width:,} {'words' if is_of_words else 'n-grams'}")
-    columns = ", and ".join(parts)
+    columns = ", and ".join(parts) or "only an intercept"
     decision = "" if fitted.decision.is_most_probable else f"Predictions are {fitted.decision.describe(classes)}. "
     say(f"Fitted {name} on {n_rows:,} rows: {columns}; classes {listing(classes)}. {decision}Saved to {output}.")
 

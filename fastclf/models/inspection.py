@@ -166,7 +166,7 @@ def inspection(dataset: Dataset) -> Inspection:
     """Describe and check every column of a dataset. All counts ignore the sample weights."""
     source, schema, classes = dataset.source, dataset.schema, dataset.classes
     column_stats = ColumnStats.of(source, schema, weighted=False)
-    n_sampled = np.clip(SAMPLE_CELLS // max(schema.width, len(schema.numbers)), *SAMPLE_ROW_BOUNDS)
+    n_sampled = np.clip(SAMPLE_CELLS // max(schema.width, len(schema.numbers), 1), *SAMPLE_ROW_BOUNDS)
     sample = source.sample(n_sampled / column_stats.rows, seed=0)
     identifiers, leaks = sample.apply_to_all(partial(_identifiers_and_leaks, schema, column_stats))
 

@@ -201,3 +201,13 @@ def test_a_model_of_a_sparse_matrix_reads_a_file_of_its_columns(name, cli):
     assert json.loads(cli("evaluate", "model", "rows.csv", "--target=y", "--json").out)["accuracy"] == model.score(X, y)
     assert "x0" in cli("explain", "model", "rows.csv", "--row=1").out
     assert "expecting 3 features" in cli("predict", "model", "-", stdin="text\na b\n", code=3).err
+
+
+def test_a_model_of_only_an_intercept_scores_every_row(cli):
+    Path("rows.csv").write_text("y,z\n0,1\n1,2\n1,3\n1,4\n")
+    cli("fit", "rows.csv", "--target=y", "--drop=z", "-o", "model")
+    for options in ([], ["--keep=z"], ["--reasons=2"]):
+        cli("predict", "model", "rows.csv", *options, "-o", "scored.csv")
+        assert pl.read_csv("scored.csv")["p_1"].to_list() == pytest.approx([0.75] * 4)
+    assert json.loads(cli("evaluate", "model", "rows.csv", "--json").out)["accuracy"] == 0.75
+    assert "0.7500" in cli("explain", "model", "rows.csv", "--row=2").out
