@@ -74,7 +74,7 @@ def fit(
         ),
     ] = None,
     token_column: Annotated[
-        str | None, Option(metavar="N", help="The column of the words. By default, the first.")
+        str | None, Option(metavar="N", help="The column of the words. By default the first, unless it numbers them.")
     ] = None,
     features: Annotated[
         str | None,
@@ -145,8 +145,9 @@ def predict(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Tag every word. A column file gains a column of tags, and CoNLL-U gets them in a field."""
+    from fastclf.applications.tagger.formats import PlainText
     from fastclf.applications.tagger.matching import matching_layout
-    from fastclf.applications.tagger.reading import PlainText, is_column_number, read_files, with_layouts
+    from fastclf.applications.tagger.reading import is_column_number, read_files, with_layouts
     from fastclf.applications.tagger.sentences import Sentences
     from fastclf.applications.tagger.tokenizer import tokens_of
     from fastclf.io.output import writing_text

@@ -58,11 +58,11 @@ class Column(PicklesFieldsOnly):
             else Column(self.name, self.type, self.levels, rules, self.lowest_level, self.encoding)
         )
 
-    def with_levels(self, levels: tuple[Level, ...], declared_order: Iterable[Level | None]) -> "Column":
+    def with_levels(self, levels: tuple[Level, ...], declared_order: Collection[Level | None]) -> "Column":
         """Return the column with its training levels. `declared_order` is empty unless the source gives one."""
-        column = replace(self, levels=levels)
-        present = (level for level in declared_order if level in column.vocabulary)
-        return replace(column, lowest_level=next(present, self.lowest_level))
+        known = set(levels) if declared_order else ()
+        lowest = next((level for level in declared_order if level in known), self.lowest_level)
+        return replace(self, levels=levels, lowest_level=lowest)
 
     @cached_property
     def elements(self) -> tuple["Column", ...]:

@@ -31,7 +31,7 @@ from fastclf.estimators.saving import Saveable
 from fastclf.estimators.targets import Targets
 from fastclf.estimators.text_encoders import encoder_settings
 from fastclf.kernels.threads import limit_threads
-from fastclf.models.base import Dataset, Fitted, Model
+from fastclf.models.base import Dataset, Fitted, Model, offsets_not_supported
 from fastclf.models.importance import Shuffler
 from fastclf.models.sources import Batch, InMemory, Source
 
@@ -286,10 +286,15 @@ class Estimator(Saveable):
         X, values = self._split_off_named_columns(X, arguments)
         return self._encode(X), values
 
+    def _check_offset(self, offset: Any) -> None:
+        if offset is not None and not self._fitted.model.takes_offsets:
+            raise offsets_not_supported(type(self).__name__)
+
     def _encode_with_offsets(self, X: Rows, offset: Any) -> tuple[Table, Floats | None]:
         """Encode rows to score, and return their offsets too."""
         if offset is None:
             return self._encode(X), None
+        self._check_offset(offset)
         table, values = self._encode_with(X, {"offset": offset})
         return table, row_offsets(values["offset"], len(table))
 

@@ -16,7 +16,7 @@ from fastclf.estimators.targets import Targets, declared_classes, labelled, requ
 from fastclf.kernels.strips import LOG_PROBABILITIES, PROBABILITIES, RAW
 from fastclf.kernels.threads import limit_threads
 from fastclf.metrics.names import ScoreName
-from fastclf.models.base import Dataset, offsets_not_supported
+from fastclf.models.base import Dataset
 from fastclf.models.sources import Source
 
 
@@ -109,8 +109,6 @@ class SoftmaxClassifier(Classifier):
         """
         fitted = self._fitted
         model: Any = fitted.model
-        if offset is not None and not model.takes_offsets:
-            raise offsets_not_supported(type(self).__name__)
         with limit_threads(self.n_jobs):
             rows = (self._encode(X),) if offset is None else self._encode_with_offsets(X, offset)
             if fitted.calibrator is None or form == RAW:

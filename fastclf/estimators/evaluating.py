@@ -17,7 +17,6 @@ from fastclf.metrics.importance import Importance
 from fastclf.metrics.names import ScoreName
 from fastclf.metrics.scorecard import Scorecard
 from fastclf.models import importance as importances
-from fastclf.models.base import offsets_not_supported
 from fastclf.models.importance import DEFAULT_MAX_ROWS, DEFAULT_REPEATS, RowSample
 from fastclf.models.sources import Batch
 
@@ -28,8 +27,7 @@ class EvaluationMethods(Estimator):
     ) -> Scorecard:
         """Score labelled rows, and offer them to any `sample`."""
         arguments = {"y": y, "sample_weight": sample_weight, "offset": offset}
-        if offset is not None and not self._fitted.model.takes_offsets:
-            raise offsets_not_supported(type(self).__name__)
+        self._check_offset(offset)
         if is_file_source(X) and isinstance(y, str):
             from fastclf.batch.column_roles import ColumnRequest
             from fastclf.batch.scoring import scorecard as scorecard_of_files

@@ -10,7 +10,6 @@ from fastclf.estimators.base import Estimator
 from fastclf.estimators.out_of_core import over_partitions
 from fastclf.kernels.threads import limit_threads
 from fastclf.models import explaining
-from fastclf.models.base import offsets_not_supported
 from fastclf.models.explanation import Explanation
 
 
@@ -46,8 +45,6 @@ class ContributionMethods(Estimator):
         fitted = self._fitted
         if not fitted.model.has_contributions:
             raise ParameterError("KNN has no contributions: its reasons are the neighbours. Use kneighbors or explain.")
-        if offset is not None and not fitted.model.takes_offsets:
-            raise offsets_not_supported(type(self).__name__)
         explaining.refuse_against(fitted, against)
         with limit_threads(self.n_jobs):
             table, offsets = self._encode_with_offsets(X, offset)

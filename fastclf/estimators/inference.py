@@ -78,7 +78,7 @@ class InferenceMethods(HasCoefficients):
         if root is None:
             self._statistic(errors if np.isnan(errors).all() else None, "covariance_")
             return np.full((len(errors), len(errors)), np.nan)
-        root = model.terms.in_input_units(root.reshape(len(root), -1)).reshape(root.shape)
+        root = model.terms.root_in_input_units(root)
         rows = root[model.shown_terms(self._fitted.schema)].swapaxes(0, 1).reshape(len(errors), -1)
         rows[np.isnan(errors)] = np.nan
         return rows @ rows.T

@@ -97,15 +97,20 @@ def _scene_indices(scenes: Sequence[Scene], files: Sequence[str]) -> list[int]:
             raise DataError(f"{problem} Drop the rows of the other folder.", "file", row)
         longest_names[matches[0]] = longer
         indices.append(matches[0])
-    for i, parts in longest_names.items():
+    _warn_of_another_folder(scenes, longest_names)
+    return indices
+
+
+def _warn_of_another_folder(scenes: Sequence[Scene], names: Mapping[int, tuple[str, ...]]) -> None:
+    """Warn once if the table's path for a scene, given by the scene's index, puts it in another folder."""
+    for i, parts in names.items():
         folder, own_folder = parts[-2:-1], _path_parts(scenes[i].name)[-2:-1]
         if folder and own_folder and folder != own_folder:
             message = (
                 f"The boxes of {quote('/'.join(parts))} are used for {scenes[i].name}, which is in another folder."
             )
-            warnings.warn(f"{message} Check that the table is for these pictures.", DataWarning, stacklevel=2)
-            break
-    return indices
+            warnings.warn(f"{message} Check that the table is for these pictures.", DataWarning, stacklevel=3)
+            return
 
 
 def with_boxes(scenes: Sequence[Scene], boxes: Any) -> list[Scene]:
@@ -121,10 +126,9 @@ def with_boxes(scenes: Sequence[Scene], boxes: Any) -> list[Scene]:
             [convert(columns[name], Column(name, ColumnType.NUMBER))[0] for name in BOUNDS]
         ).astype(float)
         has_box = ~np.isnan(bounds).all(axis=1)
-        if len(gaps := np.argwhere(has_box[:, None] & np.isnan(bounds))):
-            raise DataError(
-                "the value is missing. Give all four corners, or none.", BOUNDS[gaps[0, 1]], int(gaps[0, 0])
-            )
+        if len(missing_cells := np.argwhere(has_box[:, None] & np.isnan(bounds))):
+            row, corner = missing_cells[0].tolist()
+            raise DataError("the value is missing. Give all four corners, or none.", BOUNDS[corner], row)
         sizes = bounds[:, 2:] - bounds[:, :2]
         is_wrong = has_box & ~((sizes >= 1) & np.isfinite(sizes)).all(axis=1)
         if is_wrong.any():

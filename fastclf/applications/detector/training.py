@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 from sklearn.base import clone
 
-from fastclf.applications.detector.boxes import bounds_of, intersection_over_union, suppress
+from fastclf.applications.detector.boxes import Box, bounds_of, intersection_over_union, suppress
 from fastclf.applications.detector.images import cropped
 from fastclf.applications.detector.model import Detector, Screen, Window
 from fastclf.applications.detector.scan import Scan, best_hits, hits_by_tile
@@ -137,7 +137,7 @@ def threshold_of_rare_false_boxes(fitted: Fitted, scenes: Sequence[Scene]) -> fl
         image = scene.greys()
         n_pixels += image.size
         hits, _ = best_hits(fitted, image, scan)
-        boxes = np.reshape(suppress(hits, scan.overlap, max_boxes=1000), (-1, 6))
+        boxes = np.reshape(suppress(hits, scan.overlap, max_boxes=1000), (-1, len(Box._fields)))
         scores += boxes[_is_background(scene, bounds_of(boxes)), -1].tolist()
     too_many = sorted(scores, reverse=True)[round(n_pixels / PIXELS_PER_FALSE_BOX) :]
     return float(np.nextafter(too_many[0], np.inf)) if too_many else 0.0

@@ -4,14 +4,21 @@ import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from fastclf.applications.tagger.conll import DOCUMENT_START, ColumnSentence, read_columns, token_rows
+from fastclf.applications.tagger.conll import ColumnSentence, read_columns
 from fastclf.applications.tagger.conllu import BLANK, FIELDS, Field, Line, Sentence, read_treebank
+from fastclf.applications.tagger.formats import (
+    PlainText,
+    is_named_conll,
+    is_treebank,
+    looks_like_columns,
+    warn_if_in_doubt,
+)
 from fastclf.applications.tagger.sentences import too_long
 from fastclf.applications.tagger.tokens import Token
 from fastclf.core.limits import MAX_SENTENCE_LENGTH
@@ -21,7 +28,7 @@ from fastclf.io.chunks import ReadRequest
 from fastclf.io.lines import ENCODING_ADVICE, Lines
 from fastclf.io.paths import expand, name_of
 from fastclf.io.streams import Stream
-from fastclf.metrics.entities import OUTSIDE, are_entity_tags
+from fastclf.metrics.entities import OUTSIDE
 
 HEAD_LINES = 200
 """How many lines of a file decide its format and its number of columns."""
@@ -108,78 +115,6 @@ def _without_nul(file: str, lines: Iterable[Line]) -> Iterator[Line]:
         yield number, line
 
 
-def _has_columns(head: list[Line], plain_text: "PlainText") -> bool:
-    """Tell whether lines are tokens in columns, and not sentences of plain text."""
-    rows = token_rows(head)
-    if any(line.startswith(DOCUMENT_START) for _, line in head):
-        return True
-    widths = Counter(map(len, rows)).most_common(1)
-    if not widths or widths[0][1] < 0.9 * len(rows):
-        return False
-    width = widths[0][0]
-    rows = [row for row in rows if len(row) == width]
-    if plain_text.n_extra_columns:  # such a tagger cannot tag plain text
-        return width > plain_text.n_extra_columns and len(rows) > 1
-    if width == 1:  # single words, in groups between blank lines
-        is_blank = [not line.strip() for _, line in head]
-        return 1 <= sum(after and not before for before, after in pairwise(is_blank)) <= len(rows) / 3 and len(rows) > 3
-    has_tabs = all("\t" in line for _, line in head if line.strip() and not line.startswith("#"))
-    columns = list(zip(*rows, strict=True))[1:]
-    return (has_tabs and len(rows) > 1 and not any(" " in row[0] for row in rows[:5])) or any(
-        set(column) <= {OUTSIDE, *plain_text.tags} or are_entity_tags(list(set(column))) for column in columns
-    )
-
-
-def _warn_if_in_doubt(file: str, head: list[Line], has_columns: bool) -> None:
-    """Say how a file is read, if its first lines also suit the other reading."""
-    rows = token_rows(head)
-    widths = set(map(len, rows))
-    if has_columns and 2 * sum(any(cell.count(" ") > 1 for cell in row) for row in rows) > len(rows):
-        message = "is read as a token on each line, but its cells look like sentences. Give the text alone"
-    elif not has_columns and len(rows) > 3 and len(widths) == 1 and min(widths) <= 4:
-        message = "is read as a sentence on each line. If it has a token on each line, pass --format conll"
-    else:
-        return
-    warnings.warn(f"{file} {message}.", DataWarning, stacklevel=2)
-
-
-def _is_named_conll(path: str) -> bool:
-    return bool(re.search(r"(?i)\.(conll|iob2?|bio)(\.\w{2,4})?$", path))
-
-
-def _is_treebank(path: str, head: list[Line]) -> bool:
-    """Return whether a file's name or first lines look like CoNLL-U.
-
-    A damaged file counts too, so that its fault is reported instead of its lines being read in another way.
-    """
-    if re.search(r"(?i)\.conllu(\.\w{2,4})?$", path):
-        return True
-    rows = token_rows(head)
-    widths = set(map(len, rows))
-    if len(widths) == 1 and len(rows) > 1 and min(widths) != len(FIELDS):
-        is_near_miss = 8 <= min(widths) <= 11 and not _is_named_conll(path)
-        if not is_near_miss:
-            return False
-    conllu_line = re.compile(
-        r"#\s*(sent_id|text|newdoc)\s*(id\s*)?(=|$)|1(-\d+)?((\t[^\t]*){7}|( +\S+){8} +(_|\S+=\S+)\s*$)"
-    )
-    return any(conllu_line.match(line.lstrip()) for _, line in head) or (
-        bool(rows) and len(rows[0]) == len(FIELDS) and rows[0][0].isdecimal() and "\t" in head[0][1]
-    )
-
-
-class PlainText(NamedTuple):
-    """How to read a file that may be plain text."""
-
-    tokenise: Callable[[str], list[str]]
-    """Splits the text between two spaces into tokens."""
-    tags: Collection[str]
-    """The tagger's tags. A column of them shows that a file is not plain text."""
-    n_extra_columns: int
-    as_columns: bool
-    """Whether its sentences are written as columns, and not as CoNLL-U."""
-
-
 def read_files(
     path: str, encoding: str, format: str | None = None, plain_text: PlainText | None = None
 ) -> Iterator[Iterator[AnySentence]]:
@@ -194,13 +129,13 @@ def read_files(
             rest = text.numbered()
             head = list(islice(rest, HEAD_LINES))
             lines = chain(head, rest)
-            if format == "conllu" or (format is None and _is_treebank(file, head)):
+            if format == "conllu" or (format is None and is_treebank(file, head)):
                 yield read_treebank(text.name, lines)
                 continue
-            has_columns = format == "conll" or (format is None and _is_named_conll(file))
+            has_columns = format == "conll" or (format is None and is_named_conll(file))
             if plain_text is not None and format is None and not has_columns:
-                has_columns = _has_columns(head, plain_text)
-                _warn_if_in_doubt(text.name, head, has_columns)
+                has_columns = looks_like_columns(head, plain_text)
+                warn_if_in_doubt(text.name, head, has_columns)
             if plain_text is None or has_columns:
                 yield read_columns(text.name, _without_nul(text.name, lines), head)
             else:

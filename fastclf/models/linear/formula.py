@@ -15,13 +15,18 @@ def fill_values(model: FittedLinear, schema: Schema) -> dict[str, float]:
     return dict(zip((column.name for column in schema.numbers), fills.tolist(), strict=True))
 
 
+def shown_class(model: FittedLinear, positive: int | None) -> int:
+    """Of two classes, return the one whose log-odds are shown: `positive`, or else that which is not the reference."""
+    return int(model.reference != 1) if positive is None else positive
+
+
 def scoring_formula(model: FittedLinear, schema: Schema, classes: list[Any], positive: int | None) -> dict[str, Any]:
     """Return every coefficient, with those of reference levels, unseen levels and missing values, and the link."""
     terms = model.terms
     coefs = terms.in_input_units(model.coefs)
     labels = classes or [None]
     if len(classes) == 2:
-        k = int(model.reference != 1) if positive is None else positive
+        k = shown_class(model, positive)
         labels = [classes[k]]
         coefs = coefs if k else 0.0 - coefs
     names = model.term_names(schema)

@@ -19,7 +19,6 @@ from fastclf.models.linear.hessian import Hessian, HessianShape, full_shape, mea
 from fastclf.models.linear.newton import Planner, minimise
 from fastclf.models.linear.objective import Objective
 from fastclf.models.linear.report import FitReport
-from fastclf.models.linear.terms import Terms
 from fastclf.models.sources import Batch
 
 SEPARATION_RATIO = 150
@@ -82,7 +81,7 @@ def with_covariance(objective: Objective, coefs: Floats, information: Hessian, r
     if report.separated.any():
         directions = _flat_directions(objective, information, root)
         flat_part = root @ directions
-        rows = _in_input_units(objective.terms, root)
+        rows = objective.terms.root_in_input_units(root)
         has_error = has_error & (_norms(rows @ directions) <= MAX_FLAT_CORRELATION * _norms(rows))
 
     if report.cov_type == "nonrobust":
@@ -100,11 +99,11 @@ def with_covariance(objective: Objective, coefs: Floats, information: Hessian, r
         # A separated row has no residual, so the sandwich alone would call its coefficients certain.
         robust_root = np.concatenate([_sandwich_root(objective, observed, products), flat_part], axis=2)
         if report.cov_type == "cluster":
-            robust, model_based = (_norms(_in_input_units(objective.terms, each)) for each in (robust_root, root))
+            robust, model_based = (_norms(objective.terms.root_in_input_units(each)) for each in (robust_root, root))
             has_error = has_error & (robust >= MIN_CLUSTERED_RATIO * model_based * dispersion**0.5)
         root = robust_root
 
-    errors = np.where(has_error, _norms(_in_input_units(objective.terms, root)), np.nan)
+    errors = np.where(has_error, _norms(objective.terms.root_in_input_units(root)), np.nan)
     root = objective.terms.with_averages(root.reshape(len(root), -1)).reshape(root.shape)
     return replace(report, standard_errors=errors, covariance_root=root)
 
@@ -118,10 +117,6 @@ def _by_term(objective: Objective, indices: Integers, rows: Floats) -> Floats:
     if free.shape[1] > 1 and free.any(axis=0).all():
         root[objective.terms.constant] -= root[objective.terms.constant].mean(axis=0)  # only differences count
     return root
-
-
-def _in_input_units(terms: Terms, root: Floats) -> Floats:
-    return terms.in_input_units(root.reshape(len(root), -1)).reshape(root.shape)
 
 
 def _norms(root: Floats) -> Floats:

@@ -11,7 +11,7 @@ from fastclf.display.summary import Section, Summary
 from fastclf.errors import listing, quote
 from fastclf.models.explanation import N_INFORMATIVE_WORDS, notes_on_vectors, notes_on_words, with_vector_norms
 from fastclf.models.linear import statistics
-from fastclf.models.linear.formula import fill_values, scoring_formula
+from fastclf.models.linear.formula import fill_values, scoring_formula, shown_class
 from fastclf.models.linear.statistics import FEW_CLUSTERS, FittedLinear
 
 _TITLES = {
@@ -79,7 +79,7 @@ def contrasts(model: FittedLinear, classes: list[Any], positive: int | None) -> 
     if not classes:
         return [Contrast(0, 1, "", None)]
     if len(classes) == 2:
-        k = int(model.reference != 1) if positive is None else positive
+        k = shown_class(model, positive)
         title = f"Log-odds of {quote(classes[k])} against {quote(classes[1 - k])}"
         return [Contrast(0, 1 if k else -1, title, classes[k])]
     if model.reference is None:

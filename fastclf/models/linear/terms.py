@@ -265,6 +265,10 @@ class Terms(PicklesFieldsOnly):
         converted[self.constant] -= np.einsum("j,jk->k", self.centres, converted[: self.constant])
         return converted
 
+    def root_in_input_units(self, root: Floats) -> Floats:
+        """Apply `in_input_units` to a root of the coefficients' covariance, ``root[term, score, :]``."""
+        return self.in_input_units(root.reshape(len(root), -1)).reshape(root.shape)
+
     def from_input_units(self, coefs: Floats) -> Floats:
         """Undo `in_input_units`."""
         converted = coefs.copy()
